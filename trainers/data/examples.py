@@ -1,0 +1,76 @@
+"""What every reader produces, whatever the file looked like."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+
+class Span(NamedTuple):
+    """An entity. Offsets count code points, and the end is exclusive."""
+
+    start: int
+    end: int
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class NerExample:
+    text: str
+    spans: tuple[Span, ...] = ()
+    line: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class TextExample:
+    text: str
+    pair: str | None = None
+    label: str | None = None
+    line: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class TableExample:
+    """A row's features by column name. A cell is its text, or None where it is missing."""
+
+    cells: Mapping[str, str | None]
+    label: str | None = None
+    line: int = 0
+
+
+E = TypeVar("E", NerExample, TextExample, TableExample)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The roles of the training file's columns. It is saved with the model, so that other files are read alike."""
+
+    names: Sequence[str] = ()  # all of them in file order, which places the cells of a file without a header
+    label: str | None = None
+    text: str | None = None
+    pair: str | None = None
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that was repaired, left out or cannot be learnt, with the line of each case."""
+
+    message: str
+    lines: Sequence[int] = ()
+
+    def __str__(self) -> str:
+        if not self.lines:
+            return self.message
+        distinct = list(dict.fromkeys(self.lines))
+        first = ", ".join(map(str, distinct[:5])) + (", ..." if len(distinct) > 5 else "")
+        return f"{self.message}: {len(self.lines):,} (line{'s' if len(distinct) > 1 else ''} {first})"
+
+
+@dataclass(frozen=True)
+class Dataset(Generic[E]):
+    name: str  # the file, as messages name it
+    format: str  # what was recognised, in words
+    examples: Sequence[E]
+    columns: Columns = Columns()
+    notes: Sequence[Note] = ()
