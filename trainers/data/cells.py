@@ -1,0 +1,75 @@
+"""Values of any type to the text of a cell, and the loose matching of column names."""
+
+import itertools
+import math
+import numbers
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from trainers.data.report import shown
+
+T = TypeVar("T")
+SAMPLE_ROWS = 1000
+
+
+class Number(str):
+    """The text of a value that was stored as a number, so its point is surely a decimal point."""
+
+
+class Nested(str):
+    """A glimpse of a list, an object or bytes, which no cell can hold."""
+
+
+class Row(NamedTuple):
+    line: int
+    cells: Sequence[str]  # "" where there is no value
+
+
+def cell(value: Any) -> str:
+    if type(value) is str or isinstance(value, Number):
+        return value
+    if hasattr(value, "tolist"):  # NumPy
+        value = value.tolist()
+    if isinstance(value, list | tuple) and len(value) <= 1:  # how annotation tools write a single label
+        value = value[0] if value else None
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return "" if math.isnan(value) else Number(repr(value).removesuffix(".0"))
+    if isinstance(value, numbers.Number):
+        return Number(value)
+    if isinstance(value, list | tuple | set | bytes | Mapping):
+        return Nested(shown(value))
+    return str(value)
+
+
+def fold(name: object) -> str:
+    """A name without its letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def find(name: str, names: Sequence[str]) -> int | None:
+    """Where a name stands, spelt exactly or else loosely."""
+    if name in names:
+        return names.index(name)
+    folded = fold(name)
+    return next((index for index, other in enumerate(names) if fold(other) == folded), None)
+
+
+def pick(choice: str, names: Sequence[str]) -> int | None:
+    """Where a flag's value points: at a name, or else at a number from 1."""
+    index = find(choice, names)
+    if index is None and re.fullmatch(r"\d{1,9}", choice) and 1 <= int(choice) <= len(names):
+        return int(choice) - 1
+    return index
+
+
+def peek(items: Iterable[T], count: int | None = SAMPLE_ROWS) -> tuple[list[T], Iterator[T]]:
+    """The first items (all, for None), and an iterator that still starts at the first."""
+    rest = iter(items)
+    first = list(itertools.islice(rest, count))
+    return first, itertools.chain(first, rest)

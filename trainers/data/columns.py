@@ -1,0 +1,68 @@
+"""Finds columns in a table: those that a flag names, and those of the training file."""
+
+from collections.abc import Mapping, Sequence
+
+from trainers.data import names
+from trainers.data.cells import find, pick
+from trainers.data.examples import Columns
+from trainers.data.report import listed, shown
+from trainers.data.table import Table
+from trainers.settings import flag, suggestion
+
+
+def chosen(table: Table, setting: str, choice: str) -> int:
+    index = pick(choice, table.names)
+    if index is None:
+        raise table.report.error(
+            f"{flag(setting)} {shown(choice)} is not a column. Give a number from 1 to {len(table.names)}, "
+            f"or one of {listed(table.names)}.{suggestion(choice, table.names)}"
+        )
+    return index
+
+
+def expected_names(like: Columns | None, *choices: str | None) -> list[str]:
+    """The names whose presence marks a row as the header."""
+    given = [choice for choice in choices if choice and not choice.isdigit()]
+    return [*given, *(like.names or inputs(like) if like else ())]
+
+
+def inputs(like: Columns) -> list[str]:
+    """The columns that the model reads, in the training file's order."""
+    used = dict.fromkeys(name for name in (like.text, like.pair, *like.numeric, *like.categorical) if name is not None)
+    return [name for name in like.names if name in used] or list(used)
+
+
+def had_header(like: Columns) -> bool:
+    return any(name != names.by_position(index) for index, name in enumerate(like.names)) or not like.names
+
+
+def match(table: Table, like: Columns, wanted: Sequence[str], settled: Mapping[str, int]) -> list[int]:
+    """Where the training file's `wanted` columns are in this table. `settled` holds those that were placed already."""
+    exact = {name: index for index, name in enumerate(table.names)} if table.named else {}
+    places = {name: settled.get(name, exact.get(name)) for name in wanted}
+    if table.named:
+        places = {name: find(name, table.names) if index is None else index for name, index in places.items()}
+    missing = [name for name, index in places.items() if index is None]
+    if missing and table.named and had_header(like):
+        raise table.report.error(
+            f"the training data's column(s) {listed(missing)} are missing; there are only {listed(table.names)}. "
+            "Add or rename them."
+        )
+    order = _order(table, like, missing) if missing else []
+    return [order.index(name) if index is None else index for name, index in places.items()]
+
+
+def _order(table: Table, like: Columns, needed: Sequence[str]) -> Sequence[str]:
+    """What the cells of a row without names are: all the training columns, or those less the label or the unused."""
+    used = {*inputs(like), like.label}
+    unlabelled = [name for name in like.names if name != like.label]
+    orders = (
+        [like.names, unlabelled] if like.label not in needed else [like.names, [n for n in like.names if n in used]]
+    )
+    for order in (*orders, inputs(like)):
+        if len(order) == len(table.names) and set(needed) <= set(order):
+            return order
+    raise table.report.error(
+        f"there are {len(table.names)} column(s) without the training data's names, which were "
+        f"{listed(like.names or needed)}. Give the same columns in that order, or a header that names them."
+    )

@@ -1,0 +1,120 @@
+"""Chooses the label column, and refuses one that a classifier cannot learn."""
+
+import statistics
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+from trainers.data import limits, names, numerals
+from trainers.data.cells import SAMPLE_ROWS, Nested, Row, fold
+from trainers.data.report import listed, shown
+from trainers.data.table import Table
+from trainers.data.tokens import UNSPACED
+
+_WAY_OUT = "Name the column of classes with --label-column."
+
+
+def named(table: Table, rows: Sequence[Row], taken: Collection[int] = ()) -> int | None:
+    """The column that has a label's name, if there is one."""
+    folded = {fold(name): index for index, name in enumerate(table.names) if index not in taken}
+    sure = [folded[name] for name in names.LABEL if name in folded]
+    if len(sure) > 1:
+        both = listed(table.names[index] for index in sure)
+        table.report.note(f"The columns {both} could each be the label; --label-column overrides the first")
+    likely = sorted((folded[name] for name in names.LIKELY_LABEL if name in folded), reverse=True)
+    return sure[0] if sure else next((index for index in likely if not _fault(rows, index)), None)
+
+
+def last_possible(table: Table, rows: Sequence[Row], taken: Collection[int] = ()) -> int:
+    """The last column that could be the label. If none could, the last, for `check` to say why."""
+    free = [index for index in reversed(range(len(table.names))) if index not in taken]
+    if not free or len(table.names) < 2:
+        raise table.report.error(
+            f"there is no column for the label beside {listed(table.names)}. Add one, or check --delimiter.",
+            rows[0].line,
+        )
+    filled = [index for index in free if sum(bool(row.cells[index].strip()) for row in rows) > len(rows) / 2]
+    return next((index for index in filled if not _fault(rows, index)), (filled or free)[0])
+
+
+def labelled(table: Table, rows: Iterable[Row], index: int) -> list[tuple[Row, str]]:
+    """The rows that have a label, each with it."""
+    found = []
+    for row in rows:
+        written = row.cells[index]
+        if isinstance(written, Nested):
+            raise table.report.error(f"an example takes one label, not {written}. {_WAY_OUT}", row.line)
+        if not (label := written.strip()):
+            table.report.note("Rows without a label, left out", row.line)
+            continue
+        if label != written:
+            table.report.note("Labels with white space at an edge, trimmed", row.line)
+        found.append((row, label))
+    if not found:
+        raise table.report.error(f"the label column {shown(table.names[index])} is empty. {_WAY_OUT}")
+    return found
+
+
+def check(table: Table, rows: Sequence[Row], index: int) -> None:
+    """For the training set."""
+    if fault := _fault(rows, index):
+        raise table.report.error(f"the label column {shown(table.names[index])} {fault[0]}", fault[1])
+    spellings: dict[str, dict[str, int]] = {}
+    for label, line in _first_lines(rows, index).items():
+        spellings.setdefault(_loosely(label), {})[label] = line
+    for alike in spellings.values():
+        if len(alike) > 1:
+            table.report.note(f"Labels that look alike and stay apart, {listed(alike)}", *alike.values())
+
+
+def words(values: Sequence[str]) -> float:
+    """The mean length in words. Two characters count as one in a script without spaces."""
+    step = len(values) // SAMPLE_ROWS + 1
+    lengths = [max(len(value.split()), len(UNSPACED.findall(value)) / 2) for value in values[::step]]
+    return statistics.fmean(lengths) if lengths else 0
+
+
+def _loosely(label: str) -> str:
+    number = numerals.readings(label)[0]
+    return str(float(number)) if number else unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
+def _first_lines(rows: Sequence[Row], index: int) -> dict[str, int]:
+    lines: dict[str, int] = {}
+    for row in rows:
+        if label := row.cells[index].strip():
+            lines.setdefault(label, row.line)
+    return lines
+
+
+def _fault(rows: Sequence[Row], index: int) -> tuple[str, int] | None:
+    """Why a column cannot be the label, and a line that shows it."""
+    lines = _first_lines(rows, index)
+    if not lines or any(isinstance(row.cells[index], Nested) for row in rows):
+        return f"holds no single labels. {_WAY_OUT}", rows[0].line
+    classes, count = list(lines), sum(bool(row.cells[index].strip()) for row in rows)
+    first, line = shown(classes[0]), lines[classes[0]]
+    spread = f"{len(classes):,} different values in {count:,} rows, such as {first}"
+    if len(classes) == 1:
+        return f"holds a single class, {first}. A classifier needs examples of at least two.", line
+    if _are_measurements(classes, count):
+        return f"holds measurements or ids, not classes: {spread}. Sort them into classes first. {_WAY_OUT}", line
+    if len(classes) > max(2, count / 2) and words(classes) >= 4:
+        return f"holds free text, not classes: {spread}. {_WAY_OUT}", line
+    if len(classes) > max(20, 0.9 * count):
+        return f"holds free text or ids, not classes: {spread}. {_WAY_OUT}", line
+    if len(classes) > limits.CLASSES:
+        message = f"has {len(classes):,} classes, over the limit of {limits.CLASSES:,}. Merge the rare ones."
+        return message, lines[classes[limits.CLASSES]]
+    return None
+
+
+def _are_measurements(classes: Sequence[str], count: int) -> bool:
+    read = [numerals.readings(label) for label in classes if not numerals.is_missing(label)]
+    values = [float(number) for point, comma in read if (number := point or comma)]
+    if len(values) < max(3, 0.9 * len(read)):
+        return False
+    if not all(value.is_integer() for value in values):
+        return len(values) > min(12, count / 2)  # half stars make ten classes
+    # The ids of classes are close together, or each has many rows.
+    scattered = max(values) - min(values) > 2 * len(values)
+    return len(values) > 20 and len(values) > count / (10 if scattered else 1.5)

@@ -1,0 +1,30 @@
+"""What people call their columns. All are folded (see `cells.fold`), and the likeliest comes first."""
+
+import re
+
+# A column with one of these names is the label, whatever it holds.
+LABEL = ("label", "labels", "goldlabel", "target", "class", "classlabel", "标签")
+# These also name features, so the column must look like a label too.
+LIKELY_LABEL = (
+    *("category", "sentiment", "intent", "species", "variety", "outcome", "diagnosis", "survived", "churn"),
+    *("polarity", "emotion", "topic", "isduplicate", "y", "类别", "分类", "类目", "情感", "意图", "品种"),
+)
+TEXT = (
+    *("text", "sentence", "content", "review", "comment", "tweet", "message", "utterance", "document", "body"),
+    *("question", "query", "文本", "内容", "句子", "评论", "正文", "问题"),
+)
+PAIRS = (
+    *((f"{stem}1", f"{stem}2") for stem in ("sentence", "text", "question", "query", "sent", "s", "q", "句子", "文本")),
+    *((f"{stem}a", f"{stem}b") for stem in ("sentence", "text", "句子", "文本")),
+    *(("text", "pair"), ("text", "textpair"), ("premise", "hypothesis"), ("question", "sentence"), ("问题1", "问题2")),
+    *(("#1string", "#2string"), ("前提", "假设")),
+)
+KNOWN = frozenset({*LABEL, *LIKELY_LABEL, *TEXT, *(name for pair in PAIRS for name in pair), "id"} - {"y"})
+
+ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|idx|index|no\.?|rowid|row ?names?|unnamed: 0))$|[a-z](Id|ID)$|编号|序号")
+TOTAL = ("total", "totals", "grandtotal", "sum", "合计", "总计")
+
+
+def by_position(index: int) -> str:
+    """The name of a column that the file does not name."""
+    return f"column {index + 1}"

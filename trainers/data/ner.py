@@ -1,0 +1,99 @@
+"""Examples for named entity recognition."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from trainers.data import annotations, conll, limits, offsets, text, tokens
+from trainers.data.cells import peek
+from trainers.data.examples import Columns, Dataset, NerExample
+from trainers.data.files import TextFile
+from trainers.data.options import NerOptions
+from trainers.data.report import Report, listed, shown
+from trainers.data.sources import Records, open_source
+from trainers.errors import InputError
+
+
+def read(source: Any, options: NerOptions, like: Columns | None = None, split: str = "train") -> Dataset[NerExample]:
+    """A labelled source. Without `like` it is the training set, which must hold entities."""
+    with open_source(source, options, split) as (content, report):
+        if isinstance(content, TextFile):
+            examples = _from_columns(content, options)
+        else:
+            examples = _from_records(content, options, report)
+    if not examples:
+        raise report.error("it is empty: there is no sentence to read.")
+    if like is None:
+        _check_types(examples, report)
+    return Dataset(report.name, report.describe(), examples, like or Columns(), report.notes())
+
+
+def stream(path: Any, options: NerOptions, like: Columns) -> Iterator[NerExample]:
+    """The texts to predict on, in order. Any tags or spans are ignored."""
+    with open_source(path, options) as (content, report):
+        if not isinstance(content, TextFile) and report.format[0] != "xlsx":
+            yield from _unlabelled_records(content, report)
+        elif isinstance(content, TextFile) and (
+            options.format == "conll" or (options.format == "auto" and conll.looks_like_columns(content))
+        ):
+            first, sentences = peek(conll.sentences(content, options, labelled=False))
+            characters = tokens.by_character(first)
+            for sentence in sentences:
+                yield NerExample(tokens.join(sentence.tokens, characters)[0], line=sentence.lines[0])
+        else:
+            for found in text.inputs(content, options, Columns(text="text"), report):
+                yield NerExample(found.text, line=found.line)
+
+
+def example(value: Any, like: Columns) -> NerExample:
+    """One input: a string, or a mapping with "text"."""
+    found = value.get("text") if isinstance(value, Mapping) else value
+    if not isinstance(found, str):
+        raise InputError(f'An input must be a string or a mapping with "text", not {shown(value)}.')
+    return NerExample(str(found))
+
+
+def _from_columns(file: TextFile, options: NerOptions) -> list[NerExample]:
+    if options.format == "lines":
+        raise file.report.error("--format lines has no tags, so it is for prediction only.")
+    return tokens.to_examples(list(conll.sentences(file, options)), file.report)
+
+
+def _from_records(records: Records, options: NerOptions, report: Report) -> list[NerExample]:
+    sentences, documents = [], []
+    for line, record in records:
+        parsed = annotations.parse(annotations.fields_of(record, line, report), options.tag_column, line, report)
+        if isinstance(parsed, tokens.Sentence):
+            sentences.append(parsed)
+        elif parsed is not None:
+            documents.append(parsed)
+        else:
+            report.note("Records that were rejected, skipped or never annotated, left out", line)
+    examples = tokens.to_examples(sentences, report) if sentences else []
+    examples += offsets.to_examples(documents, options, report) if documents else []
+    return sorted(examples, key=lambda found: found.line)
+
+
+def _unlabelled_records(records: Records, report: Report) -> Iterator[NerExample]:
+    first, numbered = peek((line, annotations.fields_of(record, line, report)) for line, record in records)
+    characters = tokens.by_character(
+        tokens.Sentence(annotations.tokens_of(fields) or (), (), ()) for _, fields in first
+    )
+    for line, fields in numbered:
+        if (whole := annotations.text_of(fields)) is not None:
+            yield NerExample(whole, line=line)
+        elif (words := annotations.tokens_of(fields)) is not None:
+            yield NerExample(tokens.join(words, characters)[0], line=line)
+        else:
+            raise report.error(f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}.', line)
+
+
+def _check_types(examples: list[NerExample], report: Report) -> None:
+    types: set[str] = set()
+    for found in examples:
+        types.update(span.label for span in found.spans)
+        if len(types) > limits.CLASSES:
+            raise report.error(
+                f"the entity types pass the limit of {limits.CLASSES:,}. Check --tag-column.", found.line
+            )
+    if not types:
+        raise report.error("there is no entity to learn from. Tag some, or say where the tags are with --tag-column.")

@@ -1,0 +1,61 @@
+"""The settings that say how to read a file, for when its content leaves a doubt."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from trainers.errors import InputError
+from trainers.settings import Settings, setting
+
+Format = Literal["auto", "csv", "tsv", "json", "jsonl", "xlsx", "parquet", "conll", "lines"]
+
+
+def _option(default: Any, help: str) -> Any:
+    # A resume compares the examples that were read, so how they were read may change.
+    return setting(default, help, alters_result=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions(Settings):
+    format: Format = _option("auto", "The files' format; auto recognises it from the content.")
+    encoding: str | None = _option(None, "The files' encoding, such as gb18030 or cp1252; guessed if not given.")
+    delimiter: str | None = _option(None, "The character between cells, or the word tab; guessed if not given.")
+    header: Literal["auto", "yes", "no"] = _option("auto", "Whether a table's first row names its columns.")
+    sheet: str | None = _option(None, "The sheet of a workbook that holds several tables, by name or number.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.header, bool):  # YAML reads yes and no as booleans
+            object.__setattr__(self, "header", "yes" if self.header else "no")
+        super().__post_init__()
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n\0'):
+            raise InputError(f"--delimiter must be tab or one character other than a quote, not {self.delimiter!r}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise InputError(f"--encoding must name an encoding such as utf-8, not {self.encoding!r}.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NerOptions(FileOptions):
+    tag_column: str | None = _option(None, "The column or key that holds the tags, by name or number from 1.")
+    offset_unit: Literal["auto", "code-points", "utf-16"] = _option("auto", "What the offsets of spans count.")
+    offset_end: Literal["auto", "exclusive", "inclusive"] = _option(
+        "auto", "Whether a span's end offset is past its last character (exclusive) or on it."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions(FileOptions):
+    label_column: str | None = _option(None, "The column of labels, by name or number from 1.")
+    text_column: str | None = _option(None, "The column of texts, by name or number from 1.")
+    pair_column: str | None = _option(None, "The column of each pair's second text, by name or number from 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(FileOptions):
+    label_column: str | None = _option(None, "The column of labels, by name or number from 1.")
+    drop_columns: tuple[str, ...] | None = _option(None, "Columns to leave out, in place of those that look like ids.")
+    categorical_columns: tuple[str, ...] = _option((), "Columns that hold categories though they look like numbers.")
+    decimal: Literal["auto", "point", "comma"] = _option("auto", "The decimal mark, which settles numbers like 1,234.")

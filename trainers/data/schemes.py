@@ -1,0 +1,77 @@
+"""Tags in BIO, IOB1, IO, BIOES, BILOU and BMES to spans of tokens. One decoder reads them all."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from trainers.data.examples import Span
+
+_TYPE = r"[^\s,|;][^,|;\t]*"
+_PREFIXED = re.compile(rf"(?P<prefix>[BIMELSU])(?:[-_](?P<type>{_TYPE}))?", re.IGNORECASE)
+_SUFFIXED = re.compile(rf"(?P<type>{_TYPE})-(?P<prefix>[BIMELSU])")
+_BARE = re.compile(r"[^\W\d_][\w\-/.]*")
+_OPENS, _CLOSES = "BSU", "ELSU"
+UNTYPED = "ENTITY"  # the type of tags that are only B, I and O
+
+
+class Tag(NamedTuple):
+    prefix: str
+    type: str = ""
+
+
+OUTSIDE = Tag("O")
+
+
+def parse(tag: str) -> Tag | None:
+    """O, or a tag that marks its place in an entity. None for anything else."""
+    if tag in ("O", "o"):
+        return OUTSIDE
+    parts = _PREFIXED.fullmatch(tag) or _SUFFIXED.fullmatch(tag)
+    return Tag(parts["prefix"].upper(), parts["type"] or UNTYPED) if parts else None
+
+
+def parse_bare(tag: str) -> Tag | None:
+    """A tag of the IO variant that writes PER for I-PER."""
+    if tag in ("O", "o"):
+        return OUTSIDE
+    return Tag("I", tag) if _BARE.fullmatch(tag) else None
+
+
+def recognise(sentences: Iterable[Sequence[Tag]]) -> str:
+    prefixes = set()
+    opened_by_b = opened_by_i = 0
+    for tags in sentences:
+        for before, tag in zip([OUTSIDE, *tags], tags, strict=False):
+            prefixes.add(tag.prefix)
+            if tag.type != before.type:
+                opened_by_b += tag.prefix == "B"
+                opened_by_i += tag.prefix == "I"
+    for scheme, telling in (("BMES", "M"), ("BILOU", "LU"), ("BIOES", "E"), ("BIOS", "S")):
+        if prefixes.intersection(telling):
+            return scheme
+    if opened_by_i > 10 * opened_by_b:  # IOB1 keeps B- for an entity that touches one of its own type
+        return "IOB1" if "B" in prefixes else "IO"
+    return "BIO"
+
+
+def to_spans(tags: Sequence[Tag]) -> list[Span]:
+    """Offsets count tokens. A tag that cannot continue the entity before it starts a new one."""
+    spans: list[Span] = []
+    before = OUTSIDE
+    for index, tag in enumerate(tags):
+        if tag != OUTSIDE:
+            if tag.type == before.type and tag.prefix not in _OPENS and before.prefix not in _CLOSES:
+                spans[-1] = spans[-1]._replace(end=index + 1)
+            else:
+                spans.append(Span(index, index + 1, tag.type))
+        before = tag
+    return spans
+
+
+def repairs(tags: Sequence[Tag], spans: Iterable[Span], scheme: str) -> Iterator[tuple[str, int]]:
+    """Where the tags break their scheme's rules: what was wrong, and at which token."""
+    for span in spans:
+        if scheme not in ("IO", "IOB1") and tags[span.start].prefix not in _OPENS:
+            yield "Entities that start without B-, read as starting there", span.start
+        if scheme in ("BIOES", "BILOU", "BMES") and tags[span.end - 1].prefix not in _CLOSES:
+            yield "Entities without a closing tag, read as ending at their last token", span.end - 1

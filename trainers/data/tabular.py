@@ -1,0 +1,122 @@
+"""Examples for tabular classification: numbers and categories, and a label."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from trainers.data import columns, features, labels, numerals
+from trainers.data.cells import Nested, Row, cell, peek
+from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.options import TableOptions
+from trainers.data.report import Report, listed, shown
+from trainers.data.sources import open_source
+from trainers.data.table import Table, open_table
+
+Cells = dict[str, str | None]
+
+
+def read(
+    source: Any, options: TableOptions, like: Columns | None = None, split: str = "train"
+) -> Dataset[TableExample]:
+    """A labelled source. Without `like` it is the training set, which decides the columns."""
+    with open_source(source, options, split) as (content, report):
+        table = open_table(content, options, columns.expected_names(like, options.label_column), report)
+        rows = table.load()
+    label = None if options.label_column is None else columns.chosen(table, "label_column", options.label_column)
+    if like is None:
+        dropped = [columns.chosen(table, "drop_columns", choice) for choice in options.drop_columns or ()]
+        if label is None:
+            label = labels.named(table, rows, dropped)
+        if label is None:
+            label = labels.last_possible(table, rows, dropped)
+        labelled = labels.labelled(table, rows, label)
+        labels.check(table, rows, label)
+        like = features.choose(table, [row for row, _ in labelled], label, dropped, options)
+        places = columns.match(table, like, columns.inputs(like), {})
+    else:
+        name = like.label or "label"
+        *places, label = columns.match(
+            table, like, [*columns.inputs(like), name], {} if label is None else {name: label}
+        )
+        labelled = labels.labelled(table, rows, label)
+
+    cells_of = _cell_reader(table, rows, like, places, options.decimal)
+    examples = [TableExample(cells_of(row), name, row.line) for row, name in labelled]
+    for name in columns.inputs(like):
+        if lines := [found.line for found in examples if found.cells[name] is None]:
+            report.note(f"Missing cells in {shown(name)}", *lines)
+    return Dataset(report.name, report.describe(), examples, like, report.notes())
+
+
+def stream(path: Any, options: TableOptions, like: Columns) -> Iterator[TableExample]:
+    """The rows to predict on, in order. Any labels are ignored."""
+    with open_source(path, options) as (content, report):
+        table = open_table(content, options, columns.expected_names(like), report, whole=False)
+        first, rows = peek(table.rows)
+        if first:
+            places = columns.match(table, like, columns.inputs(like), {})
+            cells_of = _cell_reader(table, first, like, places, options.decimal)
+            for row in rows:
+                yield TableExample(cells_of(row), line=row.line)
+
+
+def example(value: Any, like: Columns) -> TableExample:
+    """One input: a mapping by column name, the features in training order, or either as text (JSON or CSV)."""
+    report = Report("The input")
+    wanted = columns.inputs(like)
+    if isinstance(value, str):
+        value = _parse(value, report)
+    if hasattr(value, "to_dict") and getattr(value, "ndim", 0) == 1:  # a row of a DataFrame
+        value = value.to_dict()
+    if isinstance(value, Mapping):
+        heading, values = [str(key) for key in value], list(value.values())
+    elif (isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1) and len(value) == len(wanted):
+        heading, values = wanted, list(value)
+    else:
+        raise report.error(f"{shown(value)} is not the {len(wanted)} values of {listed(wanted)}, in order or by name.")
+    row = Row(0, [cell(item) for item in values])
+    table = Table(heading, True, iter([row]), report)
+    return TableExample(_cell_reader(table, [row], like, columns.match(table, like, wanted, {}), "auto")(row))
+
+
+def _parse(text: str, report: Report) -> Any:
+    try:
+        if text.lstrip().startswith(("{", "[")):
+            return json.loads(text)
+        return next(csv.reader([text.strip()], skipinitialspace=True))
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise report.error(f"{shown(text)} is neither a JSON object nor comma-separated values ({error}).") from None
+
+
+def _cell_reader(
+    table: Table, sample: Sequence[Row], like: Columns, places: Sequence[int], decimal: str
+) -> Callable[[Row], Cells]:
+    """Settles the decimal mark on `sample`. `places` are those of the inputs, in training order."""
+    numeric = set(like.numeric)
+    plan = [(name, index, name in numeric) for name, index in zip(columns.inputs(like), places, strict=True)]
+    numbers = {row.cells[index] for row in sample for _, index, is_number in plan if is_number}
+    mark = numerals.decimal_mark(numbers) if decimal == "auto" else decimal
+    if mark == "comma":
+        table.report.format.append("decimal commas")
+
+    def cells_of(row: Row) -> Cells:
+        cells: Cells = {}
+        for name, index, is_number in plan:
+            written = row.cells[index]
+            try:
+                cells[name] = numerals.read(written, mark, table.semicolons) if is_number else _category(written)
+            except ValueError as error:
+                raise table.report.error(f"{shown(written)} in the column {shown(name)} {error}.", row.line) from None
+        return cells
+
+    return cells_of
+
+
+def _category(written: str) -> str | None:
+    if isinstance(written, Nested):
+        raise ValueError("is not a single value. Give one")
+    word = written.strip().lower()
+    if word in ("true", "false"):  # Python, JSON and spreadsheets each spell these in their own way
+        return word
+    return None if word in numerals.MISSING else written.strip()

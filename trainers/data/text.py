@@ -1,0 +1,118 @@
+"""Examples for text classification: a text or a pair of texts, and a label."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from trainers.data import columns, delimited, labels, text_columns
+from trainers.data.cells import SAMPLE_ROWS, Nested, Row, find
+from trainers.data.examples import Columns, Dataset, TextExample
+from trainers.data.files import TextFile
+from trainers.data.options import FileOptions, TextOptions
+from trainers.data.report import Report, shown
+from trainers.data.sources import Content, open_source
+from trainers.data.table import Table, open_table
+from trainers.errors import InputError
+
+
+def read(source: Any, options: TextOptions, like: Columns | None = None, split: str = "train") -> Dataset[TextExample]:
+    """A labelled source. Without `like` it is the training set, which decides the columns."""
+    expected = columns.expected_names(like, options.label_column, options.text_column, options.pair_column)
+    with open_source(source, options, split) as (content, report):
+        table = open_table(content, options, expected, report)
+        rows = table.load()
+    roles = like or text_columns.choose(table, rows, options)
+    *texts, label = _places(table, roles, options, labelled=True)
+    examples = [_example(row, texts, report, name) for row, name in labels.labelled(table, rows, label)]
+    if like is None:
+        labels.check(table, rows, label)
+    if empty := [found.line for found in examples if not found.text.strip() or found.pair == ""]:
+        report.note("Empty texts, kept", *empty)
+    return Dataset(report.name, report.describe(), examples, roles, report.notes())
+
+
+def stream(path: Any, options: TextOptions, like: Columns) -> Iterator[TextExample]:
+    """The inputs to predict on, in order. Any labels are ignored."""
+    with open_source(path, options) as (content, report):
+        yield from inputs(content, options, like, report)
+
+
+def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Iterator[TextExample]:
+    """The texts of a source that is open already."""
+    if isinstance(content, TextFile) and like.pair is None and _is_plain(content, options, like):
+        return (TextExample(line.rstrip("\r\n"), line=number) for number, line in content.lines())
+    expected = columns.expected_names(like, *_choices(options))
+    table = open_table(content, options, expected, report, whole=False)
+    texts = _places(table, like, options, labelled=False) if table.names else []
+    return (_example(row, texts, report) for row in table.rows)
+
+
+def example(value: Any, like: Columns) -> TextExample:
+    """One input: a string, a (text, pair) sequence, or a mapping by the training names or by "text" and "pair"."""
+    if isinstance(value, Mapping):
+        parts = [_value_of(value, like.text, "text"), _value_of(value, like.pair, "pair")]
+    else:
+        parts = list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1 else [value]
+    text, pair = [*parts, None, None][:2]
+    if not isinstance(text, str) or not isinstance(pair, str | None) or len(parts) > 2:
+        raise InputError(f'An input must be a string, a pair of them or a mapping with "text", not {shown(value)}.')
+    if like.pair is not None and pair is None:
+        raise InputError(f"The model was trained on pairs, but {shown(text)} has no second text. Give both texts.")
+    if like.pair is None and pair is not None:
+        raise InputError(f"The model was trained on single texts, but {shown(value)} is a pair. Give one text.")
+    return TextExample(text, pair)
+
+
+def _value_of(record: Mapping[Any, Any], *names: str | None) -> Any:
+    keys, values = [str(key) for key in record], list(record.values())
+    places = (find(name, keys) for name in names if name is not None)
+    return next((values[index] for index in places if index is not None), None)
+
+
+def _choices(options: FileOptions) -> list[str | None]:
+    return [options.text_column, options.pair_column] if isinstance(options, TextOptions) else [None, None]
+
+
+def _places(table: Table, like: Columns, options: FileOptions, labelled: bool) -> list[int]:
+    """Where the text is, then the pair if there is one, then the label if it is wanted."""
+    roles = {"text_column": like.text or "text", "pair_column": like.pair, "label_column": labelled and like.label}
+    wanted = {setting: name for setting, name in roles.items() if isinstance(name, str)}
+    settled = {}
+    if table.named and find(wanted["text_column"], table.names) is None:  # the usual names stand in for each other
+        usual = text_columns.usual_pair(table.names) if like.pair else [text_columns.usual_text(table.names)]
+        settled = {name: index for name, index in zip(wanted.values(), usual or (), strict=False) if index is not None}
+    for setting, name in wanted.items():
+        if (choice := getattr(options, setting, None)) is not None:
+            settled[name] = columns.chosen(table, setting, choice)
+    return columns.match(table, like, list(wanted.values()), settled)
+
+
+def _example(row: Row, places: Sequence[int], report: Report, label: str | None = None) -> TextExample:
+    texts = [row.cells[index] for index in places]
+    if nested := next((text for text in texts if isinstance(text, Nested)), None):
+        raise report.error(f"a text must be a string, not {nested}. Check --text-column.", row.line)
+    return TextExample(str(texts[0]), str(texts[1]) if len(texts) > 1 else None, label, row.line)
+
+
+def _is_plain(file: TextFile, options: FileOptions, like: Columns) -> bool:
+    """Whether each line is one text. Commas are part of writing, so a table has to show more than those."""
+    if options.format != "auto" or options.delimiter or options.header == "yes":
+        return options.format == "lines"
+    lines = file.head_lines()[:SAMPLE_ROWS]
+    delimiter = delimited.delimiter_of(file, options)
+    rows = delimited.sample(lines, delimiter)
+    if not rows:
+        return True
+    name = file.report.name.lower().removesuffix(".gz")
+    called_table = name.endswith((".csv", ".tsv"))
+    regular = all(len(row) == len(rows[0]) for row in rows)
+    text_name = _choices(options)[0] or like.text or "text"
+    for row in rows[: 30 if called_table else 1]:  # a header, perhaps below titles
+        if find(text_name, row) is not None and (called_table or (regular and len(row) > 1)):
+            return False
+        if text_columns.usual_text(row) is not None and called_table:
+            return False
+    if delimiter == "\t":
+        regular = len({line.count("\t") for line in lines if line.strip()}) == 1
+    # Rows without a header: they have the training file's columns, with or without the label.
+    fits = len(rows[0]) > 1 and (len(like.names) - len(rows[0]) in (0, 1) or _choices(options)[0] is not None)
+    return not (regular and fits and (called_table or delimiter == "\t"))
