@@ -15,3 +15,11 @@ class InputError(RecipeError):
 
 class RunError(RecipeError):
     """A run that started and could not finish."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run. Like Ctrl-C, it passes through `except Exception`."""
+
+    def __init__(self, signal_number: int, message: str = "Interrupted.") -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal_number

@@ -1,0 +1,1 @@
+"""Optimizer settings, parameter groups and schedules, and one adapter for each framework."""

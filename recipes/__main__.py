@@ -1,0 +1,37 @@
+"""`python -m recipes WORD ...` runs a recipe or a command."""
+
+import sys
+from importlib import import_module
+
+from recipes.commands.running import exit_on_error
+from trainers.errors import InputError
+from trainers.settings import suggestion
+
+_RECIPES = {
+    "iris": "compare optimizers on Fisher's irises",
+    "tabular": "classify the rows of a table",
+    "text": "classify texts, or pairs of texts",
+    "ner": "find named entities",
+}
+_COMMANDS = {
+    "predict": "answer from a run's export",
+    "evaluate": "score a run's export on a labelled file",
+}
+
+
+def main() -> None:
+    word, *arguments = sys.argv[1:] or ["--help"]
+    if word in ("-h", "--help"):
+        print("usage: python -m recipes WORD [flags]    (WORD --help lists its flags)")
+        for title, words in (("recipes", _RECIPES), ("commands", _COMMANDS)):
+            print(f"\n{title}:", *(f"  {name:<10}{purpose}" for name, purpose in words.items()), sep="\n")
+        return
+    with exit_on_error():
+        known = [*_RECIPES, *_COMMANDS]
+        if word not in known:
+            raise InputError(f"Unknown word {word!r}.{suggestion(word, known)} The words are {', '.join(known)}.")
+    import_module(f"recipes.{word}" if word in _RECIPES else f"recipes.commands.{word}").main(arguments)
+
+
+if __name__ == "__main__":
+    main()

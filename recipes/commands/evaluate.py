@@ -1,0 +1,35 @@
+"""Score a run's export on a labelled file."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import trainers
+from recipes.commands.flags import export_parser
+from recipes.commands.running import exit_on_error
+from trainers.console import show
+from trainers.runs.files import json_lines
+from trainers.tasks.scoring import headline
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = export_parser("evaluate", __doc__)
+    parser.add_flag("data", metavar="FILE", required=True, help="the labelled file")
+    parser.add_flag("json", action="store_true", help="print the scores as metrics.json has them")
+    with exit_on_error():
+        flags = parser.parse(arguments)
+        run, data, as_json = (flags.pop(name, None) for name in ("run", "data", "json"))
+        scores = trainers.Predictor.load(run).evaluate(data, **flags)
+        if as_json:
+            sys.stdout.buffer.write(json_lines([scores]))
+        else:
+            show(f"{headline(scores)}\n\n{_table(scores.get('per_class') or scores['per_type'])}")
+
+
+def _table(by_label: dict[str, dict[str, Any]]) -> str:
+    # The label stands last, so that wide characters do not shift the numbers.
+    lines = [f"{'precision':>9}{'recall':>9}{'f1':>9}{'gold':>9}  label"]
+    for label, scores in by_label.items():
+        precision, recall, f1, gold = scores.values()
+        lines.append(f"{precision:>9.4f}{recall:>9.4f}{f1:>9.4f}{gold:>9,}  {label}")
+    return "\n".join(lines)

@@ -1,0 +1,82 @@
+"""Flags from settings classes, and settings from a file."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
+
+import yaml
+
+from trainers.data.options import NerOptions, TableOptions, TextOptions
+from trainers.errors import InputError
+from trainers.settings import Settings, flag, suggestion, without_none
+
+
+class Parser(argparse.ArgumentParser):
+    """Returns only the flags that were given, as text. The settings convert and check them."""
+
+    def __init__(self, words: str, description: str | None) -> None:
+        usage = f"python -m recipes {words} [flags]"
+        super().__init__(usage=usage, description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+        self._flags = ["--help"]
+
+    def add_flag(self, name: str, **options: Any) -> None:
+        self._flags.append(flag(name))
+        self.add_argument(flag(name), **options)
+
+    def add_settings(self, settings: type[Settings]) -> None:
+        for name, hint in get_type_hints(settings).items():
+            if flag(name) in self._flags:
+                continue
+            kind, default = without_none(hint), getattr(settings, name)
+            options: dict[str, Any] = {"help": settings.rule(name).help.replace("%", "%%")}
+            if get_origin(kind) is tuple:
+                kind, default = get_args(kind)[0], " ".join(map(str, default or ())) or None
+                options["nargs"] = "*"
+            if kind is bool:
+                options["action"] = "store_true"
+            else:
+                words = {int: "N", float: "X", object: "FILE"}
+                options["metavar"] = "|".join(get_args(kind)) if get_origin(kind) is Literal else words.get(kind)
+                options["help"] += "" if default is None else f" (default: {default})"
+            self.add_flag(name, **options)
+
+    def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
+        for argument in arguments:
+            name = argument.partition("=")[0]
+            if name.startswith("--") and " " not in name and name.replace("_", "-") not in self._flags:
+                raise InputError(f"Unknown flag {name}.{suggestion(name, self._flags)} --help lists the flags.")
+        return vars(self.parse_args(list(map(self._hyphenated, arguments))))
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. --help lists the flags.")
+
+    def _hyphenated(self, argument: str) -> str:
+        name, equals, value = argument.partition("=")
+        return name.replace("_", "-") + equals + value if name.replace("_", "-") in self._flags else argument
+
+
+def export_parser(word: str, description: str | None) -> Parser:
+    """For a command that reads a file for a run's export, whatever its task."""
+    parser = Parser(f"{word} RUN", description)
+    parser.add_argument("run", metavar="RUN", help="a run's folder, or its export/ alone")
+    for options in (NerOptions, TextOptions, TableOptions):
+        parser.add_settings(options)
+    return parser
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+        try:
+            settings = json.loads(content)  # first, because YAML forbids the tabs that JSON allows
+        except ValueError:
+            settings = yaml.safe_load(content)
+    except OSError as error:
+        raise InputError(f"--config {path} cannot be read: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"--config {path} is neither JSON nor plain YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"--config {path} must map settings to values, such as `epochs: 3`.")
+    return {str(name).replace("-", "_"): value for name, value in settings.items()}

@@ -1,0 +1,71 @@
+"""How a command starts and ends: its settings, its one message on failure, its exit status."""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any, NoReturn, TypeVar
+
+from recipes.commands.flags import Parser, read_settings
+from trainers.config import RunConfig
+from trainers.console import printable, say
+from trainers.errors import Interrupted, RecipeError
+from trainers.runs.folder import RunFolder
+
+C = TypeVar("C", bound=RunConfig)
+_FOLDER_FLAGS = {"output_dir", "train_url"}
+
+
+def run_recipe(name: str, settings: type[C], run: Callable[[C], object], arguments: Sequence[str] | None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = Parser(name, settings.__doc__)
+    parser.add_flag("config", metavar="FILE", help="settings in YAML or JSON; flags override them")
+    parser.add_settings(settings)
+    with exit_on_error():
+        flags = parser.parse(arguments)
+        saved = _from_file(Path(flags.pop("config")).expanduser(), flags) if "config" in flags else {}
+        config = settings.of(saved | flags).located(name)
+        try:
+            run(config)
+        except KeyboardInterrupt as stop:
+            kept = [argument for argument in arguments if argument not in ("--overwrite", "--resume")]
+            folder = [] if _FOLDER_FLAGS & flags.keys() else ["--output-dir", str(config.output_dir)]
+            command = shlex.join([sys.executable, "-m", f"recipes.{name}", *kept, *folder, "--resume"])
+            stop.args = (f"{str(stop) or 'Interrupted.'} To continue:\n{command}",)
+            raise
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    earlier_handler = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        yield
+    except RecipeError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except KeyboardInterrupt as stop:
+        say(str(stop) or "Interrupted.")
+        sys.exit(stop.exit_status if isinstance(stop, Interrupted) else 128 + signal.SIGINT)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    raise Interrupted(number)
+
+
+def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's settings, less those that the flags override under another name."""
+    saved = read_settings(path)
+    # A run's own config.json repeats the run in a new folder, unless it is to be resumed or replaced.
+    repeats = RunFolder(path.parent).identity.exists() and not {"resume", "overwrite"} & flags.keys()
+    if repeats or _FOLDER_FLAGS & flags.keys():
+        saved = {name: value for name, value in saved.items() if name not in _FOLDER_FLAGS}
+    return saved | {"overwrite": False} if "resume" in flags else saved

@@ -1,0 +1,108 @@
+"""Fisher's irises: one dense layer on the raw features, to compare optimizers."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from optim.schedules import ScheduleName
+from recipes.commands.running import run_recipe
+from trainers.config import RunConfig
+from trainers.console import show
+from trainers.data import tabular
+from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.options import TableOptions
+from trainers.data.splits import Splits, count_labels, hold_out
+from trainers.errors import InputError
+from trainers.experiment import Experiment, Result
+from trainers.models.architectures import Dense
+from trainers.pipeline import train
+from trainers.runs.folder import RunFolder
+from trainers.runs.plots import plot_losses
+from trainers.settings import setting
+from trainers.tasks.tabular import TabularTask
+
+__all__ = ["Config", "run"]
+
+FEATURES = ("sepal_length", "sepal_width", "petal_length", "petal_width")
+COLUMNS = Columns(names=(*FEATURES, "species"), label="species", numeric=FEATURES)
+RATE_AND_EPOCHS = {"none": (0.0, 20), "sgd": (0.01, 200), "momentum": (0.01, 20), "adam": (0.1, 15), "adamw": (0.1, 15)}
+COMPARED = ("none", "sgd", "momentum", "adam")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(RunConfig):
+    """Train one dense layer on the Iris data. Each optimizer has its own rate and number of epochs."""
+
+    optimizer: Literal["none", "sgd", "momentum", "adam", "adamw", "all"] = setting(  # type: ignore[assignment]
+        "adam", "the update rule; none only runs forward passes, and all compares four"
+    )
+    batch_size: int = 30
+    save_steps: int = 5
+    keep_checkpoints: int = 1
+    log_steps: int = 20
+    schedule: ScheduleName = "constant"
+    warmup_proportion: float = 0.0
+    weight_decay: float = 0.0
+    max_grad_norm: float = 0.0
+
+
+def run(config: Config | Mapping[str, Any] | None = None) -> Result:
+    config = Config.of(config).located("iris")
+    if config.optimizer == "all":
+        return _compare(config)
+    rate, epochs = RATE_AND_EPOCHS[config.optimizer]
+    config = config.with_defaults(lr=rate, epochs=epochs)
+
+    rest, test = hold_out(_read(config.data_url), 0.2, config.seed)
+    task = TabularTask.fit(rest)
+    model = Dense(mean=[0.0] * 4, scale=[1.0] * 4, hidden_sizes=[], classes=len(task.labels))
+    splits = Splits({"train": rest, "test": test}, held_out="test")
+    return train(Experiment("iris", config, splits, task, model, samples_shown=10))
+
+
+def _read(folder: str | None) -> Dataset[TableExample]:
+    if folder:
+        dataset = tabular.read(Path(folder) / "iris.data", TableOptions(), COLUMNS)
+        if len(counts := count_labels(dataset)) < 2 or min(counts.values()) < 2:
+            raise InputError(f"{dataset.name} needs two species or more, with two rows or more each: {dict(counts)}.")
+        return dataclasses.replace(dataset, columns=COLUMNS)
+    from sklearn.datasets import load_iris
+
+    iris = load_iris()
+    examples = [
+        TableExample(dict(zip(FEATURES, map(str, row), strict=True)), str(iris.target_names[target]), line)
+        for line, (row, target) in enumerate(zip(iris.data, iris.target, strict=True), 1)
+    ]
+    return Dataset("Iris", "scikit-learn's copy", examples, COLUMNS)
+
+
+def _compare(config: Config) -> Result:
+    parent = RunFolder(str(config.output_dir))
+    if parent.identity.exists():
+        raise InputError(f"{parent.path} already holds a single run. Give another --output-dir.")
+    folders = {name: RunFolder(parent.path / name) for name in COMPARED}
+    for folder in folders.values():
+        folder.check_free(config)
+    results = {
+        name: run(config.to_json() | {"optimizer": name, "output_dir": folder.path}) for name, folder in folders.items()
+    }
+    if not results["adam"].metrics:  # a dry run, or not the worker that writes
+        return Result.of(config, {})
+
+    plot_losses(parent.plot, {name: folder.read_history() for name, folder in folders.items()})
+    show(f"\n{'optimizer':<10}{'rate':>6}{'epochs':>8}{'last loss':>11}{'test accuracy':>15}")
+    for name, result in results.items():
+        done, accuracy = result.metrics.train, result.metrics.test.accuracy
+        show(f"{name:<10}{result.config.lr:>6g}{done.epochs:>8}{done.loss:>11.4f}{accuracy:>15.4f}")
+    show(f"curves: {parent.plot}")
+    return Result.of(config, {name: result.metrics for name, result in results.items()})
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_recipe("iris", Config, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

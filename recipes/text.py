@@ -1,0 +1,50 @@
+"""Text classification: a pretrained encoder, a pooling, dropout and a linear layer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recipes.commands.running import run_recipe
+from trainers.config import EncoderConfig
+from trainers.data import text
+from trainers.data.options import TextOptions
+from trainers.data.splits import count_labels, load_splits
+from trainers.experiment import Experiment, Result
+from trainers.models.architectures import Pooling, TextClassifier
+from trainers.pipeline import train
+from trainers.settings import setting
+from trainers.starting import start_from_encoder
+from trainers.tasks.text import LongText, TextTask
+
+__all__ = ["Config", "run"]
+
+SAMPLE = Path(__file__).parent / "samples" / "text.csv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(TextOptions, EncoderConfig):
+    """Fine-tune an encoder to classify texts or pairs of texts, and export it to ONNX."""
+
+    pool: Pooling = setting("mean", "how the tokens' states become one")
+    long_text: LongText = setting("windows", "what happens to a text that passes --max-length")
+
+
+def run(config: Config | Mapping[str, Any] | None = None) -> Result:
+    config = Config.of(config).located("text")
+    splits = load_splits(config, text.read, SAMPLE)
+    config, pretrained, start = start_from_encoder(config)
+    assert config.max_length is not None
+
+    labels = sorted(count_labels(splits.train))
+    task = TextTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.long_text)
+    model = TextClassifier(pretrained.encoder, config.pool, len(labels), config.head_dropout)
+    return train(Experiment("text", config, splits, task, model, start))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_recipe("text", Config, run, arguments)
+
+
+if __name__ == "__main__":
+    main()

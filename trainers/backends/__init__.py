@@ -1,0 +1,1 @@
+"""The frameworks behind one small protocol. Each is imported only when it is chosen."""

@@ -1,0 +1,65 @@
+"""What the loop needs of a framework. NumPy crosses this seam; weights and gradients stay on the device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from optim.groups import ParameterGroup
+from optim.settings import OptimizerSettings
+from trainers.arrays import Array, Arrays, Shapes
+
+
+@dataclass(frozen=True)
+class Workers:
+    """This process's place among those that train together."""
+
+    rank: int = 0
+    count: int = 1
+    # Sums an array over all workers. Every worker must call it, in the same order.
+    total: Callable[[Array], Array] = lambda values: values
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def add_up(self, value: float) -> float:
+        return float(self.total(np.array([value], np.float64))[0])
+
+    def wait(self) -> None:
+        self.add_up(0)
+
+
+class Backend(Protocol):
+    name: str
+    device: str
+    precision: str
+    workers: Workers
+
+    def trainable_shapes(self) -> Shapes: ...
+
+    def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
+        """Make the optimizer, before the first step."""
+
+    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
+        """The gradients of one step, summed over its batches and over all workers. Returns this worker's loss.
+
+        Each row's loss counts as much as its entry in the batch's `shares`. All dropout comes from `random`.
+        """
+
+    def apply_gradients(self, rates: Sequence[float]) -> float:
+        """Clip and update, at one rate for each group. Returns the norm before clipping."""
+
+    def logits(self, batch: Arrays) -> Array:
+        """In fp32 and without dropout."""
+
+    def weights(self, prefix: str = "") -> Arrays:
+        """A copy of the weights whose names start with `prefix`."""
+
+    def load_weights(self, weights: Arrays, *, strict: bool = True) -> None: ...
+
+    def optimizer_state(self) -> Arrays:
+        """A copy, named `SLOT.PARAMETER`."""
+
+    def load_optimizer_state(self, state: Arrays, steps_done: int) -> None: ...

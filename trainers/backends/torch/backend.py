@@ -1,0 +1,107 @@
+"""The backend protocol on PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from optim.groups import ParameterGroup
+from optim.settings import OptimizerSettings
+from optim.torch_adapter import TorchOptimizer
+from trainers.arrays import Array, Arrays, Shapes
+from trainers.backends.torch import devices
+from trainers.backends.torch.networks import build_network
+from trainers.models.architectures import Architecture, Dense
+from trainers.models.encoders import ForeignEncoder
+from trainers.models.weights import fit_weights
+
+
+class TorchBackend:
+    name = "torch"
+
+    def __init__(self, architecture: Architecture, device: str, cards: Sequence[int], precision: str) -> None:
+        self._architecture = architecture
+        self._device = devices.choose_device(device, cards)
+        self.device = self._device.type
+        self.precision = devices.choose_precision(precision, self._device)
+        self.workers = devices.join_workers(self._device)
+        self.network = build_network(architecture, bf16=self.precision == "bf16").to(self._device)
+        # The wrappers only run the network. Weights are read from the network itself, so they carry no prefix.
+        self._on_cards: nn.Module = nn.DataParallel(self.network, cards) if len(cards) > 1 else self.network
+        self._on_workers = self._on_cards
+
+    def trainable_shapes(self) -> Shapes:
+        return _shapes(self._trainable())
+
+    def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
+        self._learns = optimizer.name != "none"
+        self._optimizer = TorchOptimizer(optimizer, groups, self._trainable())
+        if self.workers.count > 1 and self._learns:
+            foreign = isinstance(getattr(self._architecture, "encoder", None), ForeignEncoder)
+            self._on_workers = DistributedDataParallel(self.network, find_unused_parameters=foreign)
+
+    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
+        if isinstance(dense := self._architecture, Dense):
+            batches = [
+                {**batch, "dropout_masks": dense.dropout_masks(len(batch["shares"]), random)} for batch in batches
+            ]
+        else:
+            torch.manual_seed(int(random.integers(2**63)))
+        self.network.train()
+        total = torch.zeros((), device=self._device)
+        model = self._on_workers
+        for number, batch in enumerate(batches, 1):
+            tensors = self._tensors(batch)
+            # Workers exchange gradients once a step, after the last batch.
+            alone = (
+                model.no_sync if isinstance(model, DistributedDataParallel) and number < len(batches) else nullcontext
+            )
+            with devices.talking_to_workers(), alone(), torch.set_grad_enabled(self._learns):
+                loss = (model(tensors) * tensors["shares"]).sum()
+                if self._learns:
+                    (loss * self.workers.count).backward()  # the exchange averages, and the shares need a sum
+            total += loss.detach()
+        return float(total)
+
+    def apply_gradients(self, rates: Sequence[float]) -> float:
+        return self._optimizer.step(rates) if self._learns else 0.0
+
+    @torch.no_grad()
+    def logits(self, batch: Arrays) -> Array:
+        self.network.eval()
+        return self._on_cards(self._tensors(batch)).cpu().numpy()
+
+    def weights(self, prefix: str = "") -> Arrays:
+        return _copy_out({name: value for name, value in self.network.state_dict().items() if name.startswith(prefix)})
+
+    def load_weights(self, weights: Arrays, *, strict: bool = True) -> None:
+        _copy_in(weights, self.network.state_dict(), strict)
+
+    def optimizer_state(self) -> Arrays:
+        return _copy_out(self._optimizer.state)
+
+    def load_optimizer_state(self, state: Arrays, steps_done: int) -> None:
+        _copy_in(state, self._optimizer.state, strict=True)
+        self._optimizer.set_steps_done(steps_done)
+
+    def _trainable(self) -> dict[str, Tensor]:
+        return {name: value for name, value in self.network.named_parameters() if value.requires_grad}
+
+    def _tensors(self, batch: Arrays) -> dict[str, Tensor]:
+        return {name: torch.as_tensor(value, device=self._device) for name, value in batch.items()}
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> Shapes:
+    return {name: tuple(value.shape) for name, value in tensors.items()}
+
+
+def _copy_out(tensors: Mapping[str, Tensor]) -> Arrays:
+    return {name: value.to("cpu", copy=True).contiguous().numpy() for name, value in tensors.items()}
+
+
+def _copy_in(arrays: Arrays, tensors: Mapping[str, Tensor], strict: bool) -> None:
+    for name, value in fit_weights(arrays, _shapes(tensors), strict=strict).items():
+        tensors[name].copy_(torch.tensor(value))

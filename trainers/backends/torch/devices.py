@@ -1,0 +1,66 @@
+"""Devices, precision and workers on PyTorch."""
+
+import atexit
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+import torch.distributed as distributed
+
+from trainers.arrays import Array
+from trainers.backends.protocol import Workers
+from trainers.errors import InputError, RunError
+from trainers.launch import launcher
+
+
+def choose_device(asked: str, cards: Sequence[int]) -> torch.device:
+    present = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if asked == "cpu" or (asked == "auto" and not present):
+        return torch.device("cpu")
+    wanted = cards or [int(os.environ["LOCAL_RANK"]) if launcher() == "torchrun" else 0]
+    if max(wanted) >= present:
+        raise InputError(
+            f"CUDA card {max(wanted)} was asked for, but torch {torch.__version__} finds {present or 'none'}. "
+            "To train on the CPU, give --device cpu and no --gpu-ids."
+        )
+    torch.cuda.set_device(wanted[0])
+    return torch.device("cuda", wanted[0])
+
+
+def choose_precision(asked: str, device: torch.device) -> str:
+    """Emulated bf16 is slower than fp32, so auto takes it only where it is native."""
+    if asked != "auto":
+        return asked
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    capabilities = torch.cpu.get_capabilities()
+    return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+
+
+def join_workers(device: torch.device) -> Workers:
+    if launcher() != "torchrun":
+        return Workers()
+    if not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(distributed.destroy_process_group)
+    return Workers(distributed.get_rank(), distributed.get_world_size(), partial(_total, device=device))
+
+
+@contextmanager
+def talking_to_workers() -> Iterator[None]:
+    """Tell a lost worker from other failures. Gloo reports it as a plain RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, distributed.DistError) or "gloo/transport" in str(error):
+            raise RunError("Another worker has stopped. Start the job again with --resume.") from error
+        raise
+
+
+def _total(values: Array, device: torch.device) -> Array:
+    tensor = torch.tensor(values, device=device)
+    with talking_to_workers():
+        distributed.all_reduce(tensor)
+    return tensor.cpu().numpy()

@@ -1,0 +1,76 @@
+"""The post-norm encoder, computed on the real tokens alone."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainers.backends.torch.packing import Packing
+from trainers.models.encoders import PostNormEncoder
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "relu": functional.relu,
+}
+
+
+class PaddingFreeEncoder(nn.Module):
+    """Takes a padded batch, and returns padded states that are zero on the padding."""
+
+    def __init__(self, spec: PostNormEncoder) -> None:
+        super().__init__()
+        self.embeddings = Embeddings(spec)
+        self.layers = nn.ModuleList(Layer(spec) for _ in range(spec.layers))
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+        packing = Packing(attention_mask)
+        words = packing.pack(input_ids)
+        segments = torch.zeros_like(words) if token_type_ids is None else packing.pack(token_type_ids)
+        states = self.embeddings(words, packing.positions, segments)
+        for layer in self.layers:
+            states = layer(states, packing)
+        return packing.unpack(states)
+
+
+class Embeddings(nn.Module):
+    def __init__(self, spec: PostNormEncoder) -> None:
+        super().__init__()
+        size = spec.embedding_size
+        self.first_position = spec.first_position
+        self.words = nn.Embedding(spec.vocabulary, size)
+        self.positions = nn.Embedding(spec.positions, size)
+        self.segments = nn.Embedding(spec.segments, size) if spec.segments else None
+        self.norm = nn.LayerNorm(size, spec.norm_epsilon)
+        self.dropout = nn.Dropout(spec.dropout)
+        self.projection = nn.Identity() if size == spec.hidden_size else nn.Linear(size, spec.hidden_size)
+
+    def forward(self, words: Tensor, positions: Tensor, segments: Tensor) -> Tensor:
+        states = self.words(words) + self.positions(positions + self.first_position)
+        if self.segments is not None:
+            # A model with one segment reads both halves of a pair as that one.
+            states = states + self.segments(segments.clamp(max=self.segments.num_embeddings - 1))
+        return self.projection(self.dropout(self.norm(states)))
+
+
+class Layer(nn.Module):
+    def __init__(self, spec: PostNormEncoder) -> None:
+        super().__init__()
+        self.spec = spec
+        size = spec.hidden_size
+        self.query_key_value = nn.Linear(size, 3 * size)
+        self.attention_output = nn.Linear(size, size)
+        self.attention_norm = nn.LayerNorm(size, spec.norm_epsilon)
+        self.expand = nn.Linear(size, spec.feed_forward_size)
+        self.contract = nn.Linear(spec.feed_forward_size, size)
+        self.output_norm = nn.LayerNorm(size, spec.norm_epsilon)
+
+    def forward(self, states: Tensor, packing: Packing) -> Tensor:
+        spec = self.spec
+        attended = packing.attend(self.query_key_value(states), spec.heads, spec.attention_dropout * self.training)
+        change = functional.dropout(self.attention_output(attended), spec.attention_output_dropout, self.training)
+        states = self.attention_norm(states + change)
+        change = self.contract(_ACTIVATIONS[spec.activation](self.expand(states)))
+        return self.output_norm(states + functional.dropout(change, spec.dropout, self.training))

@@ -1,0 +1,121 @@
+"""The three kinds of model on PyTorch."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainers.backends.torch.crf import CRF
+from trainers.backends.torch.encoder import PaddingFreeEncoder
+from trainers.models import bio
+from trainers.models.architectures import Architecture, Dense, Tagger, TextClassifier
+from trainers.models.encoders import Encoder, ForeignEncoder
+
+Batch = Mapping[str, Tensor]
+
+
+class Network(nn.Module):
+    """Returns each row's loss in training mode, and otherwise its logits.
+
+    Both have one entry a row, in a shape that only the batch's decides, so DataParallel can gather them.
+    """
+
+    bf16 = False
+
+    def forward(self, batch: Batch) -> Tensor:
+        # Entered here because DataParallel's threads would not inherit the type.
+        device = next(iter(batch.values())).device
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16 and self.training):
+            features = self.features(batch)
+        logits = self.get_submodule("head")(features.float())
+        return self.losses(logits, batch) if self.training else logits
+
+    def features(self, batch: Batch) -> Tensor:
+        """What the linear head reads."""
+        raise NotImplementedError
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        return functional.cross_entropy(logits, batch["labels"], reduction="none")
+
+
+class DenseNetwork(Network):
+    def __init__(self, architecture: Dense) -> None:
+        super().__init__()
+        sizes = [len(architecture.mean), *architecture.hidden_sizes]
+        self.hidden_sizes = sizes[1:]
+        self.mean = nn.Buffer(torch.tensor(architecture.mean), persistent=False)
+        self.scale = nn.Buffer(torch.tensor(architecture.scale), persistent=False)
+        self.hidden = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
+        self.head = nn.Linear(sizes[-1], architecture.classes)
+
+    def features(self, batch: Batch) -> Tensor:
+        values = (batch["features"] - self.mean) / self.scale
+        for index, layer in enumerate(self.hidden):
+            values = layer(values).relu()
+            if self.training:
+                values = values * batch["dropout_masks"].split(self.hidden_sizes, dim=1)[index]
+        return values
+
+
+class TextNetwork(Network):
+    def __init__(self, architecture: TextClassifier) -> None:
+        super().__init__()
+        size = architecture.encoder.hidden_size
+        self.pool = architecture.pool
+        self.encoder = _build_encoder(architecture.encoder)
+        if self.pool == "pooler":
+            self.pooler = nn.Linear(size, size)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.head = nn.Linear(size, architecture.classes)
+
+    def features(self, batch: Batch) -> Tensor:
+        states = self.encoder(batch["input_ids"], batch["attention_mask"], batch["token_type_ids"])
+        real = batch["attention_mask"].bool().unsqueeze(2)
+        if self.pool == "mean":
+            pooled = (states * real).sum(dim=1) / real.sum(dim=1).clamp(min=1)
+        elif self.pool == "max":
+            pooled = states.masked_fill(~real, -1e4).max(dim=1).values
+        else:
+            pooled = self.pooler(states[:, 0]).tanh() if self.pool == "pooler" else states[:, 0]
+        return self.dropout(pooled)
+
+
+class TaggerNetwork(Network):
+    def __init__(self, architecture: Tagger) -> None:
+        super().__init__()
+        self.encoder = _build_encoder(architecture.encoder)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.head = nn.Linear(architecture.encoder.hidden_size, architecture.classes)
+        self.crf = CRF(bio.constraints(architecture.types)) if architecture.crf else None
+
+    def features(self, batch: Batch) -> Tensor:
+        return self.dropout(self.encoder(batch["input_ids"], batch["attention_mask"]))
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        tagged = batch["unit_mask"].bool()
+        if self.crf is not None:
+            return self.crf(logits, batch["labels"], tagged)
+        each = functional.cross_entropy(logits.transpose(1, 2), batch["labels"], reduction="none")
+        return (each * tagged).sum(dim=1)
+
+
+def build_network(architecture: Architecture, *, bf16: bool = False) -> Network:
+    network: Network
+    if isinstance(architecture, Dense):
+        network = DenseNetwork(architecture)
+    elif isinstance(architecture, TextClassifier):
+        network = TextNetwork(architecture)
+    else:
+        network = TaggerNetwork(architecture)
+    network.bf16 = bf16
+    return network
+
+
+def _build_encoder(encoder: Encoder) -> nn.Module:
+    if isinstance(encoder, ForeignEncoder):
+        from trainers.backends.torch.foreign import ForeignNetwork
+
+        return ForeignNetwork(encoder)
+    return PaddingFreeEncoder(encoder)

@@ -1,0 +1,150 @@
+"""The settings that recipes share."""
+
+import dataclasses
+import os
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from optim.groups import Rates
+from optim.schedules import ScheduleName
+from optim.settings import OptimizerName, OptimizerSettings
+from trainers.errors import InputError
+from trainers.settings import Settings, flag, setting
+
+C = TypeVar("C", bound="RunConfig")
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+def _operational(default: Any, help: str, **rule: Any) -> Any:
+    """A setting that may change when a run resumes."""
+    return setting(default, help, alters_result=False, **rule)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Settings):
+    """What every recipe takes."""
+
+    optimizer: OptimizerName = setting("adamw", "the update rule; none only runs forward passes")
+    lr: float | None = setting(None, "learning rate (the encoder's, where there is one)", at_least=0)
+    epochs: int | None = setting(None, "passes over the training data", at_least=1)
+    max_steps: int | None = setting(None, "train for this many steps, whatever --epochs says", at_least=1)
+    batch_size: int = setting(32, "examples in a batch, over all devices together", at_least=1)
+    gradient_accumulation_steps: int = setting(1, "batches that make one step", at_least=1)
+    max_grad_norm: float = setting(1.0, "clip the gradients to this norm; 0 for no clipping", at_least=0)
+    schedule: ScheduleName = setting("linear", "how the rate falls after the warm-up")
+    warmup_proportion: float = setting(0.1, "share of the steps in which the rate rises", at_least=0, below=1)
+    weight_decay: float = setting(0.01, "for all but biases and normalisation weights", at_least=0)
+    adam_epsilon: float = setting(1e-8, "added to Adam's denominator", above=0)
+    seed: int = setting(0, "decides splits, new weights, order and dropout", at_least=0)
+
+    backend: Literal["auto", "torch", "mindspore"] = _operational("auto", "the framework")
+    device: Literal["auto", "cpu", "cuda", "ascend"] = _operational("auto", "auto takes a card where there is one")
+    gpu_ids: str | None = _operational(None, "-1 for the CPU, 0 for one card, 0,1 for DataParallel")
+
+    output_dir: str | None = _operational(None, "the run's folder (default: a new one under runs/)")
+    resume: bool = _operational(False, "continue the run in --output-dir, or start it if there is none")
+    overwrite: bool = _operational(False, "replace the run in --output-dir")
+    dry_run: bool = _operational(False, "say how the data was understood, and stop")
+    save_steps: int = _operational(500, "steps between checkpoints", at_least=1)
+    keep_checkpoints: int = _operational(2, "how many of the newest checkpoints stay", at_least=1)
+    log_steps: int = _operational(50, "steps between lines of loss", at_least=1)
+    export: tuple[Literal["onnx", "none"], ...] = _operational(("onnx",), "what to export")
+    data_url: str | None = _operational(None, "the folder that holds the data")
+    train_url: str | None = _operational(None, "ModelArts' name for --output-dir")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.resume and self.overwrite:
+            raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
+        if self.resume and not (self.output_dir or self.train_url):
+            raise InputError("--resume needs --output-dir, the folder of the run to continue.")
+        if self.output_dir and self.train_url and absolute(self.output_dir) != absolute(self.train_url):
+            raise InputError(f"--output-dir {self.output_dir} and --train_url {self.train_url} differ. Give one.")
+        if not self.export or ("none" in self.export and len(set(self.export)) > 1):
+            raise InputError(f"--export takes formats, or none alone, not {' '.join(self.export)!r}.")
+        for name in ("data_url", "train_url", "output_dir"):
+            if "://" in (getattr(self, name) or ""):
+                raise InputError(f"{flag(name)} must be a local folder, not {getattr(self, name)}.")
+
+    def located(self: C, recipe: str) -> C:
+        """The same settings with absolute paths, and with a folder for the run."""
+        fresh = f"runs/{recipe}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        output_dir = absolute(self.output_dir or self.train_url or fresh)
+        data_url = absolute(self.data_url) if self.data_url else None
+        return dataclasses.replace(self, output_dir=output_dir, train_url=None, data_url=data_url)
+
+    def optimizer_settings(self) -> OptimizerSettings:
+        return OptimizerSettings(self.optimizer, epsilon=self.adam_epsilon, max_grad_norm=self.max_grad_norm)
+
+    def rates(self) -> Rates:
+        return Rates(encoder=self.lr or 0.0, crf=self.lr or 0.0, other=self.lr or 0.0)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(RunConfig):
+    """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
+
+    # A resume compares what the splits hold, so the files may move.
+    train: object | None = _operational(None, "the training file (default: a small bundled sample)")
+    dev: object | None = _operational(None, "the file that picks the best weights")
+    test: object | None = _operational(None, "the file that is scored once, at the end")
+    dev_fraction: float = setting(0.1, "share of --train to hold out without --dev", at_least=0, below=1)
+    patience: int | None = setting(None, "stop after this many epochs without a better dev score", at_least=1)
+    dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
+    init_from: str | None = setting(None, "start from the weights of this run")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("data_url", "dev", "test"):
+            value = getattr(self, name)
+            if self.train is None and value is not None and not (isinstance(value, str) and not value):
+                raise InputError(f"{flag(name)} needs --train. Only a run with no data at all trains on the sample.")
+        if self.patience and self.dev is None and not self.dev_fraction:
+            raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
+
+    def located(self: "D", recipe: str) -> "D":
+        config = RunConfig.located(self, recipe)
+        paths: dict[str, Any] = {"init_from": absolute(self.init_from) if self.init_from else None}
+        for name, source in self.sources().items():
+            if isinstance(source, str) and "://" not in source:
+                paths[name] = absolute(Path(config.data_url or ".") / Path(source).expanduser())
+        return dataclasses.replace(config, **paths)
+
+    def sources(self) -> dict[str, object]:
+        given = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: source for name, source in given.items() if source is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        in_memory = [name for name, source in self.sources().items() if not isinstance(source, str)]
+        return super().to_json() | dict.fromkeys(in_memory, "<given in Python>")
+
+
+D = TypeVar("D", bound=DataConfig)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig(DataConfig):
+    """What a recipe takes that fine-tunes a pretrained encoder."""
+
+    model: str | None = setting(None, "a Hugging Face name, or a folder (default: multilingual BERT)")
+    max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
+    other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
+    precision: Precision = setting("auto", "of training; auto takes bf16 where the hardware has it")
+
+    @property
+    def head_dropout(self) -> float:
+        return 0.1 if self.dropout is None else self.dropout
+
+    def rates(self) -> Rates:
+        return dataclasses.replace(super().rates(), other=self.other_lr)
+
+
+def absolute(path: str | Path) -> str:
+    # Links are kept: a file's own name says more than its target's.
+    return os.path.abspath(Path(path).expanduser())  # noqa: PTH100

@@ -1,0 +1,29 @@
+"""Results go to standard output, progress and warnings to standard error. Of several workers, one speaks."""
+
+import re
+import sys
+
+from tqdm import tqdm
+
+from trainers.launch import is_follower
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    if not is_follower():
+        tqdm.write(printable(message), file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def show(result: str) -> None:
+    if not is_follower():
+        print(printable(result), flush=True)

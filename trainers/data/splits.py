@@ -1,0 +1,82 @@
+"""Train, dev and test, with dev held out of train where it was not given."""
+
+import dataclasses
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic
+
+from trainers import seeds
+from trainers.config import DataConfig
+from trainers.console import warn
+from trainers.data.examples import Dataset, E, NerExample, TableExample, TextExample
+
+Example = NerExample | TextExample | TableExample
+
+
+@dataclass(frozen=True)
+class Splits(Generic[E]):
+    by_name: Mapping[str, Dataset[E]]
+    held_out: str | None = None  # the split that was taken out of the training file
+
+    @property
+    def train(self) -> Dataset[E]:
+        return self.by_name["train"]
+
+    def fingerprints(self) -> dict[str, str]:
+        """They change with any example or with their order, but not with a file's name or format."""
+        fingerprints = {}
+        for name, dataset in self.by_name.items():
+            digest = hashlib.sha256()
+            for example in dataset.examples:
+                spans = [tuple(span) for span in example.spans] if isinstance(example, NerExample) else []
+                digest.update(ascii((input_of(example), labels_of(example), spans)).encode())
+            fingerprints[f"{name} data"] = digest.hexdigest()
+        return fingerprints
+
+
+def input_of(example: Example) -> tuple[str | None, ...]:
+    if isinstance(example, TableExample):
+        return tuple(example.cells.values())
+    return (example.text, example.pair) if isinstance(example, TextExample) else (example.text,)
+
+
+def labels_of(example: Example) -> list[str]:
+    if isinstance(example, NerExample):
+        return [span.label for span in example.spans]
+    return [] if example.label is None else [example.label]
+
+
+def count_labels(dataset: Dataset[Any]) -> Counter[str]:
+    return Counter(label for example in dataset.examples for label in labels_of(example))
+
+
+def load_splits(config: DataConfig, read: Callable[..., Dataset[E]], sample: Path) -> Splits[E]:
+    sources = config.sources()
+    if not sources:
+        warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
+    train = read(sources.pop("train", sample), config)
+    others = {name: read(source, config, train.columns, name) for name, source in sources.items()}
+    if "dev" in others or not config.dev_fraction:
+        return Splits({"train": train, **others})
+    rest, dev = hold_out(train, config.dev_fraction, config.seed)
+    if not dev.examples:
+        warn(f"{train.name} has too few examples of each label to hold any out. There is no dev set.")
+        return Splits({"train": train, **others})
+    return Splits({"train": rest, "dev": dev, **others}, held_out="dev")
+
+
+def hold_out(dataset: Dataset[E], fraction: float, seed: int) -> tuple[Dataset[E], Dataset[E]]:
+    """Split each label in proportion, and leave at least one of each. A text counts under its rarest entity type."""
+    counts = count_labels(dataset)
+    strata: dict[str, list[int]] = defaultdict(list)
+    for index in seeds.generator(seed, "split").permutation(len(dataset.examples)).tolist():
+        strata[min(labels_of(dataset.examples[index]), key=counts.__getitem__, default="")].append(index)
+    # An example's turn comes when the share taken of its label would reach it.
+    turns = [((rank + 0.5) / len(each), index) for each in strata.values() for rank, index in enumerate(each[:-1])]
+    taken = {index for _, index in sorted(turns)[: max(1, round(fraction * len(dataset.examples)))]}
+    rest = [example for index, example in enumerate(dataset.examples) if index not in taken]
+    held = [dataset.examples[index] for index in sorted(taken)]
+    return dataclasses.replace(dataset, examples=rest), dataclasses.replace(dataset, examples=held, notes=())

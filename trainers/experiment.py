@@ -1,0 +1,63 @@
+"""What a recipe hands to the library, and what it gets back."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from easydict import EasyDict
+
+from trainers.arrays import Arrays
+from trainers.config import RunConfig
+from trainers.data.splits import Splits
+from trainers.models.architectures import Architecture
+from trainers.starting import Start
+from trainers.tasks.task import Encoded, Task
+
+
+@dataclass(frozen=True)
+class Experiment:
+    recipe: str
+    config: RunConfig
+    splits: Splits[Any]
+    task: Task
+    architecture: Architecture
+    start: Start = field(default_factory=Start)
+    samples_shown: int = 0  # test predictions to print beside the truth
+
+    @cached_property
+    def encoded(self) -> dict[str, Sequence[Encoded]]:
+        return {name: self.task.encode(dataset.examples) for name, dataset in self.splits.by_name.items()}
+
+    def rows(self, split: str) -> list[Arrays]:
+        return [row for example in self.encoded[split] for row in example.rows]
+
+    def fingerprints(self) -> dict[str, str]:
+        """Of what a run reads, to tell whether a resume would continue the same run."""
+        if self.task.tokenizer is None:
+            return self.splits.fingerprints()
+        vocabulary = ascii(sorted(self.task.tokenizer.get_vocab().items())).encode()
+        return {**self.splits.fingerprints(), "model's vocabulary": hashlib.sha256(vocabulary).hexdigest()}
+
+
+@dataclass(frozen=True)
+class Result:
+    config: EasyDict
+    metrics: EasyDict  # empty after a dry run, and on workers other than the first
+    output_dir: Path
+
+    @classmethod
+    def of(cls, config: RunConfig, metrics: Mapping[str, Any]) -> "Result":
+        return cls(EasyDict(config.to_json()), _easy(metrics), Path(config.output_dir or ""))
+
+
+def _easy(metrics: Mapping[str, Any]) -> EasyDict:
+    """EasyDict makes each key an attribute, and a label named "items" or "update" would break it."""
+    easy = EasyDict()
+    for name, value in metrics.items():
+        by_label = name in ("per_class", "per_type")
+        vars(easy)[name] = _easy(value) if isinstance(value, Mapping) and not by_label else value
+    dict.update(easy, vars(easy))
+    return easy

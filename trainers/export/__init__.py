@@ -1,0 +1,1 @@
+"""ONNX graphs built from the weights, and the check that every export must pass."""

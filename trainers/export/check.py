@@ -1,0 +1,64 @@
+"""Whether an exported graph answers as the framework does, on real examples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trainers.arrays import Array, Arrays
+from trainers.errors import RunError
+from trainers.models.architectures import Tagger
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.task import row_length
+
+RTOL, ATOL = 1e-3, 1e-5
+_BATCH_SIZES = (2, 7, 16)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The framework's fp32 logits, and real rows to compare on."""
+
+    logits: Callable[[Arrays], Array]
+    rows: Sequence[Arrays]
+
+
+def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Reference) -> dict[str, Any]:
+    """Raise at the first difference, or return what was compared."""
+    name = "marginals" if isinstance(model.architecture, Tagger) else "probabilities"
+    largest, shapes = 0.0, []
+    for rows in _batches(reference.rows):
+        batch = model.task.collate(rows)
+        logits = reference.logits(batch)
+        expected, actual = model.architecture.decode(logits, batch, model.weights), graph(batch)
+        shapes.append(list(next(iter(batch.values())).shape))
+        difference = float(np.abs(actual[name] - expected[name]).max())
+        if not np.allclose(actual[name], expected[name], rtol=RTOL, atol=ATOL):
+            raise RunError(f"its {name} differ from the framework's by {difference:.3g} on a batch of {shapes[-1]}")
+        if not _same_choice(model, logits, batch, expected, actual):
+            raise RunError(f"its answers differ from the framework's on a batch of {shapes[-1]}")
+        largest = max(largest, difference)
+    return {"passed": True, "rtol": RTOL, "atol": ATOL, "largest_difference": largest, "batch_shapes": shapes}
+
+
+def _batches(rows: Sequence[Arrays]) -> list[list[Arrays]]:
+    """The shortest, a middling and the longest row alone, then padded batches of all lengths."""
+    ordered = sorted(rows, key=row_length)
+    alone = [[ordered[index]] for index in (0, len(rows) // 2, -1)]
+    spread = (np.linspace(len(rows) - 1, 0, size).round().astype(int) for size in _BATCH_SIZES)
+    return alone + [[ordered[index] for index in indices] for indices in spread]
+
+
+def _same_choice(model: SavedModel, logits: Array, batch: Arrays, expected: Arrays, actual: Arrays) -> bool:
+    """Another label or path passes only if the framework itself scores it as high as its own."""
+    if not isinstance(model.architecture, Tagger):
+        chosen = np.take_along_axis(logits, actual["probabilities"].argmax(axis=1, keepdims=True), axis=1)
+        return bool((logits.max(axis=1, keepdims=True) - chosen <= ATOL).all())
+    chain = model.architecture.chain(model.weights)
+    rows = zip(logits, batch["unit_mask"].astype(bool), expected["tags"], actual["tags"], strict=True)
+    return all(
+        np.array_equal(ours[~kept], theirs[~kept])
+        and chain.score(emissions[kept], ours[kept]) - chain.score(emissions[kept], theirs[kept]) <= ATOL
+        for emissions, kept, ours, theirs in rows
+    )

@@ -1,0 +1,61 @@
+"""The whole graph of each kind of model."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from trainers.arrays import Arrays
+from trainers.export.decoder import decode
+from trainers.export.encoder import TOKENS, encoder_graph
+from trainers.export.graph import FLOAT, INT64, Graph
+from trainers.models.architectures import Architecture, Dense, Tagger, TextClassifier
+
+_IR_VERSION = 10
+_MOST_BYTES_IN_ONE_FILE = 2**31 - 2**26  # protobuf stops at 2 GiB
+
+
+def write_onnx(architecture: Architecture, weights: Arrays, path: Path) -> None:
+    if isinstance(architecture, Tagger):
+        graph = _tagger(architecture, weights)
+    else:
+        graph, features = (
+            _dense(architecture, weights) if isinstance(architecture, Dense) else _pooled(architecture, weights)
+        )
+        probabilities = graph.op("Softmax", graph.linear("head", features), axis=-1)
+        graph.output("probabilities", probabilities, FLOAT, ("batch", architecture.classes))
+    too_large = sum(value.nbytes for value in weights.values()) > _MOST_BYTES_IN_ONE_FILE
+    model = ir.Model(graph.graph, ir_version=_IR_VERSION, producer_name="classifier-recipes")
+    ir.save(model, path, external_data=f"{path.name}.data" if too_large else None)
+
+
+def _dense(architecture: Dense, weights: Arrays) -> tuple[Graph, ir.Value]:
+    graph = Graph(weights)
+    values = graph.input("features", FLOAT, ("batch", len(architecture.mean)))
+    values = graph.op("Sub", values, graph.constant(np.array(architecture.mean, np.float32), "mean"))
+    values = graph.op("Div", values, graph.constant(np.array(architecture.scale, np.float32), "scale"))
+    for index in range(len(architecture.hidden_sizes)):
+        values = graph.op("Relu", graph.linear(f"hidden.{index}", values))
+    return graph, values
+
+
+def _pooled(architecture: TextClassifier, weights: Arrays) -> tuple[Graph, ir.Value]:
+    graph, states = encoder_graph(architecture.encoder, weights, segments=True)
+    if architecture.pool in ("cls", "pooler"):
+        first = graph.op("Gather", states, 0, axis=1)
+        return graph, first if architecture.pool == "cls" else graph.op("Tanh", graph.linear("pooler", first))
+    real = graph.op("Unsqueeze", graph.op("Cast", graph.graph.inputs[1], to=FLOAT), [2])
+    if architecture.pool == "max":
+        candidates = graph.op("Where", graph.op("Greater", real, 0.0), states, -1e4)
+        return graph, graph.op("ReduceMax", candidates, [1], keepdims=0)
+    total, tokens = (graph.op("ReduceSum", each, [1], keepdims=0) for each in (graph.op("Mul", states, real), real))
+    return graph, graph.op("Div", total, graph.op("Max", tokens, 1.0))
+
+
+def _tagger(architecture: Tagger, weights: Arrays) -> Graph:
+    graph, states = encoder_graph(architecture.encoder, weights, segments=False)
+    mask = graph.input("unit_mask", INT64, TOKENS)
+    tags, marginals = decode(graph, architecture.chain(weights), graph.linear("head", states), mask)
+    graph.output("tags", tags, INT64, TOKENS)
+    graph.output("marginals", marginals, FLOAT, (*TOKENS, architecture.classes))
+    return graph

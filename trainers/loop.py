@@ -1,0 +1,108 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from optim.groups import ParameterGroup
+from optim.schedules import Schedule
+from trainers import seeds
+from trainers.arrays import Arrays
+from trainers.backends.protocol import Backend
+from trainers.batching import Batches
+from trainers.progress import Progress, Record
+
+
+class Callback:
+    """Is told of a run's events, in the order of the methods here. It stops the run by raising."""
+
+    def on_start(self, trainer: "Trainer") -> None: ...
+
+    def on_step(self, trainer: "Trainer", record: Record) -> None:
+        """After an update."""
+
+    def on_evaluation(self, trainer: "Trainer", record: Record) -> None:
+        """After the last step of an epoch or of the run, where there is a dev set."""
+
+    def on_step_done(self, trainer: "Trainer") -> None:
+        """After all that belongs to a step. A run can be resumed from here."""
+
+    def on_exit(self, trainer: "Trainer") -> None:
+        """After the loop, also one that failed."""
+
+
+@dataclass
+class Trainer:
+    """Trains a prepared backend from where `progress` stands, and leaves the best weights in it."""
+
+    backend: Backend
+    batches: Batches
+    groups: Sequence[ParameterGroup]
+    schedule: Schedule
+    seed: int = 0
+    evaluate: Callable[[], dict[str, Any]] | None = None
+    metric: str = "accuracy"
+    callbacks: Sequence[Callback] = ()
+    progress: Progress = field(default_factory=Progress)
+    best_weights: Arrays | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.progress.stopped_early or self.progress.step >= self.schedule.total_steps
+
+    @property
+    def at_end_of_epoch(self) -> bool:
+        return self.progress.step % self.batches.steps_per_epoch == 0 or self.finished
+
+    def fit(self) -> Progress:
+        with ExitStack() as exits:
+            for callback in self.callbacks:
+                callback.on_start(self)
+                exits.callback(callback.on_exit, self)
+            first_step = self.progress.step + 1
+            while not self.finished:
+                # A process's first step compiles and allocates, so it says nothing about speed.
+                record = self._step(timed=self.progress.step >= first_step)
+                for callback in self.callbacks:
+                    callback.on_step(self, record)
+                if self.evaluate and self.at_end_of_epoch:
+                    record = self._keep_best(self.evaluate())
+                    for callback in self.callbacks:
+                        callback.on_evaluation(self, record)
+                for callback in self.callbacks:
+                    callback.on_step_done(self)
+        if self.best_weights is not None:
+            self.backend.load_weights(self.best_weights)
+        return self.progress
+
+    def _step(self, timed: bool) -> Record:
+        started = time.perf_counter()
+        progress, workers = self.progress, self.backend.workers
+        rates = [group.rate * self.schedule.factor(progress.step) for group in self.groups]
+        step = progress.step + 1
+        dropout = seeds.generator(self.seed, "dropout", step, workers.rank)
+        loss = workers.add_up(self.backend.compute_gradients(self.batches.for_worker(step, workers), dropout))
+        norm = self.backend.apply_gradients(rates)
+
+        progress.step = step
+        if timed:
+            progress.timed_rows += len(self.batches.indices(step))
+            progress.timed_seconds += time.perf_counter() - started
+        return self._record(loss=loss, lr=rates[0], grad_norm=norm)
+
+    def _keep_best(self, scores: dict[str, Any]) -> Record:
+        progress, score = self.progress, scores[self.metric]
+        gained = progress.best_score is None or score > progress.best_score
+        progress.epochs_since_gain = 0 if gained else progress.epochs_since_gain + 1
+        # A small dev set is soon perfect. Of equal scores the later wins, having learnt more.
+        if gained or score == progress.best_score:
+            progress.best_step, progress.best_score = progress.step, score
+            self.best_weights = self.backend.weights()
+        return self._record(dev={name: value for name, value in scores.items() if isinstance(value, float)})
+
+    def _record(self, **values: Any) -> Record:
+        step = self.progress.step
+        self.progress.history.append({"step": step, "epoch": self.batches.epoch(step), **values})
+        return self.progress.history[-1]

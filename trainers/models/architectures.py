@@ -1,0 +1,116 @@
+"""The three kinds of model. Each backend builds them from these descriptions, and so does the export."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from trainers.arrays import Array, Arrays, Shapes
+from trainers.models import bio
+from trainers.models.chain import Chain, softmax
+from trainers.models.encoders import Encoder, ForeignEncoder, PostNormEncoder
+from trainers.models.weights import linear_shapes
+
+Pooling = Literal["cls", "pooler", "mean", "max"]
+# The parameters that depend on the labels.
+HEAD_PREFIXES = ("head.", "crf.")
+
+
+class _Classifier:
+    def decode(self, logits: Array, batch: Arrays, crf: Arrays) -> Arrays:
+        return {"probabilities": softmax(logits)}
+
+
+@dataclass(frozen=True)
+class Dense(_Classifier):
+    """Scaling, then any number of ReLU layers, then a linear one."""
+
+    mean: Sequence[float]
+    scale: Sequence[float]
+    hidden_sizes: Sequence[int]
+    classes: int
+    dropout: float = 0.0
+
+    def new_shapes(self) -> Shapes:
+        sizes = [len(self.mean), *self.hidden_sizes]
+        shapes: dict[str, tuple[int, ...]] = {}
+        for index, (inputs, outputs) in enumerate(pairwise(sizes)):
+            shapes |= linear_shapes(f"hidden.{index}", inputs, outputs)
+        return {**shapes, **linear_shapes("head", sizes[-1], self.classes)}
+
+    def dropout_masks(self, rows: int, random: np.random.Generator) -> Array:
+        """The hidden layers' masks side by side. Drawn here, they are the same on every backend."""
+        kept = random.random((rows, sum(self.hidden_sizes)), np.float32) >= self.dropout
+        return kept / np.float32(1 - self.dropout)
+
+
+@dataclass(frozen=True)
+class TextClassifier(_Classifier):
+    """An encoder, a pooling, dropout and a linear layer."""
+
+    encoder: Encoder
+    pool: Pooling
+    classes: int
+    dropout: float
+
+    def new_shapes(self) -> Shapes:
+        size = self.encoder.hidden_size
+        pooler = linear_shapes("pooler", size, size) if self.pool == "pooler" else {}
+        return {**pooler, **linear_shapes("head", size, self.classes)}
+
+
+@dataclass(frozen=True)
+class Tagger:
+    """An encoder, dropout and a linear layer, with a CRF or without. Either way, only legal paths are decoded."""
+
+    encoder: Encoder
+    types: int
+    crf: bool
+    dropout: float
+
+    @property
+    def classes(self) -> int:
+        return 2 * self.types + 1
+
+    def new_shapes(self) -> Shapes:
+        tags = self.classes
+        crf = {"crf.start_transitions": (tags,), "crf.transitions": (tags, tags), "crf.end_transitions": (tags,)}
+        return {**linear_shapes("head", self.encoder.hidden_size, tags), **(crf if self.crf else {})}
+
+    def chain(self, crf: Arrays) -> Chain:
+        legal = bio.constraints(self.types)
+        if not self.crf:
+            return legal
+        start, transitions, end = (crf[f"crf.{part}transitions"] for part in ("start_", "", "end_"))
+        return Chain(legal.start + start, legal.transitions + transitions, legal.end + end)
+
+    def decode(self, logits: Array, batch: Arrays, crf: Arrays) -> Arrays:
+        tags, marginals = self.chain(crf).decode(logits, batch["unit_mask"])
+        return {"tags": tags, "marginals": marginals}
+
+
+Architecture = Dense | TextClassifier | Tagger
+
+# These names are part of the saved format.
+_KINDS: dict[str, type] = {
+    "dense": Dense,
+    "text_classifier": TextClassifier,
+    "tagger": Tagger,
+    "post_norm": PostNormEncoder,
+    "foreign": ForeignEncoder,
+}
+
+
+def to_json(part: Architecture | Encoder) -> dict[str, Any]:
+    saved = {"kind": next(name for name, kind in _KINDS.items() if kind is type(part)), **dataclasses.asdict(part)}
+    if isinstance(part, TextClassifier | Tagger):
+        saved["encoder"] = to_json(part.encoder)
+    return saved
+
+
+def from_json(saved: dict[str, Any]) -> Any:
+    fields = {name: from_json(value) if name == "encoder" else value for name, value in saved.items() if name != "kind"}
+    return _KINDS[saved["kind"]](**fields)

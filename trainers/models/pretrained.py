@@ -1,0 +1,96 @@
+"""A pretrained encoder and its tokenizer, from the hub or a folder."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401  (importing it lets NumPy read bfloat16 weights)
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from trainers.arrays import Arrays
+from trainers.errors import InputError
+from trainers.models import hugging_face
+from trainers.models.encoders import Encoder, ForeignEncoder
+from trainers.models.weights import fit_weights
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    encoder: Encoder
+    tokenizer: Tokenizer
+    read_weights: Callable[[], Arrays]  # put off, so that a dry run downloads no weights
+
+    def with_dropout(self, rate: float) -> "Pretrained":
+        encoder = self.encoder
+        if isinstance(encoder, ForeignEncoder):
+            rates = [key for key, value in encoder.config.items() if _is_dropout(key, value)]
+            encoder = dataclasses.replace(encoder, config=encoder.config | dict.fromkeys(rates, rate))
+        else:
+            encoder = dataclasses.replace(encoder, dropout=rate, attention_dropout=rate, attention_output_dropout=rate)
+        return dataclasses.replace(self, encoder=encoder)
+
+
+def load_pretrained(name: str) -> Pretrained:
+    from transformers import AutoConfig, AutoTokenizer
+
+    if not Path(name).is_dir() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise InputError(f"--model {name} is neither a folder nor a name on the Hugging Face hub.")
+    with _loading(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        if config.is_encoder_decoder:
+            raise InputError(f"--model {name} is an encoder-decoder ({config.model_type}). Choose an encoder.")
+        encoder = hugging_face.describe(config.to_dict(), config.hidden_size, tokenizer.model_max_length)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(f"--model {name} has a tokenizer that cannot be saved as tokenizer.json. Choose another.")
+    # Without its files, transformers makes a tokenizer that knows only its special tokens.
+    if not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocab_size:
+        raise InputError(
+            f"--model {name} has {config.vocab_size:,} embeddings but a tokenizer of {len(tokenizer):,} tokens. "
+            "Put the model's own tokenizer.json or vocab.txt beside it."
+        )
+    return Pretrained(encoder, tokenizer.backend_tokenizer, partial(_read_weights, name, encoder))
+
+
+def _read_weights(name: str, encoder: Encoder) -> Arrays:
+    from transformers.utils import cached_file
+
+    with _loading(name):
+        file = cached_file(name, "model.safetensors", _raise_exceptions_for_missing_entries=False)
+        if file and not isinstance(encoder, ForeignEncoder):
+            theirs: Arrays = load_file(file)
+        else:
+            from trainers.backends.torch.foreign import read_weights
+
+            theirs = read_weights(name)
+    if isinstance(encoder, ForeignEncoder):
+        return {f"encoder.model.{key}": value for key, value in theirs.items()}
+    weights = hugging_face.rename(theirs)
+    try:
+        fit_weights({key: value for key, value in weights.items() if key.startswith("encoder.")}, encoder.shapes())
+    except InputError as error:
+        raise InputError(f"--model {name} does not match its own config.json. {error}") from None
+    return weights
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # transformers and its parsers raise all kinds
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise InputError(
+            f"--model {name} could not be loaded. Check the name, or give a folder with config.json, the tokenizer "
+            f"and the weights. The cause: {reason}"
+        ) from error
+
+
+def _is_dropout(key: str, value: object) -> bool:
+    return ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float)

@@ -1,0 +1,1 @@
+"""The run folder, and how it survives a crash."""

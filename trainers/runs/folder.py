@@ -1,0 +1,116 @@
+"""A run's folder: whose it is, and whether a run may start or resume in it."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from trainers.config import RunConfig
+from trainers.errors import InputError
+from trainers.progress import Record
+from trainers.runs import files
+from trainers.runs.checkpoints import Checkpoints
+from trainers.runs.manifest import FORMAT_VERSION, DamagedError, is_sound, read_json, read_versioned
+from trainers.settings import flag
+
+IDENTITY = "run.json"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.identity = self.path / IDENTITY
+        self.config = self.path / "config.json"
+        self.metrics = self.path / "metrics.json"
+        self.history = self.path / "history.jsonl"
+        self.plot = self.path / "loss.png"
+        self.best = self.path / "best"
+        self.export = self.path / "export"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+
+    def saved_settings(self) -> dict[str, Any]:
+        """Those that alter the result, as the run in this folder was started with."""
+        return read_versioned(self.identity).get("settings", {}) if self.identity.exists() else {}
+
+    def read_history(self) -> list[Record]:
+        return [json.loads(line) for line in self.history.read_bytes().splitlines()]
+
+    def is_finished(self) -> bool:
+        """Whether training left all that only it can write."""
+        try:
+            read_json(self.metrics)
+            self.read_history()
+        except (DamagedError, FileNotFoundError, ValueError):
+            return False
+        return is_sound(self.best)
+
+    def check_free(self, config: RunConfig) -> None:
+        """Refuse to write over anything unasked. It changes nothing."""
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise InputError(f"--output-dir {self.path}: {nearest} is not a folder that can be written to.")
+        if self.identity.exists():
+            if not config.resume and not config.overwrite:
+                raise InputError(
+                    f"{self.path} already holds a run. Continue it with --resume, replace it with --overwrite, "
+                    "or give another --output-dir."
+                )
+        elif taken := [path.name for path in self._contents() if path.exists()]:
+            raise InputError(
+                f"{self.path} already holds {', '.join(taken)} but no {IDENTITY}, so it is not a run that --resume or "
+                "--overwrite may touch. Give another --output-dir."
+            )
+
+    @contextmanager
+    def claim(self, recipe: str, config: RunConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
+        """Hold the folder for a run. The lock is the system's, so it ends with the process."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock", timeout=0).acquire()
+        except Timeout:
+            raise InputError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
+        with held:
+            self.check_free(config)  # again, now that no one else can get in
+            settings = config.to_json()
+            decisive = {name: value for name, value in settings.items() if config.rule(name).alters_result}
+            identity = {"recipe": recipe, "settings": decisive, "fingerprints": dict(fingerprints)}
+            resuming = config.resume and self.identity.exists()
+            if resuming:
+                self._check_same(identity)
+            for folder in (self.path, self.checkpoints.folder):
+                files.recover(folder)
+            if not resuming:
+                for path in self._contents():
+                    files.remove(path)
+                files.replace_file(self.identity, files.json_file({"format_version": FORMAT_VERSION, **identity}))
+            # These two are orders, not settings: repeating the run must not overwrite it.
+            files.replace_file(self.config, files.json_file(settings | {"resume": False, "overwrite": False}))
+            yield
+
+    def _contents(self) -> list[Path]:
+        return [self.metrics, self.export, self.checkpoints.folder, self.best, self.history, self.plot, self.config]
+
+    def _check_same(self, now: dict[str, Any]) -> None:
+        then = read_versioned(self.identity)
+        if then.get("recipe") != now["recipe"]:
+            raise InputError(f"{self.path} holds a run of {then.get('recipe')}, not of {now['recipe']}.")
+        changes = [
+            f"{flag(name)} was {then['settings'][name]} and is now {value}"
+            for name, value in now["settings"].items()
+            if then["settings"].get(name, value) != value
+        ]
+        # A changed seed changes the splits too, and is the better thing to name.
+        changes = changes or [
+            f"the {name} has changed"
+            for name in {**then["fingerprints"], **now["fingerprints"]}
+            if then["fingerprints"].get(name) != now["fingerprints"].get(name)
+        ]
+        if changes:
+            raise InputError(
+                f"Cannot resume {self.path}: {'; '.join(changes)}. Go back to what the run had, "
+                "or start a new one in another --output-dir."
+            )

@@ -1,0 +1,93 @@
+"""Manifests: a folder's format version, its description and its files' checksums."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
+
+from trainers.arrays import Arrays
+from trainers.console import warn
+from trainers.errors import InputError
+from trainers.runs.files import json_file
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class DamagedError(InputError):
+    """Something saved is not as it was written."""
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    try:
+        save_file(dict(arrays), path)
+    except SafetensorError as error:  # how it reports a full disk
+        raise OSError(str(error)) from error
+    path.chmod(path.parent.stat().st_mode & 0o666)  # it writes for the owner alone
+
+
+def seal(folder: Path, description: dict[str, Any]) -> None:
+    """Write the manifest of a folder that is otherwise complete."""
+    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+    (folder / MANIFEST).write_bytes(json_file({"format_version": FORMAT_VERSION, **description, "files": checksums}))
+
+
+def unseal(folder: Path) -> dict[str, Any]:
+    """The manifest of a folder whose files are all as they were written."""
+    manifest = read_versioned(folder / MANIFEST)
+    if not isinstance(manifest.get("files"), dict) or not manifest["files"]:
+        raise DamagedError(f"{folder / MANIFEST} is damaged: it lists no files.")
+    for name, checksum in manifest["files"].items():
+        if not (folder / name).is_file():
+            raise DamagedError(f"{folder} is damaged: {name} is missing.")
+        if _checksum(folder / name) != checksum:
+            raise DamagedError(f"{folder} is damaged: {name} does not match its checksum.")
+    return manifest
+
+
+def is_sound(folder: Path) -> bool:
+    """Whether a sealed folder is there and whole. Damage is warned of."""
+    if not folder.exists():
+        return False
+    try:
+        unseal(folder)
+    except DamagedError as error:
+        warn(f"{error} It is written anew.")
+        return False
+    return True
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    version = content.get("format_version")
+    if not isinstance(version, int):
+        raise DamagedError(f"{path} is damaged: it has no format_version.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade classifier-recipes."
+        )
+    return content
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise DamagedError(f"{path.parent} is damaged: {path.name} is missing.") from None
+    except ValueError:
+        content = None
+    if not isinstance(content, dict):
+        raise DamagedError(f"{path} is damaged: it is not a JSON object.")
+    return content
+
+
+def _checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return f"sha256:{digest.hexdigest()}"

@@ -1,0 +1,9 @@
+"""Every random choice derives from the seed and what it is for, so no generator's state is ever saved."""
+
+import zlib
+
+import numpy as np
+
+
+def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *position])

@@ -1,0 +1,95 @@
+"""Where a run's first weights come from: the seed, a pretrained encoder, or an earlier run."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from trainers.arrays import Array, Arrays
+from trainers.config import DataConfig, EncoderConfig, absolute
+from trainers.console import say, warn
+from trainers.errors import InputError
+from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense
+from trainers.models.pretrained import Pretrained, load_pretrained
+from trainers.models.weights import fit_weights, initial_weights
+from trainers.runs.folder import RunFolder
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.task import Task
+
+C = TypeVar("C", bound=EncoderConfig)
+
+_DEFAULT_MODEL = "google-bert/bert-base-multilingual-cased"
+_SAMPLE_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+_DEFAULT_LENGTH = 256
+
+
+@dataclass(frozen=True)
+class Start:
+    pretrained: Pretrained | None = None
+    earlier: SavedModel | None = None
+
+    def weights(self, task: Task, architecture: Architecture, seed: int) -> Arrays:
+        new = initial_weights(architecture.new_shapes(), seed)
+        given = dict(self.pretrained.read_weights()) if self.pretrained else {}
+        if self.earlier:
+            given = self._inherited(self.earlier, task, {**new, **given})
+        if "pooler.weight" in new and "pooler.weight" not in given:
+            warn("There is no pretrained pooler for --pool pooler to use, so it starts from new weights.")
+        return new | {name: value for name, value in given.items() if name in new or name.startswith("encoder.")}
+
+    @staticmethod
+    def _inherited(earlier: SavedModel, task: Task, needed: Arrays) -> dict[str, Array]:
+        def body(weights: Arrays) -> Arrays:
+            return {name: value for name, value in weights.items() if name.startswith(("encoder.", "hidden."))}
+
+        try:
+            fit_weights(body(earlier.weights), {name: value.shape for name, value in body(needed).items()})
+        except InputError as error:
+            raise InputError(f"--init-from names a run of another model. {error}") from None
+        if (
+            task.tokenizer
+            and earlier.task.tokenizer
+            and task.tokenizer.get_vocab() != earlier.task.tokenizer.get_vocab()
+        ):
+            raise InputError("--model has another vocabulary than the run of --init-from. Leave out --model.")
+        if (task.name, list(task.labels)) == (earlier.task.name, list(earlier.task.labels)):
+            return dict(earlier.weights)
+        say("The labels differ from those of --init-from, so the head starts from new weights.")
+        return {name: value for name, value in earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
+
+
+def earlier_model(config: DataConfig) -> SavedModel | None:
+    if config.init_from is None:
+        return None
+    best = RunFolder(config.init_from).best
+    if not best.is_dir():
+        raise InputError(f"--init-from {config.init_from} is not a run with weights: it has no best/ folder.")
+    if config.init_from == config.output_dir:
+        raise InputError("--init-from starts a new run, so it needs another --output-dir. To continue, give --resume.")
+    return SavedModel.load(best)
+
+
+def start_from_encoder(config: C) -> tuple[C, Pretrained, Start]:
+    """Find the encoder, and settle the defaults that depend on it."""
+    if config.train is None and config.model is None:
+        config = config.with_defaults(lr=5e-4, epochs=20)
+    config = config.with_defaults(lr=5e-5, epochs=3)
+
+    earlier = earlier_model(config)
+    if earlier and config.model is None:
+        if isinstance(earlier.architecture, Dense):
+            raise InputError(f"--init-from {config.init_from} is a run on a table, and has no encoder.")
+        pretrained = Pretrained(earlier.architecture.encoder, earlier.task.tokenizer, lambda: earlier.weights)
+    else:
+        name = config.model or (_SAMPLE_MODEL if config.train is None else _DEFAULT_MODEL)
+        name = absolute(name) if Path(name).expanduser().is_dir() else name
+        config, pretrained = dataclasses.replace(config, model=name), load_pretrained(name)
+
+    limit = pretrained.encoder.max_length
+    if config.max_length and config.max_length > limit:
+        raise InputError(
+            f"--max-length must be at most {limit}, which is all this model reads, not {config.max_length}."
+        )
+    if config.dropout is not None:
+        pretrained = pretrained.with_dropout(config.dropout)
+    return config.with_defaults(max_length=min(_DEFAULT_LENGTH, limit)), pretrained, Start(pretrained, earlier)

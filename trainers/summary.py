@@ -1,0 +1,75 @@
+"""What was understood of the data, said before training starts."""
+
+import dataclasses
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trainers.data.examples import Columns, Dataset, NerExample, Note
+from trainers.data.splits import Splits, count_labels, input_of, labels_of
+from trainers.tasks.task import Encoded, Task
+
+_MOST_LABELS_SHOWN = 200
+
+
+def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[Encoded]]) -> str:
+    lines = []
+    for name, dataset in splits.by_name.items():
+        if name == splits.held_out:
+            continue
+        # A file is described whole, with what was held out of it.
+        parts = [name, *([splits.held_out] if name == "train" and splits.held_out else [])]
+        pairs = [pair for part in parts for pair in zip(splits.by_name[part].examples, encoded[part], strict=True)]
+        examples, rows = zip(*sorted(pairs, key=lambda pair: pair[0].line), strict=True)
+        whole = dataclasses.replace(dataset, examples=examples)
+
+        details = [*(_columns(dataset.columns) if name == "train" else []), _labels(whole)]
+        if len(parts) > 1:
+            details.append(", ".join(f"{len(encoded[part]):,} for {part}" for part in parts))
+        details += map(str, [*dataset.notes, *task.notes(examples, rows), *unknown_labels(whole, task)])
+        if name != "train":
+            details += (f"warning: {note}" for note in _seen_in_training(dataset, splits.train, name))
+        lines.append(f"{name}: {dataset.name} ({dataset.format}): {_size(whole)}")
+        lines += (_indented(detail) for detail in details if detail)
+    return "\n".join(lines)
+
+
+def unknown_labels(dataset: Dataset[Any], task: Task) -> list[Note]:
+    known = set(task.labels)
+    cases = [(label, each.line) for each in dataset.examples for label in labels_of(each) if label not in known]
+    if not cases:
+        return []
+    names = list(dict.fromkeys(label for label, _ in cases))
+    listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+    return [Note(f"labels that train lacks ({listed}), which count as misses", [line for _, line in cases])]
+
+
+def _seen_in_training(dataset: Dataset[Any], train: Dataset[Any], name: str) -> list[Note]:
+    seen = set(map(input_of, train.examples))
+    lines = [example.line for example in dataset.examples if input_of(example) in seen]
+    return [Note(f"{name} examples that also stand in train, which flatters the score", lines)] if lines else []
+
+
+def _size(dataset: Dataset[Any]) -> str:
+    tagged = isinstance(dataset.examples[0], NerExample)
+    return f"{len(dataset.examples):,} examples" + (f", {count_labels(dataset).total():,} entities" if tagged else "")
+
+
+def _columns(columns: Columns) -> list[str]:
+    single = {"label": columns.label, "text": columns.text, "pair": columns.pair}
+    several = {"numeric": columns.numeric, "categorical": columns.categorical}
+    return [f"{role} column: {name}" for role, name in single.items() if name is not None] + [
+        f"{role} columns: {', '.join(names)}" for role, names in several.items() if names
+    ]
+
+
+def _labels(dataset: Dataset[Any]) -> str:
+    counts = count_labels(dataset)
+    shown = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
+    return f"{len(counts):,} labels: {shown}{', ...' if len(counts) > _MOST_LABELS_SHOWN else ''}" if counts else ""
+
+
+def _indented(detail: str) -> str:
+    if ", " not in detail or "(line" in detail:
+        return f"  {detail}"
+    return textwrap.fill(detail, 120, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
