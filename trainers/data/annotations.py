@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trainers.data.cells import Nested, cell, fold, pick
+from trainers.data.cells import Nested, cell, fold, is_list, pick
 from trainers.data.conll import TAG_NAMES
 from trainers.data.offsets import Document, Mark
 from trainers.data.report import Report, listed, shown
@@ -23,13 +23,13 @@ def fields_of(record: Any, line: int, report: Report) -> dict[str, Any]:
     if isinstance(record, list | tuple) and record and isinstance(record[0], str):
         if len(record) == 2 and isinstance(record[1], Mapping):  # spaCy: (text, {"entities": ...})
             return {"text": record[0], **_folded(record[1])}
-        if len(record) == 2 and _is_list(record[1]) and all(map(_is_list, record[1])):
+        if len(record) == 2 and is_list(record[1]) and all(map(is_list, record[1])):
             return {"text": record[0], "spans": record[1]}
         return {"text": record[0], "spans": record[1:], "bert4torch": True}
     if not isinstance(record, Mapping):
         raise report.error(f"a record must be an object with a text or tokens, not {shown(record)}.", line)
     fields = _folded(record)
-    if isinstance(fields.get("data"), Mapping):  # Label Studio, where each project names its own text
+    if isinstance(fields.get("data"), Mapping) and "text" not in fields:  # Label Studio; projects name their own text
         texts = [value for value in fields["data"].values() if isinstance(value, str)]
         fields["text"] = texts[0] if len(texts) == 1 else text_of(_folded(fields["data"]))
     return fields
@@ -40,8 +40,13 @@ def text_of(fields: Mapping[str, Any]) -> str | None:
 
 
 def tokens_of(fields: Mapping[str, Any]) -> list[str] | None:
-    tokens = next((fields[key] for key in _TOKEN_KEYS if _is_list(fields.get(key))), None)
+    tokens = next((fields[key] for key in _TOKEN_KEYS if is_list(fields.get(key))), None)
     return None if tokens is None else _flat(tokens)
+
+
+def is_annotated(fields: Mapping[str, Any]) -> bool:
+    """Whether a record has a place for tags or spans, even an empty one. Prodigy gives only its answer then."""
+    return any(key in fields for key in (*TAG_NAMES, *_SPAN_KEYS, "answer"))
 
 
 def parse(fields: Mapping[str, Any], tag_key: str | None, line: int, report: Report) -> Sentence | Document | None:
@@ -56,10 +61,10 @@ def parse(fields: Mapping[str, Any], tag_key: str | None, line: int, report: Rep
         raise report.error(f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}.', line)
     if fields.get("answer") in ("reject", "ignore"):
         return None
-    filled = [fields[key] for key in keys if (_is_list(fields[key]) or isinstance(fields[key], Mapping))]
+    filled = [fields[key] for key in keys if (is_list(fields[key]) or isinstance(fields[key], Mapping))]
     filled = [value for value in filled if len(value)]
-    tags = next((flat for value in filled if _is_list(value) and (flat := _flat(value))), None)
-    spans = next((value for value in filled if not _is_list(value) or _flat(value) is None), None)
+    tags = next((flat for value in filled if is_list(value) and (flat := _flat(value))), None)
+    spans = next((value for value in filled if not is_list(value) or _flat(value) is None), None)
     if text is not None and (spans is not None or tags is None):
         if spans is None and (word := next((fields[key] for key in keys if _is_word(fields[key])), None)):
             raise report.error(f"spans or tags must be a list, not {shown(word)}.", line)
@@ -77,14 +82,14 @@ def parse(fields: Mapping[str, Any], tag_key: str | None, line: int, report: Rep
 
 
 def _document(text: str, spans: Any, fields: Mapping[str, Any], line: int, report: Report) -> Document | None:
-    if _is_list(spans) and len(spans) and all(isinstance(item, Mapping) and "result" in item for item in spans):
+    if is_list(spans) and len(spans) and all(isinstance(item, Mapping) and "result" in item for item in spans):
         finished = [item for item in spans if not item.get("was_cancelled")]
         if not finished:
             return None
         if len(finished) > 1:
             report.note("Tasks with several annotations, of which the last was read", line)
         spans = finished[-1]["result"]
-    elif "data" in fields and _is_list(fields.get("annotations")) and not len(spans):
+    elif "data" in fields and is_list(fields.get("annotations")) and not len(spans):
         return None  # a Label Studio task that nobody has opened
     try:
         marks = list(_cluener(spans) if isinstance(spans, Mapping) else _marks(spans, fields, line, report))
@@ -114,9 +119,9 @@ def _marks(spans: Any, fields: Mapping[str, Any], line: int, report: Report) -> 
     # Lists of three are written by many programs; these keys tell two of them apart.
     list_tool = "bert4torch" if "bert4torch" in fields else "doccano" if "comments" in fields else "plain"
     for span in _items(spans):
-        if _is_list(span) and len(span) == 5:  # id, label, start, end, quote
+        if is_list(span) and len(span) == 5:  # id, label, start, end, quote
             yield _mark(span, "plain", span[2], span[3], span[1], span[4])
-        elif _is_list(span) and len(span) == 3:
+        elif is_list(span) and len(span) == 3:
             yield _mark(span, list_tool, span[0], span[1], span[2])
         elif not isinstance(span, Mapping):
             raise _MalformedError(span)
@@ -153,22 +158,18 @@ def _folded(mapping: Mapping[Any, Any]) -> dict[str, Any]:
     return {fold(key): value for key, value in mapping.items()}
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-
-
 def _is_word(value: Any) -> bool:
-    return not _is_list(value) and not isinstance(value, Mapping) and bool(cell(value))
+    return not is_list(value) and not isinstance(value, Mapping) and bool(cell(value))
 
 
 def _items(value: Any) -> Sequence[Any]:
-    if value is not None and not _is_list(value):
+    if value is not None and not is_list(value):
         raise _MalformedError(value)
     return () if value is None else value
 
 
 def _flat(values: Sequence[Any]) -> list[str] | None:
     """The values as text, or None if any is itself a list or an object."""
-    if any(type(value) is not str and (_is_list(value) or isinstance(value, Mapping)) for value in values):
+    if any(type(value) is not str and (is_list(value) or isinstance(value, Mapping)) for value in values):
         return None
     return [str(cell(value)) for value in values]

@@ -12,6 +12,7 @@ from trainers.data.report import shown
 
 T = TypeVar("T")
 SAMPLE_ROWS = 1000
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Chinese characters
 
 
 class Number(str):
@@ -20,6 +21,13 @@ class Number(str):
 
 class Nested(str):
     """A glimpse of a list, an object or bytes, which no cell can hold."""
+
+
+class _Absent(str):
+    pass
+
+
+ABSENT = _Absent()  # an empty cell, for a key that the record lacks
 
 
 class Row(NamedTuple):
@@ -45,6 +53,16 @@ def cell(value: Any) -> str:
     if isinstance(value, list | tuple | set | bytes | Mapping):
         return Nested(shown(value))
     return str(value)
+
+
+def is_list(value: Any) -> bool:
+    """A list, a tuple or an array."""
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def count_words(text: str) -> float:
+    """Two characters count as one word in a script without spaces."""
+    return max(len(text.split()), len(UNSPACED.findall(text)) / 2)
 
 
 def fold(name: object) -> str:

@@ -56,7 +56,7 @@ def _faulty_line(file: IO[bytes], encoding: str) -> int:
     line = 1
     file.seek(0)
     try:
-        while block := file.read(limits.MIB):
+        while block := file.read(_SAMPLE_BYTES):
             line += decoder.decode(block).count("\n")
         decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:

@@ -1,9 +1,10 @@
 """Finds columns in a table: those that a flag names, and those of the training file."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from trainers.data import names
-from trainers.data.cells import find, pick
+from trainers.data.cells import fold, pick
 from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
 from trainers.data.table import Table
@@ -36,30 +37,42 @@ def had_header(like: Columns) -> bool:
     return any(name != names.by_position(index) for index, name in enumerate(like.names)) or not like.names
 
 
-def match(table: Table, like: Columns, wanted: Sequence[str], settled: Mapping[str, int]) -> list[int]:
+def by_flag(table: Table, name: str, setting: str, choice: str | None) -> dict[str, int]:
+    """Where a flag puts the training file's column `name`. A flag that only repeats the name leaves it to `match`."""
+    return {} if choice is None or fold(choice) == fold(name) else {name: chosen(table, setting, choice)}
+
+
+def match(
+    table: Table, like: Columns, wanted: Sequence[str], settled: Mapping[str, int], names_only: bool = False
+) -> list[int]:
     """Where the training file's `wanted` columns are in this table. `settled` holds those that were placed already."""
     exact = {name: index for index, name in enumerate(table.names)} if table.named else {}
-    places = {name: settled.get(name, exact.get(name)) for name in wanted}
-    if table.named:
-        places = {name: find(name, table.names) if index is None else index for name, index in places.items()}
-    missing = [name for name, index in places.items() if index is None]
-    if missing and table.named and had_header(like):
+    loose = {fold(name): index for name, index in exact.items()}
+    if like.label is not None and not had_header(like):
+        loose |= {fold(like.label): loose[name] for name in reversed(names.LABEL) if name in loose}
+    found = {name: settled.get(name, exact.get(name, loose.get(fold(name)))) for name in wanted}
+    missing = [name for name, index in found.items() if index is None]
+    if missing and table.named and (names_only or had_header(like)):
         raise table.report.error(
             f"the training data's column(s) {listed(missing)} are missing; there are only {listed(table.names)}. "
             "Add or rename them."
         )
-    order = _order(table, like, missing) if missing else []
-    return [order.index(name) if index is None else index for name, index in places.items()]
+    positions = {name: index for index, name in enumerate(_order(table, like, missing))} if missing else {}
+    places = [positions[name] if index is None else index for name, index in found.items()]
+    if len(set(places)) < len(places):
+        twice = table.names[Counter(places).most_common(1)[0][0]]
+        raise table.report.error(
+            f"the column {shown(twice)} would stand for two of {listed(wanted)}. "
+            "Give the columns the training data's names and order, or check the column flags."
+        )
+    return places
 
 
 def _order(table: Table, like: Columns, needed: Sequence[str]) -> Sequence[str]:
     """What the cells of a row without names are: all the training columns, or those less the label or the unused."""
-    used = {*inputs(like), like.label}
+    read = {*inputs(like), like.label}
     unlabelled = [name for name in like.names if name != like.label]
-    orders = (
-        [like.names, unlabelled] if like.label not in needed else [like.names, [n for n in like.names if n in used]]
-    )
-    for order in (*orders, inputs(like)):
+    for order in (like.names, unlabelled, inputs(like), [name for name in like.names if name in read]):
         if len(order) == len(table.names) and set(needed) <= set(order):
             return order
     raise table.report.error(

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trainers.data import schemes
+from trainers.data import limits, schemes
 from trainers.data.cells import fold, pick
-from trainers.data.files import TextFile
+from trainers.data.files import TOO_LONG, TextFile
 from trainers.data.options import NerOptions
 from trainers.data.report import Report, shown
 from trainers.data.tokens import Sentence
@@ -28,7 +28,8 @@ class Layout:
 def looks_like_columns(file: TextFile) -> bool:
     """Whether a file to predict on is a tagged column file, and not a text a line."""
     _, rows = _sample(file, None)
-    return any(_tag_share(column) > 0.9 and ("O" in column or "-" in column[0]) for column in _columns(rows))
+    tagged = (column for column in _columns(rows) if _tag_share(column) > 0.9)
+    return any("O" in column or re.match("[BIMELSU]-[A-Z]", column[0]) for column in tagged)
 
 
 def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Iterator[Sentence]:
@@ -36,6 +37,7 @@ def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Ite
     layout = _layout(file, options)
     report.format.insert(0, "column file")
     header_ahead = layout.header
+    length = 0  # of the sentence so far
     tokens: list[str] = []
     tags: list[str] = []
     lines: list[int] = []
@@ -44,7 +46,10 @@ def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Ite
             if tokens:
                 yield Sentence(tokens, tags, lines)
                 tokens, tags, lines = [], [], []
+            length = 0
             continue
+        if (length := length + len(line)) > limits.RECORD_CHARACTERS:
+            raise report.error(f"{TOO_LONG} Empty lines part the sentences.", number)
         fields = _split(line, layout.delimiter, layout.width)
         if line.startswith("#") and _is_comment(line, fields, layout, inside_sentence=bool(tokens)):
             if labelled:  # a stream keeps no notes, which would grow with the file

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from trainers.data import columns, limits, names, numerals
+from trainers.data import columns, labels, limits, names, numerals
 from trainers.data.cells import Nested, Row
 from trainers.data.examples import Columns
 from trainers.data.options import TableOptions
@@ -38,6 +38,7 @@ def choose(table: Table, rows: Sequence[Row], label: int, dropped: Sequence[int]
             )
         else:
             categorical.append(name)
+            labels.note_lookalikes(f"Categories of {shown(name)}", labels.first_lines(rows, index), table.report)
     if not numeric and not categorical:
         raise table.report.error(
             f"no column is left to learn {shown(table.names[label])} from. Check --drop-columns, "

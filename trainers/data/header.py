@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from trainers.data import names, numerals
-from trainers.data.cells import Row, fold
+from trainers.data.cells import Row, count_words, fold
 from trainers.data.report import Report, listed
-from trainers.data.tokens import UNSPACED
 
 _MOST_TITLES = 30
 _BODY_ROWS = 200
@@ -22,7 +21,7 @@ def locate(rows: Sequence[Row], choice: str, expected: Collection[str], report: 
     known = names.KNOWN | {fold(name) for name in expected}
     top = _first_row(rows, known)
     if choice == "auto":
-        is_header = _is_header(rows[top], rows[top + 1 :], known)
+        is_header = _is_header(rows[top], _below(rows, top), known)
         if is_header is None and not expected:
             raise report.error(
                 f"the row {listed(rows[top].cells)} could be a header or an example. Give --header yes or --header no.",
@@ -51,7 +50,7 @@ def _first_row(rows: Sequence[Row], known: Collection[str]) -> int:
         for index, row in enumerate(rows[:_MOST_TITLES])
         if _filled(row) >= max(min(usual, 2), usual - 1) and _is_set_apart(rows, index)
     ]
-    hits = {index: _known_names(rows[index], rows[index + 1 :], known) for index in candidates}
+    hits = {index: _known_names(rows[index], _below(rows, index), known) for index in candidates}
     if any(hits.values()):
         return max(hits, key=hits.__getitem__)
     # A header leaves its first cell empty above an index.
@@ -66,20 +65,24 @@ def _is_set_apart(rows: Sequence[Row], index: int) -> bool:
 
 
 def _column(body: Sequence[Row], index: int) -> list[str]:
-    return [row.cells[index].strip() for row in body[:_BODY_ROWS] if index < len(row.cells)]
+    return [row.cells[index].strip() for row in body if index < len(row.cells)]
 
 
 def _known_names(row: Row, body: Sequence[Row], known: Collection[str]) -> int:
     """A label such as "question" is no name: it recurs in its column, or stands beside a sentence."""
     if any(_is_sentence(cell) and fold(cell) not in known for cell in row.cells):
-        return 0
-    body = [other for other in body[:_BODY_ROWS] if other.cells != row.cells]
+        known = ("label", "labels")
     cells = [(index, cell.strip()) for index, cell in enumerate(row.cells) if fold(cell) in known]
     return sum(not numerals.is_number(cell) and cell not in _column(body, index) for index, cell in cells)
 
 
+def _below(rows: Sequence[Row], index: int) -> list[Row]:
+    """Files that were joined repeat their header."""
+    return [row for row in rows[index + 1 : index + 1 + _BODY_ROWS] if row.cells != rows[index].cells]
+
+
 def _is_sentence(cell: str) -> bool:
-    return len(cell.split()) > 5 or len(UNSPACED.findall(cell)) > 10 or bool(re.search(r"[!。！，]|\s.*\s\w+\.$", cell))
+    return count_words(cell) > 5 or bool(re.search("[!。！，]", cell)) or (count_words(cell) > 2 and cell.endswith("."))
 
 
 def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | None:
@@ -89,7 +92,7 @@ def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | 
     cells = [cell.strip() for cell in row.cells]
     counting = [cell for cell in cells if cell][:3] == ["0", "1", "2"]  # as pandas names columns
     if counting and all(cell == str(index) for index, cell in enumerate([cell for cell in cells if cell][:-1])):
-        return None if all(value.isdigit() for other in body[:_BODY_ROWS] for value in other.cells[:-1]) else True
+        return None if all(value.isdigit() for other in body for value in other.cells[:-1]) else True
     words_over_numbers = numbers = recurring = new_among_classes = 0
     for index, cell in enumerate(cells):
         column = [value for value in _column(body, index) if not numerals.is_missing(value)]
@@ -99,11 +102,12 @@ def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | 
             counts = Counter(column)
             recurring += counts[cell] > 0
             words_over_numbers += sum(map(numerals.is_number, column)) > 0.8 * len(column)
-            new_among_classes += cell not in counts and len(counts) <= len(column) / 2
+            # Where few values stand only once, an example would hardly bring a new one.
+            new_among_classes += cell not in counts and list(counts.values()).count(1) <= len(column) / 5
     if words_over_numbers > numbers + recurring:
         return True
     if words_over_numbers:
         return None
     if numbers or recurring or any(map(_is_sentence, cells)):
         return False
-    return True if new_among_classes else None
+    return True if new_among_classes and len(cells) > 1 and max(map(count_words, cells)) <= 2 else None

@@ -2,13 +2,12 @@
 
 import statistics
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from trainers.data import limits, names, numerals
-from trainers.data.cells import SAMPLE_ROWS, Nested, Row, fold
-from trainers.data.report import listed, shown
+from trainers.data.cells import SAMPLE_ROWS, Nested, Row, count_words, fold
+from trainers.data.report import Report, listed, shown
 from trainers.data.table import Table
-from trainers.data.tokens import UNSPACED
 
 _WAY_OUT = "Name the column of classes with --label-column."
 
@@ -20,6 +19,8 @@ def named(table: Table, rows: Sequence[Row], taken: Collection[int] = ()) -> int
     if len(sure) > 1:
         both = listed(table.names[index] for index in sure)
         table.report.note(f"The columns {both} could each be the label; --label-column overrides the first")
+    if "x" in folded:  # then y is a coordinate
+        folded.pop("y", None)
     likely = sorted((folded[name] for name in names.LIKELY_LABEL if name in folded), reverse=True)
     return sure[0] if sure else next((index for index in likely if not _fault(rows, index)), None)
 
@@ -58,19 +59,23 @@ def check(table: Table, rows: Sequence[Row], index: int) -> None:
     """For the training set."""
     if fault := _fault(rows, index):
         raise table.report.error(f"the label column {shown(table.names[index])} {fault[0]}", fault[1])
+    note_lookalikes("Labels", first_lines(rows, index), table.report)
+
+
+def note_lookalikes(what: str, lines: Mapping[str, int], report: Report) -> None:
+    """Spellings such as "Spam" and "spam" are the user's to merge. `lines` holds the first line of each."""
     spellings: dict[str, dict[str, int]] = {}
-    for label, line in _first_lines(rows, index).items():
-        spellings.setdefault(_loosely(label), {})[label] = line
-    for alike in spellings.values():
-        if len(alike) > 1:
-            table.report.note(f"Labels that look alike and stay apart, {listed(alike)}", *alike.values())
+    for value, line in lines.items():
+        spellings.setdefault(_loosely(value), {})[value] = line
+    groups = [alike for alike in spellings.values() if len(alike) > 1]
+    if groups:
+        message = f"{what} that look alike and are kept apart, such as {listed(groups[0])}"
+        report.note(message, *(line for alike in groups for line in alike.values()))
 
 
 def words(values: Sequence[str]) -> float:
-    """The mean length in words. Two characters count as one in a script without spaces."""
-    step = len(values) // SAMPLE_ROWS + 1
-    lengths = [max(len(value.split()), len(UNSPACED.findall(value)) / 2) for value in values[::step]]
-    return statistics.fmean(lengths) if lengths else 0
+    """The mean length in words."""
+    return statistics.fmean(map(count_words, values[:: len(values) // SAMPLE_ROWS + 1])) if values else 0
 
 
 def _loosely(label: str) -> str:
@@ -78,7 +83,7 @@ def _loosely(label: str) -> str:
     return str(float(number)) if number else unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
-def _first_lines(rows: Sequence[Row], index: int) -> dict[str, int]:
+def first_lines(rows: Sequence[Row], index: int) -> dict[str, int]:
     lines: dict[str, int] = {}
     for row in rows:
         if label := row.cells[index].strip():
@@ -88,7 +93,7 @@ def _first_lines(rows: Sequence[Row], index: int) -> dict[str, int]:
 
 def _fault(rows: Sequence[Row], index: int) -> tuple[str, int] | None:
     """Why a column cannot be the label, and a line that shows it."""
-    lines = _first_lines(rows, index)
+    lines = first_lines(rows, index)
     if not lines or any(isinstance(row.cells[index], Nested) for row in rows):
         return f"holds no single labels. {_WAY_OUT}", rows[0].line
     classes, count = list(lines), sum(bool(row.cells[index].strip()) for row in rows)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainers.data import annotations, conll, limits, offsets, text, tokens
+from trainers.data import annotations, conll, labels, limits, offsets, text, tokens
 from trainers.data.cells import peek
 from trainers.data.examples import Columns, Dataset, NerExample
 from trainers.data.files import TextFile
@@ -59,15 +59,24 @@ def _from_columns(file: TextFile, options: NerOptions) -> list[NerExample]:
 
 
 def _from_records(records: Records, options: NerOptions, report: Report) -> list[NerExample]:
-    sentences, documents = [], []
+    if report.format[0] == "xlsx":
+        raise report.error("entities cannot be read from a workbook. Give a column file, JSON or JSON Lines.")
+    sentences, documents, bare = [], [], []
     for line, record in records:
-        parsed = annotations.parse(annotations.fields_of(record, line, report), options.tag_column, line, report)
+        fields = annotations.fields_of(record, line, report)
+        parsed = annotations.parse(fields, options.tag_column, line, report)
+        if options.tag_column is None and not annotations.is_annotated(fields):
+            bare.append(line)
         if isinstance(parsed, tokens.Sentence):
             sentences.append(parsed)
         elif parsed is not None:
             documents.append(parsed)
         else:
             report.note("Records that were rejected, skipped or never annotated, left out", line)
+    if bare and len(bare) == len(documents) and not sentences:
+        raise report.error("no record has tags or spans. Add them, or name their key with --tag-column.", bare[0])
+    if bare:
+        report.note("Records without a key for spans, read as having no entity", *bare)
     examples = tokens.to_examples(sentences, report) if sentences else []
     examples += offsets.to_examples(documents, options, report) if documents else []
     return sorted(examples, key=lambda found: found.line)
@@ -88,12 +97,12 @@ def _unlabelled_records(records: Records, report: Report) -> Iterator[NerExample
 
 
 def _check_types(examples: list[NerExample], report: Report) -> None:
-    types: set[str] = set()
+    types: dict[str, int] = {}
     for found in examples:
-        types.update(span.label for span in found.spans)
+        for span in found.spans:
+            types.setdefault(span.label, found.line)
         if len(types) > limits.CLASSES:
-            raise report.error(
-                f"the entity types pass the limit of {limits.CLASSES:,}. Check --tag-column.", found.line
-            )
+            raise report.error(f"there are over {limits.CLASSES:,} entity types, the limit. Merge some.", found.line)
+    labels.note_lookalikes("Entity types", types, report)
     if not types:
         raise report.error("there is no entity to learn from. Tag some, or say where the tags are with --tag-column.")

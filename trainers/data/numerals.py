@@ -19,6 +19,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
+_ACCOUNTING = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")  # two ways to write a negative number
 _FROM_POINT, _FROM_COMMA = str.maketrans("", "", ", '’"), str.maketrans(",", ".", ". '’")
 
 
@@ -36,6 +37,8 @@ def readings(cell: str) -> tuple[str | None, str | None]:
     if isinstance(cell, Number) or (cell.isascii() and cell.isdigit()):
         return str(cell), str(cell)
     text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")).strip()
+    if text.endswith((")", "-")) and (negative := _ACCOUNTING.fullmatch(text)):
+        text = "-" + (negative[1] or negative[2])
     return (
         text.translate(_FROM_POINT) if _WITH_POINT.fullmatch(text) else None,
         text.translate(_FROM_COMMA) if _WITH_COMMA.fullmatch(text) else None,

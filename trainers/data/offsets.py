@@ -5,10 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trainers.data.cells import UNSPACED
 from trainers.data.examples import NerExample, Span
 from trainers.data.options import NerOptions
 from trainers.data.report import Report, shown
-from trainers.data.tokens import UNSPACED, trimmed
+from trainers.data.tokens import trimmed
 
 _WIDE = re.compile("[\U00010000-\U0010ffff]")  # one code point, but two units in a browser
 
@@ -60,38 +61,44 @@ def to_examples(documents: Sequence[Document], options: NerOptions, report: Repo
 def _file_convention(documents: Sequence[Document], tool: str, options: NerOptions, report: Report) -> Convention:
     """The convention for spans without a quote: the tool's own, checked against the edges of words."""
     unquoted = [document for document in documents if not any(mark.quote for mark in document.marks)]
-    utf16, inclusive = _TOOLS[tool]
-    if options.offset_end != "auto":
-        inclusive = options.offset_end == "inclusive"
-    if options.offset_unit != "auto":
-        utf16 = options.offset_unit == "utf-16"
+    inclusive = _TOOLS[tool].inclusive if options.offset_end == "auto" else options.offset_end == "inclusive"
+    if options.offset_unit == "auto":
+        convention = Convention(_counts_utf16(unquoted, tool, inclusive, report), inclusive)
     else:
-        by_point, by_unit = Convention(False, inclusive), Convention(True, inclusive)
-        differing = [document for document in unquoted if _spans(document, by_point) != _spans(document, by_unit)]
-        as_points, as_units = _misfits(differing, by_point), _misfits(differing, by_unit)
-        if as_points != as_units:
-            utf16 = as_units < as_points
-        elif differing and tool == "plain" and report.unit == "line":
-            raise report.error(
-                "the text has an emoji or a rare character, so its offsets could count code points (as Python does) "
-                "or UTF-16 units (as doccano does). Give --offset-unit code-points or --offset-unit utf-16.",
-                differing[0].line,
-            )
-        if differing:
-            unit = "UTF-16 units" if utf16 else "code points"
-            lines = [document.line for document in differing]
-            report.note(f"Texts with emoji whose offsets were read as {unit} (--offset-unit overrides)", *lines)
+        convention = Convention(options.offset_unit == "utf-16", inclusive)
+    if options.offset_end == "auto":
+        _check_ends(unquoted, convention, report)
+    return convention
 
-    count = sum(len(document.marks) for document in unquoted)
-    misfits = _misfits(unquoted, Convention(utf16, inclusive))
-    if options.offset_end == "auto" and count >= 5 and misfits > count / 2:
-        if _misfits(unquoted, Convention(utf16, not inclusive)) <= count / 10:
-            raise report.error(
-                f"{misfits:,} of {count:,} spans miss the end of a word by one character. Say what their ends mean "
-                "with --offset-end inclusive or --offset-end exclusive.",
-                unquoted[0].line,
-            )
-    return Convention(utf16, inclusive)
+
+def _counts_utf16(documents: Sequence[Document], tool: str, inclusive: bool, report: Report) -> bool:
+    by_point, by_unit = Convention(False, inclusive), Convention(True, inclusive)
+    differing = [document for document in documents if _spans(document, by_point) != _spans(document, by_unit)]
+    if not differing:
+        return _TOOLS[tool].utf16
+    as_points, as_units = _misfits(differing, by_point), _misfits(differing, by_unit)
+    if as_points == as_units and tool == "plain" and report.format[0].startswith("JSON"):
+        raise report.error(
+            "the text has an emoji or a rare character, so its offsets could count code points (as Python does) "
+            "or UTF-16 units (as doccano does). Give --offset-unit code-points or --offset-unit utf-16.",
+            differing[0].line,
+        )
+    utf16 = _TOOLS[tool].utf16 if as_points == as_units else as_units < as_points
+    unit = "UTF-16 units" if utf16 else "code points"
+    lines = [document.line for document in differing]
+    report.note(f"Texts with emoji whose offsets were read as {unit} (--offset-unit overrides)", *lines)
+    return utf16
+
+
+def _check_ends(documents: Sequence[Document], convention: Convention, report: Report) -> None:
+    count = sum(len(document.marks) for document in documents)
+    other = convention._replace(inclusive=not convention.inclusive)
+    if count >= 5 and _misfits(documents, convention) > count / 2 and _misfits(documents, other) <= count / 10:
+        raise report.error(
+            "most spans miss the end of a word by one character. Say what their ends mean "
+            "with --offset-end inclusive or --offset-end exclusive.",
+            documents[0].line,
+        )
 
 
 def _spans(document: Document, convention: Convention) -> list[Span]:

@@ -1,11 +1,11 @@
 """Any source as named columns and rows of text."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trainers.data import delimited, header, limits, names
-from trainers.data.cells import SAMPLE_ROWS, Row, cell, fold, peek
+from trainers.data import delimited, grid, limits, names
+from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, cell, fold, is_list, peek
 from trainers.data.files import TextFile
 from trainers.data.options import FileOptions
 from trainers.data.report import Report, shown
@@ -25,8 +25,7 @@ class Table:
         rows = []
         for row in self.rows:
             rows.append(row)
-            if len(rows) * len(self.names) > limits.CELLS:
-                raise self.report.error(f"the table passes the limit of {limits.CELLS:,} cells. Split it.", row.line)
+            _check_cells(len(rows) * len(self.names), row.line, self.report)
         if not rows:
             raise self.report.error("there is a header, but no row below it." if self.names else "it is empty.")
         if _is_total(rows[-1], rows[:-1]):
@@ -35,92 +34,55 @@ class Table:
 
 
 def open_table(
-    content: Content, options: FileOptions, expected: Collection[str], report: Report, whole: bool = True
+    content: Content, options: FileOptions, expected: Collection[str], report: Report, streaming: bool = False
 ) -> Table:
-    """`expected` holds names that would mark a header. Unless `whole`, the keys of the first records are the columns."""
+    """`expected` holds names that would mark a header. A stream takes its columns from its first records."""
+    delimiter = None
     if isinstance(content, TextFile):
         if options.format in ("conll", "lines"):
             raise report.error(f"--format {options.format} has no columns, and a table is needed here. Leave it out.")
         delimiter = delimited.delimiter_of(content, options)
-        table = _from_grid(delimited.rows(content, delimiter), options, expected, report, pad=False)
-        table.semicolons = delimiter == ";"
-        return table
-    first, records = peek(content, None if whole else SAMPLE_ROWS)
-    if first and isinstance(first[0][1], Mapping):
-        return _from_mappings(first, records, report)
-    if first and isinstance(first[0][1], str):
-        return Table(["text"], True, (Row(line, [cell(value)]) for line, value in records), report)
-    rows = (Row(line, _cells(record, line, report)) for line, record in records)
-    return _from_grid(rows, options, expected, report, pad=report.format[0] == "xlsx")
+        rows = delimited.rows(content, delimiter)
+    else:
+        first, records = peek(content, 1)
+        if first and isinstance(first[0][1], Mapping):
+            return _from_mappings(records, report, streaming)
+        if first and isinstance(first[0][1], str):
+            return Table(["text"], True, (Row(line, [cell(value)]) for line, value in records), report)
+        rows = (Row(line, _cells(record, line, report)) for line, record in records)
+    frame, rows = grid.find_frame(rows, options.header, expected, report, padded=report.format[0] == "xlsx")
+    if frame is None:
+        return Table([], False, rows, report)
+    body = grid.body(rows, frame, report, keep_gaps=streaming)
+    return Table(_distinct_names(frame.heading(), report), frame.named, body, report, semicolons=delimiter == ";")
 
 
 def _cells(record: Any, line: int, report: Report) -> list[str]:
-    if not isinstance(record, list | tuple) and getattr(record, "ndim", 0) != 1:
+    if not is_list(record):
         raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
     return [cell(value) for value in record]
 
 
-def _from_mappings(first: Sequence[tuple[int, Any]], records: Records, report: Report) -> Table:
+def _from_mappings(records: Records, report: Report, streaming: bool) -> Table:
+    first, records = peek(records, SAMPLE_ROWS if streaming else None)
     keys = list(dict.fromkeys(key for _, record in first if isinstance(record, Mapping) for key in record))
-    _check_width(len(keys), first[0][0], report)
+    if not keys:
+        raise report.error("the records are empty. Give each a key for every column.", first[0][0])
+    grid.check_width(len(keys), first[0][0], report)
+    _check_cells(len(keys) * len(first), first[-1][0], report)
 
     def rows() -> Iterator[Row]:
         for line, record in records:
             if not isinstance(record, Mapping):
                 raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
-            yield Row(line, [cell(record.get(key)) for key in keys])
+            yield Row(line, [cell(record[key]) if key in record else ABSENT for key in keys])
 
     return Table(_distinct_names([str(key) for key in keys], report), True, rows(), report)
 
 
-def _from_grid(
-    grid: Iterable[Row], options: FileOptions, expected: Collection[str], report: Report, pad: bool
-) -> Table:
-    first, rows = peek(_not_empty(grid, report))
-    if not first:
-        return Table([], False, rows, report)
-    top, named = header.locate(first, options.header, expected, report)
-    if top:
-        report.note("Rows above the table, skipped", *(row.line for row in first[:top]))
-    report.format.append("with a header" if named else "no header")
-    for _ in range(top + named):
-        next(rows)
-
-    # Spreadsheets leave empty columns to the left and right of a table. A short row there just ends in empty cells.
-    table = first[top:]
-    width = max(len(row.cells) for row in table) if pad else len(first[top].cells)
-    used = [
-        index for index in range(width) if any(index < len(row.cells) and row.cells[index].strip() for row in table)
-    ]
-    start, end = (used[0], used[-1] + 1) if named or pad else (0, width)
-    heading = [*first[top].cells, *[""] * width][start:end] if named else [""] * (end - start)
-
-    def body() -> Iterator[Row]:
-        for line, cells in rows:
-            if (len(cells) < end and not pad) or any(value.strip() for value in (*cells[:start], *cells[end:])):
-                raise report.error(
-                    f"the row has {len(cells)} cell(s) where {report.unit} {first[top].line} has {end}. "
-                    "Fill in what is missing, put quotes round a text that holds the delimiter, or check --delimiter.",
-                    line,
-                )
-            if named and cells == first[top].cells and end - start > 1:
-                report.note("Repeats of the header, skipped", line)
-            else:
-                yield Row(line, [*cells[start:end], *[""] * (end - max(start, len(cells)))])
-
-    return Table(_distinct_names(heading, report), named, body(), report)
-
-
-def _not_empty(rows: Iterable[Row], report: Report) -> Iterator[Row]:
-    for row in rows:
-        _check_width(len(row.cells), row.line, report)
-        if any(value.strip() for value in row.cells):
-            yield row
-
-
-def _check_width(width: int, line: int, report: Report) -> None:
-    if width > limits.COLUMNS:
-        raise report.error(f"there are {width:,} columns, over the limit of {limits.COLUMNS:,}. Keep fewer.", line)
+def _check_cells(count: int, line: int, report: Report) -> None:
+    if count > limits.CELLS:
+        raise report.error(f"the table passes the limit of {limits.CELLS:,} cells. Split it.", line)
 
 
 def _distinct_names(heading: Sequence[str], report: Report) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data import columns, features, labels, numerals
-from trainers.data.cells import Nested, Row, cell, peek
+from trainers.data.cells import Nested, Row, cell, is_list, peek
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.options import TableOptions
 from trainers.data.report import Report, listed, shown
@@ -23,23 +23,11 @@ def read(
     with open_source(source, options, split) as (content, report):
         table = open_table(content, options, columns.expected_names(like, options.label_column), report)
         rows = table.load()
-    label = None if options.label_column is None else columns.chosen(table, "label_column", options.label_column)
-    if like is None:
-        dropped = [columns.chosen(table, "drop_columns", choice) for choice in options.drop_columns or ()]
-        if label is None:
-            label = labels.named(table, rows, dropped)
-        if label is None:
-            label = labels.last_possible(table, rows, dropped)
-        labelled = labels.labelled(table, rows, label)
-        labels.check(table, rows, label)
-        like = features.choose(table, [row for row, _ in labelled], label, dropped, options)
-        places = columns.match(table, like, columns.inputs(like), {})
-    else:
-        name = like.label or "label"
-        *places, label = columns.match(
-            table, like, [*columns.inputs(like), name], {} if label is None else {name: label}
-        )
-        labelled = labels.labelled(table, rows, label)
+    like = like or _choose_columns(table, rows, options)
+    label_name = like.label or "label"
+    settled = columns.by_flag(table, label_name, "label_column", options.label_column)
+    *places, label = columns.match(table, like, [*columns.inputs(like), label_name], settled)
+    labelled = labels.labelled(table, rows, label)
 
     cells_of = _cell_reader(table, rows, like, places, options.decimal)
     examples = [TableExample(cells_of(row), name, row.line) for row, name in labelled]
@@ -52,7 +40,7 @@ def read(
 def stream(path: Any, options: TableOptions, like: Columns) -> Iterator[TableExample]:
     """The rows to predict on, in order. Any labels are ignored."""
     with open_source(path, options) as (content, report):
-        table = open_table(content, options, columns.expected_names(like), report, whole=False)
+        table = open_table(content, options, columns.expected_names(like), report, streaming=True)
         first, rows = peek(table.rows)
         if first:
             places = columns.match(table, like, columns.inputs(like), {})
@@ -71,13 +59,26 @@ def example(value: Any, like: Columns) -> TableExample:
         value = value.to_dict()
     if isinstance(value, Mapping):
         heading, values = [str(key) for key in value], list(value.values())
-    elif (isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1) and len(value) == len(wanted):
+    elif is_list(value) and len(value) == len(wanted):
         heading, values = wanted, list(value)
     else:
         raise report.error(f"{shown(value)} is not the {len(wanted)} values of {listed(wanted)}, in order or by name.")
     row = Row(0, [cell(item) for item in values])
     table = Table(heading, True, iter([row]), report)
-    return TableExample(_cell_reader(table, [row], like, columns.match(table, like, wanted, {}), "auto")(row))
+    places = columns.match(table, like, wanted, {}, names_only=True)
+    return TableExample(_cell_reader(table, [row], like, places, "auto")(row))
+
+
+def _choose_columns(table: Table, rows: Sequence[Row], options: TableOptions) -> Columns:
+    dropped = [columns.chosen(table, "drop_columns", choice) for choice in options.drop_columns or ()]
+    if options.label_column is not None:
+        label = columns.chosen(table, "label_column", options.label_column)
+    elif (named := labels.named(table, rows, dropped)) is not None:
+        label = named
+    else:
+        label = labels.last_possible(table, rows, dropped)
+    labels.check(table, rows, label)
+    return features.choose(table, [row for row in rows if row.cells[label].strip()], label, dropped, options)
 
 
 def _parse(text: str, report: Report) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data import columns, delimited, labels, text_columns
-from trainers.data.cells import SAMPLE_ROWS, Nested, Row, find
+from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, find, is_list
 from trainers.data.examples import Columns, Dataset, TextExample
 from trainers.data.files import TextFile
 from trainers.data.options import FileOptions, TextOptions
@@ -22,9 +22,11 @@ def read(source: Any, options: TextOptions, like: Columns | None = None, split: 
         rows = table.load()
     roles = like or text_columns.choose(table, rows, options)
     *texts, label = _places(table, roles, options, labelled=True)
-    examples = [_example(row, texts, report, name) for row, name in labels.labelled(table, rows, label)]
+    examples = [_example(table, row, texts, name) for row, name in labels.labelled(table, rows, label)]
     if like is None:
         labels.check(table, rows, label)
+    if not any(found.text.strip() for found in examples):
+        raise report.error(f"the text column {shown(table.names[texts[0]])} is empty. Check --text-column.")
     if empty := [found.line for found in examples if not found.text.strip() or found.pair == ""]:
         report.note("Empty texts, kept", *empty)
     return Dataset(report.name, report.describe(), examples, roles, report.notes())
@@ -41,9 +43,9 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
     if isinstance(content, TextFile) and like.pair is None and _is_plain(content, options, like):
         return (TextExample(line.rstrip("\r\n"), line=number) for number, line in content.lines())
     expected = columns.expected_names(like, *_choices(options))
-    table = open_table(content, options, expected, report, whole=False)
+    table = open_table(content, options, expected, report, streaming=True)
     texts = _places(table, like, options, labelled=False) if table.names else []
-    return (_example(row, texts, report) for row in table.rows)
+    return (_example(table, row, texts) for row in table.rows)
 
 
 def example(value: Any, like: Columns) -> TextExample:
@@ -51,7 +53,7 @@ def example(value: Any, like: Columns) -> TextExample:
     if isinstance(value, Mapping):
         parts = [_value_of(value, like.text, "text"), _value_of(value, like.pair, "pair")]
     else:
-        parts = list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1 else [value]
+        parts = list(value) if is_list(value) else [value]
     text, pair = [*parts, None, None][:2]
     if not isinstance(text, str) or not isinstance(pair, str | None) or len(parts) > 2:
         raise InputError(f'An input must be a string, a pair of them or a mapping with "text", not {shown(value)}.')
@@ -74,23 +76,26 @@ def _choices(options: FileOptions) -> list[str | None]:
 
 def _places(table: Table, like: Columns, options: FileOptions, labelled: bool) -> list[int]:
     """Where the text is, then the pair if there is one, then the label if it is wanted."""
-    roles = {"text_column": like.text or "text", "pair_column": like.pair, "label_column": labelled and like.label}
-    wanted = {setting: name for setting, name in roles.items() if isinstance(name, str)}
+    text = like.text or "text"
+    wanted = {"text_column": text, "pair_column": like.pair, "label_column": like.label if labelled else None}
+    roles = {setting: name for setting, name in wanted.items() if name is not None}
     settled = {}
-    if table.named and find(wanted["text_column"], table.names) is None:  # the usual names stand in for each other
+    if table.named and find(text, table.names) is None:  # the usual names stand in for each other
         usual = text_columns.usual_pair(table.names) if like.pair else [text_columns.usual_text(table.names)]
-        settled = {name: index for name, index in zip(wanted.values(), usual or (), strict=False) if index is not None}
-    for setting, name in wanted.items():
-        if (choice := getattr(options, setting, None)) is not None:
-            settled[name] = columns.chosen(table, setting, choice)
-    return columns.match(table, like, list(wanted.values()), settled)
+        settled = {name: index for name, index in zip(roles.values(), usual or (), strict=False) if index is not None}
+    for setting, name in roles.items():
+        settled |= columns.by_flag(table, name, setting, getattr(options, setting, None))
+    return columns.match(table, like, list(roles.values()), settled)
 
 
-def _example(row: Row, places: Sequence[int], report: Report, label: str | None = None) -> TextExample:
-    texts = [row.cells[index] for index in places]
-    if nested := next((text for text in texts if isinstance(text, Nested)), None):
-        raise report.error(f"a text must be a string, not {nested}. Check --text-column.", row.line)
-    return TextExample(str(texts[0]), str(texts[1]) if len(texts) > 1 else None, label, row.line)
+def _example(table: Table, row: Row, places: Sequence[int], label: str | None = None) -> TextExample:
+    for index in places:
+        if row.cells[index] is ABSENT:
+            raise table.report.error(f"the record has no {shown(table.names[index])}. Add it.", row.line)
+        if isinstance(row.cells[index], Nested):
+            raise table.report.error(f"a text must be a string, not {row.cells[index]}. Check --text-column.", row.line)
+    text, *pair = (str(row.cells[index]) for index in places)
+    return TextExample(text, pair[0] if pair else None, label, row.line)
 
 
 def _is_plain(file: TextFile, options: FileOptions, like: Columns) -> bool:
@@ -114,5 +119,6 @@ def _is_plain(file: TextFile, options: FileOptions, like: Columns) -> bool:
     if delimiter == "\t":
         regular = len({line.count("\t") for line in lines if line.strip()}) == 1
     # Rows without a header: they have the training file's columns, with or without the label.
-    fits = len(rows[0]) > 1 and (len(like.names) - len(rows[0]) in (0, 1) or _choices(options)[0] is not None)
-    return not (regular and fits and (called_table or delimiter == "\t"))
+    width = len(rows[0])
+    fits = width == 1 or len(like.names) - width in (0, 1) or _choices(options)[0] is not None
+    return not (regular and fits and (called_table or (delimiter == "\t" and width > 1)))

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from trainers.data import schemes
+from trainers.data.cells import UNSPACED
 from trainers.data.examples import NerExample, Span
 from trainers.data.report import Report, shown
-
-UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Chinese characters
 
 
 class Sentence(NamedTuple):
