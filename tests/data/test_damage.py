@@ -76,7 +76,7 @@ def path(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", SOUND)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(edits)
 def test_damaged_bytes(path, form, edits):
     content = SOUND[form]

@@ -122,3 +122,10 @@ def test_a_flag_with_the_training_name_also_suits_a_file_without_a_header(write)
 def test_one_column_cannot_take_two_roles(write):
     with pytest.raises(InputError, match="'size' would stand for two"):
         tabular.read(write(CLEAN), TableOptions(label_column="1"), LIKE)
+
+
+def test_a_header_of_years_is_not_taken_for_an_example(write):
+    path = write("2019,2020,kind\n" + "1.5,2,a\n3,4.5,b\n" * 3)
+    with pytest.raises(InputError, match="--header"):
+        tabular.read(path, TableOptions())
+    assert tabular.read(path, TableOptions(header="yes")).columns.numeric == ("2019", "2020")

@@ -78,8 +78,11 @@ def test_typed_labels_are_spelt_as_whole_numbers(write):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        *[("gb18030", words) for words in ("好", "联通不错", "这家店的服务很好，𠮷野家也不错")],
-        *[("cp1252", words) for words in ("café", "Größe", "informação", "it’s €5 – “ok”", "déjà été", "ÉTÉ À Nîmes")],
+        *[("gb18030", words) for words in ("好", "联通不错", "這個東西", "饕餮盛宴", "这家店的服务很好，𠮷野家也不错")],
+        *[
+            ("cp1252", words)
+            for words in ("café", "Größe", "informação", "it’s €5 – “ok”", "déjà été", "“é”", "Grüße…", "ÉTÉ À Nîmes")
+        ],
         ("cp1251", "Это очень хороший магазин, и я обязательно приду сюда ещё раз вместе с друзьями"),
         ("shift_jis", "この店のサービスはとても良かったので、また友達と一緒に来たいと思います。"),
     ],
@@ -202,3 +205,7 @@ def test_a_first_example_of_a_rare_class_is_not_taken_for_a_header(write):
 def test_a_file_with_a_header_after_training_without_one(write):
     like = text.read(write(FORMS["no header"]), TextOptions()).columns
     assert pairs(text.read(write("label,text\nb,hello\n"), TextOptions(), like)) == [("hello", "b")]
+
+
+def test_a_first_row_that_often_recurs_is_an_example(write):
+    assert len(text.read(write("fine\tup\npoor\tdown\n" * 5), TextOptions()).examples) == 10

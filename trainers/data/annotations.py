@@ -1,5 +1,6 @@
 """The shapes that NER records come in: token lists, and text with spans as each annotation tool writes it."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ _TEXT_KEYS = ("text", "sentence", "content", "data")
 _TOKEN_KEYS = ("tokens", "words", "token", "chars", "sentence", "text")
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations", "completions", "ner", "entitylist")
 _OFFSET_KEYS = (("start", "end"), ("startoffset", "endoffset"), ("startidx", "endidx"))
+_fold_key = functools.lru_cache(fold)  # every record repeats the same few keys
 
 
 def fields_of(record: Any, line: int, report: Report) -> dict[str, Any]:
@@ -155,7 +157,7 @@ def _mark(whole: Any, tool: str, start: Any, end: Any, label: Any, quote: Any = 
 
 
 def _folded(mapping: Mapping[Any, Any]) -> dict[str, Any]:
-    return {fold(key): value for key, value in mapping.items()}
+    return {_fold_key(key): value for key, value in mapping.items()}
 
 
 def _is_word(value: Any) -> bool:

@@ -102,5 +102,9 @@ def _is_chinese(sample: bytes) -> bool:
     text = sample.decode("gb18030", "replace")
     codes = [character.encode("gb18030") for character in text if not character.isascii()]
     leads = [code[0] for code in codes if (0xA1 <= code[0] <= 0xA3 or 0xB0 <= code[0] <= 0xD7) and code[1] >= 0xA1]
+    # A few traditional or rare characters miss that level, but still make a run that no Western word has.
+    few = len(codes) < _FEWEST_TO_GUESS / 2 and "\ufffd" not in text
+    if few and re.search(rb"[\x80-\xff]{3}", sample) and re.search(rb"[\x80-\xbf]", sample):
+        return not re.search("[A-Za-z][^\x00-\x7f]|[^\x00-\x7f][A-Za-z]", text) or len(leads) > len(codes) * 0.6
     korean = len(set(leads)) > 15 and max(leads) <= 0xC8  # EUC-KR fills the same rows, but ends there
     return len(leads) > len(codes) * 0.6 and not korean and text.count("\ufffd") <= len(codes) / 20

@@ -77,8 +77,10 @@ def _known_names(row: Row, body: Sequence[Row], known: Collection[str]) -> int:
 
 
 def _below(rows: Sequence[Row], index: int) -> list[Row]:
-    """Files that were joined repeat their header."""
-    return [row for row in rows[index + 1 : index + 1 + _BODY_ROWS] if row.cells != rows[index].cells]
+    """Files that were joined repeat their header now and then, which is no sign that it is an example."""
+    body = list(rows[index + 1 : index + 1 + _BODY_ROWS])
+    others = [row for row in body if row.cells != rows[index].cells]
+    return others if len(body) - len(others) <= max(1, len(body) / 10) else body
 
 
 def _is_sentence(cell: str) -> bool:
@@ -108,6 +110,8 @@ def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | 
         return True
     if words_over_numbers:
         return None
-    if numbers or recurring or any(map(_is_sentence, cells)):
+    if recurring or len(cells) == 1 or any(map(_is_sentence, cells)):
         return False
-    return True if new_among_classes and len(cells) > 1 and max(map(count_words, cells)) <= 2 else None
+    if numbers:
+        return None if new_among_classes else False  # years can name columns
+    return True if new_among_classes and max(map(count_words, cells)) <= 2 else None

@@ -34,7 +34,11 @@ def last_possible(table: Table, rows: Sequence[Row], taken: Collection[int] = ()
             rows[0].line,
         )
     filled = [index for index in free if sum(bool(row.cells[index].strip()) for row in rows) > len(rows) / 2]
-    return next((index for index in filled if not _fault(rows, index)), (filled or free)[0])
+    index = next((index for index in filled if not _fault(rows, index)), (filled or free)[0])
+    if index != free[0]:
+        last, label = shown(table.names[free[0]]), shown(table.names[index])
+        table.report.note(f"The column {last} holds no classes, so {label} is the label; --label-column overrides")
+    return index
 
 
 def labelled(table: Table, rows: Iterable[Row], index: int) -> list[tuple[Row, str]]:
@@ -103,7 +107,7 @@ def _fault(rows: Sequence[Row], index: int) -> tuple[str, int] | None:
         return f"holds a single class, {first}. A classifier needs examples of at least two.", line
     if _are_measurements(classes, count):
         return f"holds measurements or ids, not classes: {spread}. Sort them into classes first. {_WAY_OUT}", line
-    if len(classes) > max(2, count / 2) and words(classes) >= 4:
+    if len(classes) > count / 2 and words(classes) >= 4:
         return f"holds free text, not classes: {spread}. {_WAY_OUT}", line
     if len(classes) > max(20, 0.9 * count):
         return f"holds free text or ids, not classes: {spread}. {_WAY_OUT}", line
