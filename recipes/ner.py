@@ -44,11 +44,10 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     assert config.max_length is not None
 
     units = choose_rule(example.text for example in splits.train.examples) if config.units == "auto" else config.units
-    config = dataclasses.replace(config, units=units)
     labels = sorted(count_labels(splits.train))
     task = NerTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, units)
     model = Tagger(pretrained.encoder, len(labels), config.head == "crf", config.head_dropout)
-    return train(Experiment("ner", config, splits, task, model, start))
+    return train(Experiment("ner", dataclasses.replace(config, units=units), splits, task, model, start))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,8 +1,16 @@
 import os
 from pathlib import Path
 
+# Before the libraries that read them are imported. Two test processes share the cores, so each takes one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("GLOG_v", "3")
+
 import pytest
 from hypothesis import settings
+
+from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -13,3 +21,45 @@ def real_data():
     if not os.environ.get("RECIPES_DATA"):
         pytest.skip("missing data: RECIPES_DATA is not set")
     return Path(os.environ["RECIPES_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """The folder of a random BERT, as transformers saves it."""
+    return support.save_tiny_model(tmp_path_factory.mktemp("tiny_bert"))
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return support.tiny_tokenizer().backend_tokenizer
+
+
+def pytest_runtest_setup(item):
+    if marker := item.get_closest_marker("cuda"):
+        import torch
+
+        if torch.cuda.device_count() < (cards := marker.kwargs.get("cards", 1)):
+            pytest.skip(f"missing hardware: {cards} CUDA card(s)")
+    if item.get_closest_marker("ascend"):
+        import mindspore
+
+        if not mindspore.device_context.ascend.is_available():
+            pytest.skip("missing hardware: an Ascend card")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_unexplained_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_unexplained_skip((yield))
+
+
+def _fail_unexplained_skip(report):
+    reason = str(report.longrepr)
+    excused = "missing hardware:" in reason or "missing data:" in reason
+    if report.skipped and os.environ.get("RECIPES_STRICT_SKIPS") and not excused:
+        report.outcome, report.longrepr = "failed", f"Skipped, but not for missing hardware or data: {reason}"
+    return report

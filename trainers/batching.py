@@ -39,7 +39,7 @@ class Batches:
     def for_worker(self, step: int, workers: Workers) -> list[Arrays]:
         """A worker's part of each of the step's batches. All rows' shares add up to 1, however they are divided."""
         indices = self.indices(step)
-        batches = []
+        batches: list[Arrays] = []
         for start in range(0, len(indices), self._batch_size):
             mine = indices[start : start + self._batch_size][workers.rank :: workers.count]
             # A worker without a row must still join the exchange, so it takes one that counts for nothing.

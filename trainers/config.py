@@ -19,7 +19,7 @@ Precision = Literal["auto", "fp32", "bf16"]
 
 
 def _operational(default: Any, help: str, **rule: Any) -> Any:
-    """A setting that may change when a run resumes."""
+    """A setting that may change when a run resumes. Data and models are compared by content, so they may move."""
     return setting(default, help, alters_result=False, **rule)
 
 
@@ -90,14 +90,13 @@ class RunConfig(Settings):
 class DataConfig(RunConfig):
     """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
 
-    # A resume compares what the splits hold, so the files may move.
     train: object | None = _operational(None, "the training file (default: a small bundled sample)")
     dev: object | None = _operational(None, "the file that picks the best weights")
     test: object | None = _operational(None, "the file that is scored once, at the end")
     dev_fraction: float = setting(0.1, "share of --train to hold out without --dev", at_least=0, below=1)
     patience: int | None = setting(None, "stop after this many epochs without a better dev score", at_least=1)
     dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
-    init_from: str | None = setting(None, "start from the weights of this run")
+    init_from: str | None = _operational(None, "start from the weights of this run")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,7 +131,7 @@ D = TypeVar("D", bound=DataConfig)
 class EncoderConfig(DataConfig):
     """What a recipe takes that fine-tunes a pretrained encoder."""
 
-    model: str | None = setting(None, "a Hugging Face name, or a folder (default: multilingual BERT)")
+    model: str | None = _operational(None, "a Hugging Face name, or a folder (default: multilingual BERT)")
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
     precision: Precision = setting("auto", "of training; auto takes bf16 where the hardware has it")

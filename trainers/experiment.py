@@ -1,6 +1,5 @@
 """What a recipe hands to the library, and what it gets back."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,13 +32,6 @@ class Experiment:
 
     def rows(self, split: str) -> list[Arrays]:
         return [row for example in self.encoded[split] for row in example.rows]
-
-    def fingerprints(self) -> dict[str, str]:
-        """Of what a run reads, to tell whether a resume would continue the same run."""
-        if self.task.tokenizer is None:
-            return self.splits.fingerprints()
-        vocabulary = ascii(sorted(self.task.tokenizer.get_vocab().items())).encode()
-        return {**self.splits.fingerprints(), "model's vocabulary": hashlib.sha256(vocabulary).hexdigest()}
 
 
 @dataclass(frozen=True)

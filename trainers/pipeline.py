@@ -41,7 +41,10 @@ def train(experiment: Experiment) -> Result:
 
     folder.check_free(config)
     backend = open_backend(placement, experiment.architecture, _precision(config, folder))
-    backend.load_weights(experiment.start.weights(experiment.task, experiment.architecture, config.seed))
+    fingerprints = {
+        **experiment.splits.fingerprints(),
+        "model of --model or --init-from": _load_start(experiment, backend),
+    }
     config = dataclasses.replace(config, backend=placement.backend, device=backend.device)  # type: ignore[arg-type]
     if isinstance(config, EncoderConfig):
         config = dataclasses.replace(config, precision=backend.precision)  # type: ignore[arg-type]
@@ -49,7 +52,7 @@ def train(experiment: Experiment) -> Result:
     workers = backend.workers
     workers.wait()  # every worker has looked at the folder before the first one writes to it
     try:
-        with folder.claim(experiment.recipe, config, experiment.fingerprints()) if workers.leads else nullcontext():
+        with folder.claim(experiment.recipe, config, fingerprints) if workers.leads else nullcontext():
             if workers.add_up(workers.leads and folder.is_finished()):
                 say(f"The run in {folder.path} has finished. Only what is missing is written.")
             else:
@@ -73,6 +76,12 @@ def _precision(config: RunConfig, folder: RunFolder) -> str:
     return chosen_earlier or config.precision
 
 
+def _load_start(experiment: Experiment, backend: Backend) -> str:
+    weights, fingerprint = experiment.start.weights(experiment.task, experiment.architecture, experiment.config.seed)
+    backend.load_weights(weights)
+    return fingerprint
+
+
 def _train_and_score(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
     def save_best(weights: Arrays) -> None:
         SavedModel(experiment.task, experiment.architecture, weights).save(folder.best)
@@ -80,7 +89,7 @@ def _train_and_score(experiment: Experiment, backend: Backend, folder: RunFolder
     trainer = _build_trainer(experiment, backend, folder, save_best)
     if experiment.config.resume:
         _resume(trainer, folder)
-    if backend.workers.leads:
+    if backend.workers.leads and not trainer.finished:
         for stale in (folder.metrics, folder.export, folder.plot):
             files.remove(stale)
     progress = trainer.fit()
@@ -130,6 +139,11 @@ def _build_trainer(
 def _resume(trainer: Trainer, folder: RunFolder) -> None:
     backend, workers = trainer.backend, trainer.backend.workers
     step = round(workers.add_up(folder.checkpoints.newest_sound() if workers.leads else 0))
+    if not step and folder.metrics.exists():
+        raise InputError(
+            f"The run in {folder.path} finished, but has lost files and has no checkpoint to redo them from. "
+            "Restore them, or start afresh with --overwrite."
+        )
     if not step:
         say(f"{folder.path} has no checkpoint yet, so the run starts from its first step.")
         return

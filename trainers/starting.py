@@ -1,9 +1,13 @@
 """Where a run's first weights come from: the seed, a pretrained encoder, or an earlier run."""
 
 import dataclasses
+import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from trainers.arrays import Array, Arrays
 from trainers.config import DataConfig, EncoderConfig, absolute
@@ -28,14 +32,21 @@ class Start:
     pretrained: Pretrained | None = None
     earlier: SavedModel | None = None
 
-    def weights(self, task: Task, architecture: Architecture, seed: int) -> Arrays:
+    def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
+        """All of the model's weights, and a fingerprint of what the seed does not decide."""
         new = initial_weights(architecture.new_shapes(), seed)
         given = dict(self.pretrained.read_weights()) if self.pretrained else {}
         if self.earlier:
             given = self._inherited(self.earlier, task, {**new, **given})
         if "pooler.weight" in new and "pooler.weight" not in given:
             warn("There is no pretrained pooler for --pool pooler to use, so it starts from new weights.")
-        return new | {name: value for name, value in given.items() if name in new or name.startswith("encoder.")}
+        given = {name: value for name, value in given.items() if name in new or name.startswith("encoder.")}
+        digest = hashlib.sha256(
+            json.dumps(task.tokenizer.get_vocab() if task.tokenizer else {}, sort_keys=True).encode()
+        )
+        for name in sorted(given):
+            digest.update(np.ascontiguousarray(given[name]).data)
+        return new | given, digest.hexdigest()
 
     @staticmethod
     def _inherited(earlier: SavedModel, task: Task, needed: Arrays) -> dict[str, Array]:
@@ -77,7 +88,7 @@ def start_from_encoder(config: C) -> tuple[C, Pretrained, Start]:
 
     earlier = earlier_model(config)
     if earlier and config.model is None:
-        if isinstance(earlier.architecture, Dense):
+        if isinstance(earlier.architecture, Dense) or earlier.task.tokenizer is None:
             raise InputError(f"--init-from {config.init_from} is a run on a table, and has no encoder.")
         pretrained = Pretrained(earlier.architecture.encoder, earlier.task.tokenizer, lambda: earlier.weights)
     else:

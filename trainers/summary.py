@@ -41,7 +41,7 @@ def unknown_labels(dataset: Dataset[Any], task: Task) -> list[Note]:
         return []
     names = list(dict.fromkeys(label for label, _ in cases))
     listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
-    return [Note(f"labels that train lacks ({listed}), which count as misses", [line for _, line in cases])]
+    return [Note(f"Labels that train lacks ({listed}), which count as misses", [line for _, line in cases])]
 
 
 def _seen_in_training(dataset: Dataset[Any], train: Dataset[Any], name: str) -> list[Note]:

@@ -15,6 +15,8 @@ from trainers.errors import InputError
 
 def read(source: Any, options: NerOptions, like: Columns | None = None, split: str = "train") -> Dataset[NerExample]:
     """A labelled source. Without `like` it is the training set, which must hold entities."""
+    columns = like or Columns(label=options.tag_column)
+    options = options.with_defaults(tag_column=columns.label)
     with open_source(source, options, split) as (content, report):
         if isinstance(content, TextFile):
             examples = _from_columns(content, options)
@@ -24,7 +26,7 @@ def read(source: Any, options: NerOptions, like: Columns | None = None, split: s
         raise report.error("it is empty: there is no sentence to read.")
     if like is None:
         _check_types(examples, report)
-    return Dataset(report.name, report.describe(), examples, like or Columns(), report.notes())
+    return Dataset(report.name, report.describe(), examples, columns, report.notes())
 
 
 def stream(path: Any, options: NerOptions, like: Columns) -> Iterator[NerExample]:

@@ -16,11 +16,11 @@ def _option(default: Any, help: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions(Settings):
-    format: Format = _option("auto", "The files' format; auto recognises it from the content.")
-    encoding: str | None = _option(None, "The files' encoding, such as gb18030 or cp1252; guessed if not given.")
-    delimiter: str | None = _option(None, "The character between cells, or the word tab; guessed if not given.")
-    header: Literal["auto", "yes", "no"] = _option("auto", "Whether a table's first row names its columns.")
-    sheet: str | None = _option(None, "The sheet of a workbook that holds several tables, by name or number.")
+    format: Format = _option("auto", "the files' format; auto recognises it from the content")
+    encoding: str | None = _option(None, "the files' encoding, such as gb18030 or cp1252; guessed if not given")
+    delimiter: str | None = _option(None, "the character between cells, or the word tab; guessed if not given")
+    header: Literal["auto", "yes", "no"] = _option("auto", "whether a table's first row names its columns")
+    sheet: str | None = _option(None, "the sheet of a workbook that holds several tables, by name or number")
 
     def __post_init__(self) -> None:
         if isinstance(self.header, bool):  # YAML reads yes and no as booleans
@@ -39,23 +39,23 @@ class FileOptions(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class NerOptions(FileOptions):
-    tag_column: str | None = _option(None, "The column or key that holds the tags, by name or number from 1.")
-    offset_unit: Literal["auto", "code-points", "utf-16"] = _option("auto", "What the offsets of spans count.")
+    tag_column: str | None = _option(None, "the column or key that holds the tags, by name or number from 1")
+    offset_unit: Literal["auto", "code-points", "utf-16"] = _option("auto", "what the offsets of spans count")
     offset_end: Literal["auto", "exclusive", "inclusive"] = _option(
-        "auto", "Whether a span's end offset is past its last character (exclusive) or on it."
+        "auto", "whether a span's end offset is past its last character (exclusive) or on it"
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextOptions(FileOptions):
-    label_column: str | None = _option(None, "The column of labels, by name or number from 1.")
-    text_column: str | None = _option(None, "The column of texts, by name or number from 1.")
-    pair_column: str | None = _option(None, "The column of each pair's second text, by name or number from 1.")
+    label_column: str | None = _option(None, "the column of labels, by name or number from 1")
+    text_column: str | None = _option(None, "the column of texts, by name or number from 1")
+    pair_column: str | None = _option(None, "the column of each pair's second text, by name or number from 1")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(FileOptions):
-    label_column: str | None = _option(None, "The column of labels, by name or number from 1.")
-    drop_columns: tuple[str, ...] | None = _option(None, "Columns to leave out, in place of those that look like ids.")
-    categorical_columns: tuple[str, ...] = _option((), "Columns that hold categories though they look like numbers.")
-    decimal: Literal["auto", "point", "comma"] = _option("auto", "The decimal mark, which settles numbers like 1,234.")
+    label_column: str | None = _option(None, "the column of labels, by name or number from 1")
+    drop_columns: tuple[str, ...] | None = _option(None, "columns to leave out, in place of those that look like ids")
+    categorical_columns: tuple[str, ...] = _option((), "columns that hold categories though they look like numbers")
+    decimal: Literal["auto", "point", "comma"] = _option("auto", "the decimal mark, which settles numbers like 1,234")

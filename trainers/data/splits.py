@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -31,8 +32,8 @@ class Splits(Generic[E]):
         for name, dataset in self.by_name.items():
             digest = hashlib.sha256()
             for example in dataset.examples:
-                spans = [tuple(span) for span in example.spans] if isinstance(example, NerExample) else []
-                digest.update(ascii((input_of(example), labels_of(example), spans)).encode())
+                answer = example.spans if isinstance(example, NerExample) else example.label
+                digest.update(json.dumps([input_of(example), answer]).encode())
             fingerprints[f"{name} data"] = digest.hexdigest()
         return fingerprints
 

@@ -22,8 +22,8 @@ from trainers.tasks.windows import choose_seams, cut_windows
 
 _CHUNK = 4096
 _BARE_SPACE = ("\u2581", "\u0120")  # as SentencePiece and byte-level vocabularies spell it
-_CUT = "entities whose edge is not a unit's edge, which count as gold but cannot be found exactly"
-_OVERLAPPING = "entities that overlap a longer one, which count as gold but cannot be learnt"
+_CUT = "Entities whose edge is not a unit's edge, which count as gold but cannot be found exactly"
+_OVERLAPPING = "Entities that overlap a longer one, which count as gold but cannot be learnt"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +67,8 @@ class NerTask:
         return encoded
 
     def notes(self, examples: Sequence[NerExample], encoded: Sequence[EncodedText]) -> list[Note]:
-        windowed = f"texts longer than --max-length {self.max_length}, read in overlapping windows"
-        empty = "texts with nothing that the tokenizer can read"
+        windowed = f"Texts longer than --max-length {self.max_length}, read in overlapping windows"
+        empty = "Texts with nothing that the tokenizer can read"
         lines: dict[str, list[int]] = {windowed: [], empty: [], _CUT: [], _OVERLAPPING: []}
         for example, each in zip(examples, encoded, strict=True):
             for message in [*each.faults, *[windowed] * (len(each.rows) > 1), *[empty] * (not each.rows)]:

@@ -75,16 +75,8 @@ class TabularTask(Classification):
         return [Encoded([self._row(example)]) for example in examples]
 
     def notes(self, examples: Sequence[TableExample], encoded: Sequence[Encoded]) -> list[Note]:
-        missing = [each.line for each in examples for name in self.columns.numeric if each.cells[name] is None]
         unseen = [each.line for each in examples for slot in self._slots_of(each) if slot == _UNSEEN]
-        return [
-            Note(message, lines)
-            for message, lines in (
-                ("missing numbers, filled with train's median", missing),
-                ("cells with a category that train lacks, read as none of its categories", unseen),
-            )
-            if lines
-        ]
+        return [Note("Cells with a category that train lacks, read as none of its own", unseen)] if unseen else []
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         # The spare last column takes the unseen categories.

@@ -53,7 +53,7 @@ class TextTask(Classification):
     def notes(self, examples: Sequence[TextExample], encoded: Sequence[EncodedTexts]) -> list[Note]:
         lines = [example.line for example, each in zip(examples, encoded, strict=True) if each.too_long]
         handling = "read in overlapping windows" if self.long_text == "windows" else "truncated"
-        return [Note(f"examples longer than --max-length {self.max_length}, {handling}", lines)] if lines else []
+        return [Note(f"Examples longer than --max-length {self.max_length}, {handling}", lines)] if lines else []
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         return pad_and_stack(rows)

@@ -32,7 +32,7 @@ class Frame:
     """The special tokens that a tokenizer puts around one text or two, and the segment of each position."""
 
     def __init__(self, tokenizer: Tokenizer, texts: int) -> None:
-        sample = tokenizer.encode(*["a"] * texts)
+        sample = tokenizer.encode("a", "a" if texts == 2 else None)
         # A part is a special token, or the place of a text.
         self._parts: list[tuple[int | None, int, int]] = []
         for text, token, segment in zip(sample.sequence_ids, sample.ids, sample.type_ids, strict=True):

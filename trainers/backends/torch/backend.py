@@ -31,7 +31,7 @@ class TorchBackend:
         self.network = build_network(architecture, bf16=self.precision == "bf16").to(self._device)
         # The wrappers only run the network. Weights are read from the network itself, so they carry no prefix.
         self._on_cards: nn.Module = nn.DataParallel(self.network, cards) if len(cards) > 1 else self.network
-        self._on_workers = self._on_cards
+        self._on_workers: nn.Module = self._on_cards
 
     def trainable_shapes(self) -> Shapes:
         return _shapes(self._trainable())

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint
+
+demo: .venv/.base
+	$(BIN)/python -m recipes.iris --optimizer adam --output-dir runs/demo-iris --overwrite
+	$(BIN)/python -m recipes.ner --output-dir runs/demo-ner --overwrite
+	$(BIN)/python -m recipes predict runs/demo-iris --text 5.1,3.5,1.4,0.2
+	$(BIN)/python -m recipes predict runs/demo-ner --text "Ada Lovelace joined Orion Labs in Oslo."
+
+test: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) ".[mindspore,datasets,dev]"
+	touch $@ .venv/.base

@@ -1,0 +1,45 @@
+"""What the benchmarks share."""
+
+import contextlib
+import io
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from trainers.experiment import Result
+
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def data(name: str) -> Path:
+    if not os.environ.get("RECIPES_DATA"):
+        sys.exit("Set RECIPES_DATA to the folder of data sets that docs/results.md describes.")
+    return Path(os.environ["RECIPES_DATA"]) / name
+
+
+def broad_twitter() -> dict[str, Path]:
+    return {split: data(f"broad_twitter/btc.{split}") for split in ("train", "dev", "test")}
+
+
+def processor() -> str:
+    facts = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    name = re.search(r"model name\s*: (.*)", facts)
+    features = [each for each in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16") if each in facts.split()]
+    return f"{name[1] if name else platform.processor()}, {os.cpu_count()} cores ({', '.join(features)})"
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="recipes-benchmark-") as folder:
+        yield Path(folder)
+
+
+def quietly(run: Callable[[dict[str, Any]], Result], **settings: Any) -> Result:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        return run(settings)

@@ -1,0 +1,144 @@
+"""One suite for every backend and device. The reference is plain torch, written out here."""
+
+import numpy as np
+import pytest
+import torch
+
+from optim.groups import Rates, group_parameters
+from optim.settings import OptimizerSettings
+from trainers.backends.choice import Placement, open_backend
+from trainers.errors import InputError
+from trainers.models.architectures import Dense
+from trainers.models.weights import initial_weights
+
+MODEL = Dense(mean=[1.0, 0.0, -1.0], scale=[2.0, 1.0, 0.5], hidden_sizes=[6], classes=4)
+WEIGHTS = initial_weights(MODEL.new_shapes(), seed=0)
+GROUPS = group_parameters(MODEL.new_shapes(), Rates(0, 0, 0.05), weight_decay=0.1)
+RATES = [0.05, 0.02]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(Placement("torch", "cpu"), id="torch"),
+        pytest.param(Placement("mindspore", "cpu"), id="mindspore"),
+        pytest.param(Placement("torch", "cuda"), id="cuda", marks=pytest.mark.cuda),
+        pytest.param(Placement("torch", "cuda", (0, 1)), id="two-cards", marks=pytest.mark.cuda(cards=2)),
+        pytest.param(Placement("mindspore", "ascend"), id="ascend", marks=pytest.mark.ascend),
+    ]
+)
+def placement(request):
+    return request.param
+
+
+def prepared(placement, optimizer="adamw", model=MODEL, **settings):
+    backend = open_backend(placement, model)
+    backend.load_weights(WEIGHTS)
+    backend.prepare(OptimizerSettings(optimizer, **settings), GROUPS)
+    return backend
+
+
+def batch(seed, rows=10, share=0.1):
+    random = np.random.default_rng(seed)
+    features, labels = random.normal(size=(rows, 3)).astype(np.float32), random.integers(4, size=rows)
+    return {"features": features, "labels": labels, "shares": np.full(rows, share, np.float32)}
+
+
+def step(backend, *batches, seed=0):
+    return backend.compute_gradients(batches, np.random.default_rng(seed)), backend.apply_gradients(RATES)
+
+
+def plain_logits(weights, features):
+    scaled = (torch.tensor(features) - torch.tensor(MODEL.mean)) / torch.tensor(MODEL.scale)
+    hidden = (scaled @ weights["hidden.0.weight"].T + weights["hidden.0.bias"]).relu()
+    return hidden @ weights["head.weight"].T + weights["head.bias"]
+
+
+def assert_close(actual, expected, atol):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], rtol=0, atol=atol, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "share", "clip"),
+    [
+        ("sgd", torch.optim.SGD, 0.1, 0.0),
+        ("momentum", lambda groups: torch.optim.SGD(groups, momentum=0.9), 0.1, 0.3),
+        ("adam", torch.optim.Adam, 0.1, 0.3),
+        ("adamw", torch.optim.AdamW, 0.1, 0.3),
+        ("adamw", torch.optim.AdamW, 1e-5, 0.0),  # small gradients show a misplaced epsilon
+    ],
+)
+def test_updates_equal_those_of_torchs_own_optimizers(placement, name, reference, share, clip):
+    backend = prepared(placement, name, max_grad_norm=clip)
+    weights = {key: torch.tensor(value, requires_grad=True) for key, value in WEIGHTS.items()}
+    matrices, biases = ([value for value in weights.values() if value.ndim == ndim] for ndim in (2, 1))
+    optimizer = reference([{"params": matrices, "weight_decay": 0.1}, {"params": biases, "weight_decay": 0.0}])
+    for number in range(20):
+        data, rates = batch(number, share=share), [rate / (1 + number / 10) for rate in RATES]
+        logits = plain_logits(weights, data["features"])
+        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(data["labels"]), reduction="sum") * share
+        optimizer.zero_grad()
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(weights.values(), clip or float("inf"))
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        optimizer.step()
+        assert backend.compute_gradients([data], np.random.default_rng(0)) == pytest.approx(loss.item(), rel=1e-4)
+        assert backend.apply_gradients(rates) == pytest.approx(norm.item(), rel=1e-4)
+    assert_close(backend.weights(), {key: value.detach().numpy() for key, value in weights.items()}, 2e-5)
+
+
+def test_no_optimizer_moves_no_weight(placement):
+    backend = prepared(placement, "none")
+    loss, _ = step(backend, batch(0))
+    assert loss == pytest.approx(np.log(4), abs=0.1)
+    assert_close(backend.weights(), WEIGHTS, 0)
+
+
+def test_accumulated_batches_equal_one_large_batch(placement):
+    whole, parts = prepared(placement, "sgd"), prepared(placement, "sgd")
+    data = batch(0)
+    pieces = [{name: value[rows] for name, value in data.items()} for rows in (slice(0, 7), slice(7, 10))]
+    assert step(parts, *pieces) == pytest.approx(step(whole, data), rel=1e-5)
+    assert_close(parts.weights(), whole.weights(), 1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 33])
+def test_logits_are_those_of_the_weights_last_loaded(placement, rows):
+    backend, features = prepared(placement), batch(0, rows)["features"]
+    step(backend, batch(1))
+    backend.logits({"features": features})
+    other = initial_weights(MODEL.new_shapes(), seed=1)
+    backend.load_weights(other)
+    expected = plain_logits({name: torch.tensor(value) for name, value in other.items()}, features)
+    np.testing.assert_allclose(backend.logits({"features": features}), expected, atol=1e-6)
+
+
+def test_saved_state_is_a_copy_and_continues_exactly(placement):
+    backend = prepared(placement)
+    step(backend, batch(0))
+    weights, state = backend.weights(), backend.optimizer_state()
+    assert set(state) == {f"{slot}.{name}" for slot in ("first_moment", "second_moment") for name in WEIGHTS}
+    first = step(backend, batch(1)), backend.weights()
+    step(backend, batch(2))
+    backend.load_weights(weights)
+    backend.load_optimizer_state(state, steps_done=1)
+    assert step(backend, batch(1)) == first[0]
+    assert_close(backend.weights(), first[1], 0)
+
+
+def test_dropout_follows_the_seed_and_is_the_same_on_every_backend(placement):
+    model = Dense(MODEL.mean, MODEL.scale, MODEL.hidden_sizes, MODEL.classes, dropout=0.5)
+    ours, reference = prepared(placement, "none", model), prepared(Placement("torch", "cpu"), "none", model)
+    first, other, again = (step(ours, batch(0), seed=seed)[0] for seed in (0, 1, 0))
+    assert first == again != other
+    assert first == pytest.approx(step(reference, batch(0), seed=0)[0], abs=1e-5)
+
+
+def test_weights_load_with_a_wrappers_prefix_and_are_saved_without(placement):
+    backend = prepared(placement)
+    backend.load_weights({f"module.{name}": value + 1 for name, value in WEIGHTS.items()})
+    assert_close(backend.weights(), {name: value + 1 for name, value in WEIGHTS.items()}, 0)
+    with pytest.raises(InputError, match="No weight fits"):
+        backend.load_weights({"other.weight": WEIGHTS["head.weight"]}, strict=False)

@@ -1,0 +1,74 @@
+"""DataParallel cuts a batch by rows, runs a replica on each piece in a thread, and joins the results."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from optim.groups import Rates, group_parameters
+from optim.settings import OptimizerSettings
+from tests.support import padded_batch
+from trainers.backends.choice import Placement, open_backend
+from trainers.models.architectures import Tagger
+from trainers.models.pretrained import load_pretrained
+from trainers.models.weights import initial_weights
+
+
+def tagger_on(placement, folder, precision="fp32"):
+    pretrained = load_pretrained(str(folder)).with_dropout(0.0)
+    model = Tagger(pretrained.encoder, types=2, crf=True, dropout=0.0)
+    backend = open_backend(placement, model, precision)
+    backend.load_weights({**pretrained.read_weights(), **initial_weights(model.new_shapes(), 0)}, strict=False)
+    backend.prepare(OptimizerSettings("sgd"), group_parameters(backend.trainable_shapes(), Rates(0.1, 0.1, 0.1), 0))
+    return model, backend
+
+
+def ragged_batch():
+    """2, 5 and 3 words, between two special tokens."""
+    batch = padded_batch([4, 7, 5])
+    units = np.pad(batch["attention_mask"][:, 2:], [(0, 0), (1, 1)])
+    return {**batch, "unit_mask": units, "labels": units, "shares": np.full(3, 1 / 3, np.float32)}
+
+
+def on_two_replicas(network, batch):
+    replicas = [copy.deepcopy(network) for _ in range(2)]
+    pieces = [{name: torch.tensor(value).chunk(2)[part] for name, value in batch.items()} for part in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        return torch.cat(list(pool.map(lambda replica, piece: replica(piece), replicas, pieces))), replicas
+
+
+def test_ragged_rows_over_two_replicas_decode_as_on_one_device(tiny_bert):
+    (model, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert), ragged_batch()
+    whole = model.decode(backend.logits(batch), batch, backend.weights("crf."))
+    gathered, _ = on_two_replicas(backend.network.eval(), batch)
+    parts = model.decode(gathered.detach().numpy(), batch, backend.weights("crf."))
+    assert (whole["tags"] >= 0).sum(axis=1).tolist() == [2, 5, 3]
+    np.testing.assert_array_equal(parts["tags"], whole["tags"])
+    np.testing.assert_allclose(parts["marginals"], whole["marginals"], atol=1e-6)
+
+
+def test_losses_and_gradients_over_two_replicas_are_those_of_one_device(tiny_bert):
+    (_, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert), ragged_batch()
+    gathered, replicas = on_two_replicas(backend.network.train(), batch)
+    gathered.mean().backward()
+    assert backend.compute_gradients([batch], np.random.default_rng(0)) == pytest.approx(gathered.mean().item())
+    for whole, *parts in zip(*(each.parameters() for each in (backend.network, *replicas)), strict=True):
+        torch.testing.assert_close(sum(part.grad.to_dense() for part in parts), whole.grad.to_dense())
+
+
+@pytest.mark.parametrize(
+    "cards", [pytest.param((0,), marks=pytest.mark.cuda), pytest.param((0, 1), marks=pytest.mark.cuda(cards=2))]
+)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 5e-2)])
+def test_cards_give_the_result_of_the_cpu(tiny_bert, cards, precision, tolerance):
+    _, on_cpu = tagger_on(Placement("torch", "cpu"), tiny_bert)
+    _, on_cards = tagger_on(Placement("torch", "cuda", cards), tiny_bert, precision)
+    batch, results = ragged_batch(), []
+    for backend in (on_cpu, on_cards):
+        backend.compute_gradients([batch], np.random.default_rng(0))
+        backend.apply_gradients([0.01] * 6)
+        results.append(backend.logits(batch))
+    assert on_cards.weights().keys() == on_cpu.weights().keys()
+    np.testing.assert_allclose(*results, atol=tolerance)

@@ -1,0 +1,61 @@
+"""Run folders that earlier releases wrote must open, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import best_weights, cli, losses
+from trainers import Predictor
+from trainers.runs.manifest import FORMAT_VERSION
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def released(request, tmp_path, monkeypatch):
+    folder = Path(__file__).parent / f"format-{request.param}"
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
+    return folder
+
+
+@pytest.fixture(params=["tabular", "text", "ner"])
+def recipe(request):
+    return request.param
+
+
+@pytest.fixture
+def expected(released, recipe):
+    return json.loads((released / "expected.json").read_bytes())[recipe]
+
+
+def assert_answers(run, expected):
+    def close(text):
+        return pytest.approx(float(text), abs=1e-3)
+
+    assert Predictor.load(run).predict(expected["inputs"]) == json.loads(
+        json.dumps(expected["answers"]), parse_float=close
+    )
+
+
+def test_its_export_answers_as_it_did(recipe, expected):
+    assert_answers(recipe, expected)
+
+
+def test_its_weights_export_again(recipe, expected):
+    shutil.rmtree(f"{recipe}/export")
+    assert "has finished" in cli(recipe, "--config", f"{recipe}/config.json", "--resume").err
+    assert_answers(recipe, expected)
+
+
+def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected):
+    shutil.rmtree(f"{recipe}/checkpoints/checkpoint-8")
+    Path(recipe, "metrics.json").unlink()
+    assert "Resuming after step 5" in cli(*expected["command"], "--resume").err
+    np.testing.assert_allclose(losses(recipe), losses(released / recipe), atol=1e-4)
+    assert_answers(recipe, expected)
+
+
+def test_a_new_run_starts_from_it(released, recipe, expected):
+    assert cli(*expected["command"], "--init-from", recipe, "--optimizer", "none", "--output-dir", "new").status == 0
+    np.testing.assert_equal(best_weights("new"), best_weights(released / recipe))

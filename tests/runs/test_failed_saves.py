@@ -1,0 +1,136 @@
+"""Fail each file operation of a run in turn, and resume. The operations are found by watching a sound run."""
+
+import errno
+import io
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import best_bytes, cli, history
+from trainers import Predictor
+from trainers.runs import manifest
+from trainers.runs.checkpoints import Checkpoints
+
+# Two epochs of two steps. Checkpoints replace one another, and so does best/.
+COMMAND = ["tabular", "--backend", "torch", "--epochs", 2, "--batch-size", 54, "--hidden-sizes", 4, "--lr", 0.05]
+COMMAND += ["--save-steps", 3, "--keep-checkpoints", 1, "--resume"]
+
+
+class Crash(BaseException):
+    pass
+
+
+class Disk:
+    """Counts what changes or syncs files, and fails one operation. After a crash nothing more happens at all."""
+
+    def __init__(self, patches, folder, fail_at=None, crash=False):
+        self.operations, self._folder, self._fail_at, self._crash = [], str(folder), fail_at, crash
+        for name in ("mkdir", "rename", "replace", "unlink", "rmdir", "chmod", "fsync"):
+            patches.setattr(os, name, self._watching(name, getattr(os, name)))
+        real_open, real_save = io.open, manifest.save_file
+
+        def open_(file, mode="r", *arguments, **options):
+            if "w" not in mode and "a" not in mode:
+                return real_open(file, mode, *arguments, **options)
+            self._step("open", file)
+            self._step("write", file, torn=mode)
+            return real_open(file, mode, *arguments, **options)
+
+        def save_file(arrays, path):
+            self._step("write", path, torn="wb")
+            real_save(arrays, path)
+
+        patches.setattr(io, "open", open_)
+        patches.setattr(manifest, "save_file", save_file)
+
+    def _watching(self, name, real):
+        def operation(target, *arguments, **options):
+            self._step(name, self._folder if isinstance(target, int) or options.get("dir_fd") else target)
+            return real(target, *arguments, **options)
+
+        return operation
+
+    def _step(self, name, path, torn=None):
+        if not str(path).startswith(self._folder) or Path(path).name == ".lock":
+            return
+        self.operations.append(name)
+        if self._fail_at is None or len(self.operations) <= self._fail_at:
+            return
+        if len(self.operations) == self._fail_at + 1:
+            if torn:
+                with open(path, torn) as file:  # noqa: PTH123  (Path.open is being watched)
+                    file.write(b'{"half')
+            if not self._crash:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+        if self._crash:
+            raise Crash
+
+
+@pytest.fixture(autouse=True)
+def draw_quickly(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, file, **_: file.write(b"a whole plot"))
+
+
+@pytest.mark.parametrize("crash", [False, True], ids=["error", "crash"])
+def test_the_run_resumes_to_the_right_result_whichever_operation_fails(tmp_path, monkeypatch, crash):
+    sound, run = tmp_path / "sound", tmp_path / "run"
+    with monkeypatch.context() as patches:
+        operations = Disk(patches, sound).operations
+        assert cli(*COMMAND, "--output-dir", sound).status == 0
+    assert set(operations) >= {"mkdir", "open", "write", "fsync", "rename", "replace", "unlink", "rmdir"}
+    expected_answer, furthest = Predictor.load(sound).predict("100,5,red,smooth"), 0
+
+    for number, operation in enumerate(operations):
+        case = f"operation {number}, {operation}"
+        with monkeypatch.context() as patches:
+            disk = Disk(patches, run, number, crash)
+            if crash:
+                with pytest.raises(Crash):
+                    cli(*COMMAND, "--output-dir", run)
+            else:
+                failed = cli(*COMMAND, "--output-dir", run)
+                # Only tidying up may fail unremarked.
+                tolerated = failed.status == 0 and operation in ("unlink", "rmdir", "mkdir")
+                assert tolerated or (failed.status == 1 and "No space left on device" in failed.err), case
+        assert len(disk.operations) > number, case
+
+        # Whatever stands under its own name is whole, and no checkpoint was given up for nothing.
+        for folder in [*run.glob("best"), *run.glob("export"), *run.glob("checkpoints/checkpoint-*")]:
+            manifest.unseal(folder)
+        for file in run.glob("[!.]*.json"):
+            manifest.read_json(file)
+        saved = Checkpoints(run / "checkpoints").newest_sound()
+        assert saved >= furthest, case
+        furthest = saved if crash or failed.status else furthest
+
+        assert cli(*COMMAND, "--output-dir", run).status == 0, case
+        assert (best_bytes(run), history(run)) == (best_bytes(sound), history(sound)), case
+        assert Predictor.load(run).predict("100,5,red,smooth") == expected_answer, case
+        assert (run / "loss.png").read_bytes() == b"a whole plot", case
+        assert {path.name for path in run.rglob(".*")} <= {".lock"}, case
+        shutil.rmtree(run)
+    assert furthest == 4
+
+
+def test_everything_is_synced_before_it_is_renamed_into_place(tmp_path, monkeypatch):
+    """A process that crashes keeps its unsynced writes, but a machine that loses power does not."""
+    synced, renamed = set(), []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+
+    def checking(real):
+        def rename(source, target):
+            if Path(source).name.endswith(".partial"):
+                inodes = {path.stat().st_ino for path in (Path(source), *Path(source).glob("*"))}
+                assert inodes <= synced, source
+                synced.clear()
+                renamed.append(Path(target).name)
+            real(source, target)
+
+        return rename
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, checking(getattr(os, name)))
+    assert cli(*COMMAND, "--output-dir", tmp_path).status == 0
+    assert {"checkpoint-3", "best", "export", "metrics.json"} <= set(renamed)

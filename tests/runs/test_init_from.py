@@ -1,0 +1,53 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recipes
+from tests.support import TABLE_SAMPLE, best_bytes, best_weights, cli
+from trainers import InputError, Predictor
+
+FROZEN = ["--optimizer", "none", "--max-steps", 1, "--export", "none"]
+
+
+@pytest.fixture(scope="module")
+def tagger(tmp_path_factory, tiny_bert):
+    """A run whose pretrained folder is gone."""
+    folder = tmp_path_factory.mktemp("earlier")
+    model = shutil.copytree(tiny_bert, folder / "model")
+    assert cli("ner", "--model", model, "--max-steps", 4, "--output-dir", folder / "run").status == 0
+    shutil.rmtree(model)
+    return folder / "run"
+
+
+def test_the_same_labels_keep_every_weight(tagger, tmp_path):
+    assert cli("ner", "--init-from", tagger, *FROZEN, "--output-dir", tmp_path).status == 0
+    assert best_bytes(tmp_path) == best_bytes(tagger)
+
+
+@pytest.mark.parametrize("recipe", ["ner", "text"])
+def test_other_labels_get_a_new_head_even_of_the_same_size(tagger, tmp_path, recipe):
+    (tmp_path / "new.conll").write_text("a B-X\nb B-Y\nc B-Z\n\n" * 4)
+    data = ["--train", tmp_path / "new.conll"] if recipe == "ner" else []
+    assert "new weights" in cli(recipe, "--init-from", tagger, *data, *FROZEN, "--output-dir", tmp_path / "run").err
+    earlier = best_weights(tagger)
+    for name, value in best_weights(tmp_path / "run").items():
+        assert np.array_equal(value, earlier[name]) == name.startswith("encoder."), name
+
+
+def test_a_run_of_another_model_or_kind_is_refused(tagger, tmp_path):
+    for recipe in (["ner", "--model", "google/bert_uncased_L-2_H-128_A-2"], ["tabular"]):
+        output = cli(*recipe, "--init-from", tagger, "--output-dir", tmp_path / "run")
+        assert (output.status, "--init-from" in output.err, (tmp_path / "run").exists()) == (2, True, False)
+
+
+def test_a_table_keeps_the_scaling_and_the_layers_that_its_weights_were_learnt_with(tmp_path):
+    fruit, quick = pd.read_csv(TABLE_SAMPLE), {"backend": "torch", "max_steps": 10}
+    recipes.tabular.run({**quick, "train": fruit, "hidden_sizes": 5, "output_dir": tmp_path / "first"})
+    again = {**quick, "init_from": tmp_path / "first", "optimizer": "none"}
+    recipes.tabular.run({**again, "train": fruit.iloc[:40, ::-1], "output_dir": tmp_path / "second"})
+    first, second = (Predictor.load(tmp_path / name).predict(fruit) for name in ("first", "second"))
+    assert first == second
+    with pytest.raises(InputError, match="skin"):
+        recipes.tabular.run({**again, "train": fruit.drop(columns="skin"), "output_dir": tmp_path / "third"})

@@ -1,0 +1,113 @@
+"""Two real workers on the CPU against one."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from benchmarks.kills import steps_logged, wait_for_step
+from tests.support import cli, dying_after, losses
+
+# 108 rows, so the last batch of an epoch has a single row, and the others divide unevenly.
+TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
+
+
+def launch(launcher, arguments, run):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    scripts = Path(sys.executable).parent
+    flags = {
+        "torchrun": ["--nproc-per-node=2"],
+        "msrun": [
+            "--worker_num=2",
+            "--local_worker_num=2",
+            "--join=True",
+            f"--log_dir={run.parent / 'logs'}",
+            "python",
+        ],
+    }[launcher]
+    command = [scripts / launcher, "--master_addr=127.0.0.1", f"--master_port={port}", *flags]
+    command += ["-m", "recipes", *arguments, "--output-dir", run, "--resume"]
+    environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
+    environment["MS_NODE_TIMEOUT"] = "10"  # seconds until msrun's scheduler gives a worker up
+    with run.with_suffix(".log").open("w") as log:
+        return subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment, cwd=run.parent)
+
+
+def family_of(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def workers_of(process):
+    return [
+        each
+        for each in family_of(process)
+        if "recipes" in each.cmdline() and each.environ().get("MS_ROLE") != "MS_SCHED"
+    ]
+
+
+def assert_two_workers_match_one(launcher, arguments, tmp_path):
+    one, two = tmp_path / "one", tmp_path / "two"
+    backend = ["--backend", "torch" if launcher == "torchrun" else "mindspore"]
+    assert cli(*arguments, *backend, "--output-dir", one).status == 0
+    assert launch(launcher, arguments, two).wait(240) == 0, two.with_suffix(".log").read_text()
+    assert two.with_suffix(".log").read_text().count("2 workers") == 1
+    np.testing.assert_allclose(losses(two), losses(one), rtol=0, atol=1e-4)
+    alone, together = (json.loads((run / "metrics.json").read_text()) for run in (one, two))
+    assert together["dev"] == alone["dev"]
+    assert (two / "export" / "model.onnx").exists()
+    return two.with_suffix(".log").read_text()
+
+
+def test_ner_under_torchrun(tmp_path, tiny_bert):
+    # 151 rows: steps of 25 + 25 + 25, and then a single row.
+    flags = ["--batch-size", 25, "--gradient-accumulation-steps", 3, "--epochs", 2, "--dropout", 0, "--device", "cpu"]
+    assert_two_workers_match_one("torchrun", ["ner", "--model", tiny_bert, "--precision", "fp32", *flags], tmp_path)
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
+def test_a_table_started_by_one_worker_is_finished_by_two(tmp_path, launcher):
+    with dying_after(4):
+        cli(*TABULAR, "--output-dir", tmp_path / "two")
+    assert "Resuming after step 3" in assert_two_workers_match_one(launcher, TABULAR, tmp_path)
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
+def test_when_one_worker_dies_the_other_exits(tmp_path, launcher):
+    run = tmp_path / "run"
+    process = launch(launcher, [*TABULAR, "--epochs", 100_000], run)
+    wait_for_step(process, run, 4)
+    family, (first, second) = family_of(process), workers_of(process)
+    try:
+        second.kill()
+        assert not psutil.wait_procs([first], timeout=60)[1] or first.status() == psutil.STATUS_ZOMBIE
+        assert process.wait(120) != 0
+    finally:
+        for each in (each for each in family if each.is_running()):
+            each.kill()
+        process.kill()
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
+def test_a_refusal_that_only_the_first_worker_meets_ends_the_job(tmp_path, launcher):
+    run = tmp_path / "run"
+    with dying_after(4):
+        cli(*TABULAR, "--backend", "torch", "--output-dir", run)
+    assert launch(launcher, [*TABULAR, "--lr", 0.5], run).wait(120) != 0
+    assert "--lr was 0.01" in run.with_suffix(".log").read_text()
+
+
+def test_a_signal_to_one_worker_stops_both_at_a_saved_step(tmp_path):
+    run = tmp_path / "run"
+    process = launch("torchrun", [*TABULAR, "--epochs", 100_000, "--save-steps", 100_000], run)
+    wait_for_step(process, run, 4)
+    next(each for each in workers_of(process) if each.environ()["RANK"] == "1").terminate()
+    assert process.wait(120) != 0
+    assert [path.name for path in (run / "checkpoints").iterdir()] == [f"checkpoint-{steps_logged(run)}"]

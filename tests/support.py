@@ -1,0 +1,132 @@
+"""Small models and helpers that several tests share."""
+
+import contextlib
+import io
+import json
+import string
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).parent.parent
+NER_SAMPLE, TEXT_SAMPLE, TABLE_SAMPLE = (
+    ROOT / "recipes" / "samples" / name for name in ("ner.conll", "text.csv", "tabular.csv")
+)
+
+_LETTERS = string.ascii_lowercase + string.digits
+_WORDS = "zor ##van ##ia wins visit oslo lima and the in to for at of on my a19 bank labs"
+VOCABULARY = [
+    *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
+    *_LETTERS,
+    *(f"##{letter}" for letter in _LETTERS),
+    *string.punctuation,
+    *"我在北京工作星河日上涨海好坏很",
+    *_WORDS.split(),
+]
+
+
+def tiny_tokenizer():
+    from transformers import BertTokenizer
+
+    return BertTokenizer(vocab={token: index for index, token in enumerate(VOCABULARY)})
+
+
+def save_tiny_model(folder, kind="bert", **changes):
+    """Saved with a pretraining head, and with every weight random, so that no mix-up of names goes unseen."""
+    import torch
+    from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForPreTraining
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"hidden_dim": 48} if kind == "distilbert" else {"intermediate_size": 48}
+    config = AutoConfig.for_model(kind, vocab_size=len(VOCABULARY), max_position_embeddings=130, **sizes | changes)
+    torch.manual_seed(0)
+    model = (AutoModelForPreTraining if kind == "bert" else AutoModelForMaskedLM).from_config(config)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def padded_batch(lengths, seed=0):
+    """Random tokens with two segments. The padding holds random ids too, which nothing may read."""
+    random = np.random.default_rng(seed)
+    positions, lengths = np.arange(max(1, *lengths)), np.array(lengths)[:, None]
+    mask = (positions < lengths).astype(np.int64)
+    return {
+        "input_ids": random.integers(5, len(VOCABULARY), mask.shape),
+        "attention_mask": mask,
+        "token_type_ids": (positions >= lengths // 2) * mask,
+    }
+
+
+def cli(*arguments):
+    """Run `python -m recipes ...` in this process."""
+    from recipes.__main__ import main
+
+    out, err, status = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO(), 0
+    with (
+        mock.patch.object(sys, "argv", ["recipes", *map(str, arguments)]),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code
+    return SimpleNamespace(status=status, out=out.buffer.getvalue().decode(), err=err.getvalue())
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **options)
+
+
+def history(run):
+    return [json.loads(line) for line in (Path(run) / "history.jsonl").read_text().splitlines()]
+
+
+def losses(run):
+    return [record["loss"] for record in history(run) if "loss" in record]
+
+
+def best_bytes(run):
+    return (Path(run) / "best" / "model.safetensors").read_bytes()
+
+
+def best_weights(run):
+    return load_file(Path(run) / "best" / "model.safetensors")
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+@contextlib.contextmanager
+def dying_after(step):
+    """End a run in this process without a save, as a kill would, once the given step is done."""
+    from trainers.loop import Trainer
+
+    class Died(BaseException):
+        pass
+
+    original = Trainer._step
+
+    def step_or_die(trainer, timed):
+        if trainer.progress.step == step:
+            raise Died
+        return original(trainer, timed)
+
+    with mock.patch.object(Trainer, "_step", step_or_die):
+        try:
+            yield
+        except Died:
+            return
+    raise AssertionError(f"The run ended before step {step + 1}.")

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer
+
+from tests.support import tiny_tokenizer
+from trainers.data.examples import Columns, TextExample
+from trainers.tasks.scoring import evaluate
+from trainers.tasks.text import TextTask
+
+
+def make_task(tokenizer, pair=None, max_length=32, long_text="windows"):
+    return TextTask(["a", "b", "c"], Columns(text="text", pair=pair), tokenizer, max_length, long_text)
+
+
+@pytest.mark.parametrize("name", ["tiny", "FacebookAI/roberta-base"])
+@pytest.mark.parametrize("pairs", [None, ["我在北京", "Lima and the Labs!"]])
+def test_batches_equal_those_of_transformers(name, pairs):
+    theirs, texts = tiny_tokenizer() if name == "tiny" else AutoTokenizer.from_pretrained(name), ["Zorvania wins", "好"]
+    task = make_task(theirs.backend_tokenizer, pairs and "pair")
+    examples = [TextExample(text, pairs and pairs[index]) for index, text in enumerate(texts)]
+    batch = task.collate([each.rows[0] for each in task.encode(examples)])
+    expected = theirs(texts, pairs, padding=True, return_token_type_ids=True, return_tensors="np")
+    for key in ("input_ids", "attention_mask", "token_type_ids"):
+        np.testing.assert_array_equal(batch[key], expected[key] * expected["attention_mask"])
+
+
+def test_a_tokenizer_that_was_saved_to_truncate_and_pad_does_neither(tokenizer):
+    cutting = Tokenizer.from_str(tokenizer.to_str())
+    cutting.enable_truncation(4)
+    cutting.enable_padding(length=20)
+    assert len(make_task(cutting).encode([TextExample("and " * 10)])[0].rows[0]["input_ids"]) == 12
+
+
+def test_a_special_token_in_a_text_is_text(tokenizer):
+    ids = make_task(tokenizer).encode([TextExample("a [SEP] b")])[0].rows[0]["input_ids"]
+    assert ids.tolist().count(tokenizer.token_to_id("[SEP]")) == 1
+
+
+@pytest.mark.parametrize("pair", [None, "", "0 1", "0 1 2 3 4 5 6 7 8 9"])
+def test_windows_hold_every_token_and_truncation_is_counted(tokenizer, pair):
+    examples = [TextExample(" ".join("abcdefghijklmnopqrstuvwxyz"), pair, line=4)]
+    windowed, truncating = (
+        make_task(tokenizer, None if pair is None else "p", 12, how) for how in ("windows", "truncate")
+    )
+    rows = windowed.encode(examples)[0].rows
+    assert max(len(row["input_ids"]) for row in rows) == 12
+    seen = {tokenizer.id_to_token(id) for row in rows for id in row["input_ids"]}
+    assert seen == {*examples[0].text.split(), *(pair or "").split(), "[CLS]", "[SEP]"}
+
+    encoded = truncating.encode(examples)
+    assert [row["input_ids"].tolist() for row in encoded[0].rows] == [rows[0]["input_ids"].tolist()]
+    assert str(truncating.notes(examples, encoded)[0]).endswith("--max-length 12, truncated: 1 (line 4)")
+
+
+def test_the_windows_probabilities_are_averaged(tokenizer):
+    outputs = [{"probabilities": np.array(each)} for each in ([0.5, 0.25, 0.25], [0.0, 0.75, 0.25])]
+    expected = {"label": "b", "score": 0.5, "scores": {"a": 0.25, "b": 0.5, "c": 0.25}}
+    assert make_task(tokenizer).answer(None, outputs) == expected
+
+
+def test_scores_equal_those_of_scikit_learn_with_a_label_that_training_never_saw(tokenizer):
+    random, task = np.random.default_rng(0), make_task(tokenizer)
+    gold, probabilities = random.choice(list("abd"), 50).tolist(), random.random((50, 3))
+    examples = [TextExample("x", label=label) for label in gold]
+    ours = evaluate(task, examples, task.encode(examples), lambda batch: {"probabilities": probabilities})
+    found = ["abc"[index] for index in probabilities.argmax(axis=1)]
+    assert ours["accuracy"] == pytest.approx(accuracy_score(gold, found))
+    assert ours["macro_f1"] == pytest.approx(f1_score(gold, found, average="macro"))
+    by_class = np.transpose(precision_recall_fscore_support(gold, found, zero_division=0))
+    np.testing.assert_allclose([list(each.values()) for each in ours["per_class"].values()], by_class)
