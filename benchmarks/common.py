@@ -2,18 +2,21 @@
 
 import contextlib
 import io
+import multiprocessing
 import os
 import platform
 import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from trainers.experiment import Result
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+BERT_BASE = "google-bert/bert-base-cased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -43,3 +46,15 @@ def scratch() -> Iterator[Path]:
 def quietly(run: Callable[[dict[str, Any]], Result], **settings: Any) -> Result:
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         return run(settings)
+
+
+def peak_megabytes() -> float:
+    # Unlike getrusage, this does not inherit the parent's peak.
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+

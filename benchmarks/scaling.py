@@ -14,7 +14,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 import recipes
-from benchmarks.common import TINY_BERT, broad_twitter, processor, quietly, scratch
+from benchmarks.common import TINY_BERT, broad_twitter, in_new_process, peak_megabytes, processor, quietly, scratch
 from trainers import Predictor
 from trainers.data import ner
 from trainers.data.options import NerOptions
@@ -32,22 +32,12 @@ def read_and_encode(file: Path, run: Path) -> tuple[float, float]:
     return time.perf_counter() - started, peak_megabytes() - before
 
 
-def peak_megabytes() -> float:
-    # Unlike getrusage, this does not inherit the parent's peak.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
 def stream(file: Path, run: Path) -> float:
     from recipes.commands import predict
 
     with Path(os.devnull).open("w") as sys.stdout:
         predict.main([str(run), "--input", str(file)])
     return peak_megabytes()
-
-
-def in_new_process(work: Callable[..., Any], *arguments: Path) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def report(what: str, unit: str, small: float, large: float) -> None:
