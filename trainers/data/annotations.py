@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data.cells import Nested, cell, fold, is_list, pick
-from trainers.data.conll import TAG_NAMES
+from trainers.data.conll_layout import TAG_NAMES
 from trainers.data.offsets import Document, Mark
 from trainers.data.report import Report, listed, shown
 from trainers.data.tokens import Sentence

@@ -60,6 +60,11 @@ def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
+def by_name(value: Any) -> Any:
+    """A row of a DataFrame as a mapping. Anything else stays as it is."""
+    return value.to_dict() if hasattr(value, "to_dict") and getattr(value, "ndim", 0) == 1 else value
+
+
 def count_words(text: str) -> float:
     """Two characters count as one word in a script without spaces."""
     return max(len(text.split()), len(UNSPACED.findall(text)) / 2)
@@ -76,6 +81,13 @@ def find(name: str, names: Sequence[str]) -> int | None:
         return names.index(name)
     folded = fold(name)
     return next((index for index, other in enumerate(names) if fold(other) == folded), None)
+
+
+def value_of(record: Mapping[Any, Any], *names: str | None) -> Any:
+    """The value under the first of `names` that the record has, or None."""
+    keys, values = [str(key) for key in record], list(record.values())
+    places = (find(name, keys) for name in names if name is not None)
+    return next((values[index] for index in places if index is not None), None)
 
 
 def pick(choice: str, names: Sequence[str]) -> int | None:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from trainers.data import names
-from trainers.data.cells import fold, pick
+from trainers.data import names, positions
+from trainers.data.cells import find, fold, pick
 from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
 from trainers.data.table import Table
@@ -19,6 +19,12 @@ def chosen(table: Table, setting: str, choice: str) -> int:
             f"or one of {listed(table.names)}.{suggestion(choice, table.names)}"
         )
     return index
+
+
+def all_chosen(table: Table, setting: str, choices: Sequence[str]) -> list[int]:
+    """Commas part a choice into several, unless a column has that whole name."""
+    parted = ([choice] if find(choice, table.names) is not None else choice.split(",") for choice in choices)
+    return [chosen(table, setting, part.strip()) for parts in parted for part in parts if part.strip()]
 
 
 def expected_names(like: Columns | None, *choices: str | None) -> list[str]:
@@ -55,10 +61,10 @@ def match(
     if missing and table.named and (names_only or had_header(like)):
         raise table.report.error(
             f"the training data's column(s) {listed(missing)} are missing; there are only {listed(table.names)}. "
-            "Add or rename them."
+            f"Add or rename them.{positions.text_flags(like)}"
         )
-    positions = {name: index for index, name in enumerate(_order(table, like, missing))} if missing else {}
-    places = [positions[name] if index is None else index for name, index in found.items()]
+    placed = positions.of(table, like, inputs(like), missing) if missing else {}
+    places = [placed[name] if index is None else index for name, index in found.items()]
     if len(set(places)) < len(places):
         twice = table.names[Counter(places).most_common(1)[0][0]]
         raise table.report.error(
@@ -68,14 +74,10 @@ def match(
     return places
 
 
-def _order(table: Table, like: Columns, needed: Sequence[str]) -> Sequence[str]:
-    """What the cells of a row without names are: all the training columns, or those less the label or the unused."""
-    read = {*inputs(like), like.label}
-    unlabelled = [name for name in like.names if name != like.label]
-    for order in (like.names, unlabelled, inputs(like), [name for name in like.names if name in read]):
-        if len(order) == len(table.names) and set(needed) <= set(order):
-            return order
-    raise table.report.error(
-        f"there are {len(table.names)} column(s) without the training data's names, which were "
-        f"{listed(like.names or needed)}. Give the same columns in that order, or a header that names them."
-    )
+def described(table: Table, wanted: Sequence[str], places: Sequence[int], most: int = 12) -> str:
+    """Which columns are read, and as what."""
+    parts = []
+    for name, index in zip(wanted[:most], places, strict=False):
+        source = shown(table.names[index]) if table.named else names.by_position(index)
+        parts.append(source if fold(name) == fold(table.names[index]) else f"{source} as {shown(name)}")
+    return f"reading {', '.join(parts)}" + (f" and {len(wanted) - most:,} more" if len(wanted) > most else "")

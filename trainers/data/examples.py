@@ -50,6 +50,7 @@ class Columns:
     pair: str | None = None
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    tokens: str | None = None  # the value of --token-column
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from trainers.data import columns, labels, limits, names, numerals
+from trainers.data import categories, columns, labels, limits, names, numerals
 from trainers.data.cells import Nested, Row
 from trainers.data.examples import Columns
 from trainers.data.options import TableOptions
 from trainers.data.report import shown
 from trainers.data.table import Table
 
-_FEWEST_TO_TELL = 20  # rows; in fewer, values differ by chance
 _WITH_UNIT = re.compile(r"[$€£¥(]?\s*-?\d[\d.,]*\s*(?:[^\d\s]{1,5})?")
 
 
 def choose(table: Table, rows: Sequence[Row], label: int, dropped: Sequence[int], options: TableOptions) -> Columns:
-    forced = [columns.chosen(table, "categorical_columns", choice) for choice in options.categorical_columns]
+    forced = columns.all_chosen(table, "categorical_columns", options.categorical_columns)
     numeric, categorical = [], []
     for index, name in enumerate(table.names):
         if index == label or index in dropped:
@@ -38,13 +37,23 @@ def choose(table: Table, rows: Sequence[Row], label: int, dropped: Sequence[int]
             )
         else:
             categorical.append(name)
-            labels.note_lookalikes(f"Categories of {shown(name)}", labels.first_lines(rows, index), table.report)
+            labels.note_lookalikes(f"Categories of {shown(name)}", _first_lines(table, rows, index), table.report)
+            if index not in forced:
+                categories.note_if_poor(name, counts, table.report)
     if not numeric and not categorical:
         raise table.report.error(
             f"no column is left to learn {shown(table.names[label])} from. Check --drop-columns, "
             "or use the text recipe for free text."
         )
     return Columns(tuple(table.names), table.names[label], numeric=tuple(numeric), categorical=tuple(categorical))
+
+
+def _first_lines(table: Table, rows: Sequence[Row], index: int) -> dict[str, int]:
+    lines: dict[str, int] = {}
+    for written, line in labels.first_lines(rows, index).items():
+        if (category := categories.read(written, table.semicolons)) is not None:
+            lines.setdefault(category, line)
+    return lines
 
 
 def _line_of(value: str, rows: Sequence[Row], index: int) -> int:
@@ -63,7 +72,7 @@ def _is_id(table: Table, index: int, counts: Counter[str], rows: int) -> bool:
     if (whole or words) and (names.ID.search(name) or (table.named and name == names.by_position(0))):
         return True
     counting = any(values == [str(start + step) for step in range(len(values))] for start in (0, 1))
-    return rows >= _FEWEST_TO_TELL and (words or (counting and index == 0 and len(table.names) > 2))
+    return rows >= categories.FEWEST_TO_TELL and (words or (counting and index == 0 and len(table.names) > 2))
 
 
 def _is_numeric(table: Table, rows: Sequence[Row], index: int, counts: Counter[str]) -> bool:

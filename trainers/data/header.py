@@ -22,6 +22,8 @@ def locate(rows: Sequence[Row], choice: str, expected: Collection[str], report: 
     top = _first_row(rows, known)
     if choice == "auto":
         is_header = _is_header(rows[top], _below(rows, top), known)
+        if is_header is False and any(map(_is_sentence, rows[top].cells)):
+            is_header = _is_wordy_header(rows[top], _below(rows, top, len(rows)), known)
         if is_header is None and not expected:
             raise report.error(
                 f"the row {listed(rows[top].cells)} could be a header or an example. Give --header yes or --header no.",
@@ -71,20 +73,35 @@ def _column(body: Sequence[Row], index: int) -> list[str]:
 def _known_names(row: Row, body: Sequence[Row], known: Collection[str]) -> int:
     """A label such as "question" is no name: it recurs in its column, or stands beside a sentence."""
     if any(_is_sentence(cell) and fold(cell) not in known for cell in row.cells):
-        known = ("label", "labels")
+        known = {"label", "labels", *(name for name in known if name not in names.KNOWN)}
     cells = [(index, cell.strip()) for index, cell in enumerate(row.cells) if fold(cell) in known]
     return sum(not numerals.is_number(cell) and cell not in _column(body, index) for index, cell in cells)
 
 
-def _below(rows: Sequence[Row], index: int) -> list[Row]:
+def _below(rows: Sequence[Row], index: int, most: int = _BODY_ROWS) -> list[Row]:
     """Files that were joined repeat their header now and then, which is no sign that it is an example."""
-    body = list(rows[index + 1 : index + 1 + _BODY_ROWS])
+    body = list(rows[index + 1 : index + 1 + most])
     others = [row for row in body if row.cells != rows[index].cells]
     return others if len(body) - len(others) <= max(1, len(body) / 10) else body
 
 
 def _is_sentence(cell: str) -> bool:
     return count_words(cell) > 5 or bool(re.search("[!。！，]", cell)) or (count_words(cell) > 2 and cell.endswith("."))
+
+
+def _is_wordy_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | None:
+    """Surveys name columns by whole questions. Unlike an example, such a row fits no column of classes."""
+    strangers = []
+    for index, cell in enumerate(map(str.strip, row.cells)):
+        counts = Counter(value for value in _column(body, index) if not numerals.is_missing(value))
+        if cell in counts:
+            return False
+        settled = bool(counts) and list(counts.values()).count(1) <= counts.total() / 20
+        if settled and not numerals.is_missing(cell) and not numerals.is_number(cell):
+            strangers.append(cell)
+    if len(row.cells) == 1 or not strangers:
+        return False
+    return True if len(strangers) > 2 or any(fold(cell) in known for cell in strangers) else None
 
 
 def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | None:

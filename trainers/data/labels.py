@@ -1,7 +1,9 @@
 """Chooses the label column, and refuses one that a classifier cannot learn."""
 
+import re
 import statistics
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from trainers.data import limits, names, numerals
@@ -16,13 +18,18 @@ def named(table: Table, rows: Sequence[Row], taken: Collection[int] = ()) -> int
     """The column that has a label's name, if there is one."""
     folded = {fold(name): index for index, name in enumerate(table.names) if index not in taken}
     sure = [folded[name] for name in names.LABEL if name in folded]
-    if len(sure) > 1:
-        both = listed(table.names[index] for index in sure)
-        table.report.note(f"The columns {both} could each be the label; --label-column overrides the first")
     if "x" in folded:  # then y is a coordinate
         folded.pop("y", None)
     likely = sorted((folded[name] for name in names.LIKELY_LABEL if name in folded), reverse=True)
-    return sure[0] if sure else next((index for index in likely if not _fault(rows, index)), None)
+    compound = [index for index in reversed(folded.values()) if names.COMPOUND_LABEL.search(table.names[index])]
+    found = list(dict.fromkeys([*sure, *(index for index in (*likely, *compound) if not _fault(rows, index))]))
+    if found and found[0] not in (*sure, *likely):  # ticket_class may be a feature, with the label last as usual
+        last = max(folded.values())
+        found += [last] if last not in found and not _fault(rows, last) else []
+    if len(found) > 1:
+        rivals = listed(table.names[index] for index in found)
+        table.report.note(f"The columns {rivals} could each be the label; --label-column overrides the first")
+    return found[0] if found else None
 
 
 def last_possible(table: Table, rows: Sequence[Row], taken: Collection[int] = ()) -> int:
@@ -64,6 +71,9 @@ def check(table: Table, rows: Sequence[Row], index: int) -> None:
     if fault := _fault(rows, index):
         raise table.report.error(f"the label column {shown(table.names[index])} {fault[0]}", fault[1])
     note_lookalikes("Labels", first_lines(rows, index), table.report)
+    if joins := _joins(first_lines(rows, index)):
+        message = f"Labels that join several, such as {shown(next(iter(joins)))}, each read as one class of its own"
+        table.report.note(message, *(row.line for row in rows if row.cells[index].strip() in joins))
 
 
 def note_lookalikes(what: str, lines: Mapping[str, int], report: Report) -> None:
@@ -80,6 +90,17 @@ def note_lookalikes(what: str, lines: Mapping[str, int], report: Report) -> None
 def words(values: Sequence[str]) -> float:
     """The mean length in words."""
     return statistics.fmean(map(count_words, values[:: len(values) // SAMPLE_ROWS + 1])) if values else 0
+
+
+def _joins(classes: Iterable[str]) -> dict[str, set[str]]:
+    """The labels that are written as a list, or whose parts all stand in other labels too."""
+    parts = {label: {part.strip(" []()'\"") for part in re.split("[,;|+/，、；]", label)} - {""} for label in classes}
+    uses = Counter(part for found in parts.values() for part in found)
+    return {
+        label: found
+        for label, found in parts.items()
+        if len(found) > 1 and (label.startswith(("['", '["')) or all(uses[part] > 1 for part in found))
+    }
 
 
 def _loosely(label: str) -> str:

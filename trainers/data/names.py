@@ -9,6 +9,11 @@ LIKELY_LABEL = (
     *("category", "sentiment", "intent", "species", "variety", "outcome", "diagnosis", "survived", "churn"),
     *("polarity", "emotion", "topic", "isduplicate", "y", "类别", "分类", "类目", "情感", "意图", "品种"),
 )
+# Such as airline_sentiment, ticketClass or label_name. Unlike the others, it is matched against the name as written.
+COMPOUND_LABEL = re.compile(
+    r"(?i:[\W_](label|class|target|sentiment|polarity|emotion|intent)|^(label|class)[\W_]?(name|text|id))$"
+    r"|[a-z](Label|Class|Target|Sentiment|Polarity|Emotion|Intent)$|标签$"
+)
 TEXT = (
     *("text", "sentence", "content", "review", "comment", "tweet", "message", "utterance", "document", "body"),
     *("question", "query", "文本", "内容", "句子", "评论", "正文", "问题"),

@@ -3,25 +3,27 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainers.data import annotations, conll, labels, limits, offsets, text, tokens
-from trainers.data.cells import peek
+from trainers.data import annotations, conll, conll_layout, labels, limits, offsets, text, tokens
+from trainers.data.announcing import announced
+from trainers.data.cells import by_name, fold, peek, pick, value_of
 from trainers.data.examples import Columns, Dataset, NerExample
 from trainers.data.files import TextFile
 from trainers.data.options import NerOptions
 from trainers.data.report import Report, listed, shown
-from trainers.data.sources import Records, open_source
+from trainers.data.sources import Content, Records, open_source
 from trainers.errors import InputError
+from trainers.settings import flag
 
 
 def read(source: Any, options: NerOptions, like: Columns | None = None, split: str = "train") -> Dataset[NerExample]:
     """A labelled source. Without `like` it is the training set, which must hold entities."""
-    columns = like or Columns(label=options.tag_column)
-    options = options.with_defaults(tag_column=columns.label)
+    columns = like or Columns(label=options.tag_column, tokens=options.token_column)
+    options = options.with_defaults(tag_column=columns.label, token_column=columns.tokens)
     with open_source(source, options, split) as (content, report):
         if isinstance(content, TextFile):
             examples = _from_columns(content, options)
         else:
-            examples = _from_records(content, options, report)
+            examples = _from_records(_with_usual_keys(content, options, report), options, report)
     if not examples:
         raise report.error("it is empty: there is no sentence to read.")
     if like is None:
@@ -32,31 +34,56 @@ def read(source: Any, options: NerOptions, like: Columns | None = None, split: s
 def stream(path: Any, options: NerOptions, like: Columns) -> Iterator[NerExample]:
     """The texts to predict on, in order. Any tags or spans are ignored."""
     with open_source(path, options) as (content, report):
-        if not isinstance(content, TextFile) and report.format[0] != "xlsx":
-            yield from _unlabelled_records(content, report)
-        elif isinstance(content, TextFile) and (
-            options.format == "conll" or (options.format == "auto" and conll.looks_like_columns(content))
-        ):
-            first, sentences = peek(conll.sentences(content, options, labelled=False))
-            characters = tokens.by_character(first)
-            for sentence in sentences:
-                yield NerExample(tokens.join(sentence.tokens, characters)[0], line=sentence.lines[0])
-        else:
-            for found in text.inputs(content, options, Columns(text="text"), report):
-                yield NerExample(found.text, line=found.line)
+        yield from announced(_inputs(content, options, like, report), report)
 
 
-def example(value: Any, like: Columns) -> NerExample:
+def example(value: Any, like: Columns, options: NerOptions | None = None) -> NerExample:
     """One input: a string, or a mapping with "text"."""
-    found = value.get("text") if isinstance(value, Mapping) else value
+    options, value = options or NerOptions(), by_name(value)
+    found = value_of(value, options.text_column, "text") if isinstance(value, Mapping) else value
     if not isinstance(found, str):
         raise InputError(f'An input must be a string or a mapping with "text", not {shown(value)}.')
     return NerExample(str(found))
 
 
+def _inputs(content: Content, options: NerOptions, like: Columns, report: Report) -> Iterator[NerExample]:
+    if not isinstance(content, TextFile) and report.format[0] != "xlsx":
+        yield from _unlabelled_records(_with_usual_keys(content, options, report), report)
+    elif isinstance(content, TextFile) and _is_column_file(content, options):
+        options = options.with_defaults(token_column=like.tokens)
+        first, sentences = peek(conll.sentences(content, options, labelled=False))
+        characters = tokens.by_character(first)
+        for sentence in sentences:
+            yield NerExample(tokens.join(sentence.tokens, characters)[0], line=sentence.lines[0])
+    else:
+        for found in text.inputs(content, options, Columns(text="text"), report):
+            yield NerExample(found.text, line=found.line)
+
+
+def _is_column_file(file: TextFile, options: NerOptions) -> bool:
+    if options.format == "conll" or (options.token_column is not None and options.format != "lines"):
+        return True
+    return options.format == "auto" and options.text_column is None and conll_layout.looks_like_columns(file, options)
+
+
+def _with_usual_keys(records: Records, options: NerOptions, report: Report) -> Records:
+    """Puts what --text-column and --token-column name under "text" and "tokens"."""
+    for line, record in records:
+        for setting, usual in (("text_column", "text"), ("token_column", "tokens")):
+            if (choice := getattr(options, setting)) is not None and isinstance(record, Mapping):
+                keys = [str(key) for key in record]
+                if (index := pick(choice, keys)) is None:
+                    raise report.error(f"{flag(setting)} must be one of {listed(keys)}, not {shown(choice)}.", line)
+                others = {key: value for key, value in record.items() if fold(key) != usual}
+                record = others | {usual: list(record.values())[index]}
+        yield line, record
+
+
 def _from_columns(file: TextFile, options: NerOptions) -> list[NerExample]:
     if options.format == "lines":
         raise file.report.error("--format lines has no tags, so it is for prediction only.")
+    if options.text_column is not None:
+        raise file.report.error("a column file has no whole texts for --text-column. Give --token-column.")
     return tokens.to_examples(list(conll.sentences(file, options)), file.report)
 
 
@@ -89,6 +116,8 @@ def _unlabelled_records(records: Records, report: Report) -> Iterator[NerExample
     characters = tokens.by_character(
         tokens.Sentence(annotations.tokens_of(fields) or (), (), ()) for _, fields in first
     )
+    if first:
+        report.format.append("reading the " + ("tokens" if annotations.text_of(first[0][1]) is None else "text"))
     for line, fields in numbered:
         if (whole := annotations.text_of(fields)) is not None:
             yield NerExample(whole, line=line)

@@ -40,6 +40,8 @@ class FileOptions(Settings):
 @dataclass(frozen=True, kw_only=True)
 class NerOptions(FileOptions):
     tag_column: str | None = _option(None, "the column or key that holds the tags, by name or number from 1")
+    token_column: str | None = _option(None, "the column or key that holds the tokens, by name or number from 1")
+    text_column: str | None = _option(None, "the column or key that holds whole texts, by name or number from 1")
     offset_unit: Literal["auto", "code-points", "utf-16"] = _option("auto", "what the offsets of spans count")
     offset_end: Literal["auto", "exclusive", "inclusive"] = _option(
         "auto", "whether a span's end offset is past its last character (exclusive) or on it"

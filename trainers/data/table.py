@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from trainers.data import delimited, grid, limits, names
@@ -20,6 +21,12 @@ class Table:
     report: Report
     semicolons: bool = False  # such files come from places where 1.234 may be a whole number
 
+    @cached_property
+    def first_rows(self) -> list[Row]:
+        """A sample, which `rows` still yields."""
+        first, self.rows = peek(self.rows)
+        return first
+
     def load(self) -> list[Row]:
         """All the rows of a labelled source."""
         rows = []
@@ -30,6 +37,7 @@ class Table:
             raise self.report.error("there is a header, but no row below it." if self.names else "it is empty.")
         if _is_total(rows[-1], rows[:-1]):
             self.report.note("Rows of totals, left out", rows.pop().line)
+        self.first_rows = rows[:SAMPLE_ROWS]
         return rows
 
 

@@ -5,8 +5,9 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from trainers.data import columns, features, labels, numerals
-from trainers.data.cells import Nested, Row, cell, is_list, peek
+from trainers.data import categories, columns, features, labels, numerals
+from trainers.data.announcing import announced
+from trainers.data.cells import Row, by_name, cell, is_list
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.options import TableOptions
 from trainers.data.report import Report, listed, shown
@@ -41,22 +42,15 @@ def stream(path: Any, options: TableOptions, like: Columns) -> Iterator[TableExa
     """The rows to predict on, in order. Any labels are ignored."""
     with open_source(path, options) as (content, report):
         table = open_table(content, options, columns.expected_names(like), report, streaming=True)
-        first, rows = peek(table.rows)
-        if first:
-            places = columns.match(table, like, columns.inputs(like), {})
-            cells_of = _cell_reader(table, first, like, places, options.decimal)
-            for row in rows:
-                yield TableExample(cells_of(row), line=row.line)
+        yield from announced(_inputs(table, like, options), report)
 
 
-def example(value: Any, like: Columns) -> TableExample:
+def example(value: Any, like: Columns, options: TableOptions | None = None) -> TableExample:
     """One input: a mapping by column name, the features in training order, or either as text (JSON or CSV)."""
+    options = options or TableOptions()
     report = Report("The input")
     wanted = columns.inputs(like)
-    if isinstance(value, str):
-        value = _parse(value, report)
-    if hasattr(value, "to_dict") and getattr(value, "ndim", 0) == 1:  # a row of a DataFrame
-        value = value.to_dict()
+    value = _parse(value, options.delimiter or ",", report) if isinstance(value, str) else by_name(value)
     if isinstance(value, Mapping):
         heading, values = [str(key) for key in value], list(value.values())
     elif is_list(value) and len(value) == len(wanted):
@@ -64,13 +58,23 @@ def example(value: Any, like: Columns) -> TableExample:
     else:
         raise report.error(f"{shown(value)} is not the {len(wanted)} values of {listed(wanted)}, in order or by name.")
     row = Row(0, [cell(item) for item in values])
-    table = Table(heading, True, iter([row]), report)
+    table = Table(heading, True, iter([row]), report, semicolons=options.delimiter == ";")
     places = columns.match(table, like, wanted, {}, names_only=True)
-    return TableExample(_cell_reader(table, [row], like, places, "auto")(row))
+    return TableExample(_cell_reader(table, [row], like, places, options.decimal)(row))
+
+
+def _inputs(table: Table, like: Columns, options: TableOptions) -> Iterator[TableExample]:
+    if table.first_rows:
+        wanted = columns.inputs(like)
+        places = columns.match(table, like, wanted, {})
+        cells_of = _cell_reader(table, table.first_rows, like, places, options.decimal)
+        table.report.format.append(columns.described(table, wanted, places))
+        for row in table.rows:
+            yield TableExample(cells_of(row), line=row.line)
 
 
 def _choose_columns(table: Table, rows: Sequence[Row], options: TableOptions) -> Columns:
-    dropped = [columns.chosen(table, "drop_columns", choice) for choice in options.drop_columns or ()]
+    dropped = columns.all_chosen(table, "drop_columns", options.drop_columns or ())
     if options.label_column is not None:
         label = columns.chosen(table, "label_column", options.label_column)
     elif (named := labels.named(table, rows, dropped)) is not None:
@@ -81,11 +85,11 @@ def _choose_columns(table: Table, rows: Sequence[Row], options: TableOptions) ->
     return features.choose(table, [row for row in rows if row.cells[label].strip()], label, dropped, options)
 
 
-def _parse(text: str, report: Report) -> Any:
+def _parse(text: str, delimiter: str, report: Report) -> Any:
     try:
         if text.lstrip().startswith(("{", "[")):
             return json.loads(text)
-        return next(csv.reader([text.strip()], skipinitialspace=True))
+        return next(csv.reader([text.strip(" \r\n")], delimiter=delimiter, skipinitialspace=True))
     except (ValueError, RecursionError, csv.Error) as error:
         raise report.error(f"{shown(text)} is neither a JSON object nor comma-separated values ({error}).") from None
 
@@ -106,18 +110,12 @@ def _cell_reader(
         for name, index, is_number in plan:
             written = row.cells[index]
             try:
-                cells[name] = numerals.read(written, mark, table.semicolons) if is_number else _category(written)
+                if is_number:
+                    cells[name] = numerals.read(written, mark, table.semicolons)
+                else:
+                    cells[name] = categories.read(written, table.semicolons)
             except ValueError as error:
                 raise table.report.error(f"{shown(written)} in the column {shown(name)} {error}.", row.line) from None
         return cells
 
     return cells_of
-
-
-def _category(written: str) -> str | None:
-    if isinstance(written, Nested):
-        raise ValueError("is not a single value. Give one")
-    word = written.strip().lower()
-    if word in ("true", "false"):  # Python, JSON and spreadsheets each spell these in their own way
-        return word
-    return None if word in numerals.MISSING else written.strip()

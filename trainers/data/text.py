@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data import columns, delimited, labels, text_columns
-from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, find, is_list
+from trainers.data.announcing import announced
+from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
 from trainers.data.examples import Columns, Dataset, TextExample
 from trainers.data.files import TextFile
-from trainers.data.options import FileOptions, TextOptions
+from trainers.data.options import NerOptions, TextOptions
 from trainers.data.report import Report, shown
 from trainers.data.sources import Content, open_source
 from trainers.data.table import Table, open_table
@@ -35,23 +36,39 @@ def read(source: Any, options: TextOptions, like: Columns | None = None, split: 
 def stream(path: Any, options: TextOptions, like: Columns) -> Iterator[TextExample]:
     """The inputs to predict on, in order. Any labels are ignored."""
     with open_source(path, options) as (content, report):
-        yield from inputs(content, options, like, report)
+        yield from announced(inputs(content, options, like, report), report)
 
 
-def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Iterator[TextExample]:
+def inputs(content: Content, options: TextOptions | NerOptions, like: Columns, report: Report) -> Iterator[TextExample]:
     """The texts of a source that is open already."""
     if isinstance(content, TextFile) and like.pair is None and _is_plain(content, options, like):
+        report.format.insert(0, "a text a line")
         return (TextExample(line.rstrip("\r\n"), line=number) for number, line in content.lines())
     expected = columns.expected_names(like, *_choices(options))
     table = open_table(content, options, expected, report, streaming=True)
-    texts = _places(table, like, options, labelled=False) if table.names else []
+    if not table.names:
+        return iter(())
+    lone = len(table.names) == 1 and like.pair is None and options.text_column is None
+    # The only column of a JSON record may as well be an id, so there its name must tell.
+    if lone and isinstance(content, TextFile):
+        texts = [0]
+        if not table.named and options.header == "auto" and table.first_rows:
+            first = shown(table.first_rows[0].cells[0])
+            report.note(f"The first row, {first}, was read as a text; give --header yes if it names the column")
+    else:
+        texts = _places(table, like, options, labelled=False)
+    report.format.append(columns.described(table, ["text", "pair"][: len(texts)], texts))
     return (_example(table, row, texts) for row in table.rows)
 
 
-def example(value: Any, like: Columns) -> TextExample:
+def example(value: Any, like: Columns, options: TextOptions | None = None) -> TextExample:
     """One input: a string, a (text, pair) sequence, or a mapping by the training names or by "text" and "pair"."""
+    options, value = options or TextOptions(), by_name(value)
     if isinstance(value, Mapping):
-        parts = [_value_of(value, like.text, "text"), _value_of(value, like.pair, "pair")]
+        parts = [
+            value_of(value, options.text_column, like.text, "text"),
+            value_of(value, options.pair_column, like.pair, "pair"),
+        ]
     else:
         parts = list(value) if is_list(value) else [value]
     text, pair = [*parts, None, None][:2]
@@ -64,17 +81,11 @@ def example(value: Any, like: Columns) -> TextExample:
     return TextExample(text, pair)
 
 
-def _value_of(record: Mapping[Any, Any], *names: str | None) -> Any:
-    keys, values = [str(key) for key in record], list(record.values())
-    places = (find(name, keys) for name in names if name is not None)
-    return next((values[index] for index in places if index is not None), None)
+def _choices(options: TextOptions | NerOptions) -> list[str | None]:
+    return [options.text_column, options.pair_column if isinstance(options, TextOptions) else None]
 
 
-def _choices(options: FileOptions) -> list[str | None]:
-    return [options.text_column, options.pair_column] if isinstance(options, TextOptions) else [None, None]
-
-
-def _places(table: Table, like: Columns, options: FileOptions, labelled: bool) -> list[int]:
+def _places(table: Table, like: Columns, options: TextOptions | NerOptions, labelled: bool) -> list[int]:
     """Where the text is, then the pair if there is one, then the label if it is wanted."""
     text = like.text or "text"
     wanted = {"text_column": text, "pair_column": like.pair, "label_column": like.label if labelled else None}
@@ -98,7 +109,7 @@ def _example(table: Table, row: Row, places: Sequence[int], label: str | None = 
     return TextExample(text, pair[0] if pair else None, label, row.line)
 
 
-def _is_plain(file: TextFile, options: FileOptions, like: Columns) -> bool:
+def _is_plain(file: TextFile, options: TextOptions | NerOptions, like: Columns) -> bool:
     """Whether each line is one text. Commas are part of writing, so a table has to show more than those."""
     if options.format != "auto" or options.delimiter or options.header == "yes":
         return options.format == "lines"
@@ -110,7 +121,7 @@ def _is_plain(file: TextFile, options: FileOptions, like: Columns) -> bool:
     name = file.report.name.lower().removesuffix(".gz")
     called_table = name.endswith((".csv", ".tsv"))
     regular = all(len(row) == len(rows[0]) for row in rows)
-    text_name = _choices(options)[0] or like.text or "text"
+    text_name = options.text_column or like.text or "text"
     for row in rows[: 30 if called_table else 1]:  # a header, perhaps below titles
         if find(text_name, row) is not None and (called_table or (regular and len(row) > 1)):
             return False
@@ -118,7 +129,9 @@ def _is_plain(file: TextFile, options: FileOptions, like: Columns) -> bool:
             return False
     if delimiter == "\t":
         regular = len({line.count("\t") for line in lines if line.strip()}) == 1
-    # Rows without a header: they have the training file's columns, with or without the label.
     width = len(rows[0])
-    fits = width == 1 or len(like.names) - width in (0, 1) or _choices(options)[0] is not None
-    return not (regular and fits and (called_table or (delimiter == "\t" and width > 1)))
+    if called_table or (width > 1 and (options.text_column or "").isdigit()):
+        return not regular
+    # Rows without a header: they have the training file's columns, with or without the label.
+    fits = len(like.names) - width in (0, 1) or options.text_column is not None
+    return not (regular and fits and delimiter == "\t" and width > 1)
