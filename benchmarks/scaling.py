@@ -1,15 +1,11 @@
 """Whether time and memory grow in proportion to the input, and stay flat where it streams."""
 
 import itertools
-import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from tokenizers import Tokenizer
 

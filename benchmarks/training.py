@@ -12,7 +12,16 @@ from statistics import median
 from typing import Any
 
 import recipes
-from benchmarks.common import BERT_BASE, MINILM, broad_twitter, in_new_process, peak_megabytes, processor, quietly, scratch
+from benchmarks.common import (
+    BERT_BASE,
+    MINILM,
+    broad_twitter,
+    in_new_process,
+    peak_megabytes,
+    processor,
+    quietly,
+    scratch,
+)
 from trainers.data import ner
 from trainers.data.examples import NerExample
 from trainers.data.options import NerOptions
@@ -90,7 +99,11 @@ def main() -> None:
     device = choose_device("auto", ())
     precision = choose_precision(flags.precision, device)
     print(f"{processor()}; on {device.type} in {precision}")
-    grouped = {"train_sampling_strategy": "group_by_length", "bf16": precision == "bf16", "use_cpu": device.type == "cpu"}
+    grouped = {
+        "train_sampling_strategy": "group_by_length",
+        "bf16": precision == "bf16",
+        "use_cpu": device.type == "cpu",
+    }
     contenders = {"ours": (ours, precision), "Trainer": (hugging_face, {}), "Trainer, grouped": (hugging_face, grouped)}
 
     everything = list(ner.read(broad_twitter()["train"], NerOptions()).examples)
@@ -102,12 +115,16 @@ def main() -> None:
         ]
         for name in contenders:
             speed, memory = (median(each[name][column] for each in rounds) for column in range(2))
-            faster, larger = (median(each["ours"][column] / each[name][column] for each in rounds) for column in range(2))
+            faster, larger = (
+                median(each["ours"][column] / each[name][column] for each in rounds) for column in range(2)
+            )
             ratios = "" if name == "ours" else f"; ours has {faster:.2f} times the speed and {larger:.2f} the memory"
             print(f"{model}, {name}: {speed:.1f} sentences a second, {memory:,.0f} MB{ratios}", flush=True)
         if device.type == "cpu":
             most = in_new_process(limit, model, examples, precision)
-            print(f"{model}: ours is at {median(each['ours'][0] for each in rounds) / most:.0%} of the limit, {most:.1f}")
+            print(
+                f"{model}: ours is at {median(each['ours'][0] for each in rounds) / most:.0%} of the limit, {most:.1f}"
+            )
 
 
 if __name__ == "__main__":

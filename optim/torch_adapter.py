@@ -15,30 +15,50 @@ def build_optimizer(
     settings: OptimizerSettings, groups: Sequence[ParameterGroup], parameters: Mapping[str, Tensor]
 ) -> torch.optim.Optimizer:
     torch_groups = [
-        {
-            "params": [parameters[name] for name in group.parameters],
-            "lr": group.rate,
-            "weight_decay": group.weight_decay,
-        }
-        for group in groups
+        {"params": [parameters[name] for name in each.parameters], "lr": each.rate, "weight_decay": each.weight_decay}
+        for each in groups
     ]
     if settings.name in ("adam", "adamw"):
         kind = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
         return kind(torch_groups, betas=settings.betas, eps=settings.epsilon, fused=True)
-    return torch.optim.SGD(torch_groups, momentum=settings.momentum if settings.name == "momentum" else 0.0)
+    return torch.optim.SGD(torch_groups, momentum=settings.momentum if settings.name == "momentum" else 0.0, fused=True)
+
+
+class LossScale:
+    """Keeps fp16 gradients from vanishing. It halves after an overflow, and doubles after a long time without one."""
+
+    PATIENCE = 2000
+
+    def __init__(self, device: torch.device) -> None:
+        self.value, self.clean_steps, self.skipped_steps = (
+            torch.tensor([at], device=device) for at in (2.0**12, 0.0, 0.0)
+        )
+
+    def update(self, overflowed: Tensor) -> None:
+        self.skipped_steps += overflowed
+        self.clean_steps.add_(1).mul_(~overflowed)
+        grows = self.clean_steps >= self.PATIENCE
+        self.value *= torch.where(overflowed, 0.5, torch.where(grows, 2.0, 1.0))
+        self.clean_steps *= ~grows
 
 
 class TorchOptimizer:
     """Clips and applies the parameters' gradients, and keeps its state under names that both backends share."""
 
     def __init__(
-        self, settings: OptimizerSettings, groups: Sequence[ParameterGroup], parameters: Mapping[str, Tensor]
+        self,
+        settings: OptimizerSettings,
+        groups: Sequence[ParameterGroup],
+        parameters: Mapping[str, Tensor],
+        *,
+        scale_loss: bool = False,
     ) -> None:
         self._settings = settings
-        self._parameters = parameters
+        self._parameters = list(parameters.values())
         self._optimizer = build_optimizer(settings, groups, parameters)
+        self._scale = LossScale(self._parameters[0].device) if scale_loss else None
         # Made now and not at the first step, so that a checkpoint can be copied into it.
-        self.state: dict[str, Tensor] = {}
+        self.state = {f"loss_scale.{name}": value for name, value in vars(self._scale).items()} if self._scale else {}
         for slot in settings.slots:
             for name, parameter in parameters.items():
                 self.state[f"{slot}.{name}"] = torch.zeros_like(parameter)
@@ -46,17 +66,35 @@ class TorchOptimizer:
         self.set_steps_done(0)
 
     def set_steps_done(self, steps: int) -> None:
-        for parameter in self._parameters.values():
-            self._optimizer.state[parameter]["step"] = torch.tensor(float(steps), device=parameter.device)
+        updates = steps - (float(self._scale.skipped_steps) if self._scale else 0.0)
+        for parameter in self._parameters:
+            self._optimizer.state[parameter]["step"] = torch.tensor(updates, device=parameter.device)
 
-    def step(self, rates: Sequence[float]) -> float:
-        """Update at one rate for each group. Returns the gradients' norm before clipping."""
-        parameters = list(self._parameters.values())
-        norm = torch.nn.utils.get_total_norm([each.grad for each in parameters if each.grad is not None])
-        if self._settings.max_grad_norm:
-            torch.nn.utils.clip_grads_with_norm_(parameters, self._settings.max_grad_norm, norm)
+    def backward(self, loss: Tensor) -> None:
+        (loss * self._scale.value[0] if self._scale else loss).backward()
+
+    def step(self, rates: Sequence[float]) -> Tensor:
+        """Update at one rate for each group, without waiting for the device. Returns the norm before clipping."""
+        scale = self._scale.value[0] if self._scale else 1.0
+        gradients = [each.grad.flatten() for each in self._parameters if each.grad is not None]
+        norm = _norm(gradients) / scale
+        excess = (norm + 1e-6) / (self._settings.max_grad_norm or torch.inf)
+        # The fused kernels divide by `grad_scale` as they read, which saves clipping a pass over all gradients.
+        fused = {"grad_scale": scale * excess.clamp(min=1.0), "found_inf": None}
+        if self._scale:
+            # An overflow is the scale's fault and only skips the step, until there is no scale left to blame.
+            overflowed = ~norm.isfinite() & (scale > 2.0**-8)
+            fused["found_inf"], norm = overflowed.float(), norm.masked_fill(overflowed, 0)
+            self._scale.update(overflowed)
+        vars(self._optimizer).update(fused)
         for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return float(norm)
+        return norm
+
+
+def _norm(vectors: Sequence[Tensor]) -> Tensor:
+    if vectors[0].device.type != "cpu":
+        return torch.nn.utils.get_total_norm(vectors)
+    return torch.stack([vector @ vector for vector in vectors]).sum().sqrt()  # faster there than torch's norm

@@ -16,6 +16,9 @@ _RECIPES = {
 _COMMANDS = {
     "predict": "answer from a run's export",
     "evaluate": "score a run's export on a labelled file",
+    "export": "export a finished run, also in fp16 and int8",
+    "bench": "time a run's exports beside the framework",
+    "convert": "convert an ONNX model made elsewhere to fp16",
 }
 
 

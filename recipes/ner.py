@@ -18,7 +18,7 @@ from trainers.pipeline import train
 from trainers.settings import setting
 from trainers.starting import start_from_encoder
 from trainers.tasks.ner import NerTask
-from trainers.tasks.units import choose_rule
+from trainers.tasks.units import UnitRule, choose_rule
 
 __all__ = ["Config", "run"]
 
@@ -29,9 +29,9 @@ SAMPLE = Path(__file__).parent / "samples" / "ner.conll"
 class Config(NerOptions, EncoderConfig):
     """Fine-tune an encoder to find named entities, and export it to ONNX with its decoder."""
 
-    head: Literal["crf", "softmax"] = setting("crf", "what turns each unit's scores into tags")
+    head: Literal["crf", "softmax"] | None = setting(None, "what turns each unit's scores into tags (default: crf)")
     crf_lr: float = setting(1e-2, "learning rate of the CRF's transitions", at_least=0)
-    units: Literal["auto", "words", "characters"] = setting("auto", "what gets a tag; auto: characters for Chinese")
+    units: UnitRule | None = setting(None, "what gets a tag (default: characters for Chinese, otherwise words)")
 
     def rates(self) -> Rates:
         return dataclasses.replace(super().rates(), crf=self.crf_lr)
@@ -41,13 +41,13 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("ner")
     splits = load_splits(config, ner.read, SAMPLE)
     config, pretrained, start = start_from_encoder(config)
-    assert config.max_length is not None
+    config = config.with_defaults(head="crf", units=choose_rule(example.text for example in splits.train.examples))
+    assert config.max_length and config.units
 
-    units = choose_rule(example.text for example in splits.train.examples) if config.units == "auto" else config.units
     labels = sorted(count_labels(splits.train))
-    task = NerTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, units)
+    task = NerTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units)
     model = Tagger(pretrained.encoder, len(labels), config.head == "crf", config.head_dropout)
-    return train(Experiment("ner", dataclasses.replace(config, units=units), splits, task, model, start))
+    return train(Experiment("ner", config, splits, task, model, start))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -26,15 +26,16 @@ SAMPLE = Path(__file__).parent / "samples" / "text.csv"
 class Config(TextOptions, EncoderConfig):
     """Fine-tune an encoder to classify texts or pairs of texts, and export it to ONNX."""
 
-    pool: Pooling = setting("mean", "how the tokens' states become one")
-    long_text: LongText = setting("windows", "what happens to a text that passes --max-length")
+    pool: Pooling | None = setting(None, "how the tokens' states become one (default: mean)")
+    long_text: LongText | None = setting(None, "what happens to a text that passes --max-length (default: windows)")
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("text")
     splits = load_splits(config, text.read, SAMPLE)
     config, pretrained, start = start_from_encoder(config)
-    assert config.max_length is not None
+    config = config.with_defaults(pool="mean", long_text="windows")
+    assert config.max_length and config.pool and config.long_text
 
     labels = sorted(count_labels(splits.train))
     task = TextTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.long_text)

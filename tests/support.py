@@ -119,10 +119,10 @@ def dying_after(step):
 
     original = Trainer._step
 
-    def step_or_die(trainer, timed):
+    def step_or_die(trainer):
         if trainer.progress.step == step:
             raise Died
-        return original(trainer, timed)
+        return original(trainer)
 
     with mock.patch.object(Trainer, "_step", step_or_die):
         try:

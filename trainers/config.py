@@ -15,7 +15,8 @@ from trainers.errors import InputError
 from trainers.settings import Settings, flag, setting
 
 C = TypeVar("C", bound="RunConfig")
-Precision = Literal["auto", "fp32", "bf16"]
+_IN_MEMORY = "<given in Python>"
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 def _operational(default: Any, help: str, **rule: Any) -> Any:
@@ -24,7 +25,12 @@ def _operational(default: Any, help: str, **rule: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunConfig(Settings):
+class GateConfig(Settings):
+    max_metric_drop: float = _operational(0.01, "what an fp16 or int8 export may lose against fp32", at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(GateConfig):
     """What every recipe takes."""
 
     optimizer: OptimizerName = setting("adamw", "the update rule; none only runs forward passes")
@@ -51,11 +57,13 @@ class RunConfig(Settings):
     save_steps: int = _operational(500, "steps between checkpoints", at_least=1)
     keep_checkpoints: int = _operational(2, "how many of the newest checkpoints stay", at_least=1)
     log_steps: int = _operational(50, "steps between lines of loss", at_least=1)
-    export: tuple[Literal["onnx", "none"], ...] = _operational(("onnx",), "what to export")
+    export: tuple[Literal["onnx", "fp16", "int8", "none"], ...] = _operational(("onnx",), "what to export")
     data_url: str | None = _operational(None, "the folder that holds the data")
     train_url: str | None = _operational(None, "ModelArts' name for --output-dir")
 
     def __post_init__(self) -> None:
+        if isinstance(self.gpu_ids, list | tuple):  # as YAML writes it
+            object.__setattr__(self, "gpu_ids", ",".join(map(str, self.gpu_ids)))
         super().__post_init__()
         if self.resume and self.overwrite:
             raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
@@ -78,6 +86,9 @@ class RunConfig(Settings):
 
     def optimizer_settings(self) -> OptimizerSettings:
         return OptimizerSettings(self.optimizer, epsilon=self.adam_epsilon, max_grad_norm=self.max_grad_norm)
+
+    def formats(self) -> list[str]:
+        return [name for name in self.export if name != "none"]
 
     def rates(self) -> Rates:
         return Rates(encoder=self.lr or 0.0, crf=self.lr or 0.0, other=self.lr or 0.0)
@@ -104,6 +115,9 @@ class DataConfig(RunConfig):
             value = getattr(self, name)
             if self.train is None and value is not None and not (isinstance(value, str) and not value):
                 raise InputError(f"{flag(name)} needs --train. Only a run with no data at all trains on the sample.")
+        for name, source in self.sources().items():
+            if isinstance(source, str) and source == _IN_MEMORY:
+                raise InputError(f"That run was given its {flag(name)} data in Python. Give the data again.")
         if self.patience and self.dev is None and not self.dev_fraction:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
 
@@ -121,7 +135,7 @@ class DataConfig(RunConfig):
 
     def to_json(self) -> dict[str, Any]:
         in_memory = [name for name, source in self.sources().items() if not isinstance(source, str)]
-        return super().to_json() | dict.fromkeys(in_memory, "<given in Python>")
+        return super().to_json() | dict.fromkeys(in_memory, _IN_MEMORY)
 
 
 D = TypeVar("D", bound=DataConfig)
@@ -134,7 +148,8 @@ class EncoderConfig(DataConfig):
     model: str | None = _operational(None, "a Hugging Face name, or a folder (default: multilingual BERT)")
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
-    precision: Precision = setting("auto", "of training; auto takes bf16 where the hardware has it")
+    precision: Precision = setting("auto", "of training; auto takes bf16 where it is native, and fp16 on older cards")
+    gradient_checkpointing: bool = _operational(False, "use less memory and more time")
 
     @property
     def head_dropout(self) -> float:

@@ -8,11 +8,14 @@ import numpy as np
 from trainers import seeds
 from trainers.arrays import Arrays
 from trainers.backends.protocol import Backend
-from trainers.console import say, show
+from trainers.console import show
 from trainers.errors import RunError
 from trainers.experiment import Experiment
+from trainers.export.check import Reference
+from trainers.models.architectures import Architecture
+from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder
-from trainers.runs.manifest import is_sound, read_json
+from trainers.runs.manifest import read_json
 from trainers.runs.plots import plot_losses
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.scoring import evaluate, headline
@@ -22,7 +25,9 @@ from trainers.tasks.task import infer
 def score(experiment: Experiment, backend: Backend, split: str) -> dict[str, Any]:
     """Of the backend's present weights, in fp32. Every worker must call it."""
     examples, encoded = experiment.splits.by_name[split].examples, experiment.encoded[split]
-    return evaluate(experiment.task, examples, encoded, _outputs(experiment, backend), backend.workers)
+    return evaluate(
+        experiment.task, examples, encoded, framework_outputs(experiment.architecture, backend), backend.workers
+    )
 
 
 def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
@@ -36,24 +41,33 @@ def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
     for split, scores in read_json(folder.metrics).items():
         if split != "train":
             show(f"{split}: {headline(scores)}")
-    if "onnx" in experiment.config.export and not is_sound(folder.export):
-        from trainers.export.check import Reference
-        from trainers.export.writing import write_export
+    if not folder.examples.exists():
+        save_examples(folder.examples, experiment.splits)
+    if formats := experiment.config.formats():
+        from trainers.export.writing import export
 
         rows = [row for split in experiment.encoded for row in experiment.rows(split)]
-        check = write_export(folder.export, model, Reference(backend.logits, rows))
-        say(f"The ONNX export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
+        examples = load_examples(folder.examples, model.task.name)
+        export(
+            folder.export,
+            model,
+            lambda: Reference(backend.logits, rows),
+            formats,
+            examples,
+            experiment.config.max_metric_drop,
+            redo=False,
+        )
     show(f"run: {folder.path}")
 
 
-def _outputs(experiment: Experiment, backend: Backend) -> Callable[[Arrays], Arrays]:
+def framework_outputs(architecture: Architecture, backend: Backend) -> Callable[[Arrays], Arrays]:
     crf = backend.weights("crf.")
 
     def outputs(batch: Arrays) -> Arrays:
         logits = backend.logits(batch)
         if not np.isfinite(logits).all():
             raise RunError("The model's outputs are not finite. Earlier checkpoints are kept. Try a lower --lr.")
-        return experiment.architecture.decode(logits, batch, crf)
+        return architecture.decode(logits, batch, crf)
 
     return outputs
 
@@ -61,7 +75,9 @@ def _outputs(experiment: Experiment, backend: Backend) -> Callable[[Arrays], Arr
 def _show_samples(experiment: Experiment, backend: Backend) -> None:
     test, encoded = experiment.splits.by_name["test"].examples, experiment.encoded["test"]
     chosen = seeds.generator(experiment.config.seed, "samples").permutation(len(test))[: experiment.samples_shown]
-    answers = infer(experiment.task, [encoded[index] for index in chosen], _outputs(experiment, backend))
+    answers = infer(
+        experiment.task, [encoded[index] for index in chosen], framework_outputs(experiment.architecture, backend)
+    )
     show(f"{'truth':<20}{'predicted':<20}score")
     for index, answer in zip(chosen, answers, strict=True):
         show(f"{test[index].label:<20}{answer['label']:<20}{answer['score']:.3f}")

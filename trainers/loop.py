@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from optim.groups import ParameterGroup
 from optim.schedules import Schedule
 from trainers import seeds
@@ -21,13 +23,13 @@ class Callback:
     def on_start(self, trainer: "Trainer") -> None: ...
 
     def on_step(self, trainer: "Trainer", record: Record) -> None:
-        """After an update."""
+        """For each update, at the next pause."""
 
     def on_evaluation(self, trainer: "Trainer", record: Record) -> None:
         """After the last step of an epoch or of the run, where there is a dev set."""
 
     def on_step_done(self, trainer: "Trainer") -> None:
-        """After all that belongs to a step. A run can be resumed from here."""
+        """At the end of a pause. A run can be resumed from here."""
 
     def on_exit(self, trainer: "Trainer") -> None:
         """After the loop, also one that failed."""
@@ -45,6 +47,7 @@ class Trainer:
     evaluate: Callable[[], dict[str, Any]] | None = None
     metric: str = "accuracy"
     callbacks: Sequence[Callback] = ()
+    pause_every: int = 1  # steps that are queued before their losses are read, so that a card never idles
     progress: Progress = field(default_factory=Progress)
     best_weights: Arrays | None = None
 
@@ -61,12 +64,12 @@ class Trainer:
             for callback in self.callbacks:
                 callback.on_start(self)
                 exits.callback(callback.on_exit, self)
-            first_step = self.progress.step + 1
+            first_step = self.progress.step
             while not self.finished:
                 # A process's first step compiles and allocates, so it says nothing about speed.
-                record = self._step(timed=self.progress.step >= first_step)
-                for callback in self.callbacks:
-                    callback.on_step(self, record)
+                for record in self._train_until_pause(timed=self.progress.step > first_step):
+                    for callback in self.callbacks:
+                        callback.on_step(self, record)
                 if self.evaluate and self.at_end_of_epoch:
                     record = self._keep_best(self.evaluate())
                     for callback in self.callbacks:
@@ -77,20 +80,26 @@ class Trainer:
             self.backend.load_weights(self.best_weights)
         return self.progress
 
-    def _step(self, timed: bool) -> Record:
-        started = time.perf_counter()
-        progress, workers = self.progress, self.backend.workers
-        rates = [group.rate * self.schedule.factor(progress.step) for group in self.groups]
-        step = progress.step + 1
-        dropout = seeds.generator(self.seed, "dropout", step, workers.rank)
-        loss = workers.add_up(self.backend.compute_gradients(self.batches.for_worker(step, workers), dropout))
-        norm = self.backend.apply_gradients(rates)
-
-        progress.step = step
+    def _train_until_pause(self, timed: bool) -> list[Record]:
+        started, progress = time.perf_counter(), self.progress
+        records = [self._step()]
+        while timed and progress.step % self.pause_every and not self.at_end_of_epoch:
+            records.append(self._step())
+        losses = self.backend.workers.total(np.array([float(record["loss"]) for record in records]))
+        for record, loss in zip(records, losses.tolist(), strict=True):
+            record.update(loss=loss, grad_norm=float(record["grad_norm"]))
         if timed:
-            progress.timed_rows += len(self.batches.indices(step))
+            progress.timed_rows += sum(len(self.batches.indices(record["step"])) for record in records)
             progress.timed_seconds += time.perf_counter() - started
-        return self._record(loss=loss, lr=rates[0], grad_norm=norm)
+        return records
+
+    def _step(self) -> Record:
+        rates = [group.rate * self.schedule.factor(self.progress.step) for group in self.groups]
+        self.progress.step += 1
+        step, workers = self.progress.step, self.backend.workers
+        dropout = seeds.generator(self.seed, "dropout", step, workers.rank)
+        loss = self.backend.compute_gradients(self.batches.for_worker(step, workers), dropout)
+        return self._record(loss=loss, lr=rates[0], grad_norm=self.backend.apply_gradients(rates))
 
     def _keep_best(self, scores: dict[str, Any]) -> Record:
         progress, score = self.progress, scores[self.metric]

@@ -1,6 +1,7 @@
 """A run from end to end: check, train, score, export."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -27,6 +28,8 @@ from trainers.runs.manifest import read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.summary import summarize
 
+_MOST_STEPS_AHEAD = 10
+
 
 def train(experiment: Experiment) -> Result:
     config = experiment.config
@@ -40,7 +43,8 @@ def train(experiment: Experiment) -> Result:
         return Result.of(config, {})
 
     folder.check_free(config)
-    backend = open_backend(placement, experiment.architecture, _precision(config, folder))
+    recompute = isinstance(config, EncoderConfig) and config.gradient_checkpointing
+    backend = open_backend(placement, experiment.architecture, _precision(config, folder), recompute)
     fingerprints = {
         **experiment.splits.fingerprints(),
         "model of --model or --init-from": _load_start(experiment, backend),
@@ -90,7 +94,7 @@ def _train_and_score(experiment: Experiment, backend: Backend, folder: RunFolder
     if experiment.config.resume:
         _resume(trainer, folder)
     if backend.workers.leads and not trainer.finished:
-        for stale in (folder.metrics, folder.export, folder.plot):
+        for stale in (folder.metrics, folder.export, folder.plot, folder.examples):
             files.remove(stale)
     progress = trainer.fit()
 
@@ -131,9 +135,10 @@ def _build_trainer(
         callbacks += [ProgressBar(), History(folder.history), SaveBest(save_best)]
     callbacks += [checkpoints, StopOnSignal(checkpoints.save)]
 
+    pause_every = math.gcd(_MOST_STEPS_AHEAD, config.save_steps) if backend.runs_ahead else 1
     evaluate = partial(score, experiment, backend, "dev") if "dev" in experiment.encoded else None
     schedule = Schedule(config.schedule, steps, config.warmup_proportion)
-    return Trainer(backend, batches, groups, schedule, config.seed, evaluate, task.metric, callbacks)
+    return Trainer(backend, batches, groups, schedule, config.seed, evaluate, task.metric, callbacks, pause_every)
 
 
 def _resume(trainer: Trainer, folder: RunFolder) -> None:

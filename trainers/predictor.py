@@ -1,28 +1,20 @@
 """Answers from an export folder alone. No training framework is imported."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from trainers.console import say
-from trainers.data import ner, tabular, text
-from trainers.data.options import NerOptions, TableOptions, TextOptions
-from trainers.errors import InputError
+from trainers.export.folder import VARIANTS, open_export
 from trainers.export.session import Session
-from trainers.runs.manifest import MANIFEST, DamagedError, unseal
-from trainers.settings import flag
-from trainers.summary import unknown_labels
+from trainers.reading import Reader
+from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.saving import load_task
 from trainers.tasks.scoring import evaluate
 from trainers.tasks.task import Answer, Task, infer
 
-_READERS: dict[str, tuple[Any, Any]] = {
-    "ner": (ner, NerOptions),
-    "text": (text, TextOptions),
-    "tabular": (tabular, TableOptions),
-}
 _CHUNK = 1024  # inputs that are sorted by length together
 
 
@@ -31,66 +23,45 @@ class Predictor:
 
     def __init__(self, task: Task, session: Session) -> None:
         self._task, self._session = task, session
-        self._reader, self._options = _READERS[task.name]
+        self._reader = Reader(task)
+        self._said: set[str] = set()  # a note is said once, however many inputs it fits
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "Predictor":
-        """`folder` is a run, or its `export/` alone."""
-        export = _find_export(Path(folder).expanduser())
-        manifest = unseal(export)
+    def load(cls, folder: str | os.PathLike[str], variant: str = "fp32") -> "Predictor":
+        """`folder` is a run, or its `export/` alone. It runs on CUDA where onnxruntime has that, but for int8."""
+        export, manifest = open_export(Path(folder).expanduser(), variant)
         try:
             task = load_task(manifest, export)
         except (KeyError, TypeError) as error:
             raise DamagedError(f"{export / MANIFEST} is damaged: {error!r}.") from error
-        return cls(task, Session(export / "model.onnx"))
+        return cls(task, Session(export / VARIANTS[variant], card=variant != "int8"))
 
     @property
     def labels(self) -> list[str]:
         return list(self._task.labels)
 
-    def predict(self, inputs: Any) -> list[Answer]:
-        """One answer for each input, in order. A lone string or mapping counts as one input."""
-        if hasattr(inputs, "columns") and hasattr(inputs, "to_dict"):  # a DataFrame
-            inputs = inputs.to_dict("records")
-        elif isinstance(inputs, str | Mapping):
-            inputs = [inputs]
-        return list(self._answers(self._reader.example(value, self._task.columns) for value in inputs))
+    def predict(self, inputs: Any, **options: Any) -> list[Answer]:
+        """One answer for each input, in order. `options` are the reading flags, such as `encoding`."""
+        return list(self._answers(self._reader.values(inputs, options)))
 
     def predict_file(self, path: str | os.PathLike[str], **options: Any) -> Iterator[Answer]:
-        """Answers as the file is read. `options` are the reading flags, such as `encoding`."""
-        return self._answers(self._reader.stream(path, self._reading(options), self._task.columns))
+        """Answers as the file is read."""
+        return self._answers(self._reader.stream(path, options))
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """Scores on labelled data, with the keys of `test` in a run's metrics.json."""
-        dataset = self._reader.read(data, self._reading(options), self._task.columns, "test")
+        dataset = self._reader.labelled(data, options)
         encoded = self._task.encode(dataset.examples)
-        for note in (
-            *dataset.notes,
-            *self._task.notes(dataset.examples, encoded),
-            *unknown_labels(dataset, self._task),
-        ):
+        for note in self._task.notes(dataset.examples, encoded):
             say(f"{dataset.name}: {note}")
         return evaluate(self._task, dataset.examples, encoded, self._session)
 
     def _answers(self, examples: Iterable[Any]) -> Iterator[Answer]:
         remaining = iter(examples)
         while chunk := list(islice(remaining, _CHUNK)):
-            yield from infer(self._task, self._task.encode(chunk), self._session)
-
-    def _reading(self, options: Mapping[str, Any]) -> Any:
-        for name in options:
-            if name not in self._options.names():
-                raise InputError(f"{flag(name)} does not apply to a {self._task.name} model.")
-        return self._options.of(options)
-
-
-def _find_export(folder: Path) -> Path:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give a run's folder, or its export/.")
-    for candidate in (folder / "export", folder):
-        if (candidate / "model.onnx").exists():
-            return candidate
-    raise InputError(
-        f"{folder} has no export/model.onnx. If it is a run that did not finish or export, "
-        "run its command again with --resume --export onnx."
-    )
+            encoded = self._task.encode(chunk)
+            for note in self._task.notes(chunk, encoded):
+                if note.message not in self._said:
+                    self._said.add(note.message)
+                    say(f"note: {note.message}.")
+            yield from infer(self._task, encoded, self._session)

@@ -13,7 +13,7 @@ from trainers.arrays import Array, Arrays
 from trainers.config import DataConfig, EncoderConfig, absolute
 from trainers.console import say, warn
 from trainers.errors import InputError
-from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense
+from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, Tagger
 from trainers.models.pretrained import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights, initial_weights
 from trainers.runs.folder import RunFolder
@@ -25,6 +25,7 @@ C = TypeVar("C", bound=EncoderConfig)
 _DEFAULT_MODEL = "google-bert/bert-base-multilingual-cased"
 _SAMPLE_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 _DEFAULT_LENGTH = 256
+_INHERITED = ("max_length", "pool", "long_text", "head", "units")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class Start:
 def earlier_model(config: DataConfig) -> SavedModel | None:
     if config.init_from is None:
         return None
-    best = RunFolder(config.init_from).best
+    given = Path(config.init_from)
+    best = given if given.name == "best" and not RunFolder(given).identity.exists() else RunFolder(given).best
     if not best.is_dir():
         raise InputError(f"--init-from {config.init_from} is not a run with weights: it has no best/ folder.")
     if config.init_from == config.output_dir:
@@ -87,6 +89,13 @@ def start_from_encoder(config: C) -> tuple[C, Pretrained, Start]:
     config = config.with_defaults(lr=5e-5, epochs=3)
 
     earlier = earlier_model(config)
+    if earlier:  # its weights mean what they did only under the settings that they were learnt with
+        learnt_with = earlier.task.to_json() | vars(earlier.architecture)
+        if isinstance(earlier.architecture, Tagger):
+            learnt_with["head"] = "crf" if earlier.architecture.crf else "softmax"
+        config = config.with_defaults(
+            **{name: learnt_with[name] for name in _INHERITED if name in learnt_with and name in config.names()}
+        )
     if earlier and config.model is None:
         if isinstance(earlier.architecture, Dense) or earlier.task.tokenizer is None:
             raise InputError(f"--init-from {config.init_from} is a run on a table, and has no encoder.")

@@ -52,7 +52,9 @@ def _seen_in_training(dataset: Dataset[Any], train: Dataset[Any], name: str) -> 
 
 def _size(dataset: Dataset[Any]) -> str:
     tagged = isinstance(dataset.examples[0], NerExample)
-    return f"{len(dataset.examples):,} examples" + (f", {count_labels(dataset).total():,} entities" if tagged else "")
+    entities = count_labels(dataset).total()
+    size = f"{len(dataset.examples):,} example{'s' * (len(dataset.examples) != 1)}"
+    return f"{size}, {entities:,} {'entity' if entities == 1 else 'entities'}" if tagged else size
 
 
 def _columns(columns: Columns) -> list[str]:
@@ -66,7 +68,11 @@ def _columns(columns: Columns) -> list[str]:
 def _labels(dataset: Dataset[Any]) -> str:
     counts = count_labels(dataset)
     shown = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
-    return f"{len(counts):,} labels: {shown}{', ...' if len(counts) > _MOST_LABELS_SHOWN else ''}" if counts else ""
+    return (
+        f"{len(counts):,} label{'s' * (len(counts) > 1)}: {shown}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"
+        if counts
+        else ""
+    )
 
 
 def _indented(detail: str) -> str:

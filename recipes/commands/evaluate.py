@@ -16,10 +16,12 @@ def main(arguments: Sequence[str]) -> None:
     parser = export_parser("evaluate", __doc__)
     parser.add_flag("data", metavar="FILE", required=True, help="the labelled file")
     parser.add_flag("json", action="store_true", help="print the scores as metrics.json has them")
+    parser.add_flag("variant", metavar="fp32|fp16|int8", help="the model to use (default: fp32)")
     with exit_on_error():
         flags = parser.parse(arguments)
+        variant = flags.pop("variant", "fp32")
         run, data, as_json = (flags.pop(name, None) for name in ("run", "data", "json"))
-        scores = trainers.Predictor.load(run).evaluate(data, **flags)
+        scores = trainers.Predictor.load(run, variant).evaluate(data, **flags)
         if as_json:
             sys.stdout.buffer.write(json_lines([scores]))
         else:

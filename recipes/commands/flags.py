@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
@@ -20,6 +21,7 @@ class Parser(argparse.ArgumentParser):
         usage = f"python -m recipes {words} [flags]"
         super().__init__(usage=usage, description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
         self._flags = ["--help"]
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that "-0.5,1" is a value, and not a flag
 
     def add_flag(self, name: str, **options: Any) -> None:
         self._flags.append(flag(name))
@@ -61,7 +63,7 @@ def export_parser(word: str, description: str | None) -> Parser:
     """For a command that reads a file for a run's export, whatever its task."""
     parser = Parser(f"{word} RUN", description)
     parser.add_argument("run", metavar="RUN", help="a run's folder, or its export/ alone")
-    for options in (NerOptions, TextOptions, TableOptions):
+    for options in (TextOptions, NerOptions, TableOptions):
         parser.add_settings(options)
     return parser
 

@@ -17,7 +17,15 @@ from trainers.errors import Interrupted, RecipeError
 from trainers.runs.folder import RunFolder
 
 C = TypeVar("C", bound=RunConfig)
-_FOLDER_FLAGS = {"output_dir", "train_url"}
+_OVERRIDES = {
+    "output_dir": ["train_url"],
+    "train_url": ["output_dir"],
+    "resume": ["overwrite"],
+    "overwrite": ["resume"],
+    "epochs": ["max_steps"],
+    "device": ["gpu_ids"],
+    "gpu_ids": ["device"],
+}
 
 
 def run_recipe(name: str, settings: type[C], run: Callable[[C], object], arguments: Sequence[str] | None) -> None:
@@ -33,7 +41,7 @@ def run_recipe(name: str, settings: type[C], run: Callable[[C], object], argumen
             run(config)
         except KeyboardInterrupt as stop:
             kept = [argument for argument in arguments if argument not in ("--overwrite", "--resume")]
-            folder = [] if _FOLDER_FLAGS & flags.keys() else ["--output-dir", str(config.output_dir)]
+            folder = [] if {"output_dir", "train_url"} & flags.keys() else ["--output-dir", str(config.output_dir)]
             command = shlex.join([sys.executable, "-m", f"recipes.{name}", *kept, *folder, "--resume"])
             stop.args = (f"{str(stop) or 'Interrupted.'} To continue:\n{command}",)
             raise
@@ -64,8 +72,8 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     """A file's settings, less those that the flags override under another name."""
     saved = read_settings(path)
-    # A run's own config.json repeats the run in a new folder, unless it is to be resumed or replaced.
-    repeats = RunFolder(path.parent).identity.exists() and not {"resume", "overwrite"} & flags.keys()
-    if repeats or _FOLDER_FLAGS & flags.keys():
-        saved = {name: value for name, value in saved.items() if name not in _FOLDER_FLAGS}
-    return saved | {"overwrite": False} if "resume" in flags else saved
+    # A run's own config.json continues or replaces the run that it lies in, and otherwise repeats it in a new folder.
+    if path == RunFolder(path.parent).config and RunFolder(path.parent).identity.exists():
+        saved["output_dir"] = path.parent if {"resume", "overwrite"} & flags.keys() else None
+    overridden = {name for given in flags for name in _OVERRIDES.get(given, ())}
+    return {name: value for name, value in saved.items() if name not in overridden}

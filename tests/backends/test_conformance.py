@@ -43,8 +43,9 @@ def batch(seed, rows=10, share=0.1):
     return {"features": features, "labels": labels, "shares": np.full(rows, share, np.float32)}
 
 
-def step(backend, *batches, seed=0):
-    return backend.compute_gradients(batches, np.random.default_rng(seed)), backend.apply_gradients(RATES)
+def step(backend, *batches, seed=0, rates=RATES):
+    loss = backend.compute_gradients(batches, np.random.default_rng(seed))
+    return float(loss), float(backend.apply_gradients(rates))
 
 
 def plain_logits(weights, features):
@@ -84,8 +85,7 @@ def test_updates_equal_those_of_torchs_own_optimizers(placement, name, reference
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         optimizer.step()
-        assert backend.compute_gradients([data], np.random.default_rng(0)) == pytest.approx(loss.item(), rel=1e-4)
-        assert backend.apply_gradients(rates) == pytest.approx(norm.item(), rel=1e-4)
+        assert step(backend, data, rates=rates) == pytest.approx((loss.item(), norm.item()), rel=1e-4)
     assert_close(backend.weights(), {key: value.detach().numpy() for key, value in weights.items()}, 2e-5)
 
 

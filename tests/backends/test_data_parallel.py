@@ -53,7 +53,7 @@ def test_losses_and_gradients_over_two_replicas_are_those_of_one_device(tiny_ber
     (_, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert), ragged_batch()
     gathered, replicas = on_two_replicas(backend.network.train(), batch)
     gathered.mean().backward()
-    assert backend.compute_gradients([batch], np.random.default_rng(0)) == pytest.approx(gathered.mean().item())
+    assert float(backend.compute_gradients([batch], np.random.default_rng(0))) == pytest.approx(gathered.mean().item())
     for whole, *parts in zip(*(each.parameters() for each in (backend.network, *replicas)), strict=True):
         torch.testing.assert_close(sum(part.grad.to_dense() for part in parts), whole.grad.to_dense())
 

@@ -1,9 +1,10 @@
 import json
+import shutil
 
 import pytest
 
 import recipes
-from tests.support import NER_SAMPLE, TABLE_SAMPLE, best_bytes, cli, python, snapshot
+from tests.support import NER_SAMPLE, TABLE_SAMPLE, best_bytes, cli, losses, python, snapshot
 from trainers import InputError
 
 QUICK = ["tabular", "--backend", "torch", "--max-steps", 3]
@@ -91,6 +92,14 @@ def test_flags_override_a_file_and_a_runs_own_config_repeats_it(tmp_path):
     assert cli("tabular", "--config", "first/config.json").status == 0
     (repeated,) = (tmp_path / "runs").iterdir()
     assert best_bytes(repeated) == best_bytes("first")
+
+
+def test_a_copied_runs_config_touches_only_the_copy_and_epochs_override_its_steps(tmp_path):
+    assert cli(*QUICK, "--output-dir", "first").status == 0
+    before = snapshot(shutil.copytree("first", "copy"))
+    assert cli("tabular", "--config", "copy/config.json", "--overwrite", "--epochs", 2, "--gpu-ids", -1).status == 0
+    assert snapshot("first") == before
+    assert len(losses("copy")) == 8
 
 
 def test_a_config_file_runs_no_code(tmp_path):

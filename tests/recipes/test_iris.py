@@ -43,7 +43,7 @@ def test_a_run_writes_its_folder_and_its_export_predicts(tmp_path):
     assert len(output.out.split("test: 30 examples, accuracy")[0].splitlines()) == 1 + 10
     assert {path.name for path in tmp_path.glob("[!.]*")} == {
         *("best", "checkpoints", "export"),
-        *("config.json", "history.jsonl", "loss.png", "metrics.json", "run.json"),
+        *("config.json", "examples.json", "history.jsonl", "loss.png", "metrics.json", "run.json"),
     }
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["checkpoint-60"]
     config, metrics = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("config", "metrics"))

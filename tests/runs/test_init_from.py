@@ -16,13 +16,31 @@ def tagger(tmp_path_factory, tiny_bert):
     """A run whose pretrained folder is gone."""
     folder = tmp_path_factory.mktemp("earlier")
     model = shutil.copytree(tiny_bert, folder / "model")
-    assert cli("ner", "--model", model, "--max-steps", 4, "--output-dir", folder / "run").status == 0
+    assert (
+        cli(
+            "ner",
+            "--model",
+            model,
+            "--max-steps",
+            4,
+            "--units",
+            "characters",
+            "--max-length",
+            20,
+            "--output-dir",
+            folder / "run",
+        ).status
+        == 0
+    )
     shutil.rmtree(model)
     return folder / "run"
 
 
-def test_the_same_labels_keep_every_weight(tagger, tmp_path):
-    assert cli("ner", "--init-from", tagger, *FROZEN, "--output-dir", tmp_path).status == 0
+def test_the_same_labels_keep_every_weight_and_the_settings_that_they_were_learnt_with(tagger, tmp_path):
+    result = recipes.ner.run(
+        {"init_from": tagger / "best", "optimizer": "none", "max_steps": 1, "output_dir": tmp_path}
+    )
+    assert (result.config.units, result.config.max_length) == ("characters", 20)
     assert best_bytes(tmp_path) == best_bytes(tagger)
 
 

@@ -44,7 +44,9 @@ def unbroken(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("case", ["ner fp32", "ner bf16", "text fp32", "tabular torch", "tabular mindspore"])
+@pytest.mark.parametrize(
+    "case", ["ner fp32", "ner bf16", "ner fp16", "text fp32", "tabular torch", "tabular mindspore"]
+)
 def test_a_run_that_dies_inside_and_on_the_edge_of_epochs_ends_as_an_unbroken_one(tmp_path, tiny_bert, case):
     recipe, variant = case.split()
     command = (

@@ -48,7 +48,9 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
     return Placement("mindspore" if on_mindspore else "torch", device, cards)
 
 
-def open_backend(placement: Placement, architecture: Architecture, precision: str = "fp32") -> Backend:
+def open_backend(
+    placement: Placement, architecture: Architecture, precision: str = "fp32", recompute: bool = False
+) -> Backend:
     """Build the model on its device. Its weights are still to be loaded."""
     if placement.backend == "mindspore":
         from trainers.backends.mindspore.backend import MindSporeBackend
@@ -57,7 +59,7 @@ def open_backend(placement: Placement, architecture: Architecture, precision: st
         return MindSporeBackend(architecture, placement.device)
     from trainers.backends.torch.backend import TorchBackend
 
-    return TorchBackend(architecture, placement.device, placement.cards, precision)
+    return TorchBackend(architecture, placement.device, placement.cards, precision, recompute)
 
 
 def _device_and_cards(config: RunConfig) -> tuple[str, tuple[int, ...]]:

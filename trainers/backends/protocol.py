@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, SupportsFloat
 
 import numpy as np
 
@@ -37,18 +37,22 @@ class Backend(Protocol):
     precision: str
     workers: Workers
 
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether the device works on its own, so that reading a step's results waits for it."""
+
     def trainable_shapes(self) -> Shapes: ...
 
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         """Make the optimizer, before the first step."""
 
-    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
+    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
         """The gradients of one step, summed over its batches and over all workers. Returns this worker's loss.
 
         Each row's loss counts as much as its entry in the batch's `shares`. All dropout comes from `random`.
         """
 
-    def apply_gradients(self, rates: Sequence[float]) -> float:
+    def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
         """Clip and update, at one rate for each group. Returns the norm before clipping."""
 
     def logits(self, batch: Arrays) -> Array:

@@ -30,7 +30,7 @@ class LossMonitor(Callback):
             if not math.isfinite(value):
                 raise diverged(f"The {name} is {value} at step {step}")
         self._add(record)
-        if step % self._every == 0 or trainer.finished:
+        if step % self._every == 0 or step == trainer.schedule.total_steps:
             say(f"epoch {self._epoch} step {step}: loss {record['loss']:.4f}, mean {self._sum / self._count:.4f}")
 
     def on_evaluation(self, trainer: Trainer, record: Record) -> None:
@@ -78,7 +78,7 @@ class ProgressBar(Callback):
         self._started, self._first_step, self._next_line = time.perf_counter(), done, 0.0
 
     def on_step_done(self, trainer: Trainer) -> None:
-        self._bar.update()
+        self._bar.update(trainer.progress.step - self._bar.n)
         step, total = trainer.progress.step, trainer.schedule.total_steps
         gone, taken = time.perf_counter() - self._started, step - self._first_step
         if self._bar.disable and taken >= 10 and gone >= self._next_line:

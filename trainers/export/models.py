@@ -6,13 +6,13 @@ import numpy as np
 import onnx_ir as ir
 
 from trainers.arrays import Arrays
+from trainers.export import files
 from trainers.export.decoder import decode
 from trainers.export.encoder import TOKENS, encoder_graph
 from trainers.export.graph import FLOAT, INT64, Graph
 from trainers.models.architectures import Architecture, Dense, Tagger, TextClassifier
 
 _IR_VERSION = 10
-_MOST_BYTES_IN_ONE_FILE = 2**31 - 2**26  # protobuf stops at 2 GiB
 
 
 def write_onnx(architecture: Architecture, weights: Arrays, path: Path) -> None:
@@ -24,9 +24,7 @@ def write_onnx(architecture: Architecture, weights: Arrays, path: Path) -> None:
         )
         probabilities = graph.op("Softmax", graph.linear("head", features), axis=-1)
         graph.output("probabilities", probabilities, FLOAT, ("batch", architecture.classes))
-    too_large = sum(value.nbytes for value in weights.values()) > _MOST_BYTES_IN_ONE_FILE
-    model = ir.Model(graph.graph, ir_version=_IR_VERSION, producer_name="classifier-recipes")
-    ir.save(model, path, external_data=f"{path.name}.data" if too_large else None)
+    files.save(ir.Model(graph.graph, ir_version=_IR_VERSION, producer_name="classifier-recipes"), path)
 
 
 def _dense(architecture: Dense, weights: Arrays) -> tuple[Graph, ir.Value]:

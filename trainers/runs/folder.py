@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.json"
         self.history = self.path / "history.jsonl"
         self.plot = self.path / "loss.png"
+        self.examples = self.path / "examples.json"
         self.best = self.path / "best"
         self.export = self.path / "export"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
@@ -65,15 +66,18 @@ class RunFolder:
                 "--overwrite may touch. Give another --output-dir."
             )
 
+    def lock(self) -> AbstractContextManager[object]:
+        """The lock is the system's, so it ends with the process."""
+        try:
+            return FileLock(self.path / ".lock", timeout=0).acquire()
+        except Timeout:
+            raise InputError(f"Another process is working in {self.path}. Wait for it, or stop it.") from None
+
     @contextmanager
     def claim(self, recipe: str, config: RunConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
-        """Hold the folder for a run. The lock is the system's, so it ends with the process."""
+        """Hold the folder for a run that starts or resumes."""
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.path / ".lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
-        with held:
+        with self.lock():
             self.check_free(config)  # again, now that no one else can get in
             settings = config.to_json()
             decisive = {name: value for name, value in settings.items() if config.rule(name).alters_result}
@@ -92,7 +96,16 @@ class RunFolder:
             yield
 
     def _contents(self) -> list[Path]:
-        return [self.metrics, self.export, self.checkpoints.folder, self.best, self.history, self.plot, self.config]
+        return [
+            self.metrics,
+            self.export,
+            self.checkpoints.folder,
+            self.best,
+            self.history,
+            self.plot,
+            self.examples,
+            self.config,
+        ]
 
     def _check_same(self, now: dict[str, Any]) -> None:
         then = read_versioned(self.identity)

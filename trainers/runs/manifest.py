@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +36,15 @@ def seal(folder: Path, description: dict[str, Any]) -> None:
     (folder / MANIFEST).write_bytes(json_file({"format_version": FORMAT_VERSION, **description, "files": checksums}))
 
 
-def unseal(folder: Path) -> dict[str, Any]:
-    """The manifest of a folder whose files are all as they were written."""
+def unseal(folder: Path, needed: Callable[[str], bool] = lambda name: True) -> dict[str, Any]:
+    """The manifest of a folder whose needed files are as they were written."""
     manifest = read_versioned(folder / MANIFEST)
     if not isinstance(manifest.get("files"), dict) or not manifest["files"]:
         raise DamagedError(f"{folder / MANIFEST} is damaged: it lists no files.")
-    for name, checksum in manifest["files"].items():
+    for name in filter(needed, manifest["files"]):
         if not (folder / name).is_file():
             raise DamagedError(f"{folder} is damaged: {name} is missing.")
-        if _checksum(folder / name) != checksum:
+        if _checksum(folder / name) != manifest["files"][name]:
             raise DamagedError(f"{folder} is damaged: {name} does not match its checksum.")
     return manifest
 

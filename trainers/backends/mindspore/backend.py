@@ -18,6 +18,7 @@ from trainers.models.weights import fit_weights
 class MindSporeBackend:
     name = "mindspore"
     precision = "fp32"
+    runs_ahead = False
 
     def __init__(self, architecture: Dense, device: str) -> None:
         self._architecture = architecture

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from typing import SupportsFloat
 
 import numpy as np
 import torch
@@ -22,28 +23,36 @@ from trainers.models.weights import fit_weights
 class TorchBackend:
     name = "torch"
 
-    def __init__(self, architecture: Architecture, device: str, cards: Sequence[int], precision: str) -> None:
+    def __init__(
+        self, architecture: Architecture, device: str, cards: Sequence[int], precision: str, recompute: bool
+    ) -> None:
+        devices.tune_host()
         self._architecture = architecture
         self._device = devices.choose_device(device, cards)
         self.device = self._device.type
         self.precision = devices.choose_precision(precision, self._device)
         self.workers = devices.join_workers(self._device)
-        self.network = build_network(architecture, bf16=self.precision == "bf16").to(self._device)
+        self.network = build_network(architecture, self.precision, recompute).to(self._device)
         # The wrappers only run the network. Weights are read from the network itself, so they carry no prefix.
         self._on_cards: nn.Module = nn.DataParallel(self.network, cards) if len(cards) > 1 else self.network
         self._on_workers: nn.Module = self._on_cards
 
+    @property
+    def runs_ahead(self) -> bool:
+        return self.device != "cpu"
+
     def trainable_shapes(self) -> Shapes:
         return _shapes(self._trainable())
 
+    @devices.known_failures()
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         self._learns = optimizer.name != "none"
-        self._optimizer = TorchOptimizer(optimizer, groups, self._trainable())
+        self._optimizer = TorchOptimizer(optimizer, groups, self._trainable(), scale_loss=self.precision == "fp16")
         if self.workers.count > 1 and self._learns:
             foreign = isinstance(getattr(self._architecture, "encoder", None), ForeignEncoder)
             self._on_workers = DistributedDataParallel(self.network, find_unused_parameters=foreign)
 
-    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
+    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
         if isinstance(dense := self._architecture, Dense):
             batches = [
                 {**batch, "dropout_masks": dense.dropout_masks(len(batch["shares"]), random)} for batch in batches
@@ -59,20 +68,23 @@ class TorchBackend:
             alone = (
                 model.no_sync if isinstance(model, DistributedDataParallel) and number < len(batches) else nullcontext
             )
-            with devices.talking_to_workers(), alone(), torch.set_grad_enabled(self._learns):
+            with devices.known_failures(), alone(), torch.set_grad_enabled(self._learns):
                 loss = (model(tensors) * tensors["shares"]).sum()
                 if self._learns:
-                    (loss * self.workers.count).backward()  # the exchange averages, and the shares need a sum
+                    self._optimizer.backward(
+                        loss * self.workers.count
+                    )  # the exchange averages, and the shares need a sum
             total += loss.detach()
-        return float(total)
+        return total
 
-    def apply_gradients(self, rates: Sequence[float]) -> float:
+    def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
         return self._optimizer.step(rates) if self._learns else 0.0
 
     @torch.no_grad()
     def logits(self, batch: Arrays) -> Array:
         self.network.eval()
-        return self._on_cards(self._tensors(batch)).cpu().numpy()
+        with devices.known_failures():
+            return self._on_cards(self._tensors(batch)).cpu().numpy()
 
     def weights(self, prefix: str = "") -> Arrays:
         return _copy_out({name: value for name, value in self.network.state_dict().items() if name.startswith(prefix)})
@@ -91,7 +103,12 @@ class TorchBackend:
         return {name: value for name, value in self.network.named_parameters() if value.requires_grad}
 
     def _tensors(self, batch: Arrays) -> dict[str, Tensor]:
-        return {name: torch.as_tensor(value, device=self._device) for name, value in batch.items()}
+        """The masks stay on the host, where the network reads its sizes from them."""
+        on_host = ("attention_mask", "unit_mask")
+        return {
+            name: torch.from_numpy(value).to("cpu" if name in on_host else self._device, non_blocking=True)
+            for name, value in batch.items()
+        }
 
 
 def _shapes(tensors: Mapping[str, Tensor]) -> Shapes:

@@ -12,6 +12,7 @@ import torch.distributed as distributed
 from trainers.arrays import Array
 from trainers.backends.protocol import Workers
 from trainers.errors import InputError, RunError
+from trainers.hardware import cpu_quota, keep_freed_memory
 from trainers.launch import launcher
 
 
@@ -30,13 +31,19 @@ def choose_device(asked: str, cards: Sequence[int]) -> torch.device:
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
-    """Emulated bf16 is slower than fp32, so auto takes it only where it is native."""
+    """Emulated bf16 is slower than fp32, so auto takes it only where it is native. Older cards get fp16."""
     if asked != "auto":
         return asked
     if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     capabilities = torch.cpu.get_capabilities()
     return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+
+
+def tune_host() -> None:
+    keep_freed_memory()
+    if (quota := cpu_quota()) and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(quota, torch.get_num_threads()))
 
 
 def join_workers(device: torch.device) -> Workers:
@@ -49,18 +56,23 @@ def join_workers(device: torch.device) -> Workers:
 
 
 @contextmanager
-def talking_to_workers() -> Iterator[None]:
-    """Tell a lost worker from other failures. Gloo reports it as a plain RuntimeError."""
+def known_failures() -> Iterator[None]:
+    """Explain a lost worker and a lack of memory. On the CPU, torch reports both as a plain RuntimeError."""
     try:
         yield
     except RuntimeError as error:
         if isinstance(error, distributed.DistError) or "gloo/transport" in str(error):
             raise RunError("Another worker has stopped. Start the job again with --resume.") from error
+        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise RunError(
+                "Out of memory. Give --gradient-checkpointing, or halve --batch-size and double "
+                "--gradient-accumulation-steps, or lower --max-length."
+            ) from error
         raise
 
 
 def _total(values: Array, device: torch.device) -> Array:
     tensor = torch.tensor(values, device=device)
-    with talking_to_workers():
+    with known_failures():
         distributed.all_reduce(tensor)
     return tensor.cpu().numpy()

@@ -6,7 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.packing import Packing
 from trainers.models.encoders import PostNormEncoder
 
@@ -20,18 +22,20 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class PaddingFreeEncoder(nn.Module):
     """Takes a padded batch, and returns padded states that are zero on the padding."""
 
-    def __init__(self, spec: PostNormEncoder) -> None:
+    def __init__(self, spec: PostNormEncoder, recompute: bool = False) -> None:
         super().__init__()
+        self.recompute = recompute
         self.embeddings = Embeddings(spec)
         self.layers = nn.ModuleList(Layer(spec) for _ in range(spec.layers))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
-        packing = Packing(attention_mask)
+        packing = Packing(attention_mask, input_ids.device)
         words = packing.pack(input_ids)
         segments = torch.zeros_like(words) if token_type_ids is None else packing.pack(token_type_ids)
         states = self.embeddings(words, packing.positions, segments)
         for layer in self.layers:
-            states = layer(states, packing)
+            recomputed = self.recompute and self.training
+            states = checkpoint(layer, states, packing, use_reentrant=False) if recomputed else layer(states, packing)
         return packing.unpack(states)
 
 
@@ -44,7 +48,7 @@ class Embeddings(nn.Module):
         self.positions = nn.Embedding(spec.positions, size)
         self.segments = nn.Embedding(spec.segments, size) if spec.segments else None
         self.norm = nn.LayerNorm(size, spec.norm_epsilon)
-        self.dropout = nn.Dropout(spec.dropout)
+        self.rate = spec.dropout
         self.projection = nn.Identity() if size == spec.hidden_size else nn.Linear(size, spec.hidden_size)
 
     def forward(self, words: Tensor, positions: Tensor, segments: Tensor) -> Tensor:
@@ -52,7 +56,7 @@ class Embeddings(nn.Module):
         if self.segments is not None:
             # A model with one segment reads both halves of a pair as that one.
             states = states + self.segments(segments.clamp(max=self.segments.num_embeddings - 1))
-        return self.projection(self.dropout(self.norm(states)))
+        return self.projection(dropout(self.norm(states), self.rate, self.training))
 
 
 class Layer(nn.Module):
@@ -70,7 +74,7 @@ class Layer(nn.Module):
     def forward(self, states: Tensor, packing: Packing) -> Tensor:
         spec = self.spec
         attended = packing.attend(self.query_key_value(states), spec.heads, spec.attention_dropout * self.training)
-        change = functional.dropout(self.attention_output(attended), spec.attention_output_dropout, self.training)
+        change = dropout(self.attention_output(attended), spec.attention_output_dropout, self.training)
         states = self.attention_norm(states + change)
         change = self.contract(_ACTIVATIONS[spec.activation](self.expand(states)))
-        return self.output_norm(states + functional.dropout(change, spec.dropout, self.training))
+        return self.output_norm(states + dropout(change, spec.dropout, self.training))

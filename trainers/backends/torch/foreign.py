@@ -16,16 +16,20 @@ from trainers.models.encoders import ForeignEncoder
 
 
 class ForeignNetwork(nn.Module):
-    def __init__(self, spec: ForeignEncoder) -> None:
+    def __init__(self, spec: ForeignEncoder, recompute: bool = False) -> None:
         super().__init__()
         self.reads_segments = spec.segments > 1
         # Eager attention is the kind that every model has and that exports to plain operators.
         config = AutoConfig.for_model(**spec.config)
         self.model = AutoModel.from_config(config, dtype=torch.float32, attn_implementation="eager")
+        if recompute and not self.model.supports_gradient_checkpointing:
+            raise InputError(f"transformers has no --gradient-checkpointing for {config.model_type}. Leave it out.")
+        if recompute:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
         segments = {"token_type_ids": token_type_ids} if self.reads_segments and token_type_ids is not None else {}
-        return self.model(input_ids=input_ids, attention_mask=attention_mask, **segments)[0]
+        return self.model(input_ids=input_ids, attention_mask=attention_mask.to(input_ids.device), **segments)[0]
 
 
 def read_weights(name: str) -> Arrays:

@@ -1,6 +1,7 @@
 """The three kinds of model on PyTorch."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainers.backends.torch.crf import CRF
+from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.encoder import PaddingFreeEncoder
 from trainers.models import bio
 from trainers.models.architectures import Architecture, Dense, Tagger, TextClassifier
@@ -22,14 +24,15 @@ class Network(nn.Module):
     Both have one entry a row, in a shape that only the batch's decides, so DataParallel can gather them.
     """
 
-    bf16 = False
+    head: nn.Linear
+    low_precision: torch.dtype | None = None  # what training computes the features in
 
     def forward(self, batch: Batch) -> Tensor:
         # Entered here because DataParallel's threads would not inherit the type.
-        device = next(iter(batch.values())).device
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16 and self.training):
+        lowered = self.low_precision and self.training
+        with torch.autocast(self.head.weight.device.type, self.low_precision) if lowered else nullcontext():
             features = self.features(batch)
-        logits = self.get_submodule("head")(features.float())
+        logits = self.head(features.float())
         return self.losses(logits, batch) if self.training else logits
 
     def features(self, batch: Batch) -> Tensor:
@@ -60,62 +63,63 @@ class DenseNetwork(Network):
 
 
 class TextNetwork(Network):
-    def __init__(self, architecture: TextClassifier) -> None:
+    def __init__(self, architecture: TextClassifier, recompute: bool) -> None:
         super().__init__()
         size = architecture.encoder.hidden_size
         self.pool = architecture.pool
-        self.encoder = _build_encoder(architecture.encoder)
+        self.encoder = _build_encoder(architecture.encoder, recompute)
         if self.pool == "pooler":
             self.pooler = nn.Linear(size, size)
-        self.dropout = nn.Dropout(architecture.dropout)
+        self.rate = architecture.dropout
         self.head = nn.Linear(size, architecture.classes)
 
     def features(self, batch: Batch) -> Tensor:
         states = self.encoder(batch["input_ids"], batch["attention_mask"], batch["token_type_ids"])
-        real = batch["attention_mask"].bool().unsqueeze(2)
+        real = batch["attention_mask"].to(states.device, torch.bool, non_blocking=True).unsqueeze(2)
         if self.pool == "mean":
             pooled = (states * real).sum(dim=1) / real.sum(dim=1).clamp(min=1)
         elif self.pool == "max":
             pooled = states.masked_fill(~real, -1e4).max(dim=1).values
         else:
             pooled = self.pooler(states[:, 0]).tanh() if self.pool == "pooler" else states[:, 0]
-        return self.dropout(pooled)
+        return dropout(pooled, self.rate, self.training)
 
 
 class TaggerNetwork(Network):
-    def __init__(self, architecture: Tagger) -> None:
+    def __init__(self, architecture: Tagger, recompute: bool) -> None:
         super().__init__()
-        self.encoder = _build_encoder(architecture.encoder)
-        self.dropout = nn.Dropout(architecture.dropout)
+        self.encoder = _build_encoder(architecture.encoder, recompute)
+        self.rate = architecture.dropout
         self.head = nn.Linear(architecture.encoder.hidden_size, architecture.classes)
         self.crf = CRF(bio.constraints(architecture.types)) if architecture.crf else None
 
     def features(self, batch: Batch) -> Tensor:
-        return self.dropout(self.encoder(batch["input_ids"], batch["attention_mask"]))
+        return dropout(self.encoder(batch["input_ids"], batch["attention_mask"]), self.rate, self.training)
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         tagged = batch["unit_mask"].bool()
         if self.crf is not None:
             return self.crf(logits, batch["labels"], tagged)
         each = functional.cross_entropy(logits.transpose(1, 2), batch["labels"], reduction="none")
-        return (each * tagged).sum(dim=1)
+        return (each * tagged.to(each.device, non_blocking=True)).sum(dim=1)
 
 
-def build_network(architecture: Architecture, *, bf16: bool = False) -> Network:
+def build_network(architecture: Architecture, precision: str, recompute: bool) -> Network:
+    """With `recompute`, the encoder computes its layers again in the backward pass instead of keeping their results."""
     network: Network
     if isinstance(architecture, Dense):
         network = DenseNetwork(architecture)
     elif isinstance(architecture, TextClassifier):
-        network = TextNetwork(architecture)
+        network = TextNetwork(architecture, recompute)
     else:
-        network = TaggerNetwork(architecture)
-    network.bf16 = bf16
+        network = TaggerNetwork(architecture, recompute)
+    network.low_precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision)
     return network
 
 
-def _build_encoder(encoder: Encoder) -> nn.Module:
+def _build_encoder(encoder: Encoder, recompute: bool) -> nn.Module:
     if isinstance(encoder, ForeignEncoder):
         from trainers.backends.torch.foreign import ForeignNetwork
 
-        return ForeignNetwork(encoder)
-    return PaddingFreeEncoder(encoder)
+        return ForeignNetwork(encoder, recompute)
+    return PaddingFreeEncoder(encoder, recompute)

@@ -1,0 +1,86 @@
+"""Speed from text to entities, and of exporting, against the peers: NER with a CRF on broad_twitter's test file."""
+
+import argparse
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+import recipes
+from benchmarks.common import BERT_BASE, MINILM, broad_twitter, processor, quietly, scratch
+from benchmarks.peers import Peer
+from trainers import Predictor
+from trainers.data import ner
+from trainers.data.options import NerOptions
+from trainers.export.later import export_run
+from trainers.export.models import write_onnx
+from trainers.runs.saved_model import SavedModel
+
+
+def race(title: str, work: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1) -> None:
+    """Run all in turn, and print each of ours as a median ratio to each peer in the same round."""
+
+    def seconds(job: Callable[[], object]) -> float:
+        time.sleep(0.5)  # the last contender's threads spin for a while
+        ticks = [time.perf_counter()]
+        for _ in range(calls):
+            job()
+            ticks.append(time.perf_counter())
+        return median(later - earlier for earlier, later in pairwise(ticks))
+
+    times = [{name: seconds(job) for name, job in work.items()} for _ in range(rounds)]
+    peers = [name for name in work if not name.startswith("ours")]
+    for name in work:
+        ratios = [f"{median(each[peer] / each[name] for each in times):.2f} times {peer}" for peer in peers]
+        compared = "" if name in peers else "; " + ", ".join(ratios)
+        print(f"{title}, {name}: {median(each[name] for each in times):.4g} s{compared}", flush=True)
+
+
+def measure(model: str, folder: Path, rounds: int) -> None:
+    files, run = broad_twitter(), folder / "run"
+    texts = [example.text for example in ner.read(files["test"], NerOptions()).examples]
+    # A short run will do, since speed does not depend on the weights. The open gate keeps every layer in int8.
+    settings = {"max_steps": 12, "lr": 1e-4, "dev_fraction": 0.005, "export": "int8", "max_metric_drop": 1}
+    quietly(recipes.ner.run, train=files["train"], model=model, output_dir=run, **settings)
+    peer, saved = Peer(model), SavedModel.load(run / "best")
+    fp32, int8 = Predictor.load(run), Predictor.load(run, "int8")
+
+    def export_and_check() -> None:
+        shutil.rmtree(run / "export")
+        export_run(run, ["onnx"], 0, None, {})
+
+    exporters = {
+        "ours": lambda: write_onnx(saved.architecture, saved.weights, folder / "ours.onnx"),
+        "ours, with its check": export_and_check,
+        "torch": lambda: peer.export(folder / "peer.onnx"),
+    }
+    race(f"{model}, export", exporters, rounds)
+    quantized = peer.optimize_and_quantize(folder / "peer.onnx")
+
+    joined = " ".join(texts[:100])
+    text = joined[: peer.tokenizer(joined, return_offsets_mapping=True)["offset_mapping"][200][1]]
+    single = {
+        "ours, fp32": lambda: fp32.predict(text),
+        "ours, int8": lambda: int8.predict(text),
+        "torch": lambda: peer.tag([text], 1, peer.emissions),
+    }
+    race(f"{model}, one text of {len(peer.tokenizer(text).input_ids)} tokens", single, rounds, calls=15)
+    whole = {
+        "ours, int8": lambda: int8.predict(texts),
+        "onnxruntime's int8": lambda: peer.tag_sorted(texts, quantized),
+        "torch": lambda: peer.tag(texts, 32, peer.emissions),
+    }
+    race(f"{model}, the test file", whole, rounds)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=[MINILM, BERT_BASE])
+    parser.add_argument("--rounds", type=int, default=3)
+    flags = parser.parse_args()
+    print(processor())
+    for name in flags.models:
+        with scratch() as scratch_folder:
+            measure(name, scratch_folder, flags.rounds)

@@ -1,0 +1,34 @@
+"""Export a finished run, or add fp16 and int8 variants to its export."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from recipes.commands.flags import export_parser
+from recipes.commands.running import exit_on_error
+from trainers.config import GateConfig
+from trainers.console import show
+from trainers.runs.manifest import MANIFEST, read_json
+from trainers.settings import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(GateConfig):
+    formats: tuple[Literal["onnx", "fp16", "int8"], ...] = setting(("onnx",), "what to export")
+    data: object | None = setting(None, "a labelled file to score the variants on, in place of the run's dev set")
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = export_parser("export", __doc__)
+    parser.add_settings(Config)
+    with exit_on_error():
+        flags = parser.parse(arguments)
+        run = Path(flags.pop("run")).expanduser()
+        config = Config.of({name: flags.pop(name) for name in Config.names() if name in flags})
+
+        from trainers.export.later import export_run
+
+        folder = export_run(run, config.formats, config.max_metric_drop, config.data, flags)
+        for variant in read_json(folder / MANIFEST)["variants"].values():
+            show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")

@@ -1,0 +1,178 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from tests.support import NER_SAMPLE, TABLE_SAMPLE, cli, padded_batch, save_tiny_model, snapshot
+from trainers import Predictor
+from trainers.export import files, int8
+from trainers.export.probing import array_of, observe
+from trainers.export.session import Session
+from trainers.reading import Reader
+from trainers.runs.saved_model import SavedModel
+
+TINY = ["--model", "google/bert_uncased_L-2_H-128_A-2", "--lr", 5e-4, "--epochs", 8]
+RECIPES = {
+    "ner": (TINY, "Maria flew to Oslo on Monday."),
+    "text": (TINY, "My lamp stopped working."),
+    "tabular": (["--backend", "torch"], "170,7.3,red,smooth"),
+    "iris": (["--backend", "mindspore"], "5.0,3.4,1.5,0.2"),
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("variants")
+
+    def run(recipe):
+        if not (folder / recipe).exists():
+            output = cli(recipe, *RECIPES[recipe][0], "--export", "fp16", "int8", "--output-dir", folder / recipe)
+            assert output.status == 0, output.err
+        return folder / recipe
+
+    return run
+
+
+def variants(run):
+    return json.loads((run / "export" / "manifest.json").read_text())["variants"]
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_each_variant_answers_as_fp32_does_and_is_described_in_the_manifest(runs, recipe):
+    run, described = runs(recipe), variants(runs(recipe))
+
+    def answer(variant):
+        line = cli("predict", run, "--variant", variant, "--text", RECIPES[recipe][1]).out
+        return json.loads(
+            line, parse_float=lambda text: pytest.approx(float(text), abs=0.05) if variant == "fp32" else float(text)
+        )
+
+    for name, share in (("fp16", 0.55), ("int8", 0.3)):
+        entry, file = described[name], run / "export" / f"model.{name}.onnx"
+        assert answer(name) == answer("fp32")
+        assert entry["bytes"] == file.stat().st_size
+        assert entry["bytes"] <= share * described["fp32"]["bytes"] or recipe in ("iris", "tabular")
+        assert entry["gate"] == {"ner": "f1", "iris": "agreement"}.get(recipe, "accuracy")
+        assert entry["agreement"] > 0.9
+        if recipe != "iris":
+            assert entry["fp32_score"] == json.loads((run / "metrics.json").read_text())["dev"][entry["gate"]]
+        ours, theirs = Session(file), Session(run / "export" / "model.onnx")
+        assert (ours.inputs, ours.outputs) == (theirs.inputs, theirs.outputs)
+
+
+def test_fp16_keeps_norms_softmax_and_decoding_in_fp32(runs):
+    model, batch = files.load(runs("ner") / "export" / "model.fp16.onnx"), padded_batch([5, 3])
+    seen = observe(model, {**batch, "unit_mask": batch["attention_mask"]})
+    types = {}
+    for node in model.graph:
+        types.setdefault(node.op_type, set()).update(
+            seen[value.name].dtype.name for value in (*node.inputs, *node.outputs)
+        )
+    assert types["LayerNormalization"] == types["Softmax"] == {"float32"}
+    assert types["Scan"] == {"float32", "int64", "bool"}
+    assert "float16" in types["MatMul"]
+    assert model.graph.initializers["crf.transitions"].dtype.name == "FLOAT"
+
+
+@pytest.mark.parametrize("recipe", ["ner", "text"])
+@pytest.mark.parametrize("variant", ["fp16", "int8"])
+def test_a_short_a_long_and_an_empty_row_give_finite_outputs_and_the_same_labels(runs, recipe, variant):
+    export, task = runs(recipe) / "export", SavedModel.load(runs(recipe) / "best").task
+    texts = ["Oslo" if recipe == "ner" else "refund", (RECIPES[recipe][1] + " ") * 10]
+    rows = [each.rows[0] for each in task.encode(list(Reader(task).values(texts, {})))]
+    batch = {name: np.concatenate([value, 0 * value[:1]]) for name, value in task.collate(rows).items()}
+    session = Session(export / f"model.{variant}.onnx")
+    expected, results = Session(export / "model.onnx")(batch), [session(batch)]
+    if variant == "fp16" and recipe == "text":  # onnxruntime computes fp16 in fp32 on the CPU; this runtime does not
+        strict = ReferenceEvaluator(onnx.load(export / "model.fp16.onnx"))
+        results.append({"probabilities": strict.run(None, {name: batch[name] for name in session.inputs})[0]})
+    for outputs in results:
+        assert all(np.isfinite(values).all() for values in outputs.values())
+        labels = (
+            each["tags"] if recipe == "ner" else each["probabilities"][:2].argmax(1) for each in (outputs, expected)
+        )
+        np.testing.assert_array_equal(*labels)
+
+
+def test_int8_products_are_per_channel_and_cannot_saturate_16_bits(runs):
+    graph = files.load(runs("ner") / "export" / "model.int8.onnx").graph
+    products = [node for node in graph if node.op_type in ("MatMulInteger", "QAttention")]
+    assert sorted(node.op_type for node in products) == ["MatMulInteger"] * 6 + ["QAttention"] * 2
+    for node in products:
+        weights = array_of(node.inputs[1])
+        assert weights.dtype == np.int8
+        largest = np.abs(weights.astype(int)).max(axis=0)
+        assert (largest == largest.max()).all()
+        assert 2 * 255 * largest.max() <= np.iinfo(np.int16).max
+
+
+def test_int8_attention_ignores_the_padding(runs):
+    session, batch = Session(runs("text") / "export" / "model.int8.onnx"), padded_batch([4, 40])
+    alone = Session(runs("text") / "export" / "model.onnx")({name: value[:1, :4] for name, value in batch.items()})
+    np.testing.assert_allclose(session(batch)["probabilities"][:1], alone["probabilities"], atol=0.03)
+
+
+def test_a_foreign_encoder_gets_both_variants(tmp_path):
+    flags = ["--model", save_tiny_model(tmp_path / "albert", "albert"), "--max-steps", 2, "--max-metric-drop", 1]
+    assert cli("text", *flags, "--export", "int8", "fp16", "--output-dir", tmp_path / "run").status == 0
+    fp32, *others = (
+        Predictor.load(tmp_path / "run", name).predict("Oslo wins")[0] for name in ("fp32", "fp16", "int8")
+    )
+    for answer in others:
+        assert answer["scores"] == pytest.approx(fp32["scores"], abs=0.02)
+        assert answer["scores"] != fp32["scores"]
+
+
+def test_a_finished_run_is_exported_without_its_data_files(tmp_path):
+    data, run = shutil.copy(TABLE_SAMPLE, tmp_path), tmp_path / "run"
+    flags = ["--train", data, "--dev-fraction", 0, "--export", "none", "--output-dir", run]
+    assert cli("tabular", "--backend", "torch", *flags).status == 0
+    (tmp_path / TABLE_SAMPLE.name).unlink()
+    assert "export RUN --formats int8" in cli("predict", run, "--variant", "int8", "--text", "1,1,red,rough").err
+
+    assert cli("export", run, "--formats", "int8").status == 0
+    assert cli("export", run, "--formats", "fp16", "--data", TABLE_SAMPLE).status == 0
+    gates = {name: (entry.get("gate"), entry.get("data")) for name, entry in variants(run).items()}
+    assert gates == {
+        "fp32": (None, None),
+        "int8": ("agreement", "saved training inputs"),
+        "fp16": ("accuracy", "tabular.csv"),
+    }
+    (run / "export" / "model.onnx").unlink()
+    assert Predictor.load(run / "export", "int8").evaluate(TABLE_SAMPLE)["accuracy"] > 0.95
+
+
+def test_a_variant_that_loses_too_much_is_not_written_and_the_rest_is(runs, tmp_path, monkeypatch):
+    run = shutil.copytree(runs("ner"), tmp_path / "run", ignore=shutil.ignore_patterns("export", "checkpoints"))
+    monkeypatch.setattr(int8, "_IN_STORAGE", 0.4)  # every embedding rounds to zero
+    output = cli("export", run, "--formats", "int8", "fp16")
+    assert (output.status, "int8 was not written" in output.err, "in fp32" in output.err) == (1, True, True)
+    assert set(snapshot(run / "export")) == {"manifest.json", "tokenizer.json", "model.onnx", "model.fp16.onnx"}
+    assert set(variants(run)) == {"fp32", "fp16"}
+
+
+def test_the_most_sensitive_layer_is_left_in_fp32_before_giving_up(runs, tmp_path):
+    run = shutil.copytree(runs("ner"), tmp_path / "run", ignore=shutil.ignore_patterns("export", "checkpoints"))
+    model = SavedModel.load(run / "best")
+    # One huge activation that nothing reads: harmless in fp32, and it takes up all of int8's range.
+    model.weights["encoder.layers.0.expand.bias"][0] = 1e4
+    model.weights["encoder.layers.0.contract.weight"][:, 0] = 0
+    model.save(run / "best")
+    assert cli("export", run, "--formats", "int8", "--data", NER_SAMPLE).status == 0
+    assert variants(run)["int8"]["kept_in_fp32"] == ["encoder.layers.0.contract.weight"]
+
+
+@pytest.mark.parametrize(("recipe", "framework"), [("ner", "torch"), ("iris", "mindspore")])
+def test_bench_reports_the_framework_and_each_variant(runs, monkeypatch, recipe, framework):
+    monkeypatch.setattr("trainers.bench._SECONDS", 0)
+    report = json.loads(cli("bench", runs(recipe), "--length", 9, "--batch-size", 3, "--json").out)
+    assert (report["batch_size"], report["length"]) == (3, 9 if recipe == "ner" else None)
+    by_name = {result["name"]: result for result in report["results"]}
+    assert list(by_name) == [framework, "fp32", "fp16", "int8"]
+    assert all(0 < each["median_ms"] <= each["p95_ms"] and each["examples_per_second"] > 0 for each in by_name.values())
+    assert by_name["int8"]["bytes"] == variants(runs(recipe))["int8"]["bytes"]
+    alone = cli("bench", runs(recipe) / "export").out
+    assert ("int8" in alone, framework in alone) == (True, False)

@@ -1,0 +1,1 @@
+"""Converting models that were made elsewhere."""

@@ -1,0 +1,47 @@
+"""Exporting a run that has finished."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from trainers.backends.choice import Placement, open_backend
+from trainers.errors import InputError, RunError
+from trainers.export.check import Reference
+from trainers.export.writing import export
+from trainers.reading import Reader
+from trainers.runs import files
+from trainers.runs.examples import Examples, load_examples
+from trainers.runs.folder import RunFolder
+from trainers.runs.saved_model import SavedModel
+
+
+def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
+    folder = RunFolder(run.parent if run.name == "export" and not RunFolder(run).best.exists() else run)
+    if not folder.best.is_dir():
+        raise InputError(f"{run} is not a run with weights: it has no best/ folder.")
+    return folder, SavedModel.load(folder.best)
+
+
+def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, options: Mapping[str, Any]) -> Path:
+    """Variants are scored on `data` if it is given, and otherwise on the examples that the run kept."""
+    folder, model = open_run(run)
+    if data is not None:
+        dataset = Reader(model.task).labelled(data, options)
+        examples = Examples(Path(dataset.name).name, dataset.examples, scored=True)
+    elif folder.examples.exists():
+        examples = load_examples(folder.examples, model.task.name)
+    else:
+        raise InputError(f"{run} has no {folder.examples.name} to check an export on. Finish the run, or give --data.")
+
+    def reference() -> Reference:
+        backend = open_backend(Placement("torch", "cpu"), model.architecture)
+        backend.load_weights(model.weights)
+        return Reference(backend.logits, [row for each in model.task.encode(examples.examples) for row in each.rows])
+
+    try:
+        with folder.lock():
+            files.recover(folder.path)
+            export(folder.export, model, reference, formats, examples, max_drop, redo=True)
+    except OSError as error:
+        raise RunError(f"Could not write {folder.export}: {error}. What was there before is whole.") from error
+    return folder.export

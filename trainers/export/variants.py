@@ -1,0 +1,116 @@
+"""The fp16 and int8 variants of an export, and the gate that they must pass."""
+
+import math
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from trainers.arrays import Arrays
+from trainers.console import say
+from trainers.errors import RunError
+from trainers.export import files, fp16, int8
+from trainers.export.probing import observe, weight_of
+from trainers.export.session import Session
+from trainers.models.architectures import Dense
+from trainers.models.encoders import PostNormEncoder
+from trainers.runs.examples import Examples
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.task import Item, infer, row_length
+
+# The shares of the layers that stay in fp32 in the attempts after the first.
+_FALL_BACKS = (0.05, 0.2, 0.5)
+_PROBED_TOKENS = 512
+
+
+class Variants:
+    def __init__(self, source: Path, model: SavedModel, examples: Examples, max_drop: float) -> None:
+        self._source, self._architecture, self._task = source, model.architecture, model.task
+        self._examples, self._max_drop = examples, max_drop
+        self._encoded = model.task.encode(examples.examples)
+        self._gold = [model.task.gold(example) for example in examples.examples]
+        self._found_in_fp32 = self._found(source)
+
+    def write(self, variant: str, path: Path) -> dict[str, Any]:
+        """Returns the variant's entry for the manifest, or raises if it loses too much."""
+        metric, examples = self._task.metric, self._examples
+        for keep in self._attempts(variant):
+            files.save(self._converted(variant, keep), path)
+            onnx.checker.check_model(path)
+            found = self._found(path)
+            entry: dict[str, Any] = {"agreement": self._score(found, self._found_in_fp32)}
+            if examples.scored:
+                entry |= {
+                    "score": self._score(found, self._gold),
+                    "fp32_score": self._score(self._found_in_fp32, self._gold),
+                }
+                drop = entry["fp32_score"] - entry["score"]
+                outcome = f"{metric} {entry['score']:.4f} against fp32's {entry['fp32_score']:.4f} on {examples.name}"
+            else:
+                drop = 1 - entry["agreement"]
+                outcome = f"agreement with fp32 {entry['agreement']:.4f} on {examples.name}"
+            say(f"{variant}: {outcome}" + (f", with {len(keep)} layer(s) in fp32" if keep else ""))
+            if drop <= self._max_drop + 1e-12:
+                gate = {"gate": metric if examples.scored else "agreement", "max_metric_drop": self._max_drop}
+                return {**gate, "data": examples.name, "examples": len(found), **entry, "kept_in_fp32": keep}
+        raise RunError(f"{variant} was not written: it has {outcome}, and --max-metric-drop is {self._max_drop}.")
+
+    def _attempts(self, variant: str) -> Iterator[list[str]]:
+        yield []
+        ranked = self._most_sensitive_first(variant)
+        for count in sorted({min(math.ceil(share * len(ranked)), len(ranked) - 1) for share in _FALL_BACKS}):
+            if count > 0:
+                yield ranked[:count]
+
+    def _converted(self, variant: str, keep: Collection[str]) -> ir.Model:
+        model, architecture = files.load(self._source), self._architecture
+        if not isinstance(architecture, Dense):
+            keep = {*keep, "head.weight"}  # it is tiny, and its errors go straight into the answers
+        if variant == "fp16":
+            fp16.to_fp16(model, self._seen, keep)
+            return model
+        if not isinstance(architecture, Dense) and isinstance(architecture.encoder, PostNormEncoder):
+            int8.fuse_attention(model, architecture.encoder, keep)
+        # Activations share one scale in a batch, so one outlying row of a table would spoil all the others.
+        int8.to_int8(model, keep, activations=not isinstance(architecture, Dense))
+        return model
+
+    def _most_sensitive_first(self, variant: str) -> list[str]:
+        """The weights, by how much rounding changes their own layer's output."""
+        round_inputs, round_weights = (
+            (fp16.rounded, fp16.rounded) if variant == "fp16" else (int8.rounded_activations, int8.rounded_weights)
+        )
+        errors = {}
+        for node in files.load(self._source).graph:
+            if node.op_type == "MatMul" and (weight := weight_of(node)) is not None:
+                inputs, matrix = (self._seen[value.name] for value in node.inputs if value is not None and value.name)
+                exact = inputs @ matrix
+                error = round_inputs(inputs) @ round_weights(matrix) - exact
+                errors[weight.name or ""] = float(np.linalg.norm(error) / (np.linalg.norm(exact) + 1e-30))
+        return sorted(errors, key=errors.__getitem__, reverse=True)
+
+    @cached_property
+    def _seen(self) -> Arrays:
+        rows = [row for example in self._encoded for row in example.rows]
+        count = max(1, _PROBED_TOKENS // max(map(row_length, rows)))
+        return observe(files.load(self._source), self._task.collate(rows[:: -(-len(rows) // count)]))
+
+    def _found(self, path: Path) -> list[set[Item]]:
+        session = Session(path)
+
+        def finite_outputs(batch: Arrays) -> Arrays:
+            outputs = session(batch)
+            if not all(np.isfinite(values).all() for values in outputs.values()):
+                raise RunError(f"{path.name} was not written: its outputs are not finite.")
+            return outputs
+
+        return [self._task.found(answer) for answer in infer(self._task, self._encoded, finite_outputs)]
+
+    def _score(self, found: list[set[Item]], gold: list[set[Item]]) -> float:
+        """F1 over all items, which for one label an example is the accuracy."""
+        items = sum(map(len, found)) + sum(map(len, gold))
+        return 2 * sum(len(a & b) for a, b in zip(found, gold, strict=True)) / items if items else 1.0

@@ -1,0 +1,41 @@
+"""Examples kept with a run, so that it can be exported and checked later without its data files."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainers.data.examples import NerExample, Span, TableExample, TextExample
+from trainers.data.splits import Splits
+from trainers.runs import files
+from trainers.runs.manifest import FORMAT_VERSION, read_versioned
+
+_MOST_INPUTS = 1000
+
+
+@dataclass(frozen=True)
+class Examples:
+    name: str
+    examples: Sequence[Any]
+    scored: bool  # False for training examples, whose labels the model has seen
+
+
+def save_examples(path: Path, splits: Splits[Any]) -> None:
+    """The dev set, or where there is none, examples from all over train. Never the test set, which chooses nothing."""
+    train = splits.train.examples
+    split = "dev" if "dev" in splits.by_name else "train"
+    kept = splits.by_name["dev"].examples if split == "dev" else train[:: -(-len(train) // _MOST_INPUTS)]
+    content = {"format_version": FORMAT_VERSION, "split": split, "examples": list(map(dataclasses.asdict, kept))}
+    files.replace_file(path, files.json_lines([content]))
+
+
+def load_examples(path: Path, task: str) -> Examples:
+    def example(saved: dict[str, Any]) -> Any:
+        if task == "ner":
+            return NerExample(saved["text"], tuple(Span(*span) for span in saved["spans"]), saved["line"])
+        return TextExample(**saved) if task == "text" else TableExample(**saved)
+
+    content = read_versioned(path)
+    name = "the dev set" if content["split"] == "dev" else "saved training inputs"
+    return Examples(name, list(map(example, content["examples"])), scored=content["split"] == "dev")
