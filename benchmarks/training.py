@@ -22,6 +22,7 @@ from benchmarks.common import (
     quietly,
     scratch,
 )
+from trainers.backends.protocol import Arithmetic
 from trainers.data import ner
 from trainers.data.examples import NerExample
 from trainers.data.options import NerOptions
@@ -81,15 +82,15 @@ def limit(model: str, examples: list[NerExample], precision: str) -> float:
     parameters = config.num_hidden_layers * config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
     tokens = sum(len(tokenizer(example.text).input_ids) for example in examples) / len(examples)
     matrix, seconds = torch.randn(2048, 2048, dtype=torch.bfloat16 if precision == "bf16" else torch.float32), []
-    for _ in range(10):
+    for operand in [matrix] * 8 + [matrix.to_mkldnn()] * 8:
         started = time.perf_counter()
-        torch.nn.functional.linear(matrix, matrix)
+        torch.nn.functional.linear(operand, matrix)
         seconds.append(time.perf_counter() - started)
     return 2 * 2048**3 / min(seconds) / (6 * parameters * tokens)
 
 
 def main() -> None:
-    from trainers.backends.torch.devices import choose_device, choose_precision
+    from trainers.backends.torch.devices import choose_arithmetic, choose_device
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=list(STEPS))
@@ -97,7 +98,7 @@ def main() -> None:
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     flags = parser.parse_args()
     device = choose_device("auto", ())
-    precision = choose_precision(flags.precision, device)
+    precision = choose_arithmetic(Arithmetic(flags.precision), device).precision
     print(f"{processor()}; on {device.type} in {precision}")
     grouped = {
         "train_sampling_strategy": "group_by_length",

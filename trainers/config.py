@@ -149,6 +149,7 @@ class EncoderConfig(DataConfig):
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
     precision: Precision = setting("auto", "of training; auto takes bf16 where it is native, and fp16 on older cards")
+    kernels: Literal["auto", "default", "onednn"] = setting("auto", "what multiplies fp32 matrices on the CPU")
     gradient_checkpointing: bool = _operational(False, "use less memory and more time")
 
     @property

@@ -11,7 +11,7 @@ from optim.groups import describe_groups, group_parameters
 from optim.schedules import Schedule
 from trainers.arrays import Arrays
 from trainers.backends.choice import open_backend, place
-from trainers.backends.protocol import Backend
+from trainers.backends.protocol import Arithmetic, Backend
 from trainers.batching import Batches
 from trainers.callbacks.monitors import LossMonitor, ProgressBar, TimeMonitor
 from trainers.callbacks.saving import History, SaveBest, SaveCheckpoints
@@ -43,15 +43,14 @@ def train(experiment: Experiment) -> Result:
         return Result.of(config, {})
 
     folder.check_free(config)
-    recompute = isinstance(config, EncoderConfig) and config.gradient_checkpointing
-    backend = open_backend(placement, experiment.architecture, _precision(config, folder), recompute)
+    backend = open_backend(placement, experiment.architecture, _arithmetic(config, folder))
     fingerprints = {
         **experiment.splits.fingerprints(),
         "model of --model or --init-from": _load_start(experiment, backend),
     }
     config = dataclasses.replace(config, backend=placement.backend, device=backend.device)  # type: ignore[arg-type]
     if isinstance(config, EncoderConfig):
-        config = dataclasses.replace(config, precision=backend.precision)  # type: ignore[arg-type]
+        config = dataclasses.replace(config, **vars(backend.arithmetic))
 
     workers = backend.workers
     workers.wait()  # every worker has looked at the folder before the first one writes to it
@@ -72,12 +71,12 @@ def train(experiment: Experiment) -> Result:
         ) from error
 
 
-def _precision(config: RunConfig, folder: RunFolder) -> str:
+def _arithmetic(config: RunConfig, folder: RunFolder) -> Arithmetic:
     if not isinstance(config, EncoderConfig):
-        return "fp32"
+        return Arithmetic()
+    asked = Arithmetic(config.precision, config.kernels, config.gradient_checkpointing)
     # What auto chose at the start holds for the whole run, on whatever hardware it resumes.
-    chosen_earlier = folder.saved_settings().get("precision") if config.resume and config.precision == "auto" else None
-    return chosen_earlier or config.precision
+    return asked.settled(**folder.saved_settings()) if config.resume else asked
 
 
 def _load_start(experiment: Experiment, backend: Backend) -> str:
@@ -123,7 +122,8 @@ def _build_trainer(
     )
     steps = config.max_steps or (config.epochs or 1) * batches.steps_per_epoch
     crew = f", {backend.workers.count} workers" if backend.workers.count > 1 else ""
-    say(f"{steps:,} steps of {config.optimizer} with {backend.name} on {backend.device} in {backend.precision}{crew}")
+    where = f"{backend.name} on {backend.device} in {backend.arithmetic.precision}"
+    say(f"{steps:,} steps of {config.optimizer} with {where}{crew}")
     say(describe_groups(groups))
 
     checkpoints = SaveCheckpoints(folder.checkpoints, config.save_steps, config.keep_checkpoints)

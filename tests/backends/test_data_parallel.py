@@ -11,6 +11,7 @@ from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
 from tests.support import padded_batch
 from trainers.backends.choice import Placement, open_backend
+from trainers.backends.protocol import Arithmetic
 from trainers.models.architectures import Tagger
 from trainers.models.pretrained import load_pretrained
 from trainers.models.weights import initial_weights
@@ -19,7 +20,7 @@ from trainers.models.weights import initial_weights
 def tagger_on(placement, folder, precision="fp32"):
     pretrained = load_pretrained(str(folder)).with_dropout(0.0)
     model = Tagger(pretrained.encoder, types=2, crf=True, dropout=0.0)
-    backend = open_backend(placement, model, precision)
+    backend = open_backend(placement, model, Arithmetic(precision))
     backend.load_weights({**pretrained.read_weights(), **initial_weights(model.new_shapes(), 0)}, strict=False)
     backend.prepare(OptimizerSettings("sgd"), group_parameters(backend.trainable_shapes(), Rates(0.1, 0.1, 0.1), 0))
     return model, backend
@@ -61,7 +62,7 @@ def test_losses_and_gradients_over_two_replicas_are_those_of_one_device(tiny_ber
 @pytest.mark.parametrize(
     "cards", [pytest.param((0,), marks=pytest.mark.cuda), pytest.param((0, 1), marks=pytest.mark.cuda(cards=2))]
 )
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 5e-2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 5e-2), ("fp16", 1e-2)])
 def test_cards_give_the_result_of_the_cpu(tiny_bert, cards, precision, tolerance):
     _, on_cpu = tagger_on(Placement("torch", "cpu"), tiny_bert)
     _, on_cards = tagger_on(Placement("torch", "cuda", cards), tiny_bert, precision)

@@ -9,6 +9,7 @@ from optim.settings import OptimizerSettings
 from optim.torch_adapter import LossScale, TorchOptimizer
 from tests.support import best_bytes, cli, losses, padded_batch
 from trainers.backends.choice import Placement, open_backend
+from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch import devices, packing
 from trainers.backends.torch.dropout import dropout
 from trainers.hardware import cpu_quota
@@ -32,7 +33,7 @@ def test_dropout_drops_at_its_rate_keeps_the_mean_and_masks_the_gradient_alike(r
 def test_attention_with_dropout_is_the_fused_attention_but_for_the_mask(monkeypatch):
     monkeypatch.setattr(packing, "dropout", lambda values, rate, training: values)
     packed = packing.Packing(torch.tensor(padded_batch([5, 2, 9, 1, 4, 7])["attention_mask"]), torch.device("cpu"))
-    query_key_value = torch.randn(28, 36)
+    query_key_value = torch.randn(len(packed.positions), 36)
     torch.testing.assert_close(packed.attend(query_key_value, 3, 0.1), packed.attend(query_key_value, 3, 0.0))
 
 
@@ -50,7 +51,7 @@ def test_gradient_checkpointing_and_reading_losses_late_change_no_bit(tiny_bert,
 def test_gradient_checkpointing_keeps_less_for_the_backward_pass(tiny_bert):
     def kept(recompute):
         model, sizes = TextClassifier(load_pretrained(str(tiny_bert)).encoder, "mean", 2, 0.1), []
-        network = open_backend(Placement("torch", "cpu"), model, recompute=recompute).network
+        network = open_backend(Placement("torch", "cpu"), model, Arithmetic(gradient_checkpointing=recompute)).network
         batch = {name: torch.tensor(value) for name, value in {**padded_batch([60] * 4), "labels": [0] * 4}.items()}
         with torch.autograd.graph.saved_tensors_hooks(
             lambda value: sizes.append(value.nbytes) or value, lambda value: value

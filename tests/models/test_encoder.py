@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
 from tests.support import padded_batch, save_tiny_model
+from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch.encoder import PaddingFreeEncoder
 from trainers.errors import InputError
 from trainers.models import hugging_face
@@ -25,9 +26,9 @@ FAMILIES = [
 ]
 
 
-def built_in(name, dropout=0.0):
+def built_in(name, dropout=0.0, kernels="default"):
     pretrained = load_pretrained(str(name)).with_dropout(dropout)
-    encoder = PaddingFreeEncoder(pretrained.encoder)
+    encoder = PaddingFreeEncoder(pretrained.encoder, Arithmetic(kernels=kernels))
     weights = {key: value for key, value in pretrained.read_weights().items() if key.startswith("encoder.")}
     encoder.load_state_dict({key.removeprefix("encoder."): torch.tensor(value) for key, value in weights.items()})
     return encoder
@@ -37,9 +38,13 @@ def tensors(lengths):
     return {name: torch.tensor(value) for name, value in padded_batch(lengths).items()}
 
 
+@pytest.mark.parametrize("kernels", ["default", "onednn"])
 @pytest.mark.parametrize(("kind", "changes"), FAMILIES)
-def test_outputs_and_gradients_equal_those_of_transformers(tmp_path, kind, changes):
-    ours, theirs = built_in(save_tiny_model(tmp_path, kind, **changes)), AutoModel.from_pretrained(tmp_path)
+def test_outputs_and_gradients_equal_those_of_transformers(tmp_path, kind, changes, kernels):
+    ours, theirs = (
+        built_in(save_tiny_model(tmp_path, kind, **changes), kernels=kernels),
+        AutoModel.from_pretrained(tmp_path),
+    )
     batch = tensors([9, 1, 17, 4, 4, 128, 2, 30, 11])
     real = batch["attention_mask"].bool()
     their_batch = {name: batch[name] for name in batch if name != "token_type_ids" or kind in ("bert", "electra")}

@@ -38,8 +38,15 @@ def assert_answers(run, expected):
     )
 
 
+def without_scores(answer):
+    return answer.get("label") or [(each["start"], each["end"], each["label"]) for each in answer["entities"]]
+
+
 def test_its_export_answers_as_it_did(recipe, expected):
     assert_answers(recipe, expected)
+    for variant in ("fp16", "int8"):
+        answers = Predictor.load(recipe, variant).predict(expected["inputs"])
+        assert list(map(without_scores, answers)) == list(map(without_scores, expected["answers"]))
 
 
 def test_its_weights_export_again(recipe, expected):

@@ -18,7 +18,7 @@ DATA = {
     "texts.csv": "text,label\n" + "".join(f"北京很好 {n},好\nthe bank and {n},坏\n" for n in range(6)),
     "names.conll": "".join(f"Visit O\nOslo B-LOC\n{n} O\n\nLima B-ORG\nBank I-ORG\n{n} O\n\n" for n in range(6)),
 }
-ENCODER = ["--model", "model", "--precision", "fp32", "--lr", "1e-2", "--other-lr", "0.1"]
+ENCODER = ["--model", "model", "--precision", "fp32", "--kernels", "default", "--lr", "1e-2", "--other-lr", "0.1"]
 RUNS = {
     "tabular": (["--train", "table.csv", "--backend", "mindspore", "--hidden-sizes", "4"], ["2.5,red", "9,green"]),
     "text": (["--train", "texts.csv", *ENCODER], ["北京很好", "the bank"]),
@@ -26,6 +26,7 @@ RUNS = {
 }
 # Without dropout, a resume has one right result on every machine.
 SHARED = ["--epochs", "4", "--batch-size", "5", "--dev-fraction", "0.2", "--save-steps", "5", "--dropout", "0"]
+SHARED += ["--export", "onnx", "fp16", "int8", "--max-metric-drop", "1"]
 
 if __name__ == "__main__":
     target = Path(__file__).parent.resolve() / f"format-{FORMAT_VERSION}"

@@ -83,13 +83,15 @@ def test_a_checkpoint_resumes_on_the_other_backend(unbroken, tmp_path, first, se
         np.testing.assert_allclose(best_weights(tmp_path)[name], value, rtol=0, atol=1e-4)
 
 
-def test_the_precision_that_auto_chose_holds_on_other_hardware(tiny_bert, tmp_path, monkeypatch):
+def test_the_precision_and_kernels_that_auto_chose_holds_on_other_hardware(tiny_bert, tmp_path, monkeypatch):
     command = ["text", "--model", tiny_bert, "--max-steps", 3, "--save-steps", 1, "--export", "none", "--device", "cpu"]
     monkeypatch.setattr("torch.cpu.get_capabilities", dict)
     stopped(tmp_path, 2, command)
-    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": True})
-    assert "in fp32" in resume(tmp_path, command=command).err
-    assert "in bf16" in cli(*command, "--output-dir", tmp_path, "--overwrite").err
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: dict.fromkeys(("avx512_bf16", "avx512_f", "sse4a"), True))
+    for order, chosen in (("--resume", ["fp32", "default"]), ("--overwrite", ["bf16", "onednn"])):
+        assert cli(*command, "--output-dir", tmp_path, order).status == 0
+        config = json.loads((tmp_path / "config.json").read_text())
+        assert [config["precision"], config["kernels"]] == chosen
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from trainers.backends.protocol import Backend
+from trainers.backends.protocol import Arithmetic, Backend
 from trainers.config import RunConfig
 from trainers.errors import InputError
 from trainers.launch import launcher
@@ -48,9 +48,7 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
     return Placement("mindspore" if on_mindspore else "torch", device, cards)
 
 
-def open_backend(
-    placement: Placement, architecture: Architecture, precision: str = "fp32", recompute: bool = False
-) -> Backend:
+def open_backend(placement: Placement, architecture: Architecture, arithmetic: Arithmetic | None = None) -> Backend:
     """Build the model on its device. Its weights are still to be loaded."""
     if placement.backend == "mindspore":
         from trainers.backends.mindspore.backend import MindSporeBackend
@@ -59,7 +57,7 @@ def open_backend(
         return MindSporeBackend(architecture, placement.device)
     from trainers.backends.torch.backend import TorchBackend
 
-    return TorchBackend(architecture, placement.device, placement.cards, precision, recompute)
+    return TorchBackend(architecture, placement.device, placement.cards, arithmetic or Arithmetic())
 
 
 def _device_and_cards(config: RunConfig) -> tuple[str, tuple[int, ...]]:

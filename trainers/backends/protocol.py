@@ -1,8 +1,8 @@
 """What the loop needs of a framework. NumPy crosses this seam; weights and gradients stay on the device."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol, SupportsFloat
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, SupportsFloat
 
 import numpy as np
 
@@ -31,10 +31,23 @@ class Workers:
         self.add_up(0)
 
 
+@dataclass(frozen=True)
+class Arithmetic:
+    """How an encoder computes. A backend settles each auto by its hardware."""
+
+    precision: str = "fp32"
+    kernels: str = "auto"
+    gradient_checkpointing: bool = False
+
+    def settled(self, **choices: Any) -> "Arithmetic":
+        """With these choices in place of auto."""
+        return replace(self, **{name: choices.get(name, own) for name, own in vars(self).items() if own == "auto"})
+
+
 class Backend(Protocol):
     name: str
     device: str
-    precision: str
+    arithmetic: Arithmetic
     workers: Workers
 
     @property

@@ -4,12 +4,13 @@ import logging
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from trainers.arrays import Arrays
@@ -23,6 +24,7 @@ from trainers.export.session import Session
 
 # The largest difference that passes, as a share of an output's largest value. Sound conversions show about 0.002.
 TOLERANCE = 0.02
+_LAYER_NORM_OPSET = 17  # the fused normalisation is standard from here on
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,9 @@ def _fused(model: ir.Model, hidden_size: int, heads: int, scratch: Path) -> ir.M
 
     options = FusionOptions("bert")
     options.enable_embed_layer_norm = False  # that fusion changes the inputs' types to int32
+    if model.opset_imports[""] < _LAYER_NORM_OPSET:
+        with suppress(RuntimeError):  # it then keeps an operator that only onnxruntime knows in that opset
+            model = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), _LAYER_NORM_OPSET))
     files.save(model, scratch / "plain.onnx")
     logging.disable(logging.WARNING)
     try:

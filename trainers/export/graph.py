@@ -37,9 +37,8 @@ class Graph:
         return self.graph.inputs[-1]
 
     def output(self, name: str, value: ir.Value, kind: ir.DataType, shape: Shape) -> None:
-        output = self.op("Identity", value)
-        output.name, output.type, output.shape = name, ir.TensorType(kind), ir.Shape(shape)
-        self.graph.outputs.append(output)
+        value.name, value.type, value.shape = name, ir.TensorType(kind), ir.Shape(shape)
+        self.graph.outputs.append(value)
 
     def constant(self, value: Operand, name: str | None = None) -> ir.Value:
         if isinstance(value, ir.Value):

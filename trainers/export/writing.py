@@ -76,7 +76,7 @@ def _revising(path: Path, variant: str) -> Iterator[tuple[Path, dict[str, Any]]]
         for name in earlier.pop("files", ()):
             if not name.startswith(VARIANTS[variant]):
                 shutil.copyfile(path / name, folder / name)
-        manifest = {"variants": {}} | earlier
+        manifest: dict[str, Any] = {"variants": {}, **earlier}
         try:
             yield folder / VARIANTS[variant], manifest
         except (OSError, RunError):

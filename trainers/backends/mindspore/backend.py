@@ -11,13 +11,14 @@ from optim.settings import OptimizerSettings
 from trainers.arrays import Array, Arrays, Shapes
 from trainers.backends.mindspore import devices
 from trainers.backends.mindspore.networks import DenseNetwork
+from trainers.backends.protocol import Arithmetic
 from trainers.models.architectures import Dense
 from trainers.models.weights import fit_weights
 
 
 class MindSporeBackend:
     name = "mindspore"
-    precision = "fp32"
+    arithmetic = Arithmetic(kernels="default")
     runs_ahead = False
 
     def __init__(self, architecture: Dense, device: str) -> None:

@@ -13,6 +13,7 @@ from optim.groups import ParameterGroup
 from optim.settings import OptimizerSettings
 from optim.torch_adapter import TorchOptimizer
 from trainers.arrays import Array, Arrays, Shapes
+from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch import devices
 from trainers.backends.torch.networks import build_network
 from trainers.models.architectures import Architecture, Dense
@@ -23,16 +24,14 @@ from trainers.models.weights import fit_weights
 class TorchBackend:
     name = "torch"
 
-    def __init__(
-        self, architecture: Architecture, device: str, cards: Sequence[int], precision: str, recompute: bool
-    ) -> None:
+    def __init__(self, architecture: Architecture, device: str, cards: Sequence[int], arithmetic: Arithmetic) -> None:
         devices.tune_host()
         self._architecture = architecture
         self._device = devices.choose_device(device, cards)
         self.device = self._device.type
-        self.precision = devices.choose_precision(precision, self._device)
+        self.arithmetic = devices.choose_arithmetic(arithmetic, self._device)
         self.workers = devices.join_workers(self._device)
-        self.network = build_network(architecture, self.precision, recompute).to(self._device)
+        self.network = build_network(architecture, self.arithmetic).to(self._device)
         # The wrappers only run the network. Weights are read from the network itself, so they carry no prefix.
         self._on_cards: nn.Module = nn.DataParallel(self.network, cards) if len(cards) > 1 else self.network
         self._on_workers: nn.Module = self._on_cards
@@ -47,7 +46,9 @@ class TorchBackend:
     @devices.known_failures()
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         self._learns = optimizer.name != "none"
-        self._optimizer = TorchOptimizer(optimizer, groups, self._trainable(), scale_loss=self.precision == "fp16")
+        self._optimizer = TorchOptimizer(
+            optimizer, groups, self._trainable(), scale_loss=self.arithmetic.precision == "fp16"
+        )
         if self.workers.count > 1 and self._learns:
             foreign = isinstance(getattr(self._architecture, "encoder", None), ForeignEncoder)
             self._on_workers = DistributedDataParallel(self.network, find_unused_parameters=foreign)

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as distributed
 
 from trainers.arrays import Array
-from trainers.backends.protocol import Workers
+from trainers.backends.protocol import Arithmetic, Workers
 from trainers.errors import InputError, RunError
 from trainers.hardware import cpu_quota, keep_freed_memory
 from trainers.launch import launcher
@@ -30,14 +30,18 @@ def choose_device(asked: str, cards: Sequence[int]) -> torch.device:
     return torch.device("cuda", wanted[0])
 
 
-def choose_precision(asked: str, device: torch.device) -> str:
-    """Emulated bf16 is slower than fp32, so auto takes it only where it is native. Older cards get fp16."""
-    if asked != "auto":
-        return asked
+def choose_arithmetic(asked: Arithmetic, device: torch.device) -> Arithmetic:
+    cpu = torch.cpu.get_capabilities()
+    # Emulated bf16 is slower than fp32.
     if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    capabilities = torch.cpu.get_capabilities()
-    return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    else:
+        precision = "bf16" if cpu.get("avx512_bf16") or cpu.get("amx_bf16") else "fp32"
+    # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. Elsewhere it beats oneDNN.
+    kernels = (
+        "onednn" if cpu.get("sse4a") and cpu.get("avx512_f") and torch.backends.mkldnn.is_available() else "default"
+    )
+    return asked.settled(precision=precision, kernels=kernels)
 
 
 def tune_host() -> None:

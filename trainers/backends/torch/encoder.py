@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.packing import Packing
 from trainers.models.encoders import PostNormEncoder
@@ -22,11 +23,12 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class PaddingFreeEncoder(nn.Module):
     """Takes a padded batch, and returns padded states that are zero on the padding."""
 
-    def __init__(self, spec: PostNormEncoder, recompute: bool = False) -> None:
+    def __init__(self, spec: PostNormEncoder, arithmetic: Arithmetic) -> None:
         super().__init__()
-        self.recompute = recompute
+        self.recompute = arithmetic.gradient_checkpointing
         self.embeddings = Embeddings(spec)
-        self.layers = nn.ModuleList(Layer(spec) for _ in range(spec.layers))
+        linear = OneDnnLinear if arithmetic.kernels == "onednn" else nn.Linear
+        self.layers = nn.ModuleList(Layer(spec, linear) for _ in range(spec.layers))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
         packing = Packing(attention_mask, input_ids.device)
@@ -59,16 +61,25 @@ class Embeddings(nn.Module):
         return self.projection(dropout(self.norm(states), self.rate, self.training))
 
 
+class OneDnnLinear(nn.Linear):
+    """Sends fp32 products on the CPU to oneDNN, where torch would take MKL."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.device.type != "cpu" or torch.is_autocast_enabled("cpu") or not len(input):
+            return super().forward(input)
+        return super().forward(input.to_mkldnn()).to_dense()
+
+
 class Layer(nn.Module):
-    def __init__(self, spec: PostNormEncoder) -> None:
+    def __init__(self, spec: PostNormEncoder, linear: type[nn.Linear]) -> None:
         super().__init__()
         self.spec = spec
         size = spec.hidden_size
-        self.query_key_value = nn.Linear(size, 3 * size)
-        self.attention_output = nn.Linear(size, size)
+        self.query_key_value = linear(size, 3 * size)
+        self.attention_output = linear(size, size)
         self.attention_norm = nn.LayerNorm(size, spec.norm_epsilon)
-        self.expand = nn.Linear(size, spec.feed_forward_size)
-        self.contract = nn.Linear(spec.feed_forward_size, size)
+        self.expand = linear(size, spec.feed_forward_size)
+        self.contract = linear(spec.feed_forward_size, size)
         self.output_norm = nn.LayerNorm(size, spec.norm_epsilon)
 
     def forward(self, states: Tensor, packing: Packing) -> Tensor:

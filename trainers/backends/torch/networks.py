@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch.crf import CRF
 from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.encoder import PaddingFreeEncoder
@@ -63,11 +64,11 @@ class DenseNetwork(Network):
 
 
 class TextNetwork(Network):
-    def __init__(self, architecture: TextClassifier, recompute: bool) -> None:
+    def __init__(self, architecture: TextClassifier, arithmetic: Arithmetic) -> None:
         super().__init__()
         size = architecture.encoder.hidden_size
         self.pool = architecture.pool
-        self.encoder = _build_encoder(architecture.encoder, recompute)
+        self.encoder = _build_encoder(architecture.encoder, arithmetic)
         if self.pool == "pooler":
             self.pooler = nn.Linear(size, size)
         self.rate = architecture.dropout
@@ -86,9 +87,9 @@ class TextNetwork(Network):
 
 
 class TaggerNetwork(Network):
-    def __init__(self, architecture: Tagger, recompute: bool) -> None:
+    def __init__(self, architecture: Tagger, arithmetic: Arithmetic) -> None:
         super().__init__()
-        self.encoder = _build_encoder(architecture.encoder, recompute)
+        self.encoder = _build_encoder(architecture.encoder, arithmetic)
         self.rate = architecture.dropout
         self.head = nn.Linear(architecture.encoder.hidden_size, architecture.classes)
         self.crf = CRF(bio.constraints(architecture.types)) if architecture.crf else None
@@ -104,22 +105,21 @@ class TaggerNetwork(Network):
         return (each * tagged.to(each.device, non_blocking=True)).sum(dim=1)
 
 
-def build_network(architecture: Architecture, precision: str, recompute: bool) -> Network:
-    """With `recompute`, the encoder computes its layers again in the backward pass instead of keeping their results."""
+def build_network(architecture: Architecture, arithmetic: Arithmetic) -> Network:
     network: Network
     if isinstance(architecture, Dense):
         network = DenseNetwork(architecture)
     elif isinstance(architecture, TextClassifier):
-        network = TextNetwork(architecture, recompute)
+        network = TextNetwork(architecture, arithmetic)
     else:
-        network = TaggerNetwork(architecture, recompute)
-    network.low_precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision)
+        network = TaggerNetwork(architecture, arithmetic)
+    network.low_precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(arithmetic.precision)
     return network
 
 
-def _build_encoder(encoder: Encoder, recompute: bool) -> nn.Module:
+def _build_encoder(encoder: Encoder, arithmetic: Arithmetic) -> nn.Module:
     if isinstance(encoder, ForeignEncoder):
         from trainers.backends.torch.foreign import ForeignNetwork
 
-        return ForeignNetwork(encoder, recompute)
-    return PaddingFreeEncoder(encoder, recompute)
+        return ForeignNetwork(encoder, arithmetic.gradient_checkpointing)
+    return PaddingFreeEncoder(encoder, arithmetic)
