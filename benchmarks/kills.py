@@ -1,5 +1,6 @@
 """Kill a run with SIGKILL at seeded random moments, resume it each time, and compare it with an unbroken one."""
 
+import argparse
 import json
 import random
 import subprocess
@@ -59,15 +60,14 @@ def survives_kills(arguments: Sequence[object], folder: Path, kills: int, seed: 
 
 if __name__ == "__main__":
     runs: dict[str, list[object]] = {
-        "ner": ["--train", broad_twitter()["dev"], "--model", TINY_BERT, "--lr", 5e-4, "--epochs", 4],
+        "ner": ["--train", broad_twitter()["dev"], "--model", TINY_BERT, "--lr", 5e-4, "--epochs", 3],
         "tabular": ["--train", data("penguins/penguins.csv"), "--backend", "mindspore"],
     }
-    results = []
-    for recipe, flags in runs.items():
-        with scratch() as scratch_folder:
-            every = ["--dropout", 0.1, "--save-steps", 3]
-            results.append(
-                survives_kills([recipe, *flags, *every, *sys.argv[1:] * (recipe == "ner")], scratch_folder, 20)
-            )
-        print(f"{recipe}, after 20 kills: {'equal bit for bit' if results[-1] else 'DIFFERENT'}")
-    sys.exit(not all(results))
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the recipe.")
+    parser.add_argument("recipe", choices=runs)
+    chosen, others = parser.parse_known_args()
+    with scratch() as scratch_folder:
+        command = [chosen.recipe, *runs[chosen.recipe], "--dropout", 0.1, "--save-steps", 3, *others]
+        equal = survives_kills(command, scratch_folder, kills=20)
+    print(f"{' '.join(sys.argv[1:])}, after 20 kills: {'equal bit for bit' if equal else 'DIFFERENT'}")
+    sys.exit(not equal)

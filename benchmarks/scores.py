@@ -1,10 +1,13 @@
 """Test scores of each recipe. Name some of them to run only those."""
 
+import argparse
 import csv
 import json
-import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -14,9 +17,12 @@ from sklearn.preprocessing import StandardScaler
 
 import recipes
 from benchmarks.common import MINILM, TINY_BERT, broad_twitter, data, processor, quietly, scratch
+from trainers import Predictor
 from trainers.data import tabular as table_reader
 from trainers.data.options import TableOptions
 from trainers.data.splits import hold_out
+from trainers.experiment import Result
+from trainers.export.later import export_run
 
 BACKENDS = ("torch", "mindspore")
 
@@ -68,21 +74,40 @@ def _logistic_regression(train: list[dict[str, str]], test: list[dict[str, str]]
     return {split: peer.score(*each) for split, each in zip(("dev", "test"), scored, strict=True)}
 
 
-def ner(folder: Path) -> None:
-    for model, rate in ((TINY_BERT, 5e-4), (MINILM, 1e-4)):
-        result = quietly(recipes.ner.run, **broad_twitter(), model=model, lr=rate, epochs=3, output_dir=folder / model)
-        print(f"broad_twitter, {model}, {result.config.precision}: F1 {result.metrics.test.f1:.4f}")
+def tiny_ner(folder: Path, precision: str) -> None:
+    _fine_tune(recipes.ner.run, folder, precision, **broad_twitter(), model=TINY_BERT, lr=5e-4, epochs=3)
 
 
-def text(folder: Path) -> None:
+def ner(folder: Path, precision: str) -> None:
+    _fine_tune(recipes.ner.run, folder, precision, **broad_twitter(), model=MINILM, lr=1e-4, epochs=3)
+
+
+def text(folder: Path, precision: str) -> None:
     files = {split: data(f"banking77/{split}.csv") for split in ("train", "test")}
-    result = quietly(recipes.text.run, **files, model=MINILM, lr=2e-4, epochs=5, dev_fraction=0, output_dir=folder)
-    print(f"banking77, {MINILM}, {result.config.precision}: accuracy {result.metrics.test.accuracy:.4f}")
+    _fine_tune(recipes.text.run, folder, precision, **files, model=MINILM, lr=2e-4, epochs=5, dev_fraction=0)
+
+
+def _fine_tune(run: Callable[..., Result], folder: Path, precision: str, **settings: Any) -> None:
+    result = quietly(run, **settings, precision=precision, output_dir=folder)
+    metric = "f1" if "f1" in result.metrics.test else "accuracy"
+    title = f"{settings['train'].parent.name}, {settings['model']}, trained in {result.config.precision}"
+    print(f"{title}: {metric} {result.metrics.test[metric]:.4f}", flush=True)
+    if settings["model"] == MINILM:
+        export = export_run(folder, ["fp16", "int8"], result.config.max_metric_drop, None, {})
+        variants = json.loads((export / "manifest.json").read_text())["variants"]
+        for name, entry in variants.items():
+            score = Predictor.load(folder, name).evaluate(settings["test"])[metric]
+            print(f"  {name}: {score:.4f} at {entry['bytes'] / variants['fp32']['bytes']:.1%} of the size", flush=True)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["iris", "tabular", "tiny_ner", "ner", "text"])
+    parser.add_argument("--precision", default="auto", help="of the encoders' training")
+    flags = parser.parse_args()
+    benchmarks: dict[str, Callable[[Path], None]] = {"iris": iris, "tabular": tabular}
+    benchmarks |= {each.__name__: partial(each, precision=flags.precision) for each in (tiny_ner, ner, text)}
     print(processor())
-    benchmarks = {each.__name__: each for each in (iris, tabular, ner, text)}
-    for name in sys.argv[1:] or benchmarks:
+    for name in flags.names:
         with scratch() as scratch_folder:
             benchmarks[name](scratch_folder)

@@ -4,7 +4,7 @@ import argparse
 import shutil
 import time
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 from statistics import median
 
@@ -38,6 +38,12 @@ def race(title: str, work: Mapping[str, Callable[[], object]], rounds: int, call
         print(f"{title}, {name}: {median(each[name] for each in times):.4g} s{compared}", flush=True)
 
 
+def _passage(peer: Peer, texts: list[str]) -> str:
+    """200 tokens, and the two special ones."""
+    joined = " ".join(texts)
+    return joined[: peer.tokenizer(joined, return_offsets_mapping=True)["offset_mapping"][200][1]]
+
+
 def measure(model: str, folder: Path, rounds: int) -> None:
     files, run = broad_twitter(), folder / "run"
     texts = [example.text for example in ner.read(files["test"], NerOptions()).examples]
@@ -59,14 +65,15 @@ def measure(model: str, folder: Path, rounds: int) -> None:
     race(f"{model}, export", exporters, rounds)
     quantized = peer.optimize_and_quantize(folder / "peer.onnx")
 
-    joined = " ".join(texts[:100])
-    text = joined[: peer.tokenizer(joined, return_offsets_mapping=True)["offset_mapping"][200][1]]
+    # A new text for every call, so that no cache of tokens flatters anyone.
+    passages = [_passage(peer, texts[start : start + 40]) for start in range(0, len(texts) - 40, 40)]
+    first, second, third = (cycle(passages) for _ in range(3))
     single = {
-        "ours, fp32": lambda: fp32.predict(text),
-        "ours, int8": lambda: int8.predict(text),
-        "torch": lambda: peer.tag([text], 1, peer.emissions),
+        "ours, fp32": lambda: fp32.predict(next(first)),
+        "ours, int8": lambda: int8.predict(next(second)),
+        "torch": lambda: peer.tag([next(third)], 1, peer.emissions),
     }
-    race(f"{model}, one text of {len(peer.tokenizer(text).input_ids)} tokens", single, rounds, calls=15)
+    race(f"{model}, one text of 202 tokens", single, rounds, calls=15)
     whole = {
         "ours, int8": lambda: int8.predict(texts),
         "onnxruntime's int8": lambda: peer.tag_sorted(texts, quantized),

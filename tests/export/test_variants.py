@@ -74,7 +74,7 @@ def test_fp16_keeps_norms_softmax_and_decoding_in_fp32(runs):
     assert types["LayerNormalization"] == types["Softmax"] == {"float32"}
     assert types["Scan"] == {"float32", "int64", "bool"}
     assert "float16" in types["MatMul"]
-    assert model.graph.initializers["crf.transitions"].dtype.name == "FLOAT"
+    assert model.graph.initializers["crf.viterbi.transitions"].dtype.name == "FLOAT"
 
 
 @pytest.mark.parametrize("recipe", ["ner", "text"])

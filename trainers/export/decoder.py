@@ -1,84 +1,89 @@
-"""Viterbi decoding and marginals inside the graph, as one scan forwards and one back.
+"""Viterbi decoding and marginals inside the graph.
 
-A scan costs about the same for each of its operators, so they are few. Scores are laid out as `[tags, batch]`, which
-lets them meet the transitions without a reshape. They are shifted at every position to keep their largest at zero:
-otherwise they grow with the length, and fp32 loses the differences that matter.
+A scan costs about the same for each of its operators, so they are few. Scores have the tags on their first axis, which
+lets them meet the transitions without a reshape, and the sums from both ends of a text are made side by side.
 """
 
 import numpy as np
 import onnx_ir as ir
 
+from trainers.arrays import Array
 from trainers.export.graph import BOOL, FLOAT, INT64, Graph
 from trainers.models.chain import FORBIDDEN, NO_TAG, Chain
 
-_SINGLE = (1, "batch")
-
 
 def decode(graph: Graph, chain: Chain, emissions: ir.Value, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """What `Chain.decode` computes, for any batch and length. A tag that may start a path must be able to follow 0."""
-    count = len(chain.start)
-    emissions = graph.op("Transpose", emissions, perm=[1, 2, 0])
-    mask = graph.op("Unsqueeze", graph.op("Transpose", mask, perm=[1, 0]), [1])
+    """What `Chain.decode` computes, for any batch and length.
+
+    As in BIO, tag 0 must be able to come before any tag that can start a path, and after any that can end one.
+    """
+    # [length, tags, directions, batch]
+    emissions = graph.op("Unsqueeze", graph.op("Transpose", emissions, perm=[1, 2, 0]), [2])
+    mask = graph.op("Unsqueeze", graph.op("Transpose", mask, perm=[1, 0]), [1, 2])
     kept = graph.op("Cast", mask, to=BOOL)
-    zeros = graph.op("ConstantOfShape", graph.op("Shape", emissions, start=1))
+    tags = graph.op("Where", kept, _best_path(graph, chain, emissions, mask), NO_TAG)
+    marginals = graph.op("Where", kept, _marginals(graph, chain, emissions, mask), 0.0)
+    return (
+        graph.op("Transpose", graph.op("Squeeze", tags, [1, 2]), perm=[1, 0]),
+        graph.op("Transpose", graph.op("Squeeze", marginals, [2]), perm=[2, 0, 1]),
+    )
 
+
+def _best_path(graph: Graph, chain: Chain, emissions: ir.Value, mask: ir.Value) -> ir.Value:
+    count = len(chain.start)
+    best, pointers = _sweep(graph, "viterbi", [chain.start], [chain.transitions], emissions, mask)
+    # A position that is passed over points each tag at itself.
+    pointers = graph.op("Where", graph.op("Cast", mask, to=BOOL), pointers, np.arange(count)[:, None, None])
+    last = graph.op("ArgMax", graph.op("Add", best, chain.end[:, None, None]), axis=0)
+
+    body, single = graph.body("trace"), (1, 1, "batch")
+    tag, earlier = body.input("trace.tag", INT64, single), body.input("trace.pointers", INT64, (count, 1, "batch"))
+    body.output("trace.earlier_tag", body.op("GatherElements", earlier, tag, axis=0), INT64, single)
+    body.output("trace.tags", body.op("Identity", tag), INT64, single)
+    backwards = {"scan_input_directions": [1], "scan_output_directions": [1]}
+    return graph.ops("Scan", 2, last, pointers, body=body.graph, num_scan_inputs=1, **backwards)[1]
+
+
+def _marginals(graph: Graph, chain: Chain, emissions: ir.Value, mask: ir.Value) -> ir.Value:
+    def reverse(values: ir.Value) -> ir.Value:
+        return graph.op("Slice", values, [-1], [np.iinfo(np.int64).min], [0], [-1])
+
+    both_ways = (graph.op("Concat", values, reverse(values), axis=2) for values in (emissions, mask))
+    _, sums = _sweep(graph, "sums", [chain.start, chain.end], [chain.transitions, chain.transitions.T], *both_ways)
+    forwards, backwards = graph.ops("Split", 2, sums, [1, 1], axis=2)
+    # Each direction has counted a position's own emission.
+    return graph.op("Softmax", graph.op("Add", forwards, graph.op("Sub", reverse(backwards), emissions)), axis=1)
+
+
+def _sweep(
+    graph: Graph, name: str, starts: list[Array], transitions: list[Array], emissions: ir.Value, mask: ir.Value
+) -> tuple[ir.Value, ir.Value]:
+    """Viterbi's last scores and its pointers, or the last sums over all paths and those at every position."""
+    arrivals = np.stack([each.T for each in transitions], axis=2)[..., None]  # [to, from, directions, 1]
+    count, _, directions, _ = arrivals.shape
     # Every path sets out from tag 0, and its first emission turns that step's score into the start's.
-    origin = graph.op("Add", zeros, np.where(np.arange(count) == 0, 0.0, FORBIDDEN)[:, None])
-    first = graph.op("Equal", graph.op("CumSum", mask, 0), 1)
-    correction = graph.constant((chain.start - chain.transitions[0])[:, None], "crf.start_corrections")
-    inputs = (origin, origin, graph.op("Where", first, graph.op("Add", emissions, correction), emissions), kept)
-    body = _forward_step(graph.body("forward"), count, graph.constant(chain.transitions.T[..., None], "crf.arrivals"))
-    best, _, pointers, forwards = graph.ops("Scan", 4, *inputs, body=body, num_scan_inputs=2)
+    origin = np.where(np.arange(count) == 0, 0.0, FORBIDDEN)[:, None, None]
+    corrected = graph.op("Add", emissions, np.stack(starts, axis=1)[..., None] - arrivals[:, 0])
+    emissions = graph.op("Where", graph.op("Equal", graph.op("CumSum", mask, 0), 1), corrected, emissions)
 
-    end = graph.op("Add", zeros, graph.constant(chain.end[:, None], "crf.end_transitions"))
-    last_tag = graph.op("ArgMax", graph.op("Add", best, end), axis=0)
-    reverse = {"scan_input_directions": [1, 1, 1], "scan_output_directions": [1, 1]}
-    body = _backward_step(
-        graph.body("backward"), count, graph.constant(chain.transitions[..., None], "crf.transitions")
+    body, shape = graph.body(name), (count, directions, "batch")
+    scores, emission = (body.input(f"{name}.{part}", FLOAT, shape) for part in ("scores", "emission"))
+    kept = body.input(f"{name}.kept", BOOL, (1, directions, "batch"))
+    candidates = body.op("Add", scores, graph.constant(arrivals, f"crf.{name}.transitions"))
+    reduction = "ReduceMax" if name == "viterbi" else "ReduceLogSumExp"
+    arrived = body.op("Add", body.op(reduction, candidates, [1], keepdims=0), emission)
+    # Unshifted, the scores would grow with the length until fp32 lost the differences that matter.
+    scores = body.op("Where", kept, body.op("Sub", arrived, body.op("ReduceMax", arrived, [0])), scores)
+    body.output(f"{name}.next", scores, FLOAT, shape)
+    if name == "viterbi":
+        body.output(f"{name}.each", body.op("ArgMax", candidates, axis=1, keepdims=0), INT64, shape)
+    else:
+        body.output(f"{name}.each", body.op("Identity", scores), FLOAT, shape)
+
+    inputs = (
+        graph.op("Expand", origin, graph.op("Shape", emissions, start=1)),
+        emissions,
+        graph.op("Cast", mask, to=BOOL),
     )
-    *_, tags, backwards = graph.ops(
-        "Scan", 4, last_tag, end, emissions, kept, pointers, body=body, num_scan_inputs=3, **reverse
-    )
-
-    tags = graph.op("Squeeze", graph.op("Where", kept, tags, NO_TAG), [1])
-    marginals = graph.op("Where", kept, graph.op("Softmax", graph.op("Add", forwards, backwards), axis=1), 0.0)
-    return graph.op("Transpose", tags, perm=[1, 0]), graph.op("Transpose", marginals, perm=[2, 0, 1])
-
-
-def _forward_step(body: Graph, count: int, arrivals: ir.Value) -> ir.Graph:
-    scores = (count, "batch")
-    best, forward, emission = (body.input(f"forward.{name}", FLOAT, scores) for name in ("best", "sum", "emission"))
-    kept = body.input("forward.kept", BOOL, _SINGLE)
-
-    def advance(earlier: ir.Value, candidates: ir.Value, reduction: str) -> ir.Value:
-        arrived = body.op("Add", body.op(reduction, candidates, [1], keepdims=0), emission)
-        return body.op("Where", kept, _shifted(body, arrived), earlier)
-
-    candidates = body.op("Add", best, arrivals)
-    forward = advance(forward, body.op("Add", forward, arrivals), "ReduceLogSumExp")
-    body.output("forward.next_best", advance(best, candidates, "ReduceMax"), FLOAT, scores)
-    body.output("forward.next_sum", forward, FLOAT, scores)
-    body.output("forward.pointers", body.op("ArgMax", candidates, axis=1, keepdims=0), INT64, scores)
-    body.output("forward.sums", body.op("Identity", forward), FLOAT, scores)
-    return body.graph
-
-
-def _backward_step(body: Graph, count: int, transitions: ir.Value) -> ir.Graph:
-    scores = (count, "batch")
-    tag = body.input("backward.tag", INT64, _SINGLE)
-    backward, emission = (body.input(f"backward.{name}", FLOAT, scores) for name in ("sum", "emission"))
-    kept, pointers = body.input("backward.kept", BOOL, _SINGLE), body.input("backward.pointers", INT64, scores)
-
-    leaving = body.op(
-        "ReduceLogSumExp", body.op("Add", body.op("Add", backward, emission), transitions), [1], keepdims=0
-    )
-    earlier_tag = body.op("GatherElements", pointers, tag, axis=0)
-    body.output("backward.next_tag", body.op("Where", kept, earlier_tag, tag), INT64, _SINGLE)
-    body.output("backward.next_sum", body.op("Where", kept, _shifted(body, leaving), backward), FLOAT, scores)
-    body.output("backward.tags", body.op("Identity", tag), INT64, _SINGLE)
-    body.output("backward.sums", body.op("Identity", backward), FLOAT, scores)
-    return body.graph
-
-
-def _shifted(body: Graph, scores: ir.Value) -> ir.Value:
-    return body.op("Sub", scores, body.op("ReduceMax", scores, [0]))
+    last, each = graph.ops("Scan", 2, *inputs, body=body.graph, num_scan_inputs=2)
+    return last, each

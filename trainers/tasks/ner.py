@@ -2,9 +2,9 @@
 
 import dataclasses
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 from typing import Any, ClassVar
 
@@ -16,11 +16,11 @@ from trainers.data.examples import Columns, NerExample, Note, Span
 from trainers.models import bio
 from trainers.tasks.scoring import per_label, precision_recall_f1
 from trainers.tasks.task import Answer, Encoded, Item, pad_and_stack
-from trainers.tasks.tokenizing import Frame, plain, tokenize
+from trainers.tasks.tokenizing import Frame, plain
 from trainers.tasks.units import UnitRule, cut_units
 from trainers.tasks.windows import choose_seams, cut_windows
 
-_CHUNK = 4096
+_REMEMBERED_UNITS = 1 << 15
 _BARE_SPACE = ("\u2581", "\u0120")  # as SentencePiece and byte-level vocabularies spell it
 _CUT = "Entities whose edge is not a unit's edge, which count as gold but cannot be found exactly"
 _OVERLAPPING = "Entities that overlap a longer one, which count as gold but cannot be learnt"
@@ -58,13 +58,12 @@ class NerTask:
     def _kinds(self) -> dict[str, int]:
         return {label: kind for kind, label in enumerate(self.labels)}
 
+    @cached_property
+    def _known_pieces(self) -> Callable[[str], list[int]]:
+        return lru_cache(_REMEMBERED_UNITS)(self._pieces)
+
     def encode(self, examples: Sequence[NerExample]) -> list[EncodedText]:
-        encoded = []
-        for start in range(0, len(examples), _CHUNK):
-            chunk = [(example, cut_units(example.text, self.units)) for example in examples[start : start + _CHUNK]]
-            pieces = self._pieces({example.text[a:b] for example, units in chunk for a, b in units})
-            encoded += [self._encode(example, units, pieces) for example, units in chunk]
-        return encoded
+        return list(map(self._encode, examples))
 
     def notes(self, examples: Sequence[NerExample], encoded: Sequence[EncodedText]) -> list[Note]:
         windowed = f"Texts longer than --max-length {self.max_length}, read in overlapping windows"
@@ -81,22 +80,22 @@ class NerTask:
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
         if not outputs:
             return {"text": encoded.text, "entities": []}
-        paths, chances = [], []
+        paths, marginals = [], []
         for row, output in zip(encoded.rows, outputs, strict=True):
             places = np.flatnonzero(row["unit_mask"])
             paths.append(output["tags"][places])
-            chances.append(output["marginals"][places, paths[-1]])
+            marginals.append(output["marginals"][places, paths[-1]])
         parts = choose_seams(encoded.windows, paths)
         tags, chance = (
-            np.concatenate([a[part] for a, part in zip(each, parts, strict=True)]) for each in (paths, chances)
+            np.concatenate([a[part] for a, part in zip(each, parts, strict=True)]) for each in (paths, marginals)
         )
 
-        entities = []
+        entities, units, chances = [], encoded.units.tolist(), chance.tolist()
         for first, stop, kind in bio.entities(tags):
-            start, end = int(encoded.units[first, 0]), int(encoded.units[stop - 1, 1])
+            start, end = units[first][0], units[stop - 1][1]
             entity = {"start": start, "end": end, "label": self.labels[kind], "text": encoded.text[start:end]}
             # An entity is no likelier than the least likely of its tags.
-            entities.append({**entity, "score": float(chance[first:stop].min())})
+            entities.append({**entity, "score": min(chances[first:stop])})
         return {"text": encoded.text, "entities": entities}
 
     def gold(self, example: NerExample) -> set[Item]:
@@ -118,19 +117,18 @@ class NerTask:
     def from_json(cls, saved: dict[str, Any], tokenizer: Tokenizer) -> "NerTask":
         return cls(saved["labels"], Columns(**saved["columns"]), tokenizer, saved["max_length"], saved["units"])
 
-    def _pieces(self, units: set[str]) -> dict[str, list[int]]:
-        """Each unit is tokenized alone and after a space, so "Oslo." in a text reads as "Oslo ." in a column file."""
-        distinct = list(units)
+    def _pieces(self, unit: str) -> list[int]:
+        """A unit is tokenized alone and after a space, so "Oslo." in a text reads as "Oslo ." in a column file."""
+        tokens = self.tokenizer.encode(" " + unit, add_special_tokens=False)
+        bare_space = len(tokens) > 0 and tokens.tokens[0] in _BARE_SPACE
         most = max(1, (self.max_length - self._frame.special_tokens) // 3)  # leaves room for windows to overlap
-        pieces = {}
-        for unit, tokens in zip(distinct, tokenize(self.tokenizer, [" " + unit for unit in distinct]), strict=True):
-            bare_space = len(tokens) > 0 and tokens.tokens[0] in _BARE_SPACE
-            pieces[unit] = tokens.ids[bare_space:][:most]
-        return pieces
+        return tokens.ids[bare_space:][:most]
 
-    def _encode(self, example: NerExample, units: list[tuple[int, int]], known: dict[str, list[int]]) -> EncodedText:
-        units = [(start, end) for start, end in units if known[example.text[start:end]]]
-        pieces = [known[example.text[start:end]] for start, end in units]
+    def _encode(self, example: NerExample) -> EncodedText:
+        cut = {
+            unit: self._known_pieces(example.text[unit[0] : unit[1]]) for unit in cut_units(example.text, self.units)
+        }
+        units, pieces = [unit for unit in cut if cut[unit]], [each for each in cut.values() if each]
         tags, faults = self._tags(example.spans, units)
         windows = cut_windows([len(each) for each in pieces], self.max_length - self._frame.special_tokens)
         rows = [self._row(pieces[each.start : each.stop], tags[each.start : each.stop]) for each in windows]
