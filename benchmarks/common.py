@@ -33,7 +33,11 @@ def broad_twitter() -> dict[str, Path]:
 def processor() -> str:
     facts = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = re.search(r"model name\s*: (.*)", facts)
-    features = [each for each in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16") if each in facts.split()]
+    features = [
+        each
+        for each in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_bf16")
+        if each in facts.split()
+    ]
     return f"{name[1] if name else platform.processor()}, {os.cpu_count()} cores ({', '.join(features)})"
 
 

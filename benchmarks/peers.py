@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from torch.nn.utils.rnn import pad_sequence
 from torchcrf import CRF
 
 from trainers.export.session import Session
@@ -34,40 +36,52 @@ class Peer:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+        self.tokenizer.backend_tokenizer.no_padding()
+        self.tokenizer.backend_tokenizer.no_truncation()
         self.emissions, self.crf = Emissions(model).eval(), CRF(TAGS, batch_first=True)
         self.emissions.network.classifier.bias.data[0] = 2
 
-    @torch.inference_mode()
-    def tag(self, texts: Sequence[str], batch_size: int, emissions: Callable[..., torch.Tensor]) -> list[list[Any]]:
-        answers = []
-        for start in range(0, len(texts), batch_size):
-            chunk = list(texts[start : start + batch_size])
-            batch = self.tokenizer(chunk, padding=True, return_offsets_mapping=True, return_tensors="np")
-            ids, mask = (torch.from_numpy(batch[name]) for name in ("input_ids", "attention_mask"))
-            paths = self.crf.decode(emissions(ids, mask), mask.bool())
-            for path, offsets in zip(paths, batch["offset_mapping"], strict=True):
-                found = bio.entities(torch.tensor(path).numpy())
-                answers.append([(offsets[first, 0], offsets[end - 1, 1], kind) for first, end, kind in found])
-        return answers
+    def tag(self, texts: Sequence[str]) -> list[list[Any]]:
+        return self._tag(texts, self.emissions, batch_size=32, by_length=False)
 
     def tag_sorted(self, texts: Sequence[str], session: Session) -> list[list[Any]]:
         def emissions(ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
             return torch.from_numpy(session({"input_ids": ids.numpy(), "attention_mask": mask.numpy()})["emissions"])
 
-        lengths = self.tokenizer(list(texts), return_length=True)["length"]
-        order = sorted(range(len(texts)), key=lengths.__getitem__)
-        answers = dict(zip(order, self.tag([texts[index] for index in order], 16, emissions), strict=True))
-        return [answers[index] for index in range(len(texts))]
+        return self._tag(texts, emissions, batch_size=16, by_length=True)
+
+    @torch.inference_mode()
+    def _tag(
+        self, texts: Sequence[str], emissions: Callable[..., Any], batch_size: int, by_length: bool
+    ) -> list[list[Any]]:
+        tokens = self.tokenizer.backend_tokenizer.encode_batch(list(texts))
+        order = sorted(range(len(texts)), key=lambda index: len(tokens[index]) if by_length else index)
+        answers: list[list[Any]] = [[] for _ in texts]
+        for start in range(0, len(texts), batch_size):
+            chunk = order[start : start + batch_size]
+            rows = [torch.tensor(tokens[index].ids) for index in chunk]
+            ids, mask = (pad_sequence(each, batch_first=True) for each in (rows, list(map(torch.ones_like, rows))))
+            for index, path in zip(chunk, self.crf.decode(emissions(ids, mask), mask.bool()), strict=True):
+                offsets = tokens[index].offsets
+                answers[index] = [
+                    (offsets[a][0], offsets[b - 1][1], kind) for a, b, kind in bio.entities(np.array(path))
+                ]
+        return answers
+
+    @torch.inference_mode()
+    def forward_alone(self, tokens: int) -> None:
+        ones = torch.ones(1, tokens, dtype=torch.int64)
+        self.emissions(ones, ones)
 
     def export(self, path: Path) -> None:
         names = ["input_ids", "attention_mask"]
-        example = self.tokenizer(["a b c d", "a"], padding=True, return_tensors="pt")
+        example = (torch.tensor([[5, 6, 7, 8], [5, 6, 0, 0]]), torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]))
         logging.disable(logging.WARNING)
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 self.emissions,
-                tuple(example[name] for name in names),
+                example,
                 path,
                 input_names=names,
                 output_names=["emissions"],

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import recipes
-from benchmarks.common import BERT_BASE, MINILM, broad_twitter, processor, quietly, scratch
+from benchmarks.common import BERT_BASE, MINILM, broad_twitter, in_new_process, processor, quietly, scratch
 from benchmarks.peers import Peer
 from trainers import Predictor
 from trainers.data import ner
@@ -44,40 +44,47 @@ def _passage(peer: Peer, texts: list[str]) -> str:
     return joined[: peer.tokenizer(joined, return_offsets_mapping=True)["offset_mapping"][200][1]]
 
 
-def measure(model: str, folder: Path, rounds: int) -> None:
-    files, run = broad_twitter(), folder / "run"
-    texts = [example.text for example in ner.read(files["test"], NerOptions()).examples]
-    # A short run will do, since speed does not depend on the weights. The open gate keeps every layer in int8.
-    settings = {"max_steps": 12, "lr": 1e-4, "dev_fraction": 0.005, "export": "int8", "max_metric_drop": 1}
-    quietly(recipes.ner.run, train=files["train"], model=model, output_dir=run, **settings)
-    peer, saved = Peer(model), SavedModel.load(run / "best")
-    fp32, int8 = Predictor.load(run), Predictor.load(run, "int8")
+def train(model: str, run: Path) -> None:
+    """A short run will do, since speed does not depend on the weights. The open gate keeps every layer in int8."""
+    settings = {"max_steps": 8, "lr": 1e-4, "dev_fraction": 0.005, "export": "int8", "max_metric_drop": 1}
+    quietly(recipes.ner.run, train=broad_twitter()["train"], model=model, output_dir=run, **settings)
+
+
+def time_exports(model: str, run: Path, rounds: int) -> None:
+    peer, saved, copy = Peer(model), SavedModel.load(run / "best"), run.with_name("copy")
+    shutil.copytree(run, copy, ignore=shutil.ignore_patterns("export", "checkpoints"))
 
     def export_and_check() -> None:
-        shutil.rmtree(run / "export")
-        export_run(run, ["onnx"], 0, None, {})
+        shutil.rmtree(export_run(copy, ["onnx"], 0, None, {}))
 
     exporters = {
-        "ours": lambda: write_onnx(saved.architecture, saved.weights, folder / "ours.onnx"),
+        "ours": lambda: write_onnx(saved.architecture, saved.weights, run.with_name("ours.onnx")),
         "ours, with its check": export_and_check,
-        "torch": lambda: peer.export(folder / "peer.onnx"),
+        "torch": lambda: peer.export(run.with_name("peer.onnx")),
     }
     race(f"{model}, export", exporters, rounds)
-    quantized = peer.optimize_and_quantize(folder / "peer.onnx")
 
-    # A new text for every call, so that no cache of tokens flatters anyone.
+
+def time_tagging(model: str, run: Path, rounds: int) -> None:
+    texts = [example.text for example in ner.read(broad_twitter()["test"], NerOptions()).examples]
+    peer, fp32, int8 = Peer(model), Predictor.load(run), Predictor.load(run, "int8")
+    quantized = peer.optimize_and_quantize(run.with_name("peer.onnx"))
+
+    # A Predictor remembers the words that it has tokenized. So each call gets a new text, and the file a new Predictor.
     passages = [_passage(peer, texts[start : start + 40]) for start in range(0, len(texts) - 40, 40)]
     first, second, third = (cycle(passages) for _ in range(3))
     single = {
         "ours, fp32": lambda: fp32.predict(next(first)),
         "ours, int8": lambda: int8.predict(next(second)),
-        "torch": lambda: peer.tag([next(third)], 1, peer.emissions),
+        "torch": lambda: peer.tag([next(third)]),
+        "torch's forward pass alone": lambda: peer.forward_alone(202),
     }
     race(f"{model}, one text of 202 tokens", single, rounds, calls=15)
+    unused = [Predictor.load(run, "int8") for _ in range(rounds)]
     whole = {
-        "ours, int8": lambda: int8.predict(texts),
+        "ours, int8": lambda: unused.pop().predict(texts),
         "onnxruntime's int8": lambda: peer.tag_sorted(texts, quantized),
-        "torch": lambda: peer.tag(texts, 32, peer.emissions),
+        "torch": lambda: peer.tag(texts),
     }
     race(f"{model}, the test file", whole, rounds)
 
@@ -90,4 +97,6 @@ if __name__ == "__main__":
     print(processor())
     for name in flags.models:
         with scratch() as scratch_folder:
-            measure(name, scratch_folder, flags.rounds)
+            in_new_process(train, name, scratch_folder / "run")
+            for measure in (time_exports, time_tagging):
+                in_new_process(measure, name, scratch_folder / "run", flags.rounds)

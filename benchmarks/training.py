@@ -28,7 +28,7 @@ from trainers.data.examples import NerExample
 from trainers.data.options import NerOptions
 
 BATCH = 32
-STEPS = {MINILM: 25, BERT_BASE: 8}
+STEPS = {MINILM: 25, BERT_BASE: 10}
 
 
 def ours(model: str, examples: list[NerExample], precision: str) -> tuple[float, float]:
@@ -46,6 +46,13 @@ def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any
         def on_step_end(self, *arguments: Any, **options: Any) -> None:
             step_ends.append(time.perf_counter())
 
+    class Trainer(transformers.Trainer):
+        def _get_train_sampler(self, *arguments: Any) -> Any:
+            if "train_sampling_strategy" not in settings:
+                return super()._get_train_sampler(*arguments)
+            # On a whole file it sorts 50 batches at a time, but on a small sample only a few, which would pad more.
+            return sorted(range(len(rows)), key=lambda index: -len(rows[index]["input_ids"]))
+
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     step_ends: list[float] = []
@@ -58,7 +65,7 @@ def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any
             folder, per_device_train_batch_size=BATCH, num_train_epochs=1, **quiet, **settings
         )
         collator = transformers.DataCollatorForTokenClassification(tokenizer)
-        transformers.Trainer(network, arguments, collator, rows, callbacks=[Clock()]).train()
+        Trainer(network, arguments, collator, rows, callbacks=[Clock()]).train()
     # Length grouping puts the longest batch first, so leaving that step out favours it.
     return (len(rows) - BATCH) / (step_ends[-1] - step_ends[0]), peak_megabytes()
 
