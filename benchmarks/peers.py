@@ -3,7 +3,6 @@
 import contextlib
 import io
 import logging
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from torchcrf import CRF
 
+from trainers.console import hushed_libraries
 from trainers.export.session import Session
 from trainers.models import bio
 
@@ -76,9 +76,7 @@ class Peer:
     def export(self, path: Path) -> None:
         names = ["input_ids", "attention_mask"]
         example = (torch.tensor([[5, 6, 7, 8], [5, 6, 0, 0]]), torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]))
-        logging.disable(logging.WARNING)
-        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
-            warnings.simplefilter("ignore")
+        with hushed_libraries(), contextlib.redirect_stdout(io.StringIO()):
             torch.onnx.export(
                 self.emissions,
                 example,
@@ -94,6 +92,7 @@ class Peer:
         from onnxruntime.transformers.optimizer import optimize_model
 
         config, optimized, small = self.emissions.network.config, path.with_name("o.onnx"), path.with_name("q.onnx")
+        logging.disable(logging.WARNING)
         optimize_model(str(path), "bert", config.num_attention_heads, config.hidden_size).save_model_to_file(
             str(optimized)
         )

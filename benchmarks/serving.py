@@ -93,10 +93,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=[MINILM, BERT_BASE])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--exports-only", action="store_true")
     flags = parser.parse_args()
     print(processor())
     for name in flags.models:
         with scratch() as scratch_folder:
             in_new_process(train, name, scratch_folder / "run")
-            for measure in (time_exports, time_tagging):
+            for measure in [time_exports] if flags.exports_only else [time_exports, time_tagging]:
                 in_new_process(measure, name, scratch_folder / "run", flags.rounds)

@@ -51,7 +51,7 @@ def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any
             if "train_sampling_strategy" not in settings:
                 return super()._get_train_sampler(*arguments)
             # On a whole file it sorts 50 batches at a time, but on a small sample only a few, which would pad more.
-            return sorted(range(len(rows)), key=lambda index: -len(rows[index]["input_ids"]))
+            return [*range(BATCH), *sorted(range(BATCH, len(rows)), key=lambda index: -len(rows[index]["input_ids"]))]
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -66,7 +66,6 @@ def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any
         )
         collator = transformers.DataCollatorForTokenClassification(tokenizer)
         Trainer(network, arguments, collator, rows, callbacks=[Clock()]).train()
-    # Length grouping puts the longest batch first, so leaving that step out favours it.
     return (len(rows) - BATCH) / (step_ends[-1] - step_ends[0]), peak_megabytes()
 
 

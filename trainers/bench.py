@@ -12,10 +12,10 @@ from trainers.backends.choice import Placement, open_backend, place
 from trainers.config import RunConfig
 from trainers.errors import InputError
 from trainers.export.files import size_on_disk
-from trainers.export.folder import VARIANTS, open_export
-from trainers.export.session import Session
+from trainers.export.folder import VARIANTS, open_export, open_session
 from trainers.finishing import framework_outputs
 from trainers.runs.folder import RunFolder
+from trainers.runs.manifest import read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.saving import load_task
 from trainers.tasks.tabular import TabularTask
@@ -29,13 +29,11 @@ def bench(run: Path, batch_size: int, length: int | None) -> dict[str, Any]:
     """From token ids or features to decoded outputs. An export folder alone has no framework to compare with."""
     export, manifest = open_export(run, "fp32")
     batch = _random_batch(load_task(manifest, export), batch_size, length)
-    results = list(_frameworks(RunFolder(run).best, batch)) if RunFolder(run).best.is_dir() else []
+    results = list(_frameworks(RunFolder(run), batch)) if RunFolder(run).best.is_dir() else []
     for variant in manifest["variants"]:
-        file = open_export(run, variant)[0] / VARIANTS[variant]
-        session = Session(file, card=variant != "int8")
-        results.append(
-            {"name": variant, "device": session.device, **_timed(session, batch), "bytes": size_on_disk(file)}
-        )
+        if size := size_on_disk(export / VARIANTS[variant]):
+            session = open_session(export, variant)
+            results.append({"name": variant, "device": session.device, **_timed(session, batch), "bytes": size})
     tokens = batch["input_ids"].shape[1] if "input_ids" in batch else None
     return {"batch_size": batch_size, "length": tokens, "results": results}
 
@@ -53,9 +51,12 @@ def _random_batch(task: Task, rows: int, length: int | None) -> Arrays:
     return {"input_ids": ids, "attention_mask": ones, "unit_mask": ones, "token_type_ids": 0 * ones}
 
 
-def _frameworks(best: Path, batch: Arrays) -> Iterator[dict[str, Any]]:
+def _frameworks(folder: RunFolder, batch: Arrays) -> Iterator[dict[str, Any]]:
+    best = folder.best
     model = SavedModel.load(best)
-    framework = place(RunConfig(), model.architecture).backend
+    # MindSpore's run is timed on torch where MindSpore is not installed.
+    trained_on_torch = folder.config.exists() and read_json(folder.config).get("backend") == "torch"
+    framework = place(RunConfig(backend="torch" if trained_on_torch else "auto"), model.architecture).backend
     for device in ("auto", "cpu"):
         backend = open_backend(Placement(framework, device), model.architecture)
         backend.load_weights(model.weights)

@@ -1,7 +1,11 @@
 """Results go to standard output, progress and warnings to standard error. Of several workers, one speaks."""
 
+import logging
 import re
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -27,3 +31,16 @@ def warn(message: str) -> None:
 def show(result: str) -> None:
     if not is_follower():
         print(printable(result), flush=True)
+
+
+@contextmanager
+def hushed_libraries() -> Iterator[None]:
+    """Hide libraries' remarks on their own workings, where the result is checked anyway."""
+    earlier = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(earlier)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 from pathlib import Path
 
@@ -15,13 +16,13 @@ def cpu_quota(root: Path = _CGROUPS) -> int | None:
             quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
         except (OSError, ValueError):  # no such file, or "max"
             continue
-        return math.ceil(quota / period) if quota > 0 else None
+        return min(math.ceil(quota / period), len(os.sched_getaffinity(0))) if quota > 0 else None
     return None
 
 
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system at once, so every step would fault the same pages in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 1 << 30)
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        if mallopt(mmap_threshold, 1 << 30) or mallopt(mmap_threshold, 1 << 25):  # older ones take no more than this
+            mallopt(trim_threshold, 1 << 30)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.console import say
-from trainers.export.folder import VARIANTS, open_export
+from trainers.export.folder import open_export, open_session
 from trainers.export.session import Session
 from trainers.reading import Reader
 from trainers.runs.manifest import MANIFEST, DamagedError
@@ -28,13 +28,13 @@ class Predictor:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], variant: str = "fp32") -> "Predictor":
-        """`folder` is a run, or its `export/` alone. It runs on CUDA where onnxruntime has that, but for int8."""
+        """`folder` is a run, or its `export/` alone."""
         export, manifest = open_export(Path(folder).expanduser(), variant)
         try:
             task = load_task(manifest, export)
         except (KeyError, TypeError) as error:
             raise DamagedError(f"{export / MANIFEST} is damaged: {error!r}.") from error
-        return cls(task, Session(export / VARIANTS[variant], card=variant != "int8"))
+        return cls(task, open_session(export, variant))
 
     @property
     def labels(self) -> list[str]:

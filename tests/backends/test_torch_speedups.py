@@ -121,13 +121,15 @@ def test_running_out_of_memory_names_the_flags_that_help(tiny_bert, tmp_path, mo
     ("files", "cores"),
     [
         ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "6400000 100000\n"}, 8),
         ({"cpu.max": "max 100000\n"}, None),
         ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
         ({}, None),
     ],
 )
-def test_a_containers_cpu_quota_is_read(tmp_path, files, cores):
+def test_a_containers_cpu_quota_is_read(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(8))
     (tmp_path / "cpu").mkdir()
     for name, content in files.items():
         (tmp_path / name).write_text(content)

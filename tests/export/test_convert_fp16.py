@@ -54,6 +54,26 @@ class Conformer(nn.Module):
         )
 
 
+class OldStyleBert(nn.Module):
+    """Written as transformers used to write it, which is the form whose attention onnxruntime can fuse."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.words, self.norms = nn.Embedding(200, 48), nn.ModuleList(nn.LayerNorm(48) for _ in range(2))
+        self.query, self.key, self.value, self.output = (nn.Linear(48, 48) for _ in range(4))
+
+    def forward(self, input_ids, attention_mask, token_type_ids):
+        states = self.norms[0](self.words(input_ids) + self.words(token_type_ids))
+        bias = (1.0 - attention_mask.unsqueeze(1).unsqueeze(2).float()) * -10000.0
+        query, key, value = (
+            layer(states).view(*states.size()[:-1], 4, 12).permute(0, 2, 1, 3)
+            for layer in (self.query, self.key, self.value)
+        )
+        attended = ((query @ key.transpose(-1, -2) / 12**0.5 + bias).softmax(-1) @ value).permute(0, 2, 1, 3)
+        return self.norms[1](self.output(attended.reshape(*attended.size()[:-2], 48)) + states)
+
+
 def export(module, batch, path, *, dynamo=False, fixed=False, opset=17):
     # The older exporter freezes the length in torch's own attention.
     axes = {name: {0: "batch"} if name == "sound" else {0: "batch", 1: "length"} for name in batch}
@@ -103,6 +123,32 @@ def test_a_bert_from_each_of_torchs_exporters(tmp_path, dynamo):
     assert target.stat().st_size < 0.6 * before
     assert "Gelu 2" in said
     assert "input attention_mask: tensor(int64) ['batch', 'length']" in said
+
+
+def test_fused_attention_stays_in_fp32_and_heeds_padding_on_the_left(tmp_path):
+    batch = {name: value[:, ::-1].copy() for name, value in padded_batch([20, 3]).items()}
+    said, types, _ = convert_and_compare(export(OldStyleBert(), batch, tmp_path / "model.onnx"), batch, 48, 4)
+    assert ("Attention 1" in said, types["Attention"], "Softmax" in types) == (True, {"float32"}, False)
+
+
+def test_rotary_angles_stay_in_fp32(tmp_path):
+    class Rotary(nn.Linear):
+        def forward(self, sound):
+            angles = sound[..., :1] @ torch.linspace(1, 0.1, 48)[None]
+            return super().forward(torch.cat([angles, angles], dim=-1).sin())
+
+    module, far = Rotary(96, 4), {"sound": SOUND["sound"] + 4001}
+    model = files.load(export(module, SOUND, tmp_path / "model.onnx"))
+    half.to_fp16(model, observe(model, SOUND))
+    (strictly,) = ReferenceEvaluator(ir.to_proto(model)).run(None, far)
+    np.testing.assert_allclose(strictly, module(torch.tensor(far["sound"])).detach(), atol=5e-3)
+
+
+def test_masked_outputs_do_not_widen_the_tolerance():
+    wanted = np.array([1.0, -1e9, np.nan, -np.inf])
+    assert half._difference({"scores": wanted}, {"scores": wanted + 0.01}) == pytest.approx(0.01)
+    with pytest.raises(ValueError, match="differs"):
+        half._difference({"scores": wanted}, {"scores": wanted + 0.1})
 
 
 def test_a_pre_norm_encoder_with_convolutions_and_a_fixed_batch(tmp_path):

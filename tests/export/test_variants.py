@@ -2,7 +2,7 @@ import json
 import shutil
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import pytest
 from onnx.reference import ReferenceEvaluator
 
@@ -80,15 +80,20 @@ def test_fp16_keeps_norms_softmax_and_decoding_in_fp32(runs):
 @pytest.mark.parametrize("recipe", ["ner", "text"])
 @pytest.mark.parametrize("variant", ["fp16", "int8"])
 def test_a_short_a_long_and_an_empty_row_give_finite_outputs_and_the_same_labels(runs, recipe, variant):
-    export, task = runs(recipe) / "export", SavedModel.load(runs(recipe) / "best").task
+    export, saved = runs(recipe) / "export", SavedModel.load(runs(recipe) / "best")
+    task = saved.task
     texts = ["Oslo" if recipe == "ner" else "refund", (RECIPES[recipe][1] + " ") * 10]
     rows = [each.rows[0] for each in task.encode(list(Reader(task).values(texts, {})))]
     batch = {name: np.concatenate([value, 0 * value[:1]]) for name, value in task.collate(rows).items()}
     session = Session(export / f"model.{variant}.onnx")
     expected, results = Session(export / "model.onnx")(batch), [session(batch)]
-    if variant == "fp16" and recipe == "text":  # onnxruntime computes fp16 in fp32 on the CPU; this runtime does not
-        strict = ReferenceEvaluator(onnx.load(export / "model.fp16.onnx"))
-        results.append({"probabilities": strict.run(None, {name: batch[name] for name in session.inputs})[0]})
+    if variant == "fp16":  # onnxruntime computes fp16 in fp32 on the CPU; the reference runtime does not
+        model = files.load(export / "model.fp16.onnx")
+        (head,) = model.graph.initializers["head.bias"].consumers()
+        model.graph.outputs[:] = head.outputs  # decoding is fp32, and that runtime cannot scan backwards
+        files.tidy(model)
+        (logits,) = ReferenceEvaluator(ir.to_proto(model)).run(None, {name: batch[name] for name in session.inputs})
+        results.append(saved.architecture.decode(logits, batch, saved.weights))
     for outputs in results:
         assert all(np.isfinite(values).all() for values in outputs.values())
         labels = (
@@ -145,6 +150,18 @@ def test_a_finished_run_is_exported_without_its_data_files(tmp_path):
     assert Predictor.load(run / "export", "int8").evaluate(TABLE_SAMPLE)["accuracy"] > 0.95
 
 
+@pytest.mark.parametrize("recipe", ["ner", "text", "tabular"])
+def test_a_run_that_kept_no_examples_is_gated_on_generated_ones_and_a_lost_variant_spares_the_other(
+    runs, tmp_path, recipe
+):
+    lost = shutil.ignore_patterns("examples.json", "model.fp16.onnx", "checkpoints")
+    run = shutil.copytree(runs(recipe), tmp_path / "run", ignore=lost)
+    assert cli("export", run, "--formats", "fp16").status == 0
+    assert (variants(run)["fp16"]["gate"], variants(run)["fp16"]["data"]) == ("agreement", "generated inputs")
+    assert variants(run)["int8"] == variants(runs(recipe))["int8"]
+    assert Predictor.load(run, "int8").predict(RECIPES[recipe][1])
+
+
 def test_a_variant_that_loses_too_much_is_not_written_and_the_rest_is(runs, tmp_path, monkeypatch):
     run = shutil.copytree(runs("ner"), tmp_path / "run", ignore=shutil.ignore_patterns("export", "checkpoints"))
     monkeypatch.setattr(int8, "_IN_STORAGE", 0.4)  # every embedding rounds to zero
@@ -165,7 +182,7 @@ def test_the_most_sensitive_layer_is_left_in_fp32_before_giving_up(runs, tmp_pat
     assert variants(run)["int8"]["kept_in_fp32"] == ["encoder.layers.0.contract.weight"]
 
 
-@pytest.mark.parametrize(("recipe", "framework"), [("ner", "torch"), ("iris", "mindspore")])
+@pytest.mark.parametrize(("recipe", "framework"), [("ner", "torch"), ("tabular", "torch"), ("iris", "mindspore")])
 def test_bench_reports_the_framework_and_each_variant(runs, monkeypatch, recipe, framework):
     monkeypatch.setattr("trainers.bench._SECONDS", 0)
     report = json.loads(cli("bench", runs(recipe), "--length", 9, "--batch-size", 3, "--json").out)

@@ -125,9 +125,11 @@ def imported_by(*arguments):
     return {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
 
 
-@pytest.mark.parametrize("recipe", ["iris", "tabular", "text", "ner"])
+@pytest.mark.parametrize(
+    "recipe", ["iris", "tabular", "text", "ner", "predict", "evaluate", "export", "bench", "convert"]
+)
 def test_help_imports_no_framework(recipe):
-    imported = imported_by(f"recipes.{recipe}", "--help")
+    imported = imported_by("recipes", recipe, "--help")
     assert "trainers" in imported
     assert not imported & {"torch", "mindspore", "transformers", "onnxruntime", "matplotlib"}
 

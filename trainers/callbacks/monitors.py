@@ -28,7 +28,7 @@ class LossMonitor(Callback):
         step = record["step"]
         for name, value in (("loss", record["loss"]), ("gradient's norm", record["grad_norm"])):
             if not math.isfinite(value):
-                raise diverged(f"The {name} is {value} at step {step}")
+                raise diverged(f"The {name} is {value} at step {step}", trainer)
         self._add(record)
         if step % self._every == 0 or step == trainer.schedule.total_steps:
             say(f"epoch {self._epoch} step {step}: loss {record['loss']:.4f}, mean {self._sum / self._count:.4f}")
@@ -44,8 +44,9 @@ class LossMonitor(Callback):
         self._count += 1
 
 
-def diverged(what: str) -> RunError:
-    return RunError(f"{what}, so the run stops. Earlier checkpoints are kept. Try a lower --lr.")
+def diverged(what: str, trainer: Trainer) -> RunError:
+    wider = ", or --precision fp32" if trainer.backend.arithmetic.precision == "fp16" else ""
+    return RunError(f"{what}, so the run stops. Earlier checkpoints are kept. Try a lower --lr{wider}.")
 
 
 class TimeMonitor(Callback):

@@ -58,7 +58,7 @@ class SaveCheckpoints(Callback):
             return
         weights = backend.weights()
         if not all(np.isfinite(value).all() for value in weights.values()):
-            raise diverged(f"The weights are not finite after step {step}")
+            raise diverged(f"The weights are not finite after step {step}", trainer)
         self._checkpoints.save(Checkpoint(trainer.progress, weights, backend.optimizer_state(), trainer.best_weights))
         self._checkpoints.keep_newest(self._keep)
         self._saved_step = step

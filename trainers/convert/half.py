@@ -1,6 +1,5 @@
 """Any transformer in ONNX to fp16: fuse, convert, and compare with the original."""
 
-import logging
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -14,16 +13,19 @@ import onnx
 import onnx_ir as ir
 
 from trainers.arrays import Arrays
+from trainers.console import hushed_libraries, warn
 from trainers.convert.attention import find_attention
 from trainers.convert.inputs import generate_inputs, read_inputs
 from trainers.errors import InputError, RecipeError, RunError
 from trainers.export import files
 from trainers.export.fp16 import to_fp16
-from trainers.export.probing import observe
+from trainers.export.probing import array_of, observe
 from trainers.export.session import Session
 
 # The largest difference that passes, as a share of an output's largest value. Sound conversions show about 0.002.
 TOLERANCE = 0.02
+_SENTINEL = 1e4  # models fill masked outputs with this or more
+_PROBED_SHAPE, _OTHER_SHAPES = (2, 32), ((3, 17), (1, 200))
 _LAYER_NORM_OPSET = 17  # the fused normalisation is standard from here on
 
 
@@ -52,12 +54,18 @@ def convert_to_fp16(
     if any(path.exists() and path.samefile(own) for path in (target, files.data_file(target)) for own in stored_in):
         raise InputError(f"{target} would overwrite the model itself. Give another name.")
 
-    # Ranges are taken from the first inputs. The second show that the result holds for others too.
-    batches = [read_inputs(inputs, model)] if inputs else [generate_inputs(model, seed) for seed in range(2)]
+    batches = [read_inputs(inputs, model) if inputs else generate_inputs(model, *_PROBED_SHAPE)]
     whose = f"--inputs {inputs}" if inputs else "generated inputs, so give real ones with --inputs FILE.npz"
     with _failing_as(InputError, f"{source} does not run on {whose}"):
-        expected = list(map(original, batches))
-    hidden_size, heads = _sizes(model, batches[0], hidden_size, heads)
+        expected = [original(batches[0])]
+    # Ranges are taken from the first inputs. Others show that the result holds at any shape that the original takes.
+    for shape in () if inputs else _OTHER_SHAPES:
+        batch = generate_inputs(model, *shape)
+        with suppress(Exception):
+            expected.append(original(batch))
+            batches.append(batch)
+    with _failing_as(InputError, f"The sizes of {source} could not be read, so give --hidden-size and --num-heads"):
+        hidden_size, heads = _sizes(model, batches[0], hidden_size, heads)
 
     with (
         _failing_as(RunError, f"{source} could not be converted, and nothing was written"),
@@ -68,15 +76,16 @@ def convert_to_fp16(
         gained = Counter(node.op_type for node in model.graph) - before
         fusions = {node.op_type: gained[node.op_type] for node in model.graph if _is_fusion(node, gained)}
         to_fp16(model, observe(model, batches[0]))
+        _check_share(model)
         written = Path(scratch, "result", target.name)
         written.parent.mkdir()
         files.save(model, written)
         result = Session(written)
         difference = max(_difference(wanted, result(batch)) for wanted, batch in zip(expected, batches, strict=True))
+        sizes = sum(path.stat().st_size for path in stored_in), files.size_on_disk(written)
         for file in (files.data_file(written), written):
             if file.exists():
                 file.replace(target.with_name(file.name))
-    sizes = sum(path.stat().st_size for path in stored_in), files.size_on_disk(target)
     return Conversion(hidden_size, heads, fusions, *sizes, difference, result.inputs, result.outputs)
 
 
@@ -97,16 +106,14 @@ def _fused(model: ir.Model, hidden_size: int, heads: int, scratch: Path) -> ir.M
 
     options = FusionOptions("bert")
     options.enable_embed_layer_norm = False  # that fusion changes the inputs' types to int32
+    options.use_raw_attention_mask(True)  # otherwise a mask is reduced to a length, which is wrong for left padding
     if model.opset_imports[""] < _LAYER_NORM_OPSET:
-        with suppress(RuntimeError):  # it then keeps an operator that only onnxruntime knows in that opset
+        with suppress(Exception):  # if it cannot be raised, onnxruntime still knows that operator
             model = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), _LAYER_NORM_OPSET))
     files.save(model, scratch / "plain.onnx")
-    logging.disable(logging.WARNING)
-    try:
+    with hushed_libraries():
         fused = optimizer.optimize_model(str(scratch / "plain.onnx"), "bert", heads, hidden_size, options, opt_level=1)
         fused.save_model_to_file(str(scratch / "fused.onnx"), use_external_data_format=True)
-    finally:
-        logging.disable(logging.NOTSET)
     return files.load(scratch / "fused.onnx")
 
 
@@ -114,17 +121,34 @@ def _is_fusion(node: ir.Node, gained: Counter[str]) -> bool:
     return gained[node.op_type] > 0 and bool(node.domain or node.op_type.endswith(("Normalization", "Gelu")))
 
 
+def _check_share(model: ir.Model) -> None:
+    sizes: Counter[ir.DataType] = Counter()
+    for graph in model.graphs():
+        for weight in graph.initializers.values():
+            sizes[weight.dtype or ir.DataType.UNDEFINED] += array_of(weight).size
+    why = "Weights that are used inside If or Loop, that are whole numbers or that pass fp16's range stay as they are"
+    if not sizes[ir.DataType.FLOAT16]:
+        raise ValueError(f"no weight could be converted. {why}.")
+    if sizes[ir.DataType.FLOAT16] < sizes.total() / 2:
+        warn(f"Only {sizes[ir.DataType.FLOAT16] / sizes.total():.0%} of the weights are in fp16. {why}.")
+
+
 def _difference(expected: Arrays, actual: Arrays) -> float:
+    """The largest among the outputs' fractional numbers. It raises if the outputs do not agree."""
     largest = 0.0
     for name, wanted in expected.items():
         got = actual[name]
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
             raise ValueError(f"its output {name} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}")
-        allowed = TOLERANCE * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) if wanted.dtype.kind == "f" else 0
-        differing = got != wanted
-        difference = float(np.abs(got[differing].astype(np.float64) - wanted[differing]).max(initial=0))
-        if not difference <= allowed:
-            raise ValueError(f"its output {name} differs from the original's by {difference:.3g}, above {allowed:.3g}")
+        if wanted.dtype.kind != "f":
+            if (changed := np.count_nonzero(got != wanted)) > TOLERANCE * wanted.size:  # a near tie may flip
+                raise ValueError(f"{changed} of the {wanted.size} values of its output {name} differ")
+            continue
+        ordinary = np.abs(wanted) < _SENTINEL
+        difference = float(np.abs(got[ordinary] - wanted[ordinary]).max(initial=0))
+        allowed = TOLERANCE * np.abs(wanted[ordinary]).max(initial=0)
+        if not (difference <= allowed and np.allclose(got[~ordinary], wanted[~ordinary], TOLERANCE, equal_nan=True)):
+            raise ValueError(f"its output {name} differs from the original's by more than {TOLERANCE:.0%}")
         largest = max(largest, difference)
     return largest
 

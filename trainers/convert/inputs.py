@@ -9,8 +9,6 @@ import onnx_ir as ir
 from trainers.arrays import Array, Arrays
 from trainers.errors import InputError
 
-_BATCH, _LENGTH = 2, 32
-
 
 def read_inputs(path: Path, model: ir.Model) -> Arrays:
     try:
@@ -30,11 +28,14 @@ def read_inputs(path: Path, model: ir.Model) -> Arrays:
         raise InputError(f"--inputs {path} does not fit the types of the model's inputs: {error}") from None
 
 
-def generate_inputs(model: ir.Model, seed: int) -> Arrays:
-    """Each input is filled as its name and type suggest. A mask pads the last row, since fusions can get that wrong."""
-    random = np.random.default_rng(seed)
-    shapes = {value: _shape(value) for value in model.graph.inputs}
-    length = next((shape[1] for shape in shapes.values() if len(shape) > 1), _LENGTH)
+def generate_inputs(model: ir.Model, rows: int, length: int) -> Arrays:
+    """Each input is filled as its name and type suggest. Free axes get these sizes.
+
+    Fusions can get masks wrong, so the last row is padded on the right, and the first of three on the left.
+    """
+    random = np.random.default_rng([rows, length])
+    shapes = {value: _shape(value, rows, length) for value in model.graph.inputs}
+    length = next((shape[1] for shape in shapes.values() if len(shape) > 1), length)
 
     def fill(value: ir.Value, shape: tuple[int, ...]) -> Array:
         name, kind = str(value.name).lower(), _kind(value)
@@ -42,6 +43,7 @@ def generate_inputs(model: ir.Model, seed: int) -> Arrays:
             mask = np.ones(shape, bool)
             if len(shape) > 1:
                 mask[-1, ..., -(-shape[-1] * 3 // 4) :] = False
+                mask[0, ..., : shape[-1] // 4] = shape[0] < 3
             return ~mask if "pad" in name else mask
         if kind.kind == "f":
             return random.normal(size=shape)
@@ -60,14 +62,14 @@ def _kind(value: ir.Value) -> np.dtype[np.generic]:
     return value.dtype.numpy()
 
 
-def _shape(value: ir.Value) -> tuple[int, ...]:
+def _shape(value: ir.Value, rows: int, length: int) -> tuple[int, ...]:
     def size(axis: int, declared: object) -> int:
         if isinstance(declared, int) and declared >= 0:
             return declared
         name = str(declared).lower()
-        return _BATCH if "batch" in name or (axis == 0 and "seq" not in name) else _LENGTH
+        return rows if "batch" in name or (axis == 0 and "seq" not in name) else length
 
-    return (_BATCH, _LENGTH) if value.shape is None else tuple(size(*each) for each in enumerate(value.shape))
+    return (rows, length) if value.shape is None else tuple(size(*each) for each in enumerate(value.shape))
 
 
 def _rows_looked_up(value: ir.Value) -> int | None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.errors import InputError
+from trainers.export.session import Session
 from trainers.runs.manifest import MANIFEST, unseal
 
 VARIANTS = {"fp32": "model.onnx", "fp16": "model.fp16.onnx", "int8": "model.int8.onnx"}
@@ -22,8 +23,18 @@ def open_export(folder: Path, variant: str) -> tuple[Path, dict[str, Any]]:
         raise InputError(
             f"{folder} has no export/{VARIANTS[variant]}. {f'Give one of the runs in it: {runs}.' if runs else way_out}"
         )
-    others = tuple(file for name, file in VARIANTS.items() if name != variant)
-    manifest = unseal(export, needed=lambda name: not name.startswith(others))
+    manifest = unseal_for(export, variant)
     if VARIANTS[variant] not in manifest["files"]:
         raise InputError(f"{export / VARIANTS[variant]} is not in the manifest, so it has passed no check.")
     return export, manifest
+
+
+def unseal_for(export: Path, variant: str) -> dict[str, Any]:
+    """The manifest, if all that this variant needs is as it was written."""
+    others = tuple(file for name, file in VARIANTS.items() if name != variant)
+    return unseal(export, needed=lambda name: not name.startswith(others))
+
+
+def open_session(export: Path, variant: str) -> Session:
+    """On CUDA where onnxruntime has that, but for int8, whose operators are the CPU's."""
+    return Session(export / VARIANTS[variant], card=variant != "int8")

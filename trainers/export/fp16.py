@@ -29,10 +29,21 @@ def rounded(values: Array) -> Array:
 def to_fp16(model: ir.Model, seen: Arrays, keep: Collection[str] = ()) -> None:
     """Convert in place. `seen` is what `observe` saw, and `keep` names weights that stay as they are."""
     converter = _Converter(Graph({}, model.graph, prefix="fp16."), seen)
+    angles = _computing_angles(model.graph)
     for node in list(model.graph):
-        if not any(value is not None and value.name in keep for value in node.inputs):
+        if node not in angles and not any(value is not None and value.name in keep for value in node.inputs):
             converter.convert(node)
     files.tidy(model)
+
+
+def _computing_angles(graph: ir.Graph) -> set[ir.Node]:
+    """What feeds a sine or cosine, back to the nearest product. fp16 cannot tell the positions of a long text apart."""
+    found: set[ir.Node] = set()
+    for node in reversed(graph):
+        readers = (later for later in node.successors() if later.op_type not in (*_PRODUCTS, "Shape"))
+        if node.op_type in ("Sin", "Cos") or not found.isdisjoint(readers):
+            found.add(node)
+    return found
 
 
 class _Converter:

@@ -43,7 +43,7 @@ class Graph:
     def constant(self, value: Operand, name: str | None = None) -> ir.Value:
         if isinstance(value, ir.Value):
             return value
-        array = np.asarray(value, order="C")
+        array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         name = name or self._name("constant")
         tensor = ir.tensor(array, name=name)

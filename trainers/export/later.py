@@ -10,7 +10,7 @@ from trainers.export.check import Reference
 from trainers.export.writing import export
 from trainers.reading import Reader
 from trainers.runs import files
-from trainers.runs.examples import Examples, load_examples
+from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
 
@@ -23,7 +23,7 @@ def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
 
 
 def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, options: Mapping[str, Any]) -> Path:
-    """Variants are scored on `data` if it is given, and otherwise on the examples that the run kept."""
+    """Variants are scored on `data`, or else on the examples that the run kept, or else on made-up ones."""
     folder, model = open_run(run)
     if data is not None:
         dataset = Reader(model.task).labelled(data, options)
@@ -31,7 +31,7 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
     elif folder.examples.exists():
         examples = load_examples(folder.examples, model.task.name)
     else:
-        raise InputError(f"{run} has no {folder.examples.name} to check an export on. Finish the run, or give --data.")
+        examples = made_up_examples(model)
 
     def reference() -> Reference:
         backend = open_backend(Placement("torch", "cpu"), model.architecture)

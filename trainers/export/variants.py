@@ -14,6 +14,7 @@ from trainers.arrays import Arrays
 from trainers.console import say
 from trainers.errors import RunError
 from trainers.export import files, fp16, int8
+from trainers.export.folder import VARIANTS, open_session
 from trainers.export.probing import observe, weight_of
 from trainers.export.session import Session
 from trainers.models.architectures import Dense
@@ -33,15 +34,18 @@ class Variants:
         self._examples, self._max_drop = examples, max_drop
         self._encoded = model.task.encode(examples.examples)
         self._gold = [model.task.gold(example) for example in examples.examples]
-        self._found_in_fp32 = self._found(source)
+        self._found_in_fp32 = self._found(Session(source)) or []
 
-    def write(self, variant: str, path: Path) -> dict[str, Any]:
+    def write(self, variant: str, folder: Path) -> dict[str, Any]:
         """Returns the variant's entry for the manifest, or raises if it loses too much."""
-        metric, examples = self._task.metric, self._examples
+        metric, examples, path = self._task.metric, self._examples, folder / VARIANTS[variant]
         for keep in self._attempts(variant):
             files.save(self._converted(variant, keep), path)
             onnx.checker.check_model(path)
-            found = self._found(path)
+            found = self._found(open_session(folder, variant))
+            if found is None:
+                outcome = "outputs that are not finite"
+                continue
             entry: dict[str, Any] = {"agreement": self._score(found, self._found_in_fp32)}
             if examples.scored:
                 entry |= {
@@ -95,20 +99,22 @@ class Variants:
 
     @cached_property
     def _seen(self) -> Arrays:
-        rows = [row for example in self._encoded for row in example.rows]
-        count = max(1, _PROBED_TOKENS // max(map(row_length, rows)))
-        return observe(files.load(self._source), self._task.collate(rows[:: -(-len(rows) // count)]))
+        """On rows of all lengths, from the longest down."""
+        rows = sorted((row for example in self._encoded for row in example.rows), key=row_length, reverse=True)
+        count = max(2, _PROBED_TOKENS // row_length(rows[0]))
+        return observe(files.load(self._source), self._task.collate(rows[:: math.ceil(len(rows) / count)]))
 
-    def _found(self, path: Path) -> list[set[Item]]:
-        session = Session(path)
+    def _found(self, session: Session) -> list[set[Item]] | None:
+        """None if an output is not finite."""
+        finite = []
 
-        def finite_outputs(batch: Arrays) -> Arrays:
+        def watched(batch: Arrays) -> Arrays:
             outputs = session(batch)
-            if not all(np.isfinite(values).all() for values in outputs.values()):
-                raise RunError(f"{path.name} was not written: its outputs are not finite.")
+            finite.extend(np.isfinite(values).all() for values in outputs.values())
             return outputs
 
-        return [self._task.found(answer) for answer in infer(self._task, self._encoded, finite_outputs)]
+        answers = infer(self._task, self._encoded, watched)
+        return list(map(self._task.found, answers)) if all(finite) else None
 
     def _score(self, found: list[set[Item]], gold: list[set[Item]]) -> float:
         """F1 over all items, which for one label an example is the accuracy."""

@@ -8,17 +8,17 @@ from typing import Any
 
 import onnx
 
-from trainers.console import say
+from trainers.console import say, warn
 from trainers.errors import RunError
 from trainers.export.check import Reference, compare
 from trainers.export.files import size_on_disk
-from trainers.export.folder import VARIANTS
+from trainers.export.folder import VARIANTS, unseal_for
 from trainers.export.models import write_onnx
 from trainers.export.session import Session
 from trainers.export.variants import Variants
 from trainers.runs import files
 from trainers.runs.examples import Examples
-from trainers.runs.manifest import MANIFEST, is_sound, read_json, seal
+from trainers.runs.manifest import MANIFEST, DamagedError, read_json, seal
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.saving import save_task
 
@@ -34,25 +34,45 @@ def export(
     redo: bool,
 ) -> None:
     """Add the formats to the export. What is there stays, but `redo` puts a variant through the gate again."""
-    if not is_sound(path):
-        _write_fp32(path, model, reference())
-    present = read_json(path / MANIFEST)["variants"]
-    wanted = [name for name in VARIANTS if name in formats and (redo or name not in present)]
+    manifest = _sound_part(path) or _write_fp32(path, model, reference())
+    wanted = [name for name in ("fp16", "int8") if name in formats and (redo or name not in manifest["variants"])]
     if not wanted:
         return
     variants, failures = Variants(path / VARIANTS["fp32"], model, examples, max_drop), []
     for name in wanted:
         try:
-            with _revising(path, name) as (file, manifest):
-                manifest["variants"][name] = {**variants.write(name, file), **_facts(file)}
+            with _revising(path, manifest, name) as folder:
+                entry = {**variants.write(name, folder), **_facts(folder / VARIANTS[name])}
+                seal(folder, {**manifest, "variants": {**manifest["variants"], name: entry}})
+            manifest["variants"][name] = entry
         except RunError as failure:
-            failures.append(str(failure))
+            earlier = manifest["variants"].get(name)
+            failures.append(str(failure) + (f" The {name} that passed on {earlier['data']} stays." if earlier else ""))
     if failures:
         raise RunError(f"{' '.join(failures)} The rest of {path} is kept.")
 
 
-def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> None:
-    with _revising(path, "fp32") as (file, manifest):
+def _sound_part(path: Path) -> dict[str, Any] | None:
+    """The manifest, less any variant that is damaged or gone. None if the fp32 model has to be written."""
+    if not path.exists():
+        return None
+    try:
+        manifest = unseal_for(path, "fp32")
+    except DamagedError as error:
+        warn(f"{error} The whole export is written anew, with the formats that were asked for.")
+        return None
+    for name in [name for name in manifest["variants"] if name != "fp32"]:
+        try:
+            unseal_for(path, name)
+        except DamagedError as error:
+            warn(f"{error} That variant is left out unless it is asked for.")
+            del manifest["variants"][name]
+    return manifest
+
+
+def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> dict[str, Any]:
+    with _revising(path, None, "fp32") as folder:
+        file = folder / VARIANTS["fp32"]
         write_onnx(model.architecture, model.weights, file)
         onnx.checker.check_model(file, full_check=True)
         session = Session(file)
@@ -63,27 +83,29 @@ def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> None:
                 f"The ONNX export failed its check and was not written: {error}. "
                 f"The weights are kept in {path.with_name('best')}."
             ) from error
-        manifest |= {**save_task(model.task, file.parent), "inputs": session.inputs, "outputs": session.outputs}
-        manifest["check"], manifest["variants"]["fp32"] = check, _facts(file)
+        graph = {"inputs": session.inputs, "outputs": session.outputs, "check": check}
+        seal(folder, {**save_task(model.task, folder), **graph, "variants": {"fp32": _facts(file)}})
     say(f"The ONNX export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
+    return read_json(path / MANIFEST)
 
 
 @contextmanager
-def _revising(path: Path, variant: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yields where a variant's file goes, and the manifest, in a copy of the export that then replaces it."""
-    earlier = {} if variant == "fp32" else read_json(path / MANIFEST)
+def _revising(path: Path, manifest: dict[str, Any] | None, variant: str) -> Iterator[Path]:
+    """Yields a copy of what the manifest keeps, without `variant`. It replaces the export if the block ends well."""
     with files.replacing_folder(path) as folder:
-        for name in earlier.pop("files", ()):
-            if not name.startswith(VARIANTS[variant]):
-                shutil.copyfile(path / name, folder / name)
-        manifest: dict[str, Any] = {"variants": {}, **earlier}
+        if manifest:
+            dropped = tuple(
+                file for name, file in VARIANTS.items() if name == variant or name not in manifest["variants"]
+            )
+            for name in read_json(path / MANIFEST)["files"]:
+                if not name.startswith(dropped):
+                    shutil.copyfile(path / name, folder / name)
         try:
-            yield folder / VARIANTS[variant], manifest
+            yield folder
         except (OSError, RunError):
             raise
         except Exception as error:  # onnx and onnxruntime share no base class for theirs
             raise RunError(f"The {variant} export failed and was not written: {str(error).strip()}.") from error
-        seal(folder, manifest)
 
 
 def _facts(file: Path) -> dict[str, Any]:

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trainers import seeds
 from trainers.data.examples import NerExample, Span, TableExample, TextExample
 from trainers.data.splits import Splits
+from trainers.models.architectures import Dense
 from trainers.runs import files
 from trainers.runs.manifest import FORMAT_VERSION, read_versioned
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.tabular import TabularTask
 
 _MOST_INPUTS = 1000
 
@@ -39,3 +43,24 @@ def load_examples(path: Path, task: str) -> Examples:
     content = read_versioned(path)
     name = "the dev set" if content["split"] == "dev" else "saved training inputs"
     return Examples(name, list(map(example, content["examples"])), scored=content["split"] == "dev")
+
+
+def made_up_examples(model: SavedModel, count: int = 200) -> Examples:
+    """For a run that kept none: random words of the vocabulary, or random cells on the scale of the training data."""
+    task, architecture, random = model.task, model.architecture, seeds.generator(0, "made-up examples")
+
+    def text() -> str:
+        assert task.tokenizer is not None
+        return task.tokenizer.decode(random.choice(task.tokenizer.get_vocab_size(), random.integers(2, 40)).tolist())
+
+    def example() -> Any:
+        if isinstance(task, TabularTask) and isinstance(architecture, Dense):
+            numbers = zip(
+                task.columns.numeric, map(str, random.normal(architecture.mean, architecture.scale)), strict=False
+            )
+            return TableExample(
+                dict(numbers) | {name: each[random.integers(len(each))] for name, each in task.categories.items()}
+            )
+        return NerExample(text()) if task.name == "ner" else TextExample(text(), task.columns.pair and text())
+
+    return Examples("generated inputs", [example() for _ in range(count)], scored=False)

@@ -24,6 +24,7 @@ from trainers.models.weights import fit_weights
 class TorchBackend:
     name = "torch"
 
+    @devices.known_failures()
     def __init__(self, architecture: Architecture, device: str, cards: Sequence[int], arithmetic: Arithmetic) -> None:
         devices.tune_host()
         self._architecture = architecture
@@ -53,6 +54,7 @@ class TorchBackend:
             foreign = isinstance(getattr(self._architecture, "encoder", None), ForeignEncoder)
             self._on_workers = DistributedDataParallel(self.network, find_unused_parameters=foreign)
 
+    @devices.known_failures()
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
         if isinstance(dense := self._architecture, Dense):
             batches = [
@@ -69,7 +71,7 @@ class TorchBackend:
             alone = (
                 model.no_sync if isinstance(model, DistributedDataParallel) and number < len(batches) else nullcontext
             )
-            with devices.known_failures(), alone(), torch.set_grad_enabled(self._learns):
+            with alone(), torch.set_grad_enabled(self._learns):
                 loss = (model(tensors) * tensors["shares"]).sum()
                 if self._learns:
                     self._optimizer.backward(
@@ -78,14 +80,15 @@ class TorchBackend:
             total += loss.detach()
         return total
 
+    @devices.known_failures()
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
         return self._optimizer.step(rates) if self._learns else 0.0
 
+    @devices.known_failures()
     @torch.no_grad()
     def logits(self, batch: Arrays) -> Array:
         self.network.eval()
-        with devices.known_failures():
-            return self._on_cards(self._tensors(batch)).cpu().numpy()
+        return self._on_cards(self._tensors(batch)).cpu().numpy()
 
     def weights(self, prefix: str = "") -> Arrays:
         return _copy_out({name: value for name, value in self.network.state_dict().items() if name.startswith(prefix)})

@@ -61,13 +61,13 @@ def join_workers(device: torch.device) -> Workers:
 
 @contextmanager
 def known_failures() -> Iterator[None]:
-    """Explain a lost worker and a lack of memory. On the CPU, torch reports both as a plain RuntimeError."""
+    """Explain a lost worker and a lack of memory. torch often reports either as a plain RuntimeError."""
     try:
         yield
     except RuntimeError as error:
         if isinstance(error, distributed.DistError) or "gloo/transport" in str(error):
             raise RunError("Another worker has stopped. Start the job again with --resume.") from error
-        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        if any(words in str(error) for words in ("out of memory", "can't allocate memory", "ALLOC_FAILED")):
             raise RunError(
                 "Out of memory. Give --gradient-checkpointing, or halve --batch-size and double "
                 "--gradient-accumulation-steps, or lower --max-length."

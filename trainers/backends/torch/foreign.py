@@ -1,16 +1,12 @@
 """Encoders that are not built in: transformers reads and runs them, and torch exports them."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from trainers.arrays import Arrays
+from trainers.console import hushed_libraries
 from trainers.errors import InputError, RunError
 from trainers.models.encoders import ForeignEncoder
 
@@ -34,7 +30,7 @@ class ForeignNetwork(nn.Module):
 
 def read_weights(name: str) -> Arrays:
     """A model's weights under transformers' names, from any kind of file that it reads."""
-    with _quiet():
+    with hushed_libraries():
         model, report = AutoModel.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
@@ -51,7 +47,7 @@ def export_encoder(spec: ForeignEncoder, weights: Arrays, inputs: list[str], ops
     example[1][1, 4:] = 0  # an all-ones mask lets a model take a path that ignores it
     axes = [{0: "batch", 1: "length"}] * len(inputs)
     try:
-        with _quiet():
+        with hushed_libraries():
             program = torch.onnx.export(
                 network, example, input_names=inputs, dynamic_shapes=tuple(axes), opset_version=opset, verbose=False
             )
@@ -59,15 +55,3 @@ def export_encoder(spec: ForeignEncoder, weights: Arrays, inputs: list[str], ops
         raise RunError(f"torch cannot export a {spec.config['model_type']} encoder: {error.__cause__}") from error
     assert program is not None
     return program.model
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hide the libraries' remarks. What matters in them is checked here, or by the export's check."""
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
