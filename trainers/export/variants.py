@@ -106,7 +106,7 @@ class Variants:
 
     def _found(self, session: Session) -> list[set[Item]] | None:
         """None if an output is not finite."""
-        finite = []
+        finite: list[np.bool_] = []
 
         def watched(batch: Arrays) -> Arrays:
             outputs = session(batch)

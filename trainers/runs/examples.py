@@ -59,7 +59,7 @@ def made_up_examples(model: SavedModel, count: int = 200) -> Examples:
                 task.columns.numeric, map(str, random.normal(architecture.mean, architecture.scale)), strict=False
             )
             return TableExample(
-                dict(numbers) | {name: each[random.integers(len(each))] for name, each in task.categories.items()}
+                dict(numbers) | {name: each[int(random.integers(len(each)))] for name, each in task.categories.items()}
             )
         return NerExample(text()) if task.name == "ner" else TextExample(text(), task.columns.pair and text())
 
