@@ -30,7 +30,8 @@ def warn(message: str) -> None:
 
 def show(result: str) -> None:
     if not is_follower():
-        print(printable(result), flush=True)
+        encoding = sys.stdout.encoding or "utf-8"  # which may lack a label's characters
+        print(printable(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 @contextmanager

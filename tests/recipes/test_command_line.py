@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -113,6 +114,13 @@ def test_python_callers_get_the_same_checks():
         recipes.iris.run({"epoch": 3})
     with pytest.raises(InputError, match="--resume must be true or false"):
         recipes.iris.Config(resume="no")
+
+
+def test_labels_that_the_terminal_cannot_show_are_spelt_out(tmp_path):
+    (tmp_path / "table.csv").write_text("size,label\n" + "1.5,好\n2.5,坏\x1b\n" * 3, encoding="utf-8")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = python("-m", "recipes.tabular", "--train", "table.csv", "--dry-run", env=ascii_only)
+    assert (done.returncode, r"\u597d 3, \u574f\x1b 3" in done.stdout) == (0, True)
 
 
 def test_no_word_lists_them_all():
