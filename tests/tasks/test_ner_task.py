@@ -92,6 +92,15 @@ def test_an_entity_across_any_window_edge_has_a_finite_loss_and_comes_out_whole(
         assert CRF(bio.constraints(2))(torch.zeros(*tags.shape, 5), tags, mask).max() < 20
 
 
+@pytest.mark.parametrize("sign", "@#")
+def test_the_model_can_tell_whether_a_sign_is_joined_to_its_word_and_either_may_be_the_entity(tokenizer, sign):
+    task = make_task(tokenizer)
+    joined, apart = task.encode([NerExample(f"{sign}Oslo"), NerExample(f"{sign} Oslo")])
+    assert joined.rows[0]["input_ids"].tolist() != apart.rows[0]["input_ids"].tolist()
+    for span in (Span(0, 5, "LOC"), Span(1, 5, "LOC")):
+        assert round_trip(task, f"{sign}Oslo", span) == [span]
+
+
 def test_raw_text_reads_as_a_column_file_does(tokenizer):
     raw, spaced = make_task(tokenizer).encode(
         [NerExample("Visit Oslo, (Lima)."), NerExample("Visit Oslo , ( Lima ) .")]

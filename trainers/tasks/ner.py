@@ -125,9 +125,11 @@ class NerTask:
         return tokens.ids[bare_space:][:most]
 
     def _encode(self, example: NerExample) -> EncodedText:
-        cut = {
-            unit: self._known_pieces(example.text[unit[0] : unit[1]]) for unit in cut_units(example.text, self.units)
-        }
+        cut = {}
+        for start, end in cut_units(example.text, self.units):
+            # Tokens show no spaces, yet "@ada" and "@ ada" may be tagged differently. So a joined sign is read twice.
+            joined_sign = example.text[start] in "@#" and bool(example.text[end : end + 1].strip())
+            cut[start, end] = self._known_pieces(example.text[start:end]) * (1 + joined_sign)
         units, pieces = [unit for unit in cut if cut[unit]], [each for each in cut.values() if each]
         tags, faults = self._tags(example.spans, units)
         windows = cut_windows([len(each) for each in pieces], self.max_length - self._frame.special_tokens)
