@@ -27,5 +27,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) ".[mindspore,datasets,dev]"
+	$(INSTALL) ".[mindspore,datasets,modelarts,tensorboard,dev]"
 	touch $@ .venv/.base

@@ -5,6 +5,7 @@ from typing import Literal
 
 OptimizerName = Literal["none", "sgd", "momentum", "adam", "adamw"]
 
+AVERAGE = "average"
 _MOMENTS = ("first_moment", "second_moment")
 _SLOTS: dict[str, tuple[str, ...]] = {"momentum": ("velocity",), "adam": _MOMENTS, "adamw": _MOMENTS}
 
@@ -18,8 +19,16 @@ class OptimizerSettings:
     betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
     max_grad_norm: float = 0.0  # 0 turns clipping off
+    average_decay: float = 0.0  # of a moving average of the weights; 0 keeps none
 
     @property
     def slots(self) -> tuple[str, ...]:
         """The state kept for each parameter. A checkpoint names it `SLOT.PARAMETER`."""
-        return _SLOTS.get(self.name, ())
+        return _SLOTS.get(self.name, ()) + ((AVERAGE,) if self.average_decay else ())
+
+    def average_share(self, step: int) -> float:
+        """How far the average moves towards the weights after a step, counted from 1.
+
+        As with Adam's moments, the shares of all steps so far add up to 1, so nothing is left of where it began.
+        """
+        return (1 - self.average_decay) / (1 - self.average_decay**step)

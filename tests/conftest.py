@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 # Before the libraries that read them are imported. Two test processes share the cores, so each takes one.
@@ -32,6 +33,25 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tokenizer():
     return support.tiny_tokenizer().backend_tokenizer
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Headless Chromium with software WebGL. It resolves no name, so a page can reach loopback alone."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH. On Debian: apt-get install chromium")
+    flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-quic", "--disable-component-update"]
+    flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
 
 
 def pytest_runtest_setup(item):

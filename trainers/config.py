@@ -12,7 +12,9 @@ from optim.groups import Rates
 from optim.schedules import ScheduleName
 from optim.settings import OptimizerName, OptimizerSettings
 from trainers.errors import InputError
+from trainers.export.formats import Format
 from trainers.settings import Settings, flag, setting
+from trainers.techniques.settings import EncoderTechniques, Techniques
 
 C = TypeVar("C", bound="RunConfig")
 _IN_MEMORY = "<given in Python>"
@@ -57,7 +59,8 @@ class RunConfig(GateConfig):
     save_steps: int = _operational(500, "steps between checkpoints", at_least=1)
     keep_checkpoints: int = _operational(2, "how many of the newest checkpoints stay", at_least=1)
     log_steps: int = _operational(50, "steps between lines of loss", at_least=1)
-    export: tuple[Literal["onnx", "fp16", "int8", "none"], ...] = _operational(("onnx",), "what to export")
+    log_to: tuple[Literal["tensorboard"], ...] = _operational((), "where else the losses and scores go")
+    export: tuple[Literal[Format, "none"], ...] = _operational(("onnx",), "what to export")
     data_url: str | None = _operational(None, "the folder that holds the data")
     train_url: str | None = _operational(None, "ModelArts' name for --output-dir")
 
@@ -98,7 +101,7 @@ class RunConfig(GateConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(RunConfig):
+class DataConfig(Techniques, RunConfig):
     """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
 
     train: object | None = _operational(None, "the training file (default: a small bundled sample)")
@@ -129,6 +132,9 @@ class DataConfig(RunConfig):
                 paths[name] = absolute(Path(config.data_url or ".") / Path(source).expanduser())
         return dataclasses.replace(config, **paths)
 
+    def optimizer_settings(self) -> OptimizerSettings:
+        return dataclasses.replace(super().optimizer_settings(), average_decay=self.ema)
+
     def sources(self) -> dict[str, object]:
         given = {"train": self.train, "dev": self.dev, "test": self.test}
         return {name: source for name, source in given.items() if source is not None}
@@ -142,10 +148,10 @@ D = TypeVar("D", bound=DataConfig)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderConfig(DataConfig):
+class EncoderConfig(EncoderTechniques, DataConfig):
     """What a recipe takes that fine-tunes a pretrained encoder."""
 
-    model: str | None = _operational(None, "a Hugging Face name, or a folder (default: multilingual BERT)")
+    model: str | None = _operational(None, "a Hugging Face name, or a folder (default: by the data's script)")
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
     precision: Precision = setting("auto", "of training; auto takes bf16 where it is native, and fp16 on older cards")

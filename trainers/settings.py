@@ -25,6 +25,8 @@ class Rule:
     at_least: float | None = None
     above: float | None = None
     below: float | None = None
+    at_most: float | None = None
+    alone: float | None = None  # what the flag means without a value, and what true means
     alters_result: bool = True  # a resume refuses a change to such a setting
 
 
@@ -113,11 +115,14 @@ def _convert(name: str, value: Any, kind: Any, rule: Rule) -> Any:
             raise refuse("text")
         return str(value)
 
+    if isinstance(value, bool) and rule.alone is not None:
+        return rule.alone * value
     number = _number(value, kind)
     if number is None:
         raise refuse("a whole number" if kind is int else "a finite number")
     bounds = [("at least", rule.at_least, operator.ge), ("above", rule.above, operator.gt)]
-    for words, bound, holds in [*bounds, ("below", rule.below, operator.lt)]:
+    bounds += [("below", rule.below, operator.lt), ("at most", rule.at_most, operator.le)]
+    for words, bound, holds in bounds:
         if bound is not None and not holds(number, bound):
             raise refuse(f"{words} {bound}")
     return number

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from recipes.commands.flags import export_parser
 from recipes.commands.running import exit_on_error
 from trainers.config import GateConfig
 from trainers.console import show
+from trainers.export.formats import Format
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(GateConfig):
-    formats: tuple[Literal["onnx", "fp16", "int8"], ...] = setting(("onnx",), "what to export")
+    formats: tuple[Format, ...] = setting(("onnx",), "what to export")
     data: object | None = setting(None, "a labelled file to score the variants on, in place of the run's dev set")
 
 

@@ -42,6 +42,8 @@ class Parser(argparse.ArgumentParser):
                 words = {int: "N", float: "X", object: "FILE"}
                 options["metavar"] = "|".join(get_args(kind)) if get_origin(kind) is Literal else words.get(kind)
                 options["help"] += "" if default is None else f" (default: {default})"
+            if (alone := settings.rule(name).alone) is not None:
+                options |= {"nargs": "?", "const": alone, "help": f"{options['help']} (alone: {alone})"}
             self.add_flag(name, **options)
 
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:

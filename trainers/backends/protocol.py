@@ -57,12 +57,13 @@ class Backend(Protocol):
     def trainable_shapes(self) -> Shapes: ...
 
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
-        """Make the optimizer, before the first step."""
+        """Make the optimizer, before the first step. A parameter that is in no group is frozen."""
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
         """The gradients of one step, summed over its batches and over all workers. Returns this worker's loss.
 
         Each row's loss counts as much as its entry in the batch's `shares`. All dropout comes from `random`.
+        Where a batch has `targets`, of the logits' shape, the cross-entropy is `-(targets * log_softmax(logits))`.
         """
 
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:

@@ -44,8 +44,10 @@ class SaveBest(Callback):
 class SaveCheckpoints(Callback):
     """Saves every so many steps, and after the last."""
 
-    def __init__(self, checkpoints: Checkpoints, every: int, keep: int) -> None:
-        self._checkpoints, self._every, self._keep = checkpoints, every, keep
+    def __init__(
+        self, checkpoints: Checkpoints, every: int, keep: int, then: Callable[[int], None] | None = None
+    ) -> None:
+        self._checkpoints, self._every, self._keep, self._then = checkpoints, every, keep, then
         self._saved_step = 0
 
     def on_step_done(self, trainer: Trainer) -> None:
@@ -62,3 +64,5 @@ class SaveCheckpoints(Callback):
         self._checkpoints.save(Checkpoint(trainer.progress, weights, backend.optimizer_state(), trainer.best_weights))
         self._checkpoints.keep_newest(self._keep)
         self._saved_step = step
+        if self._then:
+            self._then(step)

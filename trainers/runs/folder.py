@@ -28,6 +28,8 @@ class RunFolder:
         self.metrics = self.path / "metrics.json"
         self.history = self.path / "history.jsonl"
         self.plot = self.path / "loss.png"
+        self.report = self.path / "report.html"
+        self.tensorboard = self.path / "tensorboard"
         self.examples = self.path / "examples.json"
         self.best = self.path / "best"
         self.export = self.path / "export"
@@ -103,6 +105,8 @@ class RunFolder:
             self.best,
             self.history,
             self.plot,
+            self.report,
+            self.tensorboard,
             self.examples,
             self.config,
         ]

@@ -1,0 +1,1 @@
+"""What competitions add to plain training, each in a part of its own."""
