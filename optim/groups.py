@@ -45,9 +45,9 @@ def group_parameters(shapes: Mapping[str, Sequence[int]], rates: Rates, weight_d
 
 
 def describe_groups(groups: Sequence[ParameterGroup]) -> str:
-    lines = [f"{'parameter group':<20}{'tensors':>8}{'size':>14}{'rate':>10}{'weight decay':>14}"]
+    lines = [f"{'parameter group':<24}{'tensors':>8}{'size':>14}{'rate':>10}{'weight decay':>14}"]
     lines += [
-        f"{group.name:<20}{len(group.parameters):>8}{group.size:>14,}{group.rate:>10g}{group.weight_decay:>14g}"
+        f"{group.name:<24}{len(group.parameters):>8}{group.size:>14,}{group.rate:>10.3g}{group.weight_decay:>14g}"
         for group in groups
     ]
     return "\n".join(lines)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from optim.groups import ParameterGroup
-from optim.settings import OptimizerSettings
+from optim.settings import AVERAGE, OptimizerSettings
 
 _TORCH_SLOT = {"velocity": "momentum_buffer", "first_moment": "exp_avg", "second_moment": "exp_avg_sq"}
 
@@ -62,10 +62,13 @@ class TorchOptimizer:
         for slot in settings.slots:
             for name, parameter in parameters.items():
                 self.state[f"{slot}.{name}"] = torch.zeros_like(parameter)
-                self._optimizer.state[parameter][_TORCH_SLOT[slot]] = self.state[f"{slot}.{name}"]
+                if slot in _TORCH_SLOT:
+                    self._optimizer.state[parameter][_TORCH_SLOT[slot]] = self.state[f"{slot}.{name}"]
+        self._averages = [value for name, value in self.state.items() if name.startswith(f"{AVERAGE}.")]
         self.set_steps_done(0)
 
     def set_steps_done(self, steps: int) -> None:
+        self._steps_done = steps
         updates = steps - (float(self._scale.skipped_steps) if self._scale else 0.0)
         for parameter in self._parameters:
             self._optimizer.state[parameter]["step"] = torch.tensor(updates, device=parameter.device)
@@ -91,6 +94,10 @@ class TorchOptimizer:
             group["lr"] = rate
         self._optimizer.step()
         self._optimizer.zero_grad()
+        self._steps_done += 1
+        if self._averages:
+            with torch.no_grad():
+                torch._foreach_lerp_(self._averages, self._parameters, self._settings.average_share(self._steps_done))
         return norm
 
 

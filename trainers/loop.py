@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,9 @@ class Callback:
     """Is told of a run's events, in the order of the methods here. It stops the run by raising."""
 
     def on_start(self, trainer: "Trainer") -> None: ...
+
+    def on_gradients(self, trainer: "Trainer", batches: Sequence[Arrays], random: np.random.Generator) -> None:
+        """Between a step's backward pass and its update."""
 
     def on_step(self, trainer: "Trainer", record: Record) -> None:
         """For each update, at the next pause."""
@@ -48,6 +51,8 @@ class Trainer:
     metric: str = "accuracy"
     callbacks: Sequence[Callback] = ()
     pause_every: int = 1  # steps that are queued before their losses are read, so that a card never idles
+    # While it is open, the backend holds the weights that are scored and kept, which may not be those that it trains.
+    scored_weights: Callable[[], AbstractContextManager[None]] = nullcontext
     progress: Progress = field(default_factory=Progress)
     best_weights: Arrays | None = None
 
@@ -71,13 +76,16 @@ class Trainer:
                     for callback in self.callbacks:
                         callback.on_step(self, record)
                 if self.evaluate and self.at_end_of_epoch:
-                    record = self._keep_best(self.evaluate())
+                    with self.scored_weights():
+                        record = self._keep_best(self.evaluate())
                     for callback in self.callbacks:
                         callback.on_evaluation(self, record)
                 for callback in self.callbacks:
                     callback.on_step_done(self)
-        if self.best_weights is not None:
-            self.backend.load_weights(self.best_weights)
+        if self.best_weights is None:
+            with self.scored_weights():
+                self.best_weights = self.backend.weights()
+        self.backend.load_weights(self.best_weights)
         return self.progress
 
     def _train_until_pause(self, timed: bool) -> list[Record]:
@@ -98,7 +106,10 @@ class Trainer:
         self.progress.step += 1
         step, workers = self.progress.step, self.backend.workers
         dropout = seeds.generator(self.seed, "dropout", step, workers.rank)
-        loss = self.backend.compute_gradients(self.batches.for_worker(step, workers), dropout)
+        batches = self.batches.for_worker(step, workers)
+        loss = self.backend.compute_gradients(batches, dropout)
+        for callback in self.callbacks:
+            callback.on_gradients(self, batches, dropout)
         return self._record(loss=loss, lr=rates[0], grad_norm=self.backend.apply_gradients(rates))
 
     def _keep_best(self, scores: dict[str, Any]) -> Record:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from optim.groups import describe_groups, group_parameters
+from optim.groups import describe_groups
 from optim.schedules import Schedule
 from trainers.arrays import Arrays
 from trainers.backends.protocol import Backend
@@ -13,7 +13,7 @@ from trainers.batching import Batches
 from trainers.callbacks.monitors import LossMonitor, ProgressBar, TimeMonitor
 from trainers.callbacks.saving import History, SaveBest, SaveCheckpoints
 from trainers.callbacks.stopping import EarlyStopping, StopOnSignal
-from trainers.config import DataConfig
+from trainers.config import DataConfig, EncoderConfig
 from trainers.console import say
 from trainers.errors import InputError
 from trainers.experiment import Experiment
@@ -22,6 +22,9 @@ from trainers.loop import Callback, Trainer
 from trainers.runs import files
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
+from trainers.techniques.averaging import averaged, averages_in_place
+from trainers.techniques.layers import parameter_groups
+from trainers.techniques.targets import with_targets
 
 _MOST_STEPS_AHEAD = 10
 
@@ -60,11 +63,14 @@ def _build_trainer(
     after_checkpoint: Callable[[int], None] | None,
 ) -> Trainer:
     config, task = experiment.config, experiment.task
-    groups = group_parameters(backend.trainable_shapes(), config.rates(), config.weight_decay)
+    groups = parameter_groups(config, backend.trainable_shapes())
     backend.prepare(config.optimizer_settings(), groups)
+    rows, collate = experiment.rows("train"), task.collate
+    if isinstance(config, DataConfig) and (config.label_smoothing or config.class_weights != "none"):
+        collate = with_targets(collate, config, rows, experiment.architecture.classes)
     batches = Batches(
-        experiment.rows("train"),
-        task.collate,
+        rows,
+        collate,
         batch_size=config.batch_size,
         accumulation=config.gradient_accumulation_steps,
         seed=config.seed,
@@ -80,6 +86,10 @@ def _build_trainer(
     callbacks: list[Callback] = [LossMonitor(config.log_steps), TimeMonitor(config.log_steps)]
     if isinstance(config, DataConfig) and config.patience:
         callbacks.append(EarlyStopping(config.patience))
+    if isinstance(config, EncoderConfig) and config.fgm:
+        from trainers.backends.torch.adversarial import FastGradientMethod
+
+        callbacks.append(FastGradientMethod(config.fgm))
     if backend.workers.leads:
         callbacks += [ProgressBar(), History(folder.history), SaveBest(save_best)]
     callbacks += [checkpoints, StopOnSignal(checkpoints.save)]
@@ -87,7 +97,10 @@ def _build_trainer(
     pause_every = math.gcd(_MOST_STEPS_AHEAD, config.save_steps) if backend.runs_ahead else 1
     evaluate = partial(score, experiment, backend, "dev") if "dev" in experiment.encoded else None
     schedule = Schedule(config.schedule, steps, config.warmup_proportion)
-    return Trainer(backend, batches, groups, schedule, config.seed, evaluate, task.metric, callbacks, pause_every)
+    trainer = Trainer(backend, batches, groups, schedule, config.seed, evaluate, task.metric, callbacks, pause_every)
+    if config.optimizer_settings().average_decay:
+        trainer.scored_weights = partial(averages_in_place, backend)
+    return trainer
 
 
 def _resume(trainer: Trainer, folder: RunFolder) -> None:
@@ -107,4 +120,6 @@ def _resume(trainer: Trainer, folder: RunFolder) -> None:
     backend.load_weights(checkpoint.weights)
     backend.load_optimizer_state(checkpoint.optimizer_state, step)
     trainer.progress, trainer.best_weights = checkpoint.progress, checkpoint.best_weights
+    if trainer.progress.best_step == step:
+        trainer.best_weights = averaged(checkpoint.weights, checkpoint.optimizer_state)
     say(f"Resuming after step {step}, from {folder.checkpoints.path(step)}.")

@@ -47,6 +47,9 @@ class TorchBackend:
     @devices.known_failures()
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         self._learns = optimizer.name != "none"
+        trained = {name for group in groups for name in group.parameters}
+        for name, parameter in self.network.named_parameters():
+            parameter.requires_grad_(name in trained)
         self._optimizer = TorchOptimizer(
             optimizer, groups, self._trainable(), scale_loss=self.arithmetic.precision == "fp16"
         )

@@ -40,6 +40,9 @@ class PaddingFreeEncoder(nn.Module):
             states = checkpoint(layer, states, packing, use_reentrant=False) if recomputed else layer(states, packing)
         return packing.unpack(states)
 
+    def word_embeddings(self) -> Tensor:
+        return self.embeddings.words.weight
+
 
 class Embeddings(nn.Module):
     def __init__(self, spec: PostNormEncoder) -> None:

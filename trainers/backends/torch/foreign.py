@@ -27,6 +27,9 @@ class ForeignNetwork(nn.Module):
         segments = {"token_type_ids": token_type_ids} if self.reads_segments and token_type_ids is not None else {}
         return self.model(input_ids=input_ids, attention_mask=attention_mask.to(input_ids.device), **segments)[0]
 
+    def word_embeddings(self) -> Tensor:
+        return self.model.get_input_embeddings().weight
+
 
 def read_weights(name: str) -> Arrays:
     """A model's weights under transformers' names, from any kind of file that it reads."""

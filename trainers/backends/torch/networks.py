@@ -41,7 +41,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        return functional.cross_entropy(logits, batch["labels"], reduction="none")
+        return _cross_entropy(logits, batch)
 
 
 class DenseNetwork(Network):
@@ -101,7 +101,7 @@ class TaggerNetwork(Network):
         tagged = batch["unit_mask"].bool()
         if self.crf is not None:
             return self.crf(logits, batch["labels"], tagged)
-        each = functional.cross_entropy(logits.transpose(1, 2), batch["labels"], reduction="none")
+        each = _cross_entropy(logits, batch)
         return (each * tagged.to(each.device, non_blocking=True)).sum(dim=1)
 
 
@@ -115,6 +115,12 @@ def build_network(architecture: Architecture, arithmetic: Arithmetic) -> Network
         network = TaggerNetwork(architecture, arithmetic)
     network.low_precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(arithmetic.precision)
     return network
+
+
+def _cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
+    if "targets" in batch:
+        return -(batch["targets"] * logits.log_softmax(dim=-1)).sum(dim=-1)
+    return functional.cross_entropy(logits.movedim(-1, 1), batch["labels"], reduction="none")
 
 
 def _build_encoder(encoder: Encoder, arithmetic: Arithmetic) -> nn.Module:
