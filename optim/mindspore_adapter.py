@@ -11,7 +11,7 @@ import numpy as np
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from optim.groups import ParameterGroup
-from optim.settings import OptimizerSettings
+from optim.settings import AVERAGE, OptimizerSettings
 
 
 class MindSporeOptimizer:
@@ -22,22 +22,25 @@ class MindSporeOptimizer:
     ) -> None:
         self._settings = settings
         self._steps_done = 0
+        grouped = {name for group in groups for name in group.parameters}
+        self.trained = {name: parameter for name, parameter in parameters.items() if name in grouped}
         self.state = {
             f"{slot}.{name}": Parameter(np.zeros(parameter.shape, np.float32), f"{slot}.{name}", requires_grad=False)
             for slot in settings.slots
-            for name, parameter in parameters.items()
+            for name, parameter in self.trained.items()
         }
-        self._update = _Update(settings, groups, parameters, self.state)
+        self._update = _Update(settings, groups, self.trained, self.state)
 
     def set_steps_done(self, steps: int) -> None:
         self._steps_done = steps
 
     def step(self, gradients: Sequence[Tensor], rates: Sequence[float]) -> float:
-        """Update at one rate for each group. Returns the gradients' norm before clipping."""
+        """Update `trained`, at one rate for each group. Returns the gradients' norm before clipping."""
         self._steps_done += 1
         corrections = [1 - beta**self._steps_done for beta in self._settings.betas]
+        share = self._settings.average_share(self._steps_done) if self._settings.average_decay else 0.0
         # What changes between steps goes in as tensors: a compiled graph freezes Python numbers.
-        changing = (Tensor(np.array(values, np.float32)) for values in (rates, corrections))
+        changing = (Tensor(np.array(values, np.float32)) for values in (rates, corrections, share))
         return float(self._update(ms.mutable(tuple(gradients)), *changing).asnumpy())
 
 
@@ -57,13 +60,13 @@ class _Update(nn.Cell):
         self.groups = tuple(group_of[name] for name in parameters)
         self.decays = tuple(groups[index].weight_decay for index in self.groups)
         self.weights = ParameterTuple(parameters.values())
-        self.velocities, self.first_moments, self.second_moments = (
+        self.velocities, self.first_moments, self.second_moments, self.averages = (
             ParameterTuple([state[f"{slot}.{name}"] for name in parameters if slot in settings.slots])
-            for slot in ("velocity", "first_moment", "second_moment")
+            for slot in ("velocity", "first_moment", "second_moment", AVERAGE)
         )
 
     @ms.jit
-    def construct(self, gradients: tuple[Tensor, ...], rates: Tensor, corrections: Tensor) -> Tensor:
+    def construct(self, gradients: tuple[Tensor, ...], rates: Tensor, corrections: Tensor, share: Tensor) -> Tensor:
         norm = ops.sqrt(ops.addn([ops.square(gradient).sum() for gradient in gradients]))
         scale = ops.minimum(self.max_norm / (norm + 1e-6), 1.0) if self.max_norm > 0 else 1.0
         for index in range(len(self.weights)):
@@ -78,7 +81,10 @@ class _Update(nn.Cell):
                 ops.assign(self.velocities[index], change)
             else:
                 change = gradient + decay
-            ops.assign(weight, weight - rate * change)
+            updated = weight - rate * change
+            ops.assign(weight, updated)
+            if self.averages:
+                ops.assign(self.averages[index], self.averages[index] + share * (updated - self.averages[index]))
         return norm
 
     def _adam(self, index: int, gradient: Tensor, corrections: Tensor) -> Tensor:

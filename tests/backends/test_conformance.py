@@ -30,10 +30,10 @@ def placement(request):
     return request.param
 
 
-def prepared(placement, optimizer="adamw", model=MODEL, **settings):
+def prepared(placement, optimizer="adamw", model=MODEL, groups=GROUPS, **settings):
     backend = open_backend(placement, model)
     backend.load_weights(WEIGHTS)
-    backend.prepare(OptimizerSettings(optimizer, **settings), GROUPS)
+    backend.prepare(OptimizerSettings(optimizer, **settings), groups)
     return backend
 
 
@@ -94,6 +94,35 @@ def test_no_optimizer_moves_no_weight(placement):
     loss, _ = step(backend, batch(0))
     assert loss == pytest.approx(np.log(4), abs=0.1)
     assert_close(backend.weights(), WEIGHTS, 0)
+
+
+def test_a_parameter_in_no_group_is_frozen(placement):
+    head = {name: shape for name, shape in MODEL.new_shapes().items() if name.startswith("head.")}
+    backend = prepared(placement, "momentum", groups=group_parameters(head, Rates(0, 0, 0.05), weight_decay=0.1))
+    _, norm = step(backend, batch(0))
+    assert {name for name, value in backend.weights().items() if (value != WEIGHTS[name]).any()} == set(head)
+    assert set(backend.optimizer_state()) == {f"velocity.{name}" for name in head}
+
+    weights = {name: torch.tensor(value, requires_grad=name in head) for name, value in WEIGHTS.items()}
+    logits = plain_logits(weights, batch(0)["features"])
+    torch.nn.functional.cross_entropy(logits, torch.tensor(batch(0)["labels"])).backward()
+    assert norm == pytest.approx(torch.nn.utils.get_total_norm([weights[name].grad for name in head]).item(), rel=1e-5)
+
+
+def test_targets_take_the_place_of_labels(placement):
+    data = {**batch(0), "targets": np.random.default_rng(1).random((10, 4), np.float32)}  # they need not add up to 1
+    logits = plain_logits({name: torch.tensor(value) for name, value in WEIGHTS.items()}, data["features"])
+    expected = torch.nn.functional.cross_entropy(logits, torch.tensor(data["targets"]))
+    assert step(prepared(placement, "none"), data)[0] == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_the_average_weighs_each_step_by_its_age(placement):
+    backend, seen = prepared(placement, "sgd", average_decay=0.5), []
+    for number in range(3):
+        step(backend, batch(number))
+        seen.append(backend.weights())
+    expected = {f"average.{name}": np.average([each[name] for each in seen], 0, [1, 2, 4]) for name in WEIGHTS}
+    assert_close(backend.optimizer_state(), expected, 1e-6)
 
 
 def test_accumulated_batches_equal_one_large_batch(placement):

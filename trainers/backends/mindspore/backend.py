@@ -34,6 +34,7 @@ class MindSporeBackend:
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         self._learns = optimizer.name != "none"
         self._optimizer = MindSporeOptimizer(optimizer, groups, self._parameters)
+        self._network.differentiate(list(self._optimizer.trained.values()))
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
         inputs = [self._training_inputs(batch, random) for batch in batches]
@@ -69,9 +70,9 @@ class MindSporeBackend:
 
     def _training_inputs(self, batch: Arrays, random: np.random.Generator) -> tuple[Tensor | None, ...]:
         masks = self._architecture.dropout_masks(len(batch["shares"]), random)
-        labels = batch["labels"].astype(np.int32)
+        targets = batch.get("targets", np.eye(self._architecture.classes, dtype=np.float32)[batch["labels"]])
         shares = _filled(batch["shares"], "constant")
-        return _filled(batch["features"]), _filled(labels), shares, _filled(masks) if masks.size else None
+        return _filled(batch["features"]), _filled(targets), shares, _filled(masks) if masks.size else None
 
 
 def _filled(values: Array, mode: str = "edge") -> Tensor:
