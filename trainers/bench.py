@@ -11,9 +11,9 @@ from trainers.arrays import Arrays
 from trainers.backends.choice import Placement, open_backend, place
 from trainers.config import RunConfig
 from trainers.errors import InputError
+from trainers.evaluation import framework_outputs
 from trainers.export.files import size_on_disk
 from trainers.export.folder import VARIANTS, open_export, open_session
-from trainers.finishing import framework_outputs
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
 from trainers.runs.saved_model import SavedModel

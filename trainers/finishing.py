@@ -1,33 +1,18 @@
 """What follows training: scores, the plot, the export and the closing lines."""
 
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-
 from trainers import seeds
-from trainers.arrays import Arrays
 from trainers.backends.protocol import Backend
 from trainers.console import show
-from trainers.errors import RunError
+from trainers.evaluation import framework_outputs
 from trainers.experiment import Experiment
 from trainers.export.check import Reference
-from trainers.models.architectures import Architecture
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
 from trainers.runs.plots import plot_losses
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.scoring import evaluate, headline
+from trainers.tasks.scoring import headline
 from trainers.tasks.task import infer
-
-
-def score(experiment: Experiment, backend: Backend, split: str) -> dict[str, Any]:
-    """Of the backend's present weights, in fp32. Every worker must call it."""
-    examples, encoded = experiment.splits.by_name[split].examples, experiment.encoded[split]
-    return evaluate(
-        experiment.task, examples, encoded, framework_outputs(experiment.architecture, backend), backend.workers
-    )
 
 
 def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
@@ -58,18 +43,6 @@ def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
             redo=False,
         )
     show(f"run: {folder.path}")
-
-
-def framework_outputs(architecture: Architecture, backend: Backend) -> Callable[[Arrays], Arrays]:
-    crf = backend.weights("crf.")
-
-    def outputs(batch: Arrays) -> Arrays:
-        logits = backend.logits(batch)
-        if not np.isfinite(logits).all():
-            raise RunError("The model's outputs are not finite. Earlier checkpoints are kept. Try a lower --lr.")
-        return architecture.decode(logits, batch, crf)
-
-    return outputs
 
 
 def _show_samples(experiment: Experiment, backend: Backend) -> None:

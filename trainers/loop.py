@@ -120,7 +120,7 @@ class Trainer:
         if gained or score == progress.best_score:
             progress.best_step, progress.best_score = progress.step, score
             self.best_weights = self.backend.weights()
-        return self._record(dev={name: value for name, value in scores.items() if isinstance(value, float)})
+        return self._record(dev=scores)
 
     def _record(self, **values: Any) -> Record:
         step = self.progress.step

@@ -12,7 +12,7 @@ from trainers.export.session import Session
 from trainers.reading import Reader
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.saving import load_task
-from trainers.tasks.scoring import evaluate
+from trainers.tasks.scoring import all_scores, judge
 from trainers.tasks.task import Answer, Task, infer
 
 _CHUNK = 1024  # inputs that are sorted by length together
@@ -54,7 +54,7 @@ class Predictor:
         encoded = self._task.encode(dataset.examples)
         for note in self._task.notes(dataset.examples, encoded):
             say(f"{dataset.name}: {note}")
-        return evaluate(self._task, dataset.examples, encoded, self._session)
+        return all_scores(self._task, judge(self._task, dataset.examples, encoded, self._session))
 
     def _answers(self, examples: Iterable[Any]) -> Iterator[Answer]:
         remaining = iter(examples)

@@ -16,12 +16,14 @@ from trainers.callbacks.stopping import EarlyStopping, StopOnSignal
 from trainers.config import DataConfig, EncoderConfig
 from trainers.console import say
 from trainers.errors import InputError
+from trainers.evaluation import calibrated, dev_scores, final_outcomes
 from trainers.experiment import Experiment
-from trainers.finishing import score
 from trainers.loop import Callback, Trainer
+from trainers.models.architectures import Dense, TextClassifier
 from trainers.runs import files
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.scoring import all_scores
 from trainers.techniques.averaging import averaged, averages_in_place
 from trainers.techniques.layers import parameter_groups
 from trainers.techniques.targets import with_targets
@@ -45,14 +47,23 @@ def train_and_score(
             files.remove(stale)
     progress = trainer.fit()
 
-    facts = {"examples": len(experiment.splits.train.examples), "steps": progress.step}
-    facts |= {"epochs": trainer.batches.epoch(progress.step), "best_step": progress.best_step or progress.step}
-    speed_and_loss = {"samples_per_second": progress.samples_per_second, "loss": progress.losses()[-1]["loss"]}
-    metrics: dict[str, Any] = {"train": {**facts, **speed_and_loss}}
-    metrics |= {name: score(experiment, backend, name) for name in experiment.encoded if name != "train"}
     if backend.workers.leads:
-        save_best(backend.weights())
-        files.replace_file(folder.metrics, files.json_file(metrics))  # last: it marks the run as finished
+        facts = {"examples": len(experiment.splits.train.examples), "steps": progress.step}
+        facts |= {"epochs": trainer.batches.epoch(progress.step), "best_step": progress.best_step or progress.step}
+        speed_and_loss = {"samples_per_second": progress.samples_per_second, "loss": progress.losses()[-1]["loss"]}
+        _score_and_save(experiment, backend, folder, {**facts, **speed_and_loss})
+
+
+def _score_and_save(experiment: Experiment, backend: Backend, folder: RunFolder, training: dict[str, Any]) -> None:
+    architecture = calibrated(experiment, backend)
+    if isinstance(architecture, Dense | TextClassifier):
+        training = {**training, "temperature": architecture.temperature}
+    outcomes = final_outcomes(experiment, architecture, backend)
+    scores = {name: all_scores(experiment.task, each) for name, each in outcomes.items()}
+    SavedModel(experiment.task, architecture, backend.weights()).save(folder.best)
+    files.replace_file(
+        folder.metrics, files.json_file({"train": training, **scores})
+    )  # last: it marks the run as finished
 
 
 def _build_trainer(
@@ -95,7 +106,7 @@ def _build_trainer(
     callbacks += [checkpoints, StopOnSignal(checkpoints.save)]
 
     pause_every = math.gcd(_MOST_STEPS_AHEAD, config.save_steps) if backend.runs_ahead else 1
-    evaluate = partial(score, experiment, backend, "dev") if "dev" in experiment.encoded else None
+    evaluate = partial(dev_scores, experiment, backend) if "dev" in experiment.encoded else None
     schedule = Schedule(config.schedule, steps, config.warmup_proportion)
     trainer = Trainer(backend, batches, groups, schedule, config.seed, evaluate, task.metric, callbacks, pause_every)
     if config.optimizer_settings().average_decay:

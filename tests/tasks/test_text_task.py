@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from tests.support import tiny_tokenizer
 from trainers.data.examples import Columns, TextExample
-from trainers.tasks.scoring import evaluate
+from trainers.tasks.scoring import all_scores, judge
 from trainers.tasks.text import TextTask
 
 
@@ -64,7 +64,9 @@ def test_scores_equal_those_of_scikit_learn_with_a_label_that_training_never_saw
     random, task = np.random.default_rng(0), make_task(tokenizer)
     gold, probabilities = random.choice(list("abd"), 50).tolist(), random.random((50, 3))
     examples = [TextExample("x", label=label) for label in gold]
-    ours = evaluate(task, examples, task.encode(examples), lambda batch: {"probabilities": probabilities})
+    ours = all_scores(
+        task, judge(task, examples, task.encode(examples), lambda batch: {"probabilities": probabilities})
+    )
     found = ["abc"[index] for index in probabilities.argmax(axis=1)]
     assert ours["accuracy"] == pytest.approx(accuracy_score(gold, found))
     assert ours["macro_f1"] == pytest.approx(f1_score(gold, found, average="macro"))

@@ -19,6 +19,8 @@ def write_onnx(architecture: Architecture, weights: Arrays, path: Path) -> None:
     if isinstance(architecture, Tagger):
         graph = _tagger(architecture, weights)
     else:
+        head = {name: weights[name] / np.float32(architecture.temperature) for name in ("head.weight", "head.bias")}
+        weights = {**weights, **head}
         graph, features = (
             _dense(architecture, weights) if isinstance(architecture, Dense) else _pooled(architecture, weights)
         )

@@ -114,7 +114,7 @@ class Variants:
             return outputs
 
         answers = infer(self._task, self._encoded, watched)
-        return list(map(self._task.found, answers)) if all(finite) else None
+        return [set(self._task.found(answer)) for answer in answers] if all(finite) else None
 
     def _score(self, found: list[set[Item]], gold: list[set[Item]]) -> float:
         """F1 over all items, which for one label an example is the accuracy."""

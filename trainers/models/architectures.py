@@ -19,9 +19,12 @@ Pooling = Literal["cls", "pooler", "mean", "max"]
 HEAD_PREFIXES = ("head.", "crf.")
 
 
+@dataclass(frozen=True, kw_only=True)
 class _Classifier:
+    temperature: float = 1.0  # divides the logits, once training is over
+
     def decode(self, logits: Array, batch: Arrays, crf: Arrays) -> Arrays:
-        return {"probabilities": softmax(logits)}
+        return {"probabilities": softmax(logits / self.temperature)}
 
 
 @dataclass(frozen=True)

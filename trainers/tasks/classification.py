@@ -28,6 +28,9 @@ class Classification:
         """Only training reads it, and training knows all its labels. Any other gets -1."""
         return self._targets[label] if label in self._targets else np.array(-1)
 
+    def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
+        return outputs
+
     def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
         probabilities = sum(output["probabilities"].astype(np.float64) for output in outputs) / len(outputs)
         scores = dict(zip(self.labels, np.asarray(probabilities).tolist(), strict=True))
@@ -37,11 +40,12 @@ class Classification:
     def gold(self, example: TextExample | TableExample) -> set[Item]:
         return {(example.label,)}
 
-    def found(self, answer: Answer) -> set[Item]:
-        return {(answer["label"],)}
+    def found(self, answer: Answer) -> dict[Item, float]:
+        return {(answer["label"],): answer["score"]}
 
-    def scores(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
-        correct, _, gold = counts.sum(axis=0).tolist()
-        classes = per_label(labels, counts, "examples")
-        macro_f1 = sum(each["f1"] for each in classes.values()) / len(classes)
-        return {"accuracy": correct / gold, "macro_f1": macro_f1, "per_class": classes}
+    def scores(self, counts: Array) -> dict[str, float]:
+        correct, found, gold = counts[counts.any(axis=1)].T
+        return {"accuracy": float(correct.sum() / gold.sum()), "macro_f1": float(np.mean(2 * correct / (found + gold)))}
+
+    def details(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
+        return {"per_class": per_label(labels, counts, "examples")}

@@ -77,6 +77,9 @@ class NerTask:
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         return pad_and_stack(rows)
 
+    def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
+        return outputs
+
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
         if not outputs:
             return {"text": encoded.text, "entities": []}
@@ -101,13 +104,14 @@ class NerTask:
     def gold(self, example: NerExample) -> set[Item]:
         return set(example.spans)
 
-    def found(self, answer: Answer) -> set[Item]:
-        return {Span(entity["start"], entity["end"], entity["label"]) for entity in answer["entities"]}
+    def found(self, answer: Answer) -> dict[Item, float]:
+        return {Span(each["start"], each["end"], each["label"]): each["score"] for each in answer["entities"]}
 
-    def scores(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
-        total = counts.sum(axis=0)
-        types = per_label(labels, counts, "entities")
-        return {"entities": int(total[2]), **precision_recall_f1(total), "per_type": types}
+    def scores(self, counts: Array) -> dict[str, float]:
+        return precision_recall_f1(counts.sum(axis=0))
+
+    def details(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
+        return {"entities": int(counts[:, 2].sum()), "per_type": per_label(labels, counts, "entities")}
 
     def to_json(self) -> dict[str, Any]:
         fitted = {"labels": self.labels, "columns": dataclasses.asdict(self.columns)}

@@ -1,38 +1,80 @@
-"""Scores from counts. Counts add up over chunks and workers, so each example is scored once."""
+"""Scores from what was found in each example, and what should have been."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainers import seeds
 from trainers.arrays import Array, Arrays
-from trainers.backends.protocol import Workers
-from trainers.tasks.task import Encoded, Task, infer
+from trainers.tasks.task import Encoded, Item, Task, infer
 
 _CHUNK = 4096  # examples whose outputs are held at once
+_RESAMPLES = 1000
+_CONFIDENCE_BINS = 15
 
 
-def evaluate(
-    task: Task,
-    examples: Sequence[Any],
-    encoded: Sequence[Encoded],
-    model: Callable[[Arrays], Arrays],
-    workers: Workers = Workers(),  # noqa: B008  (it is frozen)
-) -> dict[str, Any]:
-    gold = [task.gold(example) for example in examples]
-    # A label that training never saw still counts, as a miss.
-    labels = sorted({*task.labels, *(item[-1] for items in gold for item in items)})
-    row_of = {label: row for row, label in enumerate(labels)}
-    counts = np.zeros((len(labels), 3), np.int64)
-    mine = range(workers.rank, len(examples), workers.count)
-    for start in range(0, len(mine), _CHUNK):
-        chunk = mine[start : start + _CHUNK]
-        for index, answer in zip(chunk, infer(task, [encoded[index] for index in chunk], model), strict=True):
-            found = task.found(answer)
-            for column, items in enumerate((found & gold[index], found, gold[index])):
-                for item in items:
-                    counts[row_of[item[-1]], column] += 1
-    return {"examples": len(examples), **task.scores(labels, workers.total(counts))}
+class Outcome(NamedTuple):
+    found: Mapping[Item, float]  # with the model's score
+    gold: set[Item]
+
+
+def judge(
+    task: Task, examples: Sequence[Any], encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]
+) -> list[Outcome]:
+    chunks = (encoded[start : start + _CHUNK] for start in range(0, len(encoded), _CHUNK))
+    answers = (answer for chunk in chunks for answer in infer(task, chunk, model))
+    return [Outcome(task.found(answer), task.gold(each)) for each, answer in zip(examples, answers, strict=True)]
+
+
+def all_labels(task: Task, gold: Iterable[set[Item]]) -> list[str]:
+    """A label that training never saw still counts, as a miss."""
+    return sorted({*task.labels, *(item[-1] for items in gold for item in items)})
+
+
+class Tally:
+    """Each label's correct, found and gold items."""
+
+    def __init__(self, labels: Sequence[str], outcomes: Sequence[Outcome]) -> None:
+        row_of = {label: row for row, label in enumerate(labels)}
+        marks = [
+            (example, 3 * row_of[item[-1]] + column)
+            for example, (found, gold) in enumerate(outcomes)
+            for column, items in enumerate((found.keys() & gold, found, gold))
+            for item in items
+        ]
+        self._rows = len(labels)
+        self._examples, self._cells = np.array(marks, np.int64).reshape(-1, 2).T
+
+    def counts(self, repeats: Array | None = None) -> Array:
+        """`[labels, 3]`, with each example counted as often as `repeats` says."""
+        weights = None if repeats is None else repeats[self._examples]
+        return np.bincount(self._cells, weights, 3 * self._rows).astype(np.int64).reshape(-1, 3)
+
+
+def all_scores(task: Task, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """A split's entry in metrics.json."""
+    labels = all_labels(task, (outcome.gold for outcome in outcomes))
+    tally, count, random = Tally(labels, outcomes), len(outcomes), seeds.generator(0, "bootstrap")
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    resampled = [task.scores(tally.counts(repeats)) for repeats in draws]
+    counts = tally.counts()
+    scores = task.scores(counts)
+    intervals = {name: np.percentile([each[name] for each in resampled], [2.5, 97.5]).tolist() for name in scores}
+    bins = reliability(outcomes)
+    gap = sum(size * abs(accuracy - confidence) for size, confidence, accuracy in bins)
+    # Rounded, so that the framework and the export, whose scores differ in their last digits, give one figure.
+    calibration = {"calibration_error": round(gap / max(1, sum(size for size, _, _ in bins)), 4)}
+    return {"examples": count, **scores, **calibration, "intervals": intervals, **task.details(labels, counts)}
+
+
+def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
+    """The found items in even bins of their scores: how many each holds, their mean score and the share that is right."""
+    pairs = [(score, item in gold) for found, gold in outcomes for item, score in found.items()]
+    scores, right = np.array(pairs, np.float64).reshape(-1, 2).T
+    bins = np.ceil(scores * _CONFIDENCE_BINS).clip(1, _CONFIDENCE_BINS)
+    members = (bins == each for each in np.unique(bins))
+    return [(int(each.sum()), float(scores[each].mean()), float(right[each].mean())) for each in members]
 
 
 def precision_recall_f1(counts: Array) -> dict[str, float]:
@@ -54,8 +96,9 @@ def per_label(labels: Sequence[str], counts: Array, gold_name: str) -> dict[str,
 
 
 def headline(scores: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name} {value:.4f}" if isinstance(value, float) else f"{value:,} {name}"
-        for name, value in scores.items()
-        if not isinstance(value, dict)
-    )
+    def described(name: str, value: float) -> str:
+        interval = scores.get("intervals", {}).get(name)
+        return f"{name} {value:.4f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+    counts = [f"{value:,} {name}" for name, value in scores.items() if isinstance(value, int)]
+    return ", ".join(counts + [described(name, value) for name, value in scores.items() if isinstance(value, float)])

@@ -45,15 +45,22 @@ class Task(Protocol):
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays: ...
 
+    def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
+        """What an answer needs of the model's outputs for a row."""
+
     def answer(self, encoded: Any, outputs: Sequence[Arrays]) -> Answer:
-        """From the model's outputs for each of an example's rows."""
+        """From what is condensed of each of an example's rows."""
 
     def gold(self, example: Any) -> set[Item]: ...
 
-    def found(self, answer: Answer) -> set[Item]: ...
+    def found(self, answer: Answer) -> dict[Item, float]:
+        """Each with its score."""
 
-    def scores(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
+    def scores(self, counts: Array) -> dict[str, float]:
         """From each label's correct, found and gold counts."""
+
+    def details(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
+        """The scores by label."""
 
     def to_json(self) -> dict[str, Any]:
         """All that was fitted, but for the tokenizer."""
@@ -78,15 +85,19 @@ def row_length(row: Arrays) -> int:
 
 
 def infer(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]) -> list[Answer]:
-    """Run rows of like length together, and answer in the caller's order."""
+    """Answer in the caller's order."""
     rows = [row for each in encoded for row in each.rows]
-    outputs: dict[int, Arrays] = {}
+    outputs = {index: task.condense(rows[index], each) for index, each in run_rows(task, rows, model)}
+    in_order = (outputs[index] for index in range(len(rows)))
+    return [task.answer(each, [next(in_order) for _ in each.rows]) for each in encoded]
+
+
+def run_rows(task: Task, rows: Sequence[Arrays], model: Callable[[Arrays], Arrays]) -> Iterator[tuple[int, Arrays]]:
+    """Each row's index and outputs. Rows of like length run together."""
     for indices in _batches_by_length([row_length(row) for row in rows]):
         batch = model(task.collate([rows[index] for index in indices]))
         for place, index in enumerate(indices):
-            outputs[index] = {name: values[place] for name, values in batch.items()}
-    in_order = (outputs[index] for index in range(len(rows)))
-    return [task.answer(each, [next(in_order) for _ in each.rows]) for each in encoded]
+            yield index, {name: values[place] for name, values in batch.items()}
 
 
 def _batches_by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
