@@ -1,4 +1,4 @@
-"""Export a finished run, or add fp16 and int8 variants to its export."""
+"""Export a finished run, or add formats to its export."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,5 +30,8 @@ def main(arguments: Sequence[str]) -> None:
         from trainers.export.later import export_run
 
         folder = export_run(run, config.formats, config.max_metric_drop, config.data, flags)
-        for variant in read_json(folder / MANIFEST)["variants"].values():
+        manifest = read_json(folder / MANIFEST)
+        for variant in manifest["variants"].values():
             show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")
+        for name, bundle in manifest.get("bundles", {}).items():
+            show(f"{folder / name}: {bundle['bytes']:,} bytes")

@@ -1,4 +1,4 @@
-"""Finding an export, and the variants in it."""
+"""Finding an export, and the parts in it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,11 @@ from trainers.export.session import Session
 from trainers.runs.manifest import MANIFEST, unseal
 
 VARIANTS = {"fp32": "model.onnx", "fp16": "model.fp16.onnx", "int8": "model.int8.onnx"}
+SHARED = "shared"  # the part that every variant needs, such as the tokenizer
 
 
 def open_export(folder: Path, variant: str) -> tuple[Path, dict[str, Any]]:
-    """The export folder of a run, or `folder` itself, and its manifest. The other variants' files may be absent."""
+    """The export folder of a run, or `folder` itself, and its manifest. The other parts' files may be absent."""
     if variant not in VARIANTS:
         raise InputError(f"--variant must be one of {', '.join(VARIANTS)}, not {variant!r}.")
     if not folder.is_dir():
@@ -23,16 +24,22 @@ def open_export(folder: Path, variant: str) -> tuple[Path, dict[str, Any]]:
         raise InputError(
             f"{folder} has no export/{VARIANTS[variant]}. {f'Give one of the runs in it: {runs}.' if runs else way_out}"
         )
-    manifest = unseal_for(export, variant)
+    manifest = unseal_parts(export, SHARED, variant)
     if VARIANTS[variant] not in manifest["files"]:
         raise InputError(f"{export / VARIANTS[variant]} is not in the manifest, so it has passed no check.")
     return export, manifest
 
 
-def unseal_for(export: Path, variant: str) -> dict[str, Any]:
-    """The manifest, if all that this variant needs is as it was written."""
-    others = tuple(file for name, file in VARIANTS.items() if name != variant)
-    return unseal(export, needed=lambda name: not name.startswith(others))
+def part_of(file: str) -> str:
+    """What a file of the manifest belongs to: a variant, a bundle, which has a folder of its name, or all variants."""
+    if "/" in file:
+        return file.partition("/")[0]
+    return next((variant for variant, model in VARIANTS.items() if file.startswith(model)), SHARED)
+
+
+def unseal_parts(export: Path, *parts: str) -> dict[str, Any]:
+    """The manifest, if the files of these parts are as they were written."""
+    return unseal(export, needed=lambda file: part_of(file) in parts)
 
 
 def open_session(export: Path, variant: str) -> Session:

@@ -1,13 +1,21 @@
 """The words of `--export`, and what can be known of them before training."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from trainers.errors import InputError
 
-Format = Literal["onnx", "fp16", "int8"]
+if TYPE_CHECKING:  # `--help` reads this module, and must stay quick
+    from trainers.tasks.task import Task
+
+Format = Literal["onnx", "fp16", "int8", "web", "paddlejs"]
 
 
-def check_formats(formats: Sequence[str], task: str) -> None:
-    if "paddlejs" in formats and task != "tabular":
+def check_formats(formats: Sequence[str], task: "Task", *, dry_run: bool = False) -> None:
+    """Raise now what would otherwise fail the export. Unless it is a dry run, fetch what the formats need."""
+    if "paddlejs" in formats and task.name != "tabular":
         raise InputError("Paddle.js cannot run an encoder. For a model in the browser, export to web.")
+    if "web" in formats:
+        from trainers.export.web.export import prepare_web
+
+        prepare_web(task, dry_run=dry_run)

@@ -7,6 +7,7 @@ from typing import Any
 from trainers.backends.choice import Placement, open_backend
 from trainers.errors import InputError, RunError
 from trainers.export.check import Reference
+from trainers.export.formats import check_formats
 from trainers.export.writing import export
 from trainers.reading import Reader
 from trainers.runs import files
@@ -25,6 +26,7 @@ def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
 def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, options: Mapping[str, Any]) -> Path:
     """Variants are scored on `data`, or else on the examples that the run kept, or else on made-up ones."""
     folder, model = open_run(run)
+    check_formats(formats, model.task)
     if data is not None:
         dataset = Reader(model.task).labelled(data, options)
         examples = Examples(Path(dataset.name).name, dataset.examples, scored=True)

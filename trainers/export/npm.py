@@ -17,6 +17,9 @@ from trainers.runs import files
 
 # What goes into users' bundles is pinned by content too, whichever registry serves it.
 _INTEGRITY = {
+    "js-sha256@1.1.0": (
+        "sha512-1RbCPZbbTi4BuTGrbREOz/AvAuLFcKowsALy9LhBrRMmlTMiNSwA1MwcqYbCFfVg6rvbFwJ/qqJlw8aBz3S9oA=="
+    ),
     "onnxruntime-web@1.31.1": (
         "sha512-5GeH+bWQ+HxM10z7erGlsWqryrwMbSvm/1tkIsKTT48g0fI19VXVVC435t4t7VsPdSQeS7NmuZPXrQ73k82URw=="
     ),

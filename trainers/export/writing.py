@@ -1,8 +1,8 @@
 """Writing the export folder. A model appears in it only once it has passed its check."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,19 @@ from trainers.console import say, warn
 from trainers.errors import RunError
 from trainers.export.check import Reference, compare
 from trainers.export.files import size_on_disk
-from trainers.export.folder import VARIANTS, unseal_for
+from trainers.export.folder import SHARED, VARIANTS, part_of, unseal_parts
 from trainers.export.models import write_onnx
 from trainers.export.session import Session
 from trainers.export.variants import Variants
+from trainers.export.web.export import write_web
 from trainers.runs import files
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, read_json, seal
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.saving import save_task
+
+Manifest = dict[str, Any]
+Writer = Callable[[Path], dict[str, Any]]  # writes into a folder, and returns its entry for the manifest
 
 
 def export(
@@ -33,45 +37,71 @@ def export(
     *,
     redo: bool,
 ) -> None:
-    """Add the formats to the export. What is there stays, but `redo` puts a variant through the gate again."""
+    """Add the formats to the export. What is there stays, but with `redo` those that are named are made again."""
     manifest = _sound_part(path) or _write_fp32(path, model, reference())
-    wanted = [name for name in ("fp16", "int8") if name in formats and (redo or name not in manifest["variants"])]
-    if not wanted:
-        return
-    variants, failures = Variants(path / VARIANTS["fp32"], model, examples, max_drop), []
-    for name in wanted:
+    wanted = {name for name in formats if redo or name not in _parts(manifest)}
+    if "web" in wanted and model.task.tokenizer is not None and (redo or "int8" not in manifest["variants"]):
+        wanted.add("int8")  # a page takes an encoder in int8 if it can
+
+    variants = cache(lambda: Variants(path / VARIANTS["fp32"], model, examples, max_drop))
+    failures: dict[str, str] = {}
+
+    def variant(name: str, folder: Path) -> dict[str, Any]:
+        return {**variants().write(name, folder), **_facts(folder / VARIANTS[name])}
+
+    def web(folder: Path) -> dict[str, Any]:
+        in_int8 = model.task.tokenizer is not None and "int8" not in failures
+        return write_web(path, manifest, "int8" if in_int8 else "fp32", folder)
+
+    def paddlejs(folder: Path) -> dict[str, Any]:
+        from trainers.export.paddlejs.export import write_paddlejs
+
+        rows = [row for each in model.task.encode(examples.examples) for row in each.rows]
+        return write_paddlejs(path, manifest, rows, folder)
+
+    # In order: a bundle is made from the variants. Any name that is not a variant's gets a subfolder.
+    writers: dict[str, Writer] = {
+        "fp16": partial(variant, "fp16"),
+        "int8": partial(variant, "int8"),
+        "web": web,
+        "paddlejs": paddlejs,
+    }
+    for name in filter(wanted.__contains__, writers):
         try:
-            with _revising(path, manifest, name) as folder:
-                entry = {**variants.write(name, folder), **_facts(folder / VARIANTS[name])}
-                seal(folder, {**manifest, "variants": {**manifest["variants"], name: entry}})
-            manifest["variants"][name] = entry
+            manifest = _add(path, manifest, name, writers[name])
         except RunError as failure:
             earlier = manifest["variants"].get(name)
-            failures.append(str(failure) + (f" The {name} that passed on {earlier['data']} stays." if earlier else ""))
+            failures[name] = str(failure) + (f" The {name} that passed on {earlier['data']} stays." if earlier else "")
+    if "int8" in failures and "int8" not in formats:
+        warn(f"{failures.pop('int8')} So the web bundle takes fp32.")
     if failures:
-        raise RunError(f"{' '.join(failures)} The rest of {path} is kept.")
+        raise RunError(f"{' '.join(failures.values())} The rest of {path} is kept.")
 
 
-def _sound_part(path: Path) -> dict[str, Any] | None:
-    """The manifest, less any variant that is damaged or gone. None if the fp32 model has to be written."""
+def _parts(manifest: Manifest) -> list[str]:
+    return [*manifest["variants"], *manifest.get("bundles", ())]
+
+
+def _sound_part(path: Path) -> Manifest | None:
+    """The manifest, less any part that is damaged or gone. None if the fp32 model has to be written."""
     if not path.exists():
         return None
     try:
-        manifest = unseal_for(path, "fp32")
+        manifest = unseal_parts(path, SHARED, "fp32")
     except DamagedError as error:
         warn(f"{error} The whole export is written anew, with the formats that were asked for.")
         return None
-    for name in [name for name in manifest["variants"] if name != "fp32"]:
+    for name in [name for name in _parts(manifest) if name != "fp32"]:
         try:
-            unseal_for(path, name)
+            unseal_parts(path, name)
         except DamagedError as error:
-            warn(f"{error} That variant is left out unless it is asked for.")
-            del manifest["variants"][name]
+            warn(f"{error} So {name} is left out unless it is asked for.")
+            del manifest[_section(name)][name]
     return manifest
 
 
-def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> dict[str, Any]:
-    with _revising(path, None, "fp32") as folder:
+def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> Manifest:
+    with _revising(path, "fp32") as folder:
         file = folder / VARIANTS["fp32"]
         write_onnx(model.architecture, model.weights, file)
         onnx.checker.check_model(file, full_check=True)
@@ -89,23 +119,37 @@ def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> dict[str
     return read_json(path / MANIFEST)
 
 
+def _add(path: Path, manifest: Manifest, name: str, write: Writer) -> Manifest:
+    """Put one part beside the others that the manifest names, and return the new manifest."""
+    others = {SHARED, *_parts(manifest)} - {name}
+    kept = {file: checksum for file, checksum in manifest["files"].items() if part_of(file) in others}
+    with _revising(path, name) as folder:
+        entry = write(folder) if name in VARIANTS else _write_bundle(folder / name, write)
+        for file in kept:
+            files.link_or_copy(path / file, folder / file)
+        seal(folder, {**manifest, _section(name): {**manifest.get(_section(name), {}), name: entry}}, known=kept)
+    return read_json(path / MANIFEST)
+
+
+def _write_bundle(folder: Path, write: Writer) -> dict[str, Any]:
+    folder.mkdir()
+    return {**write(folder), "bytes": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())}
+
+
 @contextmanager
-def _revising(path: Path, manifest: dict[str, Any] | None, variant: str) -> Iterator[Path]:
-    """Yields a copy of what the manifest keeps, without `variant`. It replaces the export if the block ends well."""
+def _revising(path: Path, name: str) -> Iterator[Path]:
+    """Yields an empty folder, which replaces the export if the block ends well."""
     with files.replacing_folder(path) as folder:
-        if manifest:
-            dropped = tuple(
-                file for name, file in VARIANTS.items() if name == variant or name not in manifest["variants"]
-            )
-            for name in read_json(path / MANIFEST)["files"]:
-                if not name.startswith(dropped):
-                    shutil.copyfile(path / name, folder / name)
         try:
             yield folder
         except (OSError, RunError):
             raise
         except Exception as error:  # onnx and onnxruntime share no base class for theirs
-            raise RunError(f"The {variant} export failed and was not written: {str(error).strip()}.") from error
+            raise RunError(f"The {name} export failed and was not written: {str(error).strip()}.") from error
+
+
+def _section(name: str) -> str:
+    return "variants" if name in VARIANTS else "bundles"
 
 
 def _facts(file: Path) -> dict[str, Any]:

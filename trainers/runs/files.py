@@ -46,7 +46,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     try:
         partial.mkdir(parents=True)
         yield partial
-        for written in (*partial.iterdir(), partial):
+        for written in (*partial.rglob("*"), partial):
             _sync(written)
         # No system renames over a folder. If a crash falls between the two renames, recover() undoes the first.
         if path.exists():
@@ -58,6 +58,15 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         _restore(path)
     _sync(path.parent)
     remove(previous)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """For a file that neither name will be used to change."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:  # FAT and many network and object file systems have no links
+        shutil.copyfile(source, target)
 
 
 def remove(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,10 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
     path.chmod(path.parent.stat().st_mode & 0o666)  # it writes for the owner alone
 
 
-def seal(folder: Path, description: dict[str, Any]) -> None:
-    """Write the manifest of a folder that is otherwise complete."""
-    checksums = {path.name: _checksum(path) for path in sorted(folder.iterdir())}
+def seal(folder: Path, description: dict[str, Any], known: Mapping[str, str] | None = None) -> None:
+    """Write the manifest of a folder that is otherwise complete. Files with a `known` checksum are not read again."""
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    checksums = {name: (known or {}).get(name) or _checksum(folder / name) for name in names}
     (folder / MANIFEST).write_bytes(json_file({"format_version": FORMAT_VERSION, **description, "files": checksums}))
 
 

@@ -1,0 +1,81 @@
+"""The web bundle: the model, its runtime, a module that answers as `Predictor` does, and a demo page."""
+
+import importlib.resources
+import shutil
+from pathlib import Path
+from typing import Any
+
+from trainers.errors import RunError
+from trainers.export import npm
+from trainers.export.folder import VARIANTS
+from trainers.export.web.chunks import write_chunks
+from trainers.export.web.tokenizer import describe
+from trainers.runs import files
+from trainers.tasks.saving import load_task
+from trainers.tasks.task import Task
+from trainers.tasks.tokenizing import Frame
+
+_RUNTIME, _HASH = ("onnxruntime-web", "1.31.1"), ("js-sha256", "1.1.0")
+_PAGE = Path(__file__).with_name("page")
+
+
+def prepare_web(task: Task, *, dry_run: bool) -> None:
+    """Meet whatever would stop `write_web` and does not depend on the weights."""
+    if task.tokenizer is not None:
+        describe(task.tokenizer)
+    for name, version in (_RUNTIME, _HASH):
+        (npm.check_obtainable if dry_run else npm.package)(name, version)
+
+
+def write_web(export: Path, manifest: dict[str, Any], variant: str, folder: Path) -> dict[str, Any]:
+    """Fill `folder` from one variant of an export. Returns the bundle's entry for the manifest."""
+    model = export / VARIANTS[variant]
+    if f"{model.name}.data" in manifest["files"]:
+        raise RunError(f"web was not written: the {variant} model is over 2 GB, more than a page can hold.")
+    task = load_task(manifest, export)
+    write_code(folder)
+
+    runtime = npm.package(*_RUNTIME) / "dist" / "ort-wasm-simd-threaded.wasm"
+    parts = {
+        "runtime": write_chunks(folder, "runtime", runtime.read_bytes(), compress=True),
+        "model": write_chunks(folder, "model", model.read_bytes()),
+    }
+    if task.tokenizer is not None:
+        described = files.to_json(describe(task.tokenizer)).encode()
+        parts["tokenizer"] = write_chunks(folder, "tokenizer", described, compress=True)
+    (folder / "bundle.json").write_bytes(files.json_file({**describe_task(task), "variant": variant, "parts": parts}))
+    return {"variant": variant, "runtime": "@".join(_RUNTIME)}
+
+
+def write_code(folder: Path) -> None:
+    """The files that are the same for every model. All scripts end in .js, since not every server knows .mjs."""
+    runtime, hashing = npm.package(*_RUNTIME), npm.package(*_HASH)
+    notices = Path(str(importlib.resources.files("onnxruntime")))  # the npm package comes without them
+    sources = {
+        **{file.relative_to(_PAGE): file for file in _PAGE.rglob("*") if file.suffix in (".html", ".css", ".js")},
+        Path("vendor/onnxruntime.js"): runtime / "dist" / "ort.wasm.bundle.min.mjs",
+        Path("vendor/onnxruntime.LICENSE.txt"): notices / "LICENSE",
+        Path("vendor/onnxruntime.ThirdPartyNotices.txt"): notices / "ThirdPartyNotices.txt",
+        Path("vendor/sha256.js"): hashing / "build" / "sha256.min.mjs",
+        Path("vendor/sha256.LICENSE.txt"): hashing / "LICENSE.txt",
+    }
+    for name, source in sources.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(source, folder / name)
+
+
+def describe_task(task: Task) -> dict[str, Any]:
+    fitted = task.to_json()
+    described = {"task": task.name, "labels": fitted.pop("labels"), "preprocessing": fitted}
+    if task.tokenizer is not None:
+        described["frame"] = _frame(Frame(task.tokenizer, texts=1 if task.columns.pair is None else 2))
+    return described
+
+
+def _frame(frame: Frame) -> list[dict[str, int]]:
+    """The parts of a row in order: a special token's id, or the number of the text that goes there."""
+    ids, segments = frame.around([-1], [-2])  # stand-ins, which no token has
+    return [
+        {"id": token, "segment": segment} if token >= 0 else {"text": -1 - token, "segment": segment}
+        for token, segment in zip(ids.tolist(), segments.tolist(), strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The module and the demo page, which go into every bundle as they are."""

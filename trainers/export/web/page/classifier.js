@@ -1,0 +1,36 @@
+// The model in this folder: `const model = await load()`, then `await model.predict(inputs)`.
+
+import { download, fetchJson } from "./lib/download.js";
+import { infer } from "./lib/infer.js";
+import { nerTask } from "./lib/ner.js";
+import { openSession } from "./lib/session.js";
+import { tabularTask } from "./lib/tabular.js";
+import { textTask } from "./lib/text.js";
+import { createTokenizer } from "./lib/tokenizer.js";
+
+const TASKS = { ner: nerTask, tabular: tabularTask, text: textTask };
+
+/**
+ * Download the model, check it and start it.
+ * `onProgress` is called with `{ loaded, total }`, in bytes.
+ */
+export async function load({ onProgress = () => {} } = {}) {
+  const address = new URL("bundle.json", import.meta.url);
+  const bundle = await fetchJson(address);
+  const parts = await download(bundle.parts, address, onProgress);
+  const tokenizer = parts.tokenizer && createTokenizer(JSON.parse(new TextDecoder().decode(parts.tokenizer)));
+  const task = TASKS[bundle.task](bundle, tokenizer);
+  const session = await openSession(parts.runtime, parts.model);
+
+  return {
+    task: bundle.task,
+    variant: bundle.variant,
+    labels: [...bundle.labels],
+    fields: structuredClone(task.fields),
+    /** A list of answers, one for each of a list of inputs. A lone string or object is one input. */
+    async predict(inputs, options = {}) {
+      const encoded = (Array.isArray(inputs) ? inputs : [inputs]).map((input) => task.encode(input, options));
+      return infer(task, encoded, session);
+    },
+  };
+}

@@ -1,0 +1,98 @@
+// The demo page. Text and labels only ever become text nodes, never markup.
+
+const TITLES = { ner: "Find entities", tabular: "Classify a row", text: "Classify a text" };
+const MOST_SCORES = 10;
+const COLOURS = 8; // as many as demo.css has
+
+const byId = (id) => document.getElementById(id);
+const percent = (score) => `${(100 * score).toFixed(1)}%`;
+const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
+
+function element(tag, properties, children = []) {
+  const made = Object.assign(document.createElement(tag), properties);
+  for (const child of children) made.append(child);
+  return made;
+}
+
+function showProgress({ loaded, total }) {
+  Object.assign(byId("progress"), { max: total, value: loaded });
+  byId("status").textContent = `Loading: ${megabytes(loaded)} of ${megabytes(total)} MB`;
+}
+
+function showError(error) {
+  Object.assign(byId("error"), { textContent: error.message ?? String(error), hidden: false });
+}
+
+function control(task, { categories }) {
+  if (task !== "tabular") return element("textarea", { rows: 3, dir: "auto" });
+  if (!categories) return element("input", { placeholder: "missing" });
+  const options = categories.filter((category) => category !== null).map((category) => new Option(category, category));
+  return element("select", {}, [...options, new Option("(missing)", "")]);
+}
+
+function table(rows) {
+  const row = (cells) => element("tr", {}, cells.map((cell) => element("td", { dir: "auto" }, [cell])));
+  return element("table", {}, rows.map(row));
+}
+
+function scoresView({ label, scores }) {
+  const ranked = Object.entries(scores).sort((a, b) => b[1] - a[1]);
+  const row = ([name, score]) => [name, element("meter", { value: score }), percent(score)];
+  const view = [element("h2", { dir: "auto" }, [label]), table(ranked.slice(0, MOST_SCORES).map(row))];
+  if (ranked.length <= MOST_SCORES) return view;
+  const summary = element("summary", {}, [`${ranked.length - MOST_SCORES} more`]);
+  return [...view, element("details", {}, [summary, table(ranked.slice(MOST_SCORES).map(row))])];
+}
+
+function entitiesView({ text, entities }, labels) {
+  const marked = element("p", { className: "marked", dir: "auto" });
+  const characters = [...text]; // offsets count code points
+  const waiting = entities.toSorted((a, b) => a.start - b.start || b.end - a.end);
+
+  /** Put the text from `start` to `end` into `parent`, with a mark for each entity that begins there. */
+  function fill(parent, start, end) {
+    while (waiting.length && waiting[0].start < end) {
+      const entity = waiting.shift();
+      const [from, to] = [Math.max(entity.start, start), Math.min(entity.end, end)];
+      const mark = element("mark", { className: `colour-${labels.indexOf(entity.label) % COLOURS}` });
+      mark.dataset.label = entity.label;
+      parent.append(characters.slice(start, from).join(""), fill(mark, from, to));
+      start = to;
+    }
+    parent.append(characters.slice(start, end).join(""));
+    return parent;
+  }
+
+  const rows = entities.map((entity) => [entity.text, entity.label, percent(entity.score)]);
+  return [fill(marked, 0, characters.length), rows.length ? table(rows) : element("p", {}, ["No entities found."])];
+}
+
+function showForm(model) {
+  const controls = model.fields.map((field) => control(model.task, field));
+  const labelled = (each, at) => element("label", {}, [element("span", {}, [model.fields[at].name]), each]);
+  byId("fields").append(...controls.map(labelled));
+  byId("form").addEventListener("submit", async (event) => {
+    event.preventDefault();
+    byId("error").hidden = true;
+    byId("answer").replaceChildren();
+    try {
+      const input = Object.fromEntries(model.fields.map(({ name }, at) => [name, controls[at].value]));
+      const [answer] = await model.predict(input);
+      byId("answer").append(...(answer.entities ? entitiesView(answer, model.labels) : scoresView(answer)));
+    } catch (error) {
+      showError(error);
+    }
+  });
+  document.title = document.querySelector("h1").textContent = TITLES[model.task];
+  byId("status").textContent = `The model (${model.variant}) runs in this browser. What you type stays here.`;
+  byId("form").hidden = false;
+}
+
+try {
+  const { load } = await import("./classifier.js"); // here, so that a missing script is shown too
+  showForm(await load({ onProgress: showProgress }));
+} catch (error) {
+  byId("status").textContent = "The model could not be loaded.";
+  showError(error);
+}
+byId("progress").hidden = true;

@@ -1,0 +1,81 @@
+// A table's values as numbers and categories. Follows trainers/data/cells.py, numerals.py and categories.py.
+// An error's message goes on from "VALUE in the column NAME".
+
+import { strip } from "./values.js";
+
+const FLOAT32_MAX = 3.4028234e38;
+const MISSING = new Set(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"]);
+const MISSING_NUMBER = new Set([
+  ...MISSING,
+  ...["none", "nil", "missing", "n.a.", "-", "--", "–", "—", ".", "\\n", "-nan", "缺失"],
+  ...["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"],
+]);
+const ACCOUNTING = /^(?:\(([\d., ]+)\)|([\d., ]+)-)$/; // two ways to write a negative number
+const withPoint = reader(".", ",");
+const withComma = reader(",", ".");
+
+/** The decimal mark of most of the numbers that can be read in one way only. Null if there is no such number. */
+export function decimalMark(values) {
+  const all = [...new Set(values.map(single))].map(readings);
+  const points = all.filter(({ point, comma }) => point !== null && comma === null).length;
+  const commas = all.filter(({ point, comma }) => point === null && comma !== null).length;
+  if (points + commas === 0) return null;
+  return points >= commas ? "point" : "comma";
+}
+
+/** The number, or null for a missing one. */
+export function readNumber(given, mark) {
+  const value = single(given);
+  const { point, comma } = readings(value);
+  if (point === null && comma === null) {
+    if (typeof value === "string" && MISSING_NUMBER.has(strip(value).toLowerCase())) return null;
+    throw new Error("is not a number. Mend it, or leave it empty");
+  }
+  if (mark === null && point !== null && comma !== null && point !== comma && String(value).includes(",")) {
+    throw new Error(`could be ${point} or ${comma}. Write it in one of those ways`);
+  }
+  const number = mark === null ? (point ?? comma) : { point, comma }[mark];
+  if (number === null) throw new Error(`does not fit the row's decimal ${mark}. Mend it`);
+  if (Math.abs(number) > FLOAT32_MAX) {
+    throw new Error("is beyond the largest number that a model takes, 3.4e+38. Mend or rescale it");
+  }
+  return Number(number);
+}
+
+/** The category, or null for a missing one. */
+export function readCategory(given) {
+  const value = single(given);
+  if (typeof value === "object") throw new Error("is not a single value. Give one");
+  const text = typeof value === "number" ? spelt(value) : strip(value);
+  const lower = text.toLowerCase();
+  if (lower === "true" || lower === "false") return lower;
+  return MISSING.has(lower) ? null : text.replace(/^(-?\p{Nd}+)\.00?$/u, "$1");
+}
+
+/** A string or a number, or the object that no cell can hold. */
+function single(given) {
+  const value = Array.isArray(given) && given.length <= 1 ? given[0] : given;
+  if (value === null || value === undefined || Number.isNaN(value)) return "";
+  return typeof value === "number" || typeof value === "object" ? value : String(value);
+}
+
+/** As Python writes a number, which turns to an exponent sooner. */
+function spelt(number) {
+  const small = number !== 0 && Math.abs(number) < 1e-4;
+  return small ? number.toExponential().replace(/e-(\d)$/, "e-0$1") : String(number);
+}
+
+/** The number if the decimal mark is a point, and if it is a comma. Null where it is no number. */
+function readings(value) {
+  if (typeof value === "number") return { point: value, comma: value };
+  if (typeof value !== "string") return { point: null, comma: null };
+  const text = strip(value.normalize("NFKC").replaceAll("−", "-")).replace(ACCOUNTING, "-$1$2");
+  return { point: withPoint(text), comma: withComma(text) };
+}
+
+function reader(mark, group) {
+  const whole = String.raw`[1-9]\d{0,2}(?:[${group} '’]\d{3})+|\d+`;
+  const number = new RegExp(String.raw`^[+-]?(?:(?:${whole})(?:[${mark}]\d*)?|[${mark}]\d+)(?:[eE][+-]?\d+)?$`);
+  const grouping = new RegExp(`[${group} '’]`, "g");
+  return (text) => (number.test(text) ? text.replace(grouping, "").replace(mark, ".") : null);
+}

@@ -1,0 +1,70 @@
+// Rows of a table to one class each. Follows trainers/data/tabular.py and trainers/tasks/tabular.py.
+
+import { decimalMark, readCategory, readNumber } from "./cells.js";
+import { classify } from "./classification.js";
+import { isRecord, keyOf, shown, strip } from "./values.js";
+
+const CSV_CELL = /, *(?:"((?:[^"]|"")*)"?)?([^,]*)/g; // with the comma before it
+
+export function tabularTask({ labels, preprocessing: { columns, medians, categories } }) {
+  const used = new Set([...columns.numeric, ...columns.categorical]);
+  const names = columns.names.length ? columns.names.filter((name) => used.has(name)) : [...used];
+
+  function encode(input, { decimal = "auto" }) {
+    if (!["auto", "point", "comma"].includes(decimal)) {
+      throw new Error(`decimal must be "auto", "point" or "comma", not ${shown(decimal)}.`);
+    }
+    const values = byName(typeof input === "string" ? parse(input) : input, names);
+    const mark = decimal === "auto" ? decimalMark(columns.numeric.map((name) => values.get(name))) : decimal;
+
+    function cell(name, read) {
+      try {
+        return read(values.get(name), mark);
+      } catch (error) {
+        throw new Error(`${shown(values.get(name))} in the column ${shown(name)} ${error.message}.`);
+      }
+    }
+
+    const numbers = columns.numeric.map((name) => cell(name, readNumber) ?? medians[name]);
+    const flags = columns.categorical.flatMap((name) => {
+      const found = cell(name, readCategory);
+      return categories[name].map((category) => Number(category === found));
+    });
+    return { rows: [{ features: Float32Array.from(numbers.concat(flags)) }] };
+  }
+
+  return {
+    fields: names.map((name) => (Object.hasOwn(categories, name) ? { name, categories: categories[name] } : { name })),
+    encode,
+    answer: (_, outputs) => classify(labels, outputs),
+  };
+}
+
+function parse(text) {
+  if (!/^[[{]/.test(strip(text))) {
+    const cells = `,${text.replace(/^[ \r\n]+|[ \r\n]+$/g, "")}`.matchAll(CSV_CELL);
+    return Array.from(cells, ([, quoted = "", rest]) => quoted.replaceAll('""', '"') + rest);
+  }
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${shown(text)} is neither a JSON object nor comma-separated values (${error.message}).`);
+  }
+}
+
+function byName(row, names) {
+  const listed = (some) => some.map(shown).join(", ");
+  if (Array.isArray(row) && row.length === names.length) return new Map(names.map((name, at) => [name, row[at]]));
+  if (!isRecord(row)) {
+    throw new Error(`${shown(row)} is not the ${names.length} values of ${listed(names)}, in order or by name.`);
+  }
+  const keys = names.map((name) => keyOf(row, name));
+  // One key that loosely matches two columns stands only for the one that it spells.
+  const missing = names.filter(
+    (name, at) => keys[at] === undefined || (keys[at] !== name && keys.indexOf(keys[at]) !== keys.lastIndexOf(keys[at])),
+  );
+  if (missing.length) {
+    throw new Error(`The input lacks the column(s) ${listed(missing)}. Give each, with null for a missing value.`);
+  }
+  return new Map(names.map((name, at) => [name, row[keys[at]]]));
+}
