@@ -1,4 +1,4 @@
-"""Named entities: a pretrained encoder, a linear layer and a CRF."""
+"""Named entities: a pretrained encoder, a linear layer, and a CRF or a head that scores spans."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,15 @@ from trainers.config import EncoderConfig
 from trainers.data import ner
 from trainers.data.options import NerOptions
 from trainers.data.splits import count_labels, load_splits
+from trainers.errors import InputError
 from trainers.experiment import Experiment, Result
-from trainers.models.architectures import Tagger
+from trainers.models.architectures import Architecture, SpanTagger, Tagger
+from trainers.models.encoders import Encoder, PostNormEncoder
 from trainers.pipeline import train
-from trainers.settings import setting
+from trainers.settings import flag, setting
 from trainers.starting import start_from_encoder
 from trainers.tasks.ner import NerTask
+from trainers.tasks.spans import SpanTask
 from trainers.tasks.units import UnitRule, choose_rule
 
 __all__ = ["Config", "run"]
@@ -29,9 +32,14 @@ SAMPLE = Path(__file__).parent / "samples" / "ner.conll"
 class Config(NerOptions, EncoderConfig):
     """Fine-tune an encoder to find named entities, and export it to ONNX with its decoder."""
 
-    head: Literal["crf", "softmax"] | None = setting(None, "what turns each unit's scores into tags (default: crf)")
+    head: Literal["crf", "softmax", "span"] | None = setting(
+        None, "what finds the entities; only span lets them nest and overlap (default: crf)"
+    )
     crf_lr: float = setting(1e-2, "learning rate of the CRF's transitions", at_least=0)
     units: UnitRule | None = setting(None, "what gets a tag (default: characters for Chinese, otherwise words)")
+    spelling: Literal["yes", "no"] | None = setting(
+        None, "tell the encoder of capitals, @mentions and #tags (default: yes, but for --head softmax)"
+    )
 
     def rates(self) -> Rates:
         return dataclasses.replace(super().rates(), crf=self.crf_lr)
@@ -40,14 +48,33 @@ class Config(NerOptions, EncoderConfig):
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("ner")
     splits = load_splits(config, ner.read, SAMPLE)
-    config, pretrained, start = start_from_encoder(config)
+    config, pretrained, start = start_from_encoder(config, splits.train)
     config = config.with_defaults(head="crf", units=choose_rule(example.text for example in splits.train.examples))
+    config = _suited(config, pretrained.encoder)
     assert config.max_length and config.units
 
-    labels = sorted(count_labels(splits.train))
-    task = NerTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units)
-    model = Tagger(pretrained.encoder, len(labels), config.head == "crf", config.head_dropout)
+    labels, spelling = sorted(count_labels(splits.train)), config.spelling == "yes"
+    kind = SpanTask if config.head == "span" else NerTask
+    task = kind(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling)
+    model: Architecture
+    if config.head == "span":
+        model = SpanTagger(pretrained.encoder, len(labels), config.head_dropout, config.max_length, spelling=spelling)
+    else:
+        model = Tagger(pretrained.encoder, len(labels), config.head == "crf", config.head_dropout, spelling=spelling)
     return train(Experiment("ner", config, splits, task, model, start))
+
+
+def _suited(config: Config, encoder: Encoder) -> Config:
+    for name in ("label_smoothing", "class_weights"):
+        if config.uses(name) and config.head != "softmax":
+            raise InputError(
+                f"{flag(name)} acts on each unit's own cross-entropy, and the {config.head} head has none. "
+                "Give --head softmax, or drop it."
+            )
+    built_in = isinstance(encoder, PostNormEncoder)
+    if config.spelling == "yes" and not built_in:
+        raise InputError("--spelling yes needs a BERT, RoBERTa, XLM-R, DistilBERT or ELECTRA as --model. Drop it.")
+    return config.with_defaults(spelling="yes" if built_in and config.head != "softmax" else "no")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

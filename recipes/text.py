@@ -33,7 +33,7 @@ class Config(TextOptions, EncoderConfig):
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("text")
     splits = load_splits(config, text.read, SAMPLE)
-    config, pretrained, start = start_from_encoder(config)
+    config, pretrained, start = start_from_encoder(config, splits.train)
     config = config.with_defaults(pool="mean", long_text="windows")
     assert config.max_length and config.pool and config.long_text
 

@@ -48,7 +48,13 @@ def _random_batch(task: Task, rows: int, length: int | None) -> Arrays:
         raise InputError(f"--length must be at most {most}, the run's --max-length, not {length}.")
     ones = np.ones((rows, length or min(_DEFAULT_LENGTH, most)), np.int64)
     ids = np.asarray(random.integers(0, task.tokenizer.get_vocab_size(), ones.shape))
-    return {"input_ids": ids, "attention_mask": ones, "unit_mask": ones, "token_type_ids": 0 * ones}
+    return {
+        "input_ids": ids,
+        "attention_mask": ones,
+        "unit_mask": ones,
+        "token_type_ids": 0 * ones,
+        "spelling": 0 * ones,
+    }
 
 
 def _frameworks(folder: RunFolder, batch: Arrays) -> Iterator[dict[str, Any]]:

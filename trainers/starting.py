@@ -5,27 +5,30 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from trainers.arrays import Array, Arrays
 from trainers.config import DataConfig, EncoderConfig, absolute
 from trainers.console import say, warn
+from trainers.data.examples import Dataset
+from trainers.defaults import choose_model, choose_schedule
 from trainers.errors import InputError
 from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, Tagger
+from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights, initial_weights
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.task import Task
+from trainers.techniques.layers import check_layers
 
 C = TypeVar("C", bound=EncoderConfig)
 
-_DEFAULT_MODEL = "google-bert/bert-base-multilingual-cased"
 _SAMPLE_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 _DEFAULT_LENGTH = 256
-_INHERITED = ("max_length", "pool", "long_text", "head", "units")
+_INHERITED = ("max_length", "pool", "long_text", "head", "units", "spelling")
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,9 @@ class Start:
             and task.tokenizer.get_vocab() != earlier.task.tokenizer.get_vocab()
         ):
             raise InputError("--model has another vocabulary than the run of --init-from. Leave out --model.")
-        if (task.name, list(task.labels)) == (earlier.task.name, list(earlier.task.labels)):
+        if (type(task), list(task.labels)) == (type(earlier.task), list(earlier.task.labels)):
             return dict(earlier.weights)
-        say("The labels differ from those of --init-from, so the head starts from new weights.")
+        say("The labels differ from those of --init-from, or the kind of head does, so the head starts anew.")
         return {name: value for name, value in earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
 
 
@@ -82,17 +85,15 @@ def earlier_model(config: DataConfig) -> SavedModel | None:
     return SavedModel.load(best)
 
 
-def start_from_encoder(config: C) -> tuple[C, Pretrained, Start]:
+def start_from_encoder(config: C, train: Dataset[Any]) -> tuple[C, Pretrained, Start]:
     """Find the encoder, and settle the defaults that depend on it."""
-    if config.train is None and config.model is None:
-        config = config.with_defaults(lr=5e-4, epochs=20)
-    config = config.with_defaults(lr=5e-5, epochs=3)
-
     earlier = earlier_model(config)
     if earlier:  # its weights mean what they did only under the settings that they were learnt with
         learnt_with = earlier.task.to_json() | vars(earlier.architecture)
         if isinstance(earlier.architecture, Tagger):
             learnt_with["head"] = "crf" if earlier.architecture.crf else "softmax"
+        if "spelling" in learnt_with:
+            learnt_with["spelling"] = "yes" if learnt_with["spelling"] else "no"
         config = config.with_defaults(
             **{name: learnt_with[name] for name in _INHERITED if name in learnt_with and name in config.names()}
         )
@@ -101,7 +102,7 @@ def start_from_encoder(config: C) -> tuple[C, Pretrained, Start]:
             raise InputError(f"--init-from {config.init_from} is a run on a table, and has no encoder.")
         pretrained = Pretrained(earlier.architecture.encoder, earlier.task.tokenizer, lambda: earlier.weights)
     else:
-        name = config.model or (_SAMPLE_MODEL if config.train is None else _DEFAULT_MODEL)
+        name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
         config, pretrained = dataclasses.replace(config, model=name), load_pretrained(name)
 
@@ -110,6 +111,9 @@ def start_from_encoder(config: C) -> tuple[C, Pretrained, Start]:
         raise InputError(
             f"--max-length must be at most {limit}, which is all this model reads, not {config.max_length}."
         )
+    if config.freeze_layers and isinstance(pretrained.encoder, PostNormEncoder):
+        check_layers(config, pretrained.encoder.layers)
+    config = choose_schedule(config, pretrained.encoder.hidden_size, len(train.examples))
     if config.dropout is not None:
         pretrained = pretrained.with_dropout(config.dropout)
     return config.with_defaults(max_length=min(_DEFAULT_LENGTH, limit)), pretrained, Start(pretrained, earlier)

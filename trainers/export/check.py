@@ -8,7 +8,8 @@ import numpy as np
 
 from trainers.arrays import Array, Arrays
 from trainers.errors import RunError
-from trainers.models.architectures import Tagger
+from trainers.models.architectures import SpanTagger, Tagger
+from trainers.models.pointer import THRESHOLD
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.task import row_length
 
@@ -26,12 +27,12 @@ class Reference:
 
 def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Reference) -> dict[str, Any]:
     """Raise at the first difference, or return what was compared."""
-    name = "marginals" if isinstance(model.architecture, Tagger) else "probabilities"
     largest, shapes = 0.0, []
     for rows in _batches(reference.rows):
         batch = model.task.collate(rows)
         logits = reference.logits(batch)
         expected, actual = model.architecture.decode(logits, batch, model.weights), graph(batch)
+        (name,) = expected.keys() - {"tags"}
         shapes.append(list(next(iter(batch.values())).shape))
         difference = float(np.abs(actual[name] - expected[name]).max())
         if not np.allclose(actual[name], expected[name], rtol=RTOL, atol=ATOL):
@@ -52,6 +53,9 @@ def _batches(rows: Sequence[Arrays]) -> list[list[Arrays]]:
 
 def _same_choice(model: SavedModel, logits: Array, batch: Arrays, expected: Arrays, actual: Arrays) -> bool:
     """Another label or path passes only if the framework itself scores it as high as its own."""
+    if isinstance(model.architecture, SpanTagger):
+        disputed = expected["spans"][(expected["spans"] > THRESHOLD) != (actual["spans"] > THRESHOLD)]
+        return bool((np.abs(disputed - THRESHOLD) <= ATOL).all())
     if not isinstance(model.architecture, Tagger):
         chosen = np.take_along_axis(logits, actual["probabilities"].argmax(axis=1, keepdims=True), axis=1)
         return bool((logits.max(axis=1, keepdims=True) - chosen <= ATOL).all())

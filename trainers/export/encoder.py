@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import onnx_ir as ir
 
 from trainers.arrays import Arrays
@@ -42,6 +43,9 @@ def _embeddings(graph: Graph, spec: PostNormEncoder, ids: ir.Value, segment_ids:
     states = graph.op("Add", look_up("words", ids), look_up("positions", positions))
     if spec.segments:
         states = graph.op("Add", states, look_up("segments", segment_ids if segment_ids and spec.segments > 1 else 0))
+    if "spelling" in graph.weights:
+        table = graph.constant(np.pad(graph.weights["spelling"], [(1, 0), (0, 0)]), "spelling.table")
+        states = graph.op("Add", states, graph.op("Gather", table, graph.input("spelling", INT64, TOKENS)))
     states = _norm(graph, spec, "encoder.embeddings.norm", states)
     return states if spec.embedding_size == spec.hidden_size else graph.linear("encoder.embeddings.projection", states)
 

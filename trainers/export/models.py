@@ -10,13 +10,14 @@ from trainers.export import files
 from trainers.export.decoder import decode
 from trainers.export.encoder import TOKENS, encoder_graph
 from trainers.export.graph import FLOAT, INT64, Graph
-from trainers.models.architectures import Architecture, Dense, Tagger, TextClassifier
+from trainers.export.pointer import span_probabilities
+from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
 
 _IR_VERSION = 10
 
 
 def write_onnx(architecture: Architecture, weights: Arrays, path: Path) -> None:
-    if isinstance(architecture, Tagger):
+    if isinstance(architecture, Tagger | SpanTagger):
         graph = _tagger(architecture, weights)
     else:
         head = {name: weights[name] / np.float32(architecture.temperature) for name in ("head.weight", "head.bias")}
@@ -52,10 +53,15 @@ def _pooled(architecture: TextClassifier, weights: Arrays) -> tuple[Graph, ir.Va
     return graph, graph.op("Div", total, graph.op("Max", tokens, 1.0))
 
 
-def _tagger(architecture: Tagger, weights: Arrays) -> Graph:
+def _tagger(architecture: Tagger | SpanTagger, weights: Arrays) -> Graph:
     graph, states = encoder_graph(architecture.encoder, weights, segments=False)
     mask = graph.input("unit_mask", INT64, TOKENS)
-    tags, marginals = decode(graph, architecture.chain(weights), graph.linear("head", states), mask)
+    logits = graph.linear("head", states)
+    if isinstance(architecture, SpanTagger):
+        spans = span_probabilities(graph, architecture, logits, mask)
+        graph.output("spans", spans, FLOAT, ("batch", architecture.types, "length", "length"))
+        return graph
+    tags, marginals = decode(graph, architecture.chain(weights), logits, mask)
     graph.output("tags", tags, INT64, TOKENS)
     graph.output("marginals", marginals, FLOAT, (*TOKENS, architecture.classes))
     return graph

@@ -1,4 +1,4 @@
-"""The three kinds of model. Each backend builds them from these descriptions, and so does the export."""
+"""The kinds of model. Each backend builds them from these descriptions, and so does the export."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from trainers.arrays import Array, Arrays, Shapes
-from trainers.models import bio
+from trainers.models import bio, pointer
 from trainers.models.chain import Chain, softmax
 from trainers.models.encoders import Encoder, ForeignEncoder, PostNormEncoder
+from trainers.models.spelling import Spelling
 from trainers.models.weights import linear_shapes
 
 Pooling = Literal["cls", "pooler", "mean", "max"]
@@ -66,11 +67,22 @@ class TextClassifier(_Classifier):
 
 
 @dataclass(frozen=True)
-class Tagger:
-    """An encoder, dropout and a linear layer, with a CRF or without. Either way, only legal paths are decoded."""
-
+class _EntityFinder:
     encoder: Encoder
     types: int
+    spelling: bool = dataclasses.field(default=False, kw_only=True)
+
+    def _spelling_shapes(self) -> Shapes:
+        if not self.spelling:
+            return {}
+        assert isinstance(self.encoder, PostNormEncoder)
+        return {"spelling": (len(Spelling) - 1, self.encoder.embedding_size)}
+
+
+@dataclass(frozen=True)
+class Tagger(_EntityFinder):
+    """An encoder, dropout and a linear layer, with a CRF or without. Either way, only legal paths are decoded."""
+
     crf: bool
     dropout: float
 
@@ -81,7 +93,8 @@ class Tagger:
     def new_shapes(self) -> Shapes:
         tags = self.classes
         crf = {"crf.start_transitions": (tags,), "crf.transitions": (tags, tags), "crf.end_transitions": (tags,)}
-        return {**linear_shapes("head", self.encoder.hidden_size, tags), **(crf if self.crf else {})}
+        head = linear_shapes("head", self.encoder.hidden_size, tags)
+        return {**self._spelling_shapes(), **head, **(crf if self.crf else {})}
 
     def chain(self, crf: Arrays) -> Chain:
         legal = bio.constraints(self.types)
@@ -95,13 +108,33 @@ class Tagger:
         return {"tags": tags, "marginals": marginals}
 
 
-Architecture = Dense | TextClassifier | Tagger
+@dataclass(frozen=True)
+class SpanTagger(_EntityFinder):
+    """An encoder, dropout and a linear layer, from whose outputs every span gets a score for each type."""
+
+    dropout: float
+    max_length: int
+
+    @property
+    def classes(self) -> int:
+        """The linear layer's outputs."""
+        return sum(pointer.head_sizes(self.types))
+
+    def new_shapes(self) -> Shapes:
+        return {**self._spelling_shapes(), **linear_shapes("head", self.encoder.hidden_size, self.classes)}
+
+    def decode(self, logits: Array, batch: Arrays, crf: Arrays) -> Arrays:
+        return {"spans": pointer.span_probabilities(logits, batch["unit_mask"], self.types)}
+
+
+Architecture = Dense | TextClassifier | Tagger | SpanTagger
 
 # These names are part of the saved format.
 _KINDS: dict[str, type] = {
     "dense": Dense,
     "text_classifier": TextClassifier,
     "tagger": Tagger,
+    "span_tagger": SpanTagger,
     "post_norm": PostNormEncoder,
     "foreign": ForeignEncoder,
 }
@@ -109,7 +142,7 @@ _KINDS: dict[str, type] = {
 
 def to_json(part: Architecture | Encoder) -> dict[str, Any]:
     saved = {"kind": next(name for name, kind in _KINDS.items() if kind is type(part)), **dataclasses.asdict(part)}
-    if isinstance(part, TextClassifier | Tagger):
+    if isinstance(part, TextClassifier | _EntityFinder):
         saved["encoder"] = to_json(part.encoder)
     return saved
 

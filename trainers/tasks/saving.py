@@ -6,6 +6,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from trainers.tasks.ner import NerTask
+from trainers.tasks.spans import SpanTask
 from trainers.tasks.tabular import TabularTask
 from trainers.tasks.task import Task
 from trainers.tasks.text import TextTask
@@ -24,4 +25,5 @@ def save_task(task: Task, folder: Path) -> dict[str, Any]:
 
 def load_task(manifest: dict[str, Any], folder: Path) -> Task:
     tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER)) if _TOKENIZER in manifest["files"] else None
-    return _TASKS[manifest["task"]].from_json({"labels": manifest["labels"], **manifest["preprocessing"]}, tokenizer)
+    kind = SpanTask if manifest["preprocessing"].get("head") == "span" else _TASKS[manifest["task"]]
+    return kind.from_json({"labels": manifest["labels"], **manifest["preprocessing"]}, tokenizer)

@@ -69,7 +69,7 @@ def all_scores(task: Task, outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
-    """The found items in even bins of their scores: how many each holds, their mean score and the share that is right."""
+    """The found items in even bins of their scores: how many, their mean score and the share that is right."""
     pairs = [(score, item in gold) for found, gold in outcomes for item, score in found.items()]
     scores, right = np.array(pairs, np.float64).reshape(-1, 2).T
     bins = np.ceil(scores * _CONFIDENCE_BINS).clip(1, _CONFIDENCE_BINS)

@@ -30,11 +30,18 @@ class PaddingFreeEncoder(nn.Module):
         linear = OneDnnLinear if arithmetic.kernels == "onednn" else nn.Linear
         self.layers = nn.ModuleList(Layer(spec, linear) for _ in range(spec.layers))
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        token_type_ids: Tensor | None = None,
+        added: Tensor | None = None,
+    ) -> Tensor:
+        """`added` goes onto the tokens' embeddings."""
         packing = Packing(attention_mask, input_ids.device)
         words = packing.pack(input_ids)
         segments = torch.zeros_like(words) if token_type_ids is None else packing.pack(token_type_ids)
-        states = self.embeddings(words, packing.positions, segments)
+        states = self.embeddings(words, packing.positions, segments, None if added is None else packing.pack(added))
         for layer in self.layers:
             recomputed = self.recompute and self.training
             states = checkpoint(layer, states, packing, use_reentrant=False) if recomputed else layer(states, packing)
@@ -56,11 +63,13 @@ class Embeddings(nn.Module):
         self.rate = spec.dropout
         self.projection = nn.Identity() if size == spec.hidden_size else nn.Linear(size, spec.hidden_size)
 
-    def forward(self, words: Tensor, positions: Tensor, segments: Tensor) -> Tensor:
+    def forward(self, words: Tensor, positions: Tensor, segments: Tensor, added: Tensor | None) -> Tensor:
         states = self.words(words) + self.positions(positions + self.first_position)
         if self.segments is not None:
             # A model with one segment reads both halves of a pair as that one.
             states = states + self.segments(segments.clamp(max=self.segments.num_embeddings - 1))
+        if added is not None:
+            states = states + added
         return self.projection(dropout(self.norm(states), self.rate, self.training))
 
 

@@ -1,4 +1,4 @@
-"""The three kinds of model on PyTorch."""
+"""The kinds of model on PyTorch."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -12,8 +12,9 @@ from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch.crf import CRF
 from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.encoder import PaddingFreeEncoder
+from trainers.backends.torch.pointer import span_losses
 from trainers.models import bio
-from trainers.models.architectures import Architecture, Dense, Tagger, TextClassifier
+from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
 from trainers.models.encoders import Encoder, ForeignEncoder
 
 Batch = Mapping[str, Tensor]
@@ -86,16 +87,31 @@ class TextNetwork(Network):
         return dropout(pooled, self.rate, self.training)
 
 
-class TaggerNetwork(Network):
-    def __init__(self, architecture: Tagger, arithmetic: Arithmetic) -> None:
+class EntityNetwork(Network):
+    def __init__(self, architecture: Tagger | SpanTagger, arithmetic: Arithmetic) -> None:
         super().__init__()
         self.encoder = _build_encoder(architecture.encoder, arithmetic)
         self.rate = architecture.dropout
         self.head = nn.Linear(architecture.encoder.hidden_size, architecture.classes)
-        self.crf = CRF(bio.constraints(architecture.types)) if architecture.crf else None
+        shape = architecture.new_shapes().get("spelling")
+        self.spelling = nn.Parameter(torch.zeros(shape)) if shape else None
 
     def features(self, batch: Batch) -> Tensor:
-        return dropout(self.encoder(batch["input_ids"], batch["attention_mask"]), self.rate, self.training)
+        added = {}
+        if self.spelling is not None:
+            added["added"] = functional.embedding(batch["spelling"], functional.pad(self.spelling, (0, 0, 1, 0)))
+        return dropout(self.encoder(batch["input_ids"], batch["attention_mask"], **added), self.rate, self.training)
+
+
+class SpanNetwork(EntityNetwork):
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        return span_losses(logits, batch["labels"], batch["unit_mask"])
+
+
+class TaggerNetwork(EntityNetwork):
+    def __init__(self, architecture: Tagger, arithmetic: Arithmetic) -> None:
+        super().__init__(architecture, arithmetic)
+        self.crf = CRF(bio.constraints(architecture.types)) if architecture.crf else None
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         tagged = batch["unit_mask"].bool()
@@ -111,6 +127,8 @@ def build_network(architecture: Architecture, arithmetic: Arithmetic) -> Network
         network = DenseNetwork(architecture)
     elif isinstance(architecture, TextClassifier):
         network = TextNetwork(architecture, arithmetic)
+    elif isinstance(architecture, SpanTagger):
+        network = SpanNetwork(architecture, arithmetic)
     else:
         network = TaggerNetwork(architecture, arithmetic)
     network.low_precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(arithmetic.precision)
