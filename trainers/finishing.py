@@ -1,4 +1,4 @@
-"""What follows training: scores, the plot, the export and the closing lines."""
+"""What follows training: the plot, the export, the report and the closing lines."""
 
 from trainers import seeds
 from trainers.backends.protocol import Backend
@@ -6,6 +6,7 @@ from trainers.console import show
 from trainers.evaluation import framework_outputs
 from trainers.experiment import Experiment
 from trainers.export.check import Reference
+from trainers.report.page import write_report
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
@@ -28,21 +29,20 @@ def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
             show(f"{split}: {headline(scores)}")
     if not folder.examples.exists():
         save_examples(folder.examples, experiment.splits)
-    if formats := experiment.config.formats():
-        from trainers.export.writing import export
+    try:
+        if experiment.config.formats():
+            _export(experiment, backend, folder, model)
+    finally:  # a variant that fails its gate is a reason to look at the report
+        write_report(folder)
+    show(f"report: {folder.report}\nrun: {folder.path}")
 
-        rows = [row for split in experiment.encoded for row in experiment.rows(split)]
-        examples = load_examples(folder.examples, model.task.name)
-        export(
-            folder.export,
-            model,
-            lambda: Reference(backend.logits, rows),
-            formats,
-            examples,
-            experiment.config.max_metric_drop,
-            redo=False,
-        )
-    show(f"run: {folder.path}")
+
+def _export(experiment: Experiment, backend: Backend, folder: RunFolder, model: SavedModel) -> None:
+    from trainers.export.writing import export
+
+    config, examples = experiment.config, load_examples(folder.examples, model.task.name)
+    reference = Reference(backend.logits, [row for split in experiment.encoded for row in experiment.rows(split)])
+    export(folder.export, model, lambda: reference, config.formats(), examples, config.max_metric_drop, redo=False)
 
 
 def _show_samples(experiment: Experiment, backend: Backend) -> None:

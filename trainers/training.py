@@ -13,6 +13,7 @@ from trainers.batching import Batches
 from trainers.callbacks.monitors import LossMonitor, ProgressBar, TimeMonitor
 from trainers.callbacks.saving import History, SaveBest, SaveCheckpoints
 from trainers.callbacks.stopping import EarlyStopping, StopOnSignal
+from trainers.callbacks.tensorboard import TensorBoard
 from trainers.config import DataConfig, EncoderConfig
 from trainers.console import say
 from trainers.errors import InputError
@@ -20,6 +21,7 @@ from trainers.evaluation import calibrated, dev_scores, final_outcomes
 from trainers.experiment import Experiment
 from trainers.loop import Callback, Trainer
 from trainers.models.architectures import Dense, TextClassifier
+from trainers.report.review import review
 from trainers.runs import files
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
@@ -43,7 +45,7 @@ def train_and_score(
     if experiment.config.resume:
         _resume(trainer, folder)
     if backend.workers.leads and not trainer.finished:
-        for stale in (folder.metrics, folder.export, folder.plot, folder.examples):
+        for stale in (folder.metrics, folder.export, folder.plot, folder.examples, folder.report):
             files.remove(stale)
     progress = trainer.fit()
 
@@ -61,6 +63,7 @@ def _score_and_save(experiment: Experiment, backend: Backend, folder: RunFolder,
     outcomes = final_outcomes(experiment, architecture, backend)
     scores = {name: all_scores(experiment.task, each) for name, each in outcomes.items()}
     SavedModel(experiment.task, architecture, backend.weights()).save(folder.best)
+    files.replace_file(folder.review, files.json_lines([review(experiment, outcomes)]))
     files.replace_file(
         folder.metrics, files.json_file({"train": training, **scores})
     )  # last: it marks the run as finished
@@ -103,6 +106,7 @@ def _build_trainer(
         callbacks.append(FastGradientMethod(config.fgm))
     if backend.workers.leads:
         callbacks += [ProgressBar(), History(folder.history), SaveBest(save_best)]
+        callbacks += [TensorBoard(folder.tensorboard)] if "tensorboard" in config.log_to else []
     callbacks += [checkpoints, StopOnSignal(checkpoints.save)]
 
     pause_every = math.gcd(_MOST_STEPS_AHEAD, config.save_steps) if backend.runs_ahead else 1

@@ -1,0 +1,34 @@
+"""`--log-to tensorboard`."""
+
+import shutil
+from pathlib import Path
+
+from trainers.loop import Callback, Trainer
+from trainers.progress import Record
+
+
+class TensorBoard(Callback):
+    """The history as scalars."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def on_start(self, trainer: Trainer) -> None:
+        from tensorboard.summary import Writer
+
+        # A killed run may have logged steps that its checkpoint does not hold.
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._writer = Writer(str(self._folder))
+        for record in trainer.progress.history:
+            self.on_step(trainer, record)
+
+    def on_step(self, trainer: Trainer, record: Record) -> None:
+        scalars = {f"train/{name}": record[name] for name in ("loss", "lr", "grad_norm") if name in record}
+        scalars |= {f"dev/{name}": score for name, score in record.get("dev", {}).items()}
+        for tag, value in scalars.items():
+            self._writer.add_scalar(tag, value, record["step"])
+
+    on_evaluation = on_step
+
+    def on_exit(self, trainer: Trainer) -> None:
+        self._writer.close()

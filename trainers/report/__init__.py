@@ -1,0 +1,1 @@
+"""`report.html`: what a run scored, and where it fails."""

@@ -1,0 +1,92 @@
+"""The page, from the files of a finished run alone."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import jinja2
+
+from trainers.console import printable, warn
+from trainers.runs import files
+from trainers.runs.folder import RunFolder
+from trainers.runs.manifest import MANIFEST, read_json, read_versioned
+
+_MOST_LABELS = 100  # in the confusion matrix
+_CONTEXT = 200  # characters shown on each side of a mistake in a long text
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Gold by found. The label None stands for no entity."""
+
+    labels: list[str | None]
+    counts: Counter[tuple[str | None, str | None]]
+    totals: Counter[str | None]
+    left_out: int
+
+    @classmethod
+    def of(cls, cells: Sequence[Sequence[Any]]) -> "Confusion":
+        counts = Counter({(gold, found): count for gold, found, count in cells})
+        totals: Counter[str | None] = Counter()
+        errors: Counter[str | None] = Counter()
+        for (gold, found), count in counts.items():
+            totals[gold] += count
+            errors.update(dict.fromkeys((gold, found), count * (gold != found)))
+        worst = (label for label, _ in errors.most_common(_MOST_LABELS))
+        labels = sorted(worst, key=lambda label: (label is None, (label or "").casefold()))
+        return cls(labels, counts, totals, len(errors) - len(labels))
+
+    def commonest_errors(self) -> list[tuple[str | None, str | None, int]]:
+        return [(gold, found, count) for (gold, found), count in self.counts.most_common() if gold != found][:10]
+
+
+def write_report(folder: RunFolder) -> None:
+    from trainers.report.charts import charts  # matplotlib is slow to import
+
+    if not folder.review.exists():
+        warn(f"{folder.review} is missing, so no report is written.")
+        return
+    review, exported = read_versioned(folder.review), (folder.export / MANIFEST).exists()
+    reliability = {name: split["reliability"] for name, split in review["splits"].items()}
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        name=folder.path.name,
+        recipe=read_json(folder.identity)["recipe"],
+        config=read_json(folder.config),
+        metrics=read_json(folder.metrics),
+        review=review,
+        export=read_json(folder.export / MANIFEST) if exported else None,
+        charts=charts(folder.read_history(), reliability),
+        confusion_of=Confusion.of,
+        marked=marked,
+    )
+    files.replace_file(folder.report, printable(page).encode())
+
+
+def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
+    """The text around the surest mistake in stretches, each with the spans of this side that open, cover and close it."""
+    text, other = mistake["text"], mistake["gold" if side == "found" else "found"]
+    errors = (
+        span for span in mistake["found"] + mistake["gold"] if (span in mistake["gold"]) != (span in mistake["found"])
+    )
+    centre = next(errors)
+    first, last = max(0, centre[0] - _CONTEXT), min(len(text), centre[1] + _CONTEXT)
+    spans = [{"start": span[0], "end": span[1], "label": span[2], "right": span in other} for span in mistake[side]]
+    cuts = {first, last, *(span[edge] for span in spans for edge in ("start", "end") if first < span[edge] < last)}
+    for start, end in pairwise(sorted(cuts)):
+        covering = sorted(
+            (span for span in spans if span["start"] <= start < span["end"]), key=lambda span: -span["start"]
+        )
+        yield {
+            "text": "…" * (start == first > 0) + text[start:end] + "…" * (end == last < len(text)),
+            "covering": covering,
+            "opening": [span for span in covering if span["start"] == start],
+            "closing": [span for span in covering if span["end"] == end],
+        }
