@@ -1,14 +1,14 @@
 // The model in this folder: `const model = await load()`, then `await model.predict(inputs)`.
 
 import { download, fetchJson } from "./lib/download.js";
+import { entityTask } from "./lib/entities.js";
 import { infer } from "./lib/infer.js";
-import { nerTask } from "./lib/ner.js";
 import { openSession } from "./lib/session.js";
 import { tabularTask } from "./lib/tabular.js";
 import { textTask } from "./lib/text.js";
 import { createTokenizer } from "./lib/tokenizer.js";
 
-const TASKS = { ner: nerTask, tabular: tabularTask, text: textTask };
+const TASKS = { ner: entityTask, tabular: tabularTask, text: textTask };
 
 /**
  * Download the model, check it and start it.

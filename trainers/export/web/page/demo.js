@@ -47,17 +47,20 @@ function scoresView({ label, scores }) {
 function entitiesView({ text, entities }, labels) {
   const marked = element("p", { className: "marked", dir: "auto" });
   const characters = [...text]; // offsets count code points
-  const waiting = entities.toSorted((a, b) => a.start - b.start || b.end - a.end);
+  const outerFirst = (a, b) => a.start - b.start || b.end - a.end;
+  let waiting = [...entities].sort(outerFirst);
 
   /** Put the text from `start` to `end` into `parent`, with a mark for each entity that begins there. */
   function fill(parent, start, end) {
     while (waiting.length && waiting[0].start < end) {
       const entity = waiting.shift();
-      const [from, to] = [Math.max(entity.start, start), Math.min(entity.end, end)];
+      // One that reaches out of the mark around it goes on in a second mark.
+      if (entity.end > end) waiting = [{ ...entity, start: end }, ...waiting].sort(outerFirst);
+      const stop = Math.min(entity.end, end);
       const mark = element("mark", { className: `colour-${labels.indexOf(entity.label) % COLOURS}` });
       mark.dataset.label = entity.label;
-      parent.append(characters.slice(start, from).join(""), fill(mark, from, to));
-      start = to;
+      parent.append(characters.slice(start, entity.start).join(""), fill(mark, entity.start, stop));
+      start = stop;
     }
     parent.append(characters.slice(start, end).join(""));
     return parent;

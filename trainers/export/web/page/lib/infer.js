@@ -10,7 +10,8 @@ export async function infer(task, encoded, session) {
     const chunk = encoded.slice(start, start + CHUNK);
     const outputs = new Map();
     for (const batch of batchesByLength(chunk.flatMap((each) => each.rows))) {
-      (await session(batch)).forEach((output, place) => outputs.set(batch[place], output));
+      const results = await session(batch);
+      batch.forEach((row, place) => outputs.set(row, task.condense(row, results[place])));
     }
     for (const each of chunk) answers.push(task.answer(each, each.rows.map((row) => outputs.get(row))));
   }

@@ -1,7 +1,7 @@
 // Rows of a table to one class each. Follows trainers/data/tabular.py and trainers/tasks/tabular.py.
 
 import { decimalMark, readCategory, readNumber } from "./cells.js";
-import { classify } from "./classification.js";
+import { classHead } from "./classification.js";
 import { isRecord, keyOf, shown, strip } from "./values.js";
 
 const CSV_CELL = /, *(?:"((?:[^"]|"")*)"?)?([^,]*)/g; // with the comma before it
@@ -36,7 +36,7 @@ export function tabularTask({ labels, preprocessing: { columns, medians, categor
   return {
     fields: names.map((name) => (Object.hasOwn(categories, name) ? { name, categories: categories[name] } : { name })),
     encode,
-    answer: (_, outputs) => classify(labels, outputs),
+    ...classHead(labels),
   };
 }
 

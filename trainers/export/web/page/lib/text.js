@@ -1,6 +1,6 @@
 // A text, or a pair of texts, to one class. Follows trainers/data/text.py and trainers/tasks/text.py.
 
-import { classify } from "./classification.js";
+import { classHead } from "./classification.js";
 import { createFrame } from "./frame.js";
 import { isRecord, shown, valueOf } from "./values.js";
 import { cutWindows } from "./windows.js";
@@ -28,7 +28,7 @@ export function textTask({ labels, frame: parts, preprocessing }, tokenizer) {
   return {
     fields: [{ name: columns.text ?? "text" }, ...(columns.pair === null ? [] : [{ name: columns.pair }])],
     encode,
-    answer: (_, outputs) => classify(labels, outputs),
+    ...classHead(labels),
   };
 }
 

@@ -9,12 +9,12 @@ const LETTERS = String.raw`${SPACED}[\p{L}\p{N}](?:${SPACED}[\p{L}\p{N}\p{M}])*`
 const WORD = String.raw`${LETTERS}(?:[\xad\u200c\u200d]+${LETTERS})*`;
 const PATTERNS = { words: new RegExp(`${WORD}|${CHARACTER}`, "gu"), characters: new RegExp(CHARACTER, "gu") };
 
-/** The offsets of each unit. They count code points, where JavaScript's own count UTF-16 units. */
+/** Each unit's text and place. `start` and `end` count code points, and `index` UTF-16 units as JavaScript does. */
 export function cutUnits(text, rule) {
   let [index, end] = [0, 0];
   return Array.from(text.matchAll(PATTERNS[rule]), (match) => {
     const start = end + [...text.slice(index, match.index)].length;
     [index, end] = [match.index + match[0].length, start + [...match[0]].length];
-    return { start, end };
+    return { text: match[0], index: match.index, start, end };
   });
 }

@@ -1,0 +1,38 @@
+// Entities that may nest and overlap, by a score for every run of units. Follows trainers/tasks/spans.py.
+
+const THRESHOLD = 0.5;
+
+export function spanHead(types) {
+  function condense({ places }, { spans }) {
+    const length = Math.sqrt(spans.length / types);
+    const found = [];
+    for (let kind = 0; kind < types; kind++) {
+      for (let first = 0; first < places.length; first++) {
+        for (let last = first; last < places.length; last++) {
+          const score = spans[(kind * length + places[first]) * length + places[last]];
+          if (score > THRESHOLD) found.push({ first, stop: last + 1, kind, score });
+        }
+      }
+    }
+    return found;
+  }
+  return { condense, mentions };
+}
+
+/** By their start, the longer first. */
+function mentions(windows, outputs) {
+  const decidedBy = (window, at) =>
+    outputs[at]
+      .map((each) => ({ ...each, first: window.start + each.first, stop: window.start + each.stop }))
+      .filter((mention) => bestWindow(windows, mention) === window);
+  return windows.flatMap(decidedBy).sort((a, b) => a.first - b.first || b.stop - a.stop || a.kind - b.kind);
+}
+
+/** The first in which it lies furthest from a cut. That one alone decides, so the stump of an entity is none. */
+function bestWindow(windows, { first, stop }) {
+  const end = windows.at(-1).stop;
+  const margin = (window) =>
+    Math.min(window.start > 0 ? first - window.start : Infinity, window.stop < end ? window.stop - stop : Infinity);
+  const holding = windows.filter((window) => window.start <= first && stop <= window.stop);
+  return holding.reduce((best, window) => (margin(window) > margin(best) ? window : best));
+}
