@@ -19,13 +19,12 @@ class Config(Settings):
 
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("convert fp16 IN.onnx [OUT.onnx]", __doc__)
-    parser.add_argument("kind", choices=["fp16"], help="what to convert to")
     parser.add_argument("source", metavar="IN.onnx", type=Path, help="the model, which is never changed")
     parser.add_argument("target", metavar="OUT.onnx", nargs="?", default=None, help="(default: IN_fp16.onnx)")
     parser.add_settings(Config)
     with exit_on_error():
         flags = parser.parse(arguments)
-        _, source, target = (flags.pop(name) for name in ("kind", "source", "target"))
+        source, target = flags.pop("source"), flags.pop("target")
         target = Path(target) if target else source.with_name(f"{source.stem}_fp16.onnx")
         config = Config.of(flags)
 

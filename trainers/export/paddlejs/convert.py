@@ -1,0 +1,98 @@
+"""A Paddle or ONNX model made elsewhere, converted into a folder."""
+
+import json
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from trainers.errors import InputError, RunError
+from trainers.export.paddlejs.check import Simulation, compare
+from trainers.export.paddlejs.graph import Graph, Unsupported
+from trainers.export.paddlejs.kernels import Shape
+from trainers.export.paddlejs.readers.onnx_file import read_onnx
+from trainers.export.paddlejs.readers.paddle_file import read_paddle
+from trainers.export.paddlejs.readers.program import Program
+from trainers.export.paddlejs.readers.translate import translate
+from trainers.export.paddlejs.writer import MODEL_FILE, Written, write
+from trainers.export.session import Session
+
+
+@dataclass(frozen=True)
+class Conversion:
+    graph: Graph
+    written: Written
+    largest_difference: float | None  # from onnxruntime, for an ONNX model
+
+
+def convert_to_paddlejs(
+    source: Path, weights: Path | None, folder: Path, *, input_shape: Shape | None, fuse: bool, chunk_kilobytes: int
+) -> Conversion:
+    """`weights` is a Paddle model's one file of them, or the folder of their separate files."""
+    is_onnx = source.suffix.lower() == ".onnx"
+    if is_onnx and weights:
+        raise InputError(f"{source} is an ONNX model, which holds its own weights. Leave out --paramPath.")
+    try:
+        _check_free(folder)
+        program = read_onnx(source) if is_onnx else read_paddle(source, weights)
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    try:
+        graph = translate(program, input_shape)
+        written = write(graph, fuse, chunk_kilobytes)
+    except Unsupported as reason:
+        details = str(reason) if "\n" in str(reason) else f" {reason}."
+        raise InputError(f"{source} cannot run in Paddle.js, and nothing was written:{details}") from None
+    difference = _check_against_onnxruntime(source, program, graph, written) if is_onnx else None
+    try:
+        _save(written, folder)
+    except OSError as error:
+        raise RunError(f"Could not write to {folder}: {error.strerror}.") from None
+    return Conversion(graph, written, difference)
+
+
+def _check_free(folder: Path) -> None:
+    """Only an earlier conversion is overwritten. A PIR program, for one, may be called model.json too."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--outputDir {folder} is a file. Name a folder.")
+    if (folder / MODEL_FILE).exists():
+        try:
+            converted = {"ops", "vars"} <= set(json.loads((folder / MODEL_FILE).read_bytes()))
+        except (ValueError, TypeError):
+            converted = False
+        if not converted:
+            raise InputError(f"--outputDir {folder} holds a {MODEL_FILE} that is no Paddle.js model. Name another.")
+
+
+def _check_against_onnxruntime(source: Path, program: Program, graph: Graph, written: Written) -> float:
+    values = np.random.default_rng(0).random(graph.input_shape, np.float32)
+    try:
+        outputs = Session(source)(dict.fromkeys(program.inputs, values))
+    except Exception as error:  # onnxruntime's share no base class
+        reason = " ".join(str(error).split())
+        raise InputError(f"{source} does not run in onnxruntime, so it cannot be checked: {reason}") from error
+    expected = np.concatenate([outputs[name].ravel() for name in graph.outputs])
+    try:
+        if any(outputs[name].shape != tensor.shape for name, tensor in graph.outputs.items()):
+            raise RunError("the shapes of its outputs differ from onnxruntime's")
+        # Rounding grows with the largest output, and a random input may make that anything.
+        unit = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        return compare(Simulation(written.files)(values)[: expected.size], expected, unit)
+    except RunError as error:
+        raise RunError(f"{source} failed its check once converted, and nothing was written: {error}.") from None
+
+
+def _save(written: Written, folder: Path) -> None:
+    """The runtime answers with any chunks that it finds, so no model.json ever stands beside another's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = written.files
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".converting-") as scratch:
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        (folder / MODEL_FILE).unlink(missing_ok=True)
+        for stale in [path for path in folder.iterdir() if re.fullmatch(r"chunk_\d+\.dat", path.name)]:
+            stale.unlink()
+        for name in files:
+            Path(scratch, name).replace(folder / name)

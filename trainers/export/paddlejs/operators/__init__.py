@@ -1,0 +1,1 @@
+"""Common operators, built from those shaders, shapes and attributes that the runtime computes rightly."""

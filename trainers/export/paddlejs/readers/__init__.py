@@ -1,0 +1,1 @@
+"""Paddle's and ONNX's files, read into the graph."""
