@@ -18,7 +18,8 @@ _COMMANDS = {
     "evaluate": "score a run's export on a labelled file",
     "export": "export a finished run, also in fp16 and int8",
     "bench": "time a run's exports beside the framework",
-    "convert": "convert an ONNX model made elsewhere to fp16",
+    "convert": "convert a model made elsewhere: to fp16, or for Paddle.js",
+    "modelarts": "run a recipe as a job on Huawei Cloud, and fetch its run",
 }
 
 
@@ -27,7 +28,7 @@ def main() -> None:
     if word in ("-h", "--help"):
         print("usage: python -m recipes WORD [flags]    (WORD --help lists its flags)")
         for title, words in (("recipes", _RECIPES), ("commands", _COMMANDS)):
-            print(f"\n{title}:", *(f"  {name:<10}{purpose}" for name, purpose in words.items()), sep="\n")
+            print(f"\n{title}:", *(f"  {name:<11}{purpose}" for name, purpose in words.items()), sep="\n")
         return
     with exit_on_error():
         known = [*_RECIPES, *_COMMANDS]

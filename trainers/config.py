@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from optim.groups import Rates
 from optim.schedules import ScheduleName
 from optim.settings import OptimizerName, OptimizerSettings
+from trainers.cloud.addresses import Address, is_remote
 from trainers.errors import InputError
 from trainers.export.formats import Format
 from trainers.settings import Settings, flag, setting
@@ -61,8 +62,8 @@ class RunConfig(GateConfig):
     log_steps: int = _operational(50, "steps between lines of loss", at_least=1)
     log_to: tuple[Literal["tensorboard"], ...] = _operational((), "where else the losses and scores go")
     export: tuple[Literal[Format, "none"], ...] = _operational(("onnx",), "what to export")
-    data_url: str | None = _operational(None, "the folder that holds the data")
-    train_url: str | None = _operational(None, "ModelArts' name for --output-dir")
+    data_url: str | None = _operational(None, "the folder, or obs:// address, that holds the data")
+    train_url: str | None = _operational(None, "ModelArts' name for --output-dir, or an obs:// address for the run")
 
     def __post_init__(self) -> None:
         if isinstance(self.gpu_ids, list | tuple):  # as YAML writes it
@@ -72,20 +73,38 @@ class RunConfig(GateConfig):
             raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
         if self.resume and not (self.output_dir or self.train_url):
             raise InputError("--resume needs --output-dir, the folder of the run to continue.")
-        if self.output_dir and self.train_url and absolute(self.output_dir) != absolute(self.train_url):
+        places = [place for place in (self.output_dir, self.train_url) if place]
+        # A local folder and an address go together: the run is made in the one and kept in the other.
+        if len(set(map(is_remote, places))) < len(set(map(absolute, places))):
             raise InputError(f"--output-dir {self.output_dir} and --train_url {self.train_url} differ. Give one.")
         if not self.export or ("none" in self.export and len(set(self.export)) > 1):
             raise InputError(f"--export takes formats, or none alone, not {' '.join(self.export)!r}.")
         for name in ("data_url", "train_url", "output_dir"):
-            if "://" in (getattr(self, name) or ""):
-                raise InputError(f"{flag(name)} must be a local folder, not {getattr(self, name)}.")
+            if is_remote(place := getattr(self, name) or ""):
+                Address.parse(place, flag(name))
+            elif "://" in place:
+                raise InputError(f"{flag(name)} must be a local folder, or an obs:// or s3:// address, not {place}.")
 
     def located(self: C, recipe: str) -> C:
-        """The same settings with absolute paths, and with a folder for the run."""
+        """The same settings with absolute paths, a local `output_dir`, and an address or None as `train_url`."""
         fresh = f"runs/{recipe}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-        output_dir = absolute(self.output_dir or self.train_url or fresh)
+        places = [absolute(place) for place in (self.output_dir, self.train_url, fresh) if place]
+        output_dir = next(place for place in places if not is_remote(place))
+        train_url = next(filter(is_remote, places), None)
         data_url = absolute(self.data_url) if self.data_url else None
-        return dataclasses.replace(self, output_dir=output_dir, train_url=None, data_url=data_url)
+        return dataclasses.replace(self, output_dir=output_dir, train_url=train_url, data_url=data_url)
+
+    def within(self: C, name: str) -> C:
+        """Located settings for a run in a subfolder of this one's."""
+        train_url = self.train_url and str(Address.parse(self.train_url) / name)
+        return dataclasses.replace(self, output_dir=str(Path(self.output_dir or "", name)), train_url=train_url)
+
+    def data_file(self, name: str) -> str:
+        """The path or address of a file. A relative one lies in --data_url."""
+        path = Path(name).expanduser()
+        if self.data_url and is_remote(self.data_url) and not path.is_absolute():
+            return str(Address.parse(self.data_url) / path.as_posix())
+        return absolute(Path(self.data_url or ".") / path)
 
     def optimizer_settings(self) -> OptimizerSettings:
         return OptimizerSettings(self.optimizer, epsilon=self.adam_epsilon, max_grad_norm=self.max_grad_norm)
@@ -129,7 +148,7 @@ class DataConfig(Techniques, RunConfig):
         paths: dict[str, Any] = {"init_from": absolute(self.init_from) if self.init_from else None}
         for name, source in self.sources().items():
             if isinstance(source, str) and "://" not in source:
-                paths[name] = absolute(Path(config.data_url or ".") / Path(source).expanduser())
+                paths[name] = config.data_file(source)
         return dataclasses.replace(config, **paths)
 
     def optimizer_settings(self) -> OptimizerSettings:
@@ -167,5 +186,7 @@ class EncoderConfig(EncoderTechniques, DataConfig):
 
 
 def absolute(path: str | Path) -> str:
+    if is_remote(path):
+        return str(Address.parse(str(path)))
     # Links are kept: a file's own name says more than its target's.
     return os.path.abspath(Path(path).expanduser())  # noqa: PTH100

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
 from recipes.commands.flags import Parser, read_settings
+from trainers.cloud.cluster import Cluster
 from trainers.config import RunConfig
 from trainers.console import printable, say
 from trainers.errors import Interrupted, RecipeError
@@ -26,25 +27,38 @@ _OVERRIDES = {
     "device": ["gpu_ids"],
     "gpu_ids": ["device"],
 }
+_FROM_PLATFORM = ("data_url", "train_url", *Cluster.names())  # ModelArts passes these empty where it has no value
 
 
 def run_recipe(name: str, settings: type[C], run: Callable[[C], object], arguments: Sequence[str] | None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    parser = Parser(name, settings.__doc__)
-    parser.add_flag("config", metavar="FILE", help="settings in YAML or JSON; flags override them")
-    parser.add_settings(settings)
     with exit_on_error():
-        flags = parser.parse(arguments)
-        saved = _from_file(Path(flags.pop("config")).expanduser(), flags) if "config" in flags else {}
+        flags, saved = read_recipe_flags(name, settings, arguments)
+        cluster = Cluster.of({each: flags.pop(each) for each in Cluster.names() if each in flags})
         config = settings.of(saved | flags).located(name)
+        if launch := cluster.launch_command(config):
+            os.execv(launch[0], [*launch, "-m", f"recipes.{name}", *arguments])
         try:
             run(config)
         except KeyboardInterrupt as stop:
             kept = [argument for argument in arguments if argument not in ("--overwrite", "--resume")]
-            folder = [] if {"output_dir", "train_url"} & flags.keys() else ["--output-dir", str(config.output_dir)]
+            named = config.train_url or {"output_dir", "train_url"} & flags.keys()
+            folder = [] if named else ["--output-dir", str(config.output_dir)]
             command = shlex.join([sys.executable, "-m", f"recipes.{name}", *kept, *folder, "--resume"])
             stop.args = (f"{str(stop) or 'Interrupted.'} To continue:\n{command}",)
             raise
+
+
+def read_recipe_flags(
+    name: str, settings: type[RunConfig], arguments: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The flags, and those settings of their --config file that they leave standing."""
+    parser = Parser(name, settings.__doc__)
+    parser.add_flag("config", metavar="FILE", help="settings in YAML or JSON; flags override them")
+    parser.add_settings(settings)
+    parser.add_settings(Cluster)
+    flags = {each: value for each, value in parser.parse(arguments).items() if value or each not in _FROM_PLATFORM}
+    return flags, _from_file(Path(flags.pop("config")).expanduser(), flags) if "config" in flags else {}
 
 
 @contextmanager
@@ -75,5 +89,6 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     # A run's own config.json continues or replaces the run that it lies in, and otherwise repeats it in a new folder.
     if path == RunFolder(path.parent).config and RunFolder(path.parent).identity.exists():
         saved["output_dir"] = path.parent if {"resume", "overwrite"} & flags.keys() else None
+        saved["train_url"] = None
     overridden = {name for given in flags for name in _OVERRIDES.get(given, ())}
     return {name: value for name, value in saved.items() if name not in overridden}

@@ -29,7 +29,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
         (["iris", "--epochs", "0"], "--epochs must be at least 1"),
         (["iris", "--batch_size", "2.5"], "--batch-size must be a whole number"),
         (["iris", "--resume"], "--resume needs --output-dir"),
-        (["iris", "--train_url", "obs://bucket/run"], "must be a local folder"),
+        (["iris", "--train_url", "gs://bucket/run"], "must be a local folder, or an obs:// or s3:// address"),
+        (["iris", "--data_url", "obs://Bucket/../data"], "--data-url must look like obs://bucket/folder"),
+        (["iris", "--train_url", "obs://bucket/a", "--output-dir", "obs://bucket/b"], "differ"),
+        (["iris", "--num_gpu", "1"], "Did you mean --num-gpus?"),
+        (["modelarts", "sumbit"], "Did you mean submit?"),
         (["iris", "--config", "absent.yaml"], "absent.yaml cannot be read"),
         (["iris", "--gpu-ids", "99"], "CUDA card 99"),
         (["iris", "--output-dir", TABLE_SAMPLE / "run"], "is not a folder"),
@@ -124,7 +128,7 @@ def test_labels_that_the_terminal_cannot_show_are_spelt_out(tmp_path):
 
 
 def test_no_word_lists_them_all():
-    assert {"iris", "tabular", "text", "ner", "predict", "evaluate"} <= set(cli().out.split())
+    assert {"iris", "tabular", "text", "ner", "predict", "evaluate", "modelarts"} <= set(cli().out.split())
 
 
 def imported_by(*arguments):
@@ -134,10 +138,11 @@ def imported_by(*arguments):
 
 
 @pytest.mark.parametrize(
-    "recipe", ["iris", "tabular", "text", "ner", "predict", "evaluate", "export", "bench", "convert"]
+    "recipe",
+    ["iris", "tabular", "text", "ner", "predict", "evaluate", "export", "bench", "convert", "modelarts submit"],
 )
 def test_help_imports_no_framework(recipe):
-    imported = imported_by("recipes", recipe, "--help")
+    imported = imported_by("recipes", *recipe.split(), "--help")
     assert "trainers" in imported
     assert not imported & {"torch", "mindspore", "transformers", "onnxruntime", "matplotlib"}
 

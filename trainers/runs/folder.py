@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,12 +28,25 @@ class RunFolder:
         self.metrics = self.path / "metrics.json"
         self.history = self.path / "history.jsonl"
         self.plot = self.path / "loss.png"
+        self.review = self.path / "review.json"
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
         self.examples = self.path / "examples.json"
         self.best = self.path / "best"
         self.export = self.path / "export"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def holds_run(self) -> bool:
+        return self.identity.exists()
+
+    def restore(self) -> None:
+        """Fetch the run from where else it is kept. A plain folder is kept nowhere else."""
+
+    def publish(self) -> None:
+        """Bring up to date where else the run is kept."""
 
     def saved_settings(self) -> dict[str, Any]:
         """Those that alter the result, as the run in this folder was started with."""
@@ -56,17 +69,8 @@ class RunFolder:
         nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"--output-dir {self.path}: {nearest} is not a folder that can be written to.")
-        if self.identity.exists():
-            if not config.resume and not config.overwrite:
-                raise InputError(
-                    f"{self.path} already holds a run. Continue it with --resume, replace it with --overwrite, "
-                    "or give another --output-dir."
-                )
-        elif taken := [path.name for path in self._contents() if path.exists()]:
-            raise InputError(
-                f"{self.path} already holds {', '.join(taken)} but no {IDENTITY}, so it is not a run that --resume or "
-                "--overwrite may touch. Give another --output-dir."
-            )
+        present = [path.name for path in (self.identity, *self.contents()) if path.exists()]
+        check_unclaimed(str(self.path), present, config)
 
     def lock(self) -> AbstractContextManager[object]:
         """The lock is the system's, so it ends with the process."""
@@ -90,14 +94,15 @@ class RunFolder:
             for folder in (self.path, self.checkpoints.folder):
                 files.recover(folder)
             if not resuming:
-                for path in self._contents():
+                for path in self.contents():
                     files.remove(path)
                 files.replace_file(self.identity, files.json_file({"format_version": FORMAT_VERSION, **identity}))
             # These two are orders, not settings: repeating the run must not overwrite it.
             files.replace_file(self.config, files.json_file(settings | {"resume": False, "overwrite": False}))
             yield
 
-    def _contents(self) -> list[Path]:
+    def contents(self) -> list[Path]:
+        """All that a run writes, besides its identity."""
         return [
             self.metrics,
             self.export,
@@ -105,6 +110,7 @@ class RunFolder:
             self.best,
             self.history,
             self.plot,
+            self.review,
             self.report,
             self.tensorboard,
             self.examples,
@@ -114,7 +120,7 @@ class RunFolder:
     def _check_same(self, now: dict[str, Any]) -> None:
         then = read_versioned(self.identity)
         if then.get("recipe") != now["recipe"]:
-            raise InputError(f"{self.path} holds a run of {then.get('recipe')}, not of {now['recipe']}.")
+            raise InputError(f"{self} holds a run of {then.get('recipe')}, not of {now['recipe']}.")
         changes = [
             f"{flag(name)} was {then['settings'][name]} and is now {value}"
             for name, value in now["settings"].items()
@@ -128,6 +134,21 @@ class RunFolder:
         ]
         if changes:
             raise InputError(
-                f"Cannot resume {self.path}: {'; '.join(changes)}. Go back to what the run had, "
+                f"Cannot resume {self}: {'; '.join(changes)}. Go back to what the run had, "
                 "or start a new one in another --output-dir."
             )
+
+
+def check_unclaimed(place: str, present: Collection[str], config: RunConfig) -> None:
+    """`present` names those of a run's files and folders that the place holds."""
+    if IDENTITY in present:
+        if not config.resume and not config.overwrite:
+            raise InputError(
+                f"{place} already holds a run. Continue it with --resume, replace it with --overwrite, "
+                "or give another --output-dir."
+            )
+    elif present:
+        raise InputError(
+            f"{place} already holds {', '.join(sorted(present))} but no {IDENTITY}, so it is not a run that --resume "
+            "or --overwrite may touch. Give another --output-dir."
+        )

@@ -1,0 +1,39 @@
+"""What the boot file starts: fetch the job's starting model, and run its recipe with the platform's arguments."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+import recipes
+from recipes.commands.running import exit_on_error
+from trainers.cloud.addresses import Address
+from trainers.cloud.storage import download, open_store
+from trainers.runs import files
+
+# --init-from knows a folder of weights alone by this name.
+_FOLDERS = {"model": "model", "init_from": "best"}
+
+
+def main(arguments: Sequence[str]) -> None:
+    job_file, *from_platform = arguments
+    job = json.loads(Path(job_file).read_bytes())
+    settings = Path("settings.json").absolute()
+    with exit_on_error(), FileLock("fetching.lock"):  # one of a node's processes fetches, and the others wait
+        if not settings.exists():
+            folders = {name: _fetch(each, Path(_FOLDERS[name]).absolute()) for name, each in job["folders"].items()}
+            files.replace_file(settings, files.json_file(job["settings"] | folders))
+    getattr(recipes, job["recipe"]).main(["--config", str(settings), *from_platform])
+
+
+def _fetch(addresses: Sequence[str], folder: Path) -> str:
+    store = open_store()
+    for address in map(Address.parse, addresses):
+        download(store, address, folder, address.name)
+    return str(folder)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

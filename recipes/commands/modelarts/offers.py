@@ -1,0 +1,37 @@
+"""`flavors` and `engines`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from recipes.commands.modelarts.shared import show_table, site_parser, take_site
+from trainers.cloud.modelarts.engines import most_nodes, objection
+from trainers.cloud.modelarts.service import Service
+from trainers.console import say
+
+
+def flavors_command(arguments: Sequence[str]) -> None:
+    flavors = _service("flavors", "List the hardware on offer.", arguments).flavors()
+    rows = [(each["flavor_id"], each.get("flavor_type", ""), most_nodes(each) or "", _cards(each)) for each in flavors]
+    if rows:
+        show_table(["id", "type", "most nodes", "cards"], rows)
+    else:
+        say("This project is offered no flavor. A dedicated pool is named with --pool.")
+
+
+def engines_command(arguments: Sequence[str]) -> None:
+    engines = _service("engines", "List the preset engines.", arguments).engines()
+    rows = [(each["engine_id"], each["engine_name"], objection(each) or "") for each in engines]
+    if rows:
+        show_table(["id", "name", "why not"], rows)
+    else:
+        say("This project is offered no engine. A custom image is named with --image.")
+
+
+def _service(word: str, description: str, arguments: Sequence[str]) -> Service:
+    return Service(take_site(site_parser(word, description).parse(arguments)).modelarts_url())
+
+
+def _cards(flavor: Mapping[str, Any]) -> str:
+    parts = flavor.get("flavor_info") or {}
+    cards = parts.get("npu") or parts.get("gpu")
+    return f"{cards.get('unit_num')} x {cards.get('product_name')}" if cards else ""

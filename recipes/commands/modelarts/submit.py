@@ -1,0 +1,125 @@
+"""Check a recipe's flags and data here, send what it needs to OBS, and start a job."""
+
+import dataclasses
+import itertools
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import recipes
+from recipes.commands.modelarts.jobs import wait_for
+from recipes.commands.modelarts.shared import site_parser, with_file
+from recipes.commands.running import read_recipe_flags
+from trainers.cloud.addresses import Address, is_remote
+from trainers.cloud.cluster import Cluster
+from trainers.cloud.modelarts import engines
+from trainers.cloud.modelarts.bundle import Bundle
+from trainers.cloud.modelarts.request import job_request, new_name
+from trainers.cloud.modelarts.service import Service
+from trainers.cloud.modelarts.settings import JobSettings, plain_address
+from trainers.cloud.obs_store import ObsStore
+from trainers.cloud.storage import using
+from trainers.config import RunConfig
+from trainers.console import say, show, warn
+from trainers.data import hub
+from trainers.errors import InputError
+from trainers.runs.files import to_json
+from trainers.settings import flag, suggestion
+
+_NOT_FOR_A_JOB = {
+    "output_dir": "its run is kept in OBS. Leave it out, or give --train_url an obs:// address",
+    "overwrite": "a restart would throw its progress away. Leave it out, and the job gets a new folder",
+    "dry_run": "it would be paid for and train nothing. Put it before the --",
+} | dict.fromkeys(Cluster.names(), "the platform sets it. Give --nodes and --flavor before the --")
+_RECENT_JOBS = 200  # among which one that is still running is looked for
+
+
+def submit_command(arguments: Sequence[str]) -> None:
+    job, recipe, recipe_arguments = _split(arguments)
+    name = new_name(job.name or recipe)
+    bundle = Bundle(Address.parse(job.storage or ""), name)
+    config = _read_config(recipe, recipe_arguments, bundle.run)
+    service, store = (None, None) if job.dry_run else (Service(job.modelarts_url()), ObsStore(job.obs_url()))
+
+    engine = _engine(job, service)
+    config = dataclasses.replace(config, backend=engines.choose_backend(config, engine))  # type: ignore[arg-type]
+    if service and not job.pool:  # a pool's flavors are not listed
+        engines.check_flavor(job, service.flavors(), config.backend, config.device)
+    if service and config.train_url != str(bundle.run):
+        _check_unused(service, str(config.train_url))
+    settings = _check_recipe(recipe, config, store)
+
+    request = job_request(name, job, engine, bundle, str(config.train_url))
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle.fill(recipe, settings, Path(scratch))
+        if service is None or store is None:
+            listed = [{"to": str(address), "bytes": path.stat().st_size} for address, path in bundle.files.items()]
+            show(to_json({"request": request, "files": listed}, indent=2))
+            return
+        bundle.upload(store)
+    try:
+        created = service.create(request)
+    except KeyboardInterrupt as stop:
+        stop.args = (f"Interrupted. The job {name} may have been created: look for it with `modelarts list`.",)
+        raise
+    say(f"The job {name} is created. Its run will be at {config.train_url}.")
+    show(created.id)
+    if job.wait:
+        wait_for(service, created.id)
+        say(f"`modelarts download {created.id}` fetches the run.")
+
+
+def _split(arguments: Sequence[str]) -> tuple[JobSettings, str, list[str]]:
+    parser = site_parser("submit [job flags] -- RECIPE", __doc__, JobSettings)
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    if len(arguments) <= cut + 1 and not {"-h", "--help"} & set(arguments):
+        raise InputError("Name the recipe after two hyphens: modelarts submit [job flags] -- RECIPE [recipe flags]")
+    job = JobSettings.of(with_file(parser.parse(arguments[:cut])))
+    recipe, *recipe_arguments = arguments[cut + 1 :]
+    if recipe not in (known := recipes.__all__):
+        raise InputError(f"Unknown recipe {recipe!r}.{suggestion(recipe, known)} The recipes are {', '.join(known)}.")
+    return job, recipe, recipe_arguments
+
+
+def _read_config(recipe: str, arguments: Sequence[str], default_run: Address) -> RunConfig:
+    settings: type[RunConfig] = getattr(recipes, recipe).Config
+    flags, saved = read_recipe_flags(recipe, settings, arguments)
+    given = saved | flags
+    for name, reason in _NOT_FOR_A_JOB.items():
+        if given.get(name):
+            raise InputError(f"A job takes no {flag(name)}: {reason}.")
+    run = plain_address(str(given.get("train_url") or default_run), "--train_url")
+    return settings.of(given | {"train_url": str(run), "resume": True}).located(recipe)
+
+
+def _engine(job: JobSettings, service: Service | None) -> dict[str, str]:
+    if not job.engine:
+        return {"image_url": job.image or ""}
+    # Only an account can look up the engine's name and version, which the request then has too.
+    engine = engines.find_engine(job.engine, service.engines()) if service else {"engine_id": job.engine}
+    if objection := engines.objection(engine):
+        raise InputError(f"--engine {job.engine} {objection}. Choose a newer one, or give --image.")
+    return engine
+
+
+def _check_unused(service: Service, run: str) -> None:
+    for other in itertools.islice(service.jobs(), _RECENT_JOBS):
+        if other.output == run and not other.has_ended:
+            raise InputError(f"The job {other.id} is still writing to --train_url {run}. Stop it, or give another.")
+
+
+def _check_recipe(recipe: str, config: RunConfig, store: ObsStore | None) -> dict[str, Any]:
+    """The settings as a dry run of the recipe resolves them."""
+    settings = config.to_json()
+    data = [settings.get(name) or "" for name in ("data_url", "train", "dev", "test")]
+    if any(source.startswith(hub.PREFIX) for source in data):
+        warn("The job fetches hf:// data itself, and fails if it cannot reach the hub. A file is safer.")
+    if store is None and any(map(is_remote, data)):
+        warn("Without an account the data in OBS is not read. So it is not checked, and no default --model is chosen.")
+        return settings
+    with using(store), redirect_stdout(sys.stderr):
+        resolved = getattr(recipes, recipe).run(dataclasses.replace(config, dry_run=True)).config
+    return {**resolved, "dry_run": False}

@@ -1,0 +1,92 @@
+"""What stands in for a job's containers: a clean folder, a Python of its own, and the platform's variables."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sysconfig
+import tempfile
+import venv
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+
+def build_image(folder, requirements):
+    """An environment with moxing, pip, these packages and what they need, and nothing else: not this project either."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", vars={"base": str(folder)}))
+    shutil.copy(Path(__file__).with_name("moxing.py"), packages)
+    waiting, seen = [Requirement(each) for each in ("pip", "setuptools", *requirements)], set()
+    while waiting:
+        wanted = waiting.pop()
+        distribution, extras = metadata.distribution(wanted.name), frozenset({"", *wanted.extras})
+        if (distribution.name, extras) in seen:
+            continue
+        seen.add((distribution.name, extras))
+        for top in {line.partition(",")[0].partition("/")[0] for line in distribution.read_text("RECORD").split()}:
+            if top not in ("..", "__pycache__") and not top.endswith(".pth") and not os.path.lexists(packages / top):
+                (packages / top).symlink_to(distribution.locate_file(top))
+        for each in map(Requirement, distribution.requires or ()):
+            if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in extras):
+                waiting.append(each)
+    return folder
+
+
+class Containers:
+    def __init__(self, root, storage):
+        self._root, self._storage, self._images = root, storage, {}
+
+    def start(self, body, log, variables):
+        """A process for each node. Each call gets new, empty folders."""
+        algorithm, nodes = body["algorithm"], body["spec"]["resource"]["node_count"]
+        code = self._storage.objects(algorithm["code_dir"].split("/", 2)[2])
+        # No package index is within reach, so the image has the job's requirements already, and pip confirms it.
+        framework = "mindspore" if "mindspore" in str(algorithm["engine"]) else "torch"
+        requirements = (framework, *code["packages.txt"].decode().split())
+        if requirements not in self._images:
+            self._images[requirements] = build_image(self._root / f"image-{len(self._images)}", requirements)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            meeting = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+        processes = []
+        for node in range(nodes):
+            home = Path(tempfile.mkdtemp(dir=self._root))
+            folder = home / "user-job-dir" / Path(algorithm["code_dir"]).name
+            folder.mkdir(parents=True)
+            for name, content in code.items():
+                (folder / name).write_bytes(content)
+            environment = self._environment(home, self._images[requirements], node, nodes) | variables
+            if "command" in algorithm:  # it is not known whether a command gets the parameters, so here it does not
+                command = ["/bin/sh", "-c", algorithm["command"]]
+            else:
+                command = ["python", str(folder / Path(algorithm["boot_file"]).name), "--data_url=", "--num_gpus=0"]
+                command += [f"--{each['name']}={each['value']}" for each in algorithm["parameters"]]
+                if nodes > 1:
+                    command += ["--init_method", meeting, "--rank", str(node), "--world_size", str(nodes)]
+                elif framework == "mindspore":
+                    environment |= {"RANK_ID": "0", "RANK_SIZE": "1", "ASCEND_DEVICE_ID": "0"}
+            with log(node).open("ab") as output:
+                options = {"stdout": output, "stderr": output, "start_new_session": True}
+                processes.append(subprocess.Popen(command, cwd=home, env=environment, **options))
+        return processes
+
+    def _environment(self, home, image, node, nodes):
+        """Without keys, which a job is not known to get."""
+        return {
+            "HOME": str(home),
+            "PATH": f"{image / 'bin'}:/usr/bin:/bin",
+            "MA_JOB_DIR": str(home / "user-job-dir"),
+            "MA_NUM_HOSTS": str(nodes),
+            "MA_NUM_GPUS": "0",
+            "VC_TASK_INDEX": str(node),
+            "VC_WORKER_HOSTS": ",".join(["127.0.0.1"] * nodes),
+            "STAND_IN_STORAGE": self._storage.url,
+            "PIP_NO_INDEX": "1",
+            "PIP_CONFIG_FILE": os.devnull,
+            "HF_HUB_OFFLINE": "1",
+            "GLOO_SOCKET_IFNAME": "lo",
+            **{name: os.environ[name] for name in ("OMP_NUM_THREADS", "ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")},
+        }

@@ -1,0 +1,1 @@
+"""Jobs on ModelArts: what goes up, the request, and the service."""

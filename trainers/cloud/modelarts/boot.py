@@ -1,0 +1,64 @@
+"""What ModelArts runs, on Ascend once for each card: install the requirements, unpack the code, start the recipe.
+
+It goes up on its own, and must be able to tell an old Python so. It uses the standard library alone, and no new syntax.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE / "work"
+# Built for the image's cards and drivers. No other build may take their place.
+IMAGES_OWN = ("torch", "torch-npu", "torchvision", "torchaudio", "mindspore", "mindspore-ascend", "mindspore-gpu")
+
+
+def main() -> None:
+    import fcntl
+
+    job = json.loads((HERE / "job.json").read_text(encoding="utf-8"))
+    if sys.version_info < tuple(map(int, job["python"].split("."))):
+        sys.exit(f"error: This image has Python {sys.version.split()[0]}, and the job needs {job['python']} or newer.")
+    WORK.mkdir(exist_ok=True)
+    with (WORK / "boot.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # one of a node's processes prepares, and the others wait
+        if not (WORK / "ready").exists():
+            install(job["framework"])
+            with zipfile.ZipFile(HERE / "code.zip") as archive:
+                archive.extractall(WORK / "packages")
+            (WORK / "ready").touch()
+    os.chdir(WORK)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORK / "packages"), os.environ.get("PYTHONPATH")]))
+    os.environ["PYTHONUNBUFFERED"] = "1"  # so that the log is live
+    os.environ["PATH"] = os.pathsep.join(
+        [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+    )  # msrun
+    # A new process sees what pip installed, and gets the platform's signals directly.
+    command = [sys.executable, "-m", "recipes.commands.modelarts.inside", str(HERE / "job.json"), *sys.argv[1:]]
+    os.execv(sys.executable, command)
+
+
+def install(framework: str) -> None:
+    from importlib import metadata
+
+    present = {re.sub(r"[-_.]+", "-", each.metadata["Name"] or "").lower() for each in metadata.distributions()}
+    name = re.split(r"[<>=!~]", framework)[0]
+    if name not in present:
+        sys.exit(f"error: This image has no {name}. Choose one that has {framework}, or another --backend.")
+    pins = [f"{each}=={metadata.version(each)}" for each in IMAGES_OWN if each in present]
+    (WORK / "pins.txt").write_text("\n".join(pins))
+    # The framework is asked for too, so that pip also respects what it needs of NumPy and the rest.
+    wanted = ["--requirement", str(HERE / "packages.txt"), "--constraint", str(WORK / "pins.txt"), framework]
+    if subprocess.call([sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *wanted]):
+        sys.exit(
+            f"error: pip could not install the job's packages and keep the image's {', '.join(pins)}. The job needs "
+            f"{framework}, and a package index or an image that has those in packages.txt."
+        )
+
+
+if __name__ == "__main__":
+    main()

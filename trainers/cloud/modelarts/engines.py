@@ -1,0 +1,78 @@
+"""Whether an engine and a flavor can run a job. All that is known of an engine's contents is in its name."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trainers.cloud.modelarts.requirements import framework_requirement, python_versions
+from trainers.cloud.modelarts.settings import JobSettings
+from trainers.config import RunConfig
+from trainers.errors import InputError
+from trainers.settings import suggestion
+
+_FIELDS = ("engine_id", "engine_name", "engine_version")
+_PYTHON = re.compile(r"(?<![a-z])(?:python|py|cp)[_-]?([23])\.?([0-9]{1,2})(?![0-9])")
+_FRAMEWORK = re.compile(r"(mindspore|torch)(?:[_:-]?([0-9]+\.[0-9]+(?:\.[0-9]+)?))?")
+
+
+def find_engine(given: str, offered: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    by_id = [each for each in offered if each["engine_id"] == given]
+    found = by_id or [each for each in offered if each["engine_version"] == given]
+    if len(found) != 1:
+        problem = "is the version of several engines" if found else "is not offered here"
+        nearest = suggestion(given, (each["engine_id"] for each in found or offered))
+        raise InputError(f"--engine {given} {problem}.{nearest} `modelarts engines` lists the ids.")
+    return {field: found[0][field] for field in _FIELDS}
+
+
+def describe(engine: Mapping[str, Any]) -> str:
+    return " ".join(engine.get(field) or "" for field in reversed(_FIELDS)).lower()
+
+
+def objection(engine: Mapping[str, Any]) -> str | None:
+    """Why a preset cannot run this package. What its name does not tell, the boot file finds out."""
+    name = describe(engine)
+    if (python := _PYTHON.search(name)) and f"{python[1]}.{python[2]}" not in python_versions():
+        return f"has Python {python[1]}.{python[2]}, and this package needs {python_versions()}"
+    if (framework := _FRAMEWORK.search(name)) and framework[2]:
+        needed = framework_requirement(framework[1]).specifier
+        if framework[2] not in needed:
+            return f"has {framework[1]} {framework[2]}, and this package needs {needed}"
+    return None
+
+
+def choose_backend(config: RunConfig, engine: Mapping[str, Any]) -> str:
+    """What is installed here says nothing of the job, so auto takes the framework that the image is named for."""
+    name = engine.get("image_url") or engine["engine_id"]
+    named = {match[1] for match in _FRAMEWORK.finditer(f"{name.lower()} {describe(engine)}")}
+    implied = {"cuda": "torch", "ascend": "mindspore"}.get(config.device, "torch" if config.gpu_ids else None)
+    backend = implied if config.backend == "auto" else config.backend
+    if backend is None and len(named) != 1:
+        raise InputError(f"The name {name} does not tell its framework. Give the recipe --backend torch or mindspore.")
+    if backend and named and backend not in named and "image_url" not in engine:
+        raise InputError(
+            f"The recipe's flags mean {backend}, but --engine {name} has {min(named)}. Change one of them."
+        )
+    return backend or min(named)
+
+
+def check_flavor(job: JobSettings, offered: Sequence[Mapping[str, Any]], backend: str, device: str) -> None:
+    flavors = {each["flavor_id"]: each for each in offered}
+    if job.flavor not in flavors:
+        nearest = suggestion(job.flavor or "", flavors)
+        raise InputError(f"--flavor {job.flavor} is not offered here.{nearest} `modelarts flavors` lists them.")
+    flavor = flavors[job.flavor]
+    if job.nodes > (most := most_nodes(flavor) or job.nodes):
+        raise InputError(f"--nodes must be at most {most} with --flavor {job.flavor}, not {job.nodes}.")
+    cards = {"Ascend": "ascend", "GPU": "cuda"}.get(flavor.get("flavor_type", ""))
+    if device not in ("auto", "cpu", cards):
+        raise InputError(f"--flavor {job.flavor} has no card for --device {device}. Change one of them.")
+    if device == "auto" and cards not in (None, {"torch": "cuda", "mindspore": "ascend"}[backend]):
+        raise InputError(
+            f"--backend {backend} cannot use the {flavor['flavor_type']} cards of --flavor {job.flavor}, and would "
+            "train on its CPU. Change the engine or the flavor, or give the recipe --device cpu."
+        )
+
+
+def most_nodes(flavor: Mapping[str, Any]) -> int | None:
+    return flavor.get("max_num") or (flavor.get("flavor_info") or {}).get("max_num")
