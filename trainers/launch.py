@@ -1,7 +1,15 @@
-"""Whether a launcher started this process. It is known from the environment, before any framework is imported."""
+"""Who started this process, and on what machine. All of it is known before any framework is imported."""
 
+import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Literal
+
+_DEVICE_FILES = Path("/dev")
+_rehearsing = ContextVar("rehearsing", default=False)
 
 
 def launcher() -> Literal["torchrun", "msrun"] | None:
@@ -28,3 +36,30 @@ def is_follower() -> bool:
     if launcher() == "msrun":
         return os.environ["MS_ROLE"] != "MS_WORKER" or os.environ.get("RANK_ID", "0") != "0"
     return launcher() == "torchrun" and os.environ["RANK"] != "0"
+
+
+def cards_present(device: str) -> int | None:
+    """How many cuda or ascend cards the driver shows, or None where only the framework could tell."""
+    if device == "ascend":
+        return len(list(_DEVICE_FILES.glob("davinci[0-9]*")))
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return None if (_DEVICE_FILES / "kfd").exists() else 0  # to torch, AMD's cards are cuda too
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if failed else count.value
+
+
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """Within the block, a dry run is for another machine, so this one's frameworks and cards do not count."""
+    token = _rehearsing.set(True)
+    try:
+        yield
+    finally:
+        _rehearsing.reset(token)
+
+
+def is_rehearsal() -> bool:
+    return _rehearsing.get()

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from trainers.backends.choice import open_backend, place
+from trainers.backends.choice import Placement, open_backend, place
 from trainers.backends.protocol import Arithmetic, Backend
 from trainers.cloud.mirror import run_folder
 from trainers.config import EncoderConfig, RunConfig
@@ -13,7 +13,7 @@ from trainers.errors import InputError, RecipeError, RunError
 from trainers.experiment import Experiment, Result
 from trainers.export.formats import check_formats
 from trainers.finishing import finish
-from trainers.launch import workers_started
+from trainers.launch import cards_present, is_rehearsal, workers_started
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
 from trainers.summary import summarize
@@ -27,11 +27,12 @@ def train(experiment: Experiment) -> Result:
     (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
     if not experiment.rows("train"):
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
-    if config.dry_run:
-        return Result.of(config, {})
-
     folder = run_folder(config)
     folder.check_free(config)
+    if config.dry_run:
+        _check_cards(placement)
+        return Result.of(config, {})
+
     if config.resume:
         with _writing(folder):
             folder.restore()
@@ -74,6 +75,19 @@ def _writing(folder: RunFolder) -> Iterator[None]:
             f"Could not write the run in {folder.path}: {error}. What was saved before is whole. "
             "Make room or mend the disk, then run again with --resume."
         ) from error
+
+
+def _check_cards(placement: Placement) -> None:
+    """A real run asks its framework, which a dry run does not wait for."""
+    if placement.device in ("auto", "cpu") or is_rehearsal():
+        return
+    wanted, present = max(placement.cards, default=0), cards_present(placement.device)
+    if present is not None and wanted >= present:
+        kind = "CUDA" if placement.device == "cuda" else "Ascend"
+        raise InputError(
+            f"{kind} card {wanted} was asked for, but this machine shows {present or 'none'}. "
+            "To train on the CPU, give --device cpu and no --gpu-ids."
+        )
 
 
 def _check_joined(backend: Backend) -> None:

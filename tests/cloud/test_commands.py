@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cloud import stand_in
-from tests.support import snapshot
+from tests.support import TABLE_SAMPLE, snapshot
 from trainers.cloud import access, retries
 from trainers.cloud.modelarts import following
 
@@ -115,7 +115,7 @@ def test_a_log_that_outgrows_the_preview_is_followed_and_gaps_are_named(capsys):
 
 def test_ctrl_c_stops_following_and_not_the_job(modelarts, service, monkeypatch):
     between_polls(monkeypatch, lambda: signal.default_int_handler(signal.SIGINT, None))
-    output = modelarts("submit", "--wait", "--", "tabular")
+    output = modelarts("submit", "--wait", "--", "tabular", "--train", TABLE_SAMPLE)
     (job,) = service.jobs
     assert (output.status, job.phase) == (130, "Pending")
     assert f"Stopped following. The job goes on. `modelarts logs {job.id} --wait`" in output.err

@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from tests.cloud.stand_in import TORCH
-from tests.support import NER_SAMPLE, best_bytes, cli, dying_after, losses
+from tests.support import NER_SAMPLE, TABLE_SAMPLE, best_bytes, cli, dying_after, losses
 
 
 @pytest.fixture(autouse=True)
@@ -40,10 +40,12 @@ def test_ner_that_is_killed_during_an_upload_resumes_in_an_empty_container(model
     data = shutil.copy(NER_SAMPLE, tmp_path / "人名 $(names).conll")
     recipe = ["ner", "--train", data, "--model", tiny_bert, "--max-steps", 9, "--save-steps", 3, "--device", "cpu"]
     service.first_start_variables = {"STAND_IN_DIES_AT": "checkpoint-6/optimizer.safetensors"}
-    log = run_to_the_end(modelarts, "restarted", "--engine", TORCH, "--", *recipe)
+    log = run_to_the_end(modelarts, "restarted", "--engine", TORCH, "--", *recipe, "--log-to", "tensorboard")
 
     assert service.jobs[0].starts == 2
     assert "Resuming after step 3" in log
+    assert len(list((tmp_path / "restarted" / "tensorboard").iterdir())) == 1
+    assert (tmp_path / "restarted" / "report.html").is_file()
     assert cli(*recipe, "--output-dir", "unbroken").status == 0
     assert best_bytes("restarted") == best_bytes("unbroken")
     assert losses("restarted") == losses("unbroken")
@@ -53,7 +55,8 @@ def test_ner_that_is_killed_during_an_upload_resumes_in_an_empty_container(model
 
 
 def test_two_nodes_with_no_folder_in_common_continue_a_run_together(modelarts, storage, monkeypatch):
-    recipe = ["tabular", "--max-steps", 6, "--save-steps", 3, "--dropout", 0, "--backend", "torch", "--export", "none"]
+    recipe = ["tabular", "--train", TABLE_SAMPLE, "--max-steps", 6, "--save-steps", 3, "--dropout", 0]
+    recipe += ["--backend", "torch", "--export", "none"]
     assert cli(*recipe, "--output-dir", "alone").status == 0
     monkeypatch.setenv("S3_ENDPOINT", storage.url)
     recipe += ["--train_url", f"{storage.address}/kept"]
@@ -67,7 +70,7 @@ def test_two_nodes_with_no_folder_in_common_continue_a_run_together(modelarts, s
 
 
 def test_a_job_whose_image_lacks_the_framework_fails_at_once_and_so_does_submit(modelarts):
-    output = modelarts("submit", "--wait", "--image", "team/torch:2.13", "--", "tabular", "--backend", "mindspore")
+    output = modelarts("submit", "--wait", "--image", "team/torch:2.13", "--", "iris", "--backend", "mindspore")
     assert output.status == 1
     assert "This image has no mindspore" in output.out
     assert "ended as Failed. worker-0: exit status 1" in output.err

@@ -3,7 +3,6 @@
 import datetime
 import ipaddress
 import os
-import socket
 import ssl
 import sys
 from pathlib import Path
@@ -17,8 +16,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.cloud import moxing
 from tests.cloud.storage_server import served
 from tests.support import cli
-from trainers import RunError
+from trainers import InputError, RunError
 from trainers.cloud import obs_store
+from trainers.cloud.access import endpoint_url
 from trainers.cloud.addresses import Address
 from trainers.cloud.moxing_store import MoxingStore
 from trainers.cloud.obs_store import ObsStore
@@ -131,19 +131,24 @@ def test_both_sdks_verify_the_certificate_and_its_host(
         assert (storage.requests, service.requests) == ([], [])
 
 
+@pytest.mark.parametrize("given", ["http://host", "ftp://host", "https://user@host", "host/path", "host:port", ""])
+def test_an_endpoint_is_a_host_behind_tls(given):
+    assert endpoint_url("host:8443/", "--endpoint") == "https://host:8443"
+    with pytest.raises(InputError, match="--endpoint must be a host"):
+        endpoint_url(given, "--endpoint")
+
+
 @pytest.mark.parametrize("missing", [["AK", "SK"], ["SK"], ["PROJECT_ID"]])
-def test_without_keys_no_client_is_built(monkeypatch, missing):
+def test_without_keys_no_client_is_built(storage, service, monkeypatch, missing):
     def forbidden(*arguments, **options):
         pytest.fail("It went on without keys.")
 
     for way_out in ("huaweicloudsdkcore.client.ClientBuilder.build", "obs.ObsClient"):
         monkeypatch.setattr(way_out, forbidden)
-    for way_out in ("socket", "getaddrinfo"):
-        monkeypatch.setattr(socket, way_out, forbidden)
     for name in missing:
         monkeypatch.setenv(f"HUAWEICLOUD_SDK_{name}", " ")
-    monkeypatch.setenv("S3_ENDPOINT", "http://127.0.0.1:9")
-    site = ["--endpoint", "http://127.0.0.1:9", "--obs-endpoint", "http://127.0.0.1:9"]
+    monkeypatch.setenv("S3_ENDPOINT", storage.url)
+    site = ["--endpoint", service.url, "--obs-endpoint", storage.url]
     job = ["--storage", "obs://bucket", "--image", "mindspore", "--pool", "pool"]
     commands = [["modelarts", "list", *site], ["modelarts", "submit", *site, *job, "--", "iris"]]
     if "SK" in missing:
@@ -151,7 +156,7 @@ def test_without_keys_no_client_is_built(monkeypatch, missing):
     for command in commands:
         output = cli(*command)
         assert (output.status, f"HUAWEICLOUD_SDK_{missing[0]}" in output.err) == (2, True)
-    assert not list(Path().iterdir())
+    assert (storage.requests, service.requests, list(Path().iterdir())) == ([], [], [])
 
 
 def test_without_the_extra_the_install_command_is_named(storage, monkeypatch):

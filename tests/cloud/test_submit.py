@@ -13,7 +13,7 @@ from recipes.commands.modelarts import inside
 from tests.cloud import stand_in
 from tests.cloud.containers import build_image
 from tests.cloud.stand_in import MINDSPORE, OLD_PYTHON, TORCH
-from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, cli, python
+from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, cli, python, snapshot
 from trainers.cloud import access
 from trainers.cloud.modelarts.engines import objection
 from trainers.cloud.modelarts.requirements import job_requirements
@@ -59,7 +59,8 @@ def creations(service):
         (["--flavor", "npu.8", "--nodes", 5, *TABULAR], "at most 4"),
         (["--flavor", "npu.8", "--engine", TORCH, *TABULAR], "would train on its CPU"),
         ([*TABULAR, "--device", "ascend"], "has no card for --device ascend"),
-        (["--endpoint", "http://example.invalid", *TABULAR], "Plain http"),
+        (["--", "tabular"], "A job needs --train"),
+        ([*TABULAR, "--export", "web"], "A job has no npm"),
     ],
 )
 def test_a_mistake_is_found_before_anything_is_sent(modelarts, service, storage, arguments, message):
@@ -126,22 +127,33 @@ def test_only_what_the_job_reads_is_sent_and_only_once(modelarts, service, stora
     assert sorted(code_of(storage, service.jobs[1])) == CODE
 
 
-def test_a_model_from_the_hub_goes_up_with_the_job(modelarts, service, storage, tiny_bert, tmp_path, monkeypatch):
-    cached, commit = tmp_path / "models--team--tiny", "0" * 40
+def test_the_hubs_model_that_the_data_chose_goes_up(modelarts, service, storage, tiny_bert, tmp_path, monkeypatch):
+    Path("reviews.csv").write_text("text,label\n" + "很好很好,good\n很坏很坏,bad\n" * 5, "utf-8")
+    cached, commit = tmp_path / "models--google-bert--bert-base-chinese", "0" * 40
     shutil.copytree(tiny_bert, cached / "snapshots" / commit)
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text(commit)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    output = modelarts("submit", "--engine", TORCH, "--", "text", "--model", "team/tiny")
+    output = modelarts("submit", "--engine", TORCH, "--", "text", "--train", "reviews.csv")
     assert output.status == 0, output.err
     job = json.loads(code_of(storage, service.jobs[0])["job.json"])
     assert job["settings"]["model"] is None
-    assert {"model.safetensors", "tokenizer.json"} <= {Path(address).name for address in job["folders"]["model"]}
+    stored = storage.objects()
+    model = {Path(each).name: stored[each.removeprefix(f"{storage.address}/")] for each in job["folders"]["model"]}
+    assert model == snapshot(tiny_bert)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [(["--head", "span"], "--head span needs torch"), (["--max-length", 999], "at most 130")]
+)
+def test_what_the_jobs_backend_or_model_cannot_do_is_found_here(modelarts, storage, tiny_bert, flags, message):
+    output = modelarts("submit", "--", "ner", "--train", NER_SAMPLE, "--model", tiny_bert, *flags)
+    assert (output.status, message in output.err, storage.objects()) == (2, True, {})
 
 
 def test_the_job_starts_from_the_weights_of_an_earlier_run(modelarts, service, storage, tmp_path, monkeypatch):
-    brief = ["tabular", "--backend", "torch", "--max-steps", 1, "--export", "none"]
+    brief = [*TABULAR[1:], "--backend", "torch", "--max-steps", 1, "--export", "none"]
     assert cli(*brief, "--output-dir", "earlier").status == 0
     assert modelarts("submit", "--engine", TORCH, "--", *brief, "--init-from", "earlier", "--lr", 0).status == 0
     weights = Path("earlier/best/model.safetensors").read_bytes()
@@ -149,10 +161,8 @@ def test_the_job_starts_from_the_weights_of_an_earlier_run(modelarts, service, s
     Path("job.json").write_bytes(code_of(storage, service.jobs[0])["job.json"])
     monkeypatch.setenv("S3_ENDPOINT", storage.url)
     inside.main(["job.json"])
-    assert (
-        storage.objects(f"team/jobs/{service.jobs[0].body['metadata']['name']}/run/best/")["model.safetensors"]
-        == weights
-    )
+    name = service.jobs[0].body["metadata"]["name"]
+    assert storage.objects(f"team/jobs/{name}/run/best/")["model.safetensors"] == weights
 
 
 def test_data_in_storage_is_checked_and_not_sent_again(modelarts, storage):
@@ -173,6 +183,8 @@ def test_two_jobs_never_write_to_one_run(modelarts, service, storage):
     assert f"The job {service.jobs[0].id} is still writing" in modelarts(*submit).err
     service.jobs[0].phase = "Terminated"
     assert modelarts(*submit).status == 0
+    storage.put("theirs/metrics.json")
+    assert "but no run.json" in modelarts("submit", *TABULAR, "--train_url", f"{storage.address}/theirs").err
 
 
 def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
@@ -235,6 +247,7 @@ def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp
 
     printed = json.loads(done.stdout)
     stand_in.check_shape(printed["request"], "Job")
+    assert printed["job"]["settings"]["train_url"] == printed["request"]["algorithm"]["parameters"][0]["value"]
     assert sorted(Path(each["to"]).name for each in printed["files"]) == sorted([*CODE, "tabular.csv"])
     packed = set(zipfile.ZipFile("code.zip").namelist())
     assert packed == {name for name in installed if name.startswith(("recipes/", "trainers/", "optim/"))}

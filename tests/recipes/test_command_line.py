@@ -36,7 +36,9 @@ def in_scratch_folder(tmp_path, monkeypatch):
         (["modelarts", "sumbit"], "Did you mean submit?"),
         (["iris", "--config", "absent.yaml"], "absent.yaml cannot be read"),
         (["iris", "--gpu-ids", "99"], "CUDA card 99"),
+        (["iris", "--gpu-ids", "99", "--dry-run"], "CUDA card 99"),
         (["iris", "--output-dir", TABLE_SAMPLE / "run"], "is not a folder"),
+        (["iris", "--output-dir", TABLE_SAMPLE / "run", "--dry-run"], "is not a folder"),
         (["tabular", "--data_url", "."], "--data-url needs --train"),
         (["tabular", "--test", TABLE_SAMPLE], "--test needs --train"),
         (["tabular", "--patience", "2", "--dev-fraction", "0"], "--patience"),
@@ -125,6 +127,14 @@ def test_labels_that_the_terminal_cannot_show_are_spelt_out(tmp_path):
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = python("-m", "recipes.tabular", "--train", "table.csv", "--dry-run", env=ascii_only)
     assert (done.returncode, r"\u597d 3, \u574f\x1b 3" in done.stdout) == (0, True)
+
+
+def test_a_dry_run_counts_the_ascend_cards_that_the_driver_shows(tmp_path, monkeypatch):
+    monkeypatch.setattr("trainers.launch._DEVICE_FILES", tmp_path)
+    (tmp_path / "davinci_manager").touch()
+    assert "Ascend card 0 was asked for" in cli("tabular", "--device", "ascend", "--dry-run").err
+    (tmp_path / "davinci4").touch()
+    assert cli("tabular", "--device", "ascend", "--dry-run").status == 0
 
 
 def test_no_word_lists_them_all():

@@ -22,10 +22,11 @@ from trainers.cloud.modelarts.service import Service
 from trainers.cloud.modelarts.settings import JobSettings, plain_address
 from trainers.cloud.obs_store import ObsStore
 from trainers.cloud.storage import using
-from trainers.config import RunConfig
+from trainers.config import DataConfig, RunConfig
 from trainers.console import say, show, warn
 from trainers.data import hub
 from trainers.errors import InputError
+from trainers.launch import rehearsal
 from trainers.runs.files import to_json
 from trainers.settings import flag, suggestion
 
@@ -50,14 +51,12 @@ def submit_command(arguments: Sequence[str]) -> None:
         engines.check_flavor(job, service.flavors(), config.backend, config.device)
     if service and config.train_url != str(bundle.run):
         _check_unused(service, str(config.train_url))
-    settings = _check_recipe(recipe, config, store)
 
     request = job_request(name, job, engine, bundle, str(config.train_url))
     with tempfile.TemporaryDirectory() as scratch:
-        bundle.fill(recipe, settings, Path(scratch))
+        bundle.fill(recipe, _rehearse(recipe, config, store, scratch), Path(scratch))
         if service is None or store is None:
-            listed = [{"to": str(address), "bytes": path.stat().st_size} for address, path in bundle.files.items()]
-            show(to_json({"request": request, "files": listed}, indent=2))
+            show(to_json({"request": request, **bundle.describe()}, indent=2))
             return
         bundle.upload(store)
     try:
@@ -92,7 +91,12 @@ def _read_config(recipe: str, arguments: Sequence[str], default_run: Address) ->
         if given.get(name):
             raise InputError(f"A job takes no {flag(name)}: {reason}.")
     run = plain_address(str(given.get("train_url") or default_run), "--train_url")
-    return settings.of(given | {"train_url": str(run), "resume": True}).located(recipe)
+    config = settings.of(given | {"train_url": str(run), "resume": True}).located(recipe)
+    if isinstance(config, DataConfig) and config.train is None:
+        raise InputError("A job needs --train. Without it, it would be paid for and train on the bundled sample.")
+    if "web" in config.export:
+        raise InputError("A job has no npm for --export web. Run `export RUN --formats web` on the downloaded run.")
+    return config
 
 
 def _engine(job: JobSettings, service: Service | None) -> dict[str, str]:
@@ -111,7 +115,7 @@ def _check_unused(service: Service, run: str) -> None:
             raise InputError(f"The job {other.id} is still writing to --train_url {run}. Stop it, or give another.")
 
 
-def _check_recipe(recipe: str, config: RunConfig, store: ObsStore | None) -> dict[str, Any]:
+def _rehearse(recipe: str, config: RunConfig, store: ObsStore | None, scratch: str) -> dict[str, Any]:
     """The settings as a dry run of the recipe resolves them."""
     settings = config.to_json()
     data = [settings.get(name) or "" for name in ("data_url", "train", "dev", "test")]
@@ -120,6 +124,7 @@ def _check_recipe(recipe: str, config: RunConfig, store: ObsStore | None) -> dic
     if store is None and any(map(is_remote, data)):
         warn("Without an account the data in OBS is not read. So it is not checked, and no default --model is chosen.")
         return settings
-    with using(store), redirect_stdout(sys.stderr):
-        resolved = getattr(recipes, recipe).run(dataclasses.replace(config, dry_run=True)).config
-    return {**resolved, "dry_run": False}
+    trial = dataclasses.replace(config, dry_run=True, output_dir=scratch, train_url=config.train_url if store else None)
+    with rehearsal(), using(store), redirect_stdout(sys.stderr):
+        resolved = getattr(recipes, recipe).run(trial).config
+    return {**resolved, "dry_run": False, "train_url": config.train_url}

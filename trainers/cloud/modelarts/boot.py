@@ -3,6 +3,7 @@
 It goes up on its own, and must be able to tell an old Python so. It uses the standard library alone, and no new syntax.
 """
 
+import fcntl
 import json
 import os
 import re
@@ -18,8 +19,6 @@ IMAGES_OWN = ("torch", "torch-npu", "torchvision", "torchaudio", "mindspore", "m
 
 
 def main() -> None:
-    import fcntl
-
     job = json.loads((HERE / "job.json").read_text(encoding="utf-8"))
     if sys.version_info < tuple(map(int, job["python"].split("."))):
         sys.exit(f"error: This image has Python {sys.version.split()[0]}, and the job needs {job['python']} or newer.")
@@ -32,14 +31,16 @@ def main() -> None:
                 archive.extractall(WORK / "packages")
             (WORK / "ready").touch()
     os.chdir(WORK)
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORK / "packages"), os.environ.get("PYTHONPATH")]))
+    put_first("PYTHONPATH", WORK / "packages")
+    put_first("PATH", Path(sys.executable).parent)  # msrun starts its workers as plain `python`
     os.environ["PYTHONUNBUFFERED"] = "1"  # so that the log is live
-    os.environ["PATH"] = os.pathsep.join(
-        [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
-    )  # msrun
     # A new process sees what pip installed, and gets the platform's signals directly.
     command = [sys.executable, "-m", "recipes.commands.modelarts.inside", str(HERE / "job.json"), *sys.argv[1:]]
     os.execv(sys.executable, command)
+
+
+def put_first(variable: str, folder: Path) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
 
 def install(framework: str) -> None:

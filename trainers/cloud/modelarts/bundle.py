@@ -26,7 +26,9 @@ _DIGEST_LENGTH = 32
 
 class Bundle:
     def __init__(self, storage: Address, job_name: str) -> None:
-        self.files: dict[Address, Path] = {}
+        self._files: dict[Address, Path] = {}
+        self._job: dict[str, Any] = {}
+        self._packages: list[str] = []
         self._shared = storage / "files"
         self._code_files: list[Address] = []
         home = storage / "jobs" / job_name
@@ -39,7 +41,8 @@ class Bundle:
             folders["model"] = payload.model_files(settings["model"], settings["backend"])
         if settings.get("init_from"):
             folders["init_from"] = payload.earlier_run_files(settings["init_from"])
-        job = {
+        self._packages = requirements.job_requirements(recipe, settings)
+        self._job = {
             "recipe": recipe,
             "python": str(requirements.python_versions()).removeprefix(">="),
             "framework": str(requirements.framework_requirement(settings["backend"])).partition(";")[0],
@@ -47,20 +50,24 @@ class Bundle:
             "folders": {name: [str(self._add(path)) for path in paths] for name, paths in folders.items()},
         }
         # The settings go in a file, since the platform does not say how it quotes parameters.
-        (scratch / "job.json").write_bytes(json_file(job))
+        (scratch / "job.json").write_bytes(json_file(self._job))
         # The platform would install a pip-requirements.txt itself, and let it replace the image's framework.
-        (scratch / "packages.txt").write_text("\n".join(requirements.job_requirements(recipe, settings)) + "\n")
+        (scratch / "packages.txt").write_text("\n".join(self._packages) + "\n")
         payload.pack_code(scratch / "code.zip")
         written = (scratch / name for name in ("code.zip", "packages.txt", "job.json"))
         self._code_files = [self._add(path) for path in (BOOT_FILE, *written)]
 
+    def describe(self) -> dict[str, Any]:
+        files = [{"to": str(address), "bytes": path.stat().st_size} for address, path in self._files.items()]
+        return {"job": self._job, "packages": self._packages, "files": files}
+
     def upload(self, store: ObsStore) -> None:
         stored = {self._shared / name for name in store.names(self._shared)}
-        new = {address: path for address, path in self.files.items() if address not in stored}
+        new = {address: path for address, path in self._files.items() if address not in stored}
         for address, path in new.items():
             say(f"Sending {address.name} ({path.stat().st_size:,} bytes)")
             store.put(path, address)
-        say(f"{len(new)} of {len(self.files)} files were sent. The others were there already.")
+        say(f"{len(new)} of {len(self._files)} files were sent. The others were there already.")
         for address in self._code_files:
             store.copy(address, self.code / address.name)
         store.make_folder(self.logs)
@@ -90,5 +97,5 @@ class Bundle:
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
         address = self._shared / digest.hexdigest()[:_DIGEST_LENGTH] / (name or path.name)
-        self.files[address] = path
+        self._files[address] = path
         return address

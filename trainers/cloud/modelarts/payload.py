@@ -15,15 +15,8 @@ _PACKAGE_FILES = ("*.py", "*.css", "*.html", "*.js", "*.json", "*.mjs", "samples
 
 _CONFIG_AND_TOKENIZER = (
     *("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *(
-        "vocab.txt",
-        "vocab.json",
-        "merges.txt",
-        "spiece.model",
-        "spm.model",
-        "sentencepiece.bpe.model",
-        "tokenizer.model",
-    ),
+    *("vocab.txt", "vocab.json", "merges.txt"),
+    *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
 )
 # In the order in which transformers prefers them. Only the first that is there goes up.
 _WEIGHTS = (
