@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from trainers.backends.protocol import Arithmetic, Backend
-from trainers.config import RunConfig
+from trainers.config import EncoderConfig, RunConfig
 from trainers.errors import InputError
 from trainers.launch import launcher
-from trainers.models.architectures import Architecture, Dense
+from trainers.models.architectures import Architecture, Dense, SpanTagger
+from trainers.models.encoders import ForeignEncoder
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
             "--device cuda": config.device == "cuda",
             f"--gpu-ids {config.gpu_ids}": bool(cards),
             "torchrun": launcher() == "torchrun",
-            "a pretrained encoder": not isinstance(architecture, Dense),
+            **_beyond_mindspore(config, architecture),
         },
         "mindspore": {
             "--backend mindspore": config.backend == "mindspore",
@@ -38,26 +39,61 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
         next((reason for reason, holds in each.items() if holds), None) for each in reasons.values()
     )
     if for_torch and for_mindspore:
-        raise InputError(f"{for_mindspore} means MindSpore, but {for_torch} needs torch. Leave out {for_mindspore}.")
-    installed = find_spec("mindspore") is not None
-    if for_mindspore and not installed:
+        raise InputError(f"{for_mindspore} means MindSpore, but {for_torch} needs torch. Leave out one of them.")
+    if for_mindspore and not _installed("mindspore"):
         raise InputError(f'{for_mindspore} needs MindSpore, which is not installed: pip install ".[mindspore]"')
     if launcher() == "torchrun" and cards:
         raise InputError("Under torchrun each worker takes its own card. Leave out --gpu-ids.")
-    on_mindspore = for_mindspore or (installed and not for_torch and config.gpu_ids is None)
-    return Placement("mindspore" if on_mindspore else "torch", device, cards)
+    by_default = isinstance(architecture, Dense) and not for_torch and config.gpu_ids is None
+    if for_mindspore or (by_default and _installed("mindspore")):
+        return Placement("mindspore", device)
+    if not _installed("torch"):
+        way_out = "Install it." if for_torch else "Install it, or give --backend mindspore."
+        raise InputError(f"{for_torch or '--backend auto'} needs torch here, which is not installed. {way_out}")
+    return Placement("torch", device, cards)
+
+
+def reference_framework(architecture: Architecture, preferred: str = "torch") -> str:
+    """What runs a finished model, to check or time its export: the preferred framework, or else the other."""
+    able = ["torch"] if any(_beyond_mindspore(RunConfig(), architecture).values()) else ["torch", "mindspore"]
+    if not (present := [name for name in able if _installed(name)]):
+        raise InputError(f"The export is compared with the model on {' or '.join(able)}. Install it first.")
+    return preferred if preferred in present else present[0]
 
 
 def open_backend(placement: Placement, architecture: Architecture, arithmetic: Arithmetic | None = None) -> Backend:
     """Build the model on its device. Its weights are still to be loaded."""
+    arithmetic = arithmetic or Arithmetic()
     if placement.backend == "mindspore":
+        if arithmetic.precision not in ("auto", "fp32"):  # place() refuses the flag, so a resumed run has brought it
+            raise InputError(
+                f"This run trains in --precision {arithmetic.precision}, which needs torch. Resume it there, "
+                "or start a new run from its weights with --init-from."
+            )
         from trainers.backends.mindspore.backend import MindSporeBackend
 
-        assert isinstance(architecture, Dense)  # place() sends nothing else here
-        return MindSporeBackend(architecture, placement.device)
+        assert not isinstance(architecture, SpanTagger)  # place() does not send it here
+        return MindSporeBackend(architecture, placement.device, arithmetic)
     from trainers.backends.torch.backend import TorchBackend
 
-    return TorchBackend(architecture, placement.device, placement.cards, arithmetic or Arithmetic())
+    return TorchBackend(architecture, placement.device, placement.cards, arithmetic)
+
+
+def _beyond_mindspore(config: RunConfig, architecture: Architecture) -> dict[str, bool]:
+    """What only torch has, and whether it is asked for. docs/mindspore.md lists the same."""
+    asked = {"--head span": isinstance(architecture, SpanTagger)}
+    if isinstance(encoder := getattr(architecture, "encoder", None), ForeignEncoder):
+        asked[f"a --model that is not built in ({encoder.config['model_type']})"] = True
+    if isinstance(config, EncoderConfig):
+        asked[f"--precision {config.precision}"] = config.precision in ("bf16", "fp16")
+        asked["--gradient-checkpointing"] = config.gradient_checkpointing
+        asked["--kernels onednn"] = config.kernels == "onednn"
+        asked["--fgm"] = config.fgm > 0
+    return asked
+
+
+def _installed(framework: str) -> bool:
+    return find_spec(framework) is not None
 
 
 def _device_and_cards(config: RunConfig) -> tuple[str, tuple[int, ...]]:

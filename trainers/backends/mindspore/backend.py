@@ -1,32 +1,38 @@
 """The backend protocol on MindSpore."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
+import mindspore as ms
 import numpy as np
-from mindspore import Parameter, Tensor, ops
+from mindspore import Parameter, Tensor, nn, ops
 
 from optim.groups import ParameterGroup
 from optim.mindspore_adapter import MindSporeOptimizer
 from optim.settings import OptimizerSettings
 from trainers.arrays import Array, Arrays, Shapes
-from trainers.backends.mindspore import devices
-from trainers.backends.mindspore.networks import DenseNetwork
+from trainers.backends.mindspore import buckets, devices
+from trainers.backends.mindspore.layers import Batch, Parameters
+from trainers.backends.mindspore.networks import Network, build_network
 from trainers.backends.protocol import Arithmetic
-from trainers.models.architectures import Dense
+from trainers.models.architectures import Dense, Tagger, TextClassifier
+from trainers.models.encoders import PostNormEncoder
 from trainers.models.weights import fit_weights
 
 
 class MindSporeBackend:
     name = "mindspore"
-    arithmetic = Arithmetic(kernels="default")
     runs_ahead = False
 
-    def __init__(self, architecture: Dense, device: str) -> None:
-        self._architecture = architecture
+    def __init__(self, architecture: Dense | TextClassifier | Tagger, device: str, arithmetic: Arithmetic) -> None:
+        encoder = getattr(architecture, "encoder", None)
         self.device = devices.choose_device(device)
-        self.workers = devices.start(self.device)
-        self._network = DenseNetwork(architecture)
-        self._parameters = dict(zip(architecture.new_shapes(), self._network.weights, strict=True))
+        # A run that torch began keeps its kernels on record, for when it goes back there.
+        self.arithmetic = arithmetic.settled(precision="fp32", kernels="default")
+        self.workers = devices.start(self.device, small_operators=encoder is None)
+        shapes = {**(encoder.shapes() if isinstance(encoder, PostNormEncoder) else {}), **architecture.new_shapes()}
+        self._parameters = {name: Parameter(np.zeros(shape, np.float32), name) for name, shape in shapes.items()}
+        self._network = build_network(architecture, self._parameters)
+        self._logits = _Logits(self._network)
 
     def trainable_shapes(self) -> Shapes:
         return _shapes(self._parameters)
@@ -34,26 +40,31 @@ class MindSporeBackend:
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         self._learns = optimizer.name != "none"
         self._optimizer = MindSporeOptimizer(optimizer, groups, self._parameters)
-        self._network.differentiate(list(self._optimizer.trained.values()))
+        self._pass = _Pass(self._network, self._optimizer.trained.values() if self._learns else ())
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
-        inputs = [self._training_inputs(batch, random) for batch in batches]
-        if not self._learns:
-            return sum(float(self._network.loss(*each).asnumpy()) for each in inputs)
-        total, self._gradients = self._network.gradients(*inputs[0])
-        for each in inputs[1:]:
-            loss, gradients = self._network.gradients(*each)
-            total = total + loss
-            self._gradients = [old + new for old, new in zip(self._gradients, gradients, strict=True)]
-        if self.workers.count > 1:
-            self._gradients = [devices.add_over_workers(gradient) for gradient in self._gradients]
-        return float(total.asnumpy())
+        network, totals = self._network, None
+        for piece in (piece for batch in batches for piece in buckets.cut(batch, self.device)):
+            arrays = {**network.inputs(piece), **network.noise(piece, random), **network.truth(piece)}
+            parts = self._pass(_tensors({**arrays, "shares": piece.arrays["shares"]}))
+            totals = [total + part for total, part in zip(totals, parts, strict=True)] if totals else parts
+        assert totals is not None
+        loss, *gradients = totals
+        self._gradients = [devices.add_over_workers(each) if self.workers.count > 1 else each for each in gradients]
+        return float(loss.asnumpy())
 
     def apply_gradients(self, rates: Sequence[float]) -> float:
-        return self._optimizer.step(self._gradients, rates) if self._learns else 0.0
+        if not self._learns:
+            return 0.0
+        gradients, self._gradients = dict(zip(self._optimizer.trained, self._gradients, strict=True)), []
+        return self._optimizer.step(gradients, rates)
 
     def logits(self, batch: Arrays) -> Array:
-        return self._network.logits(_filled(batch["features"])).asnumpy()[: len(batch["features"])].copy()
+        pieces = list(buckets.cut(batch, self.device))
+        parts = [self._logits(_tensors(self._network.inputs(piece))).asnumpy()[: len(piece.rows)] for piece in pieces]
+        if parts[0].ndim == 3:  # one for each token
+            parts = [buckets.with_length(part, batch["input_ids"].shape[1]) for part in parts]
+        return np.concatenate(parts)[np.concatenate([piece.rows for piece in pieces]).argsort()]
 
     def weights(self, prefix: str = "") -> Arrays:
         return _copy_out({name: value for name, value in self._parameters.items() if name.startswith(prefix)})
@@ -68,28 +79,48 @@ class MindSporeBackend:
         _copy_in(state, self._optimizer.state, strict=True)
         self._optimizer.set_steps_done(steps_done)
 
-    def _training_inputs(self, batch: Arrays, random: np.random.Generator) -> tuple[Tensor | None, ...]:
-        masks = self._architecture.dropout_masks(len(batch["shares"]), random)
-        targets = batch.get("targets", np.eye(self._architecture.classes, dtype=np.float32)[batch["labels"]])
-        shares = _filled(batch["shares"], "constant")
-        return _filled(batch["features"]), _filled(targets), shares, _filled(masks) if masks.size else None
+
+class _Logits(nn.Cell):
+    def __init__(self, network: Network) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
+
+    @ms.jit
+    def construct(self, batch: Batch) -> Tensor:
+        return self.network(batch)
 
 
-def _filled(values: Array, mode: str = "edge") -> Tensor:
-    """Fill the rows up to a power of two, since every new shape is compiled anew. The added rows have no share."""
-    rows = max(32, 1 << (len(values) - 1).bit_length())
-    widths = [(0, rows - len(values))] + [(0, 0)] * (values.ndim - 1)
-    return Tensor(np.pad(values, widths, mode))  # type: ignore[call-overload]
+class _Pass(nn.Cell):
+    """Returns a piece's loss, and after it the gradient of each trained parameter."""
+
+    def __init__(self, network: Network, trained: Iterable[Parameter]) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.trained = network, ms.ParameterTuple(trained)
+
+    @ms.jit
+    def construct(self, batch: Batch) -> tuple[Tensor, ...]:
+        if not self.trained:
+            return (self._loss(batch),)
+        loss, gradients = ms.value_and_grad(self._loss, None, self.trained)(batch)
+        return (loss, *gradients)
+
+    def _loss(self, batch: Batch) -> Tensor:
+        return (self.network.losses(self.network(batch), batch) * batch["shares"]).sum()
 
 
-def _shapes(parameters: Mapping[str, Parameter]) -> Shapes:
+def _tensors(arrays: Arrays) -> Batch:
+    # Unless it is marked mutable, a dict is compiled in as a constant.
+    return ms.mutable({name: Tensor(values) for name, values in arrays.items()})
+
+
+def _shapes(parameters: Parameters) -> Shapes:
     return {name: tuple(value.shape) for name, value in parameters.items()}
 
 
-def _copy_out(parameters: Mapping[str, Parameter]) -> Arrays:
+def _copy_out(parameters: Parameters) -> Arrays:
     return {name: value.asnumpy().copy() for name, value in parameters.items()}  # asnumpy() aliases live memory
 
 
-def _copy_in(arrays: Arrays, parameters: Mapping[str, Parameter], strict: bool) -> None:
+def _copy_in(arrays: Arrays, parameters: Parameters, strict: bool) -> None:
     for name, value in fit_weights(arrays, _shapes(parameters), strict=strict).items():
         ops.assign(parameters[name], Tensor(value.astype(np.float32)))  # compiled graphs ignore set_data()

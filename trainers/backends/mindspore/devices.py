@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import os
 import sys
 
 import mindspore as ms
@@ -12,7 +13,8 @@ from mindspore import Tensor, communication, ops
 from trainers.arrays import Array
 from trainers.backends.protocol import Workers
 from trainers.errors import InputError
-from trainers.launch import launcher
+from trainers.hardware import cpu_quota
+from trainers.launch import launcher, started_per_card, workers_started
 
 
 def choose_device(asked: str) -> str:
@@ -25,21 +27,61 @@ def choose_device(asked: str) -> str:
     return "ascend" if present else "cpu"
 
 
-@functools.cache
-def start(device: str) -> Workers:
-    """Take the device and join the other workers, once in a process."""
-    ms.set_device("Ascend" if device == "ascend" else "CPU")
+def start(device: str, *, small_operators: bool) -> Workers:
+    """Take the device and join the other workers. The first call in a process decides."""
+    _take(device)
     if device == "cpu":
         # A dense model's operators are so small that handing them to other threads costs more than running them.
+        _limit_threads(1 if small_operators else _threads_allowed())
+    return _join_workers(device)
+
+
+@functools.cache
+def _take(device: str) -> None:
+    if device == "cpu":
+        ms.set_device("CPU")
         ms.runtime.launch_blocking()
-        with contextlib.suppress(RuntimeError):  # the caller's own MindSpore code has fixed the number already
-            ms.device_context.cpu.op_tuning.threads_num(1)
-    if launcher() == "msrun":
+    elif (card := _given_card()) is None:
+        ms.set_device("Ascend")
+    else:
+        os.environ["DEVICE_ID"] = str(card)  # the only name that HCCL's set-up reads
+        ms.set_device("Ascend", card)
+
+
+def _given_card() -> int | None:
+    """The card that the platform has picked. msrun's workers would all inherit one, and are given their own."""
+    name = next((name for name in ("ASCEND_DEVICE_ID", "DEVICE_ID") if os.environ.get(name)), None)
+    if name is None or launcher() == "msrun":
+        return None
+    if not os.environ[name].isdecimal():
+        raise InputError(f"{name} must be the number of one card, such as 0, not {os.environ[name]!r}.")
+    return int(os.environ[name])
+
+
+def _threads_allowed() -> int | None:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else cpu_quota()
+
+
+def _limit_threads(count: int | None) -> None:
+    if count:
+        with contextlib.suppress(RuntimeError):  # an earlier operator in this process has fixed the number already
+            ms.device_context.cpu.op_tuning.threads_num(count)
+
+
+@functools.cache
+def _join_workers(device: str) -> Workers:
+    by_platform = device == "ascend" and started_per_card() and workers_started() > 1
+    if by_platform and not os.environ.get("RANK_TABLE_FILE"):
+        raise InputError(
+            f"RANK_SIZE is {workers_started()}, but there is no RANK_TABLE_FILE to say where the other cards are. "
+            "Set it, or start the workers with msrun."
+        )
+    together = by_platform or launcher() == "msrun"
+    if together:
         communication.init("hccl" if device == "ascend" else "mccl")  # msrun's scheduler process ends in here
     _absorb_numpy_complaint()
-    if launcher() != "msrun":
-        return Workers()
-    return Workers(communication.get_rank(), communication.get_group_size(), _total)
+    return Workers(communication.get_rank(), communication.get_group_size(), _total) if together else Workers()
 
 
 def _absorb_numpy_complaint() -> None:

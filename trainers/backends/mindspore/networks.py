@@ -1,50 +1,141 @@
-"""The dense model on MindSpore, compiled."""
+"""The kinds of model on MindSpore."""
 
 from itertools import accumulate, pairwise
 
-import mindspore as ms
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import Tensor, nn, ops
 
-from trainers.models.architectures import Dense
+from trainers.arrays import Array, Arrays
+from trainers.backends.mindspore.buckets import Piece
+from trainers.backends.mindspore.crf import CRF, crf_inputs
+from trainers.backends.mindspore.dropout import Sites
+from trainers.backends.mindspore.encoder import Encoder, encoder_inputs
+from trainers.backends.mindspore.layers import Batch, Linear, Parameters
+from trainers.models import bio
+from trainers.models.architectures import Dense, Tagger, TextClassifier
+from trainers.models.encoders import PostNormEncoder
 
 
-class DenseNetwork(nn.Cell):
-    def __init__(self, architecture: Dense) -> None:
+class Network(nn.Cell):
+    """Methods on tensors are compiled. Those on arrays run on the host, and make the tensors' contents."""
+
+    def __init__(self, parameters: Parameters) -> None:
         super().__init__(auto_prefix=False)
+        self.head = Linear(parameters, "head")
+        self.classes = self.head.weight.shape[0]
+
+    def inputs(self, piece: Piece) -> Arrays:
+        """What the logits need."""
+        raise NotImplementedError
+
+    def noise(self, piece: Piece, random: np.random.Generator) -> Arrays:
+        """What turns dropout on."""
+        raise NotImplementedError
+
+    def truth(self, piece: Piece) -> Arrays:
+        """What the losses need."""
+        return {"targets": self._targets(piece.arrays)}
+
+    def construct(self, batch: Batch) -> Tensor:
+        """The logits."""
+        raise NotImplementedError
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """One for each row."""
+        return -(batch["targets"] * ops.log_softmax(logits, -1)).reshape(logits.shape[0], -1).sum(axis=1)
+
+    def _targets(self, arrays: Arrays) -> Array:
+        if "targets" in arrays:
+            return arrays["targets"]
+        return (arrays["labels"][..., None] == np.arange(self.classes)).astype(np.float32)
+
+
+class DenseNetwork(Network):
+    def __init__(self, architecture: Dense, parameters: Parameters) -> None:
+        super().__init__(parameters)
+        self.draw_masks = architecture.dropout_masks
         self.mean = Tensor(np.array(architecture.mean, np.float32))
         self.scale = Tensor(np.array(architecture.scale, np.float32))
         self.mask_columns = tuple(pairwise(accumulate(architecture.hidden_sizes, initial=0)))
-        # A weight and a bias for each hidden layer, and then the head's.
-        self.weights = ms.ParameterTuple(
-            Parameter(np.zeros(shape, np.float32), name) for name, shape in architecture.new_shapes().items()
-        )
+        layers = [Linear(parameters, f"hidden.{index}") for index in range(len(architecture.hidden_sizes))]
+        self.hidden = nn.CellList(layers, auto_prefix=False)
 
-    def differentiate(self, trained: list[Parameter]) -> None:
-        self.loss_and_gradients = ms.value_and_grad(self._loss, None, ms.ParameterTuple(trained))
+    def inputs(self, piece: Piece) -> Arrays:
+        return {"features": piece.arrays["features"]}
 
-    @ms.jit
-    def logits(self, features: Tensor) -> Tensor:
-        return self._forward(features, None)
+    def noise(self, piece: Piece, random: np.random.Generator) -> Arrays:
+        masks = self.draw_masks(len(piece.rows), random)  # for the real rows alone, as on torch
+        filler = len(piece.arrays["features"]) - len(masks)
+        return {"masks": np.pad(masks, ((0, filler), (0, 0)))} if masks.size else {}
 
-    @ms.jit
-    def loss(self, features: Tensor, targets: Tensor, shares: Tensor, masks: Tensor | None) -> Tensor:
-        return self._loss(features, targets, shares, masks)
-
-    @ms.jit
-    def gradients(
-        self, features: Tensor, targets: Tensor, shares: Tensor, masks: Tensor | None
-    ) -> tuple[Tensor, tuple[Tensor, ...]]:
-        return self.loss_and_gradients(features, targets, shares, masks)
-
-    def _loss(self, features: Tensor, targets: Tensor, shares: Tensor, masks: Tensor | None) -> Tensor:
-        log_probabilities = ops.log_softmax(self._forward(features, masks), -1)
-        return -((log_probabilities * targets).sum(axis=1) * shares).sum()
-
-    def _forward(self, features: Tensor, masks: Tensor | None) -> Tensor:
-        values = (features - self.mean) / self.scale
+    def construct(self, batch: Batch) -> Tensor:
+        values = (batch["features"] - self.mean) / self.scale
         for index, (first, end) in enumerate(self.mask_columns):
-            values = ops.relu(ops.dense(values, self.weights[2 * index], self.weights[2 * index + 1]))
-            if masks is not None:
-                values = values * masks[:, first:end]
-        return ops.dense(values, self.weights[-2], self.weights[-1])
+            values = ops.relu(self.hidden[index](values))
+            if "masks" in batch:
+                values = values * batch["masks"][:, first:end]
+        return self.head(values)
+
+
+class _EncoderNetwork(Network):
+    def __init__(self, architecture: TextClassifier | Tagger, parameters: Parameters) -> None:
+        super().__init__(parameters)
+        assert isinstance(architecture.encoder, PostNormEncoder)  # choice.py sends no other here
+        self.spec, self.sites = architecture.encoder, Sites()
+        self.encoder = Encoder(self.spec, parameters, self.sites)
+        self.dropout = self.sites.dropout(architecture.dropout)
+
+    def inputs(self, piece: Piece) -> Arrays:
+        return encoder_inputs(self.spec, piece.arrays)
+
+    def noise(self, piece: Piece, random: np.random.Generator) -> Arrays:
+        spec, (rows, length) = self.spec, piece.arrays["input_ids"].shape
+        return self.sites.draw(rows * spec.heads * length, max(length, spec.hidden_size, spec.embedding_size), random)
+
+
+class TextNetwork(_EncoderNetwork):
+    def __init__(self, architecture: TextClassifier, parameters: Parameters) -> None:
+        super().__init__(architecture, parameters)
+        self.pool = architecture.pool
+        if self.pool == "pooler":
+            self.pooler = Linear(parameters, "pooler")
+
+    def construct(self, batch: Batch) -> Tensor:
+        real = batch["real"][:, :, None]
+        states = self.encoder(batch).reshape(real.shape[0], real.shape[1], -1) * real
+        if self.pool == "mean":
+            pooled = states.sum(axis=1) / ops.maximum(real.sum(axis=1), 1.0)
+        elif self.pool == "max":
+            pooled = ops.amax(states - 1e4 * (1 - real), 1)
+        else:
+            pooled = ops.tanh(self.pooler(states[:, 0])) if self.pool == "pooler" else states[:, 0]
+        return self.head(self.dropout(pooled, batch))
+
+
+class TaggerNetwork(_EncoderNetwork):
+    def truth(self, piece: Piece) -> Arrays:
+        return {"targets": self._targets(piece.arrays) * piece.arrays["unit_mask"][..., None].astype(np.float32)}
+
+    def construct(self, batch: Batch) -> Tensor:
+        rows, length = batch["real"].shape
+        return self.head(self.dropout(self.encoder(batch), batch)).reshape(rows, length, -1)
+
+
+class CrfNetwork(TaggerNetwork):
+    def __init__(self, architecture: Tagger, parameters: Parameters) -> None:
+        super().__init__(architecture, parameters)
+        self.crf = CRF(bio.constraints(architecture.types), parameters)
+
+    def truth(self, piece: Piece) -> Arrays:
+        return crf_inputs(piece.arrays, self.classes)
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        return self.crf(logits, batch)
+
+
+def build_network(architecture: Dense | TextClassifier | Tagger, parameters: Parameters) -> Network:
+    if isinstance(architecture, Dense):
+        return DenseNetwork(architecture, parameters)
+    if isinstance(architecture, TextClassifier):
+        return TextNetwork(architecture, parameters)
+    return (CrfNetwork if architecture.crf else TaggerNetwork)(architecture, parameters)

@@ -1,0 +1,60 @@
+"""A batch as pieces of a few fixed shapes, since MindSpore compiles each shape anew."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainers.arrays import Array, Arrays
+
+_SMALLEST, _MOST_TEXTS = 32, 32
+# Tokens in a piece. The CPU pays for every filler row, and a card needs much at once to be busy.
+_TOKENS = {"cpu": 512, "ascend": 4096}
+
+
+@dataclass(frozen=True)
+class Piece:
+    rows: Array  # which of the batch's rows come first in `arrays`; the rest is filler, without a share
+    arrays: Arrays
+
+
+def cut(batch: Arrays, device: str) -> Iterator[Piece]:
+    """A table's rows stay together. Texts go with those of like length, and each length has one number of rows."""
+    if "features" in batch:
+        rows = np.arange(len(batch["features"]))
+        yield Piece(rows, _filled(batch, rows, _bucket(len(rows))))
+        return
+    mask = batch["attention_mask"]
+    ends = (mask * np.arange(1, mask.shape[1] + 1)).max(axis=1)
+    waiting = np.argsort(-ends, kind="stable")
+    while len(waiting):
+        length = _bucket(int(ends[waiting[0]]))
+        count = min(_MOST_TEXTS, max(1, _TOKENS[device] // length))
+        rows, waiting = waiting[:count], waiting[count:]
+        arrays = _filled(batch, rows, count)
+        along_tokens = [name for name in arrays if arrays[name].ndim > 1 and not _is_by_class(name, arrays[name])]
+        yield Piece(rows, {**arrays, **{name: with_length(arrays[name], length) for name in along_tokens}})
+
+
+def with_length(values: Array, length: int) -> Array:
+    """Cut off, or padded with zeros, along the second axis."""
+    fitted = np.zeros((len(values), length, *values.shape[2:]), values.dtype)
+    fitted[:, : values.shape[1]] = values[:, :length]
+    return fitted
+
+
+def _bucket(size: int) -> int:
+    return max(_SMALLEST, 1 << (size - 1).bit_length())
+
+
+def _is_by_class(name: str, values: Array) -> bool:
+    return name == "targets" and values.ndim == 2
+
+
+def _filled(batch: Arrays, rows: Array, count: int) -> Arrays:
+    """The filler repeats a real row, so whatever is computed from it is finite."""
+    taken = np.pad(rows, (0, count - len(rows)), "edge")
+    arrays = {name: values[taken] for name, values in batch.items()}
+    if "shares" in arrays:
+        arrays["shares"][len(rows) :] = 0
+    return arrays
