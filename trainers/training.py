@@ -64,9 +64,8 @@ def _score_and_save(experiment: Experiment, backend: Backend, folder: RunFolder,
     scores = {name: all_scores(experiment.task, each) for name, each in outcomes.items()}
     SavedModel(experiment.task, architecture, backend.weights()).save(folder.best)
     files.replace_file(folder.review, files.json_lines([review(experiment, outcomes)]))
-    files.replace_file(
-        folder.metrics, files.json_file({"train": training, **scores})
-    )  # last: it marks the run as finished
+    # Last, since it marks the run as finished.
+    files.replace_file(folder.metrics, files.json_file({"train": training, **scores}))
 
 
 def _build_trainer(

@@ -19,7 +19,7 @@ LABELS = ["LOC", "ORG"]
 
 
 def make_task(tokenizer, max_length=64, units="words"):
-    return NerTask(LABELS, Columns(), tokenizer, max_length, units)
+    return NerTask(LABELS, Columns(), tokenizer, max_length, units, spelling=True)
 
 
 def perfect_model(batch):
@@ -72,7 +72,7 @@ def test_an_entity_that_ends_inside_a_unit_is_reported_and_counts_as_gold(tokeni
 def test_of_nested_entities_the_longer_is_learnt_and_the_other_reported(tokenizer):
     task, spans = make_task(tokenizer), (Span(0, 4, "LOC"), Span(0, 9, "ORG"))
     assert round_trip(task, "Oslo Bank", *spans) == [spans[1]]
-    assert "cannot be learnt: 1 (line 3)" in notes(task, NerExample("Oslo Bank", spans, line=3))
+    assert "without --head span, cannot be learnt: 1 (line 3)" in notes(task, NerExample("Oslo Bank", spans, line=3))
 
 
 def test_entities_past_the_length_limit_are_reachable(tokenizer):
@@ -96,9 +96,14 @@ def test_an_entity_across_any_window_edge_has_a_finite_loss_and_comes_out_whole(
 def test_the_model_can_tell_whether_a_sign_is_joined_to_its_word_and_either_may_be_the_entity(tokenizer, sign):
     task = make_task(tokenizer)
     joined, apart = task.encode([NerExample(f"{sign}Oslo"), NerExample(f"{sign} Oslo")])
-    assert joined.rows[0]["input_ids"].tolist() != apart.rows[0]["input_ids"].tolist()
+    assert (joined.rows[0]["spelling"].tolist(), apart.rows[0]["spelling"].tolist()) == ([0, 4, 4, 0], [0, 0, 1, 0])
     for span in (Span(0, 5, "LOC"), Span(1, 5, "LOC")):
         assert round_trip(task, f"{sign}Oslo", span) == [span]
+
+
+def test_every_piece_of_a_word_is_told_of_its_capitals(tokenizer):
+    (row,) = make_task(tokenizer).encode([NerExample("oslo Zorvania OSLO osLo 北 A19")])[0].rows
+    assert row["spelling"].tolist() == [0, 0, 1, 1, 1, 2, 3, 0, 1, 0]
 
 
 def test_raw_text_reads_as_a_column_file_does(tokenizer):
@@ -120,8 +125,9 @@ def test_confidence_is_the_least_marginal_of_an_entitys_tags(tokenizer):
     task = make_task(tokenizer)
     marginals = np.zeros((4, 5))
     marginals[1, 1], marginals[2, 2] = 0.9, 0.6
-    outputs = [{"tags": np.array([-1, 1, 2, -1]), "marginals": marginals}]
-    assert task.answer(task.encode([NerExample("Oslo Lima")])[0], outputs)["entities"][0]["score"] == 0.6
+    outputs = {"tags": np.array([[-1, 1, 2, -1]]), "marginals": marginals[None]}
+    (answer,) = infer(task, task.encode([NerExample("Oslo Lima")]), lambda batch: outputs)
+    assert answer["entities"][0]["score"] == 0.6
 
 
 @given(

@@ -1,8 +1,10 @@
 """`--log-to tensorboard`."""
 
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
+from trainers.errors import InputError
 from trainers.loop import Callback, Trainer
 from trainers.progress import Record
 
@@ -11,6 +13,8 @@ class TensorBoard(Callback):
     """The history as scalars."""
 
     def __init__(self, folder: Path) -> None:
+        if not find_spec("tensorboard"):
+            raise InputError('--log-to tensorboard needs that package: pip install ".[tensorboard]"')
         self._folder = folder
 
     def on_start(self, trainer: Trainer) -> None:

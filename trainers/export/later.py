@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trainers.backends.choice import Placement, open_backend
+from trainers.backends.choice import Placement, open_backend, reference_framework
 from trainers.errors import InputError, RunError
 from trainers.export.check import Reference
 from trainers.export.formats import check_formats
 from trainers.export.writing import export
 from trainers.reading import Reader
+from trainers.report.page import write_report
 from trainers.runs import files
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
@@ -36,14 +37,18 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
         examples = made_up_examples(model)
 
     def reference() -> Reference:
-        backend = open_backend(Placement("torch", "cpu"), model.architecture)
+        backend = open_backend(Placement(reference_framework(model.architecture), "cpu"), model.architecture)
         backend.load_weights(model.weights)
         return Reference(backend.logits, [row for each in model.task.encode(examples.examples) for row in each.rows])
 
     try:
         with folder.lock():
             files.recover(folder.path)
-            export(folder.export, model, reference, formats, examples, max_drop, redo=True)
+            try:
+                export(folder.export, model, reference, formats, examples, max_drop, redo=True)
+            finally:
+                if folder.report.exists():
+                    write_report(folder)
     except OSError as error:
         raise RunError(f"Could not write {folder.export}: {error}. What was there before is whole.") from error
     return folder.export

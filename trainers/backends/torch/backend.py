@@ -77,9 +77,8 @@ class TorchBackend:
             with alone(), torch.set_grad_enabled(self._learns):
                 loss = (model(tensors) * tensors["shares"]).sum()
                 if self._learns:
-                    self._optimizer.backward(
-                        loss * self.workers.count
-                    )  # the exchange averages, and the shares need a sum
+                    # The exchange averages, and the shares need a sum.
+                    self._optimizer.backward(loss * self.workers.count)
             total += loss.detach()
         return total
 

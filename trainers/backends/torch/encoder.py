@@ -27,7 +27,7 @@ class PaddingFreeEncoder(nn.Module):
         super().__init__()
         self.recompute = arithmetic.gradient_checkpointing
         self.embeddings = Embeddings(spec)
-        linear = OneDnnLinear if arithmetic.kernels == "onednn" else nn.Linear
+        linear = OneDnnLinear if arithmetic.kernels == "onednn" else Linear
         self.layers = nn.ModuleList(Layer(spec, linear) for _ in range(spec.layers))
 
     def forward(
@@ -56,7 +56,7 @@ class Embeddings(nn.Module):
         super().__init__()
         size = spec.embedding_size
         self.first_position = spec.first_position
-        self.words = nn.Embedding(spec.vocabulary, size)
+        self.words = nn.Embedding.from_pretrained(torch.empty(spec.vocabulary, size), freeze=False)
         self.positions = nn.Embedding(spec.positions, size)
         self.segments = nn.Embedding(spec.segments, size) if spec.segments else None
         self.norm = nn.LayerNorm(size, spec.norm_epsilon)
@@ -73,7 +73,12 @@ class Embeddings(nn.Module):
         return self.projection(dropout(self.norm(states), self.rate, self.training))
 
 
-class OneDnnLinear(nn.Linear):
+class Linear(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Weights are always loaded, and drawing bert-base's first would take a second."""
+
+
+class OneDnnLinear(Linear):
     """Sends fp32 products on the CPU to oneDNN, where torch would take MKL."""
 
     def forward(self, input: Tensor) -> Tensor:

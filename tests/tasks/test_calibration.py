@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import recipes
+from tests.support import TABLE_SAMPLE
+from trainers import Predictor
+from trainers.calibration import fit_temperature
+from trainers.data.examples import Columns
+from trainers.tasks.classification import Classification
+from trainers.tasks.scoring import Outcome, all_scores
+
+TASK = Classification(["a", "b"], Columns())
+
+
+def outcomes(*groups):
+    """Of so many answers with this score, so many are right."""
+    return [
+        Outcome({("a",): score}, {("a" if number < right else "b",)})
+        for score, right, count in groups
+        for number in range(count)
+    ]
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1, 3])
+def test_the_temperature_that_labels_were_drawn_at_is_found(temperature):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (20_000, 5))
+    labels = (logits / temperature + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert fit_temperature(logits, labels) == pytest.approx(temperature, rel=0.03)
+
+
+def test_a_small_perfect_dev_set_does_not_ask_for_certainty_and_unknown_labels_say_nothing():
+    logits, labels = np.array([[2.0, 0.0]] * 9), np.array([0] * 8 + [-1])
+    assert special.expit(2 / fit_temperature(logits, labels)) == pytest.approx(9 / 10, abs=1e-3)
+
+
+def test_calibration_error_is_the_mean_gap_between_score_and_share_right():
+    scores = all_scores(TASK, outcomes((0.95, 15, 30), (0.55, 7, 10)))
+    assert scores["calibration_error"] == pytest.approx((30 * 0.45 + 10 * 0.15) / 40)
+
+
+def test_the_interval_of_an_accuracy_is_the_binomial_one():
+    interval = all_scores(TASK, outcomes((0.9, 800, 1000)))["intervals"]["accuracy"]
+    assert interval == pytest.approx(np.array(stats.binom.interval(0.95, 1000, 0.8)) / 1000, abs=0.003)
+
+
+def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):
+    settings = {"train": TABLE_SAMPLE, "backend": "torch", "max_steps": 3}
+    fitted = recipes.tabular.run({**settings, "dev": TABLE_SAMPLE, "output_dir": tmp_path / "fitted"})
+    plain = recipes.tabular.run({**settings, "test": TABLE_SAMPLE, "dev_fraction": 0, "output_dir": tmp_path / "plain"})
+    temperature = fitted.metrics.train.temperature
+    assert (abs(temperature - 1) > 0.2, plain.metrics.train.temperature) == (True, 1)
+    rows = [each["cells"] for each in json.loads((tmp_path / "fitted/examples.json").read_text())["examples"]]
+    warm, cold = (
+        [[*each["scores"].values()] for each in Predictor.load(run.output_dir).predict(rows)] for run in (fitted, plain)
+    )
+    np.testing.assert_allclose(warm, special.softmax(np.log(cold) / temperature, axis=1), atol=1e-5)
+    assert fitted.metrics.dev.calibration_error < plain.metrics.test.calibration_error

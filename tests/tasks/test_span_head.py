@@ -1,0 +1,82 @@
+import itertools
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import recipes
+from tests.support import cli
+from trainers import Predictor
+from trainers.backends.torch.pointer import span_losses
+from trainers.data.examples import Columns, NerExample, Span
+from trainers.models.pointer import span_probabilities
+from trainers.tasks.spans import SpanTask
+from trainers.tasks.task import infer
+
+NESTED = [
+    {"text": "visit the Oslo Bank", "label": [[10, 14, "LOC"], [10, 19, "ORG"]]},
+    {"text": "Lima Labs wins", "label": [[0, 4, "LOC"], [0, 9, "ORG"], [5, 14, "LOC"]]},
+    {"text": "我在北京工作", "label": [[2, 4, "LOC"], [2, 4, "ORG"]]},
+]
+
+
+def score(logits, kind, first, last):
+    """Su's definition: a query and a key as 32 complex numbers, each turned by its position."""
+    query, key = (
+        logits[place, at : at + 32] + 1j * logits[place, at + 32 : at + 64] for place, at in [(first, 0), (last, 64)]
+    )
+    turn = np.exp(1j * (first - last) * 10000.0 ** (-np.arange(32) / 32))
+    return (query * key.conj() * turn).real.sum() / 8 + logits[first, 128 + kind] + logits[last, 130 + kind]
+
+
+def test_scores_and_loss_are_those_of_the_definition():
+    logits = np.random.default_rng(0).normal(size=(1, 6, 132)).astype(np.float32)
+    units, entities = [1, 2, 4], {(0, 1, 2), (0, 2, 2), (1, 1, 4)}
+    mask, labels, expected, loss = np.zeros((1, 6), int), np.zeros((1, 2, 6, 6), bool), np.zeros((1, 2, 6, 6)), 0
+    mask[0, units] = 1
+    for kind in range(2):
+        spans = {
+            (kind, *span): score(logits[0], kind, *span) for span in itertools.combinations_with_replacement(units, 2)
+        }
+        for span, value in spans.items():
+            expected[0][span], labels[0][span] = 1 / (1 + math.exp(-value)), span in entities
+        loss += math.log1p(sum(math.exp(-value) for span, value in spans.items() if span in entities))
+        loss += math.log1p(sum(math.exp(value) for span, value in spans.items() if span not in entities))
+    np.testing.assert_allclose(span_probabilities(logits, mask, 2), expected, atol=1e-6)
+    assert span_losses(*map(torch.tensor, (logits, labels, mask))).tolist() == pytest.approx([loss])
+
+
+def test_nested_entities_at_any_window_edge_come_out_once_and_whole(tokenizer):
+    task = SpanTask(["LOC", "ORG"], Columns(), tokenizer, 18, "words")
+    for before in range(40):
+        spans = [Span(4 * before, 4 * before + 11, "ORG"), Span(4 * before + 4, 4 * before + 7, "LOC")]
+        encoded = task.encode([NerExample("and " * (before + 3) + "the " * 20, tuple(spans))])
+        (answer,) = infer(task, encoded, lambda batch: {"spans": batch["labels"].astype(np.float32)})
+        assert [(each["start"], each["end"], each["label"]) for each in answer["entities"]] == spans
+
+
+def test_an_entity_that_no_window_holds_is_reported(tokenizer):
+    task = SpanTask(["ORG"], Columns(), tokenizer, 10, "words")
+    examples = [NerExample("and " * 30, (Span(8, 59, "ORG"),), line=4)]
+    assert "a higher --max-length: 1 (line 4)" in " ".join(map(str, task.notes(examples, task.encode(examples))))
+
+
+def test_nested_and_overlapping_entities_are_learnt_and_exported(tiny_bert, tmp_path):
+    settings = {"model": tiny_bert, "head": "span", "lr": 3e-3, "other_lr": 1e-2, "max_steps": 80, "dropout": 0}
+    result = recipes.ner.run(
+        {"train": NESTED, "dev": NESTED, "export": ["fp16", "int8"], "output_dir": tmp_path, **settings}
+    )
+    assert (result.metrics.dev.entities, result.metrics.dev.f1) == (7, 1)
+    for variant in ("fp32", "fp16", "int8"):
+        answers = Predictor.load(tmp_path, variant).predict([*NESTED, ""])
+        found = [sorted([each["start"], each["end"], each["label"]] for each in one["entities"]) for one in answers]
+        assert found == [*(example["label"] for example in NESTED), []]
+
+
+def test_the_crf_counts_what_it_cannot_represent_and_names_this_head(tiny_bert, tmp_path):
+    (tmp_path / "nested.jsonl").write_text("\n".join(map(json.dumps, NESTED)))
+    command = ["ner", "--train", tmp_path / "nested.jsonl", "--model", tiny_bert, "--dev-fraction", 0, "--dry-run"]
+    assert "without --head span, cannot be learnt: 4 (lines 1, 2, 3)" in cli(*command).out
+    assert "cannot be learnt" not in cli(*command, "--head", "span").out

@@ -1,0 +1,56 @@
+import pytest
+
+from tests.support import NER_SAMPLE, cli
+from trainers.config import EncoderConfig
+from trainers.data import ner, text
+from trainers.data.options import NerOptions, TextOptions
+from trainers.defaults import choose_model, choose_schedule, language_of
+
+OTHER = "neither English nor Chinese"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "language"),
+    [
+        ("What is the fee for my card? 😀 https://example.org/的", "English"),
+        ("我在北京用iPhone工作了三年", "Chinese"),
+        ("我在臺北工作", "Chinese"),
+        ("東京で働いています", OTHER),
+        ("Die Karte ist gestern nicht angekommen", OTHER),
+        ("Ma carte n'est pas arrivée", OTHER),
+        ("Где моя карта?", OTHER),
+        ("Where is my card? 我的卡在哪里", OTHER),
+        ("123 456", OTHER),
+    ],
+)
+def test_the_language_is_told_by_script_and_by_common_words(sentence, language):
+    assert language_of([sentence]) == language
+
+
+@pytest.mark.parametrize(
+    ("file", "model"),
+    [
+        ("resume_zh/dev.char.bmes", "bert-base-chinese"),
+        ("broad_twitter/btc.dev", "bert-base-cased"),
+        ("wnut17/emerging.dev.conll", "bert-base-cased"),
+        ("banking77/test.csv", "bert-base-cased"),
+    ],
+)
+def test_real_data_gets_a_model_of_its_language(real_data, file, model):
+    reader, options = (text, TextOptions()) if file.endswith(".csv") else (ner, NerOptions())
+    assert choose_model(reader.read(real_data / file, options)) == f"google-bert/{model}"
+
+
+@pytest.mark.parametrize(
+    ("width", "examples", "expected"),
+    [(768, 4000, (5e-5, 3)), (1024, 10**6, (3e-5, 3)), (384, 3400, (2e-4, 7)), (128, 100, (1e-3, 20))],
+)
+def test_rate_and_epochs_follow_the_model_and_the_data(width, examples, expected):
+    config = choose_schedule(EncoderConfig(), width, examples)
+    assert (config.lr, config.epochs) == expected
+
+
+def test_a_run_says_what_it_chose_and_chooses_nothing_that_was_given(tiny_bert):
+    command = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--dry-run"]
+    assert "Chose --lr 0.001 --epochs 20" in cli(*command).err
+    assert "Chose" not in cli(*command, "--lr", 0, "--max-steps", 1).err
