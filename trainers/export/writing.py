@@ -13,6 +13,7 @@ from trainers.errors import RunError
 from trainers.export.check import Reference, compare
 from trainers.export.files import size_on_disk
 from trainers.export.folder import SHARED, VARIANTS, part_of, unseal_parts
+from trainers.export.hf.export import write_hf
 from trainers.export.models import write_onnx
 from trainers.export.session import Session
 from trainers.export.variants import Variants
@@ -59,12 +60,16 @@ def export(
         rows = [row for each in model.task.encode(examples.examples) for row in each.rows]
         return write_paddlejs(path, manifest, rows, folder)
 
+    def hf(folder: Path) -> dict[str, Any]:
+        return write_hf(model, path / VARIANTS["fp32"], examples.examples, folder)
+
     # In order: a bundle is made from the variants. Any name that is not a variant's gets a subfolder.
     writers: dict[str, Writer] = {
         "fp16": partial(variant, "fp16"),
         "int8": partial(variant, "int8"),
         "web": web,
         "paddlejs": paddlejs,
+        "hf": hf,
     }
     for name in filter(wanted.__contains__, writers):
         try:

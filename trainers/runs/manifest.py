@@ -22,9 +22,9 @@ class DamagedError(InputError):
     """Something saved is not as it was written."""
 
 
-def write_arrays(path: Path, arrays: Arrays) -> None:
+def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     try:
-        save_file(dict(arrays), path)
+        save_file(dict(arrays), path, metadata)
     except SafetensorError as error:  # how it reports a full disk
         raise OSError(str(error)) from error
     path.chmod(path.parent.stat().st_mode & 0o666)  # it writes for the owner alone

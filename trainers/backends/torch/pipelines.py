@@ -1,0 +1,41 @@
+"""A folder as transformers' `pipeline` runs it, and our own encoder to compare it with."""
+
+from pathlib import Path
+
+import torch
+import transformers
+
+from trainers.arrays import Array, Arrays
+from trainers.backends.protocol import Arithmetic
+from trainers.backends.torch.networks import build_network
+from trainers.console import hushed_libraries
+from trainers.runs.saved_model import SavedModel
+
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+class Pipeline:
+    def __init__(self, task: str, folder: Path) -> None:
+        with hushed_libraries():
+            self._run = transformers.pipeline(task, str(folder), device="cpu", trust_remote_code=False)
+
+    @torch.inference_mode()
+    def outputs(self, batch: Arrays) -> Array:
+        """The logits, or without a head the last hidden states, from the inputs that its tokenizer would give."""
+        names = [name for name in self._run.tokenizer.model_input_names if name in batch]
+        return self._run.model(**{name: torch.tensor(batch[name]) for name in names})[0].numpy()
+
+    def scores(self, text: str, pair: str | None) -> dict[str, float]:
+        return {each["label"]: each["score"] for each in self._run({"text": text, "text_pair": pair}, top_k=None)}
+
+    def entities(self, text: str) -> set[tuple[int, int, str]]:
+        found = self._run(text, aggregation_strategy="first")
+        return {(each["start"], each["end"], each["entity_group"]) for each in found}
+
+
+@torch.inference_mode()
+def own_states(model: SavedModel, batch: Arrays) -> Array:
+    """The last hidden states of the model's encoder, without spelling hints."""
+    encoder = build_network(model.architecture, Arithmetic()).get_submodule("encoder").eval()
+    encoder.load_state_dict({key: torch.tensor(model.weights[f"encoder.{key}"]) for key in encoder.state_dict()})
+    return encoder(*(torch.tensor(batch[name]) for name in _INPUTS if name in batch)).numpy()

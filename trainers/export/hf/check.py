@@ -1,0 +1,88 @@
+"""Whether transformers, reading the written folder, computes what the run's own model does."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trainers.arrays import Array, Arrays
+from trainers.console import say
+from trainers.errors import RunError
+from trainers.export.check import RTOL, Reference, compare
+from trainers.export.session import Session
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.task import Answer, infer
+
+if TYPE_CHECKING:
+    from trainers.backends.torch.pipelines import Pipeline
+
+_MOST_EXAMPLES, _STATE_ROWS = 100, 8
+_ATOL = 1e-4  # hidden states are not probabilities: they reach tens, and round accordingly
+
+
+def check_folder(folder: Path, kind: str, model: SavedModel, fp32: Path, examples: Sequence[Any]) -> dict[str, Any]:
+    """Raise at the first difference, or return what was compared. `kind` is the pipeline's task."""
+    from trainers.backends.torch.pipelines import Pipeline
+
+    examples = examples[:: -(-len(examples) // _MOST_EXAMPLES)]
+    rows = [row for each in model.task.encode(examples) for row in each.rows]
+    try:
+        pipeline = Pipeline(kind, folder)
+        if kind == "feature-extraction":
+            check = _compare_states(pipeline, model, model.task.collate(rows[:: -(-len(rows) // _STATE_ROWS)]))
+        else:
+            session, temperature = Session(fp32), getattr(model.architecture, "temperature", 1.0)
+            # Their head has the temperature in it, and `compare` divides by it.
+            check = compare(session, model, Reference(lambda batch: pipeline.outputs(batch) * temperature, rows))
+            check |= _compare_answers(pipeline, model, session, examples)
+    except RunError as error:
+        raise RunError(f"The hf export failed its check and was not written: {error}.") from error
+    say(f"The hf export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
+    if kind == "token-classification":  # it takes each word's likeliest tag, not the likeliest legal path
+        say(f"The pipeline finds the same entities as predict in {check['same_entities']} of {check['texts']} texts.")
+    return check
+
+
+def _compare_states(pipeline: "Pipeline", model: SavedModel, batch: Arrays) -> dict[str, Any]:
+    from trainers.backends.torch.pipelines import own_states
+
+    real = batch["attention_mask"].astype(bool)
+    difference = _difference("hidden states", pipeline.outputs(batch)[real], own_states(model, batch)[real])
+    return {"passed": True, "rtol": RTOL, "atol": _ATOL, "largest_difference": difference}
+
+
+def _compare_answers(
+    pipeline: "Pipeline", model: SavedModel, session: Session, examples: Sequence[Any]
+) -> dict[str, int]:
+    """From the text on, so that the tokenizer and the labels count too. The pipeline has no windows."""
+    task = model.task
+    fitting = [
+        (example, encoded)
+        for example, encoded in zip(examples, task.encode(examples), strict=True)
+        if len(encoded.rows) == 1 and not getattr(encoded, "too_long", False) and _is_unicode(example)
+    ]
+    answers = zip(fitting, infer(task, [encoded for _, encoded in fitting], session), strict=True)
+    if task.name == "ner":
+        same = sum(pipeline.entities(example.text) == set(task.found(answer)) for (example, _), answer in answers)
+        return {"texts": len(fitting), "same_entities": same}
+    for (example, _), answer in answers:
+        _compare_scores(pipeline.scores(example.text, example.pair), answer)
+    return {"texts": len(fitting)}
+
+
+def _compare_scores(theirs: dict[str, float], answer: Answer) -> None:
+    ours = answer["scores"]
+    _difference("scores for a text", np.array([theirs[label] for label in ours]), np.array(list(ours.values())))
+
+
+def _difference(what: str, theirs: Array, ours: Array) -> float:
+    difference = float(np.abs(theirs - ours).max())
+    if not np.allclose(theirs, ours, rtol=RTOL, atol=_ATOL):
+        raise RunError(f"transformers' {what} differ from the run's by {difference:.3g}")
+    return difference
+
+
+def _is_unicode(example: Any) -> bool:
+    """transformers' tokenizers stop at a lone surrogate."""
+    return not any("\ud800" <= each <= "\udfff" for each in example.text + (getattr(example, "pair", None) or ""))

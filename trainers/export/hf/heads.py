@@ -1,0 +1,90 @@
+"""Our heads as those of transformers' models, where they compute the same."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tokenizers import Tokenizer, models
+
+from trainers.arrays import Array, Arrays
+from trainers.export.hf.families import Family, family_of
+from trainers.models import bio
+from trainers.models.architectures import SpanTagger, Tagger, TextClassifier
+from trainers.models.encoders import PostNormEncoder
+
+EncoderModel = TextClassifier | Tagger | SpanTagger
+Linear = tuple[Array, Array]
+
+# A sequence classifier of theirs is two linear layers on the first token. Each family has its own activation
+# between them, and so can stand for one of our poolings.
+_SEQUENCE_HEADS: dict[Family, tuple[str, str, str]] = {
+    "Bert": ("pooler", "bert.pooler.dense", "classifier"),
+    "Roberta": ("pooler", "classifier.dense", "classifier.out_proj"),
+    "XLMRoberta": ("pooler", "classifier.dense", "classifier.out_proj"),
+    "DistilBert": ("cls", "pre_classifier", "classifier"),
+    "Electra": ("cls", "classifier.dense", "classifier.out_proj"),
+}
+
+
+@dataclass(frozen=True)
+class Head:
+    family: Family
+    class_name: str
+    labels: Sequence[str]
+    weights: Arrays
+
+
+def obstacle(architecture: EncoderModel, tokenizer: Tokenizer) -> str | None:
+    """Why transformers' pipeline cannot answer as this model does, if it cannot."""
+    encoder = architecture.encoder
+    if not isinstance(encoder, PostNormEncoder):
+        return f"a head is written only for the built-in encoders, not for {encoder.config['model_type']}"
+    if isinstance(architecture, TextClassifier):
+        pool = _SEQUENCE_HEADS[_classifier_family(architecture, tokenizer)][0]
+        if architecture.pool != pool:
+            return f"transformers has no --pool {architecture.pool} for this encoder. --pool {pool} would carry over"
+        if pool == "cls" and 2 * architecture.classes > encoder.hidden_size:
+            return f"transformers' head for this encoder has room for {encoder.hidden_size // 2} classes"
+        return None
+    if not isinstance(tokenizer.model, models.WordPiece):
+        return "the pipeline finds the edges of words only with a WordPiece tokenizer, such as BERT's"
+    if isinstance(architecture, SpanTagger) or architecture.crf:
+        head = "span head" if isinstance(architecture, SpanTagger) else "CRF"
+        return f"transformers has no {head}. --head softmax would carry over"
+    if architecture.spelling:
+        return "the pipeline gives no spelling hints. --spelling no would carry over"
+    return None
+
+
+def their_head(architecture: EncoderModel, weights: Arrays, labels: Sequence[str], tokenizer: Tokenizer) -> Head:
+    """For a model that meets no `obstacle`."""
+    assert isinstance(architecture.encoder, PostNormEncoder)
+    head = weights["head.weight"], weights["head.bias"]
+    if not isinstance(architecture, TextClassifier):
+        family = family_of(architecture.encoder, tokenizer)
+        return Head(family, f"{family}ForTokenClassification", bio.names(labels), _named("classifier", head))
+    family, temperature = _classifier_family(architecture, tokenizer), np.float32(architecture.temperature)
+    pool, first_name, last_name = _SEQUENCE_HEADS[family]
+    head = head[0] / temperature, head[1] / temperature
+    first, last = ((weights["pooler.weight"], weights["pooler.bias"]), head) if pool == "pooler" else _in_two(head)
+    return Head(
+        family, f"{family}ForSequenceClassification", labels, _named(first_name, first) | _named(last_name, last)
+    )
+
+
+def _classifier_family(architecture: TextClassifier, tokenizer: Tokenizer) -> Family:
+    assert isinstance(architecture.encoder, PostNormEncoder)
+    family = family_of(architecture.encoder, tokenizer)
+    return "Electra" if (family, architecture.pool) == ("Bert", "cls") else family  # one encoder, with two heads
+
+
+def _in_two(layer: Linear) -> tuple[Linear, Linear]:
+    """Two layers that equal this one with a ReLU or a GELU between them, since for both f(x) - f(-x) = x."""
+    weight, bias = layer
+    classes, size = weight.shape
+    both_signs = np.eye(classes, size, dtype=np.float32) - np.eye(classes, size, classes, dtype=np.float32)
+    return (both_signs.T @ weight, both_signs.T @ bias), (both_signs, np.zeros_like(bias))
+
+
+def _named(name: str, layer: Linear) -> dict[str, Array]:
+    return {f"{name}.weight": layer[0], f"{name}.bias": layer[1]}
