@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from optim.schedules import ScheduleName
 from recipes.commands.running import run_recipe
+from trainers.cloud.mirror import run_folder
 from trainers.config import RunConfig
 from trainers.console import show
 from trainers.data import tabular
@@ -18,7 +18,6 @@ from trainers.errors import InputError
 from trainers.experiment import Experiment, Result
 from trainers.models.architectures import Dense
 from trainers.pipeline import train
-from trainers.runs.folder import RunFolder
 from trainers.runs.plots import plot_losses
 from trainers.settings import setting
 from trainers.tasks.tabular import TabularTask
@@ -55,16 +54,16 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     rate, epochs = RATE_AND_EPOCHS[config.optimizer]
     config = config.with_defaults(lr=rate, epochs=epochs)
 
-    rest, test = hold_out(_read(config.data_url), 0.2, config.seed)
+    rest, test = hold_out(_read(config), 0.2, config.seed)
     task = TabularTask.fit(rest)
     model = Dense(mean=[0.0] * 4, scale=[1.0] * 4, hidden_sizes=[], classes=len(task.labels))
     splits = Splits({"train": rest, "test": test}, held_out="test")
     return train(Experiment("iris", config, splits, task, model, samples_shown=10))
 
 
-def _read(folder: str | None) -> Dataset[TableExample]:
-    if folder:
-        dataset = tabular.read(Path(folder) / "iris.data", TableOptions(), COLUMNS)
+def _read(config: Config) -> Dataset[TableExample]:
+    if config.data_url:
+        dataset = tabular.read(config.data_file("iris.data"), TableOptions(), COLUMNS)
         if len(counts := count_labels(dataset)) < 2 or min(counts.values()) < 2:
             raise InputError(f"{dataset.name} needs two species or more, with two rows or more each: {dict(counts)}.")
         return dataclasses.replace(dataset, columns=COLUMNS)
@@ -79,19 +78,18 @@ def _read(folder: str | None) -> Dataset[TableExample]:
 
 
 def _compare(config: Config) -> Result:
-    parent = RunFolder(str(config.output_dir))
-    if parent.identity.exists():
-        raise InputError(f"{parent.path} already holds a single run. Give another --output-dir.")
-    folders = {name: RunFolder(parent.path / name) for name in COMPARED}
+    parent = run_folder(config)
+    if parent.holds_run():
+        raise InputError(f"{parent} already holds a single run. Give another --output-dir.")
+    folders = {name: run_folder(config.within(name)) for name in COMPARED}
     for folder in folders.values():
         folder.check_free(config)
-    results = {
-        name: run(config.to_json() | {"optimizer": name, "output_dir": folder.path}) for name, folder in folders.items()
-    }
+    results = {name: run(config.within(name).to_json() | {"optimizer": name}) for name in COMPARED}
     if not results["adam"].metrics:  # a dry run, or not the worker that writes
         return Result.of(config, {})
 
     plot_losses(parent.plot, {name: folder.read_history() for name, folder in folders.items()})
+    parent.publish()
     show(f"\n{'optimizer':<10}{'rate':>6}{'epochs':>8}{'last loss':>11}{'test accuracy':>15}")
     for name, result in results.items():
         done, accuracy = result.metrics.train, result.metrics.test.accuracy

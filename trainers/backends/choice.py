@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from trainers.backends.protocol import Arithmetic, Backend
 from trainers.config import EncoderConfig, RunConfig
 from trainers.errors import InputError
-from trainers.launch import launcher
+from trainers.launch import is_rehearsal, launcher
 from trainers.models.architectures import Architecture, Dense, SpanTagger
 from trainers.models.encoders import ForeignEncoder
 
@@ -93,7 +93,7 @@ def _beyond_mindspore(config: RunConfig, architecture: Architecture) -> dict[str
 
 
 def _installed(framework: str) -> bool:
-    return find_spec(framework) is not None
+    return is_rehearsal() or find_spec(framework) is not None  # a job's image has its own
 
 
 def _device_and_cards(config: RunConfig) -> tuple[str, tuple[int, ...]]:

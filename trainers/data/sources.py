@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
+from trainers.cloud.addresses import is_remote
+from trainers.cloud.storage import fetched
 from trainers.data import charsets, hub, json_records, parquet, workbook
 from trainers.data.files import TextFile, first_bytes, open_bytes
 from trainers.data.options import FileOptions
@@ -33,6 +35,10 @@ def open_source(source: Any, options: FileOptions, split: str = "test") -> Itera
     elif (path := os.fsdecode(source)).startswith(hub.PREFIX):
         report = Report(path, "row")
         yield hub.read(path, split, report), report
+    elif is_remote(path):
+        report = Report(path)
+        with fetched(path) as copy, _open_file(copy, options, report) as content:
+            yield content, report
     else:
         report = Report("standard input" if path == "-" else path)
         with _open_file(path, options, report) as content:
