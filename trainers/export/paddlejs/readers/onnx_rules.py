@@ -18,7 +18,7 @@ _HARMLESS = {"momentum", "ratio", "seed", "saturate", "storage_order", "cubic_co
 
 
 def rule_for(opset: int, kind: str) -> Rule | None:
-    rule = _softmax_of_flattened if kind == "Softmax" and opset < 13 else _RULES.get(kind)
+    rule = _softmax_of_flattened if kind == "Softmax" and opset < 13 else RULES.get(kind)
     return rule and partial(_strictly, rule)
 
 
@@ -169,7 +169,7 @@ def _lstm(call: Call) -> list[Tensor]:
     return [layout.stack(sequences, 1), layout.stack(hiddens, 0), layout.stack(cells, 0)]
 
 
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     "Constant": _constant,
     "ConstantOfShape": lambda call: constant(np.full(call.weight(0), call.attr("value", np.zeros(1, "f")).ravel()[0])),
     "Shape": lambda call: constant(np.array(call[0].shape[call.attr("start", 0) : call.attr("end", None)], np.int64)),

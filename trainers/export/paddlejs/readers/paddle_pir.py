@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from trainers.arrays import Arrays
-from trainers.export.paddlejs.readers.paddle_rules import rule_for
-from trainers.export.paddlejs.readers.program import Declared, Program, Slot, Step
+from trainers.export.paddlejs.readers import paddle_rules
+from trainers.export.paddlejs.readers.program import Declared, Program, Rule, Slot, Step
 
 _RESIZING = "X OutSize SizeTensor Scale"
-# The older name, and then the slots of the inputs, where either differs from the newer name and X Y. A dash is ignored.
-_RESPELT = {
+_AS_BEFORE = "abs assign cast channel_shuffle exp leaky_relu pow relu relu6 sigmoid silu softmax sqrt stack swish tanh"
+# Each operator's older name, and then the slots of its inputs. An input under a dash is ignored.
+RESPELT = {
+    **{kind: f"{kind} X" for kind in _AS_BEFORE.split()},
     "add": "elementwise_add X Y",
     "subtract": "elementwise_sub X Y",
     "multiply": "elementwise_mul X Y",
@@ -26,7 +28,6 @@ _RESPELT = {
     "hardswish": "hard_swish X",
     "hardsigmoid": "hard_sigmoid X",
     "dropout": "dropout X - dropout_prob",
-    "batch_norm": "batch_norm X Mean Variance Scale Bias",
     "batch_norm_": "batch_norm X Mean Variance Scale Bias",
     "conv2d": "conv2d Input Filter",
     "depthwise_conv2d": "conv2d Input Filter",
@@ -46,7 +47,6 @@ _RESPELT = {
     "slice": "slice Input starts ends",
     "strided_slice": "strided_slice Input starts ends strides",
     "pad3d": "pad3d X paddings",
-    "shape": "shape Input",
     "shape64": "shape Input",
     "full": "fill_constant",
     "full_with_tensor": "fill_constant value shape",
@@ -79,7 +79,11 @@ def read_pir(content: bytes, read_weights: Callable[[Mapping[str, Declared]], Ar
         reader.read(op)
     weights = read_weights({name: reader.shapes[name] for name in reader.weights})
     outputs = [name for _, name in sorted(reader.outputs)]
-    return Program(reader.inputs, outputs, reader.steps, weights, reader.shapes, rule_for)
+    return Program(reader.inputs, outputs, reader.steps, weights, reader.shapes, _rule_for)
+
+
+def _rule_for(kind: str) -> Rule | None:
+    return paddle_rules.rule_for(RESPELT[kind].split()[0]) if kind in RESPELT else None
 
 
 class _Reader:
@@ -116,6 +120,8 @@ class _Reader:
         else:
             outputs = [name for value in op["O"] for name in self._define(value, f"{kind}.{value['%']}")]
             self.steps.append(_respelt(kind, inputs, outputs, attrs))
+            if kind.endswith("_") and kind != "batch_norm_":  # in place: whatever reads its first input now reads this
+                self._names[op["I"][0]["%"]] = outputs[:1]
 
     def _define(self, value: dict[str, Any], name: str) -> list[str]:
         kind = value["TT"]
@@ -126,9 +132,9 @@ class _Reader:
 
 
 def _respelt(kind: str, inputs: list[list[str]], outputs: list[str], attrs: dict[str, Any]) -> Step:
-    kind, *names = _RESPELT.get(kind, f"{kind} X Y").split()
+    older, *names = RESPELT.get(kind, kind).split()
     slots: list[Slot] = [*names, *range(len(names), len(inputs))]
-    renamed = _RENAMED_ATTRS.get(kind, {})
+    renamed = _RENAMED_ATTRS.get(older, {})
     given = {slot: each for slot, each in zip(slots, inputs, strict=False) if slot != "-"}
     return Step(kind, given, outputs, {renamed.get(name, name): value for name, value in attrs.items()})
 

@@ -21,7 +21,7 @@ _FUSIONS = (
 
 
 def rule_for(kind: str) -> Rule | None:
-    rule = _RULES.get(kind)
+    rule = RULES.get(kind)
     return rule and partial(_plainly, rule)
 
 
@@ -173,7 +173,7 @@ def _rnn(call: Call) -> list[Tensor | None]:
     return [x, None, layout.stack([run.hidden for run in runs], 0), layout.stack([run.cell for run in runs], 0)]
 
 
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     **paddle_vision_rules.RULES,
     "fill_constant": _fill,
     "fill_constant_batch_size_like": _fill,

@@ -12,7 +12,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, ArithmeticError, MemoryError)
 
 
 def translate(program: Program, input_shape: Shape | None) -> Graph:
-    steps, needed = _live(program)
+    steps, needed = live_steps(program)
     problems: dict[str, list[str]] = {}
     tensors = {name: constant(weight) for name, weight in program.weights.items()}
     inputs = [name for name in program.inputs if name in needed]
@@ -50,7 +50,7 @@ def translate(program: Program, input_shape: Shape | None) -> Graph:
     return Graph(shape, {name: tensors[name] for name in program.outputs})
 
 
-def _live(program: Program) -> tuple[list[tuple[Step, list[str]]], set[str]]:
+def live_steps(program: Program) -> tuple[list[tuple[Step, list[str]]], set[str]]:
     """The steps that the outputs need, each with those of its results that are read, and the names left to be given."""
     steps, needed = [], set(program.outputs)
     for step in reversed(program.steps):
