@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from benchmarks.kills import steps_logged, wait_for_step
-from tests.support import cli, dying_after, losses
+from tests.support import cli, dying_after, losses, save_tiny_model
 
 # 108 rows, so the last batch of an epoch has a single row, and the others divide unevenly.
 TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
@@ -53,10 +53,9 @@ def workers_of(process):
     ]
 
 
-def assert_two_workers_match_one(launcher, arguments, tmp_path):
+def assert_two_workers_match_one(launcher, arguments, tmp_path, backend_of_one="torch"):
     one, two = tmp_path / "one", tmp_path / "two"
-    backend = ["--backend", "torch" if launcher == "torchrun" else "mindspore"]
-    assert cli(*arguments, *backend, "--output-dir", one).status == 0
+    assert cli(*arguments, "--backend", backend_of_one, "--output-dir", one).status == 0
     assert launch(launcher, arguments, two).wait(240) == 0, two.with_suffix(".log").read_text()
     assert two.with_suffix(".log").read_text().count("2 workers") == 1
     np.testing.assert_allclose(losses(two), losses(one), rtol=0, atol=1e-4)
@@ -72,11 +71,18 @@ def test_ner_under_torchrun(tmp_path, tiny_bert):
     assert_two_workers_match_one("torchrun", ["ner", "--model", tiny_bert, "--precision", "fp32", *flags], tmp_path)
 
 
-@pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
-def test_a_table_started_by_one_worker_is_finished_by_two(tmp_path, launcher):
+def test_ner_under_msrun(tmp_path):
+    # One layer and one bucket, since each worker compiles them. Steps of 8 + 7 rows, twice.
+    flags = ["--model", save_tiny_model(tmp_path / "bert", num_hidden_layers=1), "--max-length", 32, "--dropout", 0]
+    flags += ["--batch-size", 15, "--gradient-accumulation-steps", 2, "--max-steps", 4, "--device", "cpu"]
+    assert "with mindspore" in assert_two_workers_match_one("msrun", ["ner", "--precision", "fp32", *flags], tmp_path)
+
+
+@pytest.mark.parametrize(("launcher", "backend"), [("torchrun", "torch"), ("msrun", "mindspore")])
+def test_a_table_started_by_one_worker_is_finished_by_two(tmp_path, launcher, backend):
     with dying_after(4):
         cli(*TABULAR, "--output-dir", tmp_path / "two")
-    assert "Resuming after step 3" in assert_two_workers_match_one(launcher, TABULAR, tmp_path)
+    assert "Resuming after step 3" in assert_two_workers_match_one(launcher, TABULAR, tmp_path, backend)
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "msrun"])

@@ -44,7 +44,7 @@ def _take(device: str) -> None:
     elif (card := _given_card()) is None:
         ms.set_device("Ascend")
     else:
-        os.environ["DEVICE_ID"] = str(card)  # the only name that HCCL's set-up reads
+        os.environ["DEVICE_ID"] = str(card)  # MindSpore's name for it, which the platform may not have set
         ms.set_device("Ascend", card)
 
 

@@ -1,0 +1,53 @@
+"""What is asked of MindSpore in a job that starts one process for each Ascend card. Its answers are imitated."""
+
+import os
+from unittest import mock
+
+import pytest
+
+from trainers.backends.mindspore import devices
+from trainers.errors import InputError
+
+PLATFORM = {"RANK_ID": "9", "RANK_SIZE": "16", "ASCEND_DEVICE_ID": "1", "RANK_TABLE_FILE": "ranks.json"}
+
+
+@pytest.fixture
+def framework(monkeypatch):
+    framework = mock.Mock(**{"get_rank.return_value": 9, "get_group_size.return_value": 16})
+    monkeypatch.setattr(devices.ms, "set_device", framework.set_device)
+    monkeypatch.setattr(devices, "communication", framework)
+    monkeypatch.setattr(devices, "_absorb_numpy_complaint", lambda: None)
+    for name in ("_take", "_join_workers"):  # each acts once in a process
+        monkeypatch.setattr(devices, name, getattr(devices, name).__wrapped__)
+    return framework
+
+
+def start(variables):
+    with mock.patch.dict(os.environ, variables, clear=True):
+        return devices.start("ascend", small_operators=False)
+
+
+def test_a_process_takes_its_own_card_and_then_joins_the_others(framework):
+    workers = start(PLATFORM)
+    assert framework.mock_calls[:2] == [mock.call.set_device("Ascend", 1), mock.call.init("hccl")]
+    assert (workers.rank, workers.count) == (9, 16)
+
+
+def test_a_single_card_joins_nothing(framework):
+    assert start({"RANK_ID": "0", "RANK_SIZE": "1", "DEVICE_ID": "3"}).count == 1
+    assert framework.mock_calls == [mock.call.set_device("Ascend", 3)]
+
+
+def test_the_workers_of_msrun_do_not_all_take_an_inherited_card(framework):
+    start({"MS_ROLE": "MS_WORKER", "ASCEND_DEVICE_ID": "0"})
+    assert framework.mock_calls[:2] == [mock.call.set_device("Ascend"), mock.call.init("hccl")]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"ASCEND_DEVICE_ID": "0,1"}, "number of one card"), ({"RANK_TABLE_FILE": ""}, "no RANK_TABLE_FILE")],
+)
+def test_variables_that_cannot_work_are_named(framework, changes, message):
+    with pytest.raises(InputError, match=message):
+        start(PLATFORM | changes)
+    framework.init.assert_not_called()

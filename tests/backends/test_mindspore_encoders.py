@@ -1,0 +1,151 @@
+"""The encoders and their heads on MindSpore against torch's, which are tested against transformers and enumeration."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from mindspore import Tensor
+
+from optim.groups import ParameterGroup
+from optim.settings import OptimizerSettings
+from tests.support import VOCABULARY, padded_batch
+from trainers.backends.choice import Placement, open_backend
+from trainers.backends.mindspore import buckets, devices
+from trainers.backends.mindspore.dropout import Sites
+from trainers.models.architectures import Tagger, TextClassifier
+from trainers.models.encoders import PostNormEncoder
+
+# One layer, and gradients in one bucket: compiling is what takes the time.
+BERT = PostNormEncoder(
+    vocabulary=len(VOCABULARY),
+    positions=40,
+    first_position=0,
+    segments=2,
+    embedding_size=16,
+    hidden_size=16,
+    feed_forward_size=24,
+    layers=1,
+    heads=2,
+    activation="gelu",
+    norm_epsilon=1e-12,
+    dropout=0.0,
+    attention_dropout=0.0,
+    attention_output_dropout=0.0,
+)
+ROBERTA = replace(BERT, positions=42, first_position=2, segments=1, norm_epsilon=1e-2)
+DISTILBERT = replace(BERT, segments=0, activation="gelu_tanh")
+ELECTRA = replace(BERT, embedding_size=8, activation="relu")
+LENGTHS = [9, 1, 32, 0, 17, 4] * 3  # more rows than the CPU takes at once
+
+
+@pytest.fixture(params=["cpu", pytest.param("ascend", marks=pytest.mark.ascend)])
+def device(request):
+    return request.param
+
+
+def random_weights(model):
+    random, shapes = np.random.default_rng(0), {**model.encoder.shapes(), **model.new_shapes()}
+    return {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+def both_backends(device, model):
+    backends = [open_backend(each, model) for each in (Placement("mindspore", device), Placement("torch", "cpu"))]
+    for backend in backends:
+        backend.load_weights(random_weights(model))
+    return backends
+
+
+def loss_and_gradients(backend, batches, frozen):
+    trained = tuple(name for name in backend.trainable_shapes() if not name.startswith(frozen))
+    backend.prepare(OptimizerSettings("momentum"), [ParameterGroup("all", trained, 0, 0.0, 0.0)])
+    for batch in batches:
+        shares = np.linspace(0.01, 0.1, len(batch["labels"]), dtype=np.float32)
+        loss = float(backend.compute_gradients([{**batch, "shares": shares}], np.random.default_rng(0)))
+        backend.apply_gradients([0.0])
+        yield loss, backend.optimizer_state()  # the velocities, which are sums of the gradients so far
+
+
+def assert_same_gradients(backends, batches, frozen=()):
+    ours, theirs = (loss_and_gradients(backend, batches, frozen) for backend in backends)
+    for (loss, gradients), (expected_loss, expected) in zip(ours, theirs, strict=True):
+        assert loss == pytest.approx(expected_loss, rel=1e-5)
+        assert gradients.keys() == expected.keys()
+        for name, gradient in expected.items():
+            np.testing.assert_allclose(gradients[name], gradient, rtol=0, atol=1e-4 * abs(gradient).max(), err_msg=name)
+
+
+def tagged_batch(lengths):
+    """Legal paths of two types, with holes between their units and noise in the holes."""
+    batch, random = padded_batch(lengths), np.random.default_rng(1)
+    del batch["token_type_ids"]
+    shape = batch["input_ids"].shape
+    units, labels = batch["attention_mask"] * (random.random(shape) < 0.7), random.integers(5, size=shape)
+    for row, kept in zip(labels, units.astype(bool), strict=True):
+        row[kept] = np.resize(random.permutation([[1, 2, 2, 0], [3, 4, 1, 0], [0, 3, 3, 1]]), kept.sum())
+    return {**batch, "unit_mask": units, "labels": labels, "spelling": random.integers(5, size=shape)}
+
+
+def test_the_crf_with_spelling_also_where_scores_are_far_apart(device):
+    model = Tagger(BERT, types=2, crf=True, dropout=0.0, spelling=True)
+    backends, weights = both_backends(device, model), random_weights(model)
+    for backend in backends:
+        backend.load_weights({**weights, "head.weight": 6 * weights["head.weight"]})
+    batch = tagged_batch(LENGTHS)
+    assert 25 < np.ptp(backends[1].logits(batch), axis=2).max() < 40
+    assert_same_gradients(backends, [batch, tagged_batch([3, 2])])
+
+    # Hundreds apart, fp32 cannot hold the unlikely paths. The loss may then be too high, but learning goes on.
+    results = []
+    for backend in backends:
+        backend.load_weights({**weights, "head.weight": 100 * weights["head.weight"]})
+        loss = backend.compute_gradients([{**batch, "shares": np.ones(len(LENGTHS), "f")}], np.random.default_rng(0))
+        results.append((float(loss), float(backend.apply_gradients([0.0]))))
+    assert np.isfinite(results).all()
+    assert results[0][0] >= results[1][0] * (1 - 1e-5)
+
+
+def test_the_softmax_head_on_frozen_embeddings_with_labels_and_with_targets(device):
+    batch = tagged_batch(LENGTHS)
+    targets = np.random.default_rng(2).random((*batch["labels"].shape, 5), np.float32)
+    backends = both_backends(device, Tagger(ROBERTA, types=2, crf=False, dropout=0.0))
+    assert_same_gradients(backends, [batch, {**batch, "targets": targets}], frozen="encoder.embeddings.")
+
+
+def test_a_classifier_with_labels_and_with_targets(device):
+    batch = {**padded_batch(LENGTHS), "labels": np.arange(len(LENGTHS)) % 3}
+    targets = np.random.default_rng(2).random((len(LENGTHS), 3), np.float32)
+    backends = both_backends(device, TextClassifier(ELECTRA, "max", classes=3, dropout=0.0))
+    assert_same_gradients(backends, [batch, {**batch, "targets": targets}])
+
+
+@pytest.mark.parametrize(("encoder", "pool"), [(BERT, "pooler"), (ROBERTA, "cls"), (DISTILBERT, "mean")])
+def test_each_pooling_gives_torchs_logits(device, encoder, pool):
+    ours, theirs = both_backends(device, TextClassifier(encoder, pool, classes=3, dropout=0.5))
+    np.testing.assert_allclose(ours.logits(padded_batch(LENGTHS)), theirs.logits(padded_batch(LENGTHS)), atol=1e-5)
+
+
+def test_rows_of_several_buckets_come_back_in_order_though_a_bucket_is_longer_than_the_model(device):
+    ours, theirs = both_backends(device, Tagger(BERT, types=2, crf=True, dropout=0.5, spelling=True))
+    batch = tagged_batch([5, 40, *LENGTHS * 4, 33])
+    real = batch["attention_mask"].astype(bool)
+    np.testing.assert_allclose(ours.logits(batch)[real], theirs.logits(batch)[real], atol=1e-5)
+
+
+def test_any_batch_is_cut_into_a_few_shapes(device):
+    random = np.random.default_rng(0)
+    batches = [padded_batch(random.integers(longest, size=random.integers(1, 70))) for longest in range(1, 514, 8)]
+    shapes = {piece.arrays["input_ids"].shape for batch in batches for piece in buckets.cut(batch, device)}
+    assert sorted(length for _, length in shapes) == [32, 64, 128, 256, 512]
+
+
+def test_dropout_keeps_its_rate_and_the_mean_and_differs_between_sites_and_vectors(device):
+    devices.start(device, small_operators=False)
+    sites, ones = Sites(), Tensor(np.ones((4, 100, 64), np.float32))
+    dropouts = [sites.dropout(rate) for rate in (0.2, 0.0, 0.2)]
+    noise = {name: Tensor(value) for name, value in sites.draw(400, 80, np.random.default_rng(0)).items()}
+    first, untouched, last = (dropout(ones, noise).asnumpy().reshape(400, 64) for dropout in dropouts)
+    assert (untouched == 1).all()
+    assert np.unique(first).tolist() == pytest.approx([0, 1.25])
+    assert (first == 0).mean() == pytest.approx(0.2, abs=0.01)
+    assert ((first == 0) & (last == 0)).mean() == pytest.approx(0.2**2, abs=0.005)
+    assert len(np.unique(first, axis=0)) > 300
