@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, models
 from tests.support import ROOT, VOCABULARY, best_weights, cli, python, save_tiny_model, snapshot
 from trainers import Predictor
 from trainers.data.examples import Columns, TextExample
+from trainers.export.formats import check_formats
 from trainers.export.hf import export, families, heads
 from trainers.export.hf.check import check_folder
 from trainers.models.architectures import Tagger, TextClassifier
@@ -23,7 +24,7 @@ LABELS = ["10", "9", "好"]
 def classifier(folder, pool):
     """As if it had been trained on pairs and calibrated."""
     pretrained = load_pretrained(str(folder))
-    task = TextTask(LABELS, Columns(text="text", pair="pair"), pretrained.tokenizer, 64, "windows")
+    task = TextTask(LABELS, Columns(label="label", text="text", pair="pair"), pretrained.tokenizer, 64, "windows")
     architecture = TextClassifier(pretrained.encoder, pool, len(LABELS), 0.1, temperature=1.7)
     random = np.random.default_rng(0)
     new = {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in architecture.new_shapes().items()}
@@ -33,7 +34,9 @@ def classifier(folder, pool):
 
 def export_classifier(folder, pool, run):
     classifier(folder, pool).save(run / "best")
-    (run / "data.json").write_text(json.dumps([{"text": a, "pair": b, "label": "9"} for a in TEXTS for b in TEXTS[:2]]))
+    # The check has to pass over what the pipeline reads in another way: a long text, and an empty second one.
+    pairs = [*((a, b) for a in TEXTS for b in TEXTS[:2]), ("oslo " * 70, "a"), ("oslo", "")]
+    (run / "data.json").write_text(json.dumps([{"text": a, "pair": b, "label": "9"} for a, b in pairs]))
     return cli("export", run, "--formats", "hf", "--data", run / "data.json")
 
 
@@ -164,6 +167,13 @@ def test_without_torch_it_is_written_and_marked_unchecked(tiny_bert, tmp_path):
     done = python("-c", without_torch, "export", run, "--formats", "hf", cwd=ROOT)
     assert (done.returncode, "hf is not checked" in done.stderr) == (0, True), done.stderr
     assert (snapshot(run / "export" / "hf"), entry(run)["check"]) == (checked, None)
+
+
+def test_a_head_that_will_be_left_out_is_known_without_training(tiny_bert, capsys):
+    for pool, warned in (("mean", True), ("pooler", False)):
+        model = classifier(tiny_bert, pool)
+        check_formats(["hf"], model.task, model.architecture)
+        assert ("--pool pooler would carry over" in capsys.readouterr().err) == warned
 
 
 @pytest.mark.parametrize("recipe", ["iris", "tabular"])

@@ -1,5 +1,6 @@
 """Whether transformers, reading the written folder, computes what the run's own model does."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +13,13 @@ from trainers.errors import RunError
 from trainers.export.check import RTOL, Reference, compare
 from trainers.export.session import Session
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.task import Answer, infer
+from trainers.tasks.task import Answer, Encoded, Task, infer
 
 if TYPE_CHECKING:
     from trainers.backends.torch.pipelines import Pipeline
 
 _MOST_EXAMPLES, _STATE_ROWS = 100, 8
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ATOL = 1e-4  # hidden states are not probabilities: they reach tens, and round accordingly
 
 
@@ -55,12 +57,12 @@ def _compare_states(pipeline: "Pipeline", model: SavedModel, batch: Arrays) -> d
 def _compare_answers(
     pipeline: "Pipeline", model: SavedModel, session: Session, examples: Sequence[Any]
 ) -> dict[str, int]:
-    """From the text on, so that the tokenizer and the labels count too. The pipeline has no windows."""
+    """From the text on, so that the tokenizer and the labels count too."""
     task = model.task
     fitting = [
         (example, encoded)
         for example, encoded in zip(examples, task.encode(examples), strict=True)
-        if len(encoded.rows) == 1 and not getattr(encoded, "too_long", False) and _is_unicode(example)
+        if _is_read_alike(task, example, encoded)
     ]
     answers = zip(fitting, infer(task, [encoded for _, encoded in fitting], session), strict=True)
     if task.name == "ner":
@@ -83,6 +85,8 @@ def _difference(what: str, theirs: Array, ours: Array) -> float:
     return difference
 
 
-def _is_unicode(example: Any) -> bool:
-    """transformers' tokenizers stop at a lone surrogate."""
-    return not any("\ud800" <= each <= "\udfff" for each in example.text + (getattr(example, "pair", None) or ""))
+def _is_read_alike(task: Task, example: Any, encoded: Encoded) -> bool:
+    """The pipeline has no windows, takes an empty second text for none, and stops at a lone surrogate."""
+    texts = [example.text] if task.columns.pair is None else [example.text, example.pair]
+    fits = len(encoded.rows) == 1 and not getattr(encoded, "too_long", False)
+    return fits and all(text and not _SURROGATE.search(text) for text in texts)
