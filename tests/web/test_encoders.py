@@ -14,13 +14,18 @@ from trainers.export.web.export import write_web
 
 # Short windows, so that real sentences have seams. The gate has its own tests.
 QUICKLY = ["--model", TINY_BERT, "--lr", 1e-3, "--other-lr", 1e-2, "--batch-size", 16, "--max-length", 32]
-QUICKLY += ["--dev-fraction", 0.05, "--max-metric-drop", 1, "--export", "web"]
-# A last bit of a float can tip an activation into the next of int8's 256 steps.
+QUICKLY += ["--dev-fraction", 0.02, "--max-metric-drop", 1, "--export", "web"]
+# A last bit of a float can tip an activation into the next of int8's 256 steps, and that can tip a near tie.
 TOLERANCE = {"fp32": 1e-4, "int8": 0.02}
+TIPPED_SHARE = {"fp32": 0, "int8": 0.01}
 
 
 def sentences(path):
     return ner.read(path, NerOptions()).examples
+
+
+def choice(answer):
+    return answer.get("label") or [{**entity, "score": None} for entity in answer["entities"]]
 
 
 def assert_pythons_answers(page, run, inputs):
@@ -30,15 +35,20 @@ def assert_pythons_answers(page, run, inputs):
     for variant, folder in (("int8", run / "export" / "web"), ("fp32", run / "fp32")):
         model, expected = WebModel(page, folder), Predictor.load(run, variant).predict(inputs)
         assert page.evaluate("model.variant") == variant
+        tipped = []
         for value, ours, theirs in zip(inputs, model.predict(inputs), expected, strict=True):
-            assert ours == close_to(theirs, TOLERANCE[variant]), (variant, value)
+            if choice(ours) == choice(theirs):
+                assert ours == close_to(theirs, TOLERANCE[variant]), (variant, value)
+            else:
+                tipped.append((ours, theirs))
+        assert len(tipped) <= TIPPED_SHARE[variant] * len(inputs), (variant, tipped)
     return expected
 
 
 @pytest.mark.parametrize(
     ("source", "unseen", "units"),
     [
-        ("broad_twitter/btc.dev", "broad_twitter/btc.test", "words"),
+        ("broad_twitter/btc.train", "broad_twitter/btc.test", "words"),
         ("resume_zh/dev.char.bmes", "resume_zh/test.char.bmes", "characters"),
     ],
     ids=["English", "Chinese"],

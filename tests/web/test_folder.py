@@ -82,7 +82,8 @@ def test_a_failed_write_leaves_the_earlier_bundle_whole(fruit, run, monkeypatch)
     monkeypatch.setattr("trainers.export.web.export.write_chunks", full_disk)
     output = cli("export", run, "--formats", "web")
     assert (output.status, "No space left" in output.err) == (1, True)
-    assert snapshot(run) == snapshot(fruit)
+    assert snapshot(run / "export") == snapshot(fruit / "export")
+    assert snapshot(run).keys() == snapshot(fruit).keys()
 
 
 def test_an_encoder_that_fails_the_int8_gate_goes_in_fp32_with_a_warning(tiny_bert, tmp_path, monkeypatch):

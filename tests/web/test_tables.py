@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from tests.web.support import WebModel, close_to, train
+from tests.support import serving
+from tests.web.support import WebModel, call, close_to, train
 from trainers import InputError, Predictor
 from trainers.data import numerals
 
@@ -85,3 +86,19 @@ def test_iris_gives_pythons_answers_on_more_rows_than_are_run_at_once(page, tmp_
     assert WebModel(page, run / "export" / "web").predict(flowers) == close_to(expected, 1e-5)
     assert len({answer["label"] for answer in expected}) == 3
     assert json.loads((run / "export" / "web" / "bundle.json").read_bytes())["variant"] == "fp32"
+
+
+def test_the_module_also_runs_in_a_worker(page, fruit):
+    script = """async ([module, row]) => {
+        const code = `import { load } from "${module}"; postMessage(await (await load()).predict("${row}"));`;
+        const file = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
+        const worker = new Worker(file, { type: "module" });
+        return new Promise((resolve, reject) => {
+            worker.onmessage = ({ data }) => resolve(data);
+            setTimeout(() => reject(new Error("The worker gave no answer.")), 60000);
+        });
+    }"""
+    with serving(fruit / "export") as address:
+        page.goto(address)
+        found = call(page, script, [f"{address}/web/classifier.js", "170,7.3,red,smooth"])
+    assert found == close_to(Predictor.load(fruit).predict("170,7.3,red,smooth"), 1e-5)

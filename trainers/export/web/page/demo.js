@@ -1,7 +1,7 @@
 // The demo page. Text and labels only ever become text nodes, never markup.
 
 const TITLES = { ner: "Find entities", tabular: "Classify a row", text: "Classify a text" };
-const MOST_SCORES = 10;
+const MOST_SCORES = 5;
 const COLOURS = 8; // as many as demo.css has
 
 const byId = (id) => document.getElementById(id);
@@ -87,7 +87,7 @@ function showForm(model) {
     }
   });
   document.title = document.querySelector("h1").textContent = TITLES[model.task];
-  byId("status").textContent = `The model (${model.variant}) runs in this browser. What you type stays here.`;
+  byId("status").textContent = `This ${model.variant} model runs in your browser. Nothing is sent.`;
   byId("form").hidden = false;
 }
 
