@@ -24,13 +24,14 @@ def train(experiment: Experiment) -> Result:
     config = experiment.config
     placement = place(config, experiment.architecture)
     check_formats(config.formats(), experiment.task, dry_run=config.dry_run)
-    (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
-    if not experiment.rows("train"):
-        raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     folder = run_folder(config)
     folder.check_free(config)
     if config.dry_run:
         _check_cards(placement)
+    (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
+    if not experiment.rows("train"):
+        raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
+    if config.dry_run:
         return Result.of(config, {})
 
     if config.resume:
