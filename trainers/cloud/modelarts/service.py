@@ -146,7 +146,7 @@ class Service:
             message = f"Could not {action}: ModelArts answered {error.status_code} ({reason})."
             raise ServiceError(message + _HINTS.get(error.status_code, ""), error.status_code) from None
         except Exception as error:  # those of requests, and of the SDK's own parser, come through as they are
-            reason = getattr(error, "error_msg", error)
+            reason = getattr(error, "error_msg", str(error))
             raise ServiceError(self._keys.hidden_in(f"Could not {action}: {reason}.")) from None
         try:
             reply = json.loads(content)  # the SDK takes what is not JSON for an empty answer
