@@ -24,7 +24,7 @@ def check_formats(
     if "hf" in formats and task.tokenizer is None:
         raise InputError("hf is for text and NER: transformers has no model of a table. Export to onnx or web.")
     if "hf" in formats and architecture is not None:
-        from trainers.export.hf.export import warn_of_obstacle
+        from trainers.export.hf.heads import warn_of_obstacle
 
         warn_of_obstacle(architecture, task)
     if "web" in formats:

@@ -9,29 +9,19 @@ from trainers.arrays import Arrays
 from trainers.console import warn
 from trainers.export.hf import families
 from trainers.export.hf.check import check_folder
-from trainers.export.hf.heads import EncoderModel, Head, obstacle, their_head
+from trainers.export.hf.heads import EncoderModel, Head, their_head, warn_of_obstacle
 from trainers.export.hf.tokenizer import cutting_units, write_tokenizer
-from trainers.models.architectures import Architecture, Dense
+from trainers.models.architectures import Dense
 from trainers.models.encoders import ForeignEncoder
 from trainers.runs.files import json_file
 from trainers.runs.manifest import write_arrays
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.entities import EntityTask
-from trainers.tasks.task import Task
 from trainers.tasks.text import TextTask
 
 _PIPELINES = {"text": "text-classification", "ner": "token-classification"}
 # What a foreign configuration says of the checkpoint that training began from.
 _OUTDATED = ("_name_or_path", "architectures", "auto_map", "id2label", "label2id", "problem_type", "torch_dtype")
-
-
-def warn_of_obstacle(architecture: Architecture, task: Task) -> str | None:
-    """Say, and return, why the head is left out, if it is."""
-    assert not isinstance(architecture, Dense) and task.tokenizer
-    if reason := obstacle(architecture, task.tokenizer):
-        lacking = " or its spelling hints" if "spelling" in architecture.new_shapes() else ""
-        warn(f"hf gets only the fine-tuned encoder, without the head{lacking}: {reason}.")
-    return reason
 
 
 def write_hf(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path) -> dict[str, Any]:

@@ -7,10 +7,12 @@ import numpy as np
 from tokenizers import Tokenizer, models
 
 from trainers.arrays import Array, Arrays
+from trainers.console import warn
 from trainers.export.hf.families import Family, family_of
 from trainers.models import bio
-from trainers.models.architectures import SpanTagger, Tagger, TextClassifier
+from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
 from trainers.models.encoders import PostNormEncoder
+from trainers.tasks.task import Task
 
 EncoderModel = TextClassifier | Tagger | SpanTagger
 Linear = tuple[Array, Array]
@@ -32,6 +34,15 @@ class Head:
     class_name: str
     labels: Sequence[str]
     weights: Arrays
+
+
+def warn_of_obstacle(architecture: Architecture, task: Task) -> str | None:
+    """Say, and return, why the head is left out, if it is."""
+    assert not isinstance(architecture, Dense) and task.tokenizer
+    if reason := obstacle(architecture, task.tokenizer):
+        lacking = " or its spelling hints" if "spelling" in architecture.new_shapes() else ""
+        warn(f"hf gets only the fine-tuned encoder, without the head{lacking}: {reason}.")
+    return reason
 
 
 def obstacle(architecture: EncoderModel, tokenizer: Tokenizer) -> str | None:
