@@ -54,6 +54,14 @@ def test_a_program_called_model_json_is_not_overwritten(tmp_path):
     assert (output.status, "no Paddle.js model" in output.err, snapshot(tmp_path)) == (2, True, before)
 
 
+def test_a_json_program_may_have_been_through_an_editor(tmp_path):
+    program, edited = MODELS / "pir" / "two_outputs.json", tmp_path / "edited.json"
+    edited.write_text("\n" + json.dumps(json.loads(program.read_bytes()), indent=2), "utf-8-sig", newline="\r\n")
+    convert(tmp_path / "saved", *paddle_flags(program))
+    convert(tmp_path / "edited", "--modelPath", edited, "--paramPath", program.with_suffix(".pdiparams"))
+    assert snapshot(tmp_path / "edited") == snapshot(tmp_path / "saved")
+
+
 def test_separate_weights_convert_as_combined_ones_do(tmp_path):
     convert(tmp_path / "combined", *TWO_OUTPUTS)
     convert(tmp_path / "separate", f"--inputDir={MODELS / 'protobuf' / 'separate'}")

@@ -43,6 +43,12 @@ def test_a_network_answers_as_paddle_does(paddlejs, tmp_path, name, fusion):
     check_in_browser(paddlejs, tmp_path, MODELS / name, fusion)
 
 
+def test_the_in_place_model_really_overwrites_names():
+    program = MODELS / "protobuf" / "in_place.pdmodel"
+    steps = read_paddle(program, weights_of(program)).steps
+    assert [step.kind for step in steps if step.inputs.get("X") == step.outputs] == ["relu", "scale"]
+
+
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operators_answer_as_paddles_do(paddlejs, tmp_path, name):
     check_in_browser(paddlejs, tmp_path, MODELS / name)

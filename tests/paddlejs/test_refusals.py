@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.paddlejs.support import MODELS, paddle_flags, refusal, save_onnx
-from tests.support import cli
+from tests.support import ROOT, cli
 from trainers.export.paddlejs import kernels
 
 PROGRAMS = ["protobuf/ssd.pdmodel", "pir/ssd.json"]
@@ -112,6 +112,25 @@ def test_an_onnx_file_that_is_cut_short_is_named(tmp_path, share):
     assert refusal(tmp_path / "out", "--modelPath", source).startswith(f"error: {source} is damaged")
 
 
+def test_a_weight_that_is_not_a_number_is_refused(tmp_path):
+    source = save_onnx(tmp_path / "model.onnx", ["a = Add(x, bias); y = Relu(a)"], bias=np.float32([1, 2, np.nan, 4]))
+    assert "not a number" in refusal(tmp_path / "out", "--modelPath", source)
+
+
+@pytest.mark.parametrize(
+    ("name", "sound", "damaged"),
+    [
+        ("protobuf/ssd.pdmodel", b"PriorBoxVar\x12\x10r", b"PriorBoxVar\x12\x10\xff"),
+        ("pir/ssd.json", b"[1,4,3,4]", b'[1,4,"",4]'),
+        ("pir/ssd.json", b'0.30000001192092896},"N":"nms_threshold"', b'NaN},"N":"nms_threshold"'),
+    ],
+)
+def test_damage_that_the_files_own_syntax_allows_is_found(tmp_path, name, sound, damaged):
+    program = copied(name, tmp_path)
+    program.write_bytes(program.read_bytes().replace(sound, damaged))
+    assert "damaged" in refusal(tmp_path / "out", *paddle_flags(program))
+
+
 def test_the_weights_of_another_model_are_refused(tmp_path):
     flags = ["--modelPath", MODELS / PROGRAMS[0], "--paramPath", MODELS / "pir" / "lstm.pdiparams"]
     assert "belongs to another model" in refusal(tmp_path / "out", *flags)
@@ -128,3 +147,13 @@ def test_a_conversion_that_differs_from_onnxruntime_is_not_written(tmp_path, mon
     source = save_onnx(tmp_path / "model.onnx", ["y = Sigmoid(x)"])
     output = cli("convert", "paddlejs", "--modelPath", source, "--outputDir", tmp_path / "out")
     assert (output.status, "failed its check" in output.err, (tmp_path / "out").exists()) == (1, True, False)
+
+
+def test_an_export_that_differs_from_onnxruntime_is_not_written(tmp_path, monkeypatch):
+    run = shutil.copytree(ROOT / "tests" / "released" / "format-1" / "tabular", tmp_path / "run")
+    with monkeypatch.context() as patch:
+        patch.setitem(kernels.ELEMENTWISE, "elementwise_sub", np.add)
+        output = cli("export", run, "--formats", "paddlejs")
+    assert (output.status, "differ from onnxruntime's" in output.err) == (1, True)
+    assert not (run / "export" / "paddlejs").exists()
+    assert cli("export", run, "--formats", "paddlejs").status == 0

@@ -52,12 +52,12 @@ def two_outputs(x):
 
 
 def in_place(x):
-    """Both the input and a result are overwritten, each after something has read it."""
+    """A result is overwritten twice, after something has read it."""
     hidden = nn.Linear(5, 5)(x)
     before = hidden * x
     block = paddle.static.default_main_program().global_block()
     block.append_op(type="relu", inputs={"X": hidden}, outputs={"Out": hidden})
-    block.append_op(type="scale", inputs={"X": x}, outputs={"Out": x}, attrs={"scale": 3.0, "bias": 1.0})
+    block.append_op(type="scale", inputs={"X": hidden}, outputs={"Out": hidden}, attrs={"scale": 3.0, "bias": 1.0})
     return {"sum": before + hidden + x}
 
 

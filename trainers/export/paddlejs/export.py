@@ -40,7 +40,6 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
     say(f"The Paddle.js export passed its check. Its largest difference is {difference:.1e}.")
     return {
         "file": f"paddlejs/{MODEL_FILE}",
-        "bytes": sum(map(len, files.values())),
         "check": {"passed": True, "tolerance": TOLERANCE, "largest_difference": difference, "rows": len(answers)},
     }
 

@@ -86,6 +86,8 @@ def apply(kind: str, inputs: Sequence[Tensor], shape: Shape, **attrs: Any) -> Te
         return constant(compute(kind, constants, attrs, shape))
     for array in constants:
         _fitting(array.shape)
+        if np.isnan(array).any():  # shaders need not pass it on, and would hide it
+            raise Unsupported("has a weight that is not a number, so the model may be damaged")
     return Tensor(Op(kind, sources, _fitting(trimmed(shape)), attrs), shape)
 
 

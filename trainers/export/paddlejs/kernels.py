@@ -56,6 +56,22 @@ def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
+def _transpose(attrs: Attributes, shape: Shape, x: Array) -> Array:
+    return x.reshape(x.shape[-len(attrs["axis"]) :]).transpose(attrs["axis"])
+
+
+def _matmul(attrs: Attributes, shape: Shape, x: Array, y: Array) -> Array:
+    return x @ y
+
+
+def _sum(attrs: Attributes, shape: Shape, x: Array) -> Array:
+    return np.broadcast_to(x.sum(attrs["axis"], keepdims=True), shape)
+
+
+def _softmax(attrs: Attributes, shape: Shape, x: Array) -> Array:
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
 def _taps(x: Array, size: Sequence[int], attrs: Attributes, shape: Shape) -> Iterator[tuple[Array, Array]]:
     """For each place in the window, what every window finds there, and whether that lies inside `x`."""
     steps = list(zip(shape[2:], attrs["strides"], attrs["paddings"], attrs.get("dilations", (1, 1)), strict=True))
@@ -111,6 +127,13 @@ def _bilinear(attrs: Attributes, shape: Shape, x: Array) -> Array:
     return x
 
 
+def _drive(
+    attrs: Attributes, shape: Shape, x: Array, state: Array, weights: Array, _: Array, bias: Array, __: Array
+) -> Array:
+    """The state, its weights and its bias are always zero here."""
+    return x @ weights[0, 0].T + bias
+
+
 def _gates(attrs: Attributes, shape: Shape, driven: Array, hidden: Array, weights: Array) -> Array:
     step = attrs["input_axis"]
     own = driven[:, attrs["batch"] - 1 - step if attrs["reverse"] else step]
@@ -139,20 +162,19 @@ def _connect(attrs: Attributes, shape: Shape, *parts: Array) -> Array:
 
 _OTHERS: dict[str, Callable[..., Array]] = {
     "reshape2": lambda attrs, shape, x: x,
-    "transpose2": lambda attrs, shape, x: x.reshape(x.shape[-len(attrs["axis"]) :]).transpose(attrs["axis"]),
+    "transpose2": _transpose,
     "concat": lambda attrs, shape, *parts: np.concatenate(parts, attrs["axis"]),
     "connect": _connect,
     "pad3d": _pad,
-    "matmul_v2": lambda attrs, shape, x, y: x @ y,
-    "reduce_sum": lambda attrs, shape, x: np.broadcast_to(x.sum(attrs["axis"], keepdims=True), shape),
-    "softmax": lambda attrs, shape, x: np.exp(x) / np.exp(x).sum(-1, keepdims=True),
+    "matmul_v2": _matmul,
+    "reduce_sum": _sum,
+    "softmax": _softmax,
     "conv2d": _convolve,
     "pool2d": _pool,
     "pool2d_avg": _pool_with_padding,
     "nearest_interp": _nearest,
     "bilinear_interp": _bilinear,
-    # The state that it also takes, and that state's weights and bias, are always zero here.
-    "rnn_origin": lambda attrs, shape, x, state, weights, _, bias, __: x @ weights[0, 0].T + bias,
+    "rnn_origin": _drive,
     "rnn_matmul": _gates,
     "rnn_cell": _cell,
     "rnn_hidden": _hidden,

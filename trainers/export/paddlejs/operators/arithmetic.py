@@ -20,8 +20,7 @@ def _elementwise(kind: str, x: Tensor, y: Tensor) -> Tensor:
     """With NumPy's broadcasting, of which each shader does only a part, and only for `y`."""
     shape = np.broadcast_shapes(x.shape, y.shape)
     if x.value is not None and y.value is not None:
-        with np.errstate(all="ignore"):
-            return constant(ELEMENTWISE[kind](x.value, y.value))
+        return constant(ELEMENTWISE[kind](x.value, y.value))
     if kind in ("elementwise_add", "elementwise_mul") and (x.size, x.value is None) < (y.size, y.value is None):
         x, y = y, x
     if y.value is not None and y.size == 1 and kind != "elementwise_div" and abs(y.value.item()) <= LARGEST_LITERAL:

@@ -5,7 +5,7 @@ Priors depend on shapes alone, so they become weights. The runtime's shaders for
 
 from collections.abc import Sequence
 from itertools import product
-from math import sqrt
+from math import isfinite, sqrt
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def dense_priors(sizes: Sequence[float], ratios: Sequence[float], densities: Seq
 
 def place(priors: Sequence[Prior], grid: Shape, image: Shape, steps: Sequence[float], offset: float) -> Array:
     """Corners as shares of the image, [rows, columns, priors, 4]. `steps` is across, then down."""
-    centres = (np.stack(np.indices(grid)[::-1], axis=-1)[:, :, None] + offset) * steps
+    centres = (np.moveaxis(np.indices(grid)[::-1], 0, -1)[:, :, None] + offset) * steps
     shifts, sizes = np.split(np.array(priors), 2, axis=1)
     return np.concatenate([(centres + shifts + side * sizes / 2) / image[::-1] for side in (-1, 1)], axis=-1)
 
@@ -66,6 +66,8 @@ def suppress_overlaps(boxes: Tensor, scores: Tensor, **settings: float) -> Tenso
         )
     if boxes.value is not None and scores.value is not None:
         raise Unsupported("does not depend on the model's input")
+    if not all(map(isfinite, settings.values())):
+        raise ValueError("a threshold is not finite")
     for limit in ("nms_top_k", "keep_top_k"):
         if settings[limit] < 0:  # no limit, which the runtime would take for all but the last
             settings[limit] = scores.size

@@ -16,19 +16,23 @@ _STANDARD = ("", "ai.onnx")
 
 def read_onnx(path: Path) -> Program:
     try:
-        model = onnx.load(path, format="protobuf")
-        opset = {each.domain or "ai.onnx": each.version for each in model.opset_import}["ai.onnx"]
-        graph = shape_inference.infer_shapes(inliner.inline_local_functions(model)).graph
-        weights = {weight.name: numpy_helper.to_array(weight) for weight in graph.initializer}
-        steps = list(map(_step, graph.node))
+        return _program(onnx.load(path, format="protobuf"))
     except Exception as error:  # onnx and protobuf share no base class for theirs
-        reason = "it names no standard operator set" if isinstance(error, KeyError) else " ".join(str(error).split())
+        reason = " ".join(str(error).split())
         raise InputError(f"{path} is damaged, cut short or not an ONNX model: {reason}.") from error
+
+
+def _program(model: onnx.ModelProto) -> Program:
+    opset = next((each.version for each in model.opset_import if each.domain in _STANDARD), None)
+    if opset is None:
+        raise ValueError("it names no standard operator set")
+    graph = shape_inference.infer_shapes(inliner.inline_local_functions(model)).graph
+    weights = {weight.name: numpy_helper.to_array(weight) for weight in graph.initializer}
     described = (*graph.value_info, *graph.output, *graph.input)
     return Program(
         inputs={value.name: _type(value) for value in graph.input if value.name not in weights},
         outputs=[value.name for value in graph.output],
-        steps=steps,
+        steps=list(map(_step, graph.node)),
         weights=weights,
         shapes={value.name: _shape(value) for value in described if value.type.tensor_type.HasField("shape")},
         rule_for=partial(rule_for, opset),

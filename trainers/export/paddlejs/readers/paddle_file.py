@@ -1,6 +1,7 @@
 """A Paddle inference model of either format as a program."""
 
 from collections.abc import Mapping
+from json import JSONDecodeError
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -36,10 +37,14 @@ def read_paddle(path: Path, weights: Path | None) -> Program:
         return {}
 
     content = path.read_bytes()
+    read = read_pir if path.suffix.lower() == ".json" or content.startswith(b"{") else read_legacy
     try:
-        program = (read_pir if content.startswith(b"{") else read_legacy)(content, read_weights)
+        program = read(content, read_weights)
     except (DecodeError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged, cut short or not a Paddle inference model. Save it again.") from error
+        place = f" ({error})" if isinstance(error, JSONDecodeError) else ""
+        raise InputError(
+            f"{path} is damaged, cut short or not a Paddle inference model{place}. Save it again."
+        ) from error
     if not (program.inputs and program.outputs):
         raise InputError(f"{path} names no input or no output. Save it by paddle.jit.save or save_inference_model.")
     return program

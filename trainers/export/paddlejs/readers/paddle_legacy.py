@@ -54,7 +54,7 @@ def _step(op: Any) -> Step:
 
 def _value(message: Any) -> Any:
     """Of an attribute or a scalar: the one field that is set. With none, it was an empty list."""
-    value = next((value for field, value in message.ListFields() if field.name != "name"), [])
+    value: Any = next((value for field, value in message.ListFields() if field.name != "name"), [])
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, int | float):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from trainers.arrays import Array, Arrays
@@ -89,6 +90,14 @@ class Program:
     weights: Arrays
     shapes: Mapping[str, Declared]
     rule_for: Callable[[str], Rule | None]
+
+    def __post_init__(self) -> None:
+        """Neither protobuf nor JSON sees to this, and what follows relies on it."""
+        named = (names for step in self.steps for names in (step.outputs, *step.inputs.values()))
+        if not all(isinstance(name, str) for name in chain(self.inputs, self.outputs, *named)):
+            raise ValueError("a name in it is not text")
+        if not all(isinstance(length, int) for length in chain(*self.shapes.values())):
+            raise ValueError("a length in it is not a whole number")
 
 
 def fixed(tensor: Tensor, role: Slot) -> Array:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from trainers.export.paddlejs.graph import Graph, Op, Tensor, Unsupported, constant, feed, trimmed
 from trainers.export.paddlejs.kernels import Shape
 from trainers.export.paddlejs.readers.program import Call, Declared, Program, Rule, Step
@@ -76,7 +78,8 @@ def _results(
     step: Step, rule: Rule, tensors: Mapping[str, Tensor], wanted: Sequence[str], shapes: Mapping[str, Declared]
 ) -> dict[str, Tensor]:
     call = Call(step, tensors)
-    given = rule(call)
+    with np.errstate(all="ignore"):  # a constant may well fold to infinity, and NaN is refused where it is used
+        given = rule(call)
     if call.unread_inputs:
         raise Unsupported(f"has the input {min(map(str, call.unread_inputs))}, which cannot be converted")
     offered = dict(zip(step.outputs, [given] if isinstance(given, Tensor) else given, strict=False))
