@@ -56,6 +56,10 @@ def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
+def _reshape(attrs: Attributes, shape: Shape, x: Array) -> Array:
+    return x.reshape(shape)
+
+
 def _transpose(attrs: Attributes, shape: Shape, x: Array) -> Array:
     return x.reshape(x.shape[-len(attrs["axis"]) :]).transpose(attrs["axis"])
 
@@ -161,7 +165,7 @@ def _connect(attrs: Attributes, shape: Shape, *parts: Array) -> Array:
 
 
 _OTHERS: dict[str, Callable[..., Array]] = {
-    "reshape2": lambda attrs, shape, x: x,
+    "reshape2": _reshape,
     "transpose2": _transpose,
     "concat": lambda attrs, shape, *parts: np.concatenate(parts, attrs["axis"]),
     "connect": _connect,
