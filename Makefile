@@ -27,5 +27,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) ".[mindspore,datasets,modelarts,tensorboard,dev]"
+	$(INSTALL) ".[mindspore,datasets,modelarts,tensorboard,bert4torch,dev]"
 	touch $@ .venv/.base

@@ -1,11 +1,15 @@
 """The optimizers on PyTorch."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-from optim.groups import ParameterGroup
+from optim.groups import ParameterGroup, group_by_prefix, holds
+from optim.schedules import Schedule
 from optim.settings import AVERAGE, OptimizerSettings
 
 _TORCH_SLOT = {"velocity": "momentum_buffer", "first_moment": "exp_avg", "second_moment": "exp_avg_sq"}
@@ -22,6 +26,26 @@ def build_optimizer(
         kind = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
         return kind(torch_groups, betas=settings.betas, eps=settings.epsilon, fused=True)
     return torch.optim.SGD(torch_groups, momentum=settings.momentum if settings.name == "momentum" else 0.0, fused=True)
+
+
+def build_optimizer_and_scheduler(args: Any, model: nn.Module, t_total: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
+    """AdamW with a linear schedule: `args.lr` under `bert_module`, `args.crf_lr` under `crf`, else `args.other_lr`."""
+    parameters = dict(unwrapped(model).named_parameters())
+    settings = {"bert_module": "lr", "crf": "crf_lr"}
+    present = [part for part in settings if any(holds(part, name) for name in parameters)]
+    rates = {part: getattr(args, settings[part]) for part in present}
+    shapes = {name: value.shape for name, value in parameters.items()}
+    groups = group_by_prefix(shapes, rates, args.other_lr, args.weight_decay)
+    optimizer = build_optimizer(OptimizerSettings("adamw", epsilon=args.adam_epsilon), groups, parameters)
+    schedule = Schedule("linear", t_total, args.warmup_proportion)
+    return optimizer, LambdaLR(optimizer, partial(Schedule.factor, schedule))
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """Out of DataParallel, DistributedDataParallel and torch.compile."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    return unwrapped(inner) if isinstance(inner := getattr(model, "_orig_mod", None), nn.Module) else model
 
 
 class LossScale:

@@ -1,13 +1,19 @@
 """Training recipes for classifiers. Each has a `Config` and a `run(config)`."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["iris", "ner", "tabular", "text"]
+if TYPE_CHECKING:
+    from recipes import iris, ner, tabular, text
+    from recipes.commands.running import command_line
+
+__all__ = ["command_line", "iris", "ner", "tabular", "text"]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     # On first use, since `python -m recipes.ner` must not find its module already imported.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "command_line":
+        return import_module("recipes.commands.running").command_line
     return import_module(f"{__name__}.{name}")

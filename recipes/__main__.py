@@ -18,7 +18,7 @@ _COMMANDS = {
     "evaluate": "score a run's export on a labelled file",
     "export": "export a finished run, also in fp16 and int8",
     "bench": "time a run's exports beside the framework",
-    "convert": "convert a model made elsewhere: to fp16, or for Paddle.js",
+    "convert": "convert a model made elsewhere: to fp16, for Paddle.js, or to a run",
     "modelarts": "run a recipe as a job on Huawei Cloud, and fetch its run",
 }
 

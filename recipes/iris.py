@@ -17,10 +17,10 @@ from trainers.data.splits import Splits, count_labels, hold_out
 from trainers.errors import InputError
 from trainers.experiment import Experiment, Result
 from trainers.models.architectures import Dense
-from trainers.pipeline import train
 from trainers.runs.plots import plot_losses
 from trainers.settings import setting
 from trainers.tasks.tabular import TabularTask
+from trainers.training import train
 
 __all__ = ["Config", "run"]
 

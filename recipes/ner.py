@@ -16,12 +16,12 @@ from trainers.errors import InputError
 from trainers.experiment import Experiment, Result
 from trainers.models.architectures import Architecture, SpanTagger, Tagger
 from trainers.models.encoders import Encoder, PostNormEncoder
-from trainers.pipeline import train
 from trainers.settings import flag, setting
 from trainers.starting import start_from_encoder
 from trainers.tasks.ner import NerTask
 from trainers.tasks.spans import SpanTask
 from trainers.tasks.units import UnitRule, choose_rule
+from trainers.training import train
 
 __all__ = ["Config", "run"]
 

@@ -13,10 +13,10 @@ from trainers.data.splits import load_splits
 from trainers.errors import InputError
 from trainers.experiment import Experiment, Result
 from trainers.models.architectures import Dense
-from trainers.pipeline import train
 from trainers.settings import setting
 from trainers.starting import Start, earlier_model
 from trainers.tasks.tabular import TabularTask
+from trainers.training import train
 
 __all__ = ["Config", "run"]
 

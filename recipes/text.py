@@ -12,10 +12,10 @@ from trainers.data.options import TextOptions
 from trainers.data.splits import count_labels, load_splits
 from trainers.experiment import Experiment, Result
 from trainers.models.architectures import Pooling, TextClassifier
-from trainers.pipeline import train
 from trainers.settings import setting
 from trainers.starting import start_from_encoder
 from trainers.tasks.text import LongText, TextTask
+from trainers.training import train
 
 __all__ = ["Config", "run"]
 
@@ -39,7 +39,7 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
 
     labels = sorted(count_labels(splits.train))
     task = TextTask(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.long_text)
-    model = TextClassifier(pretrained.encoder, config.pool, len(labels), config.head_dropout)
+    model = TextClassifier(pretrained.encoder, config.pool, len(labels), config.head_dropout, start.pooler_activation)
     return train(Experiment("text", config, splits, task, model, start))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import runpy
 import string
 import subprocess
 import sys
@@ -73,9 +74,18 @@ def cli(*arguments):
     """Run `python -m recipes ...` in this process."""
     from recipes.__main__ import main
 
+    return _as_program(main, "recipes", *arguments)
+
+
+def script(path, *arguments):
+    """Run `python PATH ...` in this process."""
+    return _as_program(partial(runpy.run_path, str(path), run_name="__main__"), path, *arguments)
+
+
+def _as_program(main, *words):
     out, err, status = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO(), 0
     with (
-        mock.patch.object(sys, "argv", ["recipes", *map(str, arguments)]),
+        mock.patch.object(sys, "argv", list(map(str, words))),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):
@@ -131,19 +141,19 @@ def snapshot(folder):
 @contextlib.contextmanager
 def dying_after(step):
     """End a run in this process without a save, as a kill would, once the given step is done."""
-    from trainers.loop import Trainer
+    from trainers.loop import Loop
 
     class Died(BaseException):
         pass
 
-    original = Trainer._step
+    original = Loop._step
 
-    def step_or_die(trainer):
-        if trainer.progress.step == step:
+    def step_or_die(loop):
+        if loop.progress.step == step:
             raise Died
-        return original(trainer)
+        return original(loop)
 
-    with mock.patch.object(Trainer, "_step", step_or_die):
+    with mock.patch.object(Loop, "_step", step_or_die):
         try:
             yield
         except Died:

@@ -14,7 +14,7 @@ from trainers.batching import Batches
 from trainers.callbacks.monitors import LossMonitor, ProgressBar, TimeMonitor
 from trainers.callbacks.stopping import EarlyStopping
 from trainers.errors import RunError
-from trainers.loop import Callback, Trainer
+from trainers.loop import Callback, Loop
 from trainers.models.architectures import Dense
 from trainers.models.weights import initial_weights
 
@@ -29,14 +29,14 @@ def stack(rows):
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
-def make_trainer(backend="torch", steps=12, rows=ROWS, **options):
+def make_loop(backend="torch", steps=12, rows=ROWS, **options):
     """An epoch is three steps, of 8, 8 and 7 rows."""
     backend = open_backend(Placement(backend, "cpu"), MODEL)
     backend.load_weights(WEIGHTS)
     groups = group_parameters(backend.trainable_shapes(), Rates(0, 0, 0.1), 0.05)
     backend.prepare(OptimizerSettings("adamw", max_grad_norm=0.5), groups)
     batches = Batches(rows, stack, batch_size=4, accumulation=2)
-    return Trainer(backend, batches, groups, Schedule("linear", steps, 0.25), **options)
+    return Loop(backend, batches, groups, Schedule("linear", steps, 0.25), **options)
 
 
 def scripted(*scores):
@@ -46,14 +46,14 @@ def scripted(*scores):
 
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_the_loop_equals_a_hand_written_one(backend):
-    trainer = make_trainer(backend)
+    loop = make_loop(backend)
     layer = torch.nn.Linear(4, 3)
     layer.load_state_dict({name.removeprefix("head."): torch.tensor(value) for name, value in WEIGHTS.items()})
     groups = [{"params": [layer.weight], "weight_decay": 0.05}, {"params": [layer.bias], "weight_decay": 0}]
     optimizer = torch.optim.AdamW(groups, lr=0.1)
     schedule, expected = get_linear_schedule_with_warmup(optimizer, 3, 12), []
     for step in range(1, 13):
-        rows = trainer.batches.indices(step)
+        rows = loop.batches.indices(step)
         loss = torch.nn.functional.cross_entropy(layer(torch.tensor(FEATURES[rows])), torch.tensor(LABELS[rows]))
         expected.append((loss.item(), schedule.get_last_lr()[0]))
         loss.backward()
@@ -62,8 +62,8 @@ def test_the_loop_equals_a_hand_written_one(backend):
         schedule.step()
         optimizer.zero_grad()
 
-    np.testing.assert_allclose([(each["loss"], each["lr"]) for each in trainer.fit().history], expected, atol=1e-5)
-    np.testing.assert_allclose(trainer.backend.weights()["head.weight"], layer.weight.detach(), atol=1e-5)
+    np.testing.assert_allclose([(each["loss"], each["lr"]) for each in loop.fit().history], expected, atol=1e-5)
+    np.testing.assert_allclose(loop.backend.weights()["head.weight"], layer.weight.detach(), atol=1e-5)
 
 
 def test_each_epoch_takes_every_row_once_in_a_new_order():
@@ -88,25 +88,23 @@ def test_the_best_weights_are_kept_and_training_stops_when_patience_ends():
     seen = {}
 
     class Watcher(Callback):
-        def on_evaluation(self, trainer, record):
-            seen[record["step"]] = trainer.backend.weights()["head.weight"]
+        def on_evaluation(self, loop, record):
+            seen[record["step"]] = loop.backend.weights()["head.weight"]
 
-    trainer = make_trainer(
-        steps=30, evaluate=scripted(0.2, 0.6, 0.5, 0.4, 0.9), callbacks=[Watcher(), EarlyStopping(2)]
-    )
-    progress = trainer.fit()
+    loop = make_loop(steps=30, evaluate=scripted(0.2, 0.6, 0.5, 0.4, 0.9), callbacks=[Watcher(), EarlyStopping(2)])
+    progress = loop.fit()
     assert (list(seen), progress.best_step, progress.best_score) == ([3, 6, 9, 12], 6, 0.6)
-    np.testing.assert_array_equal(trainer.backend.weights()["head.weight"], seen[6])
+    np.testing.assert_array_equal(loop.backend.weights()["head.weight"], seen[6])
 
 
 def test_a_run_that_ends_inside_an_epoch_is_evaluated_and_a_tie_goes_to_the_later_weights():
-    progress = make_trainer(steps=4, evaluate=scripted(0.5, 0.5)).fit()
+    progress = make_loop(steps=4, evaluate=scripted(0.5, 0.5)).fit()
     assert [record["step"] for record in progress.history if "dev" in record] == [3, 4]
     assert progress.best_step == 4
 
 
 def test_the_monitors_say_loss_running_mean_and_time(capsys):
-    progress = make_trainer(callbacks=[LossMonitor(5), TimeMonitor(3), ProgressBar()]).fit()
+    progress = make_loop(callbacks=[LossMonitor(5), TimeMonitor(3), ProgressBar()]).fit()
     said, (fourth, fifth) = capsys.readouterr().err, (record["loss"] for record in progress.history[3:5])
     assert f"epoch 2 step 5: loss {fifth:.4f}, mean {(fourth + fifth) / 2:.4f}" in said
     assert "step 4:" not in said
@@ -118,7 +116,7 @@ def test_the_monitors_say_loss_running_mean_and_time(capsys):
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_a_loss_that_is_not_finite_stops_the_run_at_its_step(backend):
     rows = list(ROWS)
-    poisoned = make_trainer().batches.indices(2)[0]
+    poisoned = make_loop().batches.indices(2)[0]
     rows[poisoned] = {**rows[poisoned], "features": np.full(4, np.nan, np.float32)}
     with pytest.raises(RunError, match="loss is nan at step 2"):
-        make_trainer(backend, rows=rows, callbacks=[LossMonitor(100)]).fit()
+        make_loop(backend, rows=rows, callbacks=[LossMonitor(100)]).fit()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from trainers.backends.protocol import Workers
 class Batches:
     def __init__(
         self,
-        rows: Sequence[Arrays],
-        collate: Callable[[Sequence[Arrays]], Arrays],
+        rows: Sequence[Any],
+        collate: Callable[[Sequence[Any]], Arrays],
         *,
         batch_size: int,
         accumulation: int = 1,
@@ -44,6 +45,6 @@ class Batches:
             mine = indices[start : start + self._batch_size][workers.rank :: workers.count]
             # A worker without a row must still join the exchange, so it takes one that counts for nothing.
             mine, share = (mine, 1 / len(indices)) if len(mine) else (indices[:1], 0.0)
-            batch = self._collate([self._rows[index] for index in mine])
+            batch = self._collate([self._rows[index] for index in mine.tolist()])
             batches.append({**batch, "shares": np.full(len(mine), share, np.float32)})
         return batches

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainers.arrays import Arrays
-from trainers.backends.choice import Placement, open_backend, place
-from trainers.config import RunConfig
+from trainers.backends.choice import Placement, open_backend, reference_framework
 from trainers.errors import InputError
 from trainers.evaluation import framework_outputs
 from trainers.export.files import size_on_disk
@@ -60,9 +59,8 @@ def _random_batch(task: Task, rows: int, length: int | None) -> Arrays:
 def _frameworks(folder: RunFolder, batch: Arrays) -> Iterator[dict[str, Any]]:
     best = folder.best
     model = SavedModel.load(best)
-    # MindSpore's run is timed on torch where MindSpore is not installed.
-    trained_on_torch = folder.config.exists() and read_json(folder.config).get("backend") == "torch"
-    framework = place(RunConfig(backend="torch" if trained_on_torch else "auto"), model.architecture).backend
+    trained_on = read_json(folder.config).get("backend", "torch") if folder.config.exists() else "torch"
+    framework = reference_framework(model.architecture, trained_on)
     for device in ("auto", "cpu"):
         backend = open_backend(Placement(framework, device), model.architecture)
         backend.load_weights(model.weights)

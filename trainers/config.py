@@ -11,11 +11,12 @@ from typing import Any, Literal, TypeVar
 from optim.groups import Rates
 from optim.schedules import ScheduleName
 from optim.settings import OptimizerName, OptimizerSettings
+from trainers.backends.protocol import Arithmetic
 from trainers.cloud.addresses import Address, is_remote
 from trainers.errors import InputError
 from trainers.export.formats import Format
 from trainers.settings import Settings, flag, setting
-from trainers.techniques.settings import EncoderTechniques, Techniques
+from trainers.techniques.settings import Averaging, EncoderTechniques, Techniques
 
 C = TypeVar("C", bound="RunConfig")
 _IN_MEMORY = "<given in Python>"
@@ -33,7 +34,31 @@ class GateConfig(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunConfig(GateConfig):
+class FolderConfig(GateConfig):
+    """What everything takes that makes a run's folder."""
+
+    output_dir: str | None = _operational(None, "the run's folder (default: a new one under runs/)")
+    overwrite: bool = _operational(False, "replace the run in --output-dir")
+    export: tuple[Literal[Format, "none"], ...] = _operational(("onnx",), "what to export")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.export or ("none" in self.export and len(set(self.export)) > 1):
+            raise InputError(f"--export takes formats, or none alone, not {' '.join(self.export)!r}.")
+
+    @property
+    def resumes(self) -> bool:
+        return False
+
+    def formats(self) -> list[str]:
+        return [name for name in self.export if name != "none"]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(FolderConfig):
     """What every recipe takes."""
 
     optimizer: OptimizerName = setting("adamw", "the update rule; none only runs forward passes")
@@ -53,15 +78,12 @@ class RunConfig(GateConfig):
     device: Literal["auto", "cpu", "cuda", "ascend"] = _operational("auto", "auto takes a card where there is one")
     gpu_ids: str | None = _operational(None, "-1 for the CPU, 0 for one card, 0,1 for DataParallel")
 
-    output_dir: str | None = _operational(None, "the run's folder (default: a new one under runs/)")
     resume: bool = _operational(False, "continue the run in --output-dir, or start it if there is none")
-    overwrite: bool = _operational(False, "replace the run in --output-dir")
     dry_run: bool = _operational(False, "say how the data was understood, and stop")
     save_steps: int = _operational(500, "steps between checkpoints", at_least=1)
     keep_checkpoints: int = _operational(2, "how many of the newest checkpoints stay", at_least=1)
     log_steps: int = _operational(50, "steps between lines of loss", at_least=1)
     log_to: tuple[Literal["tensorboard"], ...] = _operational((), "where else the losses and scores go")
-    export: tuple[Literal[Format, "none"], ...] = _operational(("onnx",), "what to export")
     data_url: str | None = _operational(None, "the folder, or obs:// address, that holds the data")
     train_url: str | None = _operational(None, "ModelArts' name for --output-dir, or an obs:// address for the run")
 
@@ -77,18 +99,19 @@ class RunConfig(GateConfig):
         # A local folder and an address go together: the run is made in the one and kept in the other.
         if len(set(map(is_remote, places))) < len(set(map(absolute, places))):
             raise InputError(f"--output-dir {self.output_dir} and --train_url {self.train_url} differ. Give one.")
-        if not self.export or ("none" in self.export and len(set(self.export)) > 1):
-            raise InputError(f"--export takes formats, or none alone, not {' '.join(self.export)!r}.")
         for name in ("data_url", "train_url", "output_dir"):
             if is_remote(place := getattr(self, name) or ""):
                 Address.parse(place, flag(name))
             elif "://" in place:
                 raise InputError(f"{flag(name)} must be a local folder, or an obs:// or s3:// address, not {place}.")
 
+    @property
+    def resumes(self) -> bool:
+        return self.resume
+
     def located(self: C, recipe: str) -> C:
         """The same settings with absolute paths, a local `output_dir`, and an address or None as `train_url`."""
-        fresh = f"runs/{recipe}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-        places = [absolute(place) for place in (self.output_dir, self.train_url, fresh) if place]
+        places = [absolute(place) for place in (self.output_dir, self.train_url, fresh_folder(recipe)) if place]
         output_dir = next(place for place in places if not is_remote(place))
         train_url = next(filter(is_remote, places), None)
         data_url = absolute(self.data_url) if self.data_url else None
@@ -109,25 +132,31 @@ class RunConfig(GateConfig):
     def optimizer_settings(self) -> OptimizerSettings:
         return OptimizerSettings(self.optimizer, epsilon=self.adam_epsilon, max_grad_norm=self.max_grad_norm)
 
-    def formats(self) -> list[str]:
-        return [name for name in self.export if name != "none"]
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic()
 
     def rates(self) -> Rates:
         return Rates(encoder=self.lr or 0.0, crf=self.lr or 0.0, other=self.lr or 0.0)
 
-    def to_json(self) -> dict[str, Any]:
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
+
+@dataclass(frozen=True, kw_only=True)
+class TuningConfig(Averaging, RunConfig):
+    """What a run takes that may have a dev set."""
+
+    patience: int | None = setting(None, "stop after this many epochs without a better dev score", at_least=1)
+
+    def optimizer_settings(self) -> OptimizerSettings:
+        return dataclasses.replace(super().optimizer_settings(), average_decay=self.ema)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(Techniques, RunConfig):
+class DataConfig(Techniques, TuningConfig):
     """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
 
     train: object | None = _operational(None, "the training file (default: a small bundled sample)")
     dev: object | None = _operational(None, "the file that picks the best weights")
     test: object | None = _operational(None, "the file that is scored once, at the end")
     dev_fraction: float = setting(0.1, "share of --train to hold out without --dev", at_least=0, below=1)
-    patience: int | None = setting(None, "stop after this many epochs without a better dev score", at_least=1)
     dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
     init_from: str | None = _operational(None, "start from the weights of this run")
 
@@ -150,9 +179,6 @@ class DataConfig(Techniques, RunConfig):
             if isinstance(source, str) and "://" not in source:
                 paths[name] = config.data_file(source)
         return dataclasses.replace(config, **paths)
-
-    def optimizer_settings(self) -> OptimizerSettings:
-        return dataclasses.replace(super().optimizer_settings(), average_decay=self.ema)
 
     def sources(self) -> dict[str, object]:
         given = {"train": self.train, "dev": self.dev, "test": self.test}
@@ -183,6 +209,13 @@ class EncoderConfig(EncoderTechniques, DataConfig):
 
     def rates(self) -> Rates:
         return dataclasses.replace(super().rates(), other=self.other_lr)
+
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic(self.precision, self.kernels, self.gradient_checkpointing)
+
+
+def fresh_folder(name: str) -> str:
+    return f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def absolute(path: str | Path) -> str:

@@ -17,16 +17,11 @@ from trainers.tasks.task import infer
 
 
 def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
-    """Write what a trained run still lacks. All of it follows from `best/`, so a resume can do it too."""
     model = SavedModel.load(folder.best)
     backend.load_weights(model.weights)
-    if not folder.plot.exists():
-        plot_losses(folder.plot, {"loss": folder.read_history()})
     if experiment.samples_shown:
         _show_samples(experiment, backend)
-    for split, scores in read_json(folder.metrics).items():
-        if split != "train":
-            show(f"{split}: {headline(scores)}")
+    sum_up(folder)
     if not folder.examples.exists():
         save_examples(folder.examples, experiment.splits)
     try:
@@ -35,6 +30,14 @@ def finish(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
     finally:  # a variant that fails its gate is a reason to look at the report
         write_report(folder)
     show(f"report: {folder.report}\nrun: {folder.path}")
+
+
+def sum_up(folder: RunFolder) -> None:
+    if not folder.plot.exists():
+        plot_losses(folder.plot, {"loss": folder.read_history()})
+    for split, scores in read_json(folder.metrics).items():
+        if split != "train":
+            show(f"{split}: {headline(scores)}")
 
 
 def _export(experiment: Experiment, backend: Backend, folder: RunFolder, model: SavedModel) -> None:

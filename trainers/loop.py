@@ -18,28 +18,28 @@ from trainers.progress import Progress, Record
 
 
 class Callback:
-    """Is told of a run's events, in the order of the methods here. It stops the run by raising."""
+    """Is told of a run's events, in the order of the methods here. It fails the run by raising."""
 
-    def on_start(self, trainer: "Trainer") -> None: ...
+    def on_start(self, loop: "Loop") -> None: ...
 
-    def on_gradients(self, trainer: "Trainer", batches: Sequence[Arrays], random: np.random.Generator) -> None:
+    def on_gradients(self, loop: "Loop", batches: Sequence[Arrays], random: np.random.Generator) -> None:
         """Between a step's backward pass and its update."""
 
-    def on_step(self, trainer: "Trainer", record: Record) -> None:
+    def on_step(self, loop: "Loop", record: Record) -> None:
         """For each update, at the next pause."""
 
-    def on_evaluation(self, trainer: "Trainer", record: Record) -> None:
+    def on_evaluation(self, loop: "Loop", record: Record) -> None:
         """After the last step of an epoch or of the run, where there is a dev set."""
 
-    def on_step_done(self, trainer: "Trainer") -> None:
+    def on_step_done(self, loop: "Loop") -> None:
         """At the end of a pause. A run can be resumed from here."""
 
-    def on_exit(self, trainer: "Trainer") -> None:
+    def on_exit(self, loop: "Loop") -> None:
         """After the loop, also one that failed."""
 
 
 @dataclass
-class Trainer:
+class Loop:
     """Trains a prepared backend from where `progress` stands, and leaves the best weights in it."""
 
     backend: Backend
@@ -48,7 +48,7 @@ class Trainer:
     schedule: Schedule
     seed: int = 0
     evaluate: Callable[[], dict[str, Any]] | None = None
-    metric: str = "accuracy"
+    metric: str | None = None  # the score that picks the best weights, if not the first
     callbacks: Sequence[Callback] = ()
     pause_every: int = 1  # steps that are queued before their losses are read, so that a card never idles
     # While it is open, the backend holds the weights that are scored and kept, which may not be those that it trains.
@@ -63,6 +63,10 @@ class Trainer:
     @property
     def at_end_of_epoch(self) -> bool:
         return self.progress.step % self.batches.steps_per_epoch == 0 or self.finished
+
+    def stop(self) -> None:
+        """End training at this pause, as if it were the last. With several workers, each must call it."""
+        self.progress.stopped_early = True
 
     def fit(self) -> Progress:
         with ExitStack() as exits:
@@ -113,7 +117,7 @@ class Trainer:
         return self._record(loss=loss, lr=rates[0], grad_norm=self.backend.apply_gradients(rates))
 
     def _keep_best(self, scores: dict[str, Any]) -> Record:
-        progress, score = self.progress, scores[self.metric]
+        progress, score = self.progress, scores[self.metric or next(iter(scores))]
         gained = progress.best_score is None or score > progress.best_score
         progress.epochs_since_gain = 0 if gained else progress.epochs_since_gain + 1
         # A small dev set is soon perfect. Of equal scores the later wins, having learnt more.

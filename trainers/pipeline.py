@@ -1,63 +1,71 @@
-"""A run from end to end: check, train, score, export."""
+"""A run from end to end: check, take the folder, train, finish."""
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Protocol, TypeVar
 
-from trainers.backends.choice import Placement, open_backend, place
+from trainers.backends.choice import Placement
 from trainers.backends.protocol import Arithmetic, Backend
 from trainers.cloud.mirror import run_folder
-from trainers.config import EncoderConfig, RunConfig
+from trainers.config import RunConfig
 from trainers.console import say, show
-from trainers.errors import InputError, RecipeError, RunError
-from trainers.experiment import Experiment, Result
-from trainers.export.formats import check_formats
-from trainers.finishing import finish
+from trainers.errors import InputError, RecipeError
+from trainers.experiment import Result
 from trainers.launch import cards_present, is_rehearsal, workers_started
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
-from trainers.summary import summarize
-from trainers.training import train_and_score
+
+B = TypeVar("B", bound=Backend)
 
 
-def train(experiment: Experiment) -> Result:
-    config = experiment.config
-    placement = place(config, experiment.architecture)
-    check_formats(config.formats(), experiment.task, dry_run=config.dry_run)
+class Work(Protocol[B]):
+    """What differs between a recipe's run and that of a model of the user's own."""
+
+    def check(self) -> None:
+        """All that a dry run does."""
+
+    def start(self, placement: Placement, arithmetic: Arithmetic) -> tuple[B, Mapping[str, str]]:
+        """The backend with its first weights, and fingerprints of all that a resume must find unchanged."""
+
+    def train(self, backend: B, folder: RunFolder) -> None:
+        """Ends by writing `best/` and then metrics.json."""
+
+    def finish(self, backend: B, folder: RunFolder) -> None:
+        """Write what a trained run still lacks. All of it follows from `best/`, so a resume can do it too."""
+
+
+def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B]) -> Result:
     folder = run_folder(config)
     folder.check_free(config)
     if config.dry_run:
         _check_cards(placement)
-    (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
-    if not experiment.rows("train"):
-        raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
+    work.check()
     if config.dry_run:
         return Result.of(config, {})
 
+    arithmetic = config.arithmetic()
     if config.resume:
-        with _writing(folder):
+        with folder.writing():
             folder.restore()
-    backend = open_backend(placement, experiment.architecture, _arithmetic(config, folder))
+        # What auto chose at the start holds for the whole run, on whatever hardware it resumes.
+        arithmetic = arithmetic.settled(**folder.saved_settings())
+    backend, fingerprints = work.start(placement, arithmetic)
     _check_joined(backend)
-    fingerprints = {
-        **experiment.splits.fingerprints(),
-        "model of --model or --init-from": _load_start(experiment, backend),
-    }
-    config = dataclasses.replace(config, backend=placement.backend, device=backend.device)  # type: ignore[arg-type]
-    if isinstance(config, EncoderConfig):
-        config = dataclasses.replace(config, **vars(backend.arithmetic))
+    chosen = {"backend": placement.backend, "device": backend.device, **vars(backend.arithmetic)}
+    config = dataclasses.replace(config, **{name: chosen[name] for name in config.names() if name in chosen})
 
     workers = backend.workers
     workers.wait()  # every worker has looked at the folder before the first one writes to it
-    with _writing(folder), folder.claim(experiment.recipe, config, fingerprints) if workers.leads else nullcontext():
+    with folder.writing(), folder.claim(recipe, config, fingerprints) if workers.leads else nullcontext():
         if workers.add_up(workers.leads and folder.is_finished()):
             say(f"The run in {folder} has finished. Only what is missing is written.")
         else:
-            train_and_score(experiment, backend, folder, after_checkpoint=lambda step: folder.publish())
+            work.train(backend, folder)
         if not workers.leads:
             return Result.of(config, {})
         try:
-            finish(experiment, backend, folder)
+            work.finish(backend, folder)
         except RecipeError:
             folder.publish()  # an export that fails must not cost the trained weights
             raise
@@ -65,17 +73,6 @@ def train(experiment: Experiment) -> Result:
         if config.train_url:
             show(f"kept at: {config.train_url}")
         return Result.of(config, read_json(folder.metrics))
-
-
-@contextmanager
-def _writing(folder: RunFolder) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"Could not write the run in {folder.path}: {error}. What was saved before is whole. "
-            "Make room or mend the disk, then run again with --resume."
-        ) from error
 
 
 def _check_cards(placement: Placement) -> None:
@@ -98,17 +95,3 @@ def _check_joined(backend: Backend) -> None:
             f"The platform started {started} copies of this command, but {backend.name} on {backend.device} joins "
             f"{backend.workers.count}. On Ascend cards give --backend mindspore, or else ask for one node and card."
         )
-
-
-def _arithmetic(config: RunConfig, folder: RunFolder) -> Arithmetic:
-    if not isinstance(config, EncoderConfig):
-        return Arithmetic()
-    asked = Arithmetic(config.precision, config.kernels, config.gradient_checkpointing)
-    # What auto chose at the start holds for the whole run, on whatever hardware it resumes.
-    return asked.settled(**folder.saved_settings()) if config.resume else asked
-
-
-def _load_start(experiment: Experiment, backend: Backend) -> str:
-    weights, fingerprint = experiment.start.weights(experiment.task, experiment.architecture, experiment.config.seed)
-    backend.load_weights(weights)
-    return fingerprint

@@ -15,12 +15,13 @@ from trainers.console import say, warn
 from trainers.data.examples import Dataset
 from trainers.defaults import choose_model, choose_schedule
 from trainers.errors import InputError
-from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, Tagger
+from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, PoolerActivation, Tagger, TextClassifier
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights, initial_weights
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.other_tags import OtherTags
 from trainers.tasks.task import Task
 from trainers.techniques.layers import check_layers
 
@@ -36,12 +37,16 @@ class Start:
     pretrained: Pretrained | None = None
     earlier: SavedModel | None = None
 
+    @property
+    def pooler_activation(self) -> PoolerActivation:
+        return getattr(self.earlier and self.earlier.architecture, "pooler_activation", "tanh")
+
     def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
         """All of the model's weights, and a fingerprint of what the seed does not decide."""
         new = initial_weights(architecture.new_shapes(), seed)
         given = dict(self.pretrained.read_weights()) if self.pretrained else {}
         if self.earlier:
-            given = self._inherited(self.earlier, task, {**new, **given})
+            given = self._inherited(self.earlier, task, architecture, {**new, **given})
         if "pooler.weight" in new and "pooler.weight" not in given:
             warn("There is no pretrained pooler for --pool pooler to use, so it starts from new weights.")
         given = {name: value for name, value in given.items() if name in new or name.startswith("encoder.")}
@@ -53,7 +58,7 @@ class Start:
         return new | given, digest.hexdigest()
 
     @staticmethod
-    def _inherited(earlier: SavedModel, task: Task, needed: Arrays) -> dict[str, Array]:
+    def _inherited(earlier: SavedModel, task: Task, architecture: Architecture, needed: Arrays) -> dict[str, Array]:
         def body(weights: Arrays) -> Arrays:
             return {name: value for name, value in weights.items() if name.startswith(("encoder.", "hidden."))}
 
@@ -67,10 +72,25 @@ class Start:
             and task.tokenizer.get_vocab() != earlier.task.tokenizer.get_vocab()
         ):
             raise InputError("--model has another vocabulary than the run of --init-from. Leave out --model.")
-        if (type(task), list(task.labels)) == (type(earlier.task), list(earlier.task.labels)):
-            return dict(earlier.weights)
+        if (type(architecture), set(task.labels)) == (type(earlier.architecture), set(earlier.task.labels)):
+            return _reordered(earlier, task)
         say("The labels differ from those of --init-from, or the kind of head does, so the head starts anew.")
         return {name: value for name, value in earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
+
+
+def _reordered(earlier: SavedModel, task: Task) -> dict[str, Array]:
+    """A converted model has its labels, or its tags, in an order of its own."""
+    weights = dict(earlier.weights)
+    if isinstance(earlier.architecture, Dense | TextClassifier):
+        order = [list(earlier.task.labels).index(label) for label in task.labels]
+    elif isinstance(earlier.architecture, Tagger) and earlier.architecture.tags:
+        order = OtherTags(earlier.architecture.tags).nearest()
+    else:
+        return weights
+    for name, value in earlier.weights.items():
+        if name.startswith(HEAD_PREFIXES):
+            weights[name] = value[np.ix_(order, order) if name == "crf.transitions" else order]
+    return weights
 
 
 def earlier_model(config: DataConfig) -> SavedModel | None:
@@ -106,14 +126,10 @@ def start_from_encoder(config: C, train: Dataset[Any]) -> tuple[C, Pretrained, S
         name = absolute(name) if Path(name).expanduser().is_dir() else name
         config, pretrained = dataclasses.replace(config, model=name), load_pretrained(name)
 
-    limit = pretrained.encoder.max_length
-    if config.max_length and config.max_length > limit:
-        raise InputError(
-            f"--max-length must be at most {limit}, which is all this model reads, not {config.max_length}."
-        )
+    window = pretrained.window(config.max_length)
     if config.freeze_layers and isinstance(pretrained.encoder, PostNormEncoder):
         check_layers(config, pretrained.encoder.layers)
     config = choose_schedule(config, pretrained.encoder.hidden_size, len(train.examples))
     if config.dropout is not None:
         pretrained = pretrained.with_dropout(config.dropout)
-    return config.with_defaults(max_length=min(_DEFAULT_LENGTH, limit)), pretrained, Start(pretrained, earlier)
+    return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, Start(pretrained, earlier)

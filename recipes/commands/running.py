@@ -31,29 +31,40 @@ _FROM_PLATFORM = ("data_url", "train_url", *Cluster.names())  # ModelArts passes
 
 
 def run_recipe(name: str, settings: type[C], run: Callable[[C], object], arguments: Sequence[str] | None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    _run(name, ["-m", f"recipes.{name}"], settings, run, sys.argv[1:] if arguments is None else arguments)
+
+
+def command_line(settings: type[C], run: Callable[[C], object]) -> None:
+    """Make this script a recipe, with a flag for each of the `settings`, `--config`, and a recipe's exit statuses."""
+    _run(Path(sys.argv[0]).stem, sys.argv[:1], settings, run, sys.argv[1:])
+
+
+def _run(
+    name: str, program: list[str], settings: type[C], run: Callable[[C], object], arguments: Sequence[str]
+) -> None:
     with exit_on_error():
-        flags, saved = read_recipe_flags(name, settings, arguments)
+        flags, saved = read_recipe_flags(" ".join(program), settings, arguments)
         cluster = Cluster.of({each: flags.pop(each) for each in Cluster.names() if each in flags})
         config = settings.of(saved | flags).located(name)
         if launch := cluster.launch_command(config):
-            os.execv(launch[0], [*launch, "-m", f"recipes.{name}", *arguments])
+            os.execv(launch[0], [*launch, *program, *arguments])
         try:
             run(config)
         except KeyboardInterrupt as stop:
             kept = [argument for argument in arguments if argument not in ("--overwrite", "--resume")]
             named = config.train_url or {"output_dir", "train_url"} & flags.keys()
             folder = [] if named else ["--output-dir", str(config.output_dir)]
-            command = shlex.join([sys.executable, "-m", f"recipes.{name}", *kept, *folder, "--resume"])
+            command = shlex.join([sys.executable, *program, *kept, *folder, "--resume"])
             stop.args = (f"{str(stop) or 'Interrupted.'} To continue:\n{command}",)
             raise
 
 
 def read_recipe_flags(
-    name: str, settings: type[RunConfig], arguments: Sequence[str]
+    program: str, settings: type[RunConfig], arguments: Sequence[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The flags, and those settings of their --config file that they leave standing."""
-    parser = Parser(name, settings.__doc__)
+    parser = Parser("", settings.__doc__)
+    parser.usage = f"python {program.replace('%', '%%')} [flags]"
     parser.add_flag("config", metavar="FILE", help="settings in YAML or JSON; flags override them")
     parser.add_settings(settings)
     parser.add_settings(Cluster)

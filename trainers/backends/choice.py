@@ -1,9 +1,11 @@
 """Which framework and device the settings ask for."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+from trainers.backends.own import OwnBackend, OwnModel
 from trainers.backends.protocol import Arithmetic, Backend
 from trainers.config import EncoderConfig, RunConfig
 from trainers.errors import InputError
@@ -20,6 +22,18 @@ class Placement:
 
 
 def place(config: RunConfig, architecture: Architecture) -> Placement:
+    return _place(config, _beyond_mindspore(config, architecture), {}, isinstance(architecture, Dense))
+
+
+def place_own(config: RunConfig, model: OwnModel) -> Placement:
+    on_torch, precision = model.framework == "torch", config.arithmetic().precision
+    needs_torch = {"a torch.nn.Module": on_torch, f"--precision {precision}": precision in ("bf16", "fp16")}
+    return _place(config, needs_torch, {"a Cell": not on_torch}, prefer_mindspore=False)
+
+
+def _place(
+    config: RunConfig, needs_torch: Mapping[str, bool], needs_mindspore: Mapping[str, bool], prefer_mindspore: bool
+) -> Placement:
     device, cards = _device_and_cards(config)
     reasons = {
         "torch": {
@@ -27,12 +41,13 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
             "--device cuda": config.device == "cuda",
             f"--gpu-ids {config.gpu_ids}": bool(cards),
             "torchrun": launcher() == "torchrun",
-            **_beyond_mindspore(config, architecture),
+            **needs_torch,
         },
         "mindspore": {
             "--backend mindspore": config.backend == "mindspore",
             "--device ascend": config.device == "ascend",
             "msrun": launcher() == "msrun",
+            **needs_mindspore,
         },
     }
     for_torch, for_mindspore = (
@@ -44,7 +59,7 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
         raise InputError(f'{for_mindspore} needs MindSpore, which is not installed: pip install ".[mindspore]"')
     if launcher() == "torchrun" and cards:
         raise InputError("Under torchrun each worker takes its own card. Leave out --gpu-ids.")
-    by_default = isinstance(architecture, Dense) and not for_torch and config.gpu_ids is None
+    by_default = prefer_mindspore and not for_torch and config.gpu_ids is None
     if for_mindspore or (by_default and _installed("mindspore")):
         return Placement("mindspore", device)
     if not _installed("torch"):
@@ -79,6 +94,27 @@ def open_backend(placement: Placement, architecture: Architecture, arithmetic: A
     return TorchBackend(architecture, placement.device, placement.cards, arithmetic)
 
 
+def open_own(placement: Placement, model: OwnModel, arithmetic: Arithmetic) -> OwnBackend:
+    if placement.backend == "mindspore":
+        from trainers.backends.mindspore.own import OwnMindSporeBackend
+
+        return OwnMindSporeBackend(model, placement.device, arithmetic)
+    from trainers.backends.torch.own import OwnTorchBackend
+
+    return OwnTorchBackend(model, placement.device, placement.cards, arithmetic)
+
+
+def parse_gpu_ids(gpu_ids: str) -> tuple[int, ...]:
+    """The cards, of which -1 names none."""
+    spelt = gpu_ids.replace(" ", "")
+    if not re.fullmatch(r"-1|[0-9]+(,[0-9]+)*", spelt):
+        raise InputError(f"--gpu-ids must be -1 for the CPU, or cards such as 0 or 0,1, not {gpu_ids!r}.")
+    cards = () if spelt == "-1" else tuple(map(int, spelt.split(",")))
+    if len(set(cards)) < len(cards):
+        raise InputError(f"--gpu-ids {gpu_ids} names a card twice.")
+    return cards
+
+
 def _beyond_mindspore(config: RunConfig, architecture: Architecture) -> dict[str, bool]:
     """What only torch has, and whether it is asked for. docs/mindspore.md lists the same."""
     asked = {"--head span": isinstance(architecture, SpanTagger)}
@@ -99,12 +135,7 @@ def _installed(framework: str) -> bool:
 def _device_and_cards(config: RunConfig) -> tuple[str, tuple[int, ...]]:
     if config.gpu_ids is None:
         return config.device, ()
-    spelt = config.gpu_ids.replace(" ", "")
-    if not re.fullmatch(r"-1|[0-9]+(,[0-9]+)*", spelt):
-        raise InputError(f"--gpu-ids must be -1 for the CPU, or cards such as 0 or 0,1, not {config.gpu_ids!r}.")
-    cards = () if spelt == "-1" else tuple(map(int, spelt.split(",")))
-    if len(set(cards)) < len(cards):
-        raise InputError(f"--gpu-ids {config.gpu_ids} names a card twice.")
+    cards = parse_gpu_ids(config.gpu_ids)
     device = "cuda" if cards else "cpu"
     if config.device not in ("auto", device):
         raise InputError(f"--gpu-ids {config.gpu_ids} means --device {device}, not {config.device}. Give one of them.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from trainers.arrays import Arrays
 from trainers.callbacks.monitors import diverged
-from trainers.loop import Callback, Trainer
+from trainers.loop import Callback, Loop
 from trainers.progress import Record
 from trainers.runs import files
 from trainers.runs.checkpoints import Checkpoint, Checkpoints
@@ -19,11 +19,11 @@ class History(Callback):
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def on_start(self, trainer: Trainer) -> None:
+    def on_start(self, loop: Loop) -> None:
         # A killed run may have written steps that its checkpoint does not hold.
-        files.replace_file(self._path, files.json_lines(trainer.progress.history))
+        files.replace_file(self._path, files.json_lines(loop.progress.history))
 
-    def on_step(self, trainer: Trainer, record: Record) -> None:
+    def on_step(self, loop: Loop, record: Record) -> None:
         with self._path.open("ab") as file:
             file.write(files.json_lines([record]))
 
@@ -36,33 +36,30 @@ class SaveBest(Callback):
     def __init__(self, save: Callable[[Arrays], None]) -> None:
         self._save = save
 
-    def on_evaluation(self, trainer: Trainer, record: Record) -> None:
-        if trainer.best_weights is not None and trainer.progress.best_step == record["step"]:
-            self._save(trainer.best_weights)
+    def on_evaluation(self, loop: Loop, record: Record) -> None:
+        if loop.best_weights is not None and loop.progress.best_step == record["step"]:
+            self._save(loop.best_weights)
 
 
 class SaveCheckpoints(Callback):
     """Saves every so many steps, and after the last."""
 
-    def __init__(
-        self, checkpoints: Checkpoints, every: int, keep: int, then: Callable[[int], None] | None = None
-    ) -> None:
+    def __init__(self, checkpoints: Checkpoints, every: int, keep: int, then: Callable[[], None]) -> None:
         self._checkpoints, self._every, self._keep, self._then = checkpoints, every, keep, then
         self._saved_step = 0
 
-    def on_step_done(self, trainer: Trainer) -> None:
-        if trainer.progress.step % self._every == 0 or trainer.finished:
-            self.save(trainer)
+    def on_step_done(self, loop: Loop) -> None:
+        if loop.progress.step % self._every == 0 or loop.finished:
+            self.save(loop)
 
-    def save(self, trainer: Trainer) -> None:
-        backend, step = trainer.backend, trainer.progress.step
+    def save(self, loop: Loop) -> None:
+        backend, step = loop.backend, loop.progress.step
         if not backend.workers.leads or step == self._saved_step:
             return
         weights = backend.weights()
         if not all(np.isfinite(value).all() for value in weights.values()):
-            raise diverged(f"The weights are not finite after step {step}", trainer)
-        self._checkpoints.save(Checkpoint(trainer.progress, weights, backend.optimizer_state(), trainer.best_weights))
+            raise diverged(f"The weights are not finite after step {step}", loop)
+        self._checkpoints.save(Checkpoint(loop.progress, weights, backend.optimizer_state(), loop.best_weights))
         self._checkpoints.keep_newest(self._keep)
         self._saved_step = step
-        if self._then:
-            self._then(step)
+        self._then()

@@ -10,7 +10,7 @@ import numpy as np
 
 from trainers.console import say
 from trainers.errors import Interrupted
-from trainers.loop import Callback, Trainer
+from trainers.loop import Callback, Loop
 from trainers.progress import Record
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -20,35 +20,35 @@ class EarlyStopping(Callback):
     def __init__(self, patience: int) -> None:
         self._patience = patience
 
-    def on_evaluation(self, trainer: Trainer, record: Record) -> None:
-        if trainer.progress.epochs_since_gain >= self._patience and not trainer.finished:
-            trainer.progress.stopped_early = True
-            say(f"Stopping early: no better dev {trainer.metric} in {self._patience} epochs.")
+    def on_evaluation(self, loop: Loop, record: Record) -> None:
+        if loop.progress.epochs_since_gain >= self._patience and not loop.finished:
+            loop.stop()
+            say(f"Stopping early: no better dev {loop.metric or 'score'} in {self._patience} epochs.")
 
 
 class StopOnSignal(Callback):
     """SIGTERM or Ctrl-C lets the step finish, saves, and stops every worker. A second Ctrl-C does not wait."""
 
-    def __init__(self, save: Callable[[Trainer], None]) -> None:
+    def __init__(self, save: Callable[[Loop], None]) -> None:
         self._save = save
         self._received: int | None = None
         self._earlier_handlers: dict[int, Any] = {}
 
-    def on_start(self, trainer: Trainer) -> None:
+    def on_start(self, loop: Loop) -> None:
         if threading.current_thread() is threading.main_thread():  # no other thread may set handlers
             heeded = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
             self._earlier_handlers = {number: signal.signal(number, self._receive) for number in heeded}
 
-    def on_step_done(self, trainer: Trainer) -> None:
-        workers = trainer.backend.workers
+    def on_step_done(self, loop: Loop) -> None:
+        workers = loop.backend.workers
         votes = workers.total(np.array([number == self._received for number in _SIGNALS], np.int64))
         if votes.any():
-            self._save(trainer)
+            self._save(loop)
             workers.wait()  # a launcher kills the other workers when one exits
             number = _SIGNALS[votes.argmax()]
-            raise Interrupted(number, f"Stopped by {number.name} after step {trainer.progress.step}, which is saved.")
+            raise Interrupted(number, f"Stopped by {number.name} after step {loop.progress.step}, which is saved.")
 
-    def on_exit(self, trainer: Trainer) -> None:
+    def on_exit(self, loop: Loop) -> None:
         for number, handler in self._earlier_handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 

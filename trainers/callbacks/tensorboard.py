@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trainers.errors import InputError
-from trainers.loop import Callback, Trainer
+from trainers.loop import Callback, Loop
 from trainers.progress import Record
 
 
@@ -17,16 +17,16 @@ class TensorBoard(Callback):
             raise InputError('--log-to tensorboard needs that package: pip install ".[tensorboard]"')
         self._folder = folder
 
-    def on_start(self, trainer: Trainer) -> None:
+    def on_start(self, loop: Loop) -> None:
         from tensorboard.summary import Writer
 
         # A killed run may have logged steps that its checkpoint does not hold.
         shutil.rmtree(self._folder, ignore_errors=True)
         self._writer = Writer(str(self._folder))
-        for record in trainer.progress.history:
-            self.on_step(trainer, record)
+        for record in loop.progress.history:
+            self.on_step(loop, record)
 
-    def on_step(self, trainer: Trainer, record: Record) -> None:
+    def on_step(self, loop: Loop, record: Record) -> None:
         scalars = {f"train/{name}": record[name] for name in ("loss", "lr", "grad_norm") if name in record}
         scalars |= {f"dev/{name}": score for name, score in record.get("dev", {}).items()}
         for tag, value in scalars.items():
@@ -34,5 +34,5 @@ class TensorBoard(Callback):
 
     on_evaluation = on_step
 
-    def on_exit(self, trainer: Trainer) -> None:
+    def on_exit(self, loop: Loop) -> None:
         self._writer.close()

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from trainers.cloud.addresses import Address
 from trainers.cloud.storage import download, open_store
-from trainers.config import RunConfig
+from trainers.config import FolderConfig, RunConfig
 from trainers.console import say
 from trainers.errors import InputError, RunError
 from trainers.runs.folder import IDENTITY, RunFolder, check_unclaimed
@@ -45,7 +45,7 @@ class MirroredFolder(RunFolder):
     def holds_run(self) -> bool:
         return super().holds_run() or IDENTITY in self._remote_names()
 
-    def check_free(self, config: RunConfig) -> None:
+    def check_free(self, config: FolderConfig) -> None:
         super().check_free(config)
         check_unclaimed(str(self._remote), {name.partition("/")[0] for name in self._remote_names()}, config)
 
@@ -68,9 +68,9 @@ class MirroredFolder(RunFolder):
                     self._sent[name] = _state(download(self._store, self._remote / name, self.path, name))
 
     @contextmanager
-    def claim(self, recipe: str, config: RunConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
+    def claim(self, recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
         with super().claim(recipe, config, fingerprints):
-            if not config.resume:  # an old checkpoint must never stand beside the new run.json
+            if not config.resumes:  # an old checkpoint must never stand beside the new run.json
                 self._remove(self._remote_names())
             self.publish()  # a bucket that cannot be written to is found out before training
             yield

@@ -10,13 +10,20 @@ _TYPE = r"[^\s,|;][^,|;\t]*"
 _PREFIXED = re.compile(rf"(?P<prefix>[BIMELSU])(?:[-_](?P<type>{_TYPE}))?", re.IGNORECASE)
 _SUFFIXED = re.compile(rf"(?P<type>{_TYPE})-(?P<prefix>[BIMELSU])")
 _BARE = re.compile(r"[^\W\d_][\w\-/.]*")
-_OPENS, _CLOSES = "BSU", "ELSU"
 UNTYPED = "ENTITY"  # the type of tags that are only B, I and O
 
 
 class Tag(NamedTuple):
     prefix: str
     type: str = ""
+
+    @property
+    def opens(self) -> bool:
+        return self.prefix in "BSU"
+
+    @property
+    def closes(self) -> bool:
+        return self.prefix in "ELSU"
 
 
 OUTSIDE = Tag("O")
@@ -60,7 +67,7 @@ def to_spans(tags: Sequence[Tag]) -> list[Span]:
     before = OUTSIDE
     for index, tag in enumerate(tags):
         if tag != OUTSIDE:
-            if tag.type == before.type and tag.prefix not in _OPENS and before.prefix not in _CLOSES:
+            if tag.type == before.type and not tag.opens and not before.closes:
                 spans[-1] = spans[-1]._replace(end=index + 1)
             else:
                 spans.append(Span(index, index + 1, tag.type))
@@ -71,7 +78,7 @@ def to_spans(tags: Sequence[Tag]) -> list[Span]:
 def repairs(tags: Sequence[Tag], spans: Iterable[Span], scheme: str) -> Iterator[tuple[str, int]]:
     """Where the tags break their scheme's rules: what was wrong, and at which token."""
     for span in spans:
-        if scheme not in ("IO", "IOB1") and tags[span.start].prefix not in _OPENS:
+        if scheme not in ("IO", "IOB1") and not tags[span.start].opens:
             yield "Entities that start without B-, read as starting there", span.start
-        if scheme in ("BIOES", "BILOU", "BMES") and tags[span.end - 1].prefix not in _CLOSES:
+        if scheme in ("BIOES", "BILOU", "BMES") and not tags[span.end - 1].closes:
             yield "Entities without a closing tag, read as ending at their last token", span.end - 1

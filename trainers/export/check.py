@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from trainers.arrays import Array, Arrays
 from trainers.errors import RunError
 from trainers.models.architectures import SpanTagger, Tagger
+from trainers.models.chain import Chain
 from trainers.models.pointer import THRESHOLD
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.task import row_length
 
+R = TypeVar("R")
 RTOL, ATOL = 1e-3, 1e-5
 _BATCH_SIZES = (2, 7, 16)
 
@@ -28,7 +30,7 @@ class Reference:
 def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Reference) -> dict[str, Any]:
     """Raise at the first difference, or return what was compared."""
     largest, shapes = 0.0, []
-    for rows in _batches(reference.rows):
+    for rows in check_batches(sorted(reference.rows, key=row_length)):
         batch = model.task.collate(rows)
         logits = reference.logits(batch)
         expected, actual = model.architecture.decode(logits, batch, model.weights), graph(batch)
@@ -43,11 +45,10 @@ def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Ref
     return {"passed": True, "rtol": RTOL, "atol": ATOL, "largest_difference": largest, "batch_shapes": shapes}
 
 
-def _batches(rows: Sequence[Arrays]) -> list[list[Arrays]]:
-    """The shortest, a middling and the longest row alone, then padded batches of all lengths."""
-    ordered = sorted(rows, key=row_length)
-    alone = [[ordered[index]] for index in (0, len(rows) // 2, -1)]
-    spread = (np.linspace(len(rows) - 1, 0, size).round().astype(int) for size in _BATCH_SIZES)
+def check_batches(ordered: Sequence[R]) -> list[list[R]]:
+    """Of rows by length: the shortest, a middling and the longest alone, then padded batches of all lengths."""
+    alone = [[ordered[index]] for index in (0, len(ordered) // 2, -1)]
+    spread = (np.linspace(len(ordered) - 1, 0, size).round().astype(int) for size in _BATCH_SIZES)
     return alone + [[ordered[index] for index in indices] for indices in spread]
 
 
@@ -59,8 +60,12 @@ def _same_choice(model: SavedModel, logits: Array, batch: Arrays, expected: Arra
     if not isinstance(model.architecture, Tagger):
         chosen = np.take_along_axis(logits, actual["probabilities"].argmax(axis=1, keepdims=True), axis=1)
         return bool((logits.max(axis=1, keepdims=True) - chosen <= ATOL).all())
-    chain = model.architecture.chain(model.weights)
-    rows = zip(logits, batch["unit_mask"].astype(bool), expected["tags"], actual["tags"], strict=True)
+    chain, mask = model.architecture.chain(model.weights), batch[model.architecture.mask]
+    return same_paths(chain, logits, mask, expected["tags"], actual["tags"])
+
+
+def same_paths(chain: Chain, logits: Array, mask: Array, expected: Array, actual: Array) -> bool:
+    rows = zip(logits, mask.astype(bool), expected, actual, strict=True)
     return all(
         np.array_equal(ours[~kept], theirs[~kept])
         and chain.score(emissions[kept], ours[kept]) - chain.score(emissions[kept], theirs[kept]) <= ATOL

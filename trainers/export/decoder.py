@@ -13,10 +13,7 @@ from trainers.models.chain import FORBIDDEN, NO_TAG, Chain
 
 
 def decode(graph: Graph, chain: Chain, emissions: ir.Value, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """What `Chain.decode` computes, for any batch and length.
-
-    As in BIO, tag 0 must be able to come before any tag that can start a path, and after any that can end one.
-    """
+    """What `Chain.decode` computes, for any batch and length."""
     # [length, tags, directions, batch]
     emissions = graph.op("Unsqueeze", graph.op("Transpose", emissions, perm=[1, 2, 0]), [2])
     mask = graph.op("Unsqueeze", graph.op("Transpose", mask, perm=[1, 0]), [1, 2])
@@ -61,9 +58,12 @@ def _sweep(
     """Viterbi's last scores and its pointers, or the last sums over all paths and those at every position."""
     arrivals = np.stack([each.T for each in transitions], axis=2)[..., None]  # [to, from, directions, 1]
     count, _, directions, _ = arrivals.shape
-    # Every path sets out from tag 0, and its first emission turns that step's score into the start's.
-    origin = np.where(np.arange(count) == 0, 0.0, FORBIDDEN)[:, None, None]
-    corrected = graph.op("Add", emissions, np.stack(starts, axis=1)[..., None] - arrivals[:, 0])
+    # Every path sets out from one tag, and its first emission turns that step's score into the start's.
+    # A large correction would cost fp32 its precision, so it is the tag that needs the least: in BIO, O.
+    corrections = np.stack(starts, axis=1)[:, None, :, None] - arrivals
+    first = np.abs(corrections).max(axis=(0, 2, 3)).argmin()
+    origin = np.where(np.arange(count) == first, 0.0, FORBIDDEN)[:, None, None]
+    corrected = graph.op("Add", emissions, corrections[:, first])
     emissions = graph.op("Where", graph.op("Equal", graph.op("CumSum", mask, 0), 1), corrected, emissions)
 
     body, shape = graph.body(name), (count, directions, "batch")

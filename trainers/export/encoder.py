@@ -54,7 +54,9 @@ def _layer(graph: Graph, spec: PostNormEncoder, name: str, states: ir.Value, pad
     attended = _attention(graph, spec, graph.linear(f"{name}.query_key_value", states), padding_bias)
     change = graph.linear(f"{name}.attention_output", attended)
     states = _norm(graph, spec, f"{name}.attention_norm", graph.op("Add", change, states))
-    change = graph.linear(f"{name}.contract", _activation(graph, spec, graph.linear(f"{name}.expand", states)))
+    change = graph.linear(
+        f"{name}.contract", activation(graph, spec.activation, graph.linear(f"{name}.expand", states))
+    )
     return _norm(graph, spec, f"{name}.output_norm", graph.op("Add", change, states))
 
 
@@ -70,10 +72,10 @@ def _attention(graph: Graph, spec: PostNormEncoder, query_key_value: ir.Value, p
     return graph.op("Reshape", graph.op("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, spec.hidden_size])
 
 
-def _activation(graph: Graph, spec: PostNormEncoder, values: ir.Value) -> ir.Value:
-    if spec.activation == "relu":
-        return graph.op("Relu", values)
-    if spec.activation == "gelu":
+def activation(graph: Graph, kind: str, values: ir.Value) -> ir.Value:
+    if kind in ("relu", "tanh"):
+        return graph.op(kind.capitalize(), values)
+    if kind == "gelu":
         gate = graph.op("Erf", graph.op("Div", values, math.sqrt(2)))
     else:
         cubic = graph.op("Add", values, graph.op("Mul", graph.op("Pow", values, 3.0), 0.044715))

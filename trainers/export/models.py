@@ -8,7 +8,7 @@ import onnx_ir as ir
 from trainers.arrays import Arrays
 from trainers.export import files
 from trainers.export.decoder import decode
-from trainers.export.encoder import TOKENS, encoder_graph
+from trainers.export.encoder import TOKENS, activation, encoder_graph
 from trainers.export.graph import FLOAT, INT64, Graph
 from trainers.export.pointer import span_probabilities
 from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
@@ -44,7 +44,9 @@ def _pooled(architecture: TextClassifier, weights: Arrays) -> tuple[Graph, ir.Va
     graph, states = encoder_graph(architecture.encoder, weights, segments=True)
     if architecture.pool in ("cls", "pooler"):
         first = graph.op("Gather", states, 0, axis=1)
-        return graph, first if architecture.pool == "cls" else graph.op("Tanh", graph.linear("pooler", first))
+        if architecture.pool == "cls":
+            return graph, first
+        return graph, activation(graph, architecture.pooler_activation, graph.linear("pooler", first))
     real = graph.op("Unsqueeze", graph.op("Cast", graph.graph.inputs[1], to=FLOAT), [2])
     if architecture.pool == "max":
         candidates = graph.op("Where", graph.op("Greater", real, 0.0), states, -1e4)
@@ -55,7 +57,8 @@ def _pooled(architecture: TextClassifier, weights: Arrays) -> tuple[Graph, ir.Va
 
 def _tagger(architecture: Tagger | SpanTagger, weights: Arrays) -> Graph:
     graph, states = encoder_graph(architecture.encoder, weights, segments=False)
-    mask = graph.input("unit_mask", INT64, TOKENS)
+    on_units = isinstance(architecture, SpanTagger) or architecture.mask == "unit_mask"
+    mask = graph.input("unit_mask", INT64, TOKENS) if on_units else graph.graph.inputs[1]
     logits = graph.linear("head", states)
     if isinstance(architecture, SpanTagger):
         spans = span_probabilities(graph, architecture, logits, mask)

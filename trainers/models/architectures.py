@@ -16,6 +16,7 @@ from trainers.models.spelling import Spelling
 from trainers.models.weights import linear_shapes
 
 Pooling = Literal["cls", "pooler", "mean", "max"]
+PoolerActivation = Literal["tanh", "relu", "gelu"]
 # The parameters that depend on the labels.
 HEAD_PREFIXES = ("head.", "crf.")
 
@@ -59,6 +60,7 @@ class TextClassifier(_Classifier):
     pool: Pooling
     classes: int
     dropout: float
+    pooler_activation: PoolerActivation = "tanh"  # the others come with converted models
 
     def new_shapes(self) -> Shapes:
         size = self.encoder.hidden_size
@@ -85,10 +87,20 @@ class Tagger(_EntityFinder):
 
     crf: bool
     dropout: float
+    # Those of a converted model. As where it was trained, every token gets one, and any may follow any other.
+    tags: Sequence[str] | None = None
 
     @property
     def classes(self) -> int:
-        return 2 * self.types + 1
+        return len(self.tags) if self.tags else 2 * self.types + 1
+
+    @property
+    def mask(self) -> str:
+        """The input that marks what gets a tag."""
+        return "attention_mask" if self.tags else "unit_mask"
+
+    def constraints(self) -> Chain:
+        return Chain.free(len(self.tags)) if self.tags else bio.constraints(self.types)
 
     def new_shapes(self) -> Shapes:
         tags = self.classes
@@ -97,14 +109,10 @@ class Tagger(_EntityFinder):
         return {**self._spelling_shapes(), **head, **(crf if self.crf else {})}
 
     def chain(self, crf: Arrays) -> Chain:
-        legal = bio.constraints(self.types)
-        if not self.crf:
-            return legal
-        start, transitions, end = (crf[f"crf.{part}transitions"] for part in ("start_", "", "end_"))
-        return Chain(legal.start + start, legal.transitions + transitions, legal.end + end)
+        return self.constraints() + Chain.of(crf) if self.crf else self.constraints()
 
     def decode(self, logits: Array, batch: Arrays, crf: Arrays) -> Arrays:
-        tags, marginals = self.chain(crf).decode(logits, batch["unit_mask"])
+        tags, marginals = self.chain(crf).decode(logits, batch[self.mask])
         return {"tags": tags, "marginals": marginals}
 
 
@@ -138,6 +146,12 @@ _KINDS: dict[str, type] = {
     "post_norm": PostNormEncoder,
     "foreign": ForeignEncoder,
 }
+
+
+def all_shapes(architecture: Architecture) -> Shapes:
+    """For a model that is built in as a whole."""
+    encoder = getattr(architecture, "encoder", None)
+    return {**(encoder.shapes() if encoder else {}), **architecture.new_shapes()}
 
 
 def to_json(part: Architecture | Encoder) -> dict[str, Any]:

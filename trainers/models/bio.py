@@ -1,12 +1,14 @@
 """The tags inside the head: 0 is O, and entity type `t` has B at `2t + 1` and I at `2t + 2`."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from trainers.arrays import Array
 from trainers.models.chain import FORBIDDEN, Chain
 
+K = TypeVar("K", int, Array)
 OUTSIDE = 0
 
 
@@ -14,15 +16,15 @@ def names(types: Sequence[str]) -> list[str]:
     return ["O", *(f"{prefix}-{name}" for name in types for prefix in "BI")]
 
 
-def begin(kind: int) -> int:
+def begin(kind: K) -> K:
     return 2 * kind + 1
 
 
-def inside(kind: int) -> int:
+def inside(kind: K) -> K:
     return 2 * kind + 2
 
 
-def kinds(tags: Array) -> Array:
+def kinds(tags: K) -> K:
     """Each tag's entity type, and -1 for O."""
     return (tags - 1) // 2
 

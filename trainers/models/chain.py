@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainers.arrays import Array
+from trainers.arrays import Array, Arrays
 
 # The score of an illegal step. It is finite so that no gradient or difference is NaN.
 FORBIDDEN = -1e9
@@ -18,6 +18,17 @@ class Chain:
     start: Array
     transitions: Array
     end: Array
+
+    @classmethod
+    def of(cls, weights: Arrays) -> "Chain":
+        return cls(*(weights[f"crf.{part}transitions"] for part in ("start_", "", "end_")))
+
+    @classmethod
+    def free(cls, tags: int) -> "Chain":
+        return cls(*(np.zeros(shape, np.float32) for shape in (tags, (tags, tags), tags)))
+
+    def __add__(self, other: "Chain") -> "Chain":
+        return Chain(self.start + other.start, self.transitions + other.transitions, self.end + other.end)
 
     def score(self, emissions: Array, path: Array) -> float:
         steps = self.transitions[path[:-1], path[1:]].sum(dtype=np.float64)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from trainers.arrays import Array, Arrays
+from trainers.models.architectures import PoolerActivation
 from trainers.models.encoders import Activation, Encoder, ForeignEncoder, PostNormEncoder
 
 _BUILT_IN = ("bert", "roberta", "xlm-roberta", "distilbert", "electra")
@@ -15,7 +16,7 @@ _ACTIVATIONS: dict[str, Activation] = {
     "gelu_pytorch_tanh": "gelu_tanh",
     "relu": "relu",
 }
-_MODULES = {
+MODULES = {
     "embeddings.word_embeddings": "encoder.embeddings.words",
     "embeddings.position_embeddings": "encoder.embeddings.positions",
     "embeddings.token_type_embeddings": "encoder.embeddings.segments",
@@ -24,7 +25,7 @@ _MODULES = {
     "pooler.dense": "pooler",
 }
 # Each part of a layer, as BERT and as DistilBERT name it.
-_LAYER_PARTS = {
+LAYER_PARTS = {
     "query": ("attention.self.query", "attention.q_lin"),
     "key": ("attention.self.key", "attention.k_lin"),
     "value": ("attention.self.value", "attention.v_lin"),
@@ -34,7 +35,15 @@ _LAYER_PARTS = {
     "contract": ("output.dense", "ffn.lin2"),
     "output_norm": ("output.LayerNorm", "output_layer_norm"),
 }
-_OUR_PART = {theirs: ours for ours, spellings in _LAYER_PARTS.items() for theirs in spellings}
+_OUR_PART = {theirs: ours for ours, spellings in LAYER_PARTS.items() for theirs in spellings}
+# A sequence classifier of theirs is two linear layers on the first token, with an activation between them.
+SEQUENCE_HEADS: dict[str, tuple[str, PoolerActivation, str]] = {
+    "bert": ("bert.pooler.dense", "tanh", "classifier"),
+    "roberta": ("classifier.dense", "tanh", "classifier.out_proj"),
+    "xlm-roberta": ("classifier.dense", "tanh", "classifier.out_proj"),
+    "distilbert": ("pre_classifier", "relu", "classifier"),
+    "electra": ("classifier.dense", "gelu", "classifier.out_proj"),
+}
 _NO_LIMIT = 1 << 20
 
 
@@ -67,21 +76,18 @@ def describe(config: dict[str, Any], hidden_size: int, tokenizer_limit: int) -> 
     )
 
 
-def rename(theirs: Arrays) -> dict[str, Array]:
-    """The encoder's and the pooler's weights under our names. Pretraining heads are left behind."""
-    ours = {}
-    for name, value in theirs.items():
-        module, _, leaf = re.sub(r"^(bert|roberta|distilbert|electra)\.", "", name).rpartition(".")
-        layer = re.fullmatch(r"(?:encoder|transformer)\.layer\.(\d+)\.(.+)", module)
-        if layer and layer[2] in _OUR_PART:
-            module = f"encoder.layers.{layer[1]}.{_OUR_PART[layer[2]]}"
-        elif module in _MODULES:
-            module = _MODULES[module]
-        else:
-            continue
-        leaf = {"gamma": "weight", "beta": "bias"}.get(leaf, leaf)
-        ours[f"{module}.{leaf}"] = value.astype(np.float32, copy=False)
+def our_name(theirs: str) -> str | None:
+    """None for all that is neither the encoder's nor the pooler's, such as a pretraining head."""
+    module, _, leaf = re.sub(r"^(bert|roberta|distilbert|electra)\.", "", theirs).rpartition(".")
+    leaf = {"gamma": "weight", "beta": "bias"}.get(leaf, leaf)
+    layer = re.fullmatch(r"(?:encoder|transformer)\.layer\.(\d+)\.(.+)", module)
+    if layer and layer[2] in _OUR_PART:
+        return f"encoder.layers.{layer[1]}.{_OUR_PART[layer[2]]}.{leaf}"
+    return f"{MODULES[module]}.{leaf}" if module in MODULES else None
 
+
+def rename(theirs: Arrays) -> dict[str, Array]:
+    ours = {name: value.astype(np.float32, copy=False) for key, value in theirs.items() if (name := our_name(key))}
     # One product with the three matrices stacked is faster than three.
     for query in [name for name in ours if ".query." in name]:
         parts = [query.replace(".query.", f".{part}.") for part in ("query", "key", "value")]

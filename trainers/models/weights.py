@@ -1,7 +1,9 @@
 """Weights as NumPy arrays by name: new ones from a seed, and fitting saved ones to a model."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from trainers import seeds
 from trainers.arrays import Array, Arrays, Shapes
 from trainers.errors import InputError
 
-_WRAPPER = "module."  # what DataParallel and DistributedDataParallel put before every name
+W = TypeVar("W")
 
 
 def linear_shapes(name: str, inputs: int, outputs: int) -> Shapes:
@@ -29,22 +31,36 @@ def initial_weights(shapes: Shapes, seed: int) -> dict[str, Array]:
 
 def fit_weights(saved: Arrays, shapes: Shapes, *, strict: bool = True) -> dict[str, Array]:
     """The saved weights under the model's names. A loose fit leaves out what does not match."""
-    by_bare_name = {name.removeprefix(_WRAPPER): name for name in shapes}
-    named = {by_bare_name.get(name.removeprefix(_WRAPPER), name): value for name, value in saved.items()}
+    named = under_own_names(saved, shapes)
     fitting = {name: value for name, value in named.items() if shapes.get(name) == value.shape}
+    if (faults := misfits(named, shapes)) and (strict or not fitting):
+        raise InputError(f"{'The weights do not fit' if fitting else 'No weight fits'} the model. Weights {faults}.")
+    return fitting
+
+
+def under_own_names(saved: Mapping[str, W], names: Collection[str]) -> dict[str, W]:
+    """Whether or not the model that saved them was wrapped."""
+    own = {without_wrapper(name): name for name in names}
+    return {name if name in names else own.get(without_wrapper(name), name): value for name, value in saved.items()}
+
+
+def without_wrapper(name: str) -> str:
+    """DataParallel, DistributedDataParallel and torch.compile each put a word before every name."""
+    return re.sub(r"^(_orig_mod\.)?(module\.)?(_orig_mod\.)?", "", name)
+
+
+def misfits(saved: Mapping[str, Any], shapes: Shapes) -> str:
+    """In words, and empty if there are none."""
     faults = {
-        "missing": [name for name in shapes if name not in named],
-        "extra": [name for name in named if name not in shapes],
+        "missing": [name for name in shapes if name not in saved],
+        "extra": [name for name in saved if name not in shapes],
         "of the wrong shape": [
-            f"{name} {value.shape}, not {shapes[name]}"
-            for name, value in named.items()
-            if name in shapes and name not in fitting
+            f"{name} {tuple(value.shape)}, not {shapes[name]}"
+            for name, value in saved.items()
+            if shapes.get(name, value.shape) != value.shape
         ],
     }
-    if any(faults.values()) and (strict or not fitting):
-        listed = "; ".join(f"{fault}: {_first(names)}" for fault, names in faults.items() if names)
-        raise InputError(f"{'The weights do not fit' if fitting else 'No weight fits'} the model. Weights {listed}.")
-    return fitting
+    return "; ".join(f"{fault}: {_first(names)}" for fault, names in faults.items() if names)
 
 
 def _first(names: Sequence[str], most: int = 20) -> str:

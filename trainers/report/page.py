@@ -71,7 +71,7 @@ def write_report(folder: RunFolder) -> None:
 
 
 def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
-    """The text around the surest mistake in stretches, each with the spans of this side that open, cover and close it."""
+    """The text around the surest mistake in stretches, with this side's spans that open, cover and close each."""
     text, other = mistake["text"], mistake["gold" if side == "found" else "found"]
     errors = (
         span for span in mistake["found"] + mistake["gold"] if (span in mistake["gold"]) != (span in mistake["found"])

@@ -28,9 +28,16 @@ def json_lines(values: Iterable[Any]) -> bytes:
 
 
 def replace_file(path: Path, content: bytes) -> None:
+    with replacing_file(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def replacing_file(path: Path) -> Iterator[Path]:
+    """Yields where to write a file, which takes the place of `path` if the block ends well."""
     partial = _aside(path, "partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         _sync(partial)
         partial.replace(path)
     finally:

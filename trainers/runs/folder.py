@@ -9,8 +9,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from trainers.config import RunConfig
-from trainers.errors import InputError
+from trainers.config import FolderConfig
+from trainers.errors import InputError, RunError
 from trainers.progress import Record
 from trainers.runs import files
 from trainers.runs.checkpoints import Checkpoints
@@ -64,7 +64,7 @@ class RunFolder:
             return False
         return is_sound(self.best)
 
-    def check_free(self, config: RunConfig) -> None:
+    def check_free(self, config: FolderConfig) -> None:
         """Refuse to write over anything unasked. It changes nothing."""
         nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -80,7 +80,17 @@ class RunFolder:
             raise InputError(f"Another process is working in {self.path}. Wait for it, or stop it.") from None
 
     @contextmanager
-    def claim(self, recipe: str, config: RunConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Could not write the run in {self.path}: {error}. What was saved before is whole. "
+                "Make room or mend the disk, then run again with --resume."
+            ) from error
+
+    @contextmanager
+    def claim(self, recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
         """Hold the folder for a run that starts or resumes."""
         self.path.mkdir(parents=True, exist_ok=True)
         with self.lock():
@@ -88,7 +98,7 @@ class RunFolder:
             settings = config.to_json()
             decisive = {name: value for name, value in settings.items() if config.rule(name).alters_result}
             identity = {"recipe": recipe, "settings": decisive, "fingerprints": dict(fingerprints)}
-            resuming = config.resume and self.identity.exists()
+            resuming = config.resumes and self.identity.exists()
             if resuming:
                 self._check_same(identity)
             for folder in (self.path, self.checkpoints.folder):
@@ -98,7 +108,8 @@ class RunFolder:
                     files.remove(path)
                 files.replace_file(self.identity, files.json_file({"format_version": FORMAT_VERSION, **identity}))
             # These two are orders, not settings: repeating the run must not overwrite it.
-            files.replace_file(self.config, files.json_file(settings | {"resume": False, "overwrite": False}))
+            orders = dict.fromkeys(settings.keys() & {"resume", "overwrite"}, False)
+            files.replace_file(self.config, files.json_file(settings | orders))
             yield
 
     def contents(self) -> list[Path]:
@@ -139,14 +150,12 @@ class RunFolder:
             )
 
 
-def check_unclaimed(place: str, present: Collection[str], config: RunConfig) -> None:
+def check_unclaimed(place: str, present: Collection[str], config: FolderConfig) -> None:
     """`present` names those of a run's files and folders that the place holds."""
     if IDENTITY in present:
-        if not config.resume and not config.overwrite:
-            raise InputError(
-                f"{place} already holds a run. Continue it with --resume, replace it with --overwrite, "
-                "or give another --output-dir."
-            )
+        if not config.resumes and not config.overwrite:
+            first = "Continue it with --resume, replace" if "resume" in config.names() else "Replace"
+            raise InputError(f"{place} already holds a run. {first} it with --overwrite, or give another --output-dir.")
     elif present:
         raise InputError(
             f"{place} already holds {', '.join(sorted(present))} but no {IDENTITY}, so it is not a run that --resume "

@@ -1,7 +1,9 @@
 """A trained model in a run's `best/`: enough to rebuild it without the data or the hub."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from safetensors.numpy import load_file
 
@@ -13,6 +15,8 @@ from trainers.runs.manifest import seal, unseal, write_arrays
 from trainers.tasks.saving import load_task, save_task
 from trainers.tasks.task import Task
 
+_WEIGHTS = "model.safetensors"
+
 
 @dataclass(frozen=True)
 class SavedModel:
@@ -21,12 +25,21 @@ class SavedModel:
     weights: Arrays
 
     def save(self, path: Path) -> None:
-        with files.replacing_folder(path) as folder:
-            write_arrays(folder / "model.safetensors", self.weights)
-            seal(folder, {**save_task(self.task, folder), "architecture": architectures.to_json(self.architecture)})
+        architecture = architectures.to_json(self.architecture)
+        save_weights(path, self.weights, lambda folder: {**save_task(self.task, folder), "architecture": architecture})
 
     @classmethod
     def load(cls, path: Path) -> "SavedModel":
         manifest = unseal(path)
-        architecture = architectures.from_json(manifest["architecture"])
-        return cls(load_task(manifest, path), architecture, load_file(path / "model.safetensors"))
+        return cls(load_task(manifest, path), architectures.from_json(manifest["architecture"]), load_weights(path))
+
+
+def save_weights(path: Path, weights: Arrays, describe: Callable[[Path], dict[str, Any]]) -> None:
+    """`describe` gives the manifest's entries, and may write more files."""
+    with files.replacing_folder(path) as folder:
+        write_arrays(folder / _WEIGHTS, weights)
+        seal(folder, describe(folder))
+
+
+def load_weights(path: Path) -> Arrays:
+    return load_file(path / _WEIGHTS)

@@ -1,27 +1,39 @@
 """Text to entities, by a tag for each unit."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from trainers.arrays import Array, Arrays
 from trainers.models import bio
 from trainers.tasks.entities import EncodedText, EntityTask, Mention
+from trainers.tasks.other_tags import OtherTags
 from trainers.tasks.task import Answer, pad_and_stack
 from trainers.tasks.windows import choose_seams
 
 _OVERLAPPING = "Entities that overlap a longer one, which count as gold but, without --head span, cannot be learnt"
 
 
+@dataclass(frozen=True)
 class NerTask(EntityTask):
+    tags: Sequence[str] | None = None  # those of a converted model
+
+    @cached_property
+    def _other_tags(self) -> OtherTags | None:
+        return OtherTags(self.tags) if self.tags else None
+
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         return pad_and_stack(rows)
 
     def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
         places = np.flatnonzero(row["unit_mask"])
         tags = outputs["tags"][places]
-        return {"tags": tags, "chances": outputs["marginals"][places, tags]}
+        chances = outputs["marginals"][places, tags]
+        return {"tags": self._other_tags.translate(tags) if self._other_tags else tags, "chances": chances}
 
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
         if not outputs:
@@ -36,7 +48,12 @@ class NerTask(EntityTask):
         return self._answer(encoded, [(each, min(chances[each.first : each.stop])) for each in mentions])
 
     def to_json(self) -> dict[str, Any]:
-        return {**super().to_json(), "tags": bio.names(self.labels)}
+        meanings = {"as_bio": other.ours, "closing": other.closing} if (other := self._other_tags) else {}
+        return {**super().to_json(), "tags": self.tags or bio.names(self.labels), **meanings}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], tokenizer: Tokenizer) -> "NerTask":
+        return replace(super().from_json(saved, tokenizer), tags=saved["tags"] if "as_bio" in saved else None)
 
     def _label_rows(
         self, rows: list[Arrays], windows: list[range], mentions: list[Mention]
@@ -51,7 +68,7 @@ class NerTask(EntityTask):
         for row, window in zip(rows, windows, strict=True):
             opening, *others = tags[window.start : window.stop]
             # A window may start inside an entity, and a path may not.
-            opening = opening and bio.begin(int(bio.kinds(np.array(opening))))
+            opening = opening and bio.begin(bio.kinds(opening))
             labels.append(np.zeros(len(row["unit_mask"]), np.int32))
             labels[-1][row["unit_mask"]] = [opening, *others]
         return labels, faults

@@ -5,6 +5,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from trainers.errors import InputError
 from trainers.tasks.ner import NerTask
 from trainers.tasks.spans import SpanTask
 from trainers.tasks.tabular import TabularTask
@@ -13,6 +14,7 @@ from trainers.tasks.text import TextTask
 
 _TASKS: dict[str, Any] = {task.name: task for task in (TabularTask, TextTask, NerTask)}
 _TOKENIZER = "tokenizer.json"
+OWN_MODEL = "own"  # in place of a task, for what `Trainer` trained
 
 
 def save_task(task: Task, folder: Path) -> dict[str, Any]:
@@ -24,6 +26,11 @@ def save_task(task: Task, folder: Path) -> dict[str, Any]:
 
 
 def load_task(manifest: dict[str, Any], folder: Path) -> Task:
+    if manifest["task"] == OWN_MODEL:
+        raise InputError(
+            f"{folder} holds a model that trainers.Trainer trained, and only your own code can make its inputs. "
+            "Run its export/model.onnx in onnxruntime, or load best/model.safetensors into the model."
+        )
     tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER)) if _TOKENIZER in manifest["files"] else None
     kind = SpanTask if manifest["preprocessing"].get("head") == "span" else _TASKS[manifest["task"]]
     return kind.from_json({"labels": manifest["labels"], **manifest["preprocessing"]}, tokenizer)

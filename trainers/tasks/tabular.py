@@ -26,7 +26,7 @@ class TabularTask(Classification):
     name: ClassVar[str] = "tabular"
     tokenizer: ClassVar[None] = None
 
-    medians: Mapping[str, float]  # stand in for missing numbers
+    medians: Mapping[str, float]  # stand in for missing numbers; a converted model has none
     categories: Mapping[str, Sequence[str | None]]  # a missing cell is a category of its own, if training had one
 
     @classmethod
@@ -51,7 +51,8 @@ class TabularTask(Classification):
                     f"in only one of that run and {train.name}."
                 )
         columns = dataclasses.replace(train.columns, numeric=kinds["numeric"], categorical=kinds["categorical"])
-        return dataclasses.replace(self, labels=sorted(count_labels(train)), columns=columns)
+        medians = self.medians or self.fit(train).medians
+        return dataclasses.replace(self, labels=sorted(count_labels(train)), columns=columns, medians=medians)
 
     @cached_property
     def _slots(self) -> dict[tuple[str, str | None], int]:
@@ -101,6 +102,11 @@ class TabularTask(Classification):
 
     def _numbers(self, example: TableExample) -> list[float]:
         cells = example.cells
+        if not self.medians and (missing := [name for name in self.columns.numeric if cells[name] is None]):
+            where = f" on line {example.line}" if example.line else ""
+            raise InputError(
+                f"{missing[0]} is missing{where}, and a converted model has no value to fill in. Give one."
+            )
         return [self.medians[name] if (cell := cells[name]) is None else float(cell) for name in self.columns.numeric]
 
     def _slots_of(self, example: TableExample) -> list[int]:

@@ -13,14 +13,14 @@ _CHARACTER = r"[^\s\p{Cc}\p{Cf}\p{Cs}]\p{M}*"
 _LETTERS = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*"
 # A soft hyphen or a joiner inside a word does not end it.
 _WORD = rf"{_LETTERS}(?:[\xad\u200c\u200d]+{_LETTERS})*"
-_PATTERNS = {"words": regex.compile(f"{_WORD}|{_CHARACTER}", regex.V1), "characters": regex.compile(_CHARACTER)}
+PATTERNS = {"words": regex.compile(f"{_WORD}|{_CHARACTER}", regex.V1), "characters": regex.compile(_CHARACTER)}
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _SPACED_WORD = regex.compile(_WORD, regex.V1)
 
 
 def cut_units(text: str, rule: UnitRule) -> list[tuple[int, int]]:
     """The offsets of each unit. Words are runs of letters and digits; any other visible character stands alone."""
-    return [match.span() for match in _PATTERNS[rule].finditer(text)]
+    return [match.span() for match in PATTERNS[rule].finditer(text)]
 
 
 def choose_rule(texts: Iterable[str]) -> UnitRule:

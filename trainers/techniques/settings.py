@@ -8,12 +8,10 @@ from trainers.settings import Settings, flag, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Techniques(Settings):
+class Averaging(Settings):
     ema: float = setting(
         0.0, "score and export a moving average of the weights, with this decay", at_least=0, below=1, alone=0.99
     )
-    label_smoothing: float = setting(0.0, "share of each label that is spread over all classes", at_least=0, below=1)
-    class_weights: Literal["none", "balanced"] = setting("none", "balanced makes every class count alike in the loss")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -23,6 +21,12 @@ class Techniques(Settings):
 
     def uses(self, technique: str) -> bool:
         return getattr(self, technique, None) != getattr(EncoderTechniques, technique) and hasattr(self, technique)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Techniques(Averaging):
+    label_smoothing: float = setting(0.0, "share of each label that is spread over all classes", at_least=0, below=1)
+    class_weights: Literal["none", "balanced"] = setting("none", "balanced makes every class count alike in the loss")
 
 
 @dataclass(frozen=True, kw_only=True)

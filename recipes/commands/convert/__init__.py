@@ -10,6 +10,7 @@ from trainers.settings import suggestion
 _KINDS = {
     "fp16": "an ONNX transformer to half precision",
     "paddlejs": "a Paddle or ONNX model for the Paddle.js runtime in a browser",
+    "checkpoint": "weights that were trained elsewhere, to a run",
 }
 
 

@@ -85,7 +85,7 @@ def _split(arguments: Sequence[str]) -> tuple[JobSettings, str, list[str]]:
 
 def _read_config(recipe: str, arguments: Sequence[str], default_run: Address) -> RunConfig:
     settings: type[RunConfig] = getattr(recipes, recipe).Config
-    flags, saved = read_recipe_flags(recipe, settings, arguments)
+    flags, saved = read_recipe_flags(f"-m recipes.{recipe}", settings, arguments)
     given = saved | flags
     for name, reason in _NOT_FOR_A_JOB.items():
         if given.get(name):

@@ -1,6 +1,8 @@
 """The backend protocol on MindSpore."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import add
 
 import mindspore as ms
 import numpy as np
@@ -14,57 +16,35 @@ from trainers.backends.mindspore import buckets, devices
 from trainers.backends.mindspore.layers import Batch, Parameters
 from trainers.backends.mindspore.networks import Network, build_network
 from trainers.backends.protocol import Arithmetic
-from trainers.models.architectures import Dense, Tagger, TextClassifier
-from trainers.models.encoders import PostNormEncoder
+from trainers.models.architectures import Dense, Tagger, TextClassifier, all_shapes
 from trainers.models.weights import fit_weights
 
 
-class MindSporeBackend:
+class ParameterBackend:
+    """All that does not depend on how the network runs."""
+
     name = "mindspore"
     runs_ahead = False
+    _parameters: Parameters
 
-    def __init__(self, architecture: Dense | TextClassifier | Tagger, device: str, arithmetic: Arithmetic) -> None:
-        encoder = getattr(architecture, "encoder", None)
+    def __init__(self, device: str, arithmetic: Arithmetic, *, small_operators: bool) -> None:
         self.device = devices.choose_device(device)
         # A run that torch began keeps its kernels on record, for when it goes back there.
         self.arithmetic = arithmetic.settled(precision="fp32", kernels="default")
-        self.workers = devices.start(self.device, small_operators=encoder is None)
-        shapes = {**(encoder.shapes() if isinstance(encoder, PostNormEncoder) else {}), **architecture.new_shapes()}
-        self._parameters = {name: Parameter(np.zeros(shape, np.float32), name) for name, shape in shapes.items()}
-        self._network = build_network(architecture, self._parameters)
-        self._logits = _Logits(self._network)
+        self.workers = devices.start(self.device, small_operators=small_operators)
 
     def trainable_shapes(self) -> Shapes:
-        return _shapes(self._parameters)
+        return _shapes({name: value for name, value in self._parameters.items() if value.requires_grad})
 
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         self._learns = optimizer.name != "none"
         self._optimizer = MindSporeOptimizer(optimizer, groups, self._parameters)
-        self._pass = _Pass(self._network, self._optimizer.trained.values() if self._learns else ())
-
-    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
-        network, totals = self._network, None
-        for piece in (piece for batch in batches for piece in buckets.cut(batch, self.device)):
-            arrays = {**network.inputs(piece), **network.noise(piece, random), **network.truth(piece)}
-            parts = self._pass(_tensors({**arrays, "shares": piece.arrays["shares"]}))
-            totals = [total + part for total, part in zip(totals, parts, strict=True)] if totals else parts
-        assert totals is not None
-        loss, *gradients = totals
-        self._gradients = [devices.add_over_workers(each) if self.workers.count > 1 else each for each in gradients]
-        return float(loss.asnumpy())
 
     def apply_gradients(self, rates: Sequence[float]) -> float:
         if not self._learns:
             return 0.0
         gradients, self._gradients = dict(zip(self._optimizer.trained, self._gradients, strict=True)), []
         return self._optimizer.step(gradients, rates)
-
-    def logits(self, batch: Arrays) -> Array:
-        pieces = list(buckets.cut(batch, self.device))
-        parts = [self._logits(_tensors(self._network.inputs(piece))).asnumpy()[: len(piece.rows)] for piece in pieces]
-        if parts[0].ndim == 3:  # one for each token
-            parts = [buckets.with_length(part, batch["input_ids"].shape[1]) for part in parts]
-        return np.concatenate(parts)[np.concatenate([piece.rows for piece in pieces]).argsort()]
 
     def weights(self, prefix: str = "") -> Arrays:
         return _copy_out({name: value for name, value in self._parameters.items() if name.startswith(prefix)})
@@ -78,6 +58,41 @@ class MindSporeBackend:
     def load_optimizer_state(self, state: Arrays, steps_done: int) -> None:
         _copy_in(state, self._optimizer.state, strict=True)
         self._optimizer.set_steps_done(steps_done)
+
+    def _add_up(self, passes: Iterable[Sequence[Tensor]]) -> float:
+        """Each pass is a loss and then its gradients. Keeps the gradients' sum, and returns the losses'."""
+        loss, *gradients = reduce(lambda totals, parts: list(map(add, totals, parts)), passes)
+        self._gradients: list[Tensor] = [
+            devices.add_over_workers(each) if self.workers.count > 1 else each for each in gradients
+        ]
+        return float(loss.asnumpy())
+
+
+class MindSporeBackend(ParameterBackend):
+    def __init__(self, architecture: Dense | TextClassifier | Tagger, device: str, arithmetic: Arithmetic) -> None:
+        super().__init__(device, arithmetic, small_operators=isinstance(architecture, Dense))
+        shapes = all_shapes(architecture)
+        self._parameters = {name: Parameter(np.zeros(shape, np.float32), name) for name, shape in shapes.items()}
+        self._network = build_network(architecture, self._parameters)
+        self._logits = _Logits(self._network)
+
+    def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
+        super().prepare(optimizer, groups)
+        self._pass = _Pass(self._network, self._optimizer.trained.values() if self._learns else ())
+
+    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
+        def one_pass(piece: buckets.Piece) -> Sequence[Tensor]:
+            arrays = {**self._network.inputs(piece), **self._network.noise(piece, random), **self._network.truth(piece)}
+            return self._pass(_tensors({**arrays, "shares": piece.arrays["shares"]}))
+
+        return self._add_up(one_pass(piece) for batch in batches for piece in buckets.cut(batch, self.device))
+
+    def logits(self, batch: Arrays) -> Array:
+        pieces = list(buckets.cut(batch, self.device))
+        parts = [self._logits(_tensors(self._network.inputs(piece))).asnumpy()[: len(piece.rows)] for piece in pieces]
+        if parts[0].ndim == 3:  # one for each token
+            parts = [buckets.with_length(part, batch["input_ids"].shape[1]) for part in parts]
+        return np.concatenate(parts)[np.concatenate([piece.rows for piece in pieces]).argsort()]
 
 
 class _Logits(nn.Cell):
@@ -123,4 +138,4 @@ def _copy_out(parameters: Parameters) -> Arrays:
 
 def _copy_in(arrays: Arrays, parameters: Parameters, strict: bool) -> None:
     for name, value in fit_weights(arrays, _shapes(parameters), strict=strict).items():
-        ops.assign(parameters[name], Tensor(value.astype(np.float32)))  # compiled graphs ignore set_data()
+        ops.assign(parameters[name], Tensor(value, parameters[name].dtype))  # compiled graphs ignore set_data()

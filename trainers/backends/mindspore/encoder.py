@@ -6,7 +6,7 @@ from mindspore import Tensor, nn, ops
 
 from trainers.arrays import Arrays
 from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Linear, Norm, Parameters
+from trainers.backends.mindspore.layers import Batch, Linear, Norm, Parameters, activate
 from trainers.models.encoders import PostNormEncoder
 
 _UNSEEN = -1e9  # the attention score of padding
@@ -79,7 +79,7 @@ class Layer(nn.Cell):
     def construct(self, states: Tensor, bias: Tensor, batch: Batch) -> Tensor:
         change = self.attention_output(self._attend(states, bias, batch))
         states = self.attention_norm(states + self.attention_output_dropout(change, batch))
-        change = self.contract(self._activate(self.expand(states)))
+        change = self.contract(activate(self.activation, self.expand(states)))
         return self.output_norm(states + self.output_dropout(change, batch))
 
     def _attend(self, states: Tensor, bias: Tensor, batch: Batch) -> Tensor:
@@ -88,8 +88,3 @@ class Layer(nn.Cell):
         query, key, value = ops.split(by_head, self.heads, 1)
         attention = ops.softmax(self.times_transposed(query * self.scale, key) + bias)
         return ops.bmm(self.attention_dropout(attention, batch), value).transpose(0, 2, 1, 3).reshape(states.shape)
-
-    def _activate(self, values: Tensor) -> Tensor:
-        if self.activation == "relu":
-            return ops.relu(values)
-        return ops.gelu(values, approximate="tanh" if self.activation == "gelu_tanh" else "none")

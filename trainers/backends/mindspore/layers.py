@@ -25,3 +25,11 @@ class Norm(nn.Cell):
 
     def construct(self, values: Tensor) -> Tensor:
         return self.normalize(values, self.weight, self.bias)[0]
+
+
+def activate(kind: str, values: Tensor) -> Tensor:
+    if kind == "relu":
+        return ops.relu(values)
+    if kind == "tanh":
+        return ops.tanh(values)
+    return ops.gelu(values, approximate="tanh" if kind == "gelu_tanh" else "none")

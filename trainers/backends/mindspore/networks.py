@@ -10,8 +10,7 @@ from trainers.backends.mindspore.buckets import Piece
 from trainers.backends.mindspore.crf import CRF, crf_inputs
 from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.encoder import Encoder, encoder_inputs
-from trainers.backends.mindspore.layers import Batch, Linear, Parameters
-from trainers.models import bio
+from trainers.backends.mindspore.layers import Batch, Linear, Parameters, activate
 from trainers.models.architectures import Dense, Tagger, TextClassifier
 from trainers.models.encoders import PostNormEncoder
 
@@ -96,7 +95,7 @@ class _EncoderNetwork(Network):
 class TextNetwork(_EncoderNetwork):
     def __init__(self, architecture: TextClassifier, parameters: Parameters) -> None:
         super().__init__(architecture, parameters)
-        self.pool = architecture.pool
+        self.pool, self.activation = architecture.pool, architecture.pooler_activation
         if self.pool == "pooler":
             self.pooler = Linear(parameters, "pooler")
 
@@ -108,7 +107,7 @@ class TextNetwork(_EncoderNetwork):
         elif self.pool == "max":
             pooled = ops.amax(states - 1e4 * (1 - real), 1)
         else:
-            pooled = ops.tanh(self.pooler(states[:, 0])) if self.pool == "pooler" else states[:, 0]
+            pooled = activate(self.activation, self.pooler(states[:, 0])) if self.pool == "pooler" else states[:, 0]
         return self.head(self.dropout(pooled, batch))
 
 
@@ -124,7 +123,7 @@ class TaggerNetwork(_EncoderNetwork):
 class CrfNetwork(TaggerNetwork):
     def __init__(self, architecture: Tagger, parameters: Parameters) -> None:
         super().__init__(architecture, parameters)
-        self.crf = CRF(bio.constraints(architecture.types), parameters)
+        self.crf = CRF(architecture.constraints(), parameters)
 
     def truth(self, piece: Piece) -> Arrays:
         return crf_inputs(piece.arrays, self.classes)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from trainers.arrays import Arrays
-from trainers.loop import Callback, Trainer
+from trainers.loop import Callback, Loop
 
 
 class FastGradientMethod(Callback):
@@ -16,8 +16,8 @@ class FastGradientMethod(Callback):
     def __init__(self, radius: float) -> None:
         self._radius = radius
 
-    def on_gradients(self, trainer: Trainer, batches: Sequence[Arrays], random: np.random.Generator) -> None:
-        backend: Any = trainer.backend
+    def on_gradients(self, loop: Loop, batches: Sequence[Arrays], random: np.random.Generator) -> None:
+        backend: Any = loop.backend
         words = backend.network.encoder.word_embeddings()
         with torch.no_grad():
             original = words.clone()

@@ -1,7 +1,8 @@
 """The backend protocol on PyTorch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import SupportsFloat
 
 import numpy as np
@@ -21,20 +22,31 @@ from trainers.models.encoders import ForeignEncoder
 from trainers.models.weights import fit_weights
 
 
-class TorchBackend:
+class ModuleBackend:
+    """Around a module that returns each row's loss in training mode, and otherwise its logits."""
+
     name = "torch"
+    on_host: Collection[str] = ()  # the inputs that are not moved to the device
 
     @devices.known_failures()
-    def __init__(self, architecture: Architecture, device: str, cards: Sequence[int], arithmetic: Arithmetic) -> None:
+    def __init__(
+        self,
+        build: Callable[[Arithmetic], nn.Module],
+        device: str,
+        cards: Sequence[int],
+        arithmetic: Arithmetic,
+        *,
+        all_used: bool,
+    ) -> None:
+        """`all_used` promises that every parameter gets a gradient in every step."""
         devices.tune_host()
-        self._architecture = architecture
-        self._device = devices.choose_device(device, cards)
+        self._device, self._all_used = devices.choose_device(device, cards), all_used
         self.device = self._device.type
         self.arithmetic = devices.choose_arithmetic(arithmetic, self._device)
         self.workers = devices.join_workers(self._device)
-        self.network = build_network(architecture, self.arithmetic).to(self._device)
         # The wrappers only run the network. Weights are read from the network itself, so they carry no prefix.
-        self._on_cards: nn.Module = nn.DataParallel(self.network, cards) if len(cards) > 1 else self.network
+        self.network = self._runner = build(self.arithmetic).to(self._device)
+        self._on_cards: nn.Module = nn.DataParallel(self._runner, cards) if len(cards) > 1 else self._runner
         self._on_workers: nn.Module = self._on_cards
 
     @property
@@ -54,18 +66,12 @@ class TorchBackend:
             optimizer, groups, self._trainable(), scale_loss=self.arithmetic.precision == "fp16"
         )
         if self.workers.count > 1 and self._learns:
-            foreign = isinstance(getattr(self._architecture, "encoder", None), ForeignEncoder)
-            self._on_workers = DistributedDataParallel(self.network, find_unused_parameters=foreign)
+            self._on_workers = DistributedDataParallel(self._runner, find_unused_parameters=not self._all_used)
 
     @devices.known_failures()
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
-        if isinstance(dense := self._architecture, Dense):
-            batches = [
-                {**batch, "dropout_masks": dense.dropout_masks(len(batch["shares"]), random)} for batch in batches
-            ]
-        else:
-            torch.manual_seed(int(random.integers(2**63)))
-        self.network.train()
+        batches = self._with_dropout(batches, random)
+        self._runner.train()
         total = torch.zeros((), device=self._device)
         model = self._on_workers
         for number, batch in enumerate(batches, 1):
@@ -89,7 +95,7 @@ class TorchBackend:
     @devices.known_failures()
     @torch.no_grad()
     def logits(self, batch: Arrays) -> Array:
-        self.network.eval()
+        self._runner.eval()
         return self._on_cards(self._tensors(batch)).cpu().numpy()
 
     def weights(self, prefix: str = "") -> Arrays:
@@ -108,13 +114,29 @@ class TorchBackend:
     def _trainable(self) -> dict[str, Tensor]:
         return {name: value for name, value in self.network.named_parameters() if value.requires_grad}
 
+    def _with_dropout(self, batches: Sequence[Arrays], random: np.random.Generator) -> Sequence[Arrays]:
+        torch.manual_seed(int(random.integers(2**63)))
+        return batches
+
     def _tensors(self, batch: Arrays) -> dict[str, Tensor]:
-        """The masks stay on the host, where the network reads its sizes from them."""
-        on_host = ("attention_mask", "unit_mask")
         return {
-            name: torch.from_numpy(value).to("cpu" if name in on_host else self._device, non_blocking=True)
+            name: torch.from_numpy(value).to("cpu" if name in self.on_host else self._device, non_blocking=True)
             for name, value in batch.items()
         }
+
+
+class TorchBackend(ModuleBackend):
+    on_host = ("attention_mask", "unit_mask")  # the network reads its sizes from them
+
+    def __init__(self, architecture: Architecture, device: str, cards: Sequence[int], arithmetic: Arithmetic) -> None:
+        self._architecture = architecture
+        foreign = isinstance(getattr(architecture, "encoder", None), ForeignEncoder)
+        super().__init__(partial(build_network, architecture), device, cards, arithmetic, all_used=not foreign)
+
+    def _with_dropout(self, batches: Sequence[Arrays], random: np.random.Generator) -> Sequence[Arrays]:
+        if not isinstance(dense := self._architecture, Dense):
+            return super()._with_dropout(batches, random)
+        return [{**batch, "dropout_masks": dense.dropout_masks(len(batch["shares"]), random)} for batch in batches]
 
 
 def _shapes(tensors: Mapping[str, Tensor]) -> Shapes:

@@ -13,10 +13,11 @@ from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.packing import Packing
 from trainers.models.encoders import PostNormEncoder
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "relu": functional.relu,
+    "tanh": torch.tanh,
 }
 
 
@@ -104,5 +105,5 @@ class Layer(nn.Module):
         attended = packing.attend(self.query_key_value(states), spec.heads, spec.attention_dropout * self.training)
         change = dropout(self.attention_output(attended), spec.attention_output_dropout, self.training)
         states = self.attention_norm(states + change)
-        change = self.contract(_ACTIVATIONS[spec.activation](self.expand(states)))
+        change = self.contract(ACTIVATIONS[spec.activation](self.expand(states)))
         return self.output_norm(states + dropout(change, spec.dropout, self.training))

@@ -11,13 +11,13 @@ from torch.nn import functional
 from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch.crf import CRF
 from trainers.backends.torch.dropout import dropout
-from trainers.backends.torch.encoder import PaddingFreeEncoder
+from trainers.backends.torch.encoder import ACTIVATIONS, PaddingFreeEncoder
 from trainers.backends.torch.pointer import span_losses
-from trainers.models import bio
 from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
 from trainers.models.encoders import Encoder, ForeignEncoder
 
 Batch = Mapping[str, Tensor]
+LOW_PRECISION = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Network(nn.Module):
@@ -71,7 +71,7 @@ class TextNetwork(Network):
         self.pool = architecture.pool
         self.encoder = _build_encoder(architecture.encoder, arithmetic)
         if self.pool == "pooler":
-            self.pooler = nn.Linear(size, size)
+            self.pooler, self.activate = nn.Linear(size, size), ACTIVATIONS[architecture.pooler_activation]
         self.rate = architecture.dropout
         self.head = nn.Linear(size, architecture.classes)
 
@@ -83,7 +83,7 @@ class TextNetwork(Network):
         elif self.pool == "max":
             pooled = states.masked_fill(~real, -1e4).max(dim=1).values
         else:
-            pooled = self.pooler(states[:, 0]).tanh() if self.pool == "pooler" else states[:, 0]
+            pooled = self.activate(self.pooler(states[:, 0])) if self.pool == "pooler" else states[:, 0]
         return dropout(pooled, self.rate, self.training)
 
 
@@ -111,7 +111,7 @@ class SpanNetwork(EntityNetwork):
 class TaggerNetwork(EntityNetwork):
     def __init__(self, architecture: Tagger, arithmetic: Arithmetic) -> None:
         super().__init__(architecture, arithmetic)
-        self.crf = CRF(bio.constraints(architecture.types)) if architecture.crf else None
+        self.crf = CRF(architecture.constraints()) if architecture.crf else None
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         tagged = batch["unit_mask"].bool()
@@ -131,7 +131,7 @@ def build_network(architecture: Architecture, arithmetic: Arithmetic) -> Network
         network = SpanNetwork(architecture, arithmetic)
     else:
         network = TaggerNetwork(architecture, arithmetic)
-    network.low_precision = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(arithmetic.precision)
+    network.low_precision = LOW_PRECISION.get(arithmetic.precision)
     return network
 
 

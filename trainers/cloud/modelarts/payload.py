@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from trainers.errors import InputError
+from trainers.models.old_folders import CONFIG_FILES
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, unseal
 
@@ -14,7 +15,8 @@ _PACKAGES = ("recipes", "trainers", "optim")
 _PACKAGE_FILES = ("*.py", "*.css", "*.html", "*.js", "*.json", "*.mjs", "samples/*")
 
 _CONFIG_AND_TOKENIZER = (
-    *("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *CONFIG_FILES,
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt"),
     *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
 )

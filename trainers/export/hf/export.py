@@ -7,10 +7,10 @@ from typing import Any
 
 from trainers.arrays import Arrays
 from trainers.console import warn
-from trainers.export.hf import families
 from trainers.export.hf.check import check_folder
 from trainers.export.hf.heads import EncoderModel, Head, their_head, warn_of_obstacle
 from trainers.export.hf.tokenizer import cutting_units, write_tokenizer
+from trainers.models import families
 from trainers.models.architectures import Dense
 from trainers.models.encoders import ForeignEncoder
 from trainers.runs.files import json_file

@@ -8,24 +8,15 @@ from tokenizers import Tokenizer, models
 
 from trainers.arrays import Array, Arrays
 from trainers.console import warn
-from trainers.export.hf.families import Family, family_of
 from trainers.models import bio
 from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
 from trainers.models.encoders import PostNormEncoder
+from trainers.models.families import Family, family_of, model_type
+from trainers.models.hugging_face import SEQUENCE_HEADS
 from trainers.tasks.task import Task
 
 EncoderModel = TextClassifier | Tagger | SpanTagger
 Linear = tuple[Array, Array]
-
-# A sequence classifier of theirs is two linear layers on the first token. Each family has its own activation
-# between them, and so can stand for one of our poolings.
-_SEQUENCE_HEADS: dict[Family, tuple[str, str, str]] = {
-    "Bert": ("pooler", "bert.pooler.dense", "classifier"),
-    "Roberta": ("pooler", "classifier.dense", "classifier.out_proj"),
-    "XLMRoberta": ("pooler", "classifier.dense", "classifier.out_proj"),
-    "DistilBert": ("cls", "pre_classifier", "classifier"),
-    "Electra": ("cls", "classifier.dense", "classifier.out_proj"),
-}
 
 
 @dataclass(frozen=True)
@@ -51,8 +42,11 @@ def obstacle(architecture: EncoderModel, tokenizer: Tokenizer) -> str | None:
     if not isinstance(encoder, PostNormEncoder):
         return f"a head is written only for the built-in encoders, not for {encoder.config['model_type']}"
     if isinstance(architecture, TextClassifier):
-        pool = _SEQUENCE_HEADS[_classifier_family(architecture, tokenizer)][0]
-        if architecture.pool != pool:
+        activation = SEQUENCE_HEADS[model_type(_classifier_family(architecture, tokenizer))][1]
+        if (architecture.pool, architecture.pooler_activation) == ("pooler", activation):
+            return None
+        pool = "pooler" if activation == "tanh" else "cls"
+        if architecture.pool != pool or pool == "pooler":
             return f"transformers has no --pool {architecture.pool} for this encoder. --pool {pool} would carry over"
         if pool == "cls" and 2 * architecture.classes > encoder.hidden_size:
             return f"transformers' head for this encoder has room for {encoder.hidden_size // 2} classes"
@@ -73,9 +67,11 @@ def their_head(architecture: EncoderModel, weights: Arrays, labels: Sequence[str
     head = weights["head.weight"], weights["head.bias"]
     if not isinstance(architecture, TextClassifier):
         family = family_of(architecture.encoder, tokenizer)
-        return Head(family, f"{family}ForTokenClassification", bio.names(labels), _named("classifier", head))
+        tags = getattr(architecture, "tags", None) or bio.names(labels)
+        return Head(family, f"{family}ForTokenClassification", tags, _named("classifier", head))
     family, temperature = _classifier_family(architecture, tokenizer), np.float32(architecture.temperature)
-    pool, first_name, last_name = _SEQUENCE_HEADS[family]
+    first_name, _, last_name = SEQUENCE_HEADS[model_type(family)]
+    pool = architecture.pool
     head = head[0] / temperature, head[1] / temperature
     first, last = ((weights["pooler.weight"], weights["pooler.bias"]), head) if pool == "pooler" else _in_two(head)
     return Head(
@@ -86,7 +82,8 @@ def their_head(architecture: EncoderModel, weights: Arrays, labels: Sequence[str
 def _classifier_family(architecture: TextClassifier, tokenizer: Tokenizer) -> Family:
     assert isinstance(architecture.encoder, PostNormEncoder)
     family = family_of(architecture.encoder, tokenizer)
-    return "Electra" if (family, architecture.pool) == ("Bert", "cls") else family  # one encoder, with two heads
+    like_electra = architecture.pool == "cls" or architecture.pooler_activation == "gelu"
+    return "Electra" if family == "Bert" and like_electra else family  # one encoder, with two heads
 
 
 def _in_two(layer: Linear) -> tuple[Linear, Linear]:

@@ -7,7 +7,7 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 from trainers.models.encoders import Encoder
 from trainers.runs.files import json_file
 from trainers.tasks.tokenizing import plain
-from trainers.tasks.units import _PATTERNS, UnitRule
+from trainers.tasks.units import PATTERNS, UnitRule
 
 # A tokenizer's own file does not say which special token has which role.
 _ROLES = {
@@ -34,7 +34,7 @@ def write_tokenizer(folder: Path, tokenizer: Tokenizer, encoder: Encoder, max_le
 
 def cutting_units(tokenizer: Tokenizer, rule: UnitRule) -> Tokenizer:
     """A copy whose words are the units that get a tag."""
-    pattern = _PATTERNS[rule].pattern.replace("]--[", "]&&[^")  # Oniguruma cannot subtract sets
+    pattern = PATTERNS[rule].pattern.replace("]--[", "]&&[^")  # Oniguruma cannot subtract sets
     units = pre_tokenizers.Split(Regex(pattern), "removed", invert=True)
     copy = plain(tokenizer)
     copy.pre_tokenizer = pre_tokenizers.Sequence([units, *filter(None, [tokenizer.pre_tokenizer])])

@@ -11,7 +11,7 @@ import { cutWindows } from "./windows.js";
 const BARE_SPACES = ["\u2581", "\u0120"]; // as SentencePiece and byte-level vocabularies spell it
 
 export function entityTask({ labels, frame: parts, preprocessing }, tokenizer) {
-  const head = preprocessing.head === "span" ? spanHead(labels.length) : tagHead(labels.length);
+  const head = preprocessing.head === "span" ? spanHead(labels.length) : tagHead(preprocessing);
   const frame = createFrame(parts);
   const room = preprocessing.max_length - frame.specialTokens;
   const bareSpaces = BARE_SPACES.map(tokenizer.idOf);

@@ -10,6 +10,11 @@ export function tabularTask({ labels, preprocessing: { columns, medians, categor
   const used = new Set([...columns.numeric, ...columns.categorical]);
   const names = columns.names.length ? columns.names.filter((name) => used.has(name)) : [...used];
 
+  function medianOf(name) {
+    if (Object.hasOwn(medians, name)) return medians[name];
+    throw new Error(`${name} is missing, and a converted model has no value to fill in. Give one.`);
+  }
+
   function encode(input, { decimal = "auto" }) {
     if (!["auto", "point", "comma"].includes(decimal)) {
       throw new Error(`decimal must be "auto", "point" or "comma", not ${shown(decimal)}.`);
@@ -25,7 +30,7 @@ export function tabularTask({ labels, preprocessing: { columns, medians, categor
       }
     }
 
-    const numbers = columns.numeric.map((name) => cell(name, readNumber) ?? medians[name]);
+    const numbers = columns.numeric.map((name) => cell(name, readNumber) ?? medianOf(name));
     const flags = columns.categorical.flatMap((name) => {
       const found = cell(name, readCategory);
       return categories[name].map((category) => Number(category === found));

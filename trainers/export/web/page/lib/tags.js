@@ -3,12 +3,14 @@
 
 import { chooseSeams } from "./windows.js";
 
-export function tagHead(types) {
+/** A converted model has tags of its own, and the manifest says what each means. */
+export function tagHead({ tags: names, as_bio: asBio, closing = [] }) {
   const condense = (row, { tags, marginals }) =>
-    row.places.map((place) => {
-      const tag = Number(tags[place]);
-      const chance = marginals[place * (2 * types + 1) + tag];
-      return { kind: Math.floor((tag - 1) / 2), inside: tag % 2 === 0, chance };
+    row.places.map((place, unit) => {
+      const own = Number(tags[place]);
+      const tag = asBio ? asBio[own] : own;
+      const inside = tag % 2 === 0 && !closing[Number(tags[row.places[unit - 1]])];
+      return { kind: Math.floor((tag - 1) / 2), inside, chance: marginals[place * names.length + own] };
     });
   return { condense, mentions };
 }

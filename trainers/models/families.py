@@ -8,11 +8,11 @@ from tokenizers import Tokenizer, models
 
 from trainers.arrays import Array, Arrays
 from trainers.models.encoders import PostNormEncoder
-from trainers.models.hugging_face import _LAYER_PARTS, _MODULES
+from trainers.models.hugging_face import LAYER_PARTS, MODULES
 
 Family = Literal["Bert", "Roberta", "XLMRoberta", "DistilBert", "Electra"]
 
-_THEIR_MODULE = {ours: theirs for theirs, ours in _MODULES.items()}
+_THEIR_MODULE = {ours: theirs for theirs, ours in MODULES.items()}
 
 
 def family_of(encoder: PostNormEncoder, tokenizer: Tokenizer) -> Family:
@@ -24,6 +24,10 @@ def family_of(encoder: PostNormEncoder, tokenizer: Tokenizer) -> Family:
     return "Bert" if encoder.embedding_size == encoder.hidden_size else "Electra"
 
 
+def model_type(family: Family) -> str:
+    return family.replace("XLM", "XLM-").lower()
+
+
 def prefix_of(family: Family) -> str:
     """What stands before the encoder's names in a model with a head."""
     return family.removeprefix("XLM").lower()
@@ -32,7 +36,7 @@ def prefix_of(family: Family) -> str:
 def configuration(encoder: PostNormEncoder, family: Family, head_dropout: float) -> dict[str, Any]:
     activation = encoder.activation.replace("gelu_tanh", "gelu_pytorch_tanh")
     config = {
-        "model_type": family.replace("XLM", "XLM-").lower(),
+        "model_type": model_type(family),
         "vocab_size": encoder.vocabulary,
         "max_position_embeddings": encoder.positions,
     }
@@ -73,7 +77,7 @@ def encoder_weights(weights: Arrays, family: Family) -> dict[str, Array]:
         if layer := re.fullmatch(r"encoder\.layers\.(\d+)\.(\w+)", module):
             parts = layer[2].split("_") if layer[2] == "query_key_value" else [layer[2]]
             for part, piece in zip(parts, np.split(value, len(parts)), strict=True):
-                theirs[f"{stack}.layer.{layer[1]}.{_LAYER_PARTS[part][distilled]}.{leaf}"] = piece
+                theirs[f"{stack}.layer.{layer[1]}.{LAYER_PARTS[part][distilled]}.{leaf}"] = piece
         elif module.startswith("encoder."):
             theirs[f"{_THEIR_MODULE[module]}.{leaf}"] = value
     return theirs

@@ -1,0 +1,224 @@
+import copy
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from easydict import EasyDict
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+from transformers import AutoModelForTokenClassification
+
+from tests.support import best_bytes, best_weights, dying_after, history, losses, python
+from trainers import Callback, InputError, RunError, Trainer
+
+FEATURES = torch.randn(24, 4, generator=torch.Generator().manual_seed(0))
+LABELS = FEATURES[:, :3].argmax(dim=1)
+DATA = TensorDataset(FEATURES, LABELS)
+ROWS = list(zip(FEATURES.tolist(), LABELS.tolist(), strict=True))
+SEQUENCES = [{"ids": list(range(1, length + 1)), "labels": length % 2} for length in range(1, 13)]
+PLAIN = {"schedule": "constant", "warmup_proportion": 0, "max_grad_norm": 0, "weight_decay": 0, "export": "none"}
+
+
+def network(seed=0):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.3), nn.Linear(8, 3))
+
+
+def cell(seed=0, dropout=0.3):
+    import mindspore
+
+    def dense(inputs, outputs):
+        weight = np.random.default_rng(seed).normal(size=(outputs, inputs)).astype(np.float32)
+        return mindspore.nn.Dense(inputs, outputs, mindspore.Tensor(weight), "zeros")
+
+    class Network(mindspore.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.body, self.head = dense(4, 8), dense(8, 3)
+
+        def construct(self, features):
+            return self.head(mindspore.ops.dropout(self.body(features), dropout, self.training))
+
+    return Network()
+
+
+def test_layered_rates_a_loss_and_accumulation_equal_a_hand_written_loop(tmp_path):
+    model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
+    model[0].bias.requires_grad = False
+    twin, loss = copy.deepcopy(model), nn.MultiMarginLoss()
+    settings = EasyDict(PLAIN, lr=0.1, batch_size=10, gradient_accumulation_steps=3, output_dir=str(tmp_path))
+    result = Trainer(model, settings, rates={"0": 0.01}, loss=loss).fit(DATA, test=DATA)
+
+    optimizer = torch.optim.Adam([{"params": [twin[0].weight], "lr": 0.01}, {"params": twin[2].parameters()}], 0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss(twin(FEATURES), LABELS).backward()
+        optimizer.step()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=1e-5)
+    assert result.metrics.test == {
+        "examples": 24,
+        "accuracy": (twin(FEATURES).argmax(dim=1) == LABELS).sum().item() / 24,
+    }
+    assert not model.training
+
+
+def test_a_cell_takes_the_steps_that_torch_takes(tmp_path):
+    own, twin = cell(dropout=0.0), nn.ModuleDict({"body": nn.Linear(4, 8), "head": nn.Linear(8, 3)})
+    twin.load_state_dict({name: torch.tensor(value.asnumpy()) for name, value in own.parameters_and_names()})
+    settings = {"lr": 0.05, "batch_size": 10, "max_steps": 5, "export": "none"}
+    Trainer(own, {**settings, "output_dir": tmp_path / "cell"}, rates={"body": 0.01}).fit(ROWS)
+    Trainer(nn.Sequential(*twin.values()), {**settings, "output_dir": tmp_path / "torch"}, rates={"0": 0.01}).fit(ROWS)
+    np.testing.assert_allclose(losses(tmp_path / "cell"), losses(tmp_path / "torch"), atol=1e-5)
+
+
+@pytest.mark.parametrize("make", [network, cell])
+def test_a_run_that_died_ends_as_an_unbroken_one_whatever_the_model_held(tmp_path, make):
+    def fit(folder, model):
+        settings = {"batch_size": 8, "save_steps": 2, "ema": 0.5, "resume": True, "export": "none"}
+        Trainer(model, {**settings, "output_dir": tmp_path / folder}).fit(ROWS, dev=ROWS[:9])
+
+    fit("unbroken", make())
+    with dying_after(5):
+        fit("broken", make())
+    fit("broken", make(seed=1))
+    assert best_bytes(tmp_path / "broken") == best_bytes(tmp_path / "unbroken")
+    assert history(tmp_path / "broken") == history(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rates": {"0": 0.5}}, "choice of rates has"),
+        ({"rows": ROWS[::-1]}, "train data has"),
+        ({"model": nn.Linear(4, 3)}, "model's shape has"),
+    ],
+)
+def test_a_resume_with_other_rates_data_or_model_is_refused(tmp_path, change, message):
+    def fit(model=None, rates=None, rows=ROWS):
+        Trainer(model or network(), {"export": "none", "resume": True, "output_dir": tmp_path}, rates=rates).fit(rows)
+
+    fit()
+    with pytest.raises(InputError, match=message):
+        fit(**change)
+
+
+def test_a_callback_sees_every_record_and_the_first_score_picks_the_weights(tmp_path):
+    class Watcher(Callback):
+        def on_start(self, loop):
+            self.records, self.weights = [], []
+
+        def on_step(self, loop, record):
+            self.records.append(record)
+
+        def on_evaluation(self, loop, record):
+            self.records.append(record)
+            self.weights.append(model[3].weight.detach().clone())
+
+    def score(labels, logits):
+        return {"wanted": -abs(len(getattr(watcher, "weights", ())) - 1), "other": len(labels)}
+
+    model, watcher, settings = (
+        network(),
+        Watcher(),
+        {"epochs": 9, "patience": 2, "export": "none", "warmup_proportion": 0},
+    )
+    result = Trainer(model, {**settings, "output_dir": tmp_path}, score=score, callbacks=[watcher]).fit(DATA, DATA)
+    assert (watcher.records, result.metrics.train.best_step, result.metrics.train.epochs) == (history(tmp_path), 2, 4)
+    assert torch.equal(model[3].weight, watcher.weights[1])
+    assert np.array_equal(best_weights(tmp_path)["3.weight"], watcher.weights[1])
+
+
+def test_a_transformers_model_gets_padding_that_its_loss_passes_over(tiny_bert, tmp_path):
+    model = AutoModelForTokenClassification.from_pretrained(
+        tiny_bert, hidden_dropout_prob=0, attention_probs_dropout_prob=0
+    )
+    rows = [
+        {"input_ids": ids, "attention_mask": [1] * len(ids), "labels": [0, *[1] * (len(ids) - 1)]}
+        for ids in ([5, 6], [7] * 6)
+    ]
+    alone = [model(**{name: torch.tensor([value]) for name, value in row.items()}) for row in rows]
+    result = Trainer(model, {"optimizer": "none", "epochs": 1, "export": "none", "output_dir": tmp_path}).fit(
+        rows, rows
+    )
+    assert losses(tmp_path) == pytest.approx([(2 * alone[0].loss.item() + 6 * alone[1].loss.item()) / 8])
+    right = [
+        (each.logits[0].argmax(dim=1) == torch.tensor(row["labels"])).sum()
+        for each, row in zip(alone, rows, strict=True)
+    ]
+    assert result.metrics.dev.accuracy == sum(right) / 8
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.lstm = nn.Embedding(40, 4), nn.LSTM(4, 1, batch_first=True, bidirectional=True)
+
+    def forward(self, ids):
+        return self.lstm(self.words(ids))[0].mean(dim=1)
+
+
+def test_a_recurrent_model_exports_for_lengths_that_it_never_saw(tmp_path):
+    model, ids = Recurrent(), np.arange(39).reshape(1, 39)
+    Trainer(model, {"max_steps": 1, "output_dir": tmp_path}).fit(SEQUENCES)
+    (logits,) = onnxruntime.InferenceSession(tmp_path / "export/model.onnx").run(None, {"ids": ids})
+    np.testing.assert_allclose(logits, model(torch.tensor(ids)).detach(), atol=1e-5)
+
+
+def test_an_export_that_froze_a_branch_is_not_written_and_the_weights_are_kept(tmp_path):
+    class Branching(nn.Linear):
+        def forward(self, input):
+            return super().forward(input) * (2 if (input > 0).sum().item() > 8 else 1)
+
+    with pytest.raises(RunError, match=r"No ONNX export was written.*its logits differ"):
+        Trainer(Branching(4, 3), {"max_steps": 1, "output_dir": tmp_path}).fit(DATA)
+    assert (best_weights(tmp_path).keys(), (tmp_path / "export").exists()) == ({"weight", "bias"}, False)
+
+
+def test_two_workers_take_the_steps_of_one(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import os, sys, torch, trainers\n"
+        "torch.manual_seed(int(os.environ.get('RANK', 0)))\n"
+        f"rows, settings = {ROWS}, dict(batch_size=7, export='none', output_dir=sys.argv[1])\n"
+        "trainers.Trainer(torch.nn.Linear(4, 3), settings).fit(rows, rows)\n"
+    )
+    launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc_per_node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+    ]
+    output = python(*launcher, "--local-addr=127.0.0.1", tmp_path / "own.py", tmp_path / "two")
+    assert output.returncode == 0, output.stderr
+    torch.manual_seed(0)
+    Trainer(nn.Linear(4, 3), {"batch_size": 7, "export": "none", "output_dir": tmp_path / "one"}).fit(ROWS, ROWS)
+    np.testing.assert_allclose(losses(tmp_path / "two"), losses(tmp_path / "one"), atol=1e-5)
+    assert json.loads((tmp_path / "two/metrics.json").read_text())["dev"]["examples"] == 24
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": "bert-base-cased"}, "must be a torch.nn.Module or a mindspore.nn.Cell"),
+        ({"model": nn.DataParallel(nn.Linear(4, 3))}, "without its wrapper"),
+        ({"model": nn.Linear(4, 3).bfloat16()}, r"Call model.float\(\)"),
+        ({"model": nn.Linear(4, 1)}, "Give a `score` of your own"),
+        ({"train": DataLoader(DATA)}, "not a loader"),
+        ({"train": [{"x": [1.0], "labels": 0}]}, "cannot be called with an example's x"),
+        ({"train": [{"input": [1.0]}]}, 'and "labels"'),
+        ({"train": [("a text", 0)]}, "input must hold numbers"),
+        ({"rates": {"bert": 0.1}}, "not 0.1 to 'bert'"),
+        ({"crf_mask": "input"}, "needs a part `crf`"),
+        ({"config": {"export": "int8"}}, "exports to onnx, not to int8"),
+        ({"config": {"backend": "mindspore"}}, "a torch.nn.Module needs torch"),
+        ({"config": {"epoch": 1}}, "Did you mean epochs"),
+    ],
+)
+def test_a_mistake_gets_one_message_before_any_step(tmp_path, changes, message):
+    options = {"model": network(), "train": DATA, **changes}
+    train, options["config"] = options.pop("train"), {**changes.get("config", {}), "output_dir": tmp_path / "run"}
+    with pytest.raises(InputError, match=message):
+        Trainer(**options).fit(train, DATA)
+    assert not (tmp_path / "run").exists()

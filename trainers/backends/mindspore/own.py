@@ -1,0 +1,79 @@
+"""The backend protocol around a MindSpore `Cell` of the user's own. It runs eagerly, so shapes may vary."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+import onnx_ir as ir
+from mindspore import Tensor, ops
+
+from trainers.arrays import Array, Arrays
+from trainers.backends.mindspore.backend import ParameterBackend
+from trainers.backends.own import LABELS, Axes, Exporter, OwnModel, inputs_of
+from trainers.backends.protocol import Arithmetic
+from trainers.export import files
+
+
+class OwnMindSporeBackend(ParameterBackend):
+    def __init__(self, model: OwnModel, device: str, arithmetic: Arithmetic) -> None:
+        super().__init__(device, arithmetic, small_operators=False)
+        self._model, self._parameters = model, dict(model.network.parameters_and_names())
+        if self.workers.count > 1:  # each has drawn weights of its own
+            self.load_weights(
+                {name: self.workers.total(own * self.workers.leads) for name, own in self.weights().items()}
+            )
+
+    def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
+        def share_of_loss(batch: Mapping[str, Tensor]) -> Tensor:
+            return self._model.mean_loss(inputs_of(batch), batch[LABELS], _cross_entropy) * batch["shares"].sum()
+
+        def one_pass(batch: Arrays) -> tuple[Tensor, ...]:
+            tensors = _tensors({**batch, LABELS: _narrowed(batch[LABELS])})
+            if not self._learns:
+                return (share_of_loss(tensors),)
+            trained = ms.ParameterTuple(self._optimizer.trained.values())
+            loss, gradients = ms.value_and_grad(lambda: share_of_loss(tensors), None, trained)()
+            return (loss, *gradients)
+
+        ms.set_seed(int(random.integers(1, 2**31)))
+        self._model.network.set_train(True)
+        return self._add_up(map(one_pass, batches))
+
+    def logits(self, batch: Arrays) -> Array:
+        self.rest()
+        return self._model.logits(_tensors(inputs_of(batch))).asnumpy().copy()
+
+    def rest(self) -> None:
+        self._model.network.set_train(False)
+
+    def exporters(self) -> Mapping[str, Exporter]:
+        return {"MindSpore's exporter": self._exported}
+
+    def _exported(self, batch: Arrays, axes: Axes) -> ir.Model:
+        names = [name for name in self._model.inputs if name in batch]
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "model.onnx")
+            inputs = (Tensor(batch[name]) for name in names)
+            ms.onnx.export(self._model.network, *inputs, file_name=str(file), input_names=names, dynamic_axes=axes)
+            model = files.load(file)
+        # It declares every size as it was traced, whatever was asked for.
+        for node in model.graph:
+            for value in node.outputs:
+                value.shape = value.shape and ir.Shape([None] * len(value.shape))
+        del model.graph.outputs[1:]
+        model.graph.outputs[0].name = "logits"
+        return model
+
+
+def _narrowed(labels: Array) -> Array:
+    return labels.astype(np.int32) if labels.dtype == np.int64 else labels  # MindSpore's losses take no int64
+
+
+def _tensors(arrays: Arrays) -> dict[str, Tensor]:
+    return {name: Tensor(values) for name, values in arrays.items()}
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return ops.cross_entropy(logits.reshape(-1, logits.shape[-1]), labels.reshape(-1))

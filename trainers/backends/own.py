@@ -1,0 +1,89 @@
+"""A model of the user's own, and what its backend adds to the protocol."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from trainers.arrays import Arrays
+from trainers.backends.protocol import Backend
+from trainers.errors import InputError
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+LABELS = "labels"
+Axes = Mapping[str, Mapping[int, str]]  # of each input, those that vary, and their names
+# From a batch of inputs to a graph with those inputs, and with the one output `logits`.
+Exporter = Callable[[Arrays, Axes], "ir.Model"]
+
+_BASES = {"torch": ("Module", "forward"), "mindspore": ("Cell", "construct")}
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    network: Any
+    framework: str
+    signature: inspect.Signature
+    loss: Callable[[Any, Any], Any] | None  # of the logits and the labels
+
+    @classmethod
+    def of(cls, network: Any, loss: Callable[[Any, Any], Any] | None) -> "OwnModel":
+        for framework, (base, method) in _BASES.items():
+            # A framework that has not been imported cannot have made it.
+            if (layers := sys.modules.get(f"{framework}.nn")) and isinstance(network, getattr(layers, base)):
+                if type(network).__name__.endswith("DataParallel"):
+                    raise InputError("Give the model without its wrapper. For several cards, set gpu_ids.")
+                return cls(network, framework, inspect.signature(getattr(network, method)), loss)
+        raise InputError(f"The model must be a torch.nn.Module or a mindspore.nn.Cell, not a {type(network).__name__}.")
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        named = (each for each in self.signature.parameters.values() if each.kind is not each.VAR_KEYWORD)
+        return [each.name for each in named if each.name != LABELS]
+
+    @property
+    def takes_labels(self) -> bool:
+        return LABELS in self.signature.parameters
+
+    def check(self, batch: Arrays, crf_mask: str | None) -> None:
+        inputs = [name for name in batch if name != LABELS]
+        try:
+            self.signature.bind(**dict.fromkeys([*inputs, *[LABELS] * self.takes_labels]))
+        except TypeError as error:
+            raise InputError(f"The model cannot be called with an example's {', '.join(inputs)}: {error}.") from None
+        if "shares" in inputs:
+            raise InputError("The name `shares` is taken by the loop. Give that input another.")
+        if crf_mask is not None and crf_mask not in inputs:
+            raise InputError(f"`crf_mask` must name one of the inputs {', '.join(inputs)}, not {crf_mask!r}.")
+
+    def logits(self, inputs: Mapping[str, Any]) -> Any:
+        return _first(self.network(**inputs, **{LABELS: None} if self.takes_labels else {}))
+
+    def mean_loss(self, inputs: Mapping[str, Any], labels: Any, cross_entropy: Callable[[Any, Any], Any]) -> Any:
+        if self.takes_labels and self.loss is None:
+            loss = _first(self.network(**inputs, **{LABELS: labels}))
+        else:
+            loss = (self.loss or cross_entropy)(self.logits(inputs), labels)
+        if loss.ndim > 1:
+            raise InputError(f"The loss must be a number, or one for each example, not of shape {tuple(loss.shape)}.")
+        return loss.mean()
+
+
+class OwnBackend(Backend, Protocol):
+    def rest(self) -> None:
+        """Put the model into evaluation mode."""
+
+    def exporters(self) -> Mapping[str, Exporter]:
+        """By name, in the order in which to try them."""
+
+
+def inputs_of(batch: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in batch.items() if name not in (LABELS, "shares")}
+
+
+def _first(outputs: Any) -> Any:
+    if isinstance(outputs, Mapping):  # as transformers' models return
+        return next(iter(outputs.values()))
+    return outputs[0] if isinstance(outputs, tuple | list) else outputs

@@ -1,0 +1,112 @@
+"""The backend protocol around a `torch.nn.Module` of the user's own."""
+
+import copy
+import dataclasses
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from trainers.arrays import Array, Arrays
+from trainers.backends.own import LABELS, Axes, Exporter, OwnModel, inputs_of
+from trainers.backends.protocol import Arithmetic
+from trainers.backends.torch.backend import ModuleBackend
+from trainers.backends.torch.networks import LOW_PRECISION
+from trainers.console import hushed_libraries
+from trainers.errors import InputError
+from trainers.export import files
+from trainers.export.graph import OPSET
+
+
+class OwnTorchBackend(ModuleBackend):
+    def __init__(self, model: OwnModel, device: str, cards: Sequence[int], arithmetic: Arithmetic) -> None:
+        if kinds := {each.dtype for each in model.network.parameters()} & {torch.float16, torch.bfloat16, torch.double}:
+            raise InputError(f"The model has weights in {kinds.pop()}. Call model.float(), and set `precision`.")
+        self._model = model
+        super().__init__(lambda chosen: _Runner(model, chosen), device, cards, arithmetic, all_used=False)
+        self.network = model.network
+
+    def logits(self, batch: Arrays) -> Array:
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # the export computes in full fp32
+            return super().logits(batch)
+
+    def rest(self) -> None:
+        self.network.eval()
+
+    def exporters(self) -> Mapping[str, Exporter]:
+        # The older one takes recurrent layers and much old code that the newer refuses.
+        return {"torch's exporter": self._exported, "torch's tracer": self._traced}
+
+    def _exported(self, batch: Arrays, axes: Axes) -> ir.Model:
+        with hushed_libraries():
+            program = torch.onnx.export(
+                *self._on_host(batch),
+                input_names=list(batch),
+                output_names=["logits"],
+                dynamic_shapes=(tuple(axes[name] for name in batch),),
+                opset_version=OPSET,
+                verbose=False,
+            )
+        assert program is not None
+        return program.model
+
+    def _traced(self, batch: Arrays, axes: Axes) -> ir.Model:
+        with hushed_libraries(), tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "model.onnx")
+            torch.onnx.export(
+                *self._on_host(batch),
+                file,
+                input_names=list(batch),
+                output_names=["logits"],
+                dynamic_axes={**axes, "logits": {0: "batch"}},
+                opset_version=OPSET,
+                dynamo=False,
+            )
+            return files.load(file)
+
+    def _on_host(self, batch: Arrays) -> tuple[nn.Module, tuple[Tensor, ...]]:
+        network = self.network if self.device == "cpu" else copy.deepcopy(self.network).cpu()
+        model = dataclasses.replace(self._model, network=network)
+        return _ByPosition(model, list(batch)).eval(), tuple(map(torch.tensor, batch.values()))
+
+
+class _Runner(nn.Module):
+    """As the built-in networks do, it returns each row's loss in training mode, and otherwise its logits."""
+
+    def __init__(self, model: OwnModel, arithmetic: Arithmetic) -> None:
+        super().__init__()
+        self.model, self.network, self.low_precision = model, model.network, LOW_PRECISION.get(arithmetic.precision)
+
+    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+        model = dataclasses.replace(self.model, network=self.network)  # DataParallel has a copy on each card
+        if not self.training:
+            return _tensor(model.logits(inputs_of(batch)))
+        with torch.autocast(batch[LABELS].device.type, self.low_precision, enabled=bool(self.low_precision)):
+            loss = model.mean_loss(inputs_of(batch), batch[LABELS], _cross_entropy)
+        return loss.float().expand(len(batch[LABELS]))
+
+
+class _ByPosition(nn.Module):
+    def __init__(self, model: OwnModel, names: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.network, self.names = model, model.network, names
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.model.logits(dict(zip(self.names, inputs, strict=True)))
+
+
+def _tensor(logits: object) -> Tensor:
+    if not isinstance(logits, Tensor) or not logits.is_floating_point():
+        raise InputError(
+            "Without labels the model must return its logits, not decoded tags or classes. "
+            "For a CRF, return the emissions and give `crf_mask`."
+        )
+    return logits
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(logits.movedim(-1, 1), labels.long() if labels.ndim < logits.ndim else labels)

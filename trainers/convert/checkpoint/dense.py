@@ -1,0 +1,53 @@
+"""A MindSpore network of Dense layers."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from trainers.arrays import Array
+from trainers.convert.checkpoint.placing import Unplaced
+from trainers.convert.checkpoint.settings import CheckpointConfig
+from trainers.data import names
+from trainers.data.examples import Columns
+from trainers.errors import InputError
+from trainers.models.architectures import Dense
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.tabular import TabularTask
+
+# What ModelCheckpoint saves of the optimizer and of training, beside the network.
+_TRAINING_STATE = (
+    r"(accum|stat|moments?[12]?|vhat|adam_[mv]|exp_avg(_sq)?)\..+"
+    r"|global_step|learning_rate.*|momentum|beta[12]_power|(epoch|step)_num|loss_scale|scale_sense"
+)
+
+
+def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
+    config.refuse("a MindSpore .ckpt file", "model", "pool", "pairs", "units", "max_length")
+    if not find_spec("mindspore"):
+        raise InputError(f'{source} needs MindSpore, which is not installed: pip install ".[mindspore]"')
+    from trainers.backends.mindspore.ckpt import read_arrays
+
+    rest = Unplaced(str(source), read_arrays(source), config.ignore or ())
+    rest.drop(_TRAINING_STATE)
+    layers = rest.linear_layers()
+    outputs, inputs = ([shape[side] for shape in layers.values()] for side in (0, 1))
+    if not layers or outputs[:-1] != inputs[1:]:
+        raise rest.error("is not a chain of Dense layers, each of which reads the one before")
+    weights: dict[str, Array] = {}
+    for index, prefix in enumerate(layers):
+        weights |= rest.take_linear(prefix, f"hidden.{index}" if index < len(layers) - 1 else "head")
+    rest.check_empty()
+    if len(layers) > 1 and not config.activation:
+        raise InputError(
+            f"{source} has {len(layers)} layers, and does not say what lies between them. "
+            "If that is ReLU, give --activation relu. No other can be converted."
+        )
+    task = TabularTask(config.output_names(outputs[-1]), _columns(config, inputs[0]), medians={}, categories={})
+    return SavedModel(task, Dense([0.0] * inputs[0], [1.0] * inputs[0], outputs[:-1], outputs[-1]), weights)
+
+
+def _columns(config: CheckpointConfig, count: int) -> Columns:
+    """Without names, they are those of a file that has no header and its label last."""
+    *features, label = (*config.columns, "label") if config.columns else map(names.by_position, range(count + 1))
+    if len({*features, label}) != len(features) + 1 or len(features) != count:
+        raise InputError(f"--columns must give {count} different names for the model's inputs, none of them {label}.")
+    return Columns([*features, label], label, numeric=features)

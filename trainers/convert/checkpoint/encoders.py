@@ -1,0 +1,128 @@
+"""A fine-tuned encoder with its head: from a script's state dict, or from transformers."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainers.arrays import Arrays
+from trainers.console import say
+from trainers.convert.checkpoint.placing import Unplaced
+from trainers.convert.checkpoint.settings import CheckpointConfig
+from trainers.data.examples import Columns
+from trainers.errors import InputError
+from trainers.models import bert4torch_names, hugging_face
+from trainers.models.architectures import PoolerActivation, Pooling, Tagger, TextClassifier
+from trainers.models.encoders import PostNormEncoder
+from trainers.models.pretrained import Pretrained, load_pretrained, read_config, read_files
+from trainers.runs.saved_model import SavedModel
+from trainers.tasks.ner import NerTask
+from trainers.tasks.other_tags import types_of
+from trainers.tasks.text import TextTask
+from trainers.tasks.units import choose_rule
+
+_WORDS = "embeddings.word_embeddings.weight"
+_UNUSED = r"(.*\.)?(embeddings\.(position|token_type)_ids|pooler\..+)"
+_DROPOUT = 0.1
+
+
+def from_state_dict(source: Path, config: CheckpointConfig) -> SavedModel:
+    """An encoder under any one name, such as `bert` or `bert_module`, a linear layer, and perhaps a `crf`."""
+    from trainers.backends.torch.state_dicts import read_arrays
+
+    rest = Unplaced(str(source), read_arrays(source), config.ignore or ())
+    if not config.model:
+        raise InputError(f"{source} holds weights alone. Give --model, the pretrained model that was fine-tuned.")
+    pretrained = load_pretrained(config.model)
+    weights = _take_encoder(rest, pretrained)
+    heads = [name for name, shape in rest.linear_layers().items() if shape[1] == pretrained.encoder.hidden_size]
+    if len(heads) != 1:
+        raise rest.error(f"must have one linear layer on its encoder, and has {len(heads)}")
+    weights = {**weights, **rest.take_linear(heads[0], "head")}
+    if "crf.transitions" in rest.weights:
+        crf = {name: rest.take(name) for name in ("crf.start_transitions", "crf.transitions", "crf.end_transitions")}
+        return _tagger(rest, pretrained, {**weights, **crf}, config)
+    rest.check_empty()
+    if not config.pool:
+        raise InputError(f"{source} has no CRF, and does not say how it pools. Give --pool cls, pooler, mean or max.")
+    return _classifier(rest, pretrained, weights, config, config.pool)
+
+
+def from_transformers(source: str, config: CheckpointConfig) -> SavedModel:
+    config.refuse("a model of transformers, which records it", "model", "pool")
+    pretrained, settings = load_pretrained(source), read_config(source)
+    kind = (settings.architectures or ["no kind of model"])[0]
+    if not kind.endswith(("ForSequenceClassification", "ForTokenClassification")):
+        raise InputError(
+            f"{source} is {kind}, not a sequence or token classifier. To fine-tune it, give it as --model."
+        )
+    if settings.num_labels < 2 or settings.problem_type in ("regression", "multi_label_classification"):
+        raise InputError(f"{source} is a regression or has several labels an example. Only one class can be predicted.")
+    _built_in(pretrained)
+    rest = Unplaced(source, read_files(source), config.ignore or ())
+    labels = [settings.id2label[number] for number in range(settings.num_labels)]
+    if kind.endswith("ForTokenClassification"):
+        weights = {**_take_encoder(rest, pretrained), **rest.take_linear("classifier.", "head")}
+        return _tagger(rest, pretrained, weights, config, () if labels[0] == "LABEL_0" else labels)
+    first, activation, last = hugging_face.SEQUENCE_HEADS[settings.model_type]
+    head = {**rest.take_linear(f"{first}.", "pooler"), **rest.take_linear(f"{last}.", "head")}
+    weights = {**_take_encoder(rest, pretrained), **head}
+    return _classifier(rest, pretrained, weights, config, "pooler", activation, labels)
+
+
+def _built_in(pretrained: Pretrained) -> PostNormEncoder:
+    if not isinstance(encoder := pretrained.encoder, PostNormEncoder):
+        raise InputError(
+            f"Only BERT, RoBERTa, XLM-R, DistilBERT and ELECTRA can be converted, not {encoder.config['model_type']}."
+        )
+    return encoder
+
+
+def _take_encoder(rest: Unplaced, pretrained: Pretrained) -> Arrays:
+    prefixes = [name.removesuffix(_WORDS) for name in rest.weights if name.endswith(_WORDS)]
+    if len(prefixes) != 1:
+        raise rest.error(f"must hold one encoder, and holds {len(prefixes)}")
+    inside = {name: name.removeprefix(prefixes[0]) for name in rest.weights if name.startswith(prefixes[0])}
+    usual = {name: bert4torch_names.as_in_transformers(short) for name, short in inside.items()}
+    if not bert4torch_names.is_bert(_built_in(pretrained)) and usual != inside:
+        raise InputError(f"{rest.source} has bert4torch's names, so --model must be a BERT.")
+    weights = hugging_face.rename(
+        {each: rest.take(name) for name, each in usual.items() if hugging_face.our_name(each)}
+    )
+    rest.drop(_UNUSED)
+    rest.drop(re.escape(prefixes[0]) + r"(mlm|nsp).*")  # bert4torch's pretraining heads
+    return weights
+
+
+def _classifier(
+    rest: Unplaced,
+    pretrained: Pretrained,
+    weights: Arrays,
+    config: CheckpointConfig,
+    pool: Pooling,
+    activation: PoolerActivation = "tanh",
+    recorded: Sequence[str] = (),
+) -> SavedModel:
+    config.refuse("a text classifier", "units", "columns", "activation")
+    rest.check_empty()
+    labels, pair = config.output_names(len(weights["head.weight"]), recorded), "pair" if config.pairs else None
+    columns = Columns(list(filter(None, ("text", pair, "label"))), "label", "text", pair)
+    task = TextTask(labels, columns, pretrained.tokenizer, pretrained.window(config.max_length), "windows")
+    model = TextClassifier(pretrained.encoder, pool, len(labels), _DROPOUT, pooler_activation=activation)
+    return SavedModel(task, model, weights if pool == "pooler" else _without_pooler(weights))
+
+
+def _tagger(
+    rest: Unplaced, pretrained: Pretrained, weights: Arrays, config: CheckpointConfig, recorded: Sequence[str] = ()
+) -> SavedModel:
+    config.refuse("a tagger", "pool", "pairs", "columns", "activation")
+    rest.check_empty()
+    tags = config.output_names(len(weights["head.weight"]), recorded)
+    types, units = types_of(tags), config.units or choose_rule(pretrained.tokenizer.get_vocab())
+    say(f"The entity types are {', '.join(types)}. Tags go on --units {units}.")
+    task = NerTask(types, Columns(), pretrained.tokenizer, pretrained.window(config.max_length), units, tags=tags)
+    model = Tagger(pretrained.encoder, len(types), "crf.transitions" in weights, _DROPOUT, tags=tags)
+    return SavedModel(task, model, _without_pooler(weights))
+
+
+def _without_pooler(weights: Arrays) -> Arrays:
+    return {name: value for name, value in weights.items() if not name.startswith("pooler.")}

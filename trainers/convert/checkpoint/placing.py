@@ -1,0 +1,53 @@
+"""Every weight of a checkpoint gets a place in the model, or is known not to be needed."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from trainers.arrays import Array, Arrays
+from trainers.errors import InputError
+
+
+class Unplaced:
+    """The weights that have not been taken yet."""
+
+    def __init__(self, source: str, weights: Arrays, ignored: Sequence[str]) -> None:
+        self.source = source
+        self.weights = {
+            name: value.astype(np.float32, copy=False)
+            for name, value in weights.items()
+            if not name.startswith(tuple(ignored))
+        }
+
+    def take(self, name: str) -> Array:
+        if name not in self.weights:
+            raise self.error(f"has no {name}")
+        return self.weights.pop(name)
+
+    def drop(self, pattern: str) -> None:
+        self.weights = {name: value for name, value in self.weights.items() if not re.fullmatch(pattern, name)}
+
+    def linear_layers(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each, by what stands before its `weight`."""
+        matrices = ((re.fullmatch(r"(.*\.|)weight", name), value) for name, value in self.weights.items())
+        return {match[1]: value.shape for match, value in matrices if match and value.ndim == 2}
+
+    def take_linear(self, prefix: str, ours: str) -> Arrays:
+        weight = self.take(f"{prefix}weight")
+        bias = self.weights.pop(f"{prefix}bias", np.zeros(len(weight), np.float32))
+        return {f"{ours}.weight": weight, f"{ours}.bias": bias}
+
+    def check_empty(self) -> None:
+        if self.weights:
+            raise InputError(
+                f"{self.source} has weights that cannot be placed: {self._listed()}. Without them the model would "
+                "answer differently. If prediction does not use them, name them with --ignore."
+            )
+
+    def error(self, fault: str) -> InputError:
+        rest = f" Weights that are not placed: {self._listed()}." if self.weights else ""
+        return InputError(f"{self.source} {fault}.{rest}")
+
+    def _listed(self) -> str:
+        return ", ".join(f"{name} {list(value.shape)}" for name, value in self.weights.items())

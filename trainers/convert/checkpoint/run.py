@@ -1,0 +1,47 @@
+"""A run's folder around weights that were trained elsewhere."""
+
+from pathlib import Path
+
+import numpy as np
+
+from trainers.config import absolute, fresh_folder
+from trainers.convert.checkpoint.dense import from_mindspore
+from trainers.convert.checkpoint.encoders import from_state_dict, from_transformers
+from trainers.convert.checkpoint.settings import CheckpointConfig
+from trainers.errors import InputError
+from trainers.export.formats import check_formats
+from trainers.export.later import export_run
+from trainers.models.architectures import all_shapes
+from trainers.models.weights import misfits
+from trainers.runs.folder import RunFolder
+from trainers.runs.saved_model import SavedModel
+
+
+def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
+    """Nothing is written unless every weight has its place."""
+    if "://" in (config.output_dir or ""):
+        raise InputError(f"--output-dir must be a local folder, not {config.output_dir}.")
+    folder = RunFolder(absolute(config.output_dir or fresh_folder("converted")))
+    folder.check_free(config)
+    if any(Path(source).expanduser().resolve().is_relative_to(each.resolve()) for each in folder.contents()):
+        raise InputError(f"{source} lies in {folder}, and would be overwritten. Give another --output-dir.")
+    model = _read(source, config)
+    if faults := misfits(model.weights, all_shapes(model.architecture)):
+        raise InputError(f"{source} does not fit {config.model or 'its own description'}. Weights {faults}.")
+    if broken := [name for name, value in model.weights.items() if not np.isfinite(value).all()]:
+        raise InputError(f"{source} has weights that are not finite, in {', '.join(broken)}.")
+    check_formats(config.formats(), model.task)
+    with folder.writing(), folder.claim("convert checkpoint", config, {}):
+        model.save(folder.best)
+    if config.formats():
+        export_run(folder.path, config.formats(), config.max_metric_drop, None, {})
+    return folder.path
+
+
+def _read(source: str, config: CheckpointConfig) -> SavedModel:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return from_mindspore(path, config) if path.suffix == ".ckpt" else from_state_dict(path, config)
+    if path.suffix in (".ckpt", ".pt", ".pth", ".bin") and not path.exists():
+        raise InputError(f"There is no file {source}. Check the path.")
+    return from_transformers(str(path) if path.is_dir() else source, config)

@@ -1,0 +1,48 @@
+"""What a file of weights does not say of itself."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from trainers.config import FolderConfig
+from trainers.errors import InputError
+from trainers.settings import flag, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointConfig(FolderConfig):
+    model: str | None = setting(None, "for a .pt file: the pretrained model that was fine-tuned")
+    labels: tuple[str, ...] | None = setting(None, "the classes or tags, in the order of the model's outputs")
+    labels_file: str | None = setting(None, "the same: one on each line, or in JSON")
+    pool: Literal["cls", "pooler", "mean", "max"] | None = setting(None, "for a .pt classifier: how it pooled")
+    pairs: bool = setting(False, "the classifier reads pairs of texts")
+    units: Literal["words", "characters"] | None = setting(None, "what got a tag (default: by the vocabulary's script)")
+    max_length: int | None = setting(None, "tokens that the encoder reads at once (default: all it can)", at_least=8)
+    columns: tuple[str, ...] | None = setting(None, "for a .ckpt file: the features' names, in order")
+    activation: Literal["relu"] | None = setting(None, "for a .ckpt file of several layers: what lies between them")
+    ignore: tuple[str, ...] | None = setting(None, "beginnings of the names of weights that prediction does not use")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.labels and self.labels_file:
+            raise InputError("--labels and --labels-file say the same. Give one of them.")
+
+    def output_names(self, count: int, recorded: Sequence[str] = ()) -> list[str]:
+        """One for each of the model's outputs."""
+        from trainers.data.label_list import read_label_list
+
+        names = list(self.labels or (read_label_list(self.labels_file) if self.labels_file else recorded))
+        if len(names) != count:
+            raise InputError(
+                f"The model has {count} outputs, and {len(names) or 'no'} names for them. "
+                "Give them in order with --labels or --labels-file."
+            )
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise InputError(f"The label {repeated[0]!r} is given twice.")
+        return names
+
+    def refuse(self, kind: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name):
+                raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")

@@ -1,0 +1,1 @@
+"""Training a model of the user's own."""

@@ -1,0 +1,104 @@
+"""A model of the user's own in ONNX, by its framework's exporter. Like any export, it must pass a check."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from trainers.arrays import Arrays
+from trainers.backends.own import LABELS, Axes, OwnBackend
+from trainers.console import say
+from trainers.errors import RunError
+from trainers.export import files
+from trainers.export.check import RTOL, check_batches, same_paths
+from trainers.export.decoder import decode
+from trainers.export.folder import VARIANTS
+from trainers.export.graph import FLOAT, INT64, Graph
+from trainers.export.session import Session
+from trainers.models.chain import Chain
+from trainers.own.scoring import Judge
+from trainers.runs.files import replacing_folder
+from trainers.runs.manifest import seal
+from trainers.tasks.saving import OWN_MODEL
+
+_ATOL = 1e-4  # logits reach tens, and round accordingly
+_MOST_EXAMPLES = 500
+
+
+def export_own(path: Path, backend: OwnBackend, judge: Judge, examples: Sequence[Any]) -> None:
+    sample = [examples[index] for index in range(0, len(examples), -(-len(examples) // _MOST_EXAMPLES))]
+    sample.sort(key=lambda example: sum(each.size for each in judge.feed.batch([example]).values()))
+    batches = [_inputs(judge.feed.batch(each)) for each in check_batches(sample)]
+    failures = []
+    for name, exporter in backend.exporters().items():
+        try:
+            with replacing_folder(path) as folder:
+                file = folder / VARIANTS["fp32"]
+                files.save(_completed(exporter(batches[-1], _varying(batches)), backend, judge), file)
+                onnx.checker.check_model(file)
+                session = Session(file)
+                check = {**_compare(session, backend, judge, batches), "exporter": name}
+                variants = {"fp32": {"file": file.name, "bytes": files.size_on_disk(file)}}
+                graph = {"inputs": session.inputs, "outputs": session.outputs}
+                seal(folder, {"task": OWN_MODEL, **graph, "check": check, "variants": variants})
+        except OSError:
+            raise
+        except Exception as error:  # exporters, onnx and onnxruntime share no base class for theirs
+            failures.append(f"{name}: {str(error.__cause__ or error).strip().partition(chr(10))[0]}")
+        else:
+            say(f"The ONNX export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
+            return
+    raise RunError(
+        f"No ONNX export was written. {' '.join(each.rstrip('.') + '.' for each in failures)} "
+        f'The weights are kept in {path.with_name("best")}. To go without an export, set export to "none".'
+    )
+
+
+def _inputs(batch: Arrays) -> Arrays:
+    return {name: value for name, value in batch.items() if name != LABELS}
+
+
+def _varying(batches: Sequence[Arrays]) -> Axes:
+    """The axes whose sizes differ between the batches, so that the check covers each. Like sizes share a name."""
+    axes: dict[str, dict[int, str]] = {name: {0: "batch"} for name in batches[0]}
+    names: dict[tuple[int, ...], str] = {}
+    for name in axes:
+        for axis, sizes in enumerate(zip(*(batch[name].shape for batch in batches), strict=True)):
+            if axis and len(set(sizes)) > 1:
+                axes[name][axis] = names.setdefault(sizes, f"length{len(names) or ''}")
+    return axes
+
+
+def _completed(model: ir.Model, backend: OwnBackend, judge: Judge) -> ir.Model:
+    if judge.crf_mask is None:
+        return model
+    graph, chain = Graph({}, model.graph, prefix="decoder."), Chain.of(backend.weights("crf."))
+    given = next(each for each in model.graph.inputs if each.name == judge.crf_mask)
+    mask = graph.op("Cast", graph.op("Cast", given, to=ir.DataType.BOOL), to=INT64)
+    tags, marginals = decode(graph, chain, model.graph.outputs[0], mask)
+    shape = [str(size) if isinstance(size, ir.SymbolicDim) else size for size in given.shape or ()]
+    graph.output("tags", tags, INT64, shape)
+    graph.output("marginals", marginals, FLOAT, [*shape, len(chain.start)])
+    return model
+
+
+def _compare(session: Session, backend: OwnBackend, judge: Judge, batches: Sequence[Arrays]) -> dict[str, Any]:
+    largest, shapes = 0.0, []
+    for batch in batches:
+        expected, actual = judge.outputs(backend, batch), session(batch)
+        shapes.append(list(next(iter(batch.values())).shape))
+        for name in expected.keys() - {"tags"}:
+            if actual[name].shape != expected[name].shape:
+                raise RunError(f"its {name} have the shape {actual[name].shape}, not {expected[name].shape}")
+            difference = float(np.abs(actual[name] - expected[name]).max())
+            if not np.allclose(actual[name], expected[name], rtol=RTOL, atol=_ATOL):
+                raise RunError(f"its {name} differ from the model's by {difference:.3g} on a batch of {shapes[-1]}")
+            largest = max(largest, difference)
+        if judge.crf_mask:
+            chain, paths = Chain.of(backend.weights("crf.")), (expected["tags"], actual["tags"])
+            if not same_paths(chain, expected["logits"], batch[judge.crf_mask], *paths):
+                raise RunError(f"its tags differ from the model's on a batch of {shapes[-1]}")
+    return {"passed": True, "rtol": RTOL, "atol": _ATOL, "largest_difference": largest, "batch_shapes": shapes}

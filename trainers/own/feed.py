@@ -1,0 +1,82 @@
+"""The user's examples as batches of arrays, named after their model's arguments."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trainers.arrays import Array, Arrays
+from trainers.backends.own import LABELS, OwnModel
+from trainers.errors import InputError
+
+IGNORED = -100  # what both frameworks' cross-entropy passes over
+
+
+class Feed:
+    def __init__(self, model: OwnModel, collate: Callable[[list[Any]], Any] | None) -> None:
+        self._model, self._collate = model, collate
+
+    def batch(self, examples: Sequence[Any]) -> Arrays:
+        if self._collate:
+            batch = {name: _array(name, value) for name, value in self._named(self._collate(list(examples))).items()}
+        else:
+            rows = list(map(self._named, examples))
+            if other := next((row for row in rows if row.keys() != rows[0].keys()), None):
+                raise InputError(f"One example has {', '.join(rows[0])} and another {', '.join(other)}.")
+            batch = {name: _stacked(name, [_array(name, row[name]) for row in rows]) for name in rows[0]}
+        if uneven := [name for name, value in batch.items() if value.shape[:1] != (len(examples),)]:
+            raise InputError(f"{uneven[0]} of a batch of {len(examples)} has the shape {batch[uneven[0]].shape}.")
+        return batch
+
+    def _named(self, values: Any) -> Mapping[str, Any]:
+        if isinstance(values, tuple | list) and 2 <= len(values) <= len(self._model.inputs) + 1:
+            return dict(zip([*self._model.inputs[: len(values) - 1], LABELS], values, strict=True))
+        if not isinstance(values, Mapping) or LABELS not in values:
+            raise InputError(
+                f'An example must be a mapping of the inputs ({", ".join(self._model.inputs)}) and "{LABELS}", '
+                f"or a tuple of them in that order, not {values!r:.100}. For anything else, give `collate`."
+            )
+        return values
+
+
+def fingerprint(examples: Sequence[Any]) -> str:
+    """Of a list's contents. A dataset may load or augment as it is read, so only its length counts."""
+    digest = hashlib.sha256(str(len(examples)).encode())
+    for part in _parts(examples) if isinstance(examples, list | tuple) else ():
+        digest.update(part + b"\0")
+    return digest.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[bytes]:
+    if isinstance(value, Mapping):
+        value = sorted(value.items(), key=lambda item: str(item[0]))
+    if isinstance(value, list | tuple):
+        yield from (part for each in value for part in _parts(each))
+    elif isinstance(value, str | int | float):
+        yield ascii(value).encode()
+    elif hasattr(value, "tolist"):
+        yield ascii(value.tolist()).encode()
+
+
+def _array(name: str, value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name} cannot be made an array: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold numbers, not {value!r:.100}. Encode it first, or give `collate`.")
+    return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
+def _stacked(name: str, arrays: Sequence[Array]) -> Array:
+    """Shorter arrays are padded at their ends: labels with IGNORED, and all else with 0."""
+    if len({each.ndim for each in arrays}) > 1:
+        raise InputError(f"{name} has {arrays[0].ndim} dimension(s) in one example, and another number in others.")
+    shape = tuple(map(max, zip(*(each.shape for each in arrays), strict=True)))
+    kind = np.result_type(*{each.dtype for each in arrays})
+    kind = np.dtype(np.float32 if kind.kind == "f" else np.int64 if name == LABELS else kind)
+    batch = np.full((len(arrays), *shape), IGNORED if name == LABELS else 0, kind)
+    for index, each in enumerate(arrays):
+        batch[(index, *map(slice, each.shape))] = each
+    return batch

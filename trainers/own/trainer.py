@@ -1,0 +1,115 @@
+"""The library's entrance: a model of the user's own gets the run that a recipe gets."""
+
+import hashlib
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from optim.groups import group_by_prefix, holds
+from trainers.arrays import Arrays
+from trainers.backends.choice import Placement, open_own, place_own
+from trainers.backends.own import OwnBackend, OwnModel
+from trainers.backends.protocol import Arithmetic
+from trainers.console import show
+from trainers.errors import InputError
+from trainers.experiment import Result
+from trainers.finishing import sum_up
+from trainers.fitting import Fitting
+from trainers.loop import Callback
+from trainers.own.config import Config
+from trainers.own.export import export_own
+from trainers.own.feed import Feed, fingerprint
+from trainers.own.scoring import Judge, Score, accuracy
+from trainers.pipeline import conduct
+from trainers.runs import files
+from trainers.runs.folder import RunFolder
+from trainers.runs.manifest import is_sound
+from trainers.runs.saved_model import load_weights, save_weights
+from trainers.tasks.saving import OWN_MODEL
+
+
+class Trainer:
+    """Trains a `torch.nn.Module` or a MindSpore `Cell` that returns logits. docs/library.md has the details."""
+
+    def __init__(
+        self,
+        model: Any,
+        config: Config | Mapping[str, Any] | Namespace | None = None,
+        *,
+        rates: Mapping[str, float] | None = None,
+        loss: Callable[[Any, Any], Any] | None = None,
+        collate: Callable[[list[Any]], Any] | None = None,
+        score: Score = accuracy,
+        crf_mask: str | None = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        self._model, self._config = OwnModel.of(model, loss), Config.of(config)
+        self._judge = Judge(Feed(self._model, collate), score, crf_mask, self._config.batch_size)
+        self._rates, self._callbacks = dict(rates or {}), list(callbacks)
+
+    def fit(self, train: Sequence[Any], dev: Sequence[Any] | None = None, test: Sequence[Any] | None = None) -> Result:
+        """Leaves the model in evaluation mode, with the weights that were best on `dev`, or else the last."""
+        config = self._config.located(type(self._model.network).__name__.lower())
+        splits = {name: each for name, each in {"train": train, "dev": dev, "test": test}.items() if each is not None}
+        work = _Work(self._model, config, splits, self._judge, self._rates, self._callbacks)
+        return conduct(OWN_MODEL, config, place_own(config, self._model), work)
+
+
+@dataclass(frozen=True)
+class _Work:
+    model: OwnModel
+    config: Config
+    splits: Mapping[str, Sequence[Any]]
+    judge: Judge
+    rates: Mapping[str, float]
+    callbacks: Sequence[Callback]
+
+    def check(self) -> None:
+        for name, examples in self.splits.items():
+            if not hasattr(examples, "__getitem__") or not hasattr(examples, "__len__") or not len(examples):
+                raise InputError(f"`{name}` must be a list or a dataset with examples in it, and not a loader.")
+            self.model.check(self.judge.feed.batch([examples[0]]), self.judge.crf_mask)
+        if self.config.patience and "dev" not in self.splits:
+            raise InputError("`patience` watches the dev score. Give `dev`.")
+
+    def start(self, placement: Placement, arithmetic: Arithmetic) -> tuple[OwnBackend, dict[str, str]]:
+        backend = open_own(placement, self.model, arithmetic)
+        shapes = backend.trainable_shapes()
+        if not shapes:
+            raise InputError("The model has no parameter that can be trained.")
+        for prefix, rate in self.rates.items():
+            if not any(holds(prefix, name) for name in shapes) or not 0 <= rate < float("inf"):
+                parts = ", ".join(dict.fromkeys(name.partition(".")[0] for name in shapes))
+                raise InputError(f"`rates` must give rates to parts of the model ({parts}), not {rate} to {prefix!r}.")
+        if self.judge.crf_mask and len(backend.weights("crf.")) != 3:
+            raise InputError("`crf_mask` needs a part `crf` with transitions, start_transitions and end_transitions.")
+        for name in self.splits.keys() - {"train"}:  # a score that fails should do so now, not after an epoch
+            self.judge.scores(backend, [self.splits[name][index] for index in range(len(self.splits[name]))[:32]])
+        described = {"model's shape": sorted(shapes.items()), "choice of rates": sorted(self.rates.items())}
+        fingerprints = {name: hashlib.sha256(repr(each).encode()).hexdigest() for name, each in described.items()}
+        return backend, fingerprints | {f"{name} data": fingerprint(each) for name, each in self.splits.items()}
+
+    def train(self, backend: OwnBackend, folder: RunFolder) -> None:
+        def save_best(weights: Arrays) -> None:
+            save_weights(folder.best, weights, lambda _: {"task": OWN_MODEL})
+
+        config, judge, scored = self.config, self.judge, [name for name in self.splits if name != "train"]
+        groups = group_by_prefix(backend.trainable_shapes(), self.rates, config.lr, config.weight_decay)
+        evaluate = partial(judge.agreed_scores, backend, self.splits["dev"]) if "dev" in self.splits else None
+        fitting = Fitting(self.splits["train"], judge.feed.batch, groups, evaluate, None, save_best, self.callbacks)
+        training = {"examples": len(self.splits["train"]), **fitting.run(config, backend, folder)}
+        if backend.workers.leads:
+            splits = {name: self.splits[name] for name in scored}
+            scores = {name: {"examples": len(each), **judge.scores(backend, each)} for name, each in splits.items()}
+            save_best(backend.weights())
+            files.replace_file(folder.metrics, files.json_file({"train": training, **scores}))
+
+    def finish(self, backend: OwnBackend, folder: RunFolder) -> None:
+        backend.load_weights(load_weights(folder.best))
+        backend.rest()
+        sum_up(folder)
+        if self.config.formats() and not is_sound(folder.export):
+            export_own(folder.export, backend, self.judge, self.splits["train"])
+        show(f"run: {folder.path}")
