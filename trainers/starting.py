@@ -39,7 +39,8 @@ class Start:
 
     @property
     def pooler_activation(self) -> PoolerActivation:
-        return getattr(self.earlier and self.earlier.architecture, "pooler_activation", "tanh")
+        model = self.earlier.architecture if self.earlier else None
+        return model.pooler_activation if isinstance(model, TextClassifier) else "tanh"
 
     def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
         """All of the model's weights, and a fingerprint of what the seed does not decide."""

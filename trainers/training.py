@@ -25,7 +25,7 @@ from trainers.runs.saved_model import SavedModel
 from trainers.summary import summarize
 from trainers.tasks.scoring import all_scores
 from trainers.techniques.layers import parameter_groups
-from trainers.techniques.targets import with_targets
+from trainers.techniques.targets import Collate, with_targets
 
 
 def train(experiment: Experiment) -> Result:
@@ -66,7 +66,8 @@ def _fitting(experiment: Experiment, backend: Backend, folder: RunFolder) -> Fit
         SavedModel(task, experiment.architecture, weights).save(folder.best)
 
     config, task = experiment.config, experiment.task
-    rows, collate = experiment.rows("train"), task.collate
+    rows = experiment.rows("train")
+    collate: Collate = task.collate
     if isinstance(config, DataConfig) and (config.label_smoothing or config.class_weights != "none"):
         collate = with_targets(collate, config, rows, experiment.architecture.classes)
     callbacks: list[Callback] = []

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.released.write import fit_own_model
 from tests.support import best_weights, cli, losses
 from trainers import Predictor
 from trainers.runs.manifest import FORMAT_VERSION
@@ -19,7 +20,7 @@ def released(request, tmp_path, monkeypatch):
     return folder
 
 
-@pytest.fixture(params=["tabular", "text", "ner"])
+@pytest.fixture(params=["tabular", "text", "ner", "span"])
 def recipe(request):
     return request.param
 
@@ -51,7 +52,7 @@ def test_its_export_answers_as_it_did(recipe, expected):
 
 def test_its_weights_export_again(recipe, expected):
     shutil.rmtree(f"{recipe}/export")
-    assert "has finished" in cli(recipe, "--config", f"{recipe}/config.json", "--resume").err
+    assert "has finished" in cli(expected["command"][0], "--config", f"{recipe}/config.json", "--resume").err
     assert_answers(recipe, expected)
 
 
@@ -66,3 +67,18 @@ def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected
 def test_a_new_run_starts_from_it(released, recipe, expected):
     assert cli(*expected["command"], "--init-from", recipe, "--optimizer", "none", "--output-dir", "new").status == 0
     np.testing.assert_equal(best_weights("new"), best_weights(released / recipe))
+
+
+def test_a_converted_run_answers_and_exports_again(released):
+    expected = json.loads((released / "expected.json").read_bytes())["converted"]
+    assert_answers("converted", expected)
+    shutil.rmtree("converted/export")
+    assert cli("export", "converted").status == 0
+    assert_answers("converted", expected)
+
+
+def test_a_model_of_ones_own_resumes_to_the_same_end(released):
+    shutil.rmtree("own/checkpoints/checkpoint-8")
+    Path("own/metrics.json").unlink()
+    fit_own_model()
+    np.testing.assert_allclose(losses("own"), losses(released / "own"), atol=1e-5)

@@ -9,8 +9,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import torch
+from torchcrf import CRF
+from transformers import AutoModel
+
 from tests.support import cli, save_tiny_model
-from trainers import Predictor
+from trainers import Predictor, Trainer
 from trainers.runs.manifest import FORMAT_VERSION
 
 DATA = {
@@ -20,13 +24,32 @@ DATA = {
 }
 ENCODER = ["--model", "model", "--precision", "fp32", "--kernels", "default", "--lr", "1e-2", "--other-lr", "0.1"]
 RUNS = {
-    "tabular": (["--train", "table.csv", "--backend", "mindspore", "--hidden-sizes", "4"], ["2.5,red", "9,green"]),
-    "text": (["--train", "texts.csv", *ENCODER], ["北京很好", "the bank"]),
-    "ner": (["--train", "names.conll", *ENCODER], ["Visit Oslo", "Lima Bank 3"]),
+    "tabular": (
+        ["tabular", "--train", "table.csv", "--backend", "mindspore", "--hidden-sizes", "4"],
+        ["2.5,red", "9,green"],
+    ),
+    "text": (["text", "--ema", "0.5", "--train", "texts.csv", *ENCODER], ["北京很好", "the bank"]),
+    "ner": (["ner", "--train", "names.conll", *ENCODER], ["Visit Oslo", "Lima Bank 3"]),
+    "span": (["ner", "--head", "span", "--train", "names.conll", *ENCODER], ["Visit Oslo", "Lima Bank 3"]),
 }
 # Without dropout, a resume has one right result on every machine.
 SHARED = ["--epochs", "4", "--batch-size", "5", "--dev-fraction", "0.2", "--save-steps", "5", "--dropout", "0"]
 SHARED += ["--export", "onnx", "fp16", "int8", "--max-metric-drop", "1"]
+
+
+def fit_own_model():
+    rows = [([n / 4, n % 3], n // 6) for n in range(12)]
+    settings = {"epochs": 4, "batch_size": 6, "lr": 0.1, "save_steps": 5, "resume": True, "output_dir": "own"}
+    Trainer(torch.nn.Linear(2, 2), settings, rates={"bias": 0.2}).fit(rows, dev=rows)
+
+
+def convert_tagger():
+    parts = {"bert_module": AutoModel.from_pretrained("model"), "classifier": torch.nn.Linear(8, 4), "crf": CRF(4)}
+    torch.save(torch.nn.ModuleDict(parts).state_dict(), ".model.pt")
+    flags = ["--model", "model", "--labels", "S-LOC", "E-LOC", "O", "B-LOC", "--output-dir", "converted"]
+    assert cli("convert", "checkpoint", ".model.pt", *flags).status == 0
+    return {"inputs": ["Visit Oslo Bank"], "answers": Predictor.load("converted").predict("Visit Oslo Bank")}
+
 
 if __name__ == "__main__":
     target = Path(__file__).parent.resolve() / f"format-{FORMAT_VERSION}"
@@ -37,10 +60,13 @@ if __name__ == "__main__":
         save_tiny_model(Path("model"), hidden_size=8, intermediate_size=8, num_hidden_layers=1)
         expected = {}
         for recipe, (flags, inputs) in RUNS.items():
-            command = [recipe, *flags, *SHARED, "--output-dir", recipe]
+            command = [*flags, *SHARED, "--output-dir", recipe]
             assert cli(*command).status == 0
             expected[recipe] = {"command": command, "inputs": inputs, "answers": Predictor.load(recipe).predict(inputs)}
-            config = Path(recipe, "config.json")
-            config.write_text(config.read_text().replace(f"{Path.cwd()}/", ""))
+        fit_own_model()
+        expected["converted"] = convert_tagger()
+        for pattern in ("*/config.json", "*/review.json", "*/report.html"):
+            for file in Path().glob(pattern):
+                file.write_bytes(file.read_bytes().replace(f"{Path.cwd()}/".encode(), b""))
         Path("expected.json").write_text(json.dumps(expected, indent=2, ensure_ascii=False), encoding="utf-8")
         shutil.copytree(scratch, target, ignore=shutil.ignore_patterns(".*"))

@@ -78,5 +78,5 @@ def _stacked(name: str, arrays: Sequence[Array]) -> Array:
     kind = np.dtype(np.float32 if kind.kind == "f" else np.int64 if name == LABELS else kind)
     batch = np.full((len(arrays), *shape), IGNORED if name == LABELS else 0, kind)
     for index, each in enumerate(arrays):
-        batch[(index, *map(slice, each.shape))] = each
+        batch[index, ...][tuple(map(slice, each.shape))] = each
     return batch

@@ -32,5 +32,5 @@ def load_task(manifest: dict[str, Any], folder: Path) -> Task:
             "Run its export/model.onnx in onnxruntime, or load best/model.safetensors into the model."
         )
     tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER)) if _TOKENIZER in manifest["files"] else None
-    kind = SpanTask if manifest["preprocessing"].get("head") == "span" else _TASKS[manifest["task"]]
+    kind: Any = SpanTask if manifest["preprocessing"].get("head") == "span" else _TASKS[manifest["task"]]
     return kind.from_json({"labels": manifest["labels"], **manifest["preprocessing"]}, tokenizer)

@@ -26,6 +26,7 @@ class ParameterBackend:
     name = "mindspore"
     runs_ahead = False
     _parameters: Parameters
+    _gradients: list[Tensor]
 
     def __init__(self, device: str, arithmetic: Arithmetic, *, small_operators: bool) -> None:
         self.device = devices.choose_device(device)
@@ -62,9 +63,7 @@ class ParameterBackend:
     def _add_up(self, passes: Iterable[Sequence[Tensor]]) -> float:
         """Each pass is a loss and then its gradients. Keeps the gradients' sum, and returns the losses'."""
         loss, *gradients = reduce(lambda totals, parts: list(map(add, totals, parts)), passes)
-        self._gradients: list[Tensor] = [
-            devices.add_over_workers(each) if self.workers.count > 1 else each for each in gradients
-        ]
+        self._gradients = [devices.add_over_workers(each) if self.workers.count > 1 else each for each in gradients]
         return float(loss.asnumpy())
 
 
