@@ -1,4 +1,4 @@
-"""Test scores of each recipe. Name some of them to run only those."""
+"""Test scores of Iris, tables and a two-layer BERT. Name some of them to run only those."""
 
 import argparse
 import csv
@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import mean
-from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -16,13 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import recipes
-from benchmarks.common import MINILM, TINY_BERT, broad_twitter, data, processor, quietly, scratch
-from trainers import Predictor
+from benchmarks.common import TINY_BERT, broad_twitter, data, processor, quietly, scratch
 from trainers.data import tabular as table_reader
 from trainers.data.options import TableOptions
 from trainers.data.splits import hold_out
-from trainers.experiment import Result
-from trainers.export.later import export_run
 
 BACKENDS = ("torch", "mindspore")
 
@@ -75,38 +71,18 @@ def _logistic_regression(train: list[dict[str, str]], test: list[dict[str, str]]
 
 
 def tiny_ner(folder: Path, precision: str) -> None:
-    _fine_tune(recipes.ner.run, folder, precision, **broad_twitter(), model=TINY_BERT, lr=5e-4, epochs=3)
-
-
-def ner(folder: Path, precision: str) -> None:
-    _fine_tune(recipes.ner.run, folder, precision, **broad_twitter(), model=MINILM, lr=1e-4, epochs=3)
-
-
-def text(folder: Path, precision: str) -> None:
-    files = {split: data(f"banking77/{split}.csv") for split in ("train", "test")}
-    _fine_tune(recipes.text.run, folder, precision, **files, model=MINILM, lr=2e-4, epochs=5, dev_fraction=0)
-
-
-def _fine_tune(run: Callable[..., Result], folder: Path, precision: str, **settings: Any) -> None:
-    result = quietly(run, **settings, precision=precision, output_dir=folder)
-    metric = "f1" if "f1" in result.metrics.test else "accuracy"
-    title = f"{settings['train'].parent.name}, {settings['model']}, trained in {result.config.precision}"
-    print(f"{title}: {metric} {result.metrics.test[metric]:.4f}", flush=True)
-    if settings["model"] == MINILM:
-        export = export_run(folder, ["fp16", "int8"], result.config.max_metric_drop, None, {})
-        variants = json.loads((export / "manifest.json").read_text())["variants"]
-        for name, entry in variants.items():
-            score = Predictor.load(folder, name).evaluate(settings["test"])[metric]
-            print(f"  {name}: {score:.4f} at {entry['bytes'] / variants['fp32']['bytes']:.1%} of the size", flush=True)
+    settings = {"model": TINY_BERT, "lr": 5e-4, "epochs": 3, "precision": precision, "output_dir": folder}
+    result = quietly(recipes.ner.run, **broad_twitter(), **settings)
+    print(f"broad_twitter, {TINY_BERT}, trained in {result.config.precision}: f1 {result.metrics.test.f1:.4f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["iris", "tabular", "tiny_ner", "ner", "text"])
-    parser.add_argument("--precision", default="auto", help="of the encoders' training")
+    parser.add_argument("names", nargs="*", default=["iris", "tabular", "tiny_ner"])
+    parser.add_argument("--precision", default="auto", help="of tiny_ner's training")
     flags = parser.parse_args()
     benchmarks: dict[str, Callable[[Path], None]] = {"iris": iris, "tabular": tabular}
-    benchmarks |= {each.__name__: partial(each, precision=flags.precision) for each in (tiny_ner, ner, text)}
+    benchmarks["tiny_ner"] = partial(tiny_ner, precision=flags.precision)
     print(processor())
     for name in flags.names:
         with scratch() as scratch_folder:

@@ -11,6 +11,7 @@ from trainers.data import text
 from trainers.data.options import TextOptions
 from trainers.data.splits import count_labels, load_splits
 from trainers.experiment import Experiment, Result
+from trainers.export.hf.heads import their_pooling
 from trainers.models.architectures import Pooling, TextClassifier
 from trainers.settings import setting
 from trainers.starting import start_from_encoder
@@ -26,7 +27,7 @@ SAMPLE = Path(__file__).parent / "samples" / "text.csv"
 class Config(TextOptions, EncoderConfig):
     """Fine-tune an encoder to classify texts or pairs of texts, and export it to ONNX."""
 
-    pool: Pooling | None = setting(None, "how the tokens' states become one (default: mean)")
+    pool: Pooling | None = setting(None, "how the tokens' states become one (default: mean, but for --export hf)")
     long_text: LongText | None = setting(None, "what happens to a text that passes --max-length (default: windows)")
 
 
@@ -34,7 +35,8 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("text")
     splits = load_splits(config, text.read, SAMPLE)
     config, pretrained, start = start_from_encoder(config, splits.train)
-    config = config.with_defaults(pool="mean", long_text="windows")
+    pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
+    config = config.with_defaults(pool=pool, long_text="windows")
     assert config.max_length and config.pool and config.long_text
 
     labels = sorted(count_labels(splits.train))

@@ -164,4 +164,4 @@ def test_without_the_extra_the_install_command_is_named(storage, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     for command in (["modelarts", "list", "--endpoint", storage.url], ["iris", "--train_url", storage.address]):
         output = cli(*command)
-        assert (output.status, 'pip install ".[modelarts]"' in output.err) == (2, True)
+        assert (output.status, 'pip install "classifier-recipes[modelarts]"' in output.err) == (2, True)

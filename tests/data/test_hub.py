@@ -56,5 +56,5 @@ def test_configs_and_splits(folder):
 
 def test_without_the_library(monkeypatch):
     monkeypatch.setitem(sys.modules, "datasets", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[datasets\]"'):
+    with pytest.raises(InputError, match=r'pip install "classifier-recipes\[datasets\]"'):
         text.read("hf://reviews", TextOptions())

@@ -10,8 +10,9 @@ from tests.support import ROOT, VOCABULARY, best_weights, cli, python, save_tiny
 from trainers import Predictor
 from trainers.data.examples import Columns, TextExample
 from trainers.export.formats import check_formats
-from trainers.export.hf import export, families, heads
+from trainers.export.hf import export, heads
 from trainers.export.hf.check import check_folder
+from trainers.models import families
 from trainers.models.architectures import Tagger, TextClassifier
 from trainers.models.pretrained import load_pretrained
 from trainers.runs.saved_model import SavedModel

@@ -38,6 +38,7 @@ def test_bert_crf_learns_and_its_export_decodes_as_pytorch_crf_does(tiny_bert, t
         outputs = exported(tmp_path, input_ids=ids, attention_mask=mask)
         paths = [tags[:length].tolist() for tags, length in zip(outputs["tags"], lengths, strict=True)]
         assert paths == model.crf.decode(emissions, torch.tensor(mask).bool())
+    assert b"site-packages" not in (tmp_path / "export" / "model.onnx").read_bytes()
     assert "only your own code can make its inputs" in cli("predict", tmp_path, "--text", "Oslo").err
 
 

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -74,6 +75,6 @@ def test_bert4torch_is_refused_random_parts_other_encoders_and_its_own_absence(t
         )
     with pytest.raises(InputError, match="is not a BERT"):
         load_bert4torch(save_tiny_model(tmp_path / "roberta", "roberta"))
-    monkeypatch.setattr("trainers.backends.torch.bert4torch_models.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r'pip install "\.\[bert4torch\]"'):
+    monkeypatch.setitem(sys.modules, "bert4torch", None)
+    with pytest.raises(InputError, match=r'pip install "classifier-recipes\[bert4torch\]"'):
         load_bert4torch(tiny_bert)

@@ -28,6 +28,14 @@ def choice(answer):
     return answer.get("label") or [{**entity, "score": None} for entity in answer["entities"]]
 
 
+def disputed_scores(*answers):
+    """Of two answers that exclude each other and nearly tie, neither can be much likelier than a half."""
+    if "label" in answers[0]:
+        return [answer["score"] for answer in answers]
+    entities = (entity for answer in answers for entity in answer["entities"])
+    return [each["score"] for each in entities if any({**each, "score": None} not in choice(one) for one in answers)]
+
+
 def assert_pythons_answers(page, run, inputs):
     """In int8 as it was exported, and in fp32 as where int8 fails its gate. Returns the answers."""
     (run / "fp32").mkdir()
@@ -40,6 +48,7 @@ def assert_pythons_answers(page, run, inputs):
             if choice(ours) == choice(theirs):
                 assert ours == close_to(theirs, TOLERANCE[variant]), (variant, value)
             else:
+                assert all(score < 0.5 + TOLERANCE[variant] for score in disputed_scores(ours, theirs)), (ours, theirs)
                 tipped.append((ours, theirs))
         assert len(tipped) <= TIPPED_SHARE[variant] * len(inputs), (variant, tipped)
     return expected

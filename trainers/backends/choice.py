@@ -9,6 +9,7 @@ from trainers.backends.own import OwnBackend, OwnModel
 from trainers.backends.protocol import Arithmetic, Backend
 from trainers.config import EncoderConfig, RunConfig
 from trainers.errors import InputError
+from trainers.extras import missing
 from trainers.launch import is_rehearsal, launcher
 from trainers.models.architectures import Architecture, Dense, SpanTagger
 from trainers.models.encoders import ForeignEncoder
@@ -56,7 +57,7 @@ def _place(
     if for_torch and for_mindspore:
         raise InputError(f"{for_mindspore} means MindSpore, but {for_torch} needs torch. Leave out one of them.")
     if for_mindspore and not _installed("mindspore"):
-        raise InputError(f'{for_mindspore} needs MindSpore, which is not installed: pip install ".[mindspore]"')
+        raise InputError(missing(for_mindspore, "mindspore"))
     if launcher() == "torchrun" and cards:
         raise InputError("Under torchrun each worker takes its own card. Leave out --gpu-ids.")
     by_default = prefer_mindspore and not for_torch and config.gpu_ids is None

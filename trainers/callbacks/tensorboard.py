@@ -1,10 +1,9 @@
 """`--log-to tensorboard`."""
 
 import shutil
-from importlib.util import find_spec
 from pathlib import Path
 
-from trainers.errors import InputError
+from trainers.extras import require
 from trainers.loop import Callback, Loop
 from trainers.progress import Record
 
@@ -13,8 +12,7 @@ class TensorBoard(Callback):
     """The history as scalars."""
 
     def __init__(self, folder: Path) -> None:
-        if not find_spec("tensorboard"):
-            raise InputError('--log-to tensorboard needs that package: pip install ".[tensorboard]"')
+        require("--log-to tensorboard", "tensorboard")
         self._folder = folder
 
     def on_start(self, loop: Loop) -> None:

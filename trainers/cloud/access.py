@@ -2,11 +2,11 @@
 
 import os
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from trainers.errors import InputError
+from trainers.extras import require
 
 TIMEOUT_SECONDS = 60.0
 _LOOPBACK = ("127.0.0.1", "localhost")
@@ -38,8 +38,7 @@ class Keys:
 
 
 def need_sdk(module: str) -> None:
-    if find_spec(module) is None:
-        raise InputError('This needs Huawei\'s SDKs, which are not installed: pip install ".[modelarts]"')
+    require("Huawei Cloud", "modelarts", module)
 
 
 def endpoint_url(given: str, what: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data.report import Report, listed, shown
+from trainers.extras import require
 
 PREFIX = "hf://"
 _ADDRESS = re.compile(r"(?P<name>.+?)(?::(?P<config>[^:@/\\]+))?(?:@(?P<split>[^@/\\]+))?")
@@ -15,10 +16,9 @@ def read(address: str, role: str, report: Report) -> Iterator[tuple[int, Any]]:
     parts = _ADDRESS.fullmatch(address.removeprefix(PREFIX))
     if not parts:
         raise report.error("the name is missing. Write hf://NAME, hf://NAME:CONFIG or hf://NAME:CONFIG@SPLIT.")
-    try:
-        import datasets
-    except ImportError:
-        raise report.error('hf:// needs the datasets library. Install it with: pip install ".[datasets]"') from None
+    require(PREFIX, "datasets")
+    import datasets
+
     try:
         splits = datasets.load_dataset(parts["name"], parts["config"])
     except Exception as error:  # the library has no common base for its network, name and file errors

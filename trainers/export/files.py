@@ -42,6 +42,11 @@ def size_on_disk(path: Path) -> int:
     return sum(file.stat().st_size for file in (path, data_file(path)) if file.exists())
 
 
+def without_notes(model: ir.Model) -> ir.Model:
+    """torch's exporter notes the source of each node, with the paths of the machine that it ran on."""
+    return passes.ClearMetadataAndDocStringPass()(model).model
+
+
 def tidy(model: ir.Model) -> None:
     """After a rewrite: put the new nodes in their places, and drop what they replaced."""
     model.graph.sort()

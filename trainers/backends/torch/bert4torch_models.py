@@ -1,13 +1,13 @@
 """bert4torch's BERT, with weights that are known to have loaded."""
 
 import os
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import nn
 
 from trainers.errors import InputError
+from trainers.extras import require
 from trainers.models import bert4torch_names, families
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import load_pretrained
@@ -18,8 +18,7 @@ def load_bert4torch(model: str | os.PathLike[str], **options: Any) -> nn.Module:
 
     Its own loader only warns of names that it does not know, and leaves those weights random.
     """
-    if not find_spec("bert4torch"):
-        raise InputError('This needs bert4torch, which is not installed: pip install ".[bert4torch]"')
+    require("load_bert4torch", "bert4torch")
     from bert4torch.models import build_transformer_model
 
     pretrained = load_pretrained(os.fspath(model))

@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoModel
 from trainers.arrays import Arrays
 from trainers.console import hushed_libraries
 from trainers.errors import InputError, RunError
+from trainers.export.files import without_notes
 from trainers.models.encoders import ForeignEncoder
 
 
@@ -57,4 +58,4 @@ def export_encoder(spec: ForeignEncoder, weights: Arrays, inputs: list[str], ops
     except torch.onnx.OnnxExporterError as error:
         raise RunError(f"torch cannot export a {spec.config['model_type']} encoder: {error.__cause__}") from error
     assert program is not None
-    return program.model
+    return without_notes(program.model)

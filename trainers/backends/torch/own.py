@@ -52,7 +52,7 @@ class OwnTorchBackend(ModuleBackend):
                 verbose=False,
             )
         assert program is not None
-        return program.model
+        return files.without_notes(program.model)
 
     def _traced(self, batch: Arrays, axes: Axes) -> ir.Model:
         with hushed_libraries(), tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,5 @@
 """A MindSpore network of Dense layers."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from trainers.arrays import Array
@@ -9,6 +8,7 @@ from trainers.convert.checkpoint.settings import CheckpointConfig
 from trainers.data import names
 from trainers.data.examples import Columns
 from trainers.errors import InputError
+from trainers.extras import require
 from trainers.models.architectures import Dense
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.tabular import TabularTask
@@ -22,8 +22,7 @@ _TRAINING_STATE = (
 
 def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
     config.refuse("a MindSpore .ckpt file", "model", "pool", "pairs", "units", "max_length")
-    if not find_spec("mindspore"):
-        raise InputError(f'{source} needs MindSpore, which is not installed: pip install ".[mindspore]"')
+    require("A .ckpt file", "mindspore")
     from trainers.backends.mindspore.ckpt import read_arrays
 
     rest = Unplaced(str(source), read_arrays(source), config.ignore or ())

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer, models
 from trainers.arrays import Array, Arrays
 from trainers.console import warn
 from trainers.models import bio
-from trainers.models.architectures import Architecture, Dense, SpanTagger, Tagger, TextClassifier
-from trainers.models.encoders import PostNormEncoder
+from trainers.models.architectures import Architecture, Dense, Pooling, SpanTagger, Tagger, TextClassifier
+from trainers.models.encoders import Encoder, PostNormEncoder
 from trainers.models.families import Family, family_of, model_type
 from trainers.models.hugging_face import SEQUENCE_HEADS
 from trainers.tasks.task import Task
@@ -25,6 +25,13 @@ class Head:
     class_name: str
     labels: Sequence[str]
     weights: Arrays
+
+
+def their_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
+    """One that transformers' classifier of this encoder can stand for."""
+    if not isinstance(encoder, PostNormEncoder):
+        return "mean"
+    return "pooler" if SEQUENCE_HEADS[model_type(family_of(encoder, tokenizer))][1] == "tanh" else "cls"
 
 
 def warn_of_obstacle(architecture: Architecture, task: Task) -> str | None:
@@ -45,10 +52,10 @@ def obstacle(architecture: EncoderModel, tokenizer: Tokenizer) -> str | None:
         activation = SEQUENCE_HEADS[model_type(_classifier_family(architecture, tokenizer))][1]
         if (architecture.pool, architecture.pooler_activation) == ("pooler", activation):
             return None
-        pool = "pooler" if activation == "tanh" else "cls"
-        if architecture.pool != pool or pool == "pooler":
+        if architecture.pool != "cls" or activation == "tanh":
+            pool = their_pooling(encoder, tokenizer)
             return f"transformers has no --pool {architecture.pool} for this encoder. --pool {pool} would carry over"
-        if pool == "cls" and 2 * architecture.classes > encoder.hidden_size:
+        if 2 * architecture.classes > encoder.hidden_size:
             return f"transformers' head for this encoder has room for {encoder.hidden_size // 2} classes"
         return None
     if not isinstance(tokenizer.model, models.WordPiece):
