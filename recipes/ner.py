@@ -48,7 +48,7 @@ class Config(NerOptions, EncoderConfig):
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("ner")
     splits = load_splits(config, ner.read, SAMPLE)
-    config, pretrained, start = start_from_encoder(config, splits.train)
+    config, pretrained, start = start_from_encoder(config, "ner", splits.train)
     config = config.with_defaults(head="crf", units=choose_rule(example.text for example in splits.train.examples))
     config = _suited(config, pretrained.encoder)
     assert config.max_length and config.units

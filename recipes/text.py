@@ -34,7 +34,7 @@ class Config(TextOptions, EncoderConfig):
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = Config.of(config).located("text")
     splits = load_splits(config, text.read, SAMPLE)
-    config, pretrained, start = start_from_encoder(config, splits.train)
+    config, pretrained, start = start_from_encoder(config, "text", splits.train)
     pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
     config = config.with_defaults(pool=pool, long_text="windows")
     assert config.max_length and config.pool and config.long_text

@@ -42,11 +42,17 @@ def test_real_data_gets_a_model_of_its_language(real_data, file, model):
 
 
 @pytest.mark.parametrize(
-    ("width", "examples", "expected"),
-    [(768, 4000, (5e-5, 3)), (1024, 10**6, (3e-5, 3)), (384, 3400, (2e-4, 7)), (128, 100, (1e-3, 20))],
+    ("task", "width", "examples", "expected"),
+    [
+        ("ner", 768, 4000, (3e-5, 3)),
+        ("text", 1024, 10**6, (3e-5, 3)),
+        ("text", 384, 3400, (2e-4, 7)),
+        ("ner", 384, 3400, (1e-4, 7)),
+        ("ner", 128, 100, (1e-3, 20)),
+    ],
 )
-def test_rate_and_epochs_follow_the_model_and_the_data(width, examples, expected):
-    config = choose_schedule(EncoderConfig(), width, examples)
+def test_rate_and_epochs_follow_the_model_and_the_data(task, width, examples, expected):
+    config = choose_schedule(EncoderConfig(), task, width, examples)
     assert (config.lr, config.epochs) == expected
 
 

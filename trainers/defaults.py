@@ -23,8 +23,9 @@ _WORDS = regex.compile(r"(\p{Han})|(\p{Latin}+)|[\p{L}--\p{Han}--\p{Latin}--\p{C
 # A tenth of English words or more, even in tweets, and rare in other languages.
 _ENGLISH = regex.compile("the|and|your?|my|it|that|this|with|have|has|are|what|how|why|not|from|they|be|can|were|but")
 
-# What BERT's authors advise for its base size, and about the fewest steps in which it settles.
-_BASE_WIDTH, _BASE_RATE, _BASE_STEPS = 768, 5e-5, 350
+# BERT's base size, about the fewest steps in which it settles, and two of the rates that its authors advise.
+_BASE_WIDTH, _BASE_STEPS = 768, 350
+_BASE_RATES = {"text": 5e-5, "ner": 3e-5}
 _HIGHEST_RATE = 1e-3
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 20
 
@@ -47,11 +48,11 @@ def choose_model(train: Dataset[Any]) -> str:
     return _MODELS[language]
 
 
-def choose_schedule(config: C, width: int, examples: int) -> C:
+def choose_schedule(config: C, task: str, width: int, examples: int) -> C:
     """A narrower encoder needs a higher rate and more steps. Little data is gone through more often."""
     narrowness, chosen = _BASE_WIDTH / width, []
     if config.lr is None:
-        config = config.with_defaults(lr=float(f"{min(_BASE_RATE * narrowness**2, _HIGHEST_RATE):.1g}"))
+        config = config.with_defaults(lr=float(f"{min(_BASE_RATES[task] * narrowness**2, _HIGHEST_RATE):.1g}"))
         chosen.append(f"--lr {config.lr:g}")
     if config.epochs is None and config.max_steps is None:
         steps_per_epoch = math.ceil(examples / (config.batch_size * config.gradient_accumulation_steps))

@@ -106,7 +106,7 @@ def earlier_model(config: DataConfig) -> SavedModel | None:
     return SavedModel.load(best)
 
 
-def start_from_encoder(config: C, train: Dataset[Any]) -> tuple[C, Pretrained, Start]:
+def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pretrained, Start]:
     """Find the encoder, and settle the defaults that depend on it."""
     earlier = earlier_model(config)
     if earlier:  # its weights mean what they did only under the settings that they were learnt with
@@ -130,7 +130,7 @@ def start_from_encoder(config: C, train: Dataset[Any]) -> tuple[C, Pretrained, S
     window = pretrained.window(config.max_length)
     if config.freeze_layers and isinstance(pretrained.encoder, PostNormEncoder):
         check_layers(config, pretrained.encoder.layers)
-    config = choose_schedule(config, pretrained.encoder.hidden_size, len(train.examples))
+    config = choose_schedule(config, task, pretrained.encoder.hidden_size, len(train.examples))
     if config.dropout is not None:
         pretrained = pretrained.with_dropout(config.dropout)
     return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, Start(pretrained, earlier)

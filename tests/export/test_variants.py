@@ -65,7 +65,7 @@ def test_each_variant_answers_as_fp32_does_and_is_described_in_the_manifest(runs
 
 def test_fp16_keeps_norms_softmax_and_decoding_in_fp32(runs):
     model, batch = files.load(runs("ner") / "export" / "model.fp16.onnx"), padded_batch([5, 3])
-    seen = observe(model, {**batch, "unit_mask": batch["attention_mask"]})
+    seen = observe(model, {**batch, "unit_mask": batch["attention_mask"], "spelling": batch["input_ids"] % 5})
     types = {}
     for node in model.graph:
         types.setdefault(node.op_type, set()).update(

@@ -33,7 +33,7 @@ def shaken(model):
     torch.manual_seed(0)
     with torch.no_grad():
         for parameter in model.parameters():
-            parameter += 0.2 * torch.randn_like(parameter)
+            parameter.normal_(float(parameter.mean() > 0.8), 0.3)  # a norm's weights stay near 1
     return model.eval()
 
 
@@ -71,6 +71,7 @@ def test_a_bert4torch_classifier(tiny_bert, tmp_path, pool):
 @torch.no_grad()
 def test_a_bert_module_with_a_crf(tiny_bert, tmp_path, wrapped):
     model = bert_crf(tiny_bert)
+    model["classifier"].bias[TAGS.index("O")] -= 2
     model["crf"].transitions[0, 1] = -1e4  # as scripts forbid a step
     torch.save((nn.DataParallel(model) if wrapped else model).state_dict(), tmp_path / "model.pt")
     (tmp_path / "ent2id.json").write_text(json.dumps({tag: TAGS.index(tag) for tag in sorted(TAGS)}))

@@ -65,7 +65,8 @@ def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected
 
 
 def test_a_new_run_starts_from_it(released, recipe, expected):
-    assert cli(*expected["command"], "--init-from", recipe, "--optimizer", "none", "--output-dir", "new").status == 0
+    unmoved = ["--optimizer", "none", "--ema", 0]
+    assert cli(*expected["command"], "--init-from", recipe, *unmoved, "--output-dir", "new").status == 0
     np.testing.assert_equal(best_weights("new"), best_weights(released / recipe))
 
 

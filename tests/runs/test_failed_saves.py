@@ -38,9 +38,9 @@ class Disk:
             self._step("write", file, torn=mode)
             return real_open(file, mode, *arguments, **options)
 
-        def save_file(arrays, path):
+        def save_file(arrays, path, metadata):
             self._step("write", path, torn="wb")
-            real_save(arrays, path)
+            real_save(arrays, path, metadata)
 
         patches.setattr(io, "open", open_)
         patches.setattr(manifest, "save_file", save_file)
@@ -71,6 +71,7 @@ class Disk:
 @pytest.fixture(autouse=True)
 def draw_quickly(monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, file, **_: file.write(b"a whole plot"))
+    monkeypatch.setattr("trainers.report.charts.charts", lambda history, reliability: [])
 
 
 @pytest.mark.parametrize("crash", [False, True], ids=["error", "crash"])
@@ -109,6 +110,7 @@ def test_the_run_resumes_to_the_right_result_whichever_operation_fails(tmp_path,
         assert (best_bytes(run), history(run)) == (best_bytes(sound), history(sound)), case
         assert Predictor.load(run).predict("100,5,red,smooth") == expected_answer, case
         assert (run / "loss.png").read_bytes() == b"a whole plot", case
+        assert (run / "report.html").read_bytes().endswith(b"</html>"), case
         assert {path.name for path in run.rglob(".*")} <= {".lock"}, case
         shutil.rmtree(run)
     assert furthest == 4

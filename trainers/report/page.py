@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -50,13 +51,7 @@ def write_report(folder: RunFolder) -> None:
         return
     review, exported = read_versioned(folder.review), (folder.export / MANIFEST).exists()
     reliability = {name: split["reliability"] for name, split in review["splits"].items()}
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = templates.get_template("page.html").render(
+    page = _template().render(
         name=folder.path.name,
         recipe=read_json(folder.identity)["recipe"],
         config=read_json(folder.config),
@@ -68,6 +63,17 @@ def write_report(folder: RunFolder) -> None:
         marked=marked,
     )
     files.replace_file(folder.report, printable(page).encode())
+
+
+@cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    return templates.get_template("page.html")
 
 
 def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:

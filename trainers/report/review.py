@@ -40,7 +40,7 @@ def command(recipe: str, config: RunConfig) -> str:
     """With every setting that is not the recipe's default, those that the run chose included."""
     words = ["python", "-m", f"recipes.{recipe}"]
     for name, value in config.to_json().items():
-        if name in _NOT_REPEATED or getattr(config, name) == getattr(type(config), name):
+        if name in _NOT_REPEATED or (tuple(value) if isinstance(value, list) else value) == getattr(type(config), name):
             continue
         values = [] if value is True else list(map(str, value if isinstance(value, list) else [value]))
         joined = len(values) == 1 and values[0].startswith("-")  # or it would be read as a flag
