@@ -52,7 +52,7 @@ def train(model: str, run: Path) -> None:
 
 def time_exports(model: str, run: Path, rounds: int) -> None:
     peer, saved, copy = Peer(model), SavedModel.load(run / "best"), run.with_name("copy")
-    shutil.copytree(run, copy, ignore=shutil.ignore_patterns("export", "checkpoints"))
+    shutil.copytree(run, copy, ignore=shutil.ignore_patterns("export", "checkpoints", "report.html"))
 
     def export_and_check() -> None:
         shutil.rmtree(export_run(copy, ["onnx"], 0, None, {}))
