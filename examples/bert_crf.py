@@ -6,6 +6,7 @@ python examples/bert_crf.py --train train.conll --dev dev.conll --model google-b
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from seqeval.metrics import f1_score
 from torch import Tensor, nn
 from torchcrf import CRF
@@ -26,7 +27,7 @@ class BertCrf(nn.Module):
         emissions = self.classifier(self.bert_module(input_ids, attention_mask)[0])
         if labels is None:
             return emissions
-        return -self.crf(emissions, labels.clamp(min=0), attention_mask.bool(), reduction="mean")
+        return -self.crf(emissions, labels, attention_mask.bool(), reduction="mean")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,8 @@ def run(config: Config) -> None:
             pieces = tokenizer.encode(word, add_special_tokens=False) or [tokenizer.unk_token_id]
             ids += pieces
             labels += [tags.index(tag)] + [tags.index(tag.replace("B-", "I-"))] * (len(pieces) - 1)
+        if len(ids) >= tokenizer.model_max_length:
+            raise trainers.InputError(f"The sentence that begins with {sentence[0][0]} is too long. Split it.")
         return {
             "input_ids": [*ids, tokenizer.sep_token_id],
             "attention_mask": [1] * (len(ids) + 1),
@@ -66,6 +69,7 @@ def run(config: Config) -> None:
     tags += sorted({tag.replace("B-", "I-") for tag in tags} - set(tags))
     print("tags:", *tags)
     rates = {"bert_module": config.bert_lr, "crf": 1e-2}
+    torch.manual_seed(config.seed)
     model = BertCrf(config.model, len(tags))
     trainer = trainers.Trainer(model, config, rates=rates, score=score, crf_mask="attention_mask")
     trainer.fit(list(map(encode, train)), list(map(encode, dev)))

@@ -60,7 +60,8 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     if config.head == "span":
         model = SpanTagger(pretrained.encoder, len(labels), config.head_dropout, config.max_length, spelling=spelling)
     else:
-        model = Tagger(pretrained.encoder, len(labels), config.head == "crf", config.head_dropout, spelling=spelling)
+        crf, middle = config.head == "crf", start.middle_size
+        model = Tagger(pretrained.encoder, len(labels), crf, config.head_dropout, middle_size=middle, spelling=spelling)
     return train(Experiment("ner", config, splits, task, model, start))
 
 

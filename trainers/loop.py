@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -118,7 +119,7 @@ class Loop:
 
     def _keep_best(self, scores: dict[str, Any]) -> Record:
         progress, score = self.progress, scores[self.metric or next(iter(scores))]
-        gained = progress.best_score is None or score > progress.best_score
+        gained = progress.best_score is None or math.isnan(progress.best_score) or score > progress.best_score
         progress.epochs_since_gain = 0 if gained else progress.epochs_since_gain + 1
         # A small dev set is soon perfect. Of equal scores the later wins, having learnt more.
         if gained or score == progress.best_score:

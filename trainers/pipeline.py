@@ -12,6 +12,7 @@ from trainers.config import RunConfig
 from trainers.console import say, show
 from trainers.errors import InputError, RecipeError
 from trainers.experiment import Result
+from trainers.extras import require
 from trainers.launch import cards_present, is_rehearsal, workers_started
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
@@ -36,6 +37,8 @@ class Work(Protocol[B]):
 
 
 def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B]) -> Result:
+    if "tensorboard" in config.log_to and not is_rehearsal():
+        require("--log-to tensorboard", "tensorboard")
     folder = run_folder(config)
     folder.check_free(config)
     if config.dry_run:
@@ -45,6 +48,7 @@ def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B])
         return Result.of(config, {})
 
     arithmetic = config.arithmetic()
+    left_open = [name for name in vars(arithmetic) if getattr(config, name, None) == "auto"]
     if config.resume:
         with folder.writing():
             folder.restore()
@@ -52,8 +56,9 @@ def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B])
         arithmetic = arithmetic.settled(**folder.saved_settings())
     backend, fingerprints = work.start(placement, arithmetic)
     _check_joined(backend)
-    chosen = {"backend": placement.backend, "device": backend.device, **vars(backend.arithmetic)}
-    config = dataclasses.replace(config, **{name: chosen[name] for name in config.names() if name in chosen})
+    chosen = {"backend": placement.backend, "device": backend.device}
+    chosen |= {name: vars(backend.arithmetic)[name] for name in left_open}
+    config = dataclasses.replace(config, **chosen)  # type: ignore[arg-type]
 
     workers = backend.workers
     workers.wait()  # every worker has looked at the folder before the first one writes to it

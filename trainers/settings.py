@@ -69,7 +69,7 @@ class Settings:
     @classmethod
     def rule(cls, name: str) -> Rule:
         declared = (vars(base).get("__dataclass_fields__", {}).get(name) for base in cls.__mro__)
-        return next(field.metadata["rule"] for field in declared if field and field.metadata)
+        return next((field.metadata["rule"] for field in declared if field and field.metadata), Rule(""))
 
     @classmethod
     def of(cls: type[S], given: "S | Mapping[str, Any] | argparse.Namespace | None") -> S:

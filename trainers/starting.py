@@ -42,6 +42,10 @@ class Start:
         model = self.earlier.architecture if self.earlier else None
         return model.pooler_activation if isinstance(model, TextClassifier) else "tanh"
 
+    @property
+    def middle_size(self) -> int:
+        return getattr(self.earlier.architecture, "middle_size", 0) if self.earlier else 0
+
     def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
         """All of the model's weights, and a fingerprint of what the seed does not decide."""
         new = initial_weights(architecture.new_shapes(), seed)

@@ -215,13 +215,17 @@ def test_a_mindspore_network_with_its_optimizers_state(tmp_path, layers):
             [],
             "cannot be placed: lstm.weight_ih_l0 [8, 32]",
         ),
-        (lambda weights: {**weights, "mid_linear.0.weight": torch.ones(8, 32)}, [], "must have one linear layer"),
+        (lambda weights: {**weights, "mid_linear.0.weight": torch.ones(8, 32)}, [], "or a chain of two"),
         (
             lambda weights: {name: value for name, value in weights.items() if "layer.1" not in name},
             [],
             "missing: encoder.layers.1",
         ),
-        (lambda weights: {name: value for name, value in weights.items() if "crf" not in name}, [], "Give --pool"),
+        (
+            lambda weights: {name: value for name, value in weights.items() if "crf" not in name},
+            [],
+            "For a classifier give --pool",
+        ),
         (lambda weights: {**weights, "classifier.bias": torch.full((9,), torch.nan)}, [], "not finite, in head.bias"),
         (lambda weights: [1, 2], [], "is not a state dict"),
         (dict, ["--labels", "O", "B-LOC"], "9 outputs, and 2 names"),
@@ -262,3 +266,49 @@ def test_code_in_a_pickle_never_runs_and_damage_is_named(tiny_bert, tmp_path):
 def test_a_list_of_labels_reads_alike_however_it_was_saved(tmp_path, content):
     (tmp_path / "labels.txt").write_bytes(content)
     assert read_label_list(str(tmp_path / "labels.txt")) == ["[PAD]", "O", "B-地点"]
+
+
+def test_a_tagger_with_a_middle_layer_and_no_crf_from_a_file_named_ckpt(tiny_bert, tmp_path):
+    parts = {"mid_linear": nn.Sequential(nn.Linear(32, 8), nn.ReLU()), "classifier": nn.Linear(8, 3)}
+    model = shaken(nn.ModuleDict({"bert_module": transformers.AutoModel.from_pretrained(tiny_bert), **parts}))
+    torch.save(model.state_dict(), tmp_path / "bert.ckpt")
+    flags = ["--model", tiny_bert, "--labels", "O", "B-LOC", "I-LOC", "--units", "words"]
+    assert "give --activation relu" in cli("convert", "checkpoint", tmp_path / "bert.ckpt", *flags).err
+    run = convert(tmp_path / "bert.ckpt", tmp_path / "run", *flags, "--activation", "relu")
+    ids, mask, _ = padded_batch([7]).values()
+    expected = model["classifier"](model["mid_linear"](model["bert_module"](torch.tensor(ids))[0])).softmax(dim=2)
+    session = onnxruntime.InferenceSession(run / "export/model.onnx")
+    (marginals,) = session.run(["marginals"], {"input_ids": ids, "attention_mask": mask})
+    np.testing.assert_allclose(marginals, expected.detach(), atol=1e-4)
+    settings = {
+        "train": [{"text": "Oslo", "label": [[0, 4, "LOC"]]}],
+        "dev_fraction": 0,
+        "optimizer": "none",
+        "max_steps": 1,
+    }
+    further = recipes.ner.run(
+        {**settings, "backend": "mindspore", "init_from": run, "output_dir": tmp_path / "further"}
+    )
+    np.testing.assert_equal(best_weights(further.output_dir), best_weights(run))
+
+
+@torch.no_grad()
+def test_bert4torch_without_segments_and_with_its_own_casing(tiny_bert, tmp_path):
+    model = shaken(nn.ModuleDict({"bert": load_bert4torch(tiny_bert, segment_vocab_size=0), "dense": nn.Linear(32, 3)}))
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    flags = ["--model", tiny_bert, "--pool", "cls", "--labels", *CLASSES]
+    run = convert(tmp_path / "model.pt", tmp_path / "run", *flags, "--lower-case", "no")
+    states = model["bert"]([torch.tensor([tiny_tokenizer().encode("visit [UNK]")])])
+    np.testing.assert_allclose(scores(run, "visit Oslo"), model["dense"](states[:, 0]).softmax(dim=1), atol=1e-4)
+
+    own_pooler = {"pooler.weight": torch.ones(32, 32)}
+    one_output = {"dense.weight": torch.ones(1, 32), "dense.bias": torch.ones(1)}
+    for changes, message in ((own_pooler, "pooler.weight [32, 32]"), (one_output, "has a single output")):
+        torch.save({**model.state_dict(), **changes}, tmp_path / "model.pt")
+        assert message in cli("convert", "checkpoint", tmp_path / "model.pt", *flags).err
+
+
+def test_broken_json_is_not_taken_for_a_label_on_each_line(tmp_path):
+    (tmp_path / "labels.json").write_text('{\n"a": 0,\n"b": 1,\n}')
+    with pytest.raises(InputError, match="not valid JSON"):
+        read_label_list(str(tmp_path / "labels.json"))

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import json
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from transformers import AutoModelForTokenClassification
 
 from tests.support import best_bytes, best_weights, dying_after, history, losses, python
-from trainers import Callback, InputError, RunError, Trainer
+from trainers import Callback, Config, InputError, RunError, Trainer
 
 FEATURES = torch.randn(24, 4, generator=torch.Generator().manual_seed(0))
 LABELS = FEATURES[:, :3].argmax(dim=1)
@@ -204,7 +205,12 @@ def test_two_workers_take_the_steps_of_one(tmp_path):
         ({"model": "bert-base-cased"}, "must be a torch.nn.Module or a mindspore.nn.Cell"),
         ({"model": nn.DataParallel(nn.Linear(4, 3))}, "without its wrapper"),
         ({"model": nn.Linear(4, 3).bfloat16()}, r"Call model.float\(\)"),
-        ({"model": nn.Linear(4, 1)}, "Give a `score` of your own"),
+        ({"model": nn.Linear(4, 1)}, "Give a `loss`"),
+        ({"train": [(row, label + 0.5) for row, label in ROWS]}, "Give a `loss`"),
+        ({"model": nn.Linear(4, 1), "loss": lambda logits, labels: logits.sum()}, "Give a `score` of your own"),
+        ({"loss": lambda logits, labels: logits}, "The loss must be a number"),
+        ({"config": {"batch_size": 23}}, "The last batch has one example"),
+        ({"train": {"input": FEATURES, "labels": LABELS}}, "table or mapping"),
         ({"train": DataLoader(DATA)}, "not a loader"),
         ({"train": [{"x": [1.0], "labels": 0}]}, "cannot be called with an example's x"),
         ({"train": [{"input": [1.0]}]}, 'and "labels"'),
@@ -222,3 +228,26 @@ def test_a_mistake_gets_one_message_before_any_step(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         Trainer(**options).fit(train, DATA)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_first_score_of_nan_an_infinite_buffer_and_ignored_labels_do_no_harm(tmp_path):
+    model, scores, seen = network(), iter([0, np.nan, 0.9, 0.5, 0]), set()
+    model.register_buffer("mask", torch.tensor([-torch.inf]))
+
+    def score(labels, logits):
+        seen.update(map(int, labels))
+        return {"correlation": next(scores)}
+
+    dev = [*ROWS, (ROWS[0][0], -100)]
+    result = Trainer(model, {"export": "none", "output_dir": tmp_path}, score=score).fit(ROWS, dev)
+    assert (result.metrics.train.best_step, seen) == (2, {0, 1, 2})
+
+
+def test_a_config_of_ones_own_keeps_its_fields_and_may_not_hide_a_method(tmp_path):
+    def config(name):
+        kind = dataclasses.make_dataclass("Own", [(name, int, 5)], bases=(Config,), frozen=True, kw_only=True)
+        return kind(export="none", output_dir=tmp_path)
+
+    assert Trainer(network(), config("kernels")).fit(ROWS).config.kernels == 5
+    with pytest.raises(InputError, match="rates is a method"):
+        config("rates")

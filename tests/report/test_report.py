@@ -102,4 +102,8 @@ def test_tensorboard_gets_each_step_once_also_after_a_resume(tmp_path):
 def test_without_tensorboard_the_install_command_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
     output = cli("tabular", "--backend", "torch", "--log-to", "tensorboard", "--output-dir", tmp_path)
-    assert (output.status, 'pip install "classifier-recipes[tensorboard]"' in output.err) == (2, True)
+    assert (output.status, 'pip install "classifier-recipes[tensorboard]"' in output.err, [*tmp_path.iterdir()]) == (
+        2,
+        True,
+        [],
+    )

@@ -64,8 +64,18 @@ class OwnModel:
     def mean_loss(self, inputs: Mapping[str, Any], labels: Any, cross_entropy: Callable[[Any, Any], Any]) -> Any:
         if self.takes_labels and self.loss is None:
             loss = _first(self.network(**inputs, **{LABELS: labels}))
+        elif self.loss is not None:
+            loss = self.loss(self.logits(inputs), labels)
         else:
-            loss = (self.loss or cross_entropy)(self.logits(inputs), labels)
+            logits = self.logits(inputs)
+            soft = "float" in str(labels.dtype).lower()
+            if logits.shape[-1] < 2 or labels.shape != (logits.shape if soft else logits.shape[:-1]):
+                raise InputError(
+                    f"Cross-entropy takes a logit for each class, and whole numbers or probabilities as labels, not "
+                    f"logits {tuple(logits.shape)} with {labels.dtype} labels {tuple(labels.shape)}. Give a `loss`."
+                )
+            logits = logits.reshape(-1, logits.shape[-1])
+            loss = cross_entropy(logits, labels.reshape(logits.shape if soft else -1))
         if loss.ndim > 1:
             raise InputError(f"The loss must be a number, or one for each example, not of shape {tuple(loss.shape)}.")
         return loss.mean()

@@ -57,7 +57,7 @@ class SaveCheckpoints(Callback):
         if not backend.workers.leads or step == self._saved_step:
             return
         weights = backend.weights()
-        if not all(np.isfinite(value).all() for value in weights.values()):
+        if not all(np.isfinite(weights[name]).all() for name in backend.trainable_shapes()):
             raise diverged(f"The weights are not finite after step {step}", loop)
         self._checkpoints.save(Checkpoint(loop.progress, weights, backend.optimizer_state(), loop.best_weights))
         self._checkpoints.keep_newest(self._keep)

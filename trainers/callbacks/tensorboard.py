@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from trainers.extras import require
 from trainers.loop import Callback, Loop
 from trainers.progress import Record
 
@@ -12,7 +11,6 @@ class TensorBoard(Callback):
     """The history as scalars."""
 
     def __init__(self, folder: Path) -> None:
-        require("--log-to tensorboard", "tensorboard")
         self._folder = folder
 
     def on_start(self, loop: Loop) -> None:

@@ -15,13 +15,15 @@ def read_label_list(path: str) -> list[str]:
         lines = [line.strip() for _, line in content.lines()]
     try:
         saved = json.loads("\n".join(lines))
-    except ValueError:
-        saved = None  # a line such as [PAD] only looks like JSON
+    except ValueError as error:
+        if any(sign in line for line in lines for sign in '{"'):  # a line such as [PAD] only looks like JSON
+            raise report.error(f"this is not valid JSON ({error}). Mend it, or give a label on each line.") from None
+        saved = None
     if isinstance(saved, list):
         return list(map(str, saved))
     if not isinstance(saved, dict):
         return list(filter(None, lines))
-    by_label = all(type(number) is int for number in saved.values())
+    by_label = all(type(number) is int for number in saved.values()) or not all(map(str.isdecimal, saved))
     label_of = {str(value): key for key, value in saved.items()} if by_label else saved
     if label_of.keys() != set(map(str, range(len(saved)))):
         raise report.error(f"the labels must be numbered from 0 to {len(saved) - 1}, each number once.")

@@ -59,7 +59,9 @@ def _tagger(architecture: Tagger | SpanTagger, weights: Arrays) -> Graph:
     graph, states = encoder_graph(architecture.encoder, weights, segments=False)
     on_units = isinstance(architecture, SpanTagger) or architecture.mask == "unit_mask"
     mask = graph.input("unit_mask", INT64, TOKENS) if on_units else graph.graph.inputs[1]
-    logits = graph.linear("head", states)
+    logits = graph.linear(
+        "head", graph.op("Relu", graph.linear("middle", states)) if "middle.weight" in weights else states
+    )
     if isinstance(architecture, SpanTagger):
         spans = span_probabilities(graph, architecture, logits, mask)
         graph.output("spans", spans, FLOAT, ("batch", architecture.types, "length", "length"))

@@ -89,6 +89,7 @@ class Tagger(_EntityFinder):
     dropout: float
     # Those of a converted model. As where it was trained, every token gets one, and any may follow any other.
     tags: Sequence[str] | None = None
+    middle_size: int = 0  # a converted model may have a ReLU layer before the last
 
     @property
     def classes(self) -> int:
@@ -105,8 +106,9 @@ class Tagger(_EntityFinder):
     def new_shapes(self) -> Shapes:
         tags = self.classes
         crf = {"crf.start_transitions": (tags,), "crf.transitions": (tags, tags), "crf.end_transitions": (tags,)}
-        head = linear_shapes("head", self.encoder.hidden_size, tags)
-        return {**self._spelling_shapes(), **head, **(crf if self.crf else {})}
+        middle = linear_shapes("middle", self.encoder.hidden_size, self.middle_size) if self.middle_size else {}
+        head = linear_shapes("head", self.middle_size or self.encoder.hidden_size, tags)
+        return {**self._spelling_shapes(), **middle, **head, **(crf if self.crf else {})}
 
     def chain(self, crf: Arrays) -> Chain:
         return self.constraints() + Chain.of(crf) if self.crf else self.constraints()

@@ -25,7 +25,7 @@ def old_settings(folder: Path) -> dict[str, Any] | None:
 
 
 def tokenizer_options(folder: Path) -> dict[str, Any]:
-    """Such a folder seldom says whether its model knows capitals, but its vocabulary shows it."""
-    if (folder / "tokenizer_config.json").exists() or (folder / "tokenizer.json").exists():
+    """A vocabulary that stands alone does not say whether its model knows capitals, but it shows it."""
+    if not (folder / "vocab.txt").exists() or any(folder.glob("tokenizer*.json")):
         return {}
     return {"do_lower_case": not re.search(rb"(?m)^[A-Z][a-z]", (folder / "vocab.txt").read_bytes())}

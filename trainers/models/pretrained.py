@@ -49,7 +49,7 @@ def load_pretrained(name: str) -> Pretrained:
 
     config = read_config(name)
     with _loading(name):
-        options = old_folders.tokenizer_options(Path(name)) if old_folders.old_settings(Path(name)) else {}
+        options = old_folders.tokenizer_options(Path(name))
         tokenizer = AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **options)
         if config.is_encoder_decoder:
             raise InputError(f"--model {name} is an encoder-decoder ({config.model_type}). Choose an encoder.")

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from trainers import seeds
 from trainers.arrays import Arrays
 from trainers.backends.own import LABELS, Axes, OwnBackend
 from trainers.console import say
@@ -29,7 +30,8 @@ _MOST_EXAMPLES = 500
 
 
 def export_own(path: Path, backend: OwnBackend, judge: Judge, examples: Sequence[Any]) -> None:
-    sample = [examples[index] for index in range(0, len(examples), -(-len(examples) // _MOST_EXAMPLES))]
+    chosen = seeds.generator(0, "check").permutation(len(examples))[:_MOST_EXAMPLES]
+    sample = [examples[index] for index in chosen.tolist()]
     sample.sort(key=lambda example: sum(each.size for each in judge.feed.batch([example]).values()))
     batches = [_inputs(judge.feed.batch(each)) for each in check_batches(sample)]
     failures = []

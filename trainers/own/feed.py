@@ -14,8 +14,8 @@ IGNORED = -100  # what both frameworks' cross-entropy passes over
 
 
 class Feed:
-    def __init__(self, model: OwnModel, collate: Callable[[list[Any]], Any] | None) -> None:
-        self._model, self._collate = model, collate
+    def __init__(self, model: OwnModel, collate: Callable[[list[Any]], Any] | None, label_padding: int) -> None:
+        self._model, self._collate, self._padding = model, collate, {LABELS: label_padding}
 
     def batch(self, examples: Sequence[Any]) -> Arrays:
         if self._collate:
@@ -24,7 +24,8 @@ class Feed:
             rows = list(map(self._named, examples))
             if other := next((row for row in rows if row.keys() != rows[0].keys()), None):
                 raise InputError(f"One example has {', '.join(rows[0])} and another {', '.join(other)}.")
-            batch = {name: _stacked(name, [_array(name, row[name]) for row in rows]) for name in rows[0]}
+            columns = {name: [_array(name, row[name]) for row in rows] for name in rows[0]}
+            batch = {name: _stacked(name, arrays, self._padding.get(name, 0)) for name, arrays in columns.items()}
         if uneven := [name for name, value in batch.items() if value.shape[:1] != (len(examples),)]:
             raise InputError(f"{uneven[0]} of a batch of {len(examples)} has the shape {batch[uneven[0]].shape}.")
         return batch
@@ -66,17 +67,17 @@ def _array(name: str, value: Any) -> Array:
         raise InputError(f"{name} cannot be made an array: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold numbers, not {value!r:.100}. Encode it first, or give `collate`.")
-    return array.astype(np.float32) if array.dtype == np.float64 else array
+    if array.dtype.kind == "f":
+        return array.astype(np.float32)
+    return array.astype(np.int64 if name == LABELS else array.dtype)
 
 
-def _stacked(name: str, arrays: Sequence[Array]) -> Array:
-    """Shorter arrays are padded at their ends: labels with IGNORED, and all else with 0."""
+def _stacked(name: str, arrays: Sequence[Array], padding: int) -> Array:
     if len({each.ndim for each in arrays}) > 1:
         raise InputError(f"{name} has {arrays[0].ndim} dimension(s) in one example, and another number in others.")
     shape = tuple(map(max, zip(*(each.shape for each in arrays), strict=True)))
     kind = np.result_type(*{each.dtype for each in arrays})
-    kind = np.dtype(np.float32 if kind.kind == "f" else np.int64 if name == LABELS else kind)
-    batch = np.full((len(arrays), *shape), IGNORED if name == LABELS else 0, kind)
+    batch = np.full((len(arrays), *shape), padding, np.float32 if kind.kind == "f" else kind)
     for index, each in enumerate(arrays):
         batch[index, ...][tuple(map(slice, each.shape))] = each
     return batch

@@ -54,8 +54,11 @@ class Judge:
             counted = counted & batch[self.crf_mask].astype(bool) if self.crf_mask else counted
             by_token = counted.ndim == 2 and predicted.shape[:2] == counted.shape
             for gold, found, kept in zip(batch[LABELS], predicted, counted, strict=True):
-                labels.append(gold[kept] if by_token else gold)
-                outputs.append(found[kept] if by_token else found)
+                if kept.any():
+                    labels.append(gold[kept] if by_token else gold)
+                    outputs.append(found[kept] if by_token else found)
+        if not labels:
+            raise InputError(f"There is nothing to score in {len(examples)} examples: every label is {IGNORED}.")
         scores = self.score(labels, outputs)
         if not isinstance(scores, Mapping) or not scores:
             raise InputError(f'`score` must return scores by name, such as {{"f1": 0.9}}, not {scores!r}.')

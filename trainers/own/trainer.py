@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from optim.groups import group_by_prefix, holds
+from optim.settings import OptimizerSettings
 from trainers.arrays import Arrays
 from trainers.backends.choice import Placement, open_own, place_own
-from trainers.backends.own import OwnBackend, OwnModel
+from trainers.backends.own import LABELS, OwnBackend, OwnModel
 from trainers.backends.protocol import Arithmetic
 from trainers.console import show
 from trainers.errors import InputError
@@ -20,7 +23,7 @@ from trainers.fitting import Fitting
 from trainers.loop import Callback
 from trainers.own.config import Config
 from trainers.own.export import export_own
-from trainers.own.feed import Feed, fingerprint
+from trainers.own.feed import IGNORED, Feed, fingerprint
 from trainers.own.scoring import Judge, Score, accuracy
 from trainers.pipeline import conduct
 from trainers.runs import files
@@ -46,7 +49,9 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
     ) -> None:
         self._model, self._config = OwnModel.of(model, loss), Config.of(config)
-        self._judge = Judge(Feed(self._model, collate), score, crf_mask, self._config.batch_size)
+        self._judge = Judge(
+            Feed(self._model, collate, 0 if crf_mask else IGNORED), score, crf_mask, self._config.batch_size
+        )
         self._rates, self._callbacks = dict(rates or {}), list(callbacks)
 
     def fit(self, train: Sequence[Any], dev: Sequence[Any] | None = None, test: Sequence[Any] | None = None) -> Result:
@@ -68,8 +73,9 @@ class _Work:
 
     def check(self) -> None:
         for name, examples in self.splits.items():
-            if not hasattr(examples, "__getitem__") or not hasattr(examples, "__len__") or not len(examples):
-                raise InputError(f"`{name}` must be a list or a dataset with examples in it, and not a loader.")
+            by_position = hasattr(examples, "__getitem__") and not hasattr(examples, "keys")
+            if not by_position or isinstance(examples, str) or not hasattr(examples, "__len__") or not len(examples):
+                raise InputError(f"`{name}` must be a list or a dataset of examples, not a loader, table or mapping.")
             self.model.check(self.judge.feed.batch([examples[0]]), self.judge.crf_mask)
         if self.config.patience and "dev" not in self.splits:
             raise InputError("`patience` watches the dev score. Give `dev`.")
@@ -85,11 +91,35 @@ class _Work:
                 raise InputError(f"`rates` must give rates to parts of the model ({parts}), not {rate} to {prefix!r}.")
         if self.judge.crf_mask and len(backend.weights("crf.")) != 3:
             raise InputError("`crf_mask` needs a part `crf` with transitions, start_transitions and end_transitions.")
-        for name in self.splits.keys() - {"train"}:  # a score that fails should do so now, not after an epoch
-            self.judge.scores(backend, [self.splits[name][index] for index in range(len(self.splits[name]))[:32]])
+        self._rehearse(backend)
         described = {"model's shape": sorted(shapes.items()), "choice of rates": sorted(self.rates.items())}
         fingerprints = {name: hashlib.sha256(repr(each).encode()).hexdigest() for name, each in described.items()}
         return backend, fingerprints | {f"{name} data": fingerprint(each) for name, each in self.splits.items()}
+
+    def _rehearse(self, backend: OwnBackend) -> None:
+        """A loss or a score that fails should do so now: not after an epoch, nor once a folder is overwritten."""
+
+        def first(split: str, count: int) -> list[Any]:
+            return [self.splits[split][index] for index in range(len(self.splits[split]))[:count]]
+
+        def compute_loss(count: int) -> None:
+            batch = self.judge.feed.batch(first("train", count))
+            backend.compute_gradients([{**batch, "shares": np.ones(len(batch[LABELS]), np.float32)}], random)
+
+        weights, random, size = backend.weights(), np.random.default_rng(0), self.config.batch_size
+        backend.prepare(OptimizerSettings("none"), group_by_prefix(backend.trainable_shapes(), {}, 0, 0))
+        compute_loss(min(size, 2))
+        try:
+            if len(self.splits["train"]) % size == 1:
+                compute_loss(1)
+        except ValueError as error:
+            raise InputError(
+                f"The last batch has one example, which the model refuses: {error}. Change batch_size."
+            ) from None
+        finally:
+            backend.load_weights(weights)  # batch norms have learnt from it
+        for name in self.splits.keys() - {"train"}:
+            self.judge.scores(backend, first(name, 32))
 
     def train(self, backend: OwnBackend, folder: RunFolder) -> None:
         def save_best(weights: Arrays) -> None:

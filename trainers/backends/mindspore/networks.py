@@ -112,12 +112,19 @@ class TextNetwork(_EncoderNetwork):
 
 
 class TaggerNetwork(_EncoderNetwork):
+    def __init__(self, architecture: Tagger, parameters: Parameters) -> None:
+        super().__init__(architecture, parameters)
+        self.middle = Linear(parameters, "middle") if architecture.middle_size else None
+
     def truth(self, piece: Piece) -> Arrays:
         return {"targets": self._targets(piece.arrays) * piece.arrays["unit_mask"][..., None].astype(np.float32)}
 
     def construct(self, batch: Batch) -> Tensor:
         rows, length = batch["real"].shape
-        return self.head(self.dropout(self.encoder(batch), batch)).reshape(rows, length, -1)
+        states = self.dropout(self.encoder(batch), batch)
+        if self.middle is not None:
+            states = ops.relu(self.middle(states))
+        return self.head(states).reshape(rows, length, -1)
 
 
 class CrfNetwork(TaggerNetwork):

@@ -27,7 +27,7 @@ class OwnMindSporeBackend(ParameterBackend):
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
         def share_of_loss(batch: Mapping[str, Tensor]) -> Tensor:
-            return self._model.mean_loss(inputs_of(batch), batch[LABELS], _cross_entropy) * batch["shares"].sum()
+            return self._model.mean_loss(inputs_of(batch), batch[LABELS], ops.cross_entropy) * batch["shares"].sum()
 
         def one_pass(batch: Arrays) -> tuple[Tensor, ...]:
             tensors = _tensors({**batch, LABELS: _narrowed(batch[LABELS])})
@@ -73,7 +73,3 @@ def _narrowed(labels: Array) -> Array:
 
 def _tensors(arrays: Arrays) -> dict[str, Tensor]:
     return {name: Tensor(values) for name, values in arrays.items()}
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return ops.cross_entropy(logits.reshape(-1, logits.shape[-1]), labels.reshape(-1))

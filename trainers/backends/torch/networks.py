@@ -92,7 +92,7 @@ class EntityNetwork(Network):
         super().__init__()
         self.encoder = _build_encoder(architecture.encoder, arithmetic)
         self.rate = architecture.dropout
-        self.head = nn.Linear(architecture.encoder.hidden_size, architecture.classes)
+        self.head = nn.Linear(architecture.new_shapes()["head.weight"][1], architecture.classes)
         shape = architecture.new_shapes().get("spelling")
         self.spelling = nn.Parameter(torch.zeros(shape)) if shape else None
 
@@ -112,6 +112,12 @@ class TaggerNetwork(EntityNetwork):
     def __init__(self, architecture: Tagger, arithmetic: Arithmetic) -> None:
         super().__init__(architecture, arithmetic)
         self.crf = CRF(architecture.constraints()) if architecture.crf else None
+        size = architecture.middle_size
+        self.middle = nn.Linear(architecture.encoder.hidden_size, size) if size else None
+
+    def features(self, batch: Batch) -> Tensor:
+        states = super().features(batch)
+        return states if self.middle is None else self.middle(states).relu()
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         tagged = batch["unit_mask"].bool()

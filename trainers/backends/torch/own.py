@@ -86,7 +86,7 @@ class _Runner(nn.Module):
         if not self.training:
             return _tensor(model.logits(inputs_of(batch)))
         with torch.autocast(batch[LABELS].device.type, self.low_precision, enabled=bool(self.low_precision)):
-            loss = model.mean_loss(inputs_of(batch), batch[LABELS], _cross_entropy)
+            loss = model.mean_loss(inputs_of(batch), batch[LABELS], functional.cross_entropy)
         return loss.float().expand(len(batch[LABELS]))
 
 
@@ -106,7 +106,3 @@ def _tensor(logits: object) -> Tensor:
             "For a CRF, return the emissions and give `crf_mask`."
         )
     return logits
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return functional.cross_entropy(logits.movedim(-1, 1), labels.long() if labels.ndim < logits.ndim else labels)

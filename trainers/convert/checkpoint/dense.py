@@ -21,7 +21,7 @@ _TRAINING_STATE = (
 
 
 def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
-    config.refuse("a MindSpore .ckpt file", "model", "pool", "pairs", "units", "max_length")
+    config.refuse("a MindSpore .ckpt file", "model", "pool", "pairs", "units", "max_length", "lower_case")
     require("A .ckpt file", "mindspore")
     from trainers.backends.mindspore.ckpt import read_arrays
 
@@ -35,11 +35,8 @@ def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
     for index, prefix in enumerate(layers):
         weights |= rest.take_linear(prefix, f"hidden.{index}" if index < len(layers) - 1 else "head")
     rest.check_empty()
-    if len(layers) > 1 and not config.activation:
-        raise InputError(
-            f"{source} has {len(layers)} layers, and does not say what lies between them. "
-            "If that is ReLU, give --activation relu. No other can be converted."
-        )
+    if len(layers) > 1:
+        config.confirm_relu(source)
     task = TabularTask(config.output_names(outputs[-1]), _columns(config, inputs[0]), medians={}, categories={})
     return SavedModel(task, Dense([0.0] * inputs[0], [1.0] * inputs[0], outputs[:-1], outputs[-1]), weights)
 

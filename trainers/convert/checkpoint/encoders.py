@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+from tokenizers.normalizers import BertNormalizer
+
 from trainers.arrays import Arrays
 from trainers.console import say
 from trainers.convert.checkpoint.placing import Unplaced
@@ -21,7 +24,8 @@ from trainers.tasks.text import TextTask
 from trainers.tasks.units import choose_rule
 
 _WORDS = "embeddings.word_embeddings.weight"
-_UNUSED = r"(.*\.)?(embeddings\.(position|token_type)_ids|pooler\..+)"
+_UNUSED = r"embeddings\.(position|token_type)_ids|(mlm|nsp).*"  # buffers, and bert4torch's pretraining heads
+_SEGMENTS = "encoder.embeddings.segments.weight"
 _DROPOUT = 0.1
 
 
@@ -32,24 +36,28 @@ def from_state_dict(source: Path, config: CheckpointConfig) -> SavedModel:
     rest = Unplaced(str(source), read_arrays(source), config.ignore or ())
     if not config.model:
         raise InputError(f"{source} holds weights alone. Give --model, the pretrained model that was fine-tuned.")
-    pretrained = load_pretrained(config.model)
-    weights = _take_encoder(rest, pretrained)
-    heads = [name for name, shape in rest.linear_layers().items() if shape[1] == pretrained.encoder.hidden_size]
-    if len(heads) != 1:
-        raise rest.error(f"must have one linear layer on its encoder, and has {len(heads)}")
-    weights = {**weights, **rest.take_linear(heads[0], "head")}
+    pretrained = _pretrained(config.model, config)
+    weights = {**_take_encoder(rest, pretrained), **_take_head(rest, pretrained.encoder.hidden_size)}
     if "crf.transitions" in rest.weights:
-        crf = {name: rest.take(name) for name in ("crf.start_transitions", "crf.transitions", "crf.end_transitions")}
-        return _tagger(rest, pretrained, {**weights, **crf}, config)
+        weights |= {
+            name: rest.take(name) for name in ("crf.start_transitions", "crf.transitions", "crf.end_transitions")
+        }
     rest.check_empty()
+    if "crf.transitions" in weights or config.units:
+        return _tagger(rest, pretrained, weights, config)
     if not config.pool:
-        raise InputError(f"{source} has no CRF, and does not say how it pools. Give --pool cls, pooler, mean or max.")
+        raise InputError(
+            f"{source} has no CRF, and does not say what its head reads. For a classifier give --pool cls, pooler, "
+            "mean or max, and for a tagger --units words or characters."
+        )
+    if "middle.weight" in weights:
+        raise InputError(f"{source} has two linear layers on its encoder, and a classifier can have only one.")
     return _classifier(rest, pretrained, weights, config, config.pool)
 
 
 def from_transformers(source: str, config: CheckpointConfig) -> SavedModel:
     config.refuse("a model of transformers, which records it", "model", "pool")
-    pretrained, settings = load_pretrained(source), read_config(source)
+    pretrained, settings = _pretrained(source, config), read_config(source)
     kind = (settings.architectures or ["no kind of model"])[0]
     if not kind.endswith(("ForSequenceClassification", "ForTokenClassification")):
         raise InputError(
@@ -67,6 +75,27 @@ def from_transformers(source: str, config: CheckpointConfig) -> SavedModel:
     head = {**rest.take_linear(f"{first}.", "pooler"), **rest.take_linear(f"{last}.", "head")}
     weights = {**_take_encoder(rest, pretrained), **head}
     return _classifier(rest, pretrained, weights, config, "pooler", activation, labels)
+
+
+def _pretrained(name: str, config: CheckpointConfig) -> Pretrained:
+    """A script may have tokenized otherwise than its model's files say."""
+    pretrained = load_pretrained(name)
+    if isinstance(normalizer := pretrained.tokenizer.normalizer, BertNormalizer):
+        normalizer.lowercase = config.lower_case == "yes" if config.lower_case else normalizer.lowercase
+        say(f"Text is read with --lower-case {'yes' if normalizer.lowercase else 'no'}.")
+    else:
+        config.refuse("a tokenizer that is not BERT's", "lower_case")
+    return pretrained
+
+
+def _take_head(rest: Unplaced, width: int) -> Arrays:
+    """One linear layer on the encoder's states, or a chain of two."""
+    layers = rest.linear_layers()
+    outputs, inputs = ([shape[side] for shape in layers.values()] for side in (0, 1))
+    if len(layers) not in (1, 2) or inputs != [width, *outputs[:-1]]:
+        raise rest.error("must have one linear layer on its encoder, or a chain of two")
+    ours = zip(layers, ["middle", "head"][-len(layers) :], strict=True)
+    return {name: value for prefix, layer in ours for name, value in rest.take_linear(prefix, layer).items()}
 
 
 def _built_in(pretrained: Pretrained) -> PostNormEncoder:
@@ -88,8 +117,9 @@ def _take_encoder(rest: Unplaced, pretrained: Pretrained) -> Arrays:
     weights = hugging_face.rename(
         {each: rest.take(name) for name, each in usual.items() if hugging_face.our_name(each)}
     )
-    rest.drop(_UNUSED)
-    rest.drop(re.escape(prefixes[0]) + r"(mlm|nsp).*")  # bert4torch's pretraining heads
+    rest.drop(f"{re.escape(prefixes[0])}({_UNUSED})")
+    if usual != inside:  # with segment_vocab_size=0 bert4torch adds nothing for the segments
+        weights.setdefault(_SEGMENTS, np.zeros(_built_in(pretrained).shapes()[_SEGMENTS], np.float32))
     return weights
 
 
@@ -114,13 +144,15 @@ def _classifier(
 def _tagger(
     rest: Unplaced, pretrained: Pretrained, weights: Arrays, config: CheckpointConfig, recorded: Sequence[str] = ()
 ) -> SavedModel:
-    config.refuse("a tagger", "pool", "pairs", "columns", "activation")
+    config.refuse("a tagger", "pool", "pairs", "columns")
     rest.check_empty()
+    if middle := len(weights.get("middle.weight", ())):
+        config.confirm_relu(rest.source)
     tags = config.output_names(len(weights["head.weight"]), recorded)
     types, units = types_of(tags), config.units or choose_rule(pretrained.tokenizer.get_vocab())
     say(f"The entity types are {', '.join(types)}. Tags go on --units {units}.")
     task = NerTask(types, Columns(), pretrained.tokenizer, pretrained.window(config.max_length), units, tags=tags)
-    model = Tagger(pretrained.encoder, len(types), "crf.transitions" in weights, _DROPOUT, tags=tags)
+    model = Tagger(pretrained.encoder, len(types), "crf.transitions" in weights, _DROPOUT, tags, middle)
     return SavedModel(task, model, _without_pooler(weights))
 
 

@@ -41,7 +41,9 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
 def _read(source: str, config: CheckpointConfig) -> SavedModel:
     path = Path(source).expanduser()
     if path.is_file():
-        return from_mindspore(path, config) if path.suffix == ".ckpt" else from_state_dict(path, config)
+        with path.open("rb") as file:  # torch's files are often named .ckpt too
+            by_torch = path.suffix != ".ckpt" or file.read(2) in (b"PK", b"\x80\x02")
+        return from_state_dict(path, config) if by_torch else from_mindspore(path, config)
     if path.suffix in (".ckpt", ".pt", ".pth", ".bin") and not path.exists():
         raise InputError(f"There is no file {source}. Check the path.")
     return from_transformers(str(path) if path.is_dir() else source, config)

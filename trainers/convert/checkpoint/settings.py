@@ -18,9 +18,10 @@ class CheckpointConfig(FolderConfig):
     pool: Literal["cls", "pooler", "mean", "max"] | None = setting(None, "for a .pt classifier: how it pooled")
     pairs: bool = setting(False, "the classifier reads pairs of texts")
     units: Literal["words", "characters"] | None = setting(None, "what got a tag (default: by the vocabulary's script)")
+    lower_case: Literal["yes", "no"] | None = setting(None, "whether text was lower-cased (default: as --model says)")
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: all it can)", at_least=8)
     columns: tuple[str, ...] | None = setting(None, "for a .ckpt file: the features' names, in order")
-    activation: Literal["relu"] | None = setting(None, "for a .ckpt file of several layers: what lies between them")
+    activation: Literal["relu"] | None = setting(None, "what lies between linear layers, where there are several")
     ignore: tuple[str, ...] | None = setting(None, "beginnings of the names of weights that prediction does not use")
 
     def __post_init__(self) -> None:
@@ -32,6 +33,8 @@ class CheckpointConfig(FolderConfig):
         """One for each of the model's outputs."""
         from trainers.data.label_list import read_label_list
 
+        if count < 2:
+            raise InputError("The model has a single output. Only one with an output for each class can be converted.")
         names = list(self.labels or (read_label_list(self.labels_file) if self.labels_file else recorded))
         if len(names) != count:
             raise InputError(
@@ -41,6 +44,13 @@ class CheckpointConfig(FolderConfig):
         if repeated := [name for name, times in Counter(names).items() if times > 1]:
             raise InputError(f"The label {repeated[0]!r} is given twice.")
         return names
+
+    def confirm_relu(self, source: object) -> None:
+        if not self.activation:
+            raise InputError(
+                f"{source} has several linear layers, and does not say what lies between them. "
+                "If that is ReLU, give --activation relu. No other can be converted."
+            )
 
     def refuse(self, kind: str, *names: str) -> None:
         for name in names:

@@ -63,6 +63,8 @@ def obstacle(architecture: EncoderModel, tokenizer: Tokenizer) -> str | None:
     if isinstance(architecture, SpanTagger) or architecture.crf:
         head = "span head" if isinstance(architecture, SpanTagger) else "CRF"
         return f"transformers has no {head}. --head softmax would carry over"
+    if architecture.middle_size:
+        return "transformers' tagger has one linear layer, not two"
     if architecture.spelling:
         return "the pipeline gives no spelling hints. --spelling no would carry over"
     return None
