@@ -51,7 +51,7 @@ def test_other_labels_get_a_new_head_even_of_the_same_size(tagger, tmp_path, rec
     assert "starts anew" in cli(recipe, "--init-from", tagger, *data, *FROZEN, "--output-dir", tmp_path / "run").err
     earlier = best_weights(tagger)
     for name, value in best_weights(tmp_path / "run").items():
-        assert np.array_equal(value, earlier[name]) == name.startswith("encoder."), name
+        assert np.array_equal(value, earlier[name]) == name.startswith(("encoder.", "spelling")), name
 
 
 def test_a_run_of_another_model_or_kind_is_refused(tagger, tmp_path):
