@@ -86,6 +86,27 @@ def test_a_setting_that_the_runtime_lacks_is_refused(tmp_path, name, kind, attri
     assert f"{kind} has {attribute} {value}" in refusal(tmp_path / "out", *edited(name, tmp_path, kind, edit))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"padding_algorithm": "SAME"},
+        {"paddings": [1, 0, 0, 1]},
+        {"paddings": [1, 1, 0, 2], "ceil_mode": True},
+        {"ceil_mode": True},
+    ],
+)
+def test_an_average_whose_divisor_paddle_cuts_short_is_refused(tmp_path, settings):
+    path = copied("pir/images.json", tmp_path)
+    model = json.loads(path.read_bytes())
+    pools = (op for op in model["program"]["regions"][0]["blocks"][0]["ops"] if op["#"] == "1.pool2d")
+    attributes = ({each["N"]: each["AT"] for each in op["A"]} for op in pools)
+    average = next(each for each in attributes if each["pooling_type"]["D"] == "avg" and not each["exclusive"]["D"])
+    for name, value in settings.items():
+        average[name]["D"] = [average[name]["D"][0] | {"D": each} for each in value] if name == "paddings" else value
+    path.write_text(json.dumps(model))
+    assert "pool2d has exclusive=False" in refusal(tmp_path / "out", *paddle_flags(path))
+
+
 def test_an_unknown_in_place_operator_counts_though_its_own_result_is_not_read(tmp_path):
     path = copied("pir/two_outputs.json", tmp_path)
     model = json.loads(path.read_bytes())

@@ -17,6 +17,7 @@ RESPELT = {
     "subtract": "elementwise_sub X Y",
     "multiply": "elementwise_mul X Y",
     "divide": "elementwise_div X Y",
+    "elementwise_pow": "elementwise_pow X Y",
     "add_n": "sum X",
     "matmul": "matmul_v2 X Y",
     "sum": "reduce_sum X dim",

@@ -119,6 +119,11 @@ def _elementwise(operator: Callable[[Tensor, Tensor], Tensor], call: Call) -> Te
     return operator(*(layout.reshape(x, x.shape + (1,) * count) for x, count in zip(pair, ones_after, strict=True)))
 
 
+def _power(call: Call) -> Tensor:
+    x = arithmetic.power(call["X"], call.number("exponent", "Y"))
+    return layout.reshape(x, (1,) * (call["Y"].rank - x.rank) + x.shape)
+
+
 def _matmul(flags: tuple[str, str], call: Call) -> Tensor:
     pair = zip((call["X"], call["Y"]), flags, strict=True)
     x, y = (layout.swap(each, -1, -2) if call.attr(flag, False) else each for each, flag in pair)
@@ -216,6 +221,7 @@ RULES: dict[str, Rule] = {
     "elementwise_sub": partial(_elementwise, arithmetic.subtract),
     "elementwise_mul": partial(_elementwise, arithmetic.multiply),
     "elementwise_div": partial(_elementwise, arithmetic.divide),
+    "elementwise_pow": _power,
     "sum": lambda call: reduce(arithmetic.add, call.several("X")),
     "matmul": partial(_matmul, ("transpose_X", "transpose_Y")),
     "matmul_v2": partial(_matmul, ("trans_x", "trans_y")),

@@ -40,8 +40,14 @@ def _pool(call: Call) -> Tensor:
     x, how, size = call["X"], call.choice("pooling_type", "max", "avg"), call.numbers("ksize")
     if (whole := call.attr("global_pooling", False)) or call.attr("adaptive", False):
         return images.pool_to(how, x, (1, 1) if whole else size)
-    slides = _slides(call, x, size, "SAME")
-    return images.pool(how, x, slides, call.attr("ceil_mode", False), count_padding=not call.attr("exclusive", True))
+    slides, ceil = _slides(call, x, size, "SAME"), call.attr("ceil_mode", False)
+    count_padding = how == "avg" and not call.attr("exclusive", True)
+    if count_padding and any(each.before or each.after for each in slides):
+        for slide, length in zip(slides, x.shape[2:], strict=True):
+            # Paddle counts as much padding after the image as before it, whatever was asked for.
+            if (slide.places(length, ceil) - 1) * slide.stride + slide.size > length + 2 * slide.before:
+                raise Unsupported("has exclusive=False, and a last window of which Paddle counts only a part")
+    return images.pool(how, x, slides, ceil, count_padding)
 
 
 def _resize(call: Call) -> Tensor:
