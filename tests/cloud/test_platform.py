@@ -7,11 +7,13 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.cloud.containers import build_image
 from tests.support import cli
+from trainers.cloud.modelarts import boot as boot_file
 from trainers.cloud.modelarts.bundle import BOOT_FILE
 
 BRIEF = ["tabular", "--max-steps", 1, "--export", "none"]
@@ -111,4 +113,23 @@ def test_the_boot_file_fails_before_it_would_replace_the_images_framework(tmp_pa
     done = boot(tmp_path)
     assert (done.returncode, "keep the image's mindspore==2.7.2" in done.stderr) == (1, True)
     assert [path.name for path in packages.glob("mindspore*")] == ["mindspore-2.7.2.dist-info"]
-    assert "the job needs 3.99 or newer" in boot(tmp_path, python="3.99").stderr
+    assert "ResolutionImpossible" in done.stderr  # and not some other failure of pip's
+
+    shutil.rmtree(tmp_path / "work")
+    old = boot(tmp_path, python="3.99")
+    assert (old.returncode, "the job needs 3.99 or newer" in old.stderr) == (1, True)
+    assert not (tmp_path / "work").exists()
+
+
+def test_the_boot_file_pins_every_framework_of_the_image(tmp_path, monkeypatch):
+    versions = {"torch": "2.13.0+npu", "torch-npu": "2.13.0", "mindspore": "2.7.2", "numpy": "1.26.4"}
+    present = [SimpleNamespace(metadata={"Name": name.replace("-", "_")}) for name in versions]
+    commands = []
+    monkeypatch.setattr("importlib.metadata.distributions", lambda: present)
+    monkeypatch.setattr("importlib.metadata.version", versions.get)
+    monkeypatch.setattr(subprocess, "call", commands.append)
+    monkeypatch.setattr(boot_file, "WORK", tmp_path)
+    boot_file.install("mindspore>=2.7")
+    (command,) = commands
+    pins = Path(command[command.index("--constraint") + 1]).read_text().split()
+    assert pins == ["torch==2.13.0+npu", "torch-npu==2.13.0", "mindspore==2.7.2"]
