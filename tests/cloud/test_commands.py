@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cloud import stand_in
-from tests.support import TABLE_SAMPLE, snapshot
+from tests.support import TABLE_SAMPLE, cli, snapshot
 from trainers.cloud import access, retries
 from trainers.cloud.modelarts import following
 
@@ -140,3 +140,15 @@ def test_download_refuses_a_key_that_leaves_the_folder(modelarts, storage):
     output = modelarts("download", f"{storage.address}/run", "deep/down/run")
     assert (output.status, "outside" in output.err) == (1, True)
     assert snapshot(Path()) == {}
+
+
+@pytest.mark.parametrize("folder", ["n" * 250, "n" * 300, "new/" + "n" * 300], ids=["aside", "itself", "inner"])
+def test_download_to_a_name_that_is_too_long_is_one_message(modelarts, storage, folder):
+    storage.put("run/run.json")
+    output = modelarts("download", f"{storage.address}/run", folder)
+    assert (output.status != 0, output.err.count("\n"), "too long" in output.err) == (True, 1, True)
+
+
+def test_a_run_folder_whose_name_is_too_long_is_one_message():
+    output = cli("tabular", "--dry-run", "--output-dir", "n" * 300)
+    assert (output.status, "too long" in output.err) == (2, True)

@@ -127,6 +127,7 @@ def test_both_sdks_verify_the_certificate_and_its_host(
         ]
     assert [output.status for output in outputs] == [1 if refusal else 0] * 2
     if refusal:
+        assert all("certificate is not trusted" in output.err for output in outputs)
         assert all(refusal in output.err for output in outputs)
         assert (storage.requests, service.requests) == ([], [])
 

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from filelock import FileLock
 
@@ -18,7 +19,7 @@ from trainers.config import FolderConfig, RunConfig
 from trainers.console import say
 from trainers.errors import InputError, RunError
 from trainers.runs.folder import IDENTITY, RunFolder, check_unclaimed
-from trainers.runs.manifest import MANIFEST
+from trainers.runs.manifest import MANIFEST, read_versioned
 
 _IN_CHECKPOINT = re.compile(r"checkpoints/checkpoint-([0-9]+)/(.+)")
 
@@ -34,6 +35,8 @@ def run_folder(config: RunConfig) -> RunFolder:
 class MirroredFolder(RunFolder):
     """Only a run's own files are sent or removed. Whatever else lies on either side is left alone."""
 
+    place_flag = "--train_url"
+
     def __init__(self, path: str | Path, remote: Address) -> None:
         super().__init__(path)
         self._remote, self._store = remote, open_store()
@@ -47,7 +50,19 @@ class MirroredFolder(RunFolder):
 
     def check_free(self, config: FolderConfig) -> None:
         super().check_free(config)
-        check_unclaimed(str(self._remote), {name.partition("/")[0] for name in self._remote_names()}, config)
+        present = {name.partition("/")[0] for name in self._remote_names()}
+        check_unclaimed(str(self._remote), present, config, self.place_flag)
+
+    def kept_identity(self) -> dict[str, Any] | None:
+        if IDENTITY not in self._remote_names():
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                return read_versioned(download(self._store, self._remote / IDENTITY, Path(folder), IDENTITY))
+            except InputError as error:
+                raise InputError(
+                    f"{str(error).replace(folder, str(self))} For a new run, give another --train_url."
+                ) from None
 
     def restore(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

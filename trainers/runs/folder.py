@@ -21,6 +21,8 @@ IDENTITY = "run.json"
 
 
 class RunFolder:
+    place_flag = "--output-dir"
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.identity = self.path / IDENTITY
@@ -48,6 +50,10 @@ class RunFolder:
     def publish(self) -> None:
         """Bring up to date where else the run is kept."""
 
+    def kept_identity(self) -> dict[str, Any] | None:
+        """That of the run where else it is kept, if there is one."""
+        return None
+
     def saved_settings(self) -> dict[str, Any]:
         """Those that alter the result, as the run in this folder was started with."""
         return read_versioned(self.identity).get("settings", {}) if self.identity.exists() else {}
@@ -69,8 +75,11 @@ class RunFolder:
         nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"--output-dir {self.path}: {nearest} is not a folder that can be written to.")
-        present = [path.name for path in (self.identity, *self.contents()) if path.exists()]
-        check_unclaimed(str(self.path), present, config)
+        try:
+            present = [path.name for path in (self.identity, *self.contents()) if path.exists()]
+        except OSError as error:
+            raise InputError(f"--output-dir {self.path} cannot be used: {error.strerror}.") from None
+        check_unclaimed(str(self.path), present, config, RunFolder.place_flag)
 
     def lock(self) -> AbstractContextManager[object]:
         """The lock is the system's, so it ends with the process."""
@@ -96,11 +105,10 @@ class RunFolder:
         with self.lock():
             self.check_free(config)  # again, now that no one else can get in
             settings = config.to_json()
-            decisive = {name: value for name, value in settings.items() if config.rule(name).alters_result}
-            identity = {"recipe": recipe, "settings": decisive, "fingerprints": dict(fingerprints)}
+            identity = identity_of(recipe, config, fingerprints)
             resuming = config.resumes and self.identity.exists()
             if resuming:
-                self._check_same(identity)
+                self.check_same(read_versioned(self.identity), identity)
             for folder in (self.path, self.checkpoints.folder):
                 files.recover(folder)
             if not resuming:
@@ -128,10 +136,12 @@ class RunFolder:
             self.config,
         ]
 
-    def _check_same(self, now: dict[str, Any]) -> None:
-        then = read_versioned(self.identity)
+    def check_same(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        """Refuse to resume a run as another. Both are identities."""
         if then.get("recipe") != now["recipe"]:
-            raise InputError(f"{self} holds a run of {then.get('recipe')}, not of {now['recipe']}.")
+            raise InputError(
+                f"{self} holds a run of {then.get('recipe')}, not of {now['recipe']}. Give another {self.place_flag}."
+            )
         changes = [
             f"{flag(name)} was {then['settings'][name]} and is now {value}"
             for name, value in now["settings"].items()
@@ -146,18 +156,24 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"Cannot resume {self}: {'; '.join(changes)}. Go back to what the run had, "
-                "or start a new one in another --output-dir."
+                f"or start a new one in another {self.place_flag}."
             )
 
 
-def check_unclaimed(place: str, present: Collection[str], config: FolderConfig) -> None:
+def identity_of(recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> dict[str, Any]:
+    """All that a resume must find unchanged."""
+    decisive = {name: value for name, value in config.to_json().items() if config.rule(name).alters_result}
+    return {"recipe": recipe, "settings": decisive, "fingerprints": dict(fingerprints)}
+
+
+def check_unclaimed(place: str, present: Collection[str], config: FolderConfig, place_flag: str) -> None:
     """`present` names those of a run's files and folders that the place holds."""
     if IDENTITY in present:
         if not config.resumes and not config.overwrite:
             first = "Continue it with --resume, replace" if "resume" in config.names() else "Replace"
-            raise InputError(f"{place} already holds a run. {first} it with --overwrite, or give another --output-dir.")
+            raise InputError(f"{place} already holds a run. {first} it with --overwrite, or give another {place_flag}.")
     elif present:
         raise InputError(
             f"{place} already holds {', '.join(sorted(present))} but no {IDENTITY}, so it is not a run that --resume "
-            "or --overwrite may touch. Give another --output-dir."
+            f"or --overwrite may touch. Give another {place_flag}."
         )

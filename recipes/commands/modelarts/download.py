@@ -25,8 +25,7 @@ def download_command(arguments: Sequence[str]) -> None:
     store = ObsStore(site.obs_url())
     source, name = _find(flags["job"], site)
     target = Path(absolute(flags["folder"] or Path("runs", name)))
-    if target.exists() and (not target.is_dir() or any(target.iterdir()) or target.samefile(".")):
-        raise InputError(f"{target} is in use. Name a new folder after the job.")
+    _check_free(target)
 
     names = [name for name in store.names(source) if "checkpoints" in flags or "checkpoints" not in name.split("/")]
     if not names:
@@ -38,6 +37,15 @@ def download_command(arguments: Sequence[str]) -> None:
     except OSError as error:
         raise RunError(f"Could not write {target}: {error}.") from error
     show(f"run: {target}")
+
+
+def _check_free(target: Path) -> None:
+    try:
+        in_use = target.exists() and (not target.is_dir() or any(target.iterdir()) or target.samefile("."))
+    except OSError as error:
+        raise InputError(f"{target} cannot be used: {error.strerror}. Name another folder after the job.") from None
+    if in_use:
+        raise InputError(f"{target} is in use. Name a new folder after the job.")
 
 
 def _find(given: str, site: Site) -> tuple[Address, str]:

@@ -78,8 +78,9 @@ def wait_for(service: Service, id: str, node: int = 0) -> None:
     except KeyboardInterrupt as stop:
         stop.args = (f"Stopped following. {goes_on}",)
         raise
-    except ServiceError as error:
-        raise error if error.status == 404 else RunError(f"{error} {goes_on}") from None
+    except RunError as error:
+        is_unknown = isinstance(error, ServiceError) and error.status == 404
+        raise error if is_unknown else RunError(f"{error} {goes_on}") from None
     if job.phase != "Completed":
         raise RunError(" ".join([f"The job {job.name} ended as {job.phase}.", *job.problems]))
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from trainers.console import warn
 from trainers.errors import InputError, RunError
 
 _PAGE = 50  # the most that the service gives
+_UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|hostname .* doesn't match")  # in OpenSSL's words, and urllib3's
 _HINTS = {
     401: " Check HUAWEICLOUD_SDK_AK, HUAWEICLOUD_SDK_SK and HUAWEICLOUD_SDK_PROJECT_ID, and the clock.",
     403: " Check that these keys may use ModelArts in this project.",
@@ -83,7 +85,7 @@ class Service:
             warn(f"{error} It may have been created all the same, so it is looked for.")
         try:
             return retried(partial(self._find_new, name))
-        except ServiceError:
+        except RunError:
             raise RunError(
                 f"It is not known whether the job {name} was created. Look for it with `modelarts list` before you "
                 "submit again, so that you do not pay for two."
@@ -139,14 +141,15 @@ class Service:
 
         try:
             content = method(request).raw_content
-        except exceptions.SslHandShakeException as error:
-            raise RunError(f"Could not {action}: no secure connection was made ({error.error_msg}).") from None
         except exceptions.ServiceResponseException as error:
             reason = " ".join(self._keys.hidden_in(f"{error.error_code}: {error.error_msg}").split())[:500].rstrip(".")
             message = f"Could not {action}: ModelArts answered {error.status_code} ({reason})."
             raise ServiceError(message + _HINTS.get(error.status_code, ""), error.status_code) from None
         except Exception as error:  # those of requests, and of the SDK's own parser, come through as they are
             reason = getattr(error, "error_msg", str(error))
+            # The SDK calls every fault of TLS a handshake's, even one in the reply to a request that took effect.
+            if isinstance(error, exceptions.SslHandShakeException) and _UNTRUSTED.search(reason):
+                raise RunError(f"Could not {action}: the server's certificate is not trusted ({reason}).") from None
             raise ServiceError(self._keys.hidden_in(f"Could not {action}: {reason}.")) from None
         try:
             reply = json.loads(content)  # the SDK takes what is not JSON for an empty answer
