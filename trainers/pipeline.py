@@ -98,5 +98,6 @@ def _check_joined(backend: Backend) -> None:
     if backend.workers.count < (started := workers_started()):
         raise InputError(
             f"The platform started {started} copies of this command, but {backend.name} on {backend.device} joins "
-            f"{backend.workers.count}. On Ascend cards give --backend mindspore, or else ask for one node and card."
+            f"{backend.workers.count}. On Ascend cards give --backend mindspore --device ascend, or else ask for one "
+            "node and card."
         )

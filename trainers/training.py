@@ -1,31 +1,35 @@
 """A recipe's run: its model is trained with the techniques that were asked for, and then scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from trainers.arrays import Arrays
 from trainers.backends.choice import Placement, open_backend, place
 from trainers.backends.protocol import Arithmetic, Backend
+from trainers.cloud.mirror import run_folder
 from trainers.config import DataConfig, EncoderConfig
-from trainers.console import say, show
+from trainers.console import say, show, warn
 from trainers.errors import InputError
 from trainers.evaluation import calibrated, dev_scores, final_outcomes
 from trainers.experiment import Experiment, Result
 from trainers.export.formats import check_formats
 from trainers.finishing import finish
 from trainers.fitting import Fitting
+from trainers.launch import is_rehearsal
 from trainers.loop import Callback
 from trainers.models.architectures import Dense, TextClassifier
 from trainers.pipeline import conduct
 from trainers.report.review import review
 from trainers.runs import files
-from trainers.runs.folder import RunFolder
+from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.saved_model import SavedModel
 from trainers.summary import summarize
 from trainers.tasks.scoring import all_scores
 from trainers.techniques.layers import parameter_groups
 from trainers.techniques.targets import Collate, with_targets
+
+_MODEL = "model of --model or --init-from"  # the name of its fingerprint
 
 
 def train(experiment: Experiment) -> Result:
@@ -43,13 +47,15 @@ class _RecipeWork:
         (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
         if not experiment.rows("train"):
             raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
+        if is_rehearsal():  # what a job would find out only once it is paid for
+            _check_resumable(experiment, _first_weights_digest(experiment))
 
     def start(self, placement: Placement, arithmetic: Arithmetic) -> tuple[Backend, dict[str, str]]:
         experiment = self.experiment
         backend = open_backend(placement, experiment.architecture, arithmetic)
         weights, digest = experiment.start.weights(experiment.task, experiment.architecture, experiment.config.seed)
         backend.load_weights(weights)
-        return backend, {**experiment.splits.fingerprints(), "model of --model or --init-from": digest}
+        return backend, {**experiment.splits.fingerprints(), _MODEL: digest}
 
     def train(self, backend: Backend, folder: RunFolder) -> None:
         facts = _fitting(self.experiment, backend, folder).run(self.experiment.config, backend, folder)
@@ -59,6 +65,34 @@ class _RecipeWork:
 
     def finish(self, backend: Backend, folder: RunFolder) -> None:
         finish(self.experiment, backend, folder)
+
+
+def _first_weights_digest(experiment: Experiment) -> str | None:
+    """Refuses weights that do not load or fit. None where only torch could read them, and it is absent."""
+    try:
+        return experiment.start.weights(experiment.task, experiment.architecture, experiment.config.seed)[1]
+    except (InputError, ModuleNotFoundError) as error:
+        cause = error.__cause__ or error
+        if not isinstance(cause, ModuleNotFoundError) or cause.name != "torch":
+            raise
+    warn("Only torch reads the weights of this --model, and it is not installed here. So they are not checked.")
+    return None
+
+
+def _check_resumable(experiment: Experiment, digest: str | None) -> None:
+    folder, config = run_folder(experiment.config), experiment.config
+    if (then := folder.kept_identity()) is None:
+        return
+    # As in the job, what auto chose at the start holds.
+    arithmetic = config.arithmetic().settled(**then["settings"])
+    if config.backend == "mindspore" and arithmetic.precision not in ("auto", "fp32"):
+        raise InputError(
+            f"{folder} trains in --precision {arithmetic.precision}, which needs torch. "
+            "Resume it there, or give another --train_url."
+        )
+    chosen = {name: value for name, value in vars(arithmetic).items() if getattr(config, name, None) == "auto"}
+    fingerprints = {**experiment.splits.fingerprints(), _MODEL: digest or then["fingerprints"].get(_MODEL)}
+    folder.check_same(then, identity_of(experiment.recipe, replace(config, **chosen), fingerprints))
 
 
 def _fitting(experiment: Experiment, backend: Backend, folder: RunFolder) -> Fitting:

@@ -2,24 +2,30 @@
 
 import json
 import shutil
+import ssl
 import subprocess
 import threading
 import zipfile
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file, save_file
+from urllib3.connection import HTTPConnection
 
 from recipes.commands.modelarts import inside
 from tests.cloud import stand_in
 from tests.cloud.containers import build_image
 from tests.cloud.stand_in import MINDSPORE, OLD_PYTHON, TORCH
-from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, cli, python, snapshot
+from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, cli, dying_after, python, snapshot
 from trainers.cloud import access
+from trainers.cloud.addresses import Address
+from trainers.cloud.modelarts.bundle import Bundle
 from trainers.cloud.modelarts.engines import objection
 from trainers.cloud.modelarts.requirements import job_requirements
 
 TABULAR = ["--", "tabular", "--train", TABLE_SAMPLE]
 CODE = ["boot.py", "code.zip", "job.json", "packages.txt"]
+WEIGHTS = "model.safetensors"
 
 
 def code_of(storage, job):
@@ -59,6 +65,10 @@ def creations(service):
         (["--flavor", "npu.8", "--nodes", 5, *TABULAR], "at most 4"),
         (["--flavor", "npu.8", "--engine", TORCH, *TABULAR], "would train on its CPU"),
         ([*TABULAR, "--device", "ascend"], "has no card for --device ascend"),
+        (["--pool", "p", "--flavor", "npu.8", "--engine", TORCH, *TABULAR], "would train on its CPU"),
+        (["--flavor", "npu.8", *TABULAR, "--device", "cpu"], "the copies cannot join"),
+        (["--flavor", "npu.8", "--engine", TORCH, *TABULAR, "--gpu-ids", -1], "the copies cannot join"),
+        (["--engine", TORCH, *TABULAR, "--gpu-ids", "0,1"], "has no card for --gpu-ids 0,1"),
         (["--", "tabular"], "A job needs --train"),
         ([*TABULAR, "--export", "web"], "A job has no npm"),
     ],
@@ -85,6 +95,24 @@ def test_a_mistake_is_found_before_anything_is_sent(modelarts, service, storage,
 def test_an_engine_is_judged_by_its_name(name, fault):
     found = objection({"engine_id": name})
     assert fault in found if fault else found is None
+
+
+def test_flags_that_suit_the_flavor_are_accepted(modelarts, service):
+    service.flavors = [
+        *service.flavors,
+        {"flavor_id": "gpu.2", "flavor_type": "GPU", "flavor_info": {"gpu": {"unit_num": 2}}},
+        {"flavor_id": "npu.1", "flavor_type": "Ascend", "flavor_info": {"npu": {"unit_num": "1"}}},
+    ]
+    on_gpus, on_one_card = ["--engine", TORCH, "--flavor", "gpu.2", *TABULAR], ["--flavor", "npu.1", *TABULAR]
+    for arguments in (
+        [*on_one_card, "--gpu-ids", -1],
+        [*on_gpus, "--gpu-ids", "0,1"],
+        ["--pool", "p", "--flavor", "the-pools-own", *TABULAR],
+    ):
+        output = modelarts("submit", *arguments)
+        assert output.status == 0, output.err
+    assert "too few for --gpu-ids 0,2" in modelarts("submit", *on_gpus, "--gpu-ids", "0,2").err
+    assert "cannot join" in modelarts("submit", "--nodes", 2, *on_one_card, "--device", "cpu").err
 
 
 def test_the_request_and_the_jobs_settings(modelarts, service, storage):
@@ -187,6 +215,82 @@ def test_two_jobs_never_write_to_one_run(modelarts, service, storage):
     assert "but no run.json" in modelarts("submit", *TABULAR, "--train_url", f"{storage.address}/theirs").err
 
 
+def test_a_job_that_could_not_resume_its_run_is_not_created(modelarts, service, storage, monkeypatch):
+    monkeypatch.setenv("S3_ENDPOINT", storage.url)
+    kept = ["--backend", "torch", "--export", "none", "--train_url", f"{storage.address}/run"]
+    recipe, submit = [*TABULAR[1:], *kept], ["submit", "--engine", TORCH, "--"]
+    assert cli(*recipe, "--max-steps", 2).status == 0
+    Path("shorter.csv").write_text("".join(TABLE_SAMPLE.read_text("utf-8").splitlines(True)[:-1]), "utf-8")
+    for arguments, message in [
+        (recipe, "--max-steps was 2 and is now None"),
+        (["tabular", "--train", "shorter.csv", *kept, "--max-steps", 2], "data has changed"),
+        (["iris", *kept], "holds a run of tabular"),
+        ([*recipe, "--max-steps", 2], "has finished"),
+    ]:
+        output = modelarts(*submit, *arguments)
+        assert (output.status, message in output.err, "another --train_url" in output.err) == (2, True, True)
+    storage.put("run/run.json", b"{")
+    assert f"{storage.address}/run/run.json is damaged" in modelarts(*submit, *recipe).err
+    storage.put("compared/loss.png")
+    assert (
+        "has finished" in modelarts(*submit, "iris", "--optimizer", "all", kept[-2], f"{storage.address}/compared").err
+    )
+    assert (service.jobs, sent(storage)) == ([], [])
+
+
+def test_what_auto_chose_does_not_stop_a_resume_and_other_weights_do(modelarts, storage, tiny_bert, monkeypatch):
+    monkeypatch.setenv("S3_ENDPOINT", storage.url)
+    model = shutil.copytree(tiny_bert, Path("model"))
+    recipe = ["ner", "--train", NER_SAMPLE, "--model", model, "--max-steps", 3, "--train_url", f"{storage.address}/run"]
+    with dying_after(1):
+        cli(*recipe)
+    identity = json.loads(storage.objects()["run/run.json"])
+    identity["settings"]["precision"] = "bf16"
+    storage.put("run/run.json", json.dumps(identity).encode())
+    on_torch = ["submit", "--engine", TORCH, "--", *recipe]
+    assert "bf16, which needs torch" in modelarts("submit", "--", *recipe).err
+    assert "--precision was bf16" in modelarts(*on_torch, "--precision", "fp32").err
+    save_file({name: each + 1 for name, each in load_file(model / WEIGHTS).items()}, model / WEIGHTS)
+    assert "--model or --init-from has changed" in modelarts(*on_torch).err
+    shutil.copy(tiny_bert / WEIGHTS, model)
+    assert modelarts(*on_torch).status == 0
+
+
+def test_weights_that_do_not_load_or_fit_are_found_here(modelarts, storage, tiny_bert):
+    model = shutil.copytree(tiny_bert, Path("model"))
+    (model / WEIGHTS).write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "could not be loaded" in modelarts("submit", "--", "ner", "--train", NER_SAMPLE, "--model", model).err
+    assert (
+        cli(*TABULAR[1:], "--backend", "torch", "--max-steps", 1, "--export", "none", "--output-dir", "run").status == 0
+    )
+    assert "a run of another model" in modelarts("submit", *TABULAR, "--init-from", "run", "--hidden-sizes", 3).err
+    assert storage.objects() == {}
+
+
+def test_weights_that_only_an_absent_torch_reads_go_unchecked(modelarts, tiny_bert, monkeypatch):
+    model = shutil.copytree(tiny_bert, Path("model"))
+    (model / WEIGHTS).rename(model / "pytorch_model.bin")
+
+    def without_torch(file):
+        raise ModuleNotFoundError("No module named 'torch'", name="torch")
+
+    monkeypatch.setattr("trainers.models.pretrained._read_pickle", without_torch)
+    output = modelarts("submit", "--engine", TORCH, "--", "ner", "--train", NER_SAMPLE, "--model", model)
+    assert (output.status, "are not checked" in output.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "needed"),
+    [(["spiece.model"], True), (["spm.model", "tokenizer.json"], False), (["vocab.txt"], False)],
+)
+def test_sentencepiece_is_installed_for_a_model_that_has_no_other_tokenizer(tmp_path, tokenizer, needed):
+    for name in (WEIGHTS, *tokenizer):
+        Path(name).touch()
+    settings = dict.fromkeys(["data_url", "train", "dev", "test"]) | {"model": ".", "backend": "torch", "log_to": []}
+    Bundle(Address.parse("obs://bucket"), "job").fill("text", settings, tmp_path)
+    assert ("sentencepiece" in Path("packages.txt").read_text().split()) == needed
+
+
 def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
     def names(recipe, **settings):
         found = job_requirements(recipe, {"backend": "mindspore", "log_to": [], **settings})
@@ -208,6 +312,29 @@ def test_a_submit_that_times_out_finds_its_job_and_creates_no_second(modelarts, 
     given_up.set()
     assert (output.status, output.out, creations(service)) == (0, f"{service.jobs[0].id}\n", 1)
     assert "timed out" in output.err
+
+
+@pytest.mark.parametrize("lookup", ["works", "is not trusted"])
+def test_a_tls_fault_in_the_reply_to_a_submit_creates_no_second_job(modelarts, service, monkeypatch, lookup):
+    read, port = HTTPConnection.getresponse, int(service.url.rpartition(":")[2])
+    faults = [ssl.SSLError("[SSL: DECRYPTION_FAILED_OR_BAD_RECORD_MAC]")] * 2  # for the submit, and then for a read
+    if lookup != "works":
+        faults[1] = ssl.SSLCertVerificationError("[SSL: CERTIFICATE_VERIFY_FAILED]")
+
+    def broken(connection):
+        reply = read(connection)
+        if connection.port == port and service.jobs and faults:
+            reply.close()
+            raise faults.pop(0)
+        return reply
+
+    monkeypatch.setattr(HTTPConnection, "getresponse", broken)
+    output = modelarts("submit", *TABULAR)
+    assert (creations(service), faults) == (1, [])
+    if lookup == "works":
+        assert (output.status, output.out) == (0, f"{service.jobs[0].id}\n")
+    else:
+        assert (output.status, "It is not known whether the job" in output.err) == (1, True)
 
 
 @pytest.mark.parametrize("answer", [("Busy", 503), ("<html>Log in</html>", 200)])

@@ -47,8 +47,8 @@ def submit_command(arguments: Sequence[str]) -> None:
 
     engine = _engine(job, service)
     config = dataclasses.replace(config, backend=engines.choose_backend(config, engine))  # type: ignore[arg-type]
-    if service and not job.pool:  # a pool's flavors are not listed
-        engines.check_flavor(job, service.flavors(), config.backend, config.device)
+    if service and job.flavor:
+        engines.check_flavor(job, service.flavors(), config)
     if service and config.train_url != str(bundle.run):
         _check_unused(service, str(config.train_url))
 
@@ -127,4 +127,10 @@ def _rehearse(recipe: str, config: RunConfig, store: ObsStore | None, scratch: s
     trial = dataclasses.replace(config, dry_run=True, output_dir=scratch, train_url=config.train_url if store else None)
     with rehearsal(), using(store), redirect_stdout(sys.stderr):
         resolved = getattr(recipes, recipe).run(trial).config
+    written_last = "loss.png" if settings["optimizer"] == "all" else "metrics.json"  # Iris's comparison has no scores
+    if store and written_last in store.names(Address.parse(str(config.train_url))):
+        raise InputError(
+            f"The run at {config.train_url} has finished, so a job would train nothing. "
+            "`modelarts download` fetches it. For a new run, give another --train_url or none."
+        )
     return {**resolved, "dry_run": False, "train_url": config.train_url}

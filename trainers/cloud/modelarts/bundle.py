@@ -41,7 +41,9 @@ class Bundle:
             folders["model"] = payload.model_files(settings["model"], settings["backend"])
         if settings.get("init_from"):
             folders["init_from"] = payload.earlier_run_files(settings["init_from"])
-        self._packages = requirements.job_requirements(recipe, settings)
+        self._packages = requirements.job_requirements(
+            recipe, settings, [path.name for path in folders.get("model", ())]
+        )
         self._job = {
             "recipe": recipe,
             "python": str(requirements.python_versions()).removeprefix(">="),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trainers.backends.choice import parse_gpu_ids
 from trainers.cloud.modelarts.requirements import framework_requirement, python_versions
 from trainers.cloud.modelarts.settings import JobSettings
 from trainers.config import RunConfig
@@ -45,7 +46,7 @@ def choose_backend(config: RunConfig, engine: Mapping[str, Any]) -> str:
     """What is installed here says nothing of the job, so auto takes the framework that the image is named for."""
     name = engine.get("image_url") or engine["engine_id"]
     named = {match[1] for match in _FRAMEWORK.finditer(f"{name.lower()} {describe(engine)}")}
-    implied = {"cuda": "torch", "ascend": "mindspore"}.get(config.device, "torch" if config.gpu_ids else None)
+    implied = {"cuda": "torch", "ascend": "mindspore"}.get(_device(config))
     backend = implied if config.backend == "auto" else config.backend
     if backend is None and len(named) != 1:
         raise InputError(f"The name {name} does not tell its framework. Give the recipe --backend torch or mindspore.")
@@ -56,22 +57,49 @@ def choose_backend(config: RunConfig, engine: Mapping[str, Any]) -> str:
     return backend or min(named)
 
 
-def check_flavor(job: JobSettings, offered: Sequence[Mapping[str, Any]], backend: str, device: str) -> None:
+def check_flavor(job: JobSettings, offered: Sequence[Mapping[str, Any]], config: RunConfig) -> None:
     flavors = {each["flavor_id"]: each for each in offered}
     if job.flavor not in flavors:
+        if job.pool:  # whose own flavors are not listed
+            return
         nearest = suggestion(job.flavor or "", flavors)
         raise InputError(f"--flavor {job.flavor} is not offered here.{nearest} `modelarts flavors` lists them.")
     flavor = flavors[job.flavor]
-    if job.nodes > (most := most_nodes(flavor) or job.nodes):
+    if not job.pool and job.nodes > (most := most_nodes(flavor) or job.nodes):
         raise InputError(f"--nodes must be at most {most} with --flavor {job.flavor}, not {job.nodes}.")
+    _check_cards(job, flavor, config)
+
+
+def _check_cards(job: JobSettings, flavor: Mapping[str, Any], config: RunConfig) -> None:
     cards = {"Ascend": "ascend", "GPU": "cuda"}.get(flavor.get("flavor_type", ""))
+    device, count = _device(config), _card_count(flavor)
+    asked = f"--gpu-ids {config.gpu_ids}" if config.gpu_ids else f"--device {device}"
     if device not in ("auto", "cpu", cards):
-        raise InputError(f"--flavor {job.flavor} has no card for --device {device}. Change one of them.")
-    if device == "auto" and cards not in (None, {"torch": "cuda", "mindspore": "ascend"}[backend]):
+        raise InputError(f"--flavor {job.flavor} has no card for {asked}. Change one of them.")
+    if count and max(parse_gpu_ids(config.gpu_ids or "-1"), default=0) >= count:
+        raise InputError(f"--flavor {job.flavor} has {count} card(s), too few for {asked}. Change one of them.")
+    if device == "auto" and cards not in (None, {"torch": "cuda", "mindspore": "ascend"}[config.backend]):
         raise InputError(
-            f"--backend {backend} cannot use the {flavor['flavor_type']} cards of --flavor {job.flavor}, and would "
-            "train on its CPU. Change the engine or the flavor, or give the recipe --device cpu."
+            f"--backend {config.backend} cannot use the {flavor['flavor_type']} cards of --flavor {job.flavor}, and "
+            "would train on its CPU. Change the engine or the flavor."
         )
+    if device == "cpu" and cards == "ascend" and job.engine and job.nodes * (count or 1) > 1:
+        raise InputError(
+            f"A preset starts the recipe once for each Ascend card, and with {asked} the copies cannot join. "
+            f"Choose a CPU flavor in place of {job.flavor}, or train on its cards with MindSpore."
+        )
+
+
+def _device(config: RunConfig) -> str:
+    if config.gpu_ids is None:
+        return config.device
+    return "cuda" if parse_gpu_ids(config.gpu_ids) else "cpu"
+
+
+def _card_count(flavor: Mapping[str, Any]) -> int | None:
+    facts = flavor.get("flavor_info") or {}
+    counts = (str((facts.get(kind) or {}).get("unit_num")) for kind in ("npu", "gpu"))
+    return max((int(count) for count in counts if count.isdecimal()), default=None)
 
 
 def most_nodes(flavor: Mapping[str, Any]) -> int | None:

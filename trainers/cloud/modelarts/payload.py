@@ -14,11 +14,12 @@ from trainers.runs.manifest import MANIFEST, unseal
 _PACKAGES = ("recipes", "trainers", "optim")
 _PACKAGE_FILES = ("*.py", "*.css", "*.html", "*.js", "*.json", "*.mjs", "samples/*")
 
+SENTENCEPIECE_FILES = ("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model")
 _CONFIG_AND_TOKENIZER = (
     *CONFIG_FILES,
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt"),
-    *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
+    *SENTENCEPIECE_FILES,
 )
 # In the order in which transformers prefers them. Only the first that is there goes up.
 _WEIGHTS = (

@@ -1,6 +1,6 @@
 """What a job needs installed, taken from this package's own metadata."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from typing import Any
 
@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from trainers.cloud.modelarts.payload import SENTENCEPIECE_FILES
 from trainers.data import hub
 from trainers.errors import InputError
 
@@ -22,7 +23,7 @@ def framework_requirement(backend: str) -> Requirement:
     return _declared({"mindspore"})[backend]
 
 
-def job_requirements(recipe: str, settings: Mapping[str, Any]) -> list[str]:
+def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Collection[str] = ()) -> list[str]:
     """Without a framework: the image's own is built for its cards, and must stay."""
     sources = [str(settings[name]) for name in ("train", "dev", "test", "data_url") if settings.get(name)]
     has_encoder = "model" in settings
@@ -34,7 +35,10 @@ def job_requirements(recipe: str, settings: Mapping[str, Any]) -> list[str]:
         "pyarrow": bool(sources),
     } | dict.fromkeys(_FRAMEWORKS, False)
     extras = set(settings["log_to"]) | {"datasets" for source in sources if source.startswith(hub.PREFIX)}
-    return [f"{name}{each.specifier}" for name, each in sorted(_declared(extras).items()) if needed.get(name, True)]
+    packages = _declared(extras)
+    if "tokenizer.json" not in model_files and any(name in model_files for name in SENTENCEPIECE_FILES):
+        packages.setdefault("sentencepiece", Requirement("sentencepiece"))  # transformers converts the file with it
+    return [f"{name}{each.specifier}" for name, each in sorted(packages.items()) if needed.get(name, True)]
 
 
 def _declared(extras: set[str]) -> dict[str, Requirement]:
