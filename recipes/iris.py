@@ -80,7 +80,7 @@ def _read(config: Config) -> Dataset[TableExample]:
 def _compare(config: Config) -> Result:
     parent = run_folder(config)
     if parent.holds_run():
-        raise InputError(f"{parent} already holds a single run. Give another --output-dir.")
+        raise InputError(f"{parent} already holds a single run. Give another folder.")
     folders = {name: run_folder(config.within(name)) for name in COMPARED}
     for folder in folders.values():
         folder.check_free(config)

@@ -99,18 +99,16 @@ class _Work:
     def _rehearse(self, backend: OwnBackend) -> None:
         """A loss or a score that fails should do so now: not after an epoch, nor once a folder is overwritten."""
 
-        def first(split: str, count: int) -> list[Any]:
-            return [self.splits[split][index] for index in range(len(self.splits[split]))[:count]]
-
         def compute_loss(count: int) -> None:
-            batch = self.judge.feed.batch(first("train", count))
+            batch = self.judge.feed.batch([train[index] for index in range(min(count, len(train)))])
             backend.compute_gradients([{**batch, "shares": np.ones(len(batch[LABELS]), np.float32)}], random)
 
-        weights, random, size = backend.weights(), np.random.default_rng(0), self.config.batch_size
+        train, size = self.splits["train"], self.config.batch_size
+        weights, random = backend.weights(), np.random.default_rng(0)
         backend.prepare(OptimizerSettings("none"), group_by_prefix(backend.trainable_shapes(), {}, 0, 0))
         compute_loss(min(size, 2))
         try:
-            if len(self.splits["train"]) % size == 1:
+            if len(train) % size == 1:
                 compute_loss(1)
         except ValueError as error:
             raise InputError(
@@ -118,8 +116,8 @@ class _Work:
             ) from None
         finally:
             backend.load_weights(weights)  # batch norms have learnt from it
-        for name in self.splits.keys() - {"train"}:
-            self.judge.scores(backend, first(name, 32))
+        if (scored := self.splits.get("dev", self.splits.get("test"))) is not None:
+            self.judge.scores(backend, scored)  # all of it, since a score may need every class
 
     def train(self, backend: OwnBackend, folder: RunFolder) -> None:
         def save_best(weights: Arrays) -> None:
