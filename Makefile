@@ -10,8 +10,9 @@ demo: .venv/.base
 	$(BIN)/python -m recipes predict runs/demo-iris --text 5.1,3.5,1.4,0.2
 	$(BIN)/python -m recipes predict runs/demo-ner --text "Ada Lovelace joined Orion Labs in Oslo."
 
+# Three for two cores, since the launchers' tests mostly wait.
 test: .venv/.dev
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -2,11 +2,12 @@ import os
 import shutil
 from pathlib import Path
 
-# Before the libraries that read them are imported. Two test processes share the cores, so each takes one.
+# Before the libraries that read them are imported. The test processes share the cores, so each takes one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("GLOG_v", "3")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of some hundred subprocesses compiles the package anew
 
 import pytest
 from hypothesis import settings
