@@ -3,9 +3,7 @@
 import sys
 from importlib import import_module
 
-from recipes.commands.running import exit_on_error
-from trainers.errors import InputError
-from trainers.settings import suggestion
+from recipes.commands.words import first_word
 
 _RECIPES = {
     "iris": "compare optimizers on Fisher's irises",
@@ -24,16 +22,7 @@ _COMMANDS = {
 
 
 def main() -> None:
-    word, *arguments = sys.argv[1:] or ["--help"]
-    if word in ("-h", "--help"):
-        print("usage: python -m recipes WORD [flags]    (WORD --help lists its flags)")
-        for title, words in (("recipes", _RECIPES), ("commands", _COMMANDS)):
-            print(f"\n{title}:", *(f"  {name:<11}{purpose}" for name, purpose in words.items()), sep="\n")
-        return
-    with exit_on_error():
-        known = [*_RECIPES, *_COMMANDS]
-        if word not in known:
-            raise InputError(f"Unknown word {word!r}.{suggestion(word, known)} The words are {', '.join(known)}.")
+    word, arguments = first_word("recipes", sys.argv[1:], recipes=_RECIPES, commands=_COMMANDS)
     import_module(f"recipes.{word}" if word in _RECIPES else f"recipes.commands.{word}").main(arguments)
 
 

@@ -13,9 +13,11 @@ from torchcrf import CRF
 
 import recipes
 from tests.support import best_weights, cli, padded_batch, save_tiny_model, tiny_tokenizer
+from tests.web.support import AWKWARD, WebModel, close_to, manifest
 from trainers import InputError, Predictor, load_bert4torch
 from trainers.data.label_list import read_label_list
 from trainers.data.schemes import parse, to_spans
+from trainers.export.web.export import write_web
 
 TEXTS = ["visit the Oslo bank", "我在北京工作", "Zorvania wins, and my labs in Lima too"]
 CLASSES = ["zebra", "好", "ant"]
@@ -312,3 +314,14 @@ def test_broken_json_is_not_taken_for_a_label_on_each_line(tmp_path):
     (tmp_path / "labels.json").write_text('{\n"a": 0,\n"b": 1,\n}')
     with pytest.raises(InputError, match="not valid JSON"):
         read_label_list(str(tmp_path / "labels.json"))
+
+
+def test_the_web_bundle_reads_a_converted_taggers_tags_as_python_does(page, tiny_bert, tmp_path):
+    torch.save(bert_crf(tiny_bert).state_dict(), tmp_path / "model.pt")
+    run = convert(tmp_path / "model.pt", tmp_path / "run", "--model", tiny_bert, "--labels", *TAGS, "--max-length", 16)
+    (run / "web").mkdir()
+    write_web(run / "export", manifest(run), "fp32", run / "web")
+    texts = [*TEXTS, *AWKWARD]
+    expected = Predictor.load(run).predict(texts)
+    assert WebModel(page, run / "web").predict(texts) == close_to(expected, 1e-4)
+    assert len({each["label"] for answer in expected for each in answer["entities"]}) == 2

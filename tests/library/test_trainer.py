@@ -251,3 +251,11 @@ def test_a_config_of_ones_own_keeps_its_fields_and_may_not_hide_a_method(tmp_pat
     assert Trainer(network(), config("kernels")).fit(ROWS).config.kernels == 5
     with pytest.raises(InputError, match="rates is a method"):
         config("rates")
+
+
+@pytest.mark.cuda
+def test_a_model_trains_on_a_card_as_on_the_cpu_and_exports(tmp_path):
+    for device in ("cpu", "cuda"):
+        torch.manual_seed(0)
+        Trainer(nn.Linear(4, 3), {"device": device, "batch_size": 7, "output_dir": tmp_path / device}).fit(DATA, DATA)
+    np.testing.assert_allclose(losses(tmp_path / "cuda"), losses(tmp_path / "cpu"), atol=1e-4)

@@ -9,6 +9,7 @@ from trainers.arrays import Array, Arrays
 # The score of an illegal step. It is finite so that no gradient or difference is NaN.
 FORBIDDEN = -1e9
 NO_TAG = -1
+CRF_WEIGHTS = ("crf.start_transitions", "crf.transitions", "crf.end_transitions")
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Chain:
 
     @classmethod
     def of(cls, weights: Arrays) -> "Chain":
-        return cls(*(weights[f"crf.{part}transitions"] for part in ("start_", "", "end_")))
+        return cls(*(weights[name] for name in CRF_WEIGHTS))
 
     @classmethod
     def free(cls, tags: int) -> "Chain":

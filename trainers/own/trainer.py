@@ -21,6 +21,7 @@ from trainers.experiment import Result
 from trainers.finishing import sum_up
 from trainers.fitting import Fitting
 from trainers.loop import Callback
+from trainers.models.chain import CRF_WEIGHTS
 from trainers.own.config import Config
 from trainers.own.export import export_own
 from trainers.own.feed import IGNORED, Feed, fingerprint
@@ -89,7 +90,7 @@ class _Work:
             if not any(holds(prefix, name) for name in shapes) or not 0 <= rate < float("inf"):
                 parts = ", ".join(dict.fromkeys(name.partition(".")[0] for name in shapes))
                 raise InputError(f"`rates` must give rates to parts of the model ({parts}), not {rate} to {prefix!r}.")
-        if self.judge.crf_mask and len(backend.weights("crf.")) != 3:
+        if self.judge.crf_mask and backend.weights("crf.").keys() != set(CRF_WEIGHTS):
             raise InputError("`crf_mask` needs a part `crf` with transitions, start_transitions and end_transitions.")
         self._rehearse(backend)
         described = {"model's shape": sorted(shapes.items()), "choice of rates": sorted(self.rates.items())}

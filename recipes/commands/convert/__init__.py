@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from recipes.commands.running import exit_on_error
-from trainers.errors import InputError
-from trainers.settings import suggestion
+from recipes.commands.words import first_word
 
 _KINDS = {
     "fp16": "an ONNX transformer to half precision",
@@ -15,12 +13,5 @@ _KINDS = {
 
 
 def main(arguments: Sequence[str]) -> None:
-    kind, *flags = arguments or ["--help"]
-    if kind in ("-h", "--help"):
-        print("usage: python -m recipes convert KIND [flags]    (KIND --help lists its flags)")
-        print("\nkinds:", *(f"  {name:<12}{purpose}" for name, purpose in _KINDS.items()), sep="\n")
-        return
-    with exit_on_error():
-        if kind not in _KINDS:
-            raise InputError(f"Unknown kind {kind!r}.{suggestion(kind, _KINDS)} The kinds are {', '.join(_KINDS)}.")
+    kind, flags = first_word("recipes convert", arguments, kinds=_KINDS)
     import_module(f"{__name__}.{kind}").main(flags)

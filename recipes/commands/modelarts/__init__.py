@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from recipes.commands.running import exit_on_error
-from trainers.errors import InputError
-from trainers.settings import suggestion
+from recipes.commands.words import first_word
 
 # Each is the function `WORD_command` of its module.
 _WORDS = {
@@ -21,12 +20,6 @@ _WORDS = {
 
 
 def main(arguments: Sequence[str]) -> None:
-    word, *rest = arguments or ["--help"]
-    if word in ("-h", "--help"):
-        print(f"usage: python -m recipes modelarts WORD [flags]    (WORD --help lists its flags)\n\n{__doc__}\n")
-        print(*(f"  {name:<10}{purpose}" for name, (_, purpose) in _WORDS.items()), sep="\n")
-        return
+    word, rest = first_word("recipes modelarts", arguments, commands={name: each[1] for name, each in _WORDS.items()})
     with exit_on_error():
-        if word not in _WORDS:
-            raise InputError(f"Unknown word {word!r}.{suggestion(word, _WORDS)} The words are {', '.join(_WORDS)}.")
         getattr(import_module(f"{__name__}.{_WORDS[word][0]}"), f"{word}_command")(rest)

@@ -9,7 +9,7 @@ from mindspore import Tensor, nn, ops
 
 from trainers.arrays import Arrays
 from trainers.backends.mindspore.layers import Batch, Parameters
-from trainers.models.chain import FORBIDDEN, Chain
+from trainers.models.chain import CRF_WEIGHTS, FORBIDDEN, Chain
 
 # Keeps logarithms and their gradients finite. In effect, no step scores more than about 80 below the best one.
 _FLOOR = 1e-35
@@ -18,9 +18,7 @@ _FLOOR = 1e-35
 class CRF(nn.Cell):
     def __init__(self, constraints: Chain, parameters: Parameters) -> None:
         super().__init__(auto_prefix=False)
-        self.start, self.transitions, self.end = (
-            parameters[f"crf.{part}transitions"] for part in ("start_", "", "end_")
-        )
+        self.start, self.transitions, self.end = (parameters[name] for name in CRF_WEIGHTS)
         self.legal_start, self.legal_transitions = Tensor(constraints.start), Tensor(constraints.transitions)
         self.stay = Tensor(np.where(np.eye(len(constraints.start)), 0, FORBIDDEN).astype(np.float32))
 

@@ -15,6 +15,7 @@ from trainers.data.examples import Columns
 from trainers.errors import InputError
 from trainers.models import bert4torch_names, hugging_face
 from trainers.models.architectures import PoolerActivation, Pooling, Tagger, TextClassifier
+from trainers.models.chain import CRF_WEIGHTS
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import Pretrained, load_pretrained, read_config, read_files
 from trainers.runs.saved_model import SavedModel
@@ -39,9 +40,7 @@ def from_state_dict(source: Path, config: CheckpointConfig) -> SavedModel:
     pretrained = _pretrained(config.model, config)
     weights = {**_take_encoder(rest, pretrained), **_take_head(rest, pretrained.encoder.hidden_size)}
     if "crf.transitions" in rest.weights:
-        weights |= {
-            name: rest.take(name) for name in ("crf.start_transitions", "crf.transitions", "crf.end_transitions")
-        }
+        weights |= {name: rest.take(name) for name in CRF_WEIGHTS}
     rest.check_empty()
     if "crf.transitions" in weights or config.units:
         return _tagger(rest, pretrained, weights, config)
