@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from optim.schedules import ScheduleName
+from optim.settings import OptimizerName
 from recipes.commands.running import run_recipe
 from trainers.cloud.mirror import run_folder
 from trainers.config import RunConfig
@@ -34,7 +35,7 @@ COMPARED = ("none", "sgd", "momentum", "adam")
 class Config(RunConfig):
     """Train one dense layer on the Iris data. Each optimizer has its own rate and number of epochs."""
 
-    optimizer: Literal["none", "sgd", "momentum", "adam", "adamw", "all"] = setting(  # type: ignore[assignment]
+    optimizer: Literal[OptimizerName, "all"] = setting(  # type: ignore[assignment]
         "adam", "the update rule; none only runs forward passes, and all compares four"
     )
     batch_size: int = 30

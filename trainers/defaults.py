@@ -8,6 +8,7 @@ import regex
 from trainers.config import EncoderConfig
 from trainers.console import say
 from trainers.data.examples import Dataset
+from trainers.sampling import evenly
 
 C = TypeVar("C", bound=EncoderConfig)
 Language = Literal["English", "Chinese", "neither English nor Chinese"]
@@ -42,7 +43,7 @@ def language_of(texts: list[str]) -> Language:
 
 
 def choose_model(train: Dataset[Any]) -> str:
-    sample = train.examples[:: math.ceil(len(train.examples) / _MOST_TEXTS)]
+    sample = evenly(train.examples, _MOST_TEXTS)
     language = language_of([f"{example.text} {getattr(example, 'pair', None) or ''}" for example in sample])
     say(f"Chose --model {_MODELS[language]}, since the text is {language}.")
     return _MODELS[language]

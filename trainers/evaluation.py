@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trainers.arrays import Arrays
+from trainers.arrays import Array, Arrays
 from trainers.backends.protocol import Backend
 from trainers.calibration import fit_temperature
 from trainers.errors import RunError
@@ -48,11 +48,11 @@ def final_outcomes(experiment: Experiment, architecture: Architecture, backend: 
 
 def framework_outputs(architecture: Architecture, backend: Backend) -> Callable[[Arrays], Arrays]:
     crf = backend.weights("crf.")
+    return lambda batch: architecture.decode(finite_logits(backend, batch), batch, crf)
 
-    def outputs(batch: Arrays) -> Arrays:
-        logits = backend.logits(batch)
-        if not np.isfinite(logits).all():
-            raise RunError("The model's outputs are not finite. Earlier checkpoints are kept. Try a lower --lr.")
-        return architecture.decode(logits, batch, crf)
 
-    return outputs
+def finite_logits(backend: Backend, batch: Arrays) -> Array:
+    logits = backend.logits(batch)
+    if not np.isfinite(logits).all():
+        raise RunError("The model's outputs are not finite. Earlier checkpoints are kept. Try a lower --lr.")
+    return logits

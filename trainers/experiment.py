@@ -13,7 +13,7 @@ from trainers.config import RunConfig
 from trainers.data.splits import Splits
 from trainers.models.architectures import Architecture
 from trainers.starting import Start
-from trainers.tasks.task import Encoded, Task
+from trainers.tasks.task import Encoded, Task, rows_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Experiment:
         return {name: self.task.encode(dataset.examples) for name, dataset in self.splits.by_name.items()}
 
     def rows(self, split: str) -> list[Arrays]:
-        return [row for example in self.encoded[split] for row in example.rows]
+        return rows_of(self.encoded[split])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from trainers.backends.choice import Placement
 from trainers.backends.protocol import Arithmetic, Backend
@@ -48,7 +48,6 @@ def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B])
         return Result.of(config, {})
 
     arithmetic = config.arithmetic()
-    left_open = [name for name in vars(arithmetic) if getattr(config, name, None) == "auto"]
     if config.resume:
         with folder.writing():
             folder.restore()
@@ -56,8 +55,7 @@ def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B])
         arithmetic = arithmetic.settled(**folder.saved_settings())
     backend, fingerprints = work.start(placement, arithmetic)
     _check_joined(backend)
-    chosen = {"backend": placement.backend, "device": backend.device}
-    chosen |= {name: vars(backend.arithmetic)[name] for name in left_open}
+    chosen = {"backend": placement.backend, "device": backend.device, **in_place_of_auto(config, backend.arithmetic)}
     config = dataclasses.replace(config, **chosen)  # type: ignore[arg-type]
 
     workers = backend.workers
@@ -78,6 +76,10 @@ def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B])
         if config.train_url:
             show(f"kept at: {config.train_url}")
         return Result.of(config, read_json(folder.metrics))
+
+
+def in_place_of_auto(config: RunConfig, arithmetic: Arithmetic) -> dict[str, Any]:
+    return {name: value for name, value in vars(arithmetic).items() if getattr(config, name, None) == "auto"}
 
 
 def _check_cards(placement: Placement) -> None:

@@ -19,7 +19,7 @@ from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, Po
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights, initial_weights
-from trainers.runs.folder import RunFolder
+from trainers.runs.folder import best_of
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.other_tags import OtherTags
 from trainers.tasks.task import Task
@@ -101,8 +101,7 @@ def _reordered(earlier: SavedModel, task: Task) -> dict[str, Array]:
 def earlier_model(config: DataConfig) -> SavedModel | None:
     if config.init_from is None:
         return None
-    given = Path(config.init_from)
-    best = given if given.name == "best" and not RunFolder(given).identity.exists() else RunFolder(given).best
+    best = best_of(config.init_from)
     if not best.is_dir():
         raise InputError(f"--init-from {config.init_from} is not a run with weights: it has no best/ folder.")
     if config.init_from == config.output_dir:

@@ -19,7 +19,7 @@ from trainers.fitting import Fitting
 from trainers.launch import is_rehearsal
 from trainers.loop import Callback
 from trainers.models.architectures import Dense, TextClassifier
-from trainers.pipeline import conduct
+from trainers.pipeline import conduct, in_place_of_auto
 from trainers.report.review import review
 from trainers.runs import files
 from trainers.runs.folder import RunFolder, identity_of
@@ -90,9 +90,9 @@ def _check_resumable(experiment: Experiment, digest: str | None) -> None:
             f"{folder} trains in --precision {arithmetic.precision}, which needs torch. "
             "Resume it there, or give another --train_url."
         )
-    chosen = {name: value for name, value in vars(arithmetic).items() if getattr(config, name, None) == "auto"}
+    config = replace(config, **in_place_of_auto(config, arithmetic))
     fingerprints = {**experiment.splits.fingerprints(), _MODEL: digest or then["fingerprints"].get(_MODEL)}
-    folder.check_same(then, identity_of(experiment.recipe, replace(config, **chosen), fingerprints))
+    folder.check_same(then, identity_of(experiment.recipe, config, fingerprints))
 
 
 def _fitting(experiment: Experiment, backend: Backend, folder: RunFolder) -> Fitting:

@@ -3,7 +3,7 @@
 import argparse
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 
@@ -68,6 +68,12 @@ def export_parser(word: str, description: str | None) -> Parser:
     for options in (TextOptions, NerOptions, TableOptions):
         parser.add_settings(options)
     return parser
+
+
+def left_standing(saved: Mapping[str, Any], flags: Iterable[str], rivals: Mapping[str, str]) -> dict[str, Any]:
+    """A file's settings, less those that the flags override under another name."""
+    overridden = {rivals.get(name) for name in flags}
+    return {name: value for name, value in saved.items() if name not in overridden}
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
-from recipes.commands.flags import Parser, read_settings
+from recipes.commands.flags import Parser, left_standing, read_settings
 from trainers.cloud.cluster import Cluster
 from trainers.config import RunConfig
 from trainers.console import printable, say
@@ -18,14 +18,14 @@ from trainers.errors import Interrupted, RecipeError
 from trainers.runs.folder import RunFolder
 
 C = TypeVar("C", bound=RunConfig)
-_OVERRIDES = {
-    "output_dir": ["train_url"],
-    "train_url": ["output_dir"],
-    "resume": ["overwrite"],
-    "overwrite": ["resume"],
-    "epochs": ["max_steps"],
-    "device": ["gpu_ids"],
-    "gpu_ids": ["device"],
+_RIVALS = {
+    "output_dir": "train_url",
+    "train_url": "output_dir",
+    "resume": "overwrite",
+    "overwrite": "resume",
+    "epochs": "max_steps",
+    "device": "gpu_ids",
+    "gpu_ids": "device",
 }
 _FROM_PLATFORM = ("data_url", "train_url", *Cluster.names())  # ModelArts passes these empty where it has no value
 
@@ -95,11 +95,9 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 
 
 def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A file's settings, less those that the flags override under another name."""
     saved = read_settings(path)
     # A run's own config.json continues or replaces the run that it lies in, and otherwise repeats it in a new folder.
     if path == RunFolder(path.parent).config and RunFolder(path.parent).identity.exists():
         saved["output_dir"] = path.parent if {"resume", "overwrite"} & flags.keys() else None
         saved["train_url"] = None
-    overridden = {name for given in flags for name in _OVERRIDES.get(given, ())}
-    return {name: value for name, value in saved.items() if name not in overridden}
+    return left_standing(saved, flags, _RIVALS)

@@ -16,6 +16,7 @@ from trainers.cloud.moxing_store import MoxingStore
 from trainers.cloud.obs_store import ObsStore
 from trainers.cloud.retries import ServiceError
 from trainers.errors import InputError, RunError
+from trainers.runs.files import replacing_file
 
 
 class Store(Protocol):
@@ -78,10 +79,6 @@ def download(store: Store, source: Address, folder: Path, name: str) -> Path:
     if steps.anchor or ".." in steps.parts or folder.resolve() not in target.resolve().parents:
         raise RunError(f"{source} would be written outside {folder}. Remove that object.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.partial")
-    try:
+    with replacing_file(target) as partial:
         store.get(source, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
     return target

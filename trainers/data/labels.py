@@ -10,6 +10,7 @@ from trainers.data import limits, names, numerals
 from trainers.data.cells import SAMPLE_ROWS, Nested, Row, count_words, fold
 from trainers.data.report import Report, listed, shown
 from trainers.data.table import Table
+from trainers.sampling import evenly
 
 _WAY_OUT = "Name the column of classes with --label-column."
 
@@ -89,7 +90,7 @@ def note_lookalikes(what: str, lines: Mapping[str, int], report: Report) -> None
 
 def words(values: Sequence[str]) -> float:
     """The mean length in words."""
-    return statistics.fmean(map(count_words, values[:: len(values) // SAMPLE_ROWS + 1])) if values else 0
+    return statistics.fmean(map(count_words, evenly(values, SAMPLE_ROWS))) if values else 0
 
 
 def _joins(classes: Iterable[str]) -> dict[str, set[str]]:

@@ -8,6 +8,7 @@ from trainers.data.examples import Columns
 from trainers.data.options import TextOptions
 from trainers.data.report import listed
 from trainers.data.table import Table
+from trainers.sampling import evenly
 
 _FEWEST_WORDS = 2  # on average, in a column of sentences
 
@@ -63,7 +64,7 @@ def _free(heading: Sequence[str], taken: Collection[int | None]) -> dict[str, in
 
 
 def _values(rows: Sequence[Row], index: int) -> list[str]:
-    values = [row.cells[index] for row in rows[:: len(rows) // SAMPLE_ROWS + 1]]
+    values = [row.cells[index] for row in evenly(rows, SAMPLE_ROWS)]
     return [value if not isinstance(value, Nested) and any(map(str.isalpha, value)) else "" for value in values]
 
 

@@ -1,7 +1,8 @@
 """Whether an exported graph answers as the framework does, on real examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,22 +28,45 @@ class Reference:
     rows: Sequence[Arrays]
 
 
+@dataclass(frozen=True)
+class Expected:
+    """What the framework gives for a batch, and whether other outputs amount to the same answers."""
+
+    outputs: Arrays
+    same_answers: Callable[[Arrays], bool] = lambda outputs: True
+
+
 def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Reference) -> dict[str, Any]:
+    """For a recipe's model."""
+
+    def expect(batch: Arrays) -> Expected:
+        logits = reference.logits(batch)
+        outputs = model.architecture.decode(logits, batch, model.weights)
+        return Expected(outputs, partial(_same_choice, model, logits, batch, outputs))
+
+    batches = map(model.task.collate, check_batches(sorted(reference.rows, key=row_length)))
+    return compare_outputs(graph, expect, batches, ATOL)
+
+
+def compare_outputs(
+    graph: Callable[[Arrays], Arrays], expect: Callable[[Arrays], Expected], batches: Iterable[Arrays], atol: float
+) -> dict[str, Any]:
     """Raise at the first difference, or return what was compared."""
     largest, shapes = 0.0, []
-    for rows in check_batches(sorted(reference.rows, key=row_length)):
-        batch = model.task.collate(rows)
-        logits = reference.logits(batch)
-        expected, actual = model.architecture.decode(logits, batch, model.weights), graph(batch)
-        (name,) = expected.keys() - {"tags"}
+    for batch in batches:
+        expected, actual = expect(batch), graph(batch)
         shapes.append(list(next(iter(batch.values())).shape))
-        difference = float(np.abs(actual[name] - expected[name]).max())
-        if not np.allclose(actual[name], expected[name], rtol=RTOL, atol=ATOL):
-            raise RunError(f"its {name} differ from the framework's by {difference:.3g} on a batch of {shapes[-1]}")
-        if not _same_choice(model, logits, batch, expected, actual):
+        for name in expected.outputs.keys() - {"tags"}:
+            wanted, got = expected.outputs[name], actual[name]
+            if got.shape != wanted.shape:
+                raise RunError(f"its {name} have the shape {got.shape}, not {wanted.shape}")
+            difference = float(np.abs(got - wanted).max())
+            if not np.allclose(got, wanted, rtol=RTOL, atol=atol):
+                raise RunError(f"its {name} differ from the framework's by {difference:.3g} on a batch of {shapes[-1]}")
+            largest = max(largest, difference)
+        if not expected.same_answers(actual):
             raise RunError(f"its answers differ from the framework's on a batch of {shapes[-1]}")
-        largest = max(largest, difference)
-    return {"passed": True, "rtol": RTOL, "atol": ATOL, "largest_difference": largest, "batch_shapes": shapes}
+    return {"passed": True, "rtol": RTOL, "atol": atol, "largest_difference": largest, "batch_shapes": shapes}
 
 
 def check_batches(ordered: Sequence[R]) -> list[list[R]]:

@@ -15,6 +15,7 @@ from trainers.runs import files
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.task import rows_of
 
 
 def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
@@ -39,7 +40,7 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
     def reference() -> Reference:
         backend = open_backend(Placement(reference_framework(model.architecture), "cpu"), model.architecture)
         backend.load_weights(model.weights)
-        return Reference(backend.logits, [row for each in model.task.encode(examples.examples) for row in each.rows])
+        return Reference(backend.logits, rows_of(model.task.encode(examples.examples)))
 
     try:
         with folder.lock():

@@ -21,7 +21,9 @@ from trainers.models.architectures import Dense
 from trainers.models.encoders import PostNormEncoder
 from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.task import Item, infer, row_length
+from trainers.sampling import evenly
+from trainers.tasks.scoring import precision_recall_f1
+from trainers.tasks.task import Item, infer, row_length, rows_of
 
 # The shares of the layers that stay in fp32 in the attempts after the first.
 _FALL_BACKS = (0.05, 0.2, 0.5)
@@ -46,12 +48,9 @@ class Variants:
             if found is None:
                 outcome = "outputs that are not finite"
                 continue
-            entry: dict[str, Any] = {"agreement": self._score(found, self._found_in_fp32)}
+            entry: dict[str, Any] = {"agreement": _score(found, self._found_in_fp32)}
             if examples.scored:
-                entry |= {
-                    "score": self._score(found, self._gold),
-                    "fp32_score": self._score(self._found_in_fp32, self._gold),
-                }
+                entry |= {"score": _score(found, self._gold), "fp32_score": _score(self._found_in_fp32, self._gold)}
                 drop = entry["fp32_score"] - entry["score"]
                 outcome = f"{metric} {entry['score']:.4f} against fp32's {entry['fp32_score']:.4f} on {examples.name}"
             else:
@@ -100,9 +99,9 @@ class Variants:
     @cached_property
     def _seen(self) -> Arrays:
         """On rows of all lengths, from the longest down."""
-        rows = sorted((row for example in self._encoded for row in example.rows), key=row_length, reverse=True)
+        rows = sorted(rows_of(self._encoded), key=row_length, reverse=True)
         count = max(2, _PROBED_TOKENS // row_length(rows[0]))
-        return observe(files.load(self._source), self._task.collate(rows[:: math.ceil(len(rows) / count)]))
+        return observe(files.load(self._source), self._task.collate(evenly(rows, count)))
 
     def _found(self, session: Session) -> list[set[Item]] | None:
         """None if an output is not finite."""
@@ -116,7 +115,8 @@ class Variants:
         answers = infer(self._task, self._encoded, watched)
         return [set(self._task.found(answer)) for answer in answers] if all(finite) else None
 
-    def _score(self, found: list[set[Item]], gold: list[set[Item]]) -> float:
-        """F1 over all items, which for one label an example is the accuracy."""
-        items = sum(map(len, found)) + sum(map(len, gold))
-        return 2 * sum(len(a & b) for a, b in zip(found, gold, strict=True)) / items if items else 1.0
+
+def _score(found: list[set[Item]], gold: list[set[Item]]) -> float:
+    """F1 over all items, which for one label an example is the accuracy. Finding none of none is perfect."""
+    counts = np.sum([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in zip(found, gold, strict=True)], 0)
+    return precision_recall_f1(counts)["f1"] if counts.any() else 1.0

@@ -23,6 +23,7 @@ from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, read_json, seal
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.saving import save_task
+from trainers.tasks.task import rows_of
 
 Manifest = dict[str, Any]
 Writer = Callable[[Path], dict[str, Any]]  # writes into a folder, and returns its entry for the manifest
@@ -57,8 +58,7 @@ def export(
     def paddlejs(folder: Path) -> dict[str, Any]:
         from trainers.export.paddlejs.export import write_paddlejs
 
-        rows = [row for each in model.task.encode(examples.examples) for row in each.rows]
-        return write_paddlejs(path, manifest, rows, folder)
+        return write_paddlejs(path, manifest, rows_of(model.task.encode(examples.examples)), folder)
 
     def hf(folder: Path) -> dict[str, Any]:
         return write_hf(model, path / VARIANTS["fp32"], examples.examples, folder)

@@ -10,7 +10,7 @@ import numpy as np
 
 from trainers.arrays import Array, Arrays, Shapes
 from trainers.models import bio, pointer
-from trainers.models.chain import Chain, softmax
+from trainers.models.chain import CRF_WEIGHTS, Chain, softmax
 from trainers.models.encoders import Encoder, ForeignEncoder, PostNormEncoder
 from trainers.models.spelling import Spelling
 from trainers.models.weights import linear_shapes
@@ -105,7 +105,7 @@ class Tagger(_EntityFinder):
 
     def new_shapes(self) -> Shapes:
         tags = self.classes
-        crf = {"crf.start_transitions": (tags,), "crf.transitions": (tags, tags), "crf.end_transitions": (tags,)}
+        crf = dict(zip(CRF_WEIGHTS, [(tags,), (tags, tags), (tags,)], strict=True))
         middle = linear_shapes("middle", self.encoder.hidden_size, self.middle_size) if self.middle_size else {}
         head = linear_shapes("head", self.middle_size or self.encoder.hidden_size, tags)
         return {**self._spelling_shapes(), **middle, **head, **(crf if self.crf else {})}

@@ -1,20 +1,20 @@
 """A model of the user's own in ONNX, by its framework's exporter. Like any export, it must pass a check."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 
 from trainers import seeds
 from trainers.arrays import Arrays
-from trainers.backends.own import LABELS, Axes, OwnBackend
+from trainers.backends.own import Axes, OwnBackend, inputs_of
 from trainers.console import say
 from trainers.errors import RunError
 from trainers.export import files
-from trainers.export.check import RTOL, check_batches, same_paths
+from trainers.export.check import Expected, check_batches, compare_outputs, same_paths
 from trainers.export.decoder import decode
 from trainers.export.folder import VARIANTS
 from trainers.export.graph import FLOAT, INT64, Graph
@@ -33,7 +33,7 @@ def export_own(path: Path, backend: OwnBackend, judge: Judge, examples: Sequence
     chosen = seeds.generator(0, "check").permutation(len(examples))[:_MOST_EXAMPLES]
     sample = [examples[index] for index in chosen.tolist()]
     sample.sort(key=lambda example: sum(each.size for each in judge.feed.batch([example]).values()))
-    batches = [_inputs(judge.feed.batch(each)) for each in check_batches(sample)]
+    batches = [inputs_of(judge.feed.batch(each)) for each in check_batches(sample)]
     failures = []
     for name, exporter in backend.exporters().items():
         try:
@@ -42,7 +42,7 @@ def export_own(path: Path, backend: OwnBackend, judge: Judge, examples: Sequence
                 files.save(_completed(exporter(batches[-1], _varying(batches)), backend, judge), file)
                 onnx.checker.check_model(file)
                 session = Session(file)
-                check = {**_compare(session, backend, judge, batches), "exporter": name}
+                check = compare_outputs(session, partial(_expect, backend, judge), batches, _ATOL) | {"exporter": name}
                 variants = {"fp32": {"file": file.name, "bytes": files.size_on_disk(file)}}
                 graph = {"inputs": session.inputs, "outputs": session.outputs}
                 seal(folder, {"task": OWN_MODEL, **graph, "check": check, "variants": variants})
@@ -57,10 +57,6 @@ def export_own(path: Path, backend: OwnBackend, judge: Judge, examples: Sequence
         f"No ONNX export was written. {' '.join(each.rstrip('.') + '.' for each in failures)} "
         f'The weights are kept in {path.with_name("best")}. To go without an export, set export to "none".'
     )
-
-
-def _inputs(batch: Arrays) -> Arrays:
-    return {name: value for name, value in batch.items() if name != LABELS}
 
 
 def _varying(batches: Sequence[Arrays]) -> Axes:
@@ -87,20 +83,9 @@ def _completed(model: ir.Model, backend: OwnBackend, judge: Judge) -> ir.Model:
     return model
 
 
-def _compare(session: Session, backend: OwnBackend, judge: Judge, batches: Sequence[Arrays]) -> dict[str, Any]:
-    largest, shapes = 0.0, []
-    for batch in batches:
-        expected, actual = judge.outputs(backend, batch), session(batch)
-        shapes.append(list(next(iter(batch.values())).shape))
-        for name in expected.keys() - {"tags"}:
-            if actual[name].shape != expected[name].shape:
-                raise RunError(f"its {name} have the shape {actual[name].shape}, not {expected[name].shape}")
-            difference = float(np.abs(actual[name] - expected[name]).max())
-            if not np.allclose(actual[name], expected[name], rtol=RTOL, atol=_ATOL):
-                raise RunError(f"its {name} differ from the model's by {difference:.3g} on a batch of {shapes[-1]}")
-            largest = max(largest, difference)
-        if judge.crf_mask:
-            chain, paths = Chain.of(backend.weights("crf.")), (expected["tags"], actual["tags"])
-            if not same_paths(chain, expected["logits"], batch[judge.crf_mask], *paths):
-                raise RunError(f"its tags differ from the model's on a batch of {shapes[-1]}")
-    return {"passed": True, "rtol": RTOL, "atol": _ATOL, "largest_difference": largest, "batch_shapes": shapes}
+def _expect(backend: OwnBackend, judge: Judge, batch: Arrays) -> Expected:
+    outputs = judge.outputs(backend, batch)
+    if judge.crf_mask is None:
+        return Expected(outputs)
+    chain, mask = Chain.of(backend.weights("crf.")), batch[judge.crf_mask]
+    return Expected(outputs, lambda actual: same_paths(chain, outputs["logits"], mask, outputs["tags"], actual["tags"]))

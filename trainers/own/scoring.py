@@ -9,7 +9,8 @@ import numpy as np
 from trainers.arrays import Array, Arrays
 from trainers.backends.own import LABELS
 from trainers.backends.protocol import Backend
-from trainers.errors import InputError, RunError
+from trainers.errors import InputError
+from trainers.evaluation import finite_logits
 from trainers.models.chain import Chain
 from trainers.own.feed import IGNORED, Feed
 
@@ -37,9 +38,7 @@ class Judge:
 
     def outputs(self, backend: Backend, batch: Arrays) -> Arrays:
         """What the export must give too."""
-        logits = backend.logits(batch)
-        if not np.isfinite(logits).all():
-            raise RunError("The model's outputs are not finite. Earlier checkpoints are kept. Try a lower lr.")
+        logits = finite_logits(backend, batch)
         if self.crf_mask is None:
             return {"logits": logits}
         tags, marginals = Chain.of(backend.weights("crf.")).decode(logits, batch[self.crf_mask])

@@ -13,6 +13,7 @@ from trainers.models.architectures import Dense
 from trainers.runs import files
 from trainers.runs.manifest import FORMAT_VERSION, read_versioned
 from trainers.runs.saved_model import SavedModel
+from trainers.sampling import evenly
 from trainers.tasks.tabular import TabularTask
 
 _MOST_INPUTS = 1000
@@ -27,9 +28,8 @@ class Examples:
 
 def save_examples(path: Path, splits: Splits[Any]) -> None:
     """The dev set, or where there is none, examples from all over train. Never the test set, which chooses nothing."""
-    train = splits.train.examples
     split = "dev" if "dev" in splits.by_name else "train"
-    kept = splits.by_name["dev"].examples if split == "dev" else train[:: -(-len(train) // _MOST_INPUTS)]
+    kept = splits.by_name["dev"].examples if split == "dev" else evenly(splits.train.examples, _MOST_INPUTS)
     content = {"format_version": FORMAT_VERSION, "split": split, "examples": list(map(dataclasses.asdict, kept))}
     files.replace_file(path, files.json_lines([content]))
 

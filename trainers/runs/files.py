@@ -1,6 +1,7 @@
 """Writing that a crash cannot tear: write aside, sync, and rename into place."""
 
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -65,6 +66,14 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         _restore(path)
     _sync(path.parent)
     remove(previous)
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -160,6 +160,12 @@ class RunFolder:
             )
 
 
+def best_of(given: str | Path) -> Path:
+    """The weights that `--init-from` names: a run's best/, or that folder alone."""
+    run = RunFolder(given)
+    return run.path if run.path.name == run.best.name and not run.identity.exists() else run.best
+
+
 def identity_of(recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> dict[str, Any]:
     """All that a resume must find unchanged."""
     decisive = {name: value for name, value in config.to_json().items() if config.rule(name).alters_result}

@@ -1,6 +1,5 @@
 """Manifests: a folder's format version, its description and its files' checksums."""
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ from safetensors.numpy import save_file
 from trainers.arrays import Arrays
 from trainers.console import warn
 from trainers.errors import InputError
-from trainers.runs.files import json_file
+from trainers.runs.files import json_file, sha256_of
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -88,8 +87,4 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def _checksum(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return f"sha256:{digest.hexdigest()}"
+    return f"sha256:{sha256_of(path)}"

@@ -80,13 +80,17 @@ def pad_and_stack(rows: Sequence[Arrays]) -> Arrays:
     return batch
 
 
+def rows_of(encoded: Sequence[Encoded]) -> list[Arrays]:
+    return [row for example in encoded for row in example.rows]
+
+
 def row_length(row: Arrays) -> int:
     return len(row["input_ids"]) if "input_ids" in row else 1
 
 
 def infer(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]) -> list[Answer]:
     """Answer in the caller's order."""
-    rows = [row for each in encoded for row in each.rows]
+    rows = rows_of(encoded)
     outputs = {index: task.condense(rows[index], each) for index, each in run_rows(task, rows, model)}
     in_order = (outputs[index] for index in range(len(rows)))
     return [task.answer(each, [next(in_order) for _ in each.rows]) for each in encoded]

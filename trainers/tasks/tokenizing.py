@@ -8,7 +8,7 @@ from tokenizers import Encoding, Tokenizer
 
 from trainers.arrays import Array
 
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CHUNK = 1024  # the tokenizer's own records are large, so few are held at once
 
 
@@ -24,7 +24,7 @@ def plain(tokenizer: Tokenizer) -> Tokenizer:
 def tokenize(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[Encoding]:
     for start in range(0, len(texts), _CHUNK):
         # A lone surrogate, as a cut emoji leaves in JSON, is no UTF-8 and would stop the tokenizer.
-        chunk = [_SURROGATE.sub("\ufffd", text) for text in texts[start : start + _CHUNK]]
+        chunk = [SURROGATE.sub("\ufffd", text) for text in texts[start : start + _CHUNK]]
         yield from tokenizer.encode_batch(chunk, add_special_tokens=False)
 
 

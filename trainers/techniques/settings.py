@@ -20,7 +20,8 @@ class Averaging(Settings):
                 raise InputError(f"{flag(name)} does nothing under --optimizer none, which learns nothing. Drop one.")
 
     def uses(self, technique: str) -> bool:
-        return getattr(self, technique, None) != getattr(EncoderTechniques, technique) and hasattr(self, technique)
+        off = getattr(EncoderTechniques, technique)
+        return getattr(self, technique, off) != off
 
 
 @dataclass(frozen=True, kw_only=True)

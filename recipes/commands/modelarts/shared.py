@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from recipes.commands.flags import Parser, read_settings
+from recipes.commands.flags import Parser, left_standing, read_settings
 from trainers.cloud.modelarts.settings import JobSettings, Site
 from trainers.console import show
 
-_OVERRIDES = {"engine": ["image"], "image": ["engine"]}
+_RIVALS = {"engine": "image", "image": "engine"}
 
 
 def site_parser(words: str, description: str | None, settings: type[Site] = Site) -> Parser:
@@ -21,8 +21,7 @@ def site_parser(words: str, description: str | None, settings: type[Site] = Site
 def with_file(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags over the settings of their --config file."""
     saved = read_settings(Path(flags.pop("config")).expanduser()) if "config" in flags else {}
-    overridden = {name for given in flags for name in _OVERRIDES.get(given, ())}
-    return {name: value for name, value in saved.items() if name not in overridden} | flags
+    return left_standing(saved, flags, _RIVALS) | flags
 
 
 def take_site(flags: dict[str, Any]) -> Site:

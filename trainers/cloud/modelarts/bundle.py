@@ -6,7 +6,6 @@ jobs/JOB/run/        the run
 jobs/JOB/logs/       the platform's copy of the logs
 """
 
-import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +16,7 @@ from trainers.cloud.modelarts import payload, requirements
 from trainers.cloud.obs_store import ObsStore
 from trainers.console import say
 from trainers.errors import InputError
-from trainers.runs.files import json_file
+from trainers.runs.files import json_file, sha256_of
 from trainers.settings import flag
 
 BOOT_FILE = Path(__file__).with_name("boot.py")
@@ -91,13 +90,10 @@ class Bundle:
         return moved
 
     def _add(self, path: Path, name: str | None = None) -> Address:
-        digest = hashlib.sha256()
         try:
-            with path.open("rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
+            digest = sha256_of(path)
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-        address = self._shared / digest.hexdigest()[:_DIGEST_LENGTH] / (name or path.name)
+        address = self._shared / digest[:_DIGEST_LENGTH] / (name or path.name)
         self._files[address] = path
         return address

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainers.errors import InputError
 from trainers.models.old_folders import CONFIG_FILES
-from trainers.runs.folder import RunFolder
+from trainers.runs.folder import best_of
 from trainers.runs.manifest import MANIFEST, unseal
 
 # What setup.cfg installs.
@@ -53,8 +53,7 @@ def model_files(name: str, backend: str) -> list[Path]:
 
 
 def earlier_run_files(run: str) -> list[Path]:
-    """Of `--init-from`, which is a run or its best/ folder."""
-    best = RunFolder(run).best if RunFolder(run).best.is_dir() else Path(run)
+    best = best_of(run)
     return [best / name for name in (*unseal(best)["files"], MANIFEST)]
 
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from trainers.arrays import Array
 from trainers.convert.checkpoint.placing import Unplaced
 from trainers.convert.checkpoint.settings import CheckpointConfig
 from trainers.data import names
@@ -27,18 +26,15 @@ def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
 
     rest = Unplaced(str(source), read_arrays(source), config.ignore or ())
     rest.drop(_TRAINING_STATE)
-    layers = rest.linear_layers()
-    outputs, inputs = ([shape[side] for shape in layers.values()] for side in (0, 1))
-    if not layers or outputs[:-1] != inputs[1:]:
+    if not (widths := rest.chain_widths()):
         raise rest.error("is not a chain of Dense layers, each of which reads the one before")
-    weights: dict[str, Array] = {}
-    for index, prefix in enumerate(layers):
-        weights |= rest.take_linear(prefix, f"hidden.{index}" if index < len(layers) - 1 else "head")
+    inputs, *hidden, classes = widths
+    weights = rest.take_chain([*(f"hidden.{index}" for index in range(len(hidden))), "head"])
     rest.check_empty()
-    if len(layers) > 1:
+    if hidden:
         config.confirm_relu(source)
-    task = TabularTask(config.output_names(outputs[-1]), _columns(config, inputs[0]), medians={}, categories={})
-    return SavedModel(task, Dense([0.0] * inputs[0], [1.0] * inputs[0], outputs[:-1], outputs[-1]), weights)
+    task = TabularTask(config.output_names(classes), _columns(config, inputs), medians={}, categories={})
+    return SavedModel(task, Dense([0.0] * inputs, [1.0] * inputs, hidden, classes), weights)
 
 
 def _columns(config: CheckpointConfig, count: int) -> Columns:

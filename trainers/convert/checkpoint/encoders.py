@@ -89,12 +89,10 @@ def _pretrained(name: str, config: CheckpointConfig) -> Pretrained:
 
 def _take_head(rest: Unplaced, width: int) -> Arrays:
     """One linear layer on the encoder's states, or a chain of two."""
-    layers = rest.linear_layers()
-    outputs, inputs = ([shape[side] for shape in layers.values()] for side in (0, 1))
-    if len(layers) not in (1, 2) or inputs != [width, *outputs[:-1]]:
+    widths = rest.chain_widths()
+    if len(widths) not in (2, 3) or widths[0] != width:
         raise rest.error("must have one linear layer on its encoder, or a chain of two")
-    ours = zip(layers, ["middle", "head"][-len(layers) :], strict=True)
-    return {name: value for prefix, layer in ours for name, value in rest.take_linear(prefix, layer).items()}
+    return rest.take_chain(["head"] if len(widths) == 2 else ["middle", "head"])
 
 
 def _built_in(pretrained: Pretrained) -> PostNormEncoder:

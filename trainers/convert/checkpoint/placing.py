@@ -28,10 +28,15 @@ class Unplaced:
     def drop(self, pattern: str) -> None:
         self.weights = {name: value for name, value in self.weights.items() if not re.fullmatch(pattern, name)}
 
-    def linear_layers(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each, by what stands before its `weight`."""
-        matrices = ((re.fullmatch(r"(.*\.|)weight", name), value) for name, value in self.weights.items())
-        return {match[1]: value.shape for match, value in matrices if match and value.ndim == 2}
+    def chain_widths(self) -> list[int]:
+        """Before, between and after the linear layers. Empty unless each layer reads the one before."""
+        outputs, inputs = ([shape[side] for shape in self._linear_layers().values()] for side in (0, 1))
+        return [*inputs[:1], *outputs] if outputs[:-1] == inputs[1:] else []
+
+    def take_chain(self, ours: Sequence[str]) -> Arrays:
+        """All linear layers, in order, under these names."""
+        layers = zip(self._linear_layers(), ours, strict=True)
+        return {name: value for prefix, layer in layers for name, value in self.take_linear(prefix, layer).items()}
 
     def take_linear(self, prefix: str, ours: str) -> Arrays:
         weight = self.take(f"{prefix}weight")
@@ -48,6 +53,11 @@ class Unplaced:
     def error(self, fault: str) -> InputError:
         rest = f" Weights that are not placed: {self._listed()}." if self.weights else ""
         return InputError(f"{self.source} {fault}.{rest}")
+
+    def _linear_layers(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each, by what stands before its `weight`."""
+        matrices = ((re.fullmatch(r"(.*\.|)weight", name), value) for name, value in self.weights.items())
+        return {match[1]: value.shape for match, value in matrices if match and value.ndim == 2}
 
     def _listed(self) -> str:
         return ", ".join(f"{name} {list(value.shape)}" for name, value in self.weights.items())

@@ -7,7 +7,9 @@ from typing import Literal
 
 from trainers.config import FolderConfig
 from trainers.errors import InputError
+from trainers.models.architectures import Pooling
 from trainers.settings import flag, setting
+from trainers.tasks.units import UnitRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,9 +17,9 @@ class CheckpointConfig(FolderConfig):
     model: str | None = setting(None, "for a .pt file: the pretrained model that was fine-tuned")
     labels: tuple[str, ...] | None = setting(None, "the classes or tags, in the order of the model's outputs")
     labels_file: str | None = setting(None, "the same: one on each line, or in JSON")
-    pool: Literal["cls", "pooler", "mean", "max"] | None = setting(None, "for a .pt classifier: how it pooled")
+    pool: Pooling | None = setting(None, "for a .pt classifier: how it pooled")
     pairs: bool = setting(False, "the classifier reads pairs of texts")
-    units: Literal["words", "characters"] | None = setting(None, "what got a tag (default: by the vocabulary's script)")
+    units: UnitRule | None = setting(None, "what got a tag (default: by the vocabulary's script)")
     lower_case: Literal["yes", "no"] | None = setting(None, "whether text was lower-cased (default: as --model says)")
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: all it can)", at_least=8)
     columns: tuple[str, ...] | None = setting(None, "for a .ckpt file: the features' names, in order")

@@ -1,6 +1,5 @@
 """Whether transformers, reading the written folder, computes what the run's own model does."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,14 @@ from trainers.errors import RunError
 from trainers.export.check import RTOL, Reference, compare
 from trainers.export.session import Session
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.task import Answer, Encoded, Task, infer
+from trainers.sampling import evenly
+from trainers.tasks.task import Answer, Encoded, Task, infer, rows_of
+from trainers.tasks.tokenizing import SURROGATE
 
 if TYPE_CHECKING:
     from trainers.backends.torch.pipelines import Pipeline
 
 _MOST_EXAMPLES, _STATE_ROWS = 100, 8
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ATOL = 1e-4  # hidden states are not probabilities: they reach tens, and round accordingly
 
 
@@ -27,12 +27,12 @@ def check_folder(folder: Path, kind: str, model: SavedModel, fp32: Path, example
     """Raise at the first difference, or return what was compared. `kind` is the pipeline's task."""
     from trainers.backends.torch.pipelines import Pipeline
 
-    examples = examples[:: -(-len(examples) // _MOST_EXAMPLES)]
-    rows = [row for each in model.task.encode(examples) for row in each.rows]
+    examples = evenly(examples, _MOST_EXAMPLES)
+    rows = rows_of(model.task.encode(examples))
     try:
         pipeline = Pipeline(kind, folder)
         if kind == "feature-extraction":
-            check = _compare_states(pipeline, model, model.task.collate(rows[:: -(-len(rows) // _STATE_ROWS)]))
+            check = _compare_states(pipeline, model, model.task.collate(evenly(rows, _STATE_ROWS)))
         else:
             session, temperature = Session(fp32), getattr(model.architecture, "temperature", 1.0)
             # Their head has the temperature in it, and `compare` divides by it.
@@ -89,4 +89,4 @@ def _is_read_alike(task: Task, example: Any, encoded: Encoded) -> bool:
     """The pipeline has no windows, takes an empty second text for none, and stops at a lone surrogate."""
     texts = [example.text] if task.columns.pair is None else [example.text, example.pair]
     fits = len(encoded.rows) == 1 and not getattr(encoded, "too_long", False)
-    return fits and all(text and not _SURROGATE.search(text) for text in texts)
+    return fits and all(text and not SURROGATE.search(text) for text in texts)

@@ -17,6 +17,7 @@ from trainers.export.paddlejs.readers.translate import translate
 from trainers.export.paddlejs.writer import MODEL_FILE, write
 from trainers.export.session import Session
 from trainers.runs.files import json_file
+from trainers.sampling import evenly
 from trainers.tasks.saving import load_task
 
 _MOST_ROWS = 200
@@ -25,7 +26,7 @@ _MOST_ROWS = 200
 def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays], folder: Path) -> dict[str, Any]:
     """Convert the export's model.onnx into `folder`, and return its entry for the manifest."""
     source = export / VARIANTS["fp32"]
-    batch = load_task(manifest, export).collate(rows[:: -(-len(rows) // _MOST_ROWS)])
+    batch = load_task(manifest, export).collate(evenly(rows, _MOST_ROWS))
     try:
         files = write(translate(read_onnx(source), None), fuse=True).files
         answers = np.stack(list(map(Simulation(files), batch["features"])))
