@@ -3,14 +3,8 @@
 import sys
 from importlib import import_module
 
-from recipes.commands.words import first_word
+from recipes.commands.words import RECIPES, first_word
 
-_RECIPES = {
-    "iris": "compare optimizers on Fisher's irises",
-    "tabular": "classify the rows of a table",
-    "text": "classify texts, or pairs of texts",
-    "ner": "find named entities",
-}
 _COMMANDS = {
     "predict": "answer from a run's export",
     "evaluate": "score a run's export on a labelled file",
@@ -22,8 +16,8 @@ _COMMANDS = {
 
 
 def main() -> None:
-    word, arguments = first_word("recipes", sys.argv[1:], recipes=_RECIPES, commands=_COMMANDS)
-    import_module(f"recipes.{word}" if word in _RECIPES else f"recipes.commands.{word}").main(arguments)
+    word, arguments = first_word("recipes", sys.argv[1:], recipes=RECIPES, commands=_COMMANDS)
+    import_module(f"recipes.{word}" if word in RECIPES else f"recipes.commands.{word}").main(arguments)
 
 
 if __name__ == "__main__":

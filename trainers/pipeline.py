@@ -56,7 +56,7 @@ def conduct(recipe: str, config: RunConfig, placement: Placement, work: Work[B])
     backend, fingerprints = work.start(placement, arithmetic)
     _check_joined(backend)
     chosen = {"backend": placement.backend, "device": backend.device, **in_place_of_auto(config, backend.arithmetic)}
-    config = dataclasses.replace(config, **chosen)  # type: ignore[arg-type]
+    config = dataclasses.replace(config, **chosen)
 
     workers = backend.workers
     workers.wait()  # every worker has looked at the folder before the first one writes to it

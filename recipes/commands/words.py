@@ -7,6 +7,13 @@ from recipes.commands.running import exit_on_error
 from trainers.errors import InputError
 from trainers.settings import suggestion
 
+RECIPES = {
+    "iris": "compare optimizers on Fisher's irises",
+    "tabular": "classify the rows of a table",
+    "text": "classify texts, or pairs of texts",
+    "ner": "find named entities",
+}
+
 
 def first_word(command: str, arguments: Sequence[str], **sections: Mapping[str, str]) -> tuple[str, list[str]]:
     """The word and what follows it. Without one, each section's words are listed with their purposes."""

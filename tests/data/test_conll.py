@@ -1,3 +1,5 @@
+import csv
+import io
 import re
 
 import pytest
@@ -29,6 +31,22 @@ LAYOUTS = {
 def test_layouts(write, layout):
     dataset = ner.read(write(LAYOUTS[layout]), NerOptions())
     assert entities(dataset) == [("Ann Lee wins", [("Ann Lee", "PER")]), ("Oslo", [("Oslo", "LOC")])]
+
+
+@pytest.mark.parametrize("gap", ["\t", " ", ","])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_quoted_cells_read_as_bare_ones(write, gap, quoting):
+    rows = [('"', "O"), ("Ann", "B-PER"), (",", "O"), ('5"', "O"), ("", ""), ("Oslo", "B-LOC")]
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=gap, quoting=quoting).writerows(rows)
+    expected = [('" Ann , 5"', [("Ann", "PER")]), ("Oslo", [("Oslo", "LOC")])]
+    assert entities(ner.read(write(saved.getvalue()), NerOptions())) == expected
+
+
+@pytest.mark.parametrize("tokens", [['"', '""""'], ['"Hi"', '""'], ['"O"', 'x"']])
+def test_quotes_that_a_spreadsheet_would_not_write_are_tokens(write, tokens):
+    dataset = ner.read(write("".join(f"{token}\tO\n" for token in tokens) + "Ann\tB-PER\n"), NerOptions())
+    assert dataset.examples[0].text.split() == [*tokens, "Ann"]
 
 
 def test_tag_column_overrides(write):

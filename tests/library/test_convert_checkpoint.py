@@ -200,6 +200,9 @@ def test_a_mindspore_network_with_its_optimizers_state(tmp_path, layers):
     np.testing.assert_allclose(
         scores(tmp_path / "run", rows), ms.ops.softmax(network(ms.Tensor(rows))).asnumpy(), atol=1e-4
     )
+    assert cli("export", tmp_path / "run", "--formats", "paddlejs").status == 0
+    table = json.loads((tmp_path / "run/export/paddlejs/table.json").read_text())
+    assert table["features"] == [{"column": name, "median": None} for name in "abcd"]
     with pytest.raises(InputError, match="b is missing"):
         Predictor.load(tmp_path / "run").predict("1,,3,4")
     train = [

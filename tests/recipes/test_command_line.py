@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import recipes
+from recipes.commands.flags import read_settings
 from tests.support import NER_SAMPLE, TABLE_SAMPLE, best_bytes, cli, losses, python, snapshot
 from trainers import InputError
 
@@ -113,6 +114,12 @@ def test_a_config_file_runs_no_code(tmp_path):
     (tmp_path / "settings.yaml").write_text("lr: !!python/object/apply:os.mkdir [made]")
     assert cli("iris", "--config", "settings.yaml").status == 2
     assert not (tmp_path / "made").exists()
+
+
+def test_yes_and_no_need_no_quotes_in_yaml(tmp_path):
+    (tmp_path / "settings.yaml").write_text("header: yes\nspelling: no\n")
+    config = recipes.ner.Config.of(read_settings(tmp_path / "settings.yaml"))
+    assert (config.header, config.spelling) == ("yes", "no")
 
 
 def test_python_callers_get_the_same_checks():

@@ -30,7 +30,7 @@ def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Ite
             continue
         if (length := length + len(line)) > limits.RECORD_CHARACTERS:
             raise report.error(f"{TOO_LONG} Empty lines part the sentences.", number)
-        fields = split(line, layout.delimiter, layout.width)
+        fields = split(line, layout.delimiter, layout.width, layout.quoted)
         if line.startswith("#") and _is_comment(line, fields, layout, inside_sentence=bool(tokens)):
             if labelled:  # a stream keeps no notes, which would grow with the file
                 report.note("Comment lines, skipped", number)
@@ -60,7 +60,7 @@ def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Ite
 
 
 def _described(layout: Layout, labelled: bool) -> list[str]:
-    parts = [f"sentence ids in column {index + 1}" for index in layout.sentence_ids]
+    parts = [*["quoted cells"] * layout.quoted, *(f"sentence ids in column {i + 1}" for i in layout.sentence_ids)]
     if not labelled:
         return ["with a header" if layout.header else "no header", *parts, f"tokens in column {layout.token + 1}"]
     if layout.tag is not None and layout.width > 2:

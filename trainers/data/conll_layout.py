@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from trainers.data import names, schemes
 from trainers.data.cells import fold, pick
+from trainers.data.delimited import QUOTED
 from trainers.data.files import TextFile
 from trainers.data.options import NerOptions
 from trainers.data.report import Report, listed, shown
@@ -20,6 +21,7 @@ _TOKEN_NAMES = ("word", "words", "token", "tokens", "form")
 _SENTENCE_ID = re.compile(r"(sentence|sent)(#|id|idx|index|no\.?|num|number)?")
 _PHRASE_TYPES = {"NP", "VP", "PP"}  # mark the chunk column of CoNLL-2003, whose tags look like entity tags
 _CSV_DELIMITERS = (",", ";")
+_EMPTY_QUOTED_CELLS = re.compile(r'""([ \t,;]"")+\s*')
 _MANY_ROWS = 10  # too many to fall into a pattern by chance
 
 Column = Sequence[str]
@@ -33,6 +35,7 @@ class Layout:
     tag: int | None  # None in a file of tokens alone
     header: bool
     sentence_ids: Sequence[int] = ()  # a sentence ends where one of these columns changes
+    quoted: bool = False
 
 
 def looks_like_columns(file: TextFile, options: NerOptions) -> bool:
@@ -88,17 +91,18 @@ def recognise(file: TextFile, options: NerOptions) -> Layout:
     ids = [index for index, name in enumerate(heading) if index != token and _SENTENCE_ID.fullmatch(fold(name))]
     if not ids and not _has_breaks(file, delimiter):
         ids = [index for index in others if index < token and _runs_like_ids(columns[index])]
-    return Layout(delimiter, len(columns), token, tag, header, ids)
+    return Layout(delimiter, len(columns), token, tag, header, ids, _is_quoted(file, delimiter))
 
 
 def is_break(line: str, delimiter: str) -> bool:
     empty_cells = delimiter in _CSV_DELIMITERS and not line.strip().strip(delimiter)
-    return line.isspace() or line.startswith("-DOCSTART-") or empty_cells
+    new_document = line.startswith(("-DOCSTART-", '"-DOCSTART-'))
+    return line.isspace() or new_document or empty_cells or bool(_EMPTY_QUOTED_CELLS.fullmatch(line))
 
 
-def split(line: str, delimiter: str, width: int = 0) -> list[str]:
+def split(line: str, delimiter: str, width: int = 0, quoted: bool = False) -> list[str]:
     line = line.rstrip(" \t\r\n")
-    if delimiter in _CSV_DELIMITERS and '"' in line:
+    if (quoted or delimiter in _CSV_DELIMITERS) and '"' in line:
         with contextlib.suppress(csv.Error):  # a quote that fits no rule is a token
             return next(csv.reader([line], delimiter=delimiter, strict=True))
     if delimiter != " " and delimiter in line:
@@ -111,6 +115,14 @@ def split(line: str, delimiter: str, width: int = 0) -> list[str]:
 def _token_lines(file: TextFile, delimiter: str) -> list[str]:
     lines = [line for line in file.head_lines() if not is_break(line, delimiter)]
     return [line for line in lines if not line.startswith("#")] or lines
+
+
+def _is_quoted(file: TextFile, delimiter: str) -> bool:
+    """Whether quotes enclose cells, as a spreadsheet writes them. In most column files they are tokens."""
+    cells = [cell for line in _token_lines(file, delimiter) if '"' in line for cell in split(line, delimiter)]
+    with_quotes = [cell.strip() for cell in cells if '"' in cell]
+    telling = (cell in ('"O"', '","', '";"') or '""' in cell[1:-1] for cell in with_quotes)
+    return all(map(QUOTED.fullmatch, with_quotes)) and any(telling)
 
 
 def _has_breaks(file: TextFile, delimiter: str) -> bool:
@@ -137,7 +149,8 @@ def _sample(file: TextFile, delimiter: str | None) -> tuple[str, list[Column]]:
 
 def _columns(file: TextFile, delimiter: str) -> list[Column]:
     """The columns of the rows that have the usual width; none if most rows have another, or one column only."""
-    rows = [split(line, delimiter) for line in _token_lines(file, delimiter)]
+    quoted = _is_quoted(file, delimiter)
+    rows = [split(line, delimiter, quoted=quoted) for line in _token_lines(file, delimiter)]
     widths = Counter(len(row) for row in rows if len(row) > 1).most_common(1)
     if not widths or widths[0][1] < len(rows) / 2:
         return []

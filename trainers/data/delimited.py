@@ -13,7 +13,7 @@ from trainers.data.options import FileOptions
 # On a tie the earlier wins: a comma in every row is often inside a text or a number, a tab seldom is.
 _FORMATS = {"\t": "TSV", ";": "CSV with semicolons", ",": "CSV", "|": "CSV with bars"}
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[ \t]*(\r|\n)', re.IGNORECASE)
-_QUOTED = re.compile(r' *"[^"]*(?:""[^"]*)*"\s*')
+QUOTED = re.compile(r' *"[^"]*(?:""[^"]*)*"\s*')
 
 
 def delimiter_of(file: TextFile, options: FileOptions) -> str:
@@ -64,7 +64,7 @@ def _quotes_are_text(file: TextFile) -> bool:
         if line.strip() and (widths or "\t" in line):  # titles come before the first tab
             widths[line.count("\t")] += 1
             if '"' in line and not stray:
-                stray = any('"' in cell and not _QUOTED.fullmatch(cell) for cell in line.split("\t"))
+                stray = any('"' in cell and not QUOTED.fullmatch(cell) for cell in line.split("\t"))
     return stray and len(widths) == 1
 
 

@@ -23,8 +23,6 @@ class FileOptions(Settings):
     sheet: str | None = _option(None, "the sheet of a workbook that holds several tables, by name or number")
 
     def __post_init__(self) -> None:
-        if isinstance(self.header, bool):  # YAML reads yes and no as booleans
-            object.__setattr__(self, "header", "yes" if self.header else "no")
         super().__post_init__()
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")

@@ -13,6 +13,7 @@ import recipes
 from recipes.commands.modelarts.jobs import wait_for
 from recipes.commands.modelarts.shared import site_parser, with_file
 from recipes.commands.running import read_recipe_flags
+from recipes.commands.words import RECIPES
 from trainers.cloud.addresses import Address, is_remote
 from trainers.cloud.cluster import Cluster
 from trainers.cloud.modelarts import engines
@@ -78,8 +79,9 @@ def _split(arguments: Sequence[str]) -> tuple[JobSettings, str, list[str]]:
         raise InputError("Name the recipe after two hyphens: modelarts submit [job flags] -- RECIPE [recipe flags]")
     job = JobSettings.of(with_file(parser.parse(arguments[:cut])))
     recipe, *recipe_arguments = arguments[cut + 1 :]
-    if recipe not in (known := recipes.__all__):
-        raise InputError(f"Unknown recipe {recipe!r}.{suggestion(recipe, known)} The recipes are {', '.join(known)}.")
+    if recipe not in RECIPES:
+        nearest = suggestion(recipe, RECIPES)
+        raise InputError(f"Unknown recipe {recipe!r}.{nearest} The recipes are {', '.join(RECIPES)}.")
     return job, recipe, recipe_arguments
 
 

@@ -49,6 +49,6 @@ def _features(preprocessing: dict[str, Any]) -> list[dict[str, Any]]:
     """What a page must feed, in order."""
     columns, medians, categories = (preprocessing[key] for key in ("columns", "medians", "categories"))
     return [
-        *({"column": name, "median": medians[name]} for name in columns["numeric"]),
+        *({"column": name, "median": medians.get(name)} for name in columns["numeric"]),
         *({"column": name, "category": value} for name in columns["categorical"] for value in categories[name]),
     ]
