@@ -1,5 +1,6 @@
 """Fine-tune a BERT+CRF module of your own on a file with a word and a BIO tag on each line.
 
+pip install pytorch-crf seqeval
 python examples/bert_crf.py --train train.conll --dev dev.conll --model google-bert/bert-base-chinese
 """
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recipes.commands.running import run_recipe
+from trainers.cloud.mirror import run_folder
 from trainers.config import EncoderConfig
 from trainers.data import text
 from trainers.data.options import TextOptions
@@ -36,6 +37,8 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     splits = load_splits(config, text.read, SAMPLE)
     config, pretrained, start = start_from_encoder(config, "text", splits.train)
     pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
+    if config.resume:  # --export may change on a resume, and the pooling may not
+        pool = run_folder(config).saved_settings().get("pool", pool)
     config = config.with_defaults(pool=pool, long_text="windows")
     assert config.max_length and config.pool and config.long_text
 

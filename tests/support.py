@@ -15,12 +15,16 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pytest
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parent.parent
 NER_SAMPLE, TEXT_SAMPLE, TABLE_SAMPLE = (
     ROOT / "recipes" / "samples" / name for name in ("ner.conll", "text.csv", "tabular.csv")
 )
+
+# A None in sys.modules makes a package look absent, to import and to find_spec alike.
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from recipes.__main__ import main; main()"
 
 _LETTERS = string.ascii_lowercase + string.digits
 _WORDS = "zor ##van ##ia wins visit oslo lima and the in to for at of on my a19 bank labs"
@@ -77,6 +81,12 @@ def cli(*arguments):
     return _as_program(main, "recipes", *arguments)
 
 
+def succeed(*arguments):
+    result = cli(*arguments)
+    assert result.status == 0, result.err
+    return result.err
+
+
 def script(path, *arguments):
     """Run `python PATH ...` in this process."""
     return _as_program(partial(runpy.run_path, str(path), run_name="__main__"), path, *arguments)
@@ -115,6 +125,15 @@ def serving(folder):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def manifest(run):
+    return json.loads((run / "export" / "manifest.json").read_bytes())
+
+
+def close_to(answers, tolerance):
+    """Equal in all but the scores, which may differ by `tolerance`."""
+    return json.loads(json.dumps(answers), parse_float=lambda text: pytest.approx(float(text), abs=tolerance))
 
 
 def history(run):

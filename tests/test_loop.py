@@ -1,5 +1,7 @@
 """The loop against a hand-written one, and its callbacks."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -109,7 +111,7 @@ def test_the_monitors_say_loss_running_mean_and_time(capsys):
     assert f"epoch 2 step 5: loss {fifth:.4f}, mean {(fourth + fifth) / 2:.4f}" in said
     assert "step 4:" not in said
     assert said.count("ms a step") == 4
-    assert "step 10/12, 00:00 left" in said
+    assert re.search(r"step 10/12, \d\d:\d\d left", said)
     assert progress.timed_rows == 4 * 23 - 8
 
 

@@ -20,6 +20,12 @@ def cpu_quota(root: Path = _CGROUPS) -> int | None:
     return None
 
 
+def threads_allowed() -> int | None:
+    """None leaves the choice to the library."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else cpu_quota()
+
+
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system at once, so every step would fault the same pages in again."""
     if platform.libc_ver()[0] == "glibc":

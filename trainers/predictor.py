@@ -6,7 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from trainers.arrays import Arrays
 from trainers.console import say
+from trainers.errors import InputError
 from trainers.export.folder import open_export, open_session
 from trainers.export.session import Session
 from trainers.reading import Reader
@@ -54,7 +58,7 @@ class Predictor:
         encoded = self._task.encode(dataset.examples)
         for note in self._task.notes(dataset.examples, encoded):
             say(f"{dataset.name}: {note}")
-        return all_scores(self._task, judge(self._task, dataset.examples, encoded, self._session))
+        return all_scores(self._task, judge(self._task, dataset.examples, encoded, self._outputs))
 
     def _answers(self, examples: Iterable[Any]) -> Iterator[Answer]:
         remaining = iter(examples)
@@ -64,4 +68,10 @@ class Predictor:
                 if note.message not in self._said:
                     self._said.add(note.message)
                     say(f"note: {note.message}.")
-            yield from infer(self._task, encoded, self._session)
+            yield from infer(self._task, encoded, self._outputs)
+
+    def _outputs(self, batch: Arrays) -> Arrays:
+        outputs = self._session(batch)
+        if not all(np.isfinite(values).all() for values in outputs.values()):
+            raise InputError("The model's outputs are not finite. Check the scale of the input.")
+        return outputs

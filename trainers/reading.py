@@ -47,4 +47,6 @@ class Reader:
         for name in options:
             if name not in self._options.names():
                 raise InputError(f"{flag(name)} does not apply to a {self._task.name} model.")
+        if options.get("pair_column") is not None and self._task.columns.pair is None:
+            raise InputError("--pair-column does not apply to a model of single texts.")
         return self._options.of(options) if options else self._defaults

@@ -15,6 +15,7 @@ from trainers.console import say, warn
 from trainers.data.examples import Dataset
 from trainers.defaults import choose_model, choose_schedule
 from trainers.errors import InputError
+from trainers.export.hf.tokenizer import without_units
 from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, PoolerActivation, Tagger, TextClassifier
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import Pretrained, load_pretrained
@@ -93,8 +94,10 @@ def _reordered(earlier: SavedModel, task: Task) -> dict[str, Array]:
     else:
         return weights
     for name, value in earlier.weights.items():
-        if name.startswith(HEAD_PREFIXES):
-            weights[name] = value[np.ix_(order, order) if name == "crf.transitions" else order]
+        if name.startswith("head."):
+            weights[name] = value[order]
+        elif name.startswith("crf."):  # a step that its scheme forbids, such as from B to O, may be one that BIO needs
+            weights[name] = np.zeros([len(order)] * value.ndim, np.float32)
     return weights
 
 
@@ -112,15 +115,10 @@ def earlier_model(config: DataConfig) -> SavedModel | None:
 def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pretrained, Start]:
     """Find the encoder, and settle the defaults that depend on it."""
     earlier = earlier_model(config)
-    if earlier:  # its weights mean what they did only under the settings that they were learnt with
-        learnt_with = earlier.task.to_json() | vars(earlier.architecture)
-        if isinstance(earlier.architecture, Tagger):
-            learnt_with["head"] = "crf" if earlier.architecture.crf else "softmax"
-        if "spelling" in learnt_with:
-            learnt_with["spelling"] = "yes" if learnt_with["spelling"] else "no"
-        config = config.with_defaults(
-            **{name: learnt_with[name] for name in _INHERITED if name in learnt_with and name in config.names()}
-        )
+    if earlier:
+        config = _as_learnt(config, earlier)
+        if earlier.task.name == task and (earlier.task.columns.pair is None) != (train.columns.pair is None):
+            warn("Of this run and that of --init-from, only one reads pairs of texts. Check --pair-column.")
     if earlier and config.model is None:
         if isinstance(earlier.architecture, Dense) or earlier.task.tokenizer is None:
             raise InputError(f"--init-from {config.init_from} is a run on a table, and has no encoder.")
@@ -128,8 +126,7 @@ def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pr
     else:
         name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
-        config, pretrained = dataclasses.replace(config, model=name), load_pretrained(name)
-
+        config, pretrained = dataclasses.replace(config, model=name), _load(name, earlier)
     window = pretrained.window(config.max_length)
     if config.freeze_layers and isinstance(pretrained.encoder, PostNormEncoder):
         check_layers(config, pretrained.encoder.layers)
@@ -137,3 +134,19 @@ def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pr
     if config.dropout is not None:
         pretrained = pretrained.with_dropout(config.dropout)
     return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, Start(pretrained, earlier)
+
+
+def _as_learnt(config: C, earlier: SavedModel) -> C:
+    """Its weights mean what they did only under the settings that they were learnt with."""
+    learnt_with = earlier.task.to_json() | vars(earlier.architecture)
+    if isinstance(earlier.architecture, Tagger):
+        learnt_with["head"] = "crf" if earlier.architecture.crf else "softmax"
+    inherited = [name for name in _INHERITED if name in learnt_with and name in config.names()]
+    return config.with_defaults(**{name: learnt_with[name] for name in inherited})
+
+
+def _load(name: str, earlier: SavedModel | None) -> Pretrained:
+    pretrained, own = load_pretrained(name), earlier.task.tokenizer if earlier else None
+    if own and own.get_vocab() == pretrained.tokenizer.get_vocab():  # a converted run may case its text otherwise
+        return dataclasses.replace(pretrained, tokenizer=own)
+    return dataclasses.replace(pretrained, tokenizer=without_units(pretrained.tokenizer))

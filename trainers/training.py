@@ -43,6 +43,8 @@ class _RecipeWork:
 
     def check(self) -> None:
         experiment, config = self.experiment, self.experiment.config
+        for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
+            RunFolder(config.output_dir or "").check_outside(start)
         check_formats(config.formats(), experiment.task, experiment.architecture, dry_run=config.dry_run)
         (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
         if not experiment.rows("train"):
@@ -55,6 +57,7 @@ class _RecipeWork:
         backend = open_backend(placement, experiment.architecture, arithmetic)
         weights, digest = experiment.start.weights(experiment.task, experiment.architecture, experiment.config.seed)
         backend.load_weights(weights)
+        parameter_groups(experiment.config, backend.trainable_shapes())  # what it refuses must not cost the folder
         return backend, {**experiment.splits.fingerprints(), _MODEL: digest}
 
     def train(self, backend: Backend, folder: RunFolder) -> None:
@@ -120,6 +123,8 @@ def _score_and_save(experiment: Experiment, backend: Backend, folder: RunFolder,
         training = {**training, "temperature": architecture.temperature}
     outcomes = final_outcomes(experiment, architecture, backend)
     scores = {name: all_scores(experiment.task, each) for name, each in outcomes.items()}
+    if not folder.review.exists():  # an export that was made of the unfinished run lacks the temperature
+        files.remove(folder.export)
     SavedModel(experiment.task, architecture, backend.weights()).save(folder.best)
     files.replace_file(folder.review, files.json_lines([review(experiment, outcomes)]))
     # Last, since it marks the run as finished.

@@ -20,7 +20,7 @@ class Config(GateConfig):
 
 
 def main(arguments: Sequence[str]) -> None:
-    parser = export_parser("export", __doc__)
+    parser = export_parser("export", __doc__, run="a run's folder")
     parser.add_settings(Config)
     with exit_on_error():
         flags = parser.parse(arguments)

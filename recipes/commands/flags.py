@@ -36,11 +36,15 @@ class Parser(argparse.ArgumentParser):
             if get_origin(kind) is tuple:
                 kind, default = get_args(kind)[0], " ".join(map(str, default or ())) or None
                 options["nargs"] = "*"
-            if kind is bool:
+            if kind is bool and default:
+                options["action"] = argparse.BooleanOptionalAction
+                self._flags.append(flag(f"no_{name}"))
+            elif kind is bool:
                 options["action"] = "store_true"
             else:
                 words = {int: "N", float: "X", object: "FILE"}
-                options["metavar"] = "|".join(get_args(kind)) if get_origin(kind) is Literal else words.get(kind)
+                choices = get_args(kind) if get_origin(kind) is Literal else ()
+                options["metavar"] = "|".join(map(str, choices)) or words.get(kind)
                 options["help"] += "" if default is None else f" (default: {default})"
             if (alone := settings.rule(name).alone) is not None:
                 options |= {"nargs": "?", "const": alone, "help": f"{options['help']} (alone: {alone})"}
@@ -61,10 +65,10 @@ class Parser(argparse.ArgumentParser):
         return name.replace("_", "-") + equals + value if name.replace("_", "-") in self._flags else argument
 
 
-def export_parser(word: str, description: str | None) -> Parser:
+def export_parser(word: str, description: str | None, run: str = "a run's folder, or its export/ alone") -> Parser:
     """For a command that reads a file for a run's export, whatever its task."""
     parser = Parser(f"{word} RUN", description)
-    parser.add_argument("run", metavar="RUN", help="a run's folder, or its export/ alone")
+    parser.add_argument("run", metavar="RUN", help=run)
     for options in (TextOptions, NerOptions, TableOptions):
         parser.add_settings(options)
     return parser

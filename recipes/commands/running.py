@@ -44,7 +44,7 @@ def _run(
 ) -> None:
     with exit_on_error():
         flags, saved = read_recipe_flags(" ".join(program), settings, arguments)
-        cluster = Cluster.of({each: flags.pop(each) for each in Cluster.names() if each in flags})
+        cluster = Cluster.of({each: flags.pop(each) for each in list(flags) if each not in settings.names()})
         config = settings.of(saved | flags).located(name)
         if launch := cluster.launch_command(config):
             os.execv(launch[0], [*launch, *program, *arguments])
@@ -100,4 +100,9 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     if path == RunFolder(path.parent).config and RunFolder(path.parent).identity.exists():
         saved["output_dir"] = path.parent if {"resume", "overwrite"} & flags.keys() else None
         saved["train_url"] = None
+        if "backend" in flags or saved.get("backend") != "torch":  # torch chose them, and the run may have left it
+            saved.pop("kernels", None)
+        if "data_url" in flags and (folder := saved.get("data_url")):  # the run made its files' paths absolute
+            files = [split for split in ("train", "dev", "test") if saved.get(split)]
+            saved |= {split: saved[split].removeprefix(f"{folder.rstrip('/')}/") for split in files}
     return left_standing(saved, flags, _RIVALS)

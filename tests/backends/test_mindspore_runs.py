@@ -6,19 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support import ROOT, best_bytes, best_weights, cli, history, losses, python
+from tests.support import ROOT, WITHOUT_TORCH, best_bytes, best_weights, history, losses, python, succeed
 
 # One bucket, and one piece a step.
 SHORT = ["--max-length", 32, "--batch-size", 16, "--device", "cpu", "--precision", "fp32", "--keep-checkpoints", 9]
-
-# A None in sys.modules makes a package look absent, to import and to find_spec alike.
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from recipes.__main__ import main; main()"
-
-
-def succeed(*arguments):
-    result = cli(*arguments)
-    assert result.status == 0, result.err
-    return result.err
 
 
 def as_it_was_after(step, run, copy):

@@ -1,5 +1,7 @@
 """`convert fp16` on models from torch's own exporters. The tests read the written graph."""
 
+import shutil
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -177,9 +179,14 @@ def test_values_beyond_fp16_stay_in_fp32(tmp_path, beyond):
     assert "float16" in convert_and_compare(source, SOUND, 48, 3)[1]["MatMul"]
 
 
+@pytest.fixture(scope="module")
+def conformer(tmp_path_factory):
+    return export(Conformer(), SOUND, tmp_path_factory.mktemp("conformer") / "model.onnx").parent
+
+
 @pytest.fixture
-def source(tmp_path):
-    return export(Conformer(), SOUND, tmp_path / "model.onnx")
+def source(conformer, tmp_path):
+    return shutil.copytree(conformer, tmp_path, dirs_exist_ok=True) / "model.onnx"
 
 
 def test_sizes_inputs_and_the_target_may_be_given(source, tmp_path):
@@ -216,6 +223,7 @@ def test_a_bad_result_is_an_error_and_leaves_no_file(source, monkeypatch, fault)
 def test_bad_input_is_refused(source, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     np.savez("wrong.npz", other=np.zeros(2))
-    export(nn.Linear(48, 2), SOUND, "linear.onnx")
+    if "linear.onnx" in arguments:
+        export(nn.Linear(48, 2), SOUND, "linear.onnx")
     before, output = snapshot("."), cli("convert", "fp16", *arguments)
     assert (output.status, message in output.err, snapshot(".") == before) == (2, True, True)

@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models
 
-from tests.support import ROOT, VOCABULARY, best_weights, cli, python, save_tiny_model, snapshot
+from tests.support import (
+    ROOT,
+    VOCABULARY,
+    WITHOUT_TORCH,
+    best_weights,
+    cli,
+    manifest,
+    python,
+    save_tiny_model,
+    snapshot,
+)
 from trainers import Predictor
 from trainers.data.examples import Columns, TextExample
 from trainers.export.formats import check_formats
@@ -62,7 +72,7 @@ def pipeline(task, run):
 
 
 def entry(run):
-    return json.loads((run / "export" / "manifest.json").read_bytes())["bundles"]["hf"]
+    return manifest(run)["bundles"]["hf"]
 
 
 @pytest.mark.parametrize(
@@ -164,8 +174,7 @@ def test_a_wrong_model_is_not_written(tiny_bert, tmp_path, monkeypatch, pool, fi
 def test_without_torch_it_is_written_and_marked_unchecked(tiny_bert, tmp_path):
     export_classifier(tiny_bert, "pooler", run := tmp_path / "run")
     checked = snapshot(run / "export" / "hf")
-    without_torch = "import sys; sys.modules['torch'] = None; from recipes.__main__ import main; main()"
-    done = python("-c", without_torch, "export", run, "--formats", "hf", cwd=ROOT)
+    done = python("-c", WITHOUT_TORCH, "export", run, "--formats", "hf", cwd=ROOT)
     assert (done.returncode, "hf is not checked" in done.stderr) == (0, True), done.stderr
     assert (snapshot(run / "export" / "hf"), entry(run)["check"]) == (checked, None)
 

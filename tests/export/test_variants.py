@@ -6,7 +6,8 @@ import onnx_ir as ir
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.support import NER_SAMPLE, TABLE_SAMPLE, cli, padded_batch, save_tiny_model, snapshot
+from benchmarks.common import TINY_BERT
+from tests.support import NER_SAMPLE, TABLE_SAMPLE, cli, close_to, manifest, padded_batch, save_tiny_model, snapshot
 from trainers import Predictor
 from trainers.export import files, int8
 from trainers.export.probing import array_of, observe
@@ -14,7 +15,7 @@ from trainers.export.session import Session
 from trainers.reading import Reader
 from trainers.runs.saved_model import SavedModel
 
-TINY = ["--model", "google/bert_uncased_L-2_H-128_A-2", "--lr", 5e-4, "--epochs", 8]
+TINY = ["--model", TINY_BERT, "--lr", 5e-4, "--epochs", 8]
 RECIPES = {
     "ner": (TINY, "Maria flew to Oslo on Monday."),
     "text": (TINY, "My lamp stopped working."),
@@ -37,7 +38,7 @@ def runs(tmp_path_factory):
 
 
 def variants(run):
-    return json.loads((run / "export" / "manifest.json").read_text())["variants"]
+    return manifest(run)["variants"]
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -45,14 +46,11 @@ def test_each_variant_answers_as_fp32_does_and_is_described_in_the_manifest(runs
     run, described = runs(recipe), variants(runs(recipe))
 
     def answer(variant):
-        line = cli("predict", run, "--variant", variant, "--text", RECIPES[recipe][1]).out
-        return json.loads(
-            line, parse_float=lambda text: pytest.approx(float(text), abs=0.05) if variant == "fp32" else float(text)
-        )
+        return json.loads(cli("predict", run, "--variant", variant, "--text", RECIPES[recipe][1]).out)
 
     for name, share in (("fp16", 0.55), ("int8", 0.3)):
         entry, file = described[name], run / "export" / f"model.{name}.onnx"
-        assert answer(name) == answer("fp32")
+        assert answer(name) == close_to(answer("fp32"), 0.05)
         assert entry["bytes"] == file.stat().st_size
         assert entry["bytes"] <= share * described["fp32"]["bytes"] or recipe in ("iris", "tabular")
         assert entry["gate"] == {"ner": "f1", "iris": "agreement"}.get(recipe, "accuracy")

@@ -12,8 +12,8 @@ from torch import nn
 from torchcrf import CRF
 
 import recipes
-from tests.support import best_weights, cli, padded_batch, save_tiny_model, tiny_tokenizer
-from tests.web.support import AWKWARD, WebModel, close_to, manifest
+from tests.support import best_weights, cli, close_to, manifest, padded_batch, save_tiny_model, tiny_tokenizer
+from tests.web.support import AWKWARD, WebModel
 from trainers import InputError, Predictor, load_bert4torch
 from trainers.data.label_list import read_label_list
 from trainers.data.schemes import parse, to_spans
@@ -108,18 +108,8 @@ def test_a_bert_module_with_a_crf(tiny_bert, tmp_path, wrapped):
 def test_a_converted_tagger_is_fine_tuned_from_the_nearest_of_its_tags(tiny_bert, tmp_path):
     model = bert_crf(tiny_bert)
     torch.save({"state_dict": model.state_dict(), "epoch": 3}, tmp_path / "model.pt")
-    run = convert(
-        tmp_path / "model.pt",
-        tmp_path / "run",
-        "--model",
-        tiny_bert,
-        "--labels",
-        *TAGS,
-        "--export",
-        "int8",
-        "--max-metric-drop",
-        1,
-    )
+    flags = ["--model", tiny_bert, "--labels", *TAGS, "--export", "int8", "--max-metric-drop", 1, "--lower-case", "no"]
+    run = convert(tmp_path / "model.pt", tmp_path / "run", *flags)
     train = [{"text": "Oslo Bank", "label": [[0, 4, "LOC"], [5, 9, "ORG"]]}]
     settings = {
         "train": train,
@@ -128,10 +118,11 @@ def test_a_converted_tagger_is_fine_tuned_from_the_nearest_of_its_tags(tiny_bert
         "max_steps": 1,
         "output_dir": tmp_path / "further",
     }
-    weights = best_weights(recipes.ner.run({**settings, "init_from": run}).output_dir)
+    weights = best_weights(recipes.ner.run({**settings, "init_from": run, "model": tiny_bert}).output_dir)
+    assert not json.loads((tmp_path / "further/best/tokenizer.json").read_bytes())["normalizer"]["lowercase"]
     order = [TAGS.index(tag) for tag in ("O", "B-LOC", "M-LOC", "B-ORG", "M-ORG")]
     assert np.array_equal(weights["head.weight"], model["classifier"].weight.detach()[order])
-    assert np.array_equal(weights["crf.transitions"], model["crf"].transitions.detach()[order][:, order])
+    assert np.array_equal(weights["crf.transitions"], np.zeros((5, 5)))  # BMES forbids B to O, which BIO needs
     assert Predictor.load(run, "int8").evaluate(train)["entities"] == 2
 
 
@@ -195,7 +186,10 @@ def test_a_mindspore_network_with_its_optimizers_state(tmp_path, layers):
     command = ["convert", "checkpoint", tmp_path / "iris.ckpt", "--output-dir", tmp_path / "run", "--labels", *CLASSES]
     if layers > 1:
         assert "give --activation relu" in cli(*command).err
-    assert cli(*command, "--columns", *"abcd", *["--activation", "relu"] * (layers > 1)).status == 0
+    command += ["--columns", *"abcd", *["--activation", "relu"] * (layers > 1)]
+    assert "int8 cannot be checked without real rows" in cli(*command, "--export", "int8").err
+    assert cli(*command).status == 0
+    assert "fp16 cannot be checked without real rows" in cli("export", tmp_path / "run", "--formats", "fp16").err
     rows = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
     np.testing.assert_allclose(
         scores(tmp_path / "run", rows), ms.ops.softmax(network(ms.Tensor(rows))).asnumpy(), atol=1e-4

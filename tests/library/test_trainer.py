@@ -1,18 +1,23 @@
 import copy
 import dataclasses
 import json
+import re
+from typing import Literal
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 from easydict import EasyDict
+from safetensors.numpy import load_file
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 from transformers import AutoModelForTokenClassification
 
-from tests.support import best_bytes, best_weights, dying_after, history, losses, python
-from trainers import Callback, Config, InputError, RunError, Trainer
+from recipes import command_line
+from tests.support import ROOT, best_bytes, best_weights, dying_after, history, losses, python
+from trainers import Callback, Config, InputError, RunError, Trainer, setting
+from trainers.own.config import reserved_names
 
 FEATURES = torch.randn(24, 4, generator=torch.Generator().manual_seed(0))
 LABELS = FEATURES[:, :3].argmax(dim=1)
@@ -46,6 +51,7 @@ def cell(seed=0, dropout=0.3):
 
 
 def test_layered_rates_a_loss_and_accumulation_equal_a_hand_written_loop(tmp_path):
+    torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
     model[0].bias.requires_grad = False
     twin, loss = copy.deepcopy(model), nn.MultiMarginLoss()
@@ -63,6 +69,17 @@ def test_layered_rates_a_loss_and_accumulation_equal_a_hand_written_loop(tmp_pat
         "accuracy": (twin(FEATURES).argmax(dim=1) == LABELS).sum().item() / 24,
     }
     assert not model.training
+
+
+def test_a_tied_weight_is_averaged_as_any_other(tmp_path):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
+    model[2].weight = model[0].weight
+    settings = {**PLAIN, "lr": 0.1, "epochs": 2, "ema": 0.5, "save_steps": 1, "output_dir": tmp_path}
+    Trainer(model, settings).fit(DATA)
+    first, second = (load_file(tmp_path / f"checkpoints/checkpoint-{step}/model.safetensors") for step in (1, 2))
+    for name, value in best_weights(tmp_path).items():
+        np.testing.assert_allclose(value, (first[name] + 2 * second[name]) / 3, atol=1e-6)
 
 
 def test_a_cell_takes_the_steps_that_torch_takes(tmp_path):
@@ -249,8 +266,26 @@ def test_a_config_of_ones_own_keeps_its_fields_and_may_not_hide_a_method(tmp_pat
         return kind(export="none", output_dir=tmp_path)
 
     assert Trainer(network(), config("kernels")).fit(ROWS).config.kernels == 5
-    with pytest.raises(InputError, match="rates is a method"):
+    with pytest.raises(InputError, match="uses the name rates itself"):
         config("rates")
+    documented = re.search(r"These names are taken: (.*?)\.", (ROOT / "docs/library.md").read_text(), re.DOTALL)[1]
+    assert set(re.findall(r"`(\w+)`", documented)) == reserved_names()
+
+
+def test_a_recipe_of_ones_own_gets_its_flags_whatever_their_kind(monkeypatch):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Own(Config):
+        rank: int = setting(4, "as ModelArts names a flag too")
+        scheme: Literal["BIO", "BMES"] = setting("BIO", "in capitals")
+        layers: Literal[1, 2] = setting(1, "not text")
+        bias: bool = setting(True, "on by default")
+
+    seen = []
+    for flags in ([], ["--rank", "8", "--scheme", "bmes", "--layers", "2", "--no-bias"]):
+        monkeypatch.setattr("sys.argv", ["own.py", *flags])
+        command_line(Own, seen.append)
+    chosen = [(each.rank, each.scheme, each.layers, each.bias) for each in seen]
+    assert chosen == [(4, "BIO", 1, True), (8, "BMES", 2, False)]
 
 
 @pytest.mark.cuda

@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
+from benchmarks.common import TINY_BERT
 from tests.support import padded_batch, save_tiny_model
 from trainers.backends.protocol import Arithmetic
 from trainers.backends.torch.encoder import PaddingFreeEncoder
@@ -63,7 +64,7 @@ def test_outputs_and_gradients_equal_those_of_transformers(tmp_path, kind, chang
 
 
 def test_a_published_model_gives_the_outputs_of_transformers():
-    name, batch = "google/bert_uncased_L-2_H-128_A-2", tensors([12, 40, 3])
+    name, batch = TINY_BERT, tensors([12, 40, 3])
     real, expected = batch["attention_mask"].bool(), AutoModel.from_pretrained(name)(**batch).last_hidden_state
     torch.testing.assert_close(built_in(name).eval()(**batch)[real], expected[real], rtol=1e-4, atol=2e-5)
 

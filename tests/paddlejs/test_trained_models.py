@@ -37,7 +37,6 @@ def feature_of(row, column, median=None, category=None):
 
 
 def test_iris_from_mindspore_answers_as_python_does(paddlejs, tmp_path):
-    pytest.importorskip("mindspore")
     run = tmp_path / "run"
     output = cli("iris", "--backend=mindspore", "--optimizer=adam", "--export=paddlejs", "--output-dir", run)
     assert output.status == 0, output.err

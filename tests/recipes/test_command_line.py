@@ -110,6 +110,20 @@ def test_a_copied_runs_config_touches_only_the_copy_and_epochs_override_its_step
     assert len(losses("copy")) == 8
 
 
+def test_a_runs_config_reads_its_files_from_a_new_data_url(tmp_path):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        shutil.copy(TABLE_SAMPLE, tmp_path / folder / "fruit.csv")
+    assert cli(*QUICK, "--data_url", "old", "--train", "fruit.csv", "--output-dir", "run").status == 0
+    assert "new/fruit.csv" in cli("tabular", "--config", "run/config.json", "--data_url", "new", "--dry-run").out
+
+
+def test_a_runs_config_serves_on_mindspore_whatever_kernels_torch_chose(tiny_bert):
+    flags = ["--model", tiny_bert, "--max-steps", 1, "--precision", "fp32", "--kernels", "onednn", "--export", "none"]
+    assert cli("text", *flags, "--output-dir", "run").status == 0
+    assert cli("text", "--config", "run/config.json", "--backend", "mindspore", "--dry-run").status == 0
+
+
 def test_a_config_file_runs_no_code(tmp_path):
     (tmp_path / "settings.yaml").write_text("lr: !!python/object/apply:os.mkdir [made]")
     assert cli("iris", "--config", "settings.yaml").status == 2

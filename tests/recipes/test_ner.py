@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import recipes
+from benchmarks.common import TINY_BERT
 from tests.support import NER_SAMPLE, cli, losses, save_tiny_model
 from trainers import InputError, Predictor
 
@@ -12,7 +13,7 @@ from trainers import InputError, Predictor
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """As `make demo` trains it, on a real pretrained model."""
-    settings = {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": 5e-4, "epochs": 12, "max_length": 32}
+    settings = {"model": TINY_BERT, "lr": 5e-4, "epochs": 12, "max_length": 32}
     folder = tmp_path_factory.mktemp("ner")
     return recipes.ner.run({**settings, "train": NER_SAMPLE, "test": NER_SAMPLE, "output_dir": folder})
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.released.write import fit_own_model
-from tests.support import best_weights, cli, losses
+from tests.support import best_weights, cli, close_to, losses
 from trainers import Predictor
 from trainers.runs.manifest import FORMAT_VERSION
 
@@ -31,12 +31,7 @@ def expected(released, recipe):
 
 
 def assert_answers(run, expected):
-    def close(text):
-        return pytest.approx(float(text), abs=1e-3)
-
-    assert Predictor.load(run).predict(expected["inputs"]) == json.loads(
-        json.dumps(expected["answers"]), parse_float=close
-    )
+    assert Predictor.load(run).predict(expected["inputs"]) == close_to(expected["answers"], 1e-3)
 
 
 def without_scores(answer):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tests.support import (
     losses,
     save_tiny_model,
     snapshot,
+    succeed,
 )
 
 # Four steps an epoch, with dropout.
@@ -184,3 +186,19 @@ def test_a_checkpoint_of_a_newer_release_is_refused_and_not_taken_for_damage(tmp
     (stopped(tmp_path, 7) / "checkpoints" / "checkpoint-6" / "manifest.json").write_text('{"format_version": 2}')
     output = resume(tmp_path)
     assert (output.status, "format_version 2" in output.err) == (2, True)
+
+
+def test_an_export_of_a_run_that_died_in_its_last_scoring_is_made_again(tmp_path):
+    command = [*TABULAR, "--resume", "--output-dir"]
+    succeed(*command, tmp_path / "unbroken")
+    with mock.patch("trainers.training.final_outcomes", side_effect=KeyboardInterrupt):
+        cli(*command, tmp_path / "broken")
+    succeed("export", tmp_path / "broken")
+    succeed(*command, tmp_path / "broken")
+    assert snapshot(tmp_path / "broken/export") == snapshot(tmp_path / "unbroken/export")
+
+
+def test_the_pooling_that_hf_implies_does_not_stop_a_resume(tiny_bert, tmp_path):
+    command = ["text", "--model", tiny_bert, "--max-steps", 1, "--resume", "--output-dir", tmp_path]
+    succeed(*command)
+    assert "only the fine-tuned encoder" in succeed(*command, "--export", "hf")

@@ -1,5 +1,6 @@
 """Two real workers on the CPU against one."""
 
+import contextlib
 import json
 import os
 import socket
@@ -18,7 +19,9 @@ from tests.support import cli, dying_after, losses, save_tiny_model
 TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
 
 
-def launch(launcher, arguments, run):
+@contextlib.contextmanager
+def launched(launcher, arguments, run):
+    """Yields the launcher's process. No worker outlives the block."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -38,17 +41,21 @@ def launch(launcher, arguments, run):
     environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
     environment["MS_NODE_TIMEOUT"] = "10"  # seconds until msrun's scheduler gives a worker up
     with run.with_suffix(".log").open("w") as log:
-        return subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment, cwd=run.parent)
-
-
-def family_of(process):
-    return psutil.Process(process.pid).children(recursive=True)
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment, cwd=run.parent)
+    try:
+        yield process
+    finally:
+        # By the run's folder, since a worker may have outlived its parent.
+        for each in psutil.process_iter(["cmdline"]):
+            if str(run) in (each.info["cmdline"] or ()):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
 
 
 def workers_of(process):
     return [
         each
-        for each in family_of(process)
+        for each in psutil.Process(process.pid).children(recursive=True)
         if "recipes" in each.cmdline() and each.environ().get("MS_ROLE") != "MS_SCHED"
     ]
 
@@ -56,7 +63,8 @@ def workers_of(process):
 def assert_two_workers_match_one(launcher, arguments, tmp_path, backend_of_one="torch"):
     one, two = tmp_path / "one", tmp_path / "two"
     assert cli(*arguments, "--backend", backend_of_one, "--output-dir", one).status == 0
-    assert launch(launcher, arguments, two).wait(240) == 0, two.with_suffix(".log").read_text()
+    with launched(launcher, arguments, two) as process:
+        assert process.wait(240) == 0, two.with_suffix(".log").read_text()
     assert two.with_suffix(".log").read_text().count("2 workers") == 1
     np.testing.assert_allclose(losses(two), losses(one), rtol=0, atol=1e-4)
     alone, together = (json.loads((run / "metrics.json").read_text()) for run in (one, two))
@@ -88,17 +96,12 @@ def test_a_table_started_by_one_worker_is_finished_by_two(tmp_path, launcher, ba
 @pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
 def test_when_one_worker_dies_the_other_exits(tmp_path, launcher):
     run = tmp_path / "run"
-    process = launch(launcher, [*TABULAR, "--epochs", 100_000], run)
-    wait_for_step(process, run, 4)
-    family, (first, second) = family_of(process), workers_of(process)
-    try:
+    with launched(launcher, [*TABULAR, "--epochs", 100_000], run) as process:
+        wait_for_step(process, run, 4)
+        first, second = workers_of(process)
         second.kill()
         assert not psutil.wait_procs([first], timeout=60)[1] or first.status() == psutil.STATUS_ZOMBIE
         assert process.wait(120) != 0
-    finally:
-        for each in (each for each in family if each.is_running()):
-            each.kill()
-        process.kill()
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
@@ -106,14 +109,15 @@ def test_a_refusal_that_only_the_first_worker_meets_ends_the_job(tmp_path, launc
     run = tmp_path / "run"
     with dying_after(4):
         cli(*TABULAR, "--backend", "torch", "--output-dir", run)
-    assert launch(launcher, [*TABULAR, "--lr", 0.5], run).wait(120) != 0
+    with launched(launcher, [*TABULAR, "--lr", 0.5], run) as process:
+        assert process.wait(120) != 0
     assert "--lr was 0.01" in run.with_suffix(".log").read_text()
 
 
 def test_a_signal_to_one_worker_stops_both_at_a_saved_step(tmp_path):
     run = tmp_path / "run"
-    process = launch("torchrun", [*TABULAR, "--epochs", 100_000, "--save-steps", 100_000], run)
-    wait_for_step(process, run, 4)
-    next(each for each in workers_of(process) if each.environ()["RANK"] == "1").terminate()
-    assert process.wait(120) != 0
+    with launched("torchrun", [*TABULAR, "--epochs", 100_000, "--save-steps", 100_000], run) as process:
+        wait_for_step(process, run, 4)
+        next(each for each in workers_of(process) if each.environ()["RANK"] == "1").terminate()
+        assert process.wait(120) != 0
     assert [path.name for path in (run / "checkpoints").iterdir()] == [f"checkpoint-{steps_logged(run)}"]

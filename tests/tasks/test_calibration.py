@@ -10,6 +10,7 @@ from trainers import Predictor
 from trainers.calibration import fit_temperature
 from trainers.data.examples import Columns
 from trainers.tasks.classification import Classification
+from trainers.tasks.ner import NerTask
 from trainers.tasks.scoring import Outcome, all_scores
 
 TASK = Classification(["a", "b"], Columns())
@@ -45,6 +46,24 @@ def test_calibration_error_is_the_mean_gap_between_score_and_share_right():
 def test_the_interval_of_an_accuracy_is_the_binomial_one():
     interval = all_scores(TASK, outcomes((0.9, 800, 1000)))["intervals"]["accuracy"]
     assert interval == pytest.approx(np.array(stats.binom.interval(0.95, 1000, 0.8)) / 1000, abs=0.003)
+
+
+def test_the_interval_of_an_f1_is_scipys_over_whole_texts(tokenizer):
+    def f1(right, wrong, missed):
+        return 2 * right.sum() / (2 * right.sum() + wrong.sum() + missed.sum())
+
+    def spans(first, count):
+        return {(start, start + 1, "PER") for start in range(first, first + count)}
+
+    random = np.random.default_rng(0)
+    counts = random.poisson([[3], [1], [1]], (3, 300)) * (random.random((3, 300)) < 0.5)
+    texts = [
+        Outcome(dict.fromkeys(spans(0, right) | spans(100, wrong), 0.9), spans(0, right) | spans(200, missed))
+        for right, wrong, missed in counts.T.tolist()
+    ]
+    interval = all_scores(NerTask(["PER"], Columns(), tokenizer, 32, "words"), texts)["intervals"]["f1"]
+    theirs = stats.bootstrap(tuple(counts), f1, paired=True, method="percentile", rng=random).confidence_interval
+    assert interval == pytest.approx(tuple(theirs), abs=0.005)
 
 
 def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):

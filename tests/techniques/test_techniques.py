@@ -11,10 +11,13 @@ from torch.nn import functional
 from transformers import AutoModel, AutoTokenizer
 
 import recipes
-from tests.support import best_bytes, best_weights, cli, dying_after, history, losses, save_tiny_model
-from trainers import Predictor
+from tests.support import best_bytes, best_weights, cli, dying_after, history, losses, save_tiny_model, snapshot
+from trainers import InputError, Predictor
 from trainers.models.hugging_face import rename
 from trainers.models.weights import initial_weights
+from trainers.tasks.task import pad_and_stack
+from trainers.techniques.settings import Techniques
+from trainers.techniques.targets import with_targets
 
 TEXTS = ["visit oslo", "the bank wins", "my labs in lima", "oslo and lima", "zorvania wins the visit", "to the labs"]
 LABELS = [0, 0, 0, 0, 1, 2]
@@ -96,6 +99,14 @@ def test_smoothing_and_class_weights_are_torchs_and_scikit_learns(tiny_bert, tmp
     assert losses(tmp_path) == pytest.approx([loss])
 
 
+def test_class_weights_of_tags_count_units_and_not_their_later_tokens():
+    labels, units = np.array([0, 1, 0, 2, 0, 0, 0]), np.array([0, 1, 0, 1, 1, 1, 0], bool)
+    rows = [{"input_ids": np.arange(7), "labels": labels, "unit_mask": units}]
+    batch = with_targets(pad_and_stack, Techniques(class_weights="balanced"), rows, 3)(rows)
+    balanced = compute_class_weight("balanced", classes=np.arange(3), y=[1, 2, 0, 0])
+    np.testing.assert_allclose(batch["targets"][0, [4, 1, 3]], np.diag(balanced), rtol=1e-6)
+
+
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_the_moving_average_is_what_is_scored_and_exported(tmp_path, backend):
     command = ["tabular", "--backend", backend, "--max-steps", 4, "--save-steps", 1, "--keep-checkpoints", 4]
@@ -149,3 +160,11 @@ def test_techniques_survive_a_resume(tiny_bert, tmp_path, flags):
 def test_a_combination_that_makes_no_sense_is_refused_before_anything_is_written(tiny_bert, tmp_path, flags, message):
     output = cli(*flags.split(), "--model", tiny_bert, "--output-dir", tmp_path / "run")
     assert (output.status, message in output.err, (tmp_path / "run").exists()) == (2, True, False)
+
+
+def test_an_encoder_without_layers_of_its_own_is_refused_before_a_run_is_overwritten(tmp_path):
+    model = save_tiny_model(tmp_path / "model", "albert")
+    before = snapshot(train(model, tmp_path / "run"))
+    with pytest.raises(InputError, match="weights of their own"):
+        train(model, tmp_path / "run", layer_decay=0.8, overwrite=True)
+    assert snapshot(tmp_path / "run") == before

@@ -2,11 +2,7 @@
 
 import json
 
-import pytest
-
-from tests.support import cli, serving
-
-TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
+from tests.support import serving, succeed
 
 AWKWARD = [
     "",
@@ -28,13 +24,8 @@ AWKWARD = [
 
 
 def train(recipe, folder, *flags):
-    output = cli(recipe, "--backend", "torch", *flags, "--output-dir", folder)
-    assert output.status == 0, output.err
+    succeed(recipe, "--backend", "torch", *flags, "--output-dir", folder)
     return folder
-
-
-def manifest(run):
-    return json.loads((run / "export" / "manifest.json").read_bytes())
 
 
 def call(page, function, argument=None):
@@ -61,8 +52,3 @@ class WebModel:
         """Each input's answer alone, or the message that refuses it."""
         one = "(input) => model.predict([input], options).then(([answer]) => answer, (error) => error.message)"
         return call(self._page, f"([inputs, options]) => Promise.all(inputs.map({one}))", [inputs, options])
-
-
-def close_to(answers, tolerance):
-    """Equal in all but the scores, which may differ by `tolerance`."""
-    return json.loads(json.dumps(answers), parse_float=lambda text: pytest.approx(float(text), abs=tolerance))

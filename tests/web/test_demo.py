@@ -8,8 +8,8 @@ from urllib.parse import urlparse
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import serving
-from tests.web.support import AWKWARD, WebModel, close_to, train
+from tests.support import close_to, serving
+from tests.web.support import AWKWARD, WebModel, train
 from trainers import Predictor
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from tests.support import cli
-from tests.web.support import AWKWARD, TINY_BERT, WebModel, close_to, manifest, train
+from benchmarks.common import TINY_BERT
+from tests.support import cli, close_to, manifest
+from tests.web.support import AWKWARD, WebModel, train
 from trainers import Predictor
 from trainers.data import ner
 from trainers.data.options import NerOptions

@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from tests.support import cli, snapshot
-from tests.web.support import manifest, train
+from tests.support import cli, manifest, snapshot, succeed
+from tests.web.support import train
 from trainers import Predictor
 from trainers.export import int8
 from trainers.export.web import chunks
@@ -95,3 +95,10 @@ def test_an_encoder_that_fails_the_int8_gate_goes_in_fp32_with_a_warning(tiny_be
 
     refused = cli("export", run, "--formats", "paddlejs")
     assert (refused.status, "export to web" in refused.err) == (2, True)
+
+
+def test_a_bundle_takes_the_int8_that_is_there_with_the_gate_that_it_passed(tiny_bert, tmp_path):
+    run = train("text", tmp_path, "--model", tiny_bert, "--max-steps", 1, "--export", "int8", "--max-metric-drop", 0.7)
+    before = manifest(run)["variants"]["int8"]
+    succeed("export", run, "--formats", "web")
+    assert (manifest(run)["variants"]["int8"], manifest(run)["bundles"]["web"]["variant"]) == (before, "int8")

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.support import serving
-from tests.web.support import WebModel, call, close_to, train
+from tests.support import close_to, serving
+from tests.web.support import WebModel, call, train
 from trainers import InputError, Predictor
 from trainers.data import numerals
 
@@ -41,6 +41,7 @@ ROWS = [
     *([first, second, "red"] for first in ("1,234", "1.234", "9.5") for second in ("5,5", "5.5", 5.5)),
     *([95, 5, value] for value in CATEGORIES),
     {"weight_(G)": 95, "ＷＩＤＴＨ": 5, "proto": "red", "unused": 1},
+    {"Weight (g)": 95, "WIDTH": 0, "Width": 6, "__proto__": "red"},
     {"Weight (g)": 95, "width": 5},
     [95, 5],
     *("95,5,red", ' "95,5", 5, "a,b"\n', ",,", "95,5", "[95, 5, true]", "{oops", "", 95),
@@ -77,6 +78,16 @@ def test_every_spelling_is_read_or_refused_as_in_python(page, run):
     ]
 
 
+def test_an_unseen_category_is_noted_once_and_an_unknown_option_is_refused(page, run):
+    model, warnings = WebModel(page, run / "export" / "web"), []
+    page.on("console", lambda message: warnings.append(message.text))
+    model.predict([[95, 5, "red"]])
+    assert warnings == []
+    model.predict([[95, 5, "mauve"], [95, 5, "teal"]])
+    assert warnings == ["A category that the model lacks was read as none of its own."]
+    assert model.each(["95;5;red"], delimiter=";") == ['There is no option "delimiter", only "decimal".']
+
+
 def test_iris_gives_pythons_answers_on_more_rows_than_are_run_at_once(page, tmp_path):
     from sklearn.datasets import load_iris
 
@@ -85,6 +96,8 @@ def test_iris_gives_pythons_answers_on_more_rows_than_are_run_at_once(page, tmp_
     expected = Predictor.load(run).predict(flowers)
     assert WebModel(page, run / "export" / "web").predict(flowers) == close_to(expected, 1e-5)
     assert len({answer["label"] for answer in expected}) == 3
+    with pytest.raises(InputError, match="outputs are not finite"):
+        Predictor.load(run).predict([[-3e38, -3e38, 3e38, 3e38]])
     assert json.loads((run / "export" / "web" / "bundle.json").read_bytes())["variant"] == "fp32"
 
 

@@ -7,8 +7,9 @@ import unicodedata
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
+from benchmarks.common import TINY_BERT
 from tests.support import serving
-from tests.web.support import AWKWARD, TINY_BERT, call
+from tests.web.support import AWKWARD, call
 from trainers import InputError
 from trainers.data.examples import Columns, NerExample, TextExample
 from trainers.export.web.export import describe_task, write_code

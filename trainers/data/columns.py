@@ -53,7 +53,7 @@ def match(
 ) -> list[int]:
     """Where the training file's `wanted` columns are in this table. `settled` holds those that were placed already."""
     exact = {name: index for index, name in enumerate(table.names)} if table.named else {}
-    loose = {fold(name): index for name, index in exact.items()}
+    loose = {fold(name): index for name, index in reversed(exact.items())}
     if like.label is not None and not had_header(like):
         loose |= {fold(like.label): loose[name] for name in reversed(names.LABEL) if name in loose}
     found = {name: settled.get(name, exact.get(name, loose.get(fold(name)))) for name in wanted}

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from trainers.backends.choice import Placement, open_backend, reference_framework
+from trainers.console import warn
 from trainers.errors import InputError, RunError
 from trainers.export.check import Reference
 from trainers.export.formats import check_formats
 from trainers.export.writing import export
+from trainers.models.architectures import Dense
 from trainers.reading import Reader
 from trainers.report.page import write_report
 from trainers.runs import files
@@ -35,7 +37,12 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
     elif folder.examples.exists():
         examples = load_examples(folder.examples, model.task.name)
     else:
+        check_without_examples(model, formats)
         examples = made_up_examples(model)
+        if {"fp16", "int8"} & set(formats) or ("web" in formats and model.task.tokenizer):
+            warn(
+                "This run has no examples, so its variants are tried on generated inputs. --data FILE is a surer test."
+            )
 
     def reference() -> Reference:
         backend = open_backend(Placement(reference_framework(model.architecture), "cpu"), model.architecture)
@@ -53,3 +60,13 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
     except OSError as error:
         raise RunError(f"Could not write {folder.export}: {error}. What was there before is whole.") from error
     return folder.export
+
+
+def check_without_examples(model: SavedModel, formats: Sequence[str]) -> None:
+    """Rounding that is harmless on numbers near 1 can ruin a model whose real inputs are in the thousands."""
+    unscaled = isinstance(model.architecture, Dense) and set(model.architecture.scale) == {1}
+    if unscaled and model.task.columns.numeric and (rounded := sorted({"fp16", "int8"} & set(formats))):
+        raise InputError(
+            f"{rounded[0]} cannot be checked without real rows, since this model does not say how large its inputs "
+            f"are. Make it by `python -m recipes export RUN --formats {rounded[0]} --data FILE`."
+        )

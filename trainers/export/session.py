@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.arrays import Arrays
-from trainers.hardware import cpu_quota
+from trainers.hardware import threads_allowed
 
 # Read at import. Left on, onnxruntime reports its use to its maker over the network.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -20,7 +20,7 @@ class Session:
         """With `card` it runs on CUDA, where the runtime has that."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors are raised, so they need not be logged too
-        options.intra_op_num_threads = cpu_quota() or 0
+        options.intra_op_num_threads = threads_allowed() or 0
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers: list[Any] = ["CPUExecutionProvider"]

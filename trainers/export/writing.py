@@ -42,7 +42,7 @@ def export(
     """Add the formats to the export. What is there stays, but with `redo` those that are named are made again."""
     manifest = _sound_part(path) or _write_fp32(path, model, reference())
     wanted = {name for name in formats if redo or name not in _parts(manifest)}
-    if "web" in wanted and model.task.tokenizer is not None and (redo or "int8" not in manifest["variants"]):
+    if "web" in wanted and model.task.tokenizer is not None and "int8" not in manifest["variants"]:
         wanted.add("int8")  # a page takes an encoder in int8 if it can
 
     variants = cache(lambda: Variants(path / VARIANTS["fp32"], model, examples, max_drop))

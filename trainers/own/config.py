@@ -18,8 +18,8 @@ class Config(TuningConfig):
     precision: Precision = setting("fp32", "of training; auto takes bf16 where it is native, and fp16 on older cards")
 
     def __post_init__(self) -> None:
-        if taken := [name for name in vars(self) if name in dir(Config) and name not in Config.names()]:
-            raise InputError(f"{taken[0]} is a method of trainers.Config, and cannot be a setting. Rename it.")
+        if taken := [name for name in vars(self) if name in reserved_names()]:
+            raise InputError(f"trainers.Config uses the name {taken[0]} itself, so it cannot be a setting. Rename it.")
         super().__post_init__()
         if others := [name for name in self.formats() if name != "onnx"]:
             raise InputError(
@@ -29,3 +29,8 @@ class Config(TuningConfig):
 
     def arithmetic(self) -> Arithmetic:
         return Arithmetic(self.precision)
+
+
+def reserved_names() -> set[str]:
+    """Those of the methods, and of two flags. One more would break the programs that have a setting of that name."""
+    return {"config", "help", *(name for name in dir(Config) if not name.startswith("_"))} - set(Config.names())

@@ -56,7 +56,8 @@ class RunFolder:
 
     def saved_settings(self) -> dict[str, Any]:
         """Those that alter the result, as the run in this folder was started with."""
-        return read_versioned(self.identity).get("settings", {}) if self.identity.exists() else {}
+        identity = read_versioned(self.identity) if self.identity.exists() else self.kept_identity()
+        return (identity or {}).get("settings", {})
 
     def read_history(self) -> list[Record]:
         return [json.loads(line) for line in self.history.read_bytes().splitlines()]
@@ -80,6 +81,12 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"--output-dir {self.path} cannot be used: {error.strerror}.") from None
         check_unclaimed(str(self.path), present, config, RunFolder.place_flag)
+
+    def check_outside(self, source: str) -> None:
+        """Refuse to start from what the run would write over."""
+        path = Path(source).expanduser()
+        if path.exists() and any(path.resolve().is_relative_to(each.resolve()) for each in self.contents()):
+            raise InputError(f"{source} lies in {self}, and would be overwritten. Give another --output-dir.")
 
     def lock(self) -> AbstractContextManager[object]:
         """The lock is the system's, so it ends with the process."""

@@ -77,7 +77,7 @@ class TabularTask(Classification):
 
     def notes(self, examples: Sequence[TableExample], encoded: Sequence[Encoded]) -> list[Note]:
         unseen = [each.line for each in examples for slot in self._slots_of(each) if slot == _UNSEEN]
-        return [Note("Cells with a category that train lacks, read as none of its own", unseen)] if unseen else []
+        return [Note("Cells with a category that the model lacks, read as none of its own", unseen)] if unseen else []
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         # The spare last column takes the unseen categories.

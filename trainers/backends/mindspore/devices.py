@@ -13,7 +13,7 @@ from mindspore import Tensor, communication, ops
 from trainers.arrays import Array
 from trainers.backends.protocol import Workers
 from trainers.errors import InputError
-from trainers.hardware import cpu_quota
+from trainers.hardware import threads_allowed
 from trainers.launch import launcher, started_per_card, workers_started
 
 
@@ -32,7 +32,7 @@ def start(device: str, *, small_operators: bool) -> Workers:
     _take(device)
     if device == "cpu":
         # A dense model's operators are so small that handing them to other threads costs more than running them.
-        _limit_threads(1 if small_operators else _threads_allowed())
+        _limit_threads(1 if small_operators else threads_allowed())
     return _join_workers(device)
 
 
@@ -56,11 +56,6 @@ def _given_card() -> int | None:
     if not os.environ[name].isdecimal():
         raise InputError(f"{name} must be the number of one card, such as 0, not {os.environ[name]!r}.")
     return int(os.environ[name])
-
-
-def _threads_allowed() -> int | None:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() else cpu_quota()
 
 
 def _limit_threads(count: int | None) -> None:

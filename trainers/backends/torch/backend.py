@@ -148,5 +148,7 @@ def _copy_out(tensors: Mapping[str, Tensor]) -> Arrays:
 
 
 def _copy_in(arrays: Arrays, tensors: Mapping[str, Tensor], strict: bool) -> None:
-    for name, value in fit_weights(arrays, _shapes(tensors), strict=strict).items():
-        tensors[name].copy_(torch.tensor(value))
+    fitting = fit_weights(arrays, _shapes(tensors), strict=strict)
+    # Of the names of a tied weight, the first is the one that is trained and averaged, so it has the last word.
+    for name in reversed([name for name in tensors if name in fitting]):
+        tensors[name].copy_(torch.tensor(fitting[name]))

@@ -12,7 +12,7 @@ from trainers.runs.manifest import MANIFEST, unseal
 
 # What setup.cfg installs.
 _PACKAGES = ("recipes", "trainers", "optim")
-_PACKAGE_FILES = ("*.py", "*.css", "*.html", "*.js", "*.json", "*.mjs", "samples/*")
+_PACKAGE_FILES = ("*.py", "*.css", "*.html", "*.js", "samples/*")
 
 SENTENCEPIECE_FILES = ("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model")
 _CONFIG_AND_TOKENIZER = (

@@ -10,7 +10,7 @@ from trainers.convert.checkpoint.encoders import from_state_dict, from_transform
 from trainers.convert.checkpoint.settings import CheckpointConfig
 from trainers.errors import InputError
 from trainers.export.formats import check_formats
-from trainers.export.later import export_run
+from trainers.export.later import check_without_examples, export_run
 from trainers.models.architectures import all_shapes
 from trainers.models.weights import misfits
 from trainers.runs.folder import RunFolder
@@ -23,14 +23,14 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
         raise InputError(f"--output-dir must be a local folder, not {config.output_dir}.")
     folder = RunFolder(absolute(config.output_dir or fresh_folder("converted")))
     folder.check_free(config)
-    if any(Path(source).expanduser().resolve().is_relative_to(each.resolve()) for each in folder.contents()):
-        raise InputError(f"{source} lies in {folder}, and would be overwritten. Give another --output-dir.")
+    folder.check_outside(source)
     model = _read(source, config)
     if faults := misfits(model.weights, all_shapes(model.architecture)):
         raise InputError(f"{source} does not fit {config.model or 'its own description'}. Weights {faults}.")
     if broken := [name for name, value in model.weights.items() if not np.isfinite(value).all()]:
         raise InputError(f"{source} has weights that are not finite, in {', '.join(broken)}.")
     check_formats(config.formats(), model.task)
+    check_without_examples(model, config.formats())
     with folder.writing(), folder.claim("convert checkpoint", config, {}):
         model.save(folder.best)
     if config.formats():

@@ -21,6 +21,7 @@ export async function load({ onProgress = () => {} } = {}) {
   const tokenizer = parts.tokenizer && createTokenizer(JSON.parse(new TextDecoder().decode(parts.tokenizer)));
   const task = TASKS[bundle.task](bundle, tokenizer);
   const session = await openSession(parts.runtime, parts.model);
+  const said = new Set(); // a note is said once, however many inputs it fits
 
   return {
     task: bundle.task,
@@ -29,7 +30,13 @@ export async function load({ onProgress = () => {} } = {}) {
     fields: structuredClone(task.fields),
     /** A list of answers, one for each of a list of inputs. A lone string or object is one input. */
     async predict(inputs, options = {}) {
+      const unknown = Object.keys(options).find((name) => name !== "decimal");
+      if (unknown) throw new Error(`There is no option ${JSON.stringify(unknown)}, only "decimal".`);
       const encoded = (Array.isArray(inputs) ? inputs : [inputs]).map((input) => task.encode(input, options));
+      for (const { note } of encoded) {
+        if (note && !said.has(note)) console.warn(note);
+        said.add(note);
+      }
       return infer(task, encoded, session);
     },
   };

@@ -5,6 +5,7 @@ import { classHead } from "./classification.js";
 import { isRecord, keyOf, shown, strip } from "./values.js";
 
 const CSV_CELL = /, *(?:"((?:[^"]|"")*)"?)?([^,]*)/g; // with the comma before it
+const UNSEEN = "A category that the model lacks was read as none of its own.";
 
 export function tabularTask({ labels, preprocessing: { columns, medians, categories } }) {
   const used = new Set([...columns.numeric, ...columns.categorical]);
@@ -31,11 +32,13 @@ export function tabularTask({ labels, preprocessing: { columns, medians, categor
     }
 
     const numbers = columns.numeric.map((name) => cell(name, readNumber) ?? medianOf(name));
+    let note = null;
     const flags = columns.categorical.flatMap((name) => {
       const found = cell(name, readCategory);
+      if (!categories[name].includes(found)) note = UNSEEN;
       return categories[name].map((category) => Number(category === found));
     });
-    return { rows: [{ features: Float32Array.from(numbers.concat(flags)) }] };
+    return { rows: [{ features: Float32Array.from(numbers.concat(flags)) }], note };
   }
 
   return {

@@ -22,7 +22,8 @@ export function textTask({ labels, frame: parts, preprocessing }, tokenizer) {
     const cuts = texts.map((ids, side) => cut(ids, rooms[side]));
     const count = longText === "windows" ? Math.max(...cuts.map((each) => each.length)) : 1;
     const row = (_, index) => frame.around(...cuts.map((each) => each[Math.floor((index * each.length) / count)]));
-    return { rows: Array.from({ length: count }, row) };
+    const note = longText === "truncate" ? `A text of over ${maxLength} tokens was truncated.` : null;
+    return { rows: Array.from({ length: count }, row), note };
   }
 
   return {
