@@ -40,11 +40,17 @@ EPOCHS = {"broad_twitter": 3, "wnut17": 5, "banking77": 5}
 TECHNIQUES = ("--layer-decay 0.8", "--freeze-layers 1", "--fgm", "--ema")
 ON_LABELS = ("--label-smoothing 0.1", "--class-weights balanced")
 NER_ONLY = ("--spelling no", "--head span", "--head softmax")
+# Where the defaults fall short of the Trainer, ours too gets its best on dev among a few settings.
+SHORT, TRIED = "wnut17", ("", "--freeze-layers 1", "--layer-decay 0.8", "--fgm")
 
 
 def command(name: str, flags: str = "", test: bool = True) -> str:
     files, test_file = DATA[name]
     return f"{files}{f' --test {test_file}' * test} --data_url {name} {flags}".strip()
+
+
+def compared(name: str, flags: str = "") -> str:
+    return command(name, f"--model {MINILM} --epochs {EPOCHS[name]} {flags}")
 
 
 def _configured(line: str) -> tuple[Any, dict[str, Any]]:
@@ -61,7 +67,7 @@ def ours(line: str) -> dict[str, Any]:
         result = quietly(recipe.run, **settings, output_dir=folder, save_steps=10**6)
         config, metric = result.config, "f1" if recipe is recipes.ner else "accuracy"
         scores = {split: result.metrics[split][metric] for split in ("dev", "test") if split in result.metrics}
-        if config.model == MINILM and config.seed == 0:
+        if line in (f"{compared(name)} --seed 0" for name in EPOCHS):
             export = export_run(folder, ["fp16", "int8"], config.max_metric_drop, None, {})
             for variant in ("fp16", "int8"):
                 scores[variant] = Predictor.load(folder, variant).evaluate(config.test)[metric]
@@ -113,22 +119,34 @@ def _scores(records: list[dict[str, Any] | None], split: str) -> str:
     return f"{mean(scores):.4f}" + (f" ({', '.join(f'{score:.3f}' for score in scores)})" if len(scores) > 1 else "")
 
 
+def _best_on_dev(records: dict[str, dict[str, Any] | None]) -> str:
+    """Empty until all have been made."""
+    made = {setting: record["dev"] for setting, record in records.items() if record}
+    return max(made, key=made.__getitem__) if len(made) == len(records) else ""
+
+
 def results(run: Runs) -> Iterator[str]:
     yield "| `python -m recipes ...` | Ours | Trainer | Its rate |\n|---|---|---|---|"
     yield f"| `{command('resume_zh')}` | {_scores([run(ours, command('resume_zh'))], 'test')} | | |"
-    for name, epochs in EPOCHS.items():
-        line = command(name, f"--model {MINILM} --epochs {epochs}")
-        own = _scores([run(ours, line, seed) for seed in SEEDS], "test")
-        tried = {rate: record["dev"] for rate in PEER_RATES if (record := run(peer, f"{line} --lr {rate}"))}
-        rate = max(tried, key=tried.__getitem__) if len(tried) == len(PEER_RATES) else ""
-        theirs = _scores([run(peer, f"{line} --lr {rate}", seed) if rate else None for seed in SEEDS], "test")
-        yield f"| `{line}` | {own} | {theirs} | {rate} |"
+    for name in EPOCHS:
+        chosen = _best_on_dev({flags: run(ours, compared(name, flags)) for flags in TRIED}) if name == SHORT else ""
+        lines = dict.fromkeys((compared(name), compared(name, chosen)))
+        own = {line: _scores([run(ours, line, seed) for seed in SEEDS], "test") for line in lines}
+        rate = _best_on_dev({rate: run(peer, compared(name, f"--lr {rate}")) for rate in PEER_RATES})
+        theirs = _scores([run(peer, compared(name, f"--lr {rate}"), seed) if rate else None for seed in SEEDS], "test")
+        yield from (f"| `{line}` | {scores} | {theirs} | {rate} |" for line, scores in own.items())
+
+
+def tried(run: Runs) -> Iterator[str]:
+    yield "| Flags | Dev F1 |\n|---|---|"
+    for flags in TRIED:
+        yield f"| {f'`{flags}`' if flags else 'none'} | {_scores([run(ours, compared(SHORT, flags))], 'dev')} |"
 
 
 def variants(run: Runs) -> Iterator[str]:
     yield "| Data | fp32 | fp16 | Its size | int8 | Its size |\n|---|---|---|---|---|---|"
-    for name, epochs in EPOCHS.items():
-        if record := run(ours, command(name, f"--model {MINILM} --epochs {epochs}")):
+    for name in EPOCHS:
+        if record := run(ours, compared(name)):
             cells = (f"{record[each]:.4f} | {record[f'{each}_size']:.0%}" for each in ("fp16", "int8"))
             yield f"| `{name}` | {record['test']:.4f} | {' | '.join(cells)} |"
 
@@ -153,7 +171,7 @@ if __name__ == "__main__":
         "--only", default="", help="make only the runs whose line in accuracy.jsonl matches this pattern"
     )
     runs = Runs(parser.parse_args().only)
-    for table in (techniques, results, variants):
+    for table in (techniques, tried, results, variants):
         rows, marker = "\n".join(table(runs)), f"<!-- {table.__name__} -->"
         before, found, rest = DOCS.read_text().partition(f"{marker}\n")
         if found:

@@ -103,12 +103,11 @@ def _convert(name: str, value: Any, kind: Any, rule: Rule) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(_convert(name, item, get_args(kind)[0], rule) for item in items)
     if get_origin(kind) is Literal:
-        choices = {str(choice): choice for choice in get_args(kind)}
         word = ("no", "yes")[value] if isinstance(value, bool) else str(value)  # YAML reads them as booleans
-        found = [choices[each] for each in choices if each.lower() == word.lower() and value is not None]
-        if not found:
-            raise refuse("one of " + ", ".join(choices))
-        return choices.get(word, found[0])
+        alike = [choice for choice in get_args(kind) if str(choice).lower() == word.lower()]
+        if not alike or value is None:
+            raise refuse("one of " + ", ".join(map(str, get_args(kind))))
+        return value if value in alike else alike[0]
     if kind is bool:
         if not isinstance(value, bool):
             raise refuse("true or false")

@@ -40,9 +40,7 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
         check_without_examples(model, formats)
         examples = made_up_examples(model)
         if {"fp16", "int8"} & set(formats) or ("web" in formats and model.task.tokenizer):
-            warn(
-                "This run has no examples, so its variants are tried on generated inputs. --data FILE is a surer test."
-            )
+            warn("This run has no examples, so variants are tried on generated inputs. --data FILE is a surer test.")
 
     def reference() -> Reference:
         backend = open_backend(Placement(reference_framework(model.architecture), "cpu"), model.architecture)
