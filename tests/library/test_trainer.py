@@ -12,6 +12,7 @@ from easydict import EasyDict
 from safetensors.numpy import load_file
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
+from torchcrf import CRF
 from transformers import AutoModelForTokenClassification
 
 from recipes import command_line
@@ -122,6 +123,48 @@ def test_a_resume_with_other_rates_data_or_model_is_refused(tmp_path, change, me
         fit(**change)
 
 
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_resume_sees_into_examples_that_are_objects(tmp_path, slots):
+    Example, Tag = (dataclasses.make_dataclass("Part", names, slots=slots) for names in (["row", "tags"], ["label"]))
+
+    def collate(examples):
+        return [each.row for each in examples], [each.tags[0].label for each in examples]
+
+    def fit(shift):
+        examples = [Example(row, [Tag((label + shift) % 3)]) for row, label in ROWS]
+        Trainer(network(), {"export": "none", "resume": True, "output_dir": tmp_path}, collate=collate).fit(examples)
+
+    fit(0)
+    fit(0)
+    with pytest.raises(InputError, match="train data has"):
+        fit(1)
+
+
+@pytest.mark.parametrize("make", [network, cell])
+@pytest.mark.parametrize("label", [3, -1])
+def test_a_label_without_a_logit_is_named(tmp_path, make, label):
+    with pytest.raises(InputError, match=f"labels go from 0 to 2, not {label}"):
+        Trainer(make(), {"output_dir": tmp_path}).fit([*ROWS, (ROWS[0][0], label)])
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Linear(4, 3), lambda: cell(dropout=0.0)], ids=["torch", "mindspore"])
+def test_padded_probabilities_train_as_the_labels_that_they_stand_for(tmp_path, make):
+    for name, spell in {"whole": lambda labels: labels, "probable": lambda labels: torch.eye(3)[labels]}.items():
+        torch.manual_seed(0)
+        rows = [(FEATURES[:length], spell(LABELS[:length])) for length in (2, 5, 9)]
+        Trainer(make(), {"lr": 0.1, "export": "none", "output_dir": tmp_path / name}).fit(rows)
+    np.testing.assert_allclose(losses(tmp_path / "probable"), losses(tmp_path / "whole"), atol=1e-5)
+
+
+def test_a_file_that_a_dataset_lacks_is_not_blamed_on_the_disk(tmp_path):
+    class Images(TensorDataset):
+        def __getitem__(self, index):
+            return (tmp_path / "20.png").read_bytes() if index == 20 else super().__getitem__(index)
+
+    with pytest.raises(RunError, match=r"^\[Errno 2\].*20.png'. What was saved"):
+        Trainer(network(), {"output_dir": tmp_path / "run"}).fit(Images(FEATURES, LABELS))
+
+
 def test_a_callback_sees_every_record_and_the_first_score_picks_the_weights(tmp_path):
     class Watcher(Callback):
         def on_start(self, loop):
@@ -216,6 +259,17 @@ def test_two_workers_take_the_steps_of_one(tmp_path):
     assert json.loads((tmp_path / "two/metrics.json").read_text())["dev"]["examples"] == 24
 
 
+class Emissions(nn.Linear):
+    def __init__(self, features, tags):
+        super().__init__(features, tags)
+        self.crf = CRF(tags)
+
+
+class Nameless(nn.Linear):
+    def forward(self, *inputs, **options):
+        return super().forward(*inputs)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -233,7 +287,13 @@ def test_two_workers_take_the_steps_of_one(tmp_path):
         ({"train": [{"input": [1.0]}]}, 'and "labels"'),
         ({"train": [("a text", 0)]}, "input must hold numbers"),
         ({"rates": {"bert": 0.1}}, "not 0.1 to 'bert'"),
+        ({"rates": {"0": "1e-3"}}, "not '1e-3' to '0'"),
         ({"crf_mask": "input"}, "needs a part `crf`"),
+        ({"model": Emissions(4, 3), "crf_mask": "input"}, "must take `labels` and return its CRF's loss"),
+        ({"model": Nameless(4, 3)}, "arguments have no names"),
+        ({"callbacks": [Callback]}, "must be instances of trainers.Callback"),
+        ({"train": []}, "`train` has no examples"),
+        ({"test": [*ROWS, (ROWS[0][0], "a")]}, "labels must hold numbers"),
         ({"config": {"export": "int8"}}, "exports to onnx, not to int8"),
         ({"config": {"backend": "mindspore"}}, "a torch.nn.Module needs torch"),
         ({"config": {"epoch": 1}}, "Did you mean epochs"),
@@ -241,9 +301,10 @@ def test_two_workers_take_the_steps_of_one(tmp_path):
 )
 def test_a_mistake_gets_one_message_before_any_step(tmp_path, changes, message):
     options = {"model": network(), "train": DATA, **changes}
-    train, options["config"] = options.pop("train"), {**changes.get("config", {}), "output_dir": tmp_path / "run"}
+    train, test = options.pop("train"), options.pop("test", None)
+    options["config"] = {**changes.get("config", {}), "output_dir": tmp_path / "run"}
     with pytest.raises(InputError, match=message):
-        Trainer(**options).fit(train, DATA)
+        Trainer(**options).fit(train, DATA, test)
     assert not (tmp_path / "run").exists()
 
 

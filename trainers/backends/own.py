@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 LABELS = "labels"
+IGNORED = -100  # the label that both frameworks' cross-entropy passes over
 Axes = Mapping[str, Mapping[int, str]]  # of each input, those that vary, and their names
 # From a batch of inputs to a graph with those inputs, and with the one output `logits`.
 Exporter = Callable[[Arrays, Axes], "ir.Model"]
@@ -40,8 +41,9 @@ class OwnModel:
 
     @property
     def inputs(self) -> Sequence[str]:
-        named = (each for each in self.signature.parameters.values() if each.kind is not each.VAR_KEYWORD)
-        return [each.name for each in named if each.name != LABELS]
+        arguments = self.signature.parameters.values()
+        named = (each.name for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+        return [name for name in named if name != LABELS]
 
     @property
     def takes_labels(self) -> bool:
@@ -67,15 +69,7 @@ class OwnModel:
         elif self.loss is not None:
             loss = self.loss(self.logits(inputs), labels)
         else:
-            logits = self.logits(inputs)
-            soft = "float" in str(labels.dtype).lower()
-            if logits.shape[-1] < 2 or labels.shape != (logits.shape if soft else logits.shape[:-1]):
-                raise InputError(
-                    f"Cross-entropy takes a logit for each class, and whole numbers or probabilities as labels, not "
-                    f"logits {tuple(logits.shape)} with {labels.dtype} labels {tuple(labels.shape)}. Give a `loss`."
-                )
-            logits = logits.reshape(-1, logits.shape[-1])
-            loss = cross_entropy(logits, labels.reshape(logits.shape if soft else -1))
+            loss = cross_entropy(*_as_rows(self.logits(inputs), labels))
         if loss.ndim > 1:
             raise InputError(f"The loss must be a number, or one for each example, not of shape {tuple(loss.shape)}.")
         return loss.mean()
@@ -91,6 +85,26 @@ class OwnBackend(Backend, Protocol):
 
 def inputs_of(batch: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in batch.items() if name not in (LABELS, "shares")}
+
+
+def _as_rows(logits: Any, labels: Any) -> tuple[Any, Any]:
+    """As cross-entropy takes them: a row for each example or token."""
+    classes, soft = logits.shape[-1], "float" in str(labels.dtype).lower()
+    if classes < 2 or labels.shape != (logits.shape if soft else logits.shape[:-1]):
+        raise InputError(
+            f"Cross-entropy takes a logit for each class, and whole numbers or probabilities as labels, not "
+            f"logits {tuple(logits.shape)} with {labels.dtype} labels {tuple(labels.shape)}. Give a `loss`."
+        )
+    logits = logits.reshape(-1, classes)
+    if soft:  # the frameworks pass over no probabilities
+        labels = labels.reshape(-1, classes)
+        kept = labels[:, 0] != IGNORED
+        return logits[kept], labels[kept]
+    counted = labels.masked_fill(labels == IGNORED, 0)
+    for label in (int(counted.min()), int(counted.max())):
+        if not 0 <= label < classes:
+            raise InputError(f"The model has {classes} logits, so labels go from 0 to {classes - 1}, not {label}.")
+    return logits, labels.reshape(-1)
 
 
 def _first(outputs: Any) -> Any:

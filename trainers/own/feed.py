@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,6 @@ import numpy as np
 from trainers.arrays import Array, Arrays
 from trainers.backends.own import LABELS, OwnModel
 from trainers.errors import InputError
-
-IGNORED = -100  # what both frameworks' cross-entropy passes over
 
 
 class Feed:
@@ -31,6 +30,8 @@ class Feed:
         return batch
 
     def _named(self, values: Any) -> Mapping[str, Any]:
+        if isinstance(values, tuple | list) and not self._model.inputs:
+            raise InputError("The model's arguments have no names. Wrap it in one whose arguments have.")
         if isinstance(values, tuple | list) and 2 <= len(values) <= len(self._model.inputs) + 1:
             return dict(zip([*self._model.inputs[: len(values) - 1], LABELS], values, strict=True))
         if not isinstance(values, Mapping) or LABELS not in values:
@@ -49,15 +50,18 @@ def fingerprint(examples: Sequence[Any]) -> str:
     return digest.hexdigest()
 
 
-def _parts(value: Any) -> Iterator[bytes]:
+def _parts(value: Any, depth: int = 2) -> Iterator[bytes]:
     if isinstance(value, Mapping):
         value = sorted(value.items(), key=lambda item: str(item[0]))
     if isinstance(value, list | tuple):
-        yield from (part for each in value for part in _parts(each))
-    elif isinstance(value, str | int | float):
+        yield from (part for each in value for part in _parts(each, depth))
+    elif isinstance(value, str | bytes | int | float | Enum):
         yield ascii(value).encode()
     elif hasattr(value, "tolist"):
         yield ascii(value.tolist()).encode()
+    elif depth:  # an example's attributes and those of its entities, but not all that they may lead to
+        names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
+        yield from _parts({name: getattr(value, name, None) for name in names if not name.startswith("_")}, depth - 1)
 
 
 def _array(name: str, value: Any) -> Array:

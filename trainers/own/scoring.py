@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from trainers.arrays import Array, Arrays
-from trainers.backends.own import LABELS
+from trainers.backends.own import IGNORED, LABELS
 from trainers.backends.protocol import Backend
 from trainers.errors import InputError
 from trainers.evaluation import finite_logits
 from trainers.models.chain import Chain
-from trainers.own.feed import IGNORED, Feed
+from trainers.own.feed import Feed
 
 Score = Callable[[list[Array], list[Array]], Mapping[str, float]]
 

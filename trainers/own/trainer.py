@@ -1,6 +1,8 @@
 """The library's entrance: a model of the user's own gets the run that a recipe gets."""
 
 import hashlib
+import math
+import numbers
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from optim.groups import group_by_prefix, holds
 from optim.settings import OptimizerSettings
 from trainers.arrays import Arrays
 from trainers.backends.choice import Placement, open_own, place_own
-from trainers.backends.own import LABELS, OwnBackend, OwnModel
+from trainers.backends.own import IGNORED, LABELS, OwnBackend, OwnModel
 from trainers.backends.protocol import Arithmetic
 from trainers.console import show
 from trainers.errors import InputError
@@ -24,7 +26,7 @@ from trainers.loop import Callback
 from trainers.models.chain import CRF_WEIGHTS
 from trainers.own.config import Config
 from trainers.own.export import export_own
-from trainers.own.feed import IGNORED, Feed, fingerprint
+from trainers.own.feed import Feed, fingerprint
 from trainers.own.scoring import Judge, Score, accuracy
 from trainers.pipeline import conduct
 from trainers.runs import files
@@ -54,6 +56,8 @@ class Trainer:
             Feed(self._model, collate, 0 if crf_mask else IGNORED), score, crf_mask, self._config.batch_size
         )
         self._rates, self._callbacks = dict(rates or {}), list(callbacks)
+        if others := [each for each in self._callbacks if not isinstance(each, Callback)]:
+            raise InputError(f"`callbacks` must be instances of trainers.Callback, not {others[0]!r}.")
 
     def fit(self, train: Sequence[Any], dev: Sequence[Any] | None = None, test: Sequence[Any] | None = None) -> Result:
         """Leaves the model in evaluation mode, with the weights that were best on `dev`, or else the last."""
@@ -75,8 +79,10 @@ class _Work:
     def check(self) -> None:
         for name, examples in self.splits.items():
             by_position = hasattr(examples, "__getitem__") and not hasattr(examples, "keys")
-            if not by_position or isinstance(examples, str) or not hasattr(examples, "__len__") or not len(examples):
+            if not by_position or isinstance(examples, str) or not hasattr(examples, "__len__"):
                 raise InputError(f"`{name}` must be a list or a dataset of examples, not a loader, table or mapping.")
+            if not len(examples):
+                raise InputError(f"`{name}` has no examples.")
             self.model.check(self.judge.feed.batch([examples[0]]), self.judge.crf_mask)
         if self.config.patience and "dev" not in self.splits:
             raise InputError("`patience` watches the dev score. Give `dev`.")
@@ -87,11 +93,16 @@ class _Work:
         if not shapes:
             raise InputError("The model has no parameter that can be trained.")
         for prefix, rate in self.rates.items():
-            if not any(holds(prefix, name) for name in shapes) or not 0 <= rate < float("inf"):
+            is_rate = isinstance(rate, numbers.Real) and 0 <= float(rate) < math.inf
+            if not is_rate or not any(holds(prefix, name) for name in shapes):
                 parts = ", ".join(dict.fromkeys(name.partition(".")[0] for name in shapes))
-                raise InputError(f"`rates` must give rates to parts of the model ({parts}), not {rate} to {prefix!r}.")
+                raise InputError(
+                    f"`rates` must give numbers to parts of the model ({parts}), not {rate!r} to {prefix!r}."
+                )
         if self.judge.crf_mask and backend.weights("crf.").keys() != set(CRF_WEIGHTS):
             raise InputError("`crf_mask` needs a part `crf` with transitions, start_transitions and end_transitions.")
+        if self.judge.crf_mask and (self.model.loss or not self.model.takes_labels):  # no other loss gets the mask
+            raise InputError("With `crf_mask` the model must take `labels` and return its CRF's loss. Give no `loss`.")
         self._rehearse(backend)
         described = {"model's shape": sorted(shapes.items()), "choice of rates": sorted(self.rates.items())}
         fingerprints = {name: hashlib.sha256(repr(each).encode()).hexdigest() for name, each in described.items()}
@@ -117,8 +128,9 @@ class _Work:
             ) from None
         finally:
             backend.load_weights(weights)  # batch norms have learnt from it
-        if (scored := self.splits.get("dev", self.splits.get("test"))) is not None:
-            self.judge.scores(backend, scored)  # all of it, since a score may need every class
+        for name in ("dev", "test"):
+            if name in self.splits:
+                self.judge.scores(backend, self.splits[name])  # all of it, since a score may need every class
 
     def train(self, backend: OwnBackend, folder: RunFolder) -> None:
         def save_best(weights: Arrays) -> None:

@@ -100,6 +100,8 @@ class RunFolder:
         try:
             yield
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and not str(error.filename).startswith(str(self.path)):
+                raise RunError(f"{error}. What was saved in {self.path} is whole, and --resume goes on.") from error
             raise RunError(
                 f"Could not write the run in {self.path}: {error}. What was saved before is whole. "
                 "Make room or mend the disk, then run again with --resume."
