@@ -1,5 +1,6 @@
 """Converted checkpoints beside the real models that wrote them."""
 
+import argparse
 import json
 import os
 
@@ -14,7 +15,7 @@ from torchcrf import CRF
 import recipes
 from tests.support import best_weights, cli, close_to, manifest, padded_batch, save_tiny_model, tiny_tokenizer
 from tests.web.support import AWKWARD, WebModel
-from trainers import InputError, Predictor, load_bert4torch
+from trainers import InputError, Predictor, load_bert4torch, save_model_step
 from trainers.data.label_list import read_label_list
 from trainers.data.schemes import parse, to_spans
 from trainers.export.web.export import write_web
@@ -260,11 +261,32 @@ def test_code_in_a_pickle_never_runs_and_damage_is_named(tiny_bert, tmp_path):
         "[PAD]\nO \nB-地点".encode("utf-16"),
         '["[PAD]", "O", "B-地点"]'.encode(),
         '{"2": "B-地点", "0": "[PAD]", "1": "O"}'.encode(),
+        "B-地点\t2\n[PAD]\t0\nO\t1\n".encode(),
+        "2 B-地点\n0 [PAD]\n1 O\n".encode(),
+        "O, 1\r\n[PAD], 0\r\nB-地点, 2".encode(),
     ],
 )
 def test_a_list_of_labels_reads_alike_however_it_was_saved(tmp_path, content):
     (tmp_path / "labels.txt").write_bytes(content)
     assert read_label_list(str(tmp_path / "labels.txt")) == ["[PAD]", "O", "B-地点"]
+
+
+def test_a_number_may_be_part_of_a_label_but_not_after_a_tab(tmp_path):
+    file = tmp_path / "labels.txt"
+    for labels in (["class 1", "class 0"], ["1 star", "5 stars"], ["1", "0"]):
+        file.write_text("\n".join(labels))
+        assert read_label_list(str(file)) == labels
+    file.write_text("news\t2\nsport\t1")
+    with pytest.raises(InputError, match="numbered from 0 to 1"):
+        read_label_list(str(file))
+
+
+def test_a_folder_stands_for_its_model_pt_and_is_not_called_a_flag(tiny_bert, tmp_path):
+    model, flags = bert_crf(tiny_bert), ["--model", tiny_bert, "--labels", *TAGS, "--export", "none"]
+    save_model_step(argparse.Namespace(output_dir=tmp_path), model, 100)
+    run = convert(tmp_path / "checkpoint-100", tmp_path / "run", *flags)
+    assert np.array_equal(best_weights(run)["crf.transitions"], model["crf"].transitions.detach())
+    assert cli("convert", "checkpoint", tmp_path).err.startswith(f"error: {tmp_path} could not be loaded")
 
 
 def test_a_tagger_with_a_middle_layer_and_no_crf_from_a_file_named_ckpt(tiny_bert, tmp_path):

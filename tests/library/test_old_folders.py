@@ -75,6 +75,10 @@ def test_bert4torch_is_refused_random_parts_other_encoders_and_its_own_absence(t
         )
     with pytest.raises(InputError, match="is not a BERT"):
         load_bert4torch(save_tiny_model(tmp_path / "roberta", "roberta"))
+    with pytest.raises(InputError, match=r"does not fit the options keep_tokens. Weights of the wrong shape"):
+        load_bert4torch(tiny_bert, keep_tokens=[0, 1, 2])
+    with pytest.raises(InputError, match="checkpoint_path would be ignored"):
+        load_bert4torch(tiny_bert, checkpoint_path=tiny_bert)
     monkeypatch.setitem(sys.modules, "bert4torch", None)
     with pytest.raises(InputError, match=r'pip install "classifier-recipes\[bert4torch\]"'):
         load_bert4torch(tiny_bert)

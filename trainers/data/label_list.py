@@ -1,6 +1,7 @@
 """A model's labels in the order of its outputs, as training scripts save them."""
 
 import json
+import re
 
 from trainers.data.files import TextFile
 from trainers.data.options import FileOptions
@@ -8,7 +9,7 @@ from trainers.data.sources import open_source
 
 
 def read_label_list(path: str) -> list[str]:
-    """One on each line, a JSON list, or a JSON object from labels to numbers or from numbers to labels."""
+    """One on each line, perhaps with its number; a JSON list; or a JSON object between labels and numbers."""
     with open_source(path, FileOptions(format="lines")) as (content, report):
         if not isinstance(content, TextFile):
             raise report.error("the labels must be in a file, one on each line or in JSON.")
@@ -22,9 +23,21 @@ def read_label_list(path: str) -> list[str]:
     if isinstance(saved, list):
         return list(map(str, saved))
     if not isinstance(saved, dict):
-        return list(filter(None, lines))
+        lines = list(filter(None, lines))
+        if not (saved := _numbered(lines)):
+            return lines
     by_label = all(type(number) is int for number in saved.values()) or not all(map(str.isdecimal, saved))
     label_of = {str(value): key for key, value in saved.items()} if by_label else saved
     if label_of.keys() != set(map(str, range(len(saved)))):
         raise report.error(f"the labels must be numbered from 0 to {len(saved) - 1}, each number once.")
     return [str(label_of[str(number)]) for number in range(len(saved))]
+
+
+def _numbered(lines: list[str]) -> dict[str, int]:
+    """Empty unless each line is a label and its number. `class 0` and `5 stars` are labels whole."""
+    for form in (r"(?P<label>.+?)[\s,:]+(?P<number>[0-9]+)", r"(?P<number>[0-9]+)[\s,:]+(?P<label>.+)"):
+        found = filter(None, (re.fullmatch(form, line) for line in lines))
+        numbers = {each["label"]: int(each["number"]) for each in found}
+        if len(numbers) == len(lines) and (0 in numbers.values() or all("\t" in line for line in lines)):
+            return numbers
+    return {}

@@ -11,6 +11,7 @@ from trainers.extras import require
 from trainers.models import bert4torch_names, families
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import load_pretrained
+from trainers.models.weights import misfits
 
 
 def load_bert4torch(model: str | os.PathLike[str], **options: Any) -> nn.Module:
@@ -21,6 +22,8 @@ def load_bert4torch(model: str | os.PathLike[str], **options: Any) -> nn.Module:
     require("load_bert4torch", "bert4torch")
     from bert4torch.models import build_transformer_model
 
+    if "checkpoint_path" in options:
+        raise InputError(f"The weights come from {model}, so checkpoint_path would be ignored. Leave it out.")
     pretrained = load_pretrained(os.fspath(model))
     spec = pretrained.encoder
     if not isinstance(spec, PostNormEncoder) or not bert4torch_names.is_bert(spec):
@@ -35,5 +38,8 @@ def load_bert4torch(model: str | os.PathLike[str], **options: Any) -> nn.Module:
     names = {name: bert4torch_names.as_in_transformers(name) for name in network.state_dict()}
     if missing := [name for name in names if names[name] not in weights]:
         raise InputError(f"{model} has no weights for {', '.join(missing)}, which would be left random.")
-    network.load_state_dict({name: torch.tensor(weights[theirs]) for name, theirs in names.items()})
+    state = {name: torch.tensor(weights[theirs]) for name, theirs in names.items()}
+    if faults := misfits(state, {name: tuple(value.shape) for name, value in network.state_dict().items()}):
+        raise InputError(f"{model} does not fit the options {', '.join(options)}. Weights {faults}.")
+    network.load_state_dict(state)
     return network

@@ -56,7 +56,10 @@ def from_state_dict(source: Path, config: CheckpointConfig) -> SavedModel:
 
 def from_transformers(source: str, config: CheckpointConfig) -> SavedModel:
     config.refuse("a model of transformers, which records it", "model", "pool")
-    pretrained, settings = _pretrained(source, config), read_config(source)
+    try:
+        pretrained, settings = _pretrained(source, config), read_config(source)
+    except InputError as error:
+        raise InputError(str(error).removeprefix("--model ")) from error  # here it was not given by that flag
     kind = (settings.architectures or ["no kind of model"])[0]
     if not kind.endswith(("ForSequenceClassification", "ForTokenClassification")):
         raise InputError(

@@ -40,6 +40,8 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
 
 def _read(source: str, config: CheckpointConfig) -> SavedModel:
     path = Path(source).expanduser()
+    if (path / "model.pt").is_file() and (config.model or not (path / "config.json").exists()):
+        path /= "model.pt"  # as save_model writes it
     if path.is_file():
         with path.open("rb") as file:  # torch's files are often named .ckpt too
             by_torch = path.suffix != ".ckpt" or file.read(2) in (b"PK", b"\x80\x02")
