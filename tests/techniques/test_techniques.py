@@ -40,10 +40,10 @@ class Reference:
         self.batch = AutoTokenizer.from_pretrained(folder)(TEXTS, padding=True, return_tensors="pt")
         self.head = torch.tensor(initial_weights({"head.weight": (3, 32)}, seed=0)["head.weight"])
 
-    def backward(self, **options):
+    def backward(self, weights=1, **options):
         real = self.batch.attention_mask[..., None]
         logits = ((self.encoder(**self.batch)[0] * real).sum(dim=1) / real.sum(dim=1)) @ self.head.T
-        loss = functional.cross_entropy(logits, torch.tensor(LABELS), **options)
+        loss = (weights * functional.cross_entropy(logits, torch.tensor(LABELS), reduction="none", **options)).mean()
         loss.backward()
         return loss.item()
 
@@ -93,10 +93,16 @@ def test_fgm_adds_the_gradient_at_embeddings_moved_uphill(tiny_bert, tmp_path):
 @pytest.mark.parametrize(("smoothing", "weights"), [(0.2, "none"), (0, "balanced"), (0.2, "balanced")])
 def test_smoothing_and_class_weights_are_torchs_and_scikit_learns(tiny_bert, tmp_path, smoothing, weights):
     reference, balanced = Reference(tiny_bert), compute_class_weight("balanced", classes=np.arange(3), y=LABELS)
-    weight = torch.tensor(balanced).float() if weights == "balanced" else None
-    loss = reference.backward(label_smoothing=smoothing, weight=weight)
+    by_example = torch.tensor(balanced[LABELS]).float() if weights == "balanced" else 1
+    loss = reference.backward(by_example, label_smoothing=smoothing)
     reference.assert_stepped(train(tiny_bert, tmp_path, label_smoothing=smoothing, class_weights=weights))
     assert losses(tmp_path) == pytest.approx([loss])
+
+
+def test_with_smoothing_and_class_weights_a_common_class_is_still_aimed_at():
+    rows = [{"input_ids": np.arange(2), "labels": np.array(label)} for label in [0] * 98 + [1, 2]]
+    batch = with_targets(pad_and_stack, Techniques(class_weights="balanced", label_smoothing=0.1), rows, 3)(rows)
+    assert np.array_equal(batch["targets"].argmax(axis=1), batch["labels"])
 
 
 def test_class_weights_of_tags_count_units_and_not_their_later_tokens():
