@@ -30,10 +30,11 @@ def calibrated(experiment: Experiment, backend: Backend) -> Architecture:
     architecture = experiment.architecture
     if not isinstance(architecture, Dense | TextClassifier) or "dev" not in experiment.encoded:
         return architecture
-    rows = experiment.rows("dev")
+    examples, rows = experiment.encoded["dev"], experiment.rows("dev")
     outputs = dict(run_rows(experiment.task, rows, lambda batch: {"logits": backend.logits(batch)}))
-    logits = np.stack([outputs[index]["logits"] for index in range(len(rows))])
-    temperature = fit_temperature(logits, np.stack([row["labels"] for row in rows]))
+    by_row = (outputs[index]["logits"] for index in range(len(rows)))
+    logits = np.stack([np.mean([next(by_row) for _ in each.rows], axis=0) for each in examples])
+    temperature = fit_temperature(logits, np.stack([each.rows[0]["labels"] for each in examples]))
     return dataclasses.replace(architecture, temperature=temperature)
 
 

@@ -78,3 +78,16 @@ def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):
     )
     np.testing.assert_allclose(warm, special.softmax(np.log(cold) / temperature, axis=1), atol=1e-5)
     assert fitted.metrics.dev.calibration_error < plain.metrics.test.calibration_error
+
+
+def test_the_temperature_suits_whole_texts_and_not_their_windows(tiny_bert, tmp_path):
+    random = np.random.default_rng(0)
+    words = [
+        random.choice(["oslo", "lima"], 10 * (1 + n % 4), p=[0.7 - 0.4 * (n % 2), 0.3 + 0.4 * (n % 2)])
+        for n in range(60)
+    ]
+    texts = [{"text": " ".join(each), "label": "ab"[n % 2]} for n, each in enumerate(words)]
+    settings = {"model": tiny_bert, "max_length": 8, "max_steps": 30, "lr": 2e-3, "other_lr": 2e-2, "dropout": 0}
+    run = recipes.text.run({**settings, "train": texts, "dev": texts, "output_dir": tmp_path})
+    scores = [[*each["scores"].values()] for each in Predictor.load(run.output_dir).predict(texts)]
+    assert fit_temperature(np.log(scores), np.arange(60) % 2) == pytest.approx(1, abs=0.01)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
@@ -54,10 +55,12 @@ def test_windows_hold_every_token_and_truncation_is_counted(tokenizer, pair):
     assert str(truncating.notes(examples, encoded)[0]).endswith("--max-length 12, truncated: 1 (line 4)")
 
 
-def test_the_windows_probabilities_are_averaged(tokenizer):
-    outputs = [{"probabilities": np.array(each)} for each in ([0.5, 0.25, 0.25], [0.0, 0.75, 0.25])]
-    expected = {"label": "b", "score": 0.5, "scores": {"a": 0.25, "b": 0.5, "c": 0.25}}
-    assert make_task(tokenizer).answer(None, outputs) == expected
+def test_the_windows_logits_are_averaged(tokenizer):
+    task, logits = make_task(tokenizer), np.array([[2.0, 1, 1], [-9, 3, 2]])
+    answer = task.answer(None, [{"probabilities": each} for each in softmax(logits, axis=1)])
+    assert (answer["label"], [*answer["scores"].values()]) == ("b", pytest.approx(softmax(logits.mean(axis=0))))
+    certain = task.answer(None, [{"probabilities": each} for each in np.eye(3)[[0, 2, 2]]])
+    assert (certain["label"], certain["score"]) == ("c", pytest.approx(1))
 
 
 def test_scores_equal_those_of_scikit_learn_with_a_label_that_training_never_saw(tokenizer):

@@ -9,8 +9,11 @@ import numpy as np
 
 from trainers.arrays import Array, Arrays
 from trainers.data.examples import Columns, TableExample, TextExample
+from trainers.models.chain import softmax
 from trainers.tasks.scoring import per_label
 from trainers.tasks.task import Answer, Encoded, Item
+
+_LEAST = 1e-30  # runtimes differ in the probability that they round to 0
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,10 @@ class Classification:
         return outputs
 
     def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
-        probabilities = sum(output["probabilities"].astype(np.float64) for output in outputs) / len(outputs)
-        scores = dict(zip(self.labels, np.asarray(probabilities).tolist(), strict=True))
+        windows = np.stack([output["probabilities"] for output in outputs]).astype(np.float64)
+        # The mean of the logits, which a temperature can calibrate. That of the probabilities stays too unsure.
+        probabilities = windows[0] if len(windows) == 1 else softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
+        scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
         label = max(scores, key=scores.__getitem__)
         return {"label": label, "score": scores[label], "scores": scores}
 

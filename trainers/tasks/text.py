@@ -26,7 +26,7 @@ class EncodedTexts(Encoded):
 
 @dataclass(frozen=True)
 class TextTask(Classification):
-    """Each window of a long text is trained on its label, and their probabilities are averaged."""
+    """Each window of a long text is trained on its label, and their logits are averaged."""
 
     name: ClassVar[str] = "text"
 
