@@ -9,8 +9,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 import recipes
-from tests.support import best_bytes, cli, dying_after, history
-from trainers import Predictor
+from tests.support import best_bytes, cli, dying_after, history, manifest
+from trainers import Predictor, RunError
+from trainers.export.variants import Variants
 
 MARKUP = '<img src=x onerror="document.title=1">$\\frac{$'
 LABELS = [MARKUP, "地点", *(f"a_long_name_of_class_{number}" for number in range(75))]
@@ -62,6 +63,18 @@ def test_a_later_export_joins_the_report(page, run, tmp_path):
     copy = shutil.copytree(run.output_dir, tmp_path / "copy")
     assert cli("export", copy, "--formats", "fp16").status == 0
     assert "model.fp16.onnx" in opened(page, copy).locator(".exports").text_content()
+
+
+def test_a_bundles_check_and_a_variant_that_failed_are_in_the_report(page, tmp_path, monkeypatch):
+    def fail(*_):
+        raise RunError("It lost too much.")
+
+    monkeypatch.setattr(Variants, "write", fail)
+    flags = ["--backend", "torch", "--max-steps", 2, "--export", "paddlejs", "int8", "--output-dir", tmp_path]
+    assert cli("tabular", *flags).status == 1
+    _, _, bundle, variant = opened(page, tmp_path).locator(".exports tr").all_inner_texts()
+    assert f"at most {manifest(tmp_path)['bundles']['paddlejs']['check']['largest_difference']:.1e}" in bundle
+    assert variant.split(None, 1) == ["int8", "was asked for, and not written"]
 
 
 def test_gold_and_predicted_entities_are_marked_in_the_sentence(page, tiny_bert, tmp_path):
