@@ -21,7 +21,7 @@ from trainers.errors import InputError
 from trainers.loop import Callback, Loop
 from trainers.runs import files
 from trainers.runs.folder import RunFolder
-from trainers.techniques.averaging import averaged, averages_in_place
+from trainers.techniques.averaging import averages_in_place
 
 _MOST_STEPS_AHEAD = 10
 
@@ -101,6 +101,4 @@ def _resume(loop: Loop, folder: RunFolder) -> None:
     backend.load_weights(checkpoint.weights)
     backend.load_optimizer_state(checkpoint.optimizer_state, step)
     loop.progress, loop.best_weights = checkpoint.progress, checkpoint.best_weights
-    if loop.progress.best_step == step:
-        loop.best_weights = averaged(checkpoint.weights, checkpoint.optimizer_state)
     say(f"Resuming after step {step}, from {folder.checkpoints.path(step)}.")

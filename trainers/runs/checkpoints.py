@@ -12,6 +12,7 @@ from trainers.errors import InputError
 from trainers.progress import Progress
 from trainers.runs import files
 from trainers.runs.manifest import DamagedError, read_json, seal, unseal, write_arrays
+from trainers.techniques.averaging import averaged
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,11 @@ class Checkpoints:
         folder = self.path(step)
         progress = Progress(**read_json(folder / "progress.json"))
         weights = load_file(folder / "model.safetensors")
-        best = None
+        state, best = load_file(folder / "optimizer.safetensors"), None
         if progress.best_step:
-            best = weights if progress.best_step == progress.step else load_file(folder / "best.safetensors")
-        return Checkpoint(progress, weights, load_file(folder / "optimizer.safetensors"), best)
+            is_best = progress.best_step == progress.step
+            best = averaged(weights, state) if is_best else load_file(folder / "best.safetensors")
+        return Checkpoint(progress, weights, state, best)
 
     def newest_sound(self) -> int:
         """The step to resume from, or 0 where nothing was saved. Damaged checkpoints after it are set aside."""
