@@ -31,7 +31,6 @@ class Config(TableOptions, DataConfig):
         None, "units in each hidden layer; 0 for a linear model (default: 64)", at_least=0
     )
     lr: float = 0.01
-    epochs: int = 30
     dropout: float = 0.1
 
 

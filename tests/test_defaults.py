@@ -1,10 +1,13 @@
+import json
+
 import pytest
 
+from recipes.tabular import Config
 from tests.support import NER_SAMPLE, cli
 from trainers.config import EncoderConfig
 from trainers.data import ner, text
 from trainers.data.options import NerOptions, TextOptions
-from trainers.defaults import choose_model, choose_schedule, language_of
+from trainers.defaults import choose_model, choose_schedule, choose_table_schedule, language_of
 
 OTHER = "neither English nor Chinese"
 
@@ -60,3 +63,17 @@ def test_a_run_says_what_it_chose_and_chooses_nothing_that_was_given(tiny_bert):
     command = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--dry-run"]
     assert "Chose --lr 0.001 --epochs 20" in cli(*command).err
     assert "Chose" not in cli(*command, "--lr", 0, "--max-steps", 1).err
+
+
+@pytest.mark.parametrize(("rows", "epochs"), [(100, 30), (32_000, 30), (96_000, 10), (10**6, 3)])
+def test_a_large_table_is_gone_through_less_often(rows, epochs):
+    assert choose_table_schedule(Config(), rows).epochs == epochs
+
+
+def test_the_epochs_count_the_windows_of_long_texts(tiny_bert, tmp_path):
+    examples = [{"text": "the bank " * 4200 + word, "label": word} for word in ("oslo", "lima")]
+    (tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, examples)))
+    command = ["text", "--train", tmp_path / "long.jsonl", "--model", tiny_bert, "--dev-fraction", 0, "--dry-run"]
+    command += ["--max-length", 8, "--batch-size", 1]
+    assert "--epochs 3," in cli(*command).err
+    assert "--epochs 20," in cli(*command, "--long-text", "truncate").err

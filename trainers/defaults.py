@@ -5,12 +5,12 @@ from typing import Any, Literal, TypeVar
 
 import regex
 
-from trainers.config import EncoderConfig
+from trainers.config import RunConfig
 from trainers.console import say
 from trainers.data.examples import Dataset
 from trainers.sampling import evenly
 
-C = TypeVar("C", bound=EncoderConfig)
+C = TypeVar("C", bound=RunConfig)
 Language = Literal["English", "Chinese", "neither English nor Chinese"]
 
 _MODELS: dict[Language, str] = {
@@ -29,6 +29,7 @@ _BASE_WIDTH, _BASE_STEPS = 768, 350
 _BASE_RATES = {"text": 5e-5, "ner": 3e-5}
 _HIGHEST_RATE = 1e-3
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 20
+_TABLE_STEPS, _MOST_TABLE_EPOCHS = 30_000, 30
 
 
 def language_of(texts: list[str]) -> Language:
@@ -45,21 +46,34 @@ def language_of(texts: list[str]) -> Language:
 def choose_model(train: Dataset[Any]) -> str:
     sample = evenly(train.examples, _MOST_TEXTS)
     language = language_of([f"{example.text} {getattr(example, 'pair', None) or ''}" for example in sample])
-    say(f"Chose --model {_MODELS[language]}, since the text is {language}.")
+    say(f"Chose --model {_MODELS[language]}, since the text looks {language}.")
     return _MODELS[language]
 
 
-def choose_schedule(config: C, task: str, width: int, examples: int) -> C:
-    """A narrower encoder needs a higher rate and more steps. Little data is gone through more often."""
-    narrowness, chosen = _BASE_WIDTH / width, []
-    if config.lr is None:
-        config = config.with_defaults(lr=float(f"{min(_BASE_RATES[task] * narrowness**2, _HIGHEST_RATE):.1g}"))
-        chosen.append(f"--lr {config.lr:g}")
-    if config.epochs is None and config.max_steps is None:
-        steps_per_epoch = math.ceil(examples / (config.batch_size * config.gradient_accumulation_steps))
-        enough = math.ceil(_BASE_STEPS * narrowness / steps_per_epoch)
-        config = config.with_defaults(epochs=min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS))
-        chosen.append(f"--epochs {config.epochs}")
-    if chosen:
-        say(f"Chose {' '.join(chosen)}, for an encoder of width {width} and {examples:,} examples.")
-    return config
+def choose_schedule(config: C, task: str, width: int, rows: int) -> C:
+    """A narrower encoder needs a higher rate and more steps. `rows` counts each window of a long text."""
+    narrowness = _BASE_WIDTH / width
+    chosen = config.with_defaults(lr=float(f"{min(_BASE_RATES[task] * narrowness**2, _HIGHEST_RATE):.1g}"))
+    chosen = _with_epochs(chosen, rows, _BASE_STEPS * narrowness, _MOST_EPOCHS)
+    _say_choices(config, chosen, f"an encoder of width {width} and {rows:,} texts or windows")
+    return chosen
+
+
+def choose_table_schedule(config: C, rows: int) -> C:
+    chosen = _with_epochs(config, rows, _TABLE_STEPS, _MOST_TABLE_EPOCHS)
+    _say_choices(config, chosen, f"{rows:,} rows")
+    return chosen
+
+
+def _with_epochs(config: C, rows: int, steps: float, most: int) -> C:
+    """Little data is gone through more often."""
+    if config.max_steps:
+        return config
+    steps_per_epoch = math.ceil(max(rows, 1) / (config.batch_size * config.gradient_accumulation_steps))
+    return config.with_defaults(epochs=min(max(math.ceil(steps / steps_per_epoch), _FEWEST_EPOCHS), most))
+
+
+def _say_choices(given: RunConfig, chosen: RunConfig, reason: str) -> None:
+    names = [name for name in ("lr", "epochs") if getattr(given, name) != getattr(chosen, name)]
+    if names:
+        say(f"Chose {' '.join(f'--{name} {getattr(chosen, name):g}' for name in names)}, for {reason}.")

@@ -1,7 +1,7 @@
 """What a recipe hands to the library, and what it gets back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,11 @@ class Experiment:
 
     def rows(self, split: str) -> list[Arrays]:
         return rows_of(self.encoded[split])
+
+    def with_config(self, config: RunConfig) -> "Experiment":
+        changed = replace(self, config=config)
+        vars(changed)["encoded"] = self.encoded  # which takes long, and does not depend on it
+        return changed
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from trainers.arrays import Array, Arrays
 from trainers.config import DataConfig, EncoderConfig, absolute
 from trainers.console import say, warn
 from trainers.data.examples import Dataset
-from trainers.defaults import choose_model, choose_schedule
+from trainers.defaults import choose_model
 from trainers.errors import InputError
 from trainers.export.hf.tokenizer import without_units
 from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, PoolerActivation, Tagger, TextClassifier
@@ -130,7 +130,6 @@ def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pr
     window = pretrained.window(config.max_length)
     if config.freeze_layers and isinstance(pretrained.encoder, PostNormEncoder):
         check_layers(config, pretrained.encoder.layers)
-    config = choose_schedule(config, task, pretrained.encoder.hidden_size, len(train.examples))
     if config.dropout is not None:
         pretrained = pretrained.with_dropout(config.dropout)
     return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, Start(pretrained, earlier)

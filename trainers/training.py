@@ -10,6 +10,7 @@ from trainers.backends.protocol import Arithmetic, Backend
 from trainers.cloud.mirror import run_folder
 from trainers.config import DataConfig, EncoderConfig
 from trainers.console import say, show, warn
+from trainers.defaults import choose_schedule, choose_table_schedule
 from trainers.errors import InputError
 from trainers.evaluation import calibrated, dev_scores, final_outcomes
 from trainers.experiment import Experiment, Result
@@ -34,7 +35,15 @@ _MODEL = "model of --model or --init-from"  # the name of its fingerprint
 
 def train(experiment: Experiment) -> Result:
     placement = place(experiment.config, experiment.architecture)
+    experiment = _scheduled(experiment)
     return conduct(experiment.recipe, experiment.config, placement, _RecipeWork(experiment))
+
+
+def _scheduled(experiment: Experiment) -> Experiment:
+    config, architecture, rows = experiment.config, experiment.architecture, len(experiment.rows("train"))
+    if isinstance(architecture, Dense):
+        return experiment.with_config(choose_table_schedule(config, rows))
+    return experiment.with_config(choose_schedule(config, experiment.recipe, architecture.encoder.hidden_size, rows))
 
 
 @dataclass(frozen=True)
