@@ -35,8 +35,18 @@ _MODEL = "model of --model or --init-from"  # the name of its fingerprint
 
 def train(experiment: Experiment) -> Result:
     placement = place(experiment.config, experiment.architecture)
+    _check_output(experiment)
     experiment = _scheduled(experiment)
     return conduct(experiment.recipe, experiment.config, placement, _RecipeWork(experiment))
+
+
+def _check_output(experiment: Experiment) -> None:
+    """Before the data is encoded, which takes long."""
+    config = experiment.config
+    run_folder(config).check_free(config)
+    for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
+        RunFolder(config.output_dir or "").check_outside(start)
+    check_formats(config.formats(), experiment.task, experiment.architecture, dry_run=config.dry_run)
 
 
 def _scheduled(experiment: Experiment) -> Experiment:
@@ -52,9 +62,6 @@ class _RecipeWork:
 
     def check(self) -> None:
         experiment, config = self.experiment, self.experiment.config
-        for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
-            RunFolder(config.output_dir or "").check_outside(start)
-        check_formats(config.formats(), experiment.task, experiment.architecture, dry_run=config.dry_run)
         (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
         if not experiment.rows("train"):
             raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")

@@ -263,6 +263,7 @@ def test_code_in_a_pickle_never_runs_and_damage_is_named(tiny_bert, tmp_path):
         '{"2": "B-地点", "0": "[PAD]", "1": "O"}'.encode(),
         "B-地点\t2\n[PAD]\t0\nO\t1\n".encode(),
         "2 B-地点\n0 [PAD]\n1 O\n".encode(),
+        "O;1\n[PAD];0\nB-地点;\uff12".encode(),
         "O, 1\r\n[PAD], 0\r\nB-地点, 2".encode(),
     ],
 )
@@ -273,11 +274,13 @@ def test_a_list_of_labels_reads_alike_however_it_was_saved(tmp_path, content):
 
 def test_a_number_may_be_part_of_a_label_but_not_after_a_tab(tmp_path):
     file = tmp_path / "labels.txt"
-    for labels in (["class 1", "class 0"], ["1 star", "5 stars"], ["1", "0"]):
+    for labels in (["class 1", "class 0"], ["0 to 17", "18 to 64"], ["1", "0"]):
         file.write_text("\n".join(labels))
         assert read_label_list(str(file)) == labels
+    file.write_text("1\tgrade 0\n0\tgrade 1")
+    assert read_label_list(str(file)) == ["grade 1", "grade 0"]
     file.write_text("news\t2\nsport\t1")
-    with pytest.raises(InputError, match="numbered from 0 to 1"):
+    with pytest.raises(InputError, match="its number, from 0 to 1"):
         read_label_list(str(file))
 
 

@@ -123,21 +123,36 @@ def test_a_resume_with_other_rates_data_or_model_is_refused(tmp_path, change, me
         fit(**change)
 
 
-@pytest.mark.parametrize("slots", [False, True])
-def test_a_resume_sees_into_examples_that_are_objects(tmp_path, slots):
-    Example, Tag = (dataclasses.make_dataclass("Part", names, slots=slots) for names in (["row", "tags"], ["label"]))
+def test_a_resume_sees_what_objects_were_made_from_and_not_what_their_use_left_in_them(tmp_path):
+    Tag = dataclasses.make_dataclass("Tag", ["label"], slots=True)
+
+    class Example:
+        def __init__(self, row, tags, kind=np.float32):
+            self.row, self.tags, self.kind, self.reads = row, tags, kind, 0
 
     def collate(examples):
+        for each in examples:
+            each.reads += 1
         return [each.row for each in examples], [each.tags[0].label for each in examples]
 
-    def fit(shift):
-        examples = [Example(row, [Tag((label + shift) % 3)]) for row, label in ROWS]
+    def fit(examples):
         Trainer(network(), {"export": "none", "resume": True, "output_dir": tmp_path}, collate=collate).fit(examples)
 
-    fit(0)
-    fit(0)
+    examples = [Example(row, [Tag(label)]) for row, label in ROWS]
+    fit(examples)
+    fit(examples)
+    examples[-1].tags[0].label = (ROWS[-1][1] + 1) % 3
     with pytest.raises(InputError, match="train data has"):
-        fit(1)
+        fit(examples)
+
+
+def test_mindspores_graph_mode_is_refused_by_name(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import mindspore as ms, trainers\n"
+        "ms.set_context(mode=ms.GRAPH_MODE)\n"
+        f"trainers.Trainer(ms.nn.Dense(4, 3), dict(output_dir={str(tmp_path / 'run')!r})).fit({ROWS})\n"
+    )
+    assert "InputError: A Cell trains eagerly" in python(tmp_path / "own.py").stderr
 
 
 @pytest.mark.parametrize("make", [network, cell])

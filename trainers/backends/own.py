@@ -96,14 +96,14 @@ def _as_rows(logits: Any, labels: Any) -> tuple[Any, Any]:
             f"logits {tuple(logits.shape)} with {labels.dtype} labels {tuple(labels.shape)}. Give a `loss`."
         )
     logits = logits.reshape(-1, classes)
-    if soft:  # the frameworks pass over no probabilities
-        labels = labels.reshape(-1, classes)
-        kept = labels[:, 0] != IGNORED
-        return logits[kept], labels[kept]
-    counted = labels.masked_fill(labels == IGNORED, 0)
-    for label in (int(counted.min()), int(counted.max())):
-        if not 0 <= label < classes:
-            raise InputError(f"The model has {classes} logits, so labels go from 0 to {classes - 1}, not {label}.")
+    if soft:  # the frameworks pass over no probabilities, but a row of zeros adds nothing to their mean
+        kept = (labels != IGNORED).float()
+        return logits, (labels * kept / kept.mean()).reshape(-1, classes)
+    if getattr(labels, "is_cpu", True):  # on a card torch fails by itself, and looking would make it wait
+        counted = labels.masked_fill(labels == IGNORED, 0)
+        for label in (int(counted.min()), int(counted.max())):
+            if not 0 <= label < classes:
+                raise InputError(f"The model has {classes} logits, so labels go from 0 to {classes - 1}, not {label}.")
     return logits, labels.reshape(-1)
 
 

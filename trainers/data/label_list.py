@@ -3,6 +3,7 @@
 import json
 import re
 
+from trainers.console import say
 from trainers.data.files import TextFile
 from trainers.data.options import FileOptions
 from trainers.data.sources import open_source
@@ -24,8 +25,11 @@ def read_label_list(path: str) -> list[str]:
         return list(map(str, saved))
     if not isinstance(saved, dict):
         lines = list(filter(None, lines))
-        if not (saved := _numbered(lines)):
-            return lines
+        if numbered := _numbered(lines):
+            say(f"Each line of {path} is read as a label and its number. If that is wrong, give a JSON list.")
+        elif any("\t" in line for line in lines):
+            raise report.error(f"with tabs, each line must be a label and its number, from 0 to {len(lines) - 1}.")
+        return numbered or lines
     by_label = all(type(number) is int for number in saved.values()) or not all(map(str.isdecimal, saved))
     label_of = {str(value): key for key, value in saved.items()} if by_label else saved
     if label_of.keys() != set(map(str, range(len(saved)))):
@@ -33,11 +37,12 @@ def read_label_list(path: str) -> list[str]:
     return [str(label_of[str(number)]) for number in range(len(saved))]
 
 
-def _numbered(lines: list[str]) -> dict[str, int]:
-    """Empty unless each line is a label and its number. `class 0` and `5 stars` are labels whole."""
-    for form in (r"(?P<label>.+?)[\s,:]+(?P<number>[0-9]+)", r"(?P<number>[0-9]+)[\s,:]+(?P<label>.+)"):
+def _numbered(lines: list[str]) -> list[str]:
+    """Empty unless each line is a label and its number from 0. `class 0` and `5 stars` are labels whole."""
+    gap = r" *\t\s*" if any("\t" in line for line in lines) else r"[\s,;:]+"
+    for form in (rf"(?P<label>.+?){gap}(?P<number>\d+)", rf"(?P<number>\d+){gap}(?P<label>.+)"):
         found = filter(None, (re.fullmatch(form, line) for line in lines))
         numbers = {each["label"]: int(each["number"]) for each in found}
-        if len(numbers) == len(lines) and (0 in numbers.values() or all("\t" in line for line in lines)):
-            return numbers
-    return {}
+        if sorted(numbers.values()) == list(range(len(lines))):
+            return sorted(numbers, key=numbers.__getitem__)
+    return []

@@ -1,8 +1,10 @@
 """The user's examples as batches of arrays, named after their model's arguments."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -45,23 +47,34 @@ class Feed:
 def fingerprint(examples: Sequence[Any]) -> str:
     """Of a list's contents. A dataset may load or augment as it is read, so only its length counts."""
     digest = hashlib.sha256(str(len(examples)).encode())
-    for part in _parts(examples) if isinstance(examples, list | tuple) else ():
+    for part in _parts(examples, {}) if isinstance(examples, list | tuple) else ():
         digest.update(part + b"\0")
     return digest.hexdigest()
 
 
-def _parts(value: Any, depth: int = 2) -> Iterator[bytes]:
+def _parts(value: Any, known: dict[int, tuple[Any, bytes]], depth: int = 2) -> Iterator[bytes]:
     if isinstance(value, Mapping):
         value = sorted(value.items(), key=lambda item: str(item[0]))
     if isinstance(value, list | tuple):
-        yield from (part for each in value for part in _parts(each, depth))
+        yield from (part for each in value for part in _parts(each, known, depth))
     elif isinstance(value, str | bytes | int | float | Enum):
         yield ascii(value).encode()
-    elif hasattr(value, "tolist"):
+    elif hasattr(type(value), "tolist"):
         yield ascii(value.tolist()).encode()
-    elif depth:  # an example's attributes and those of its entities, but not all that they may lead to
-        names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-        yield from _parts({name: getattr(value, name, None) for name in names if not name.startswith("_")}, depth - 1)
+    elif depth:  # an example and its entities, but not all that they may lead to
+        for held in (getattr(value, name, None) for name in _arguments(value.__class__)):
+            if id(held) not in known:  # the examples may share a whole vocabulary
+                known[id(held)] = held, hashlib.sha256(b"\0".join(_parts(held, known, depth - 1))).digest()
+            yield known[id(held)][1]
+
+
+@cache
+def _arguments(kind: type) -> list[str]:
+    """What an object was made from. Its other attributes may change as it is used."""
+    try:
+        return list(inspect.signature(kind).parameters)
+    except ValueError:
+        return []
 
 
 def _array(name: str, value: Any) -> Array:

@@ -13,11 +13,14 @@ from trainers.arrays import Array, Arrays
 from trainers.backends.mindspore.backend import ParameterBackend
 from trainers.backends.own import LABELS, Axes, Exporter, OwnModel, inputs_of
 from trainers.backends.protocol import Arithmetic
+from trainers.errors import InputError
 from trainers.export import files
 
 
 class OwnMindSporeBackend(ParameterBackend):
     def __init__(self, model: OwnModel, device: str, arithmetic: Arithmetic) -> None:
+        if ms.get_context("mode") == ms.GRAPH_MODE:
+            raise InputError("A Cell trains eagerly. Remove set_context(mode=GRAPH_MODE) from the script.")
         super().__init__(device, arithmetic, small_operators=False)
         self._model, self._parameters = model, dict(model.network.parameters_and_names())
         if self.workers.count > 1:  # each has drawn weights of its own
