@@ -1,6 +1,7 @@
 """Unlabelled inputs: `stream` and `example`."""
 
 import io
+import json
 import tracemalloc
 
 import numpy as np
@@ -133,3 +134,33 @@ def test_one_input():
 def test_one_bad_input(reader, value, like, message):
     with pytest.raises(InputError, match=message):
         reader.example(value, like)
+
+
+@pytest.mark.parametrize("choice", ["body", "2"])
+def test_ner_goes_on_reading_the_key_that_it_was_trained_on(tmp_path, choice):
+    def texts(name, content):
+        (tmp_path / name).write_text(content)
+        return [each.text for each in ner.stream(tmp_path / name, NerOptions(), trained.columns)]
+
+    record = {"text": "A title", "body": "Oslo is far", "entities": [[0, 4, "LOC"]]}
+    trained = ner.read([record], NerOptions(text_column=choice))
+    assert ner.read([record], NerOptions(), trained.columns).examples == trained.examples
+    assert ner.example(record, trained.columns).text == "Oslo is far"
+    assert (
+        texts("same.jsonl", json.dumps(record))
+        == texts("same.csv", "text,body\nA title,Oslo is far")
+        == ["Oslo is far"]
+    )
+    for name, content in {
+        "a.jsonl": '{"text": "Lima", "id": "7"}',
+        "a.csv": "text,id\nLima,7",
+        "a.txt": "Lima",
+    }.items():
+        assert texts(name, content) == ["Lima"]
+
+
+def test_ner_goes_on_reading_the_tokens_that_it_was_trained_on(tmp_path):
+    record = {"tokens": ["0slo"], "clean": ["Oslo"], "tags": ["B-LOC"]}
+    (tmp_path / "new.jsonl").write_text(json.dumps(record))
+    columns = ner.read([record], NerOptions(token_column="clean")).columns
+    assert [each.text for each in ner.stream(tmp_path / "new.jsonl", NerOptions(), columns)] == ["Oslo"]

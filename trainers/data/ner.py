@@ -1,5 +1,6 @@
 """Examples for named entity recognition."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,12 +19,16 @@ from trainers.settings import flag
 def read(source: Any, options: NerOptions, like: Columns | None = None, split: str = "train") -> Dataset[NerExample]:
     """A labelled source. Without `like` it is the training set, which must hold entities."""
     columns = like or Columns(label=options.tag_column, tokens=options.token_column)
-    options = options.with_defaults(tag_column=columns.label, token_column=columns.tokens)
+    options = options.with_defaults(tag_column=columns.label)
     with open_source(source, options, split) as (content, report):
         if isinstance(content, TextFile):
-            examples = _from_columns(content, options)
+            examples = _from_columns(content, options.with_defaults(token_column=columns.tokens))
         else:
-            examples = _from_records(_with_usual_keys(content, options, report), options, report)
+            first, records = peek(content, 1)
+            if like is None and first:  # by name, since a number would mean another key in another file
+                text_key, token_key = (_key(first[0][1], each) for each in (options.text_column, options.token_column))
+                columns = dataclasses.replace(columns, text=text_key, tokens=token_key)
+            examples = _from_records(_with_usual_keys(records, options, columns, report), options, report)
     if not examples:
         raise report.error("it is empty: there is no sentence to read.")
     if like is None:
@@ -40,7 +45,7 @@ def stream(path: Any, options: NerOptions, like: Columns) -> Iterator[NerExample
 def example(value: Any, like: Columns, options: NerOptions | None = None) -> NerExample:
     """One input: a string, or a mapping with "text"."""
     options, value = options or NerOptions(), by_name(value)
-    found = value_of(value, options.text_column, "text") if isinstance(value, Mapping) else value
+    found = value_of(value, options.text_column, like.text, "text") if isinstance(value, Mapping) else value
     if not isinstance(found, str):
         raise InputError(f'An input must be a string or a mapping with "text", not {shown(value)}.')
     return NerExample(str(found))
@@ -48,7 +53,7 @@ def example(value: Any, like: Columns, options: NerOptions | None = None) -> Ner
 
 def _inputs(content: Content, options: NerOptions, like: Columns, report: Report) -> Iterator[NerExample]:
     if not isinstance(content, TextFile) and report.format[0] != "xlsx":
-        yield from _unlabelled_records(_with_usual_keys(content, options, report), report)
+        yield from _unlabelled_records(_with_usual_keys(content, options, like, report), report)
     elif isinstance(content, TextFile) and _is_column_file(content, options):
         options = options.with_defaults(token_column=like.tokens)
         first, sentences = peek(conll.sentences(content, options, labelled=False))
@@ -56,7 +61,7 @@ def _inputs(content: Content, options: NerOptions, like: Columns, report: Report
         for sentence in sentences:
             yield NerExample(tokens.join(sentence.tokens, characters)[0], line=sentence.lines[0])
     else:
-        for found in text.inputs(content, options, Columns(text="text"), report):
+        for found in text.inputs(content, options, Columns(text=like.text or "text"), report):
             yield NerExample(found.text, line=found.line)
 
 
@@ -66,17 +71,28 @@ def _is_column_file(file: TextFile, options: NerOptions) -> bool:
     return options.format == "auto" and options.text_column is None and conll_layout.looks_like_columns(file, options)
 
 
-def _with_usual_keys(records: Records, options: NerOptions, report: Report) -> Records:
-    """Puts what --text-column and --token-column name under "text" and "tokens"."""
+def _with_usual_keys(records: Records, options: NerOptions, like: Columns, report: Report) -> Records:
+    """Puts under "text" and "tokens" what --text-column and --token-column name, or what they named in training."""
+    roles = (("text_column", "text", like.text), ("token_column", "tokens", like.tokens))
     for line, record in records:
-        for setting, usual in (("text_column", "text"), ("token_column", "tokens")):
-            if (choice := getattr(options, setting)) is not None and isinstance(record, Mapping):
-                keys = [str(key) for key in record]
-                if (index := pick(choice, keys)) is None:
-                    raise report.error(f"{flag(setting)} must be one of {listed(keys)}, not {shown(choice)}.", line)
-                others = {key: value for key, value in record.items() if fold(key) != usual}
-                record = others | {usual: list(record.values())[index]}
+        for setting, usual, trained in roles if isinstance(record, Mapping) else ():
+            choice = getattr(options, setting)
+            key = _key(record, choice or (None if (trained or "").isdigit() else trained))
+            if key is not None:
+                others = {name: value for name, value in record.items() if fold(name) != usual}
+                record = others | {usual: next(value for name, value in record.items() if str(name) == key)}
+            elif choice is not None:
+                raise report.error(
+                    f"{flag(setting)} must be one of {listed(map(str, record))}, not {shown(choice)}.", line
+                )
         yield line, record
+
+
+def _key(record: Any, choice: str | None) -> str | None:
+    if choice is None or not isinstance(record, Mapping):
+        return None
+    keys = [str(key) for key in record]
+    return None if (index := pick(choice, keys)) is None else keys[index]
 
 
 def _from_columns(file: TextFile, options: NerOptions) -> list[NerExample]:
