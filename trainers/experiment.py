@@ -1,19 +1,24 @@
 """What a recipe hands to the library, and what it gets back."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from easydict import EasyDict
 
 from trainers.arrays import Arrays
 from trainers.config import RunConfig
 from trainers.data.splits import Splits
-from trainers.models.architectures import Architecture
+from trainers.models.architectures import Architecture, Dense
+from trainers.sampling import evenly
 from trainers.starting import Start
 from trainers.tasks.task import Encoded, Task, rows_of
+
+_FINGERPRINTED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,15 @@ class Experiment:
 
     def rows(self, split: str) -> list[Arrays]:
         return rows_of(self.encoded[split])
+
+    def fingerprints(self) -> dict[str, str]:
+        """Of the data, and of what some of it is turned into. A tokenizer's file would differ between versions."""
+        model = self.architecture
+        digest = hashlib.sha256(np.array([model.mean, model.scale] if isinstance(model, Dense) else [], "<f4").data)
+        for row in evenly(self.rows("train"), _FINGERPRINTED_ROWS):
+            batch = self.task.collate([row])
+            digest.update(batch["features" if isinstance(model, Dense) else "input_ids"].astype("<f8").data)
+        return {**self.splits.fingerprints(), "tokenizer, scaling or kind of a column": digest.hexdigest()}
 
     def with_config(self, config: RunConfig) -> "Experiment":
         changed = replace(self, config=config)

@@ -20,7 +20,7 @@ from trainers.models.architectures import HEAD_PREFIXES, Architecture, Dense, Po
 from trainers.models.encoders import PostNormEncoder
 from trainers.models.pretrained import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights, initial_weights
-from trainers.runs.folder import best_of
+from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.other_tags import OtherTags
 from trainers.tasks.task import Task
@@ -109,6 +109,7 @@ def earlier_model(config: DataConfig) -> SavedModel | None:
         raise InputError(f"--init-from {config.init_from} is not a run with weights: it has no best/ folder.")
     if config.init_from == config.output_dir:
         raise InputError("--init-from starts a new run, so it needs another --output-dir. To continue, give --resume.")
+    RunFolder(best.parent).warn_if_unfinished()
     return SavedModel.load(best)
 
 

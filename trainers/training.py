@@ -74,7 +74,7 @@ class _RecipeWork:
         weights, digest = experiment.start.weights(experiment.task, experiment.architecture, experiment.config.seed)
         backend.load_weights(weights)
         parameter_groups(experiment.config, backend.trainable_shapes())  # what it refuses must not cost the folder
-        return backend, {**experiment.splits.fingerprints(), _MODEL: digest}
+        return backend, {**experiment.fingerprints(), _MODEL: digest}
 
     def train(self, backend: Backend, folder: RunFolder) -> None:
         facts = _fitting(self.experiment, backend, folder).run(self.experiment.config, backend, folder)
@@ -110,7 +110,7 @@ def _check_resumable(experiment: Experiment, digest: str | None) -> None:
             "Resume it there, or give another --train_url."
         )
     config = replace(config, **in_place_of_auto(config, arithmetic))
-    fingerprints = {**experiment.splits.fingerprints(), _MODEL: digest or then["fingerprints"].get(_MODEL)}
+    fingerprints = {**experiment.fingerprints(), _MODEL: digest or then["fingerprints"].get(_MODEL)}
     folder.check_same(then, identity_of(experiment.recipe, config, fingerprints))
 
 

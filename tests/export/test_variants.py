@@ -136,6 +136,10 @@ def test_a_finished_run_is_exported_without_its_data_files(tmp_path):
     (tmp_path / TABLE_SAMPLE.name).unlink()
     assert "export RUN --formats int8" in cli("predict", run, "--variant", "int8", "--text", "1,1,red,rough").err
 
+    header, *rows = TABLE_SAMPLE.read_text().splitlines()
+    (tmp_path / "renamed.csv").write_text("\n".join([header, *(f"{row}s" for row in rows)]))
+    assert "none of the model's labels" in cli("export", run, "--data", tmp_path / "renamed.csv").err
+
     assert cli("export", run, "--formats", "int8").status == 0
     assert cli("export", run, "--formats", "fp16", "--data", TABLE_SAMPLE).status == 0
     gates = {name: (entry.get("gate"), entry.get("data")) for name, entry in variants(run).items()}

@@ -130,6 +130,38 @@ def test_a_model_may_move_but_not_change(tiny_bert, tmp_path):
     assert resume(run, "--model", shutil.copytree(tiny_bert, tmp_path / "moved"), command=command).status == 0
 
 
+def test_the_same_examples_may_not_reach_the_model_as_other_numbers(tiny_bert, tmp_path):
+    def assert_refused(run, *flags, command):
+        before = snapshot(run)
+        assert "the tokenizer, scaling or kind of a column has changed" in resume(run, *flags, command=command).err
+        assert snapshot(run) == before
+
+    for name, step in {"table": 1, "wider": 5}.items():
+        rows = "".join(f"{n % 3 * step},{n // 3 % 3},{n % 2}\n" for n in range(30))
+        (tmp_path / f"{name}.csv").write_text(f"a,b,label\n{rows}")
+    table = [*TABULAR, "--hidden-sizes", 0, "--export", "none", "--train", tmp_path / "table.csv"]
+    run = stopped(tmp_path / "kinds", 2, [*table, "--categorical-columns", "a"])
+    assert_refused(run, "--categorical-columns", "b", command=table)
+    assert_refused(run, command=table)
+
+    succeed(*table[:-1], tmp_path / "wider.csv", "--output-dir", tmp_path / "earlier")
+    run = stopped(tmp_path / "scaled", 2, [*table, "--init-from", tmp_path / "earlier"])
+    assert "scaling or kind of a column has changed" in resume(run, command=table).err
+
+    model = shutil.copytree(tiny_bert, tmp_path / "model")
+    command = ["ner", "--model", model, "--max-steps", 3, "--save-steps", 1, "--export", "none"]
+    run, settings = stopped(tmp_path / "cased", 2, command), model / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"do_lower_case": False}))
+    assert_refused(run, command=command)
+
+
+def test_the_use_of_a_run_that_has_not_finished_is_warned_of(unbroken, tmp_path):
+    run = stopped(tmp_path / "run", 6)
+    for start, warned in {run: True, unbroken: False}.items():
+        assert ("has not finished" in cli("tabular", "--init-from", start, "--dry-run").err) == warned
+    assert "has not finished" in cli("export", run).err
+
+
 def test_another_recipes_run_is_refused(tmp_path):
     assert "a run of tabular" in cli("iris", "--resume", "--output-dir", stopped(tmp_path, 2)).err
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from trainers.backends.choice import Placement, open_backend, reference_framework
 from trainers.console import warn
+from trainers.data.splits import count_labels
 from trainers.errors import InputError, RunError
 from trainers.export.check import Reference
 from trainers.export.formats import check_formats
@@ -24,6 +25,7 @@ def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
     folder = RunFolder(run.parent if run.name == "export" and not RunFolder(run).best.exists() else run)
     if not folder.best.is_dir():
         raise InputError(f"{run} is not a run with weights: it has no best/ folder.")
+    folder.warn_if_unfinished()
     return folder, SavedModel.load(folder.best)
 
 
@@ -33,6 +35,8 @@ def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, op
     check_formats(formats, model.task)
     if data is not None:
         dataset = Reader(model.task).labelled(data, options)
+        if count_labels(dataset).keys().isdisjoint(model.task.labels):
+            raise InputError(f"{dataset.name} has none of the model's labels, so it can test nothing. Give another.")
         examples = Examples(Path(dataset.name).name, dataset.examples, scored=True)
     elif folder.examples.exists():
         examples = load_examples(folder.examples, model.task.name)

@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 
 from trainers.arrays import Arrays
-from trainers.console import say
+from trainers.console import say, warn
 from trainers.errors import RunError
 from trainers.export import files, fp16, int8
 from trainers.export.folder import VARIANTS, open_session
@@ -53,6 +53,8 @@ class Variants:
                 entry |= {"score": _score(found, self._gold), "fp32_score": _score(self._found_in_fp32, self._gold)}
                 drop = entry["fp32_score"] - entry["score"]
                 outcome = f"{metric} {entry['score']:.4f} against fp32's {entry['fp32_score']:.4f} on {examples.name}"
+                if not entry["fp32_score"]:
+                    warn(f"fp32 has no score to lose. {variant} agrees with it to {entry['agreement']:.4f}.")
             else:
                 drop = 1 - entry["agreement"]
                 outcome = f"agreement with fp32 {entry['agreement']:.4f} on {examples.name}"

@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from trainers.config import FolderConfig
+from trainers.console import warn
 from trainers.errors import InputError, RunError
 from trainers.progress import Record
 from trainers.runs import files
@@ -70,6 +71,10 @@ class RunFolder:
         except (DamagedError, FileNotFoundError, ValueError):
             return False
         return is_sound(self.best)
+
+    def warn_if_unfinished(self) -> None:
+        if not self.metrics.exists() and (self.history.exists() or self.checkpoints.folder.exists()):
+            warn(f"The run in {self} has not finished, so these are its best weights so far. --resume finishes it.")
 
     def check_free(self, config: FolderConfig) -> None:
         """Refuse to write over anything unasked. It changes nothing."""
