@@ -1,10 +1,6 @@
 """The user's examples as batches of arrays, named after their model's arguments."""
 
-import hashlib
-import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import Enum
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,39 +38,6 @@ class Feed:
                 f"or a tuple of them in that order, not {values!r:.100}. For anything else, give `collate`."
             )
         return values
-
-
-def fingerprint(examples: Sequence[Any]) -> str:
-    """Of a list's contents. A dataset may load or augment as it is read, so only its length counts."""
-    digest = hashlib.sha256(str(len(examples)).encode())
-    for part in _parts(examples, {}) if isinstance(examples, list | tuple) else ():
-        digest.update(part + b"\0")
-    return digest.hexdigest()
-
-
-def _parts(value: Any, known: dict[int, tuple[Any, bytes]], depth: int = 2) -> Iterator[bytes]:
-    if isinstance(value, Mapping):
-        value = sorted(value.items(), key=lambda item: str(item[0]))
-    if isinstance(value, list | tuple):
-        yield from (part for each in value for part in _parts(each, known, depth))
-    elif isinstance(value, str | bytes | int | float | Enum):
-        yield ascii(value).encode()
-    elif hasattr(type(value), "tolist"):
-        yield ascii(value.tolist()).encode()
-    elif depth:  # an example and its entities, but not all that they may lead to
-        for held in (getattr(value, name, None) for name in _arguments(value.__class__)):
-            if id(held) not in known:  # the examples may share a whole vocabulary
-                known[id(held)] = held, hashlib.sha256(b"\0".join(_parts(held, known, depth - 1))).digest()
-            yield known[id(held)][1]
-
-
-@cache
-def _arguments(kind: type) -> list[str]:
-    """What an object was made from. Its other attributes may change as it is used."""
-    try:
-        return list(inspect.signature(kind).parameters)
-    except ValueError:
-        return []
 
 
 def _array(name: str, value: Any) -> Array:

@@ -26,7 +26,8 @@ from trainers.loop import Callback
 from trainers.models.chain import CRF_WEIGHTS
 from trainers.own.config import Config
 from trainers.own.export import export_own
-from trainers.own.feed import Feed, fingerprint
+from trainers.own.feed import Feed
+from trainers.own.fingerprint import fingerprint
 from trainers.own.scoring import Judge, Score, accuracy
 from trainers.pipeline import conduct
 from trainers.runs import files
