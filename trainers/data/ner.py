@@ -80,7 +80,7 @@ def _with_usual_keys(records: Records, options: NerOptions, like: Columns, repor
             key = _key(record, choice or (None if (trained or "").isdigit() else trained))
             if key is not None:
                 others = {name: value for name, value in record.items() if fold(name) != usual}
-                record = others | {usual: next(value for name, value in record.items() if str(name) == key)}
+                record = others | {usual: value_of(record, key)}
             elif choice is not None:
                 raise report.error(
                     f"{flag(setting)} must be one of {listed(map(str, record))}, not {shown(choice)}.", line
