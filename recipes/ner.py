@@ -72,6 +72,8 @@ def _suited(config: Config, encoder: Encoder) -> Config:
                 f"{flag(name)} acts on each unit's own cross-entropy, and the {config.head} head has none. "
                 "Give --head softmax, or drop it."
             )
+    if config.crf_lr != Config.crf_lr and config.head != "crf":
+        raise InputError(f"--crf-lr is the rate of a CRF, and the {config.head} head has none. Drop it.")
     built_in = isinstance(encoder, PostNormEncoder)
     if config.spelling == "yes" and not built_in:
         raise InputError("--spelling yes needs a BERT, RoBERTa, XLM-R, DistilBERT or ELECTRA as --model. Drop it.")

@@ -161,6 +161,8 @@ def test_techniques_survive_a_resume(tiny_bert, tmp_path, flags):
         ("text --ema 1", "--ema must be below 1"),
         ("ner --label-smoothing 0.1", "the crf head has none"),
         ("ner --head span --class-weights balanced", "the span head has none"),
+        ("ner --head softmax --crf-lr 0.1", "rate of a CRF, and the softmax head has none"),
+        ("ner --head span --crf-lr 0", "rate of a CRF, and the span head has none"),
     ],
 )
 def test_a_combination_that_makes_no_sense_is_refused_before_anything_is_written(tiny_bert, tmp_path, flags, message):
