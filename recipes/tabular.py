@@ -1,4 +1,4 @@
-"""Any table: a linear model or an MLP over scaled numbers and encoded categories."""
+"""Any table: an ensemble of MLPs, or a plain one, over its numbers, dates, categories and free text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,11 +18,13 @@ from trainers.engine.multi_label import multi_label_start
 from trainers.engine.starting import Start, earlier_model
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.tasks.multi_label import MultiLabelTabularTask
-from trainers.tasks.tabular import DEFAULT_RATE, TabularTask
+from trainers.tasks.tabular import TabularTask
 from trainers.utils.errors import InputError
+from trainers.workflows.folders import run_folder
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -34,37 +36,54 @@ SAMPLE = Path(__file__).parent / "samples" / "tabular.csv"
 
 @dataclass(frozen=True, kw_only=True)
 class Config(TableOptions, DataConfig):
-    """Train a small network to classify the rows of a table, and export it to ONNX with its scaling."""
+    """Train a network to classify the rows of a table, and export it to ONNX with its scaling."""
 
     hidden_sizes: tuple[int, ...] | None = setting(
-        None, "units in each hidden layer; 0 for a linear model (default: 64)", at_least=0
+        None, "train a plain MLP with these hidden layers, in place of the ensemble; 0 for a linear model", at_least=0
     )
-    lr: float = DEFAULT_RATE
+    batch_size: int | None = setting(  # type: ignore[assignment]
+        None, "examples in a batch, over all devices together (default: by the rows)", at_least=1
+    )
     dropout: float = 0.1
 
 
 def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     several = splits.train.columns.multi_label
     task_class, head_class = (MultiLabelTabularTask, SigmoidHead) if several else (TabularTask, SoftmaxHead)
-    task, earlier = task_class.fit(splits.train), earlier_model(config)
+    task, earlier = task_class.fit(splits.train, mark_missing=config.hidden_sizes is None), earlier_model(config)
     if earlier is None:
-        encoder = MLP(*task.scaling(splits.train.examples), hidden_sizes=(64,))
+        encoder = _new_encoder(task, splits.train.examples, plain=config.hidden_sizes is not None)
     elif earlier.task.name == task.name:
-        task, encoder = task.with_features_of(cast(TabularTask, earlier.task)), cast(MLP, earlier.architecture.encoder)
+        task = task.with_features_of(cast(TabularTask, earlier.task))
+        encoder = cast(MLP | TabM, earlier.architecture.encoder)
     else:
         raise InputError(f"--init-from {config.init_from} is a {earlier.task.name} run, not a run on a table.")
-    config = config.with_defaults(hidden_sizes=encoder.hidden_sizes)
-    encoder = replace(
-        encoder, hidden_sizes=[size for size in config.hidden_sizes or () if size], dropout=config.dropout
-    )
-    architecture = Architecture(encoder, head_class(len(task.labels)))
+    if isinstance(encoder, MLP):
+        config = config.with_defaults(hidden_sizes=encoder.hidden_sizes)
+        encoder = replace(encoder, hidden_sizes=[size for size in config.hidden_sizes or () if size])
+    elif config.hidden_sizes is not None:
+        raise InputError("--init-from names a run of the ensemble, and --hidden-sizes a plain MLP. Leave one out.")
+    config = config.with_defaults(batch_size=encoder.batch_size(len(splits.train.examples)))
+    architecture = Architecture(replace(encoder, dropout=config.dropout), head_class(len(task.labels)))
     start = Start(earlier=earlier)
     start = multi_label_start(start, config, task.labels, splits.train) if several else start
     return Experiment.of("tabular", config, splits, task, architecture, start)
 
 
+def _new_encoder(task: TabularTask, examples: Sequence[TableExample], *, plain: bool) -> MLP | TabM:
+    if plain:
+        return MLP.fit(task.filled_numbers(examples), task.width)
+    categories, terms = (
+        [task.places[name].stop - task.places[name].start for name in names]
+        for names in (task.columns.categorical, task.columns.texts)
+    )
+    return TabM.fit(task.numbers(examples), task.fills, categories, terms)
+
+
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "tabular"))
+    if config.resume:  # the first release's default was a plain MLP
+        config = config.with_defaults(hidden_sizes=run_folder(config).saved_settings().get("hidden_sizes"))
     return run_recipe(config, partial(load_splits, read=TabularTask.reader.read, sample=SAMPLE), build)
 
 

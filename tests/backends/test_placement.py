@@ -9,6 +9,7 @@ from trainers.config.data import EncoderConfig
 from trainers.config.run import RunConfig
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
@@ -42,6 +43,15 @@ def uninstall(monkeypatch, framework):
 )
 def test_the_settings_imply_a_backend(settings, expected):
     assert place(RunConfig.of(settings), DENSE) == expected
+
+
+def test_the_ensemble_takes_torch_unless_there_is_an_npu_or_no_torch(monkeypatch):
+    ensemble = Architecture(TabM([], [], [], [], 8, [[3, 0]]), SoftmaxHead(2))
+    assert place(RunConfig(), ensemble).backend == "torch"
+    monkeypatch.setattr(placement, "devices_present", lambda device: 8)
+    assert [place(RunConfig(device=device), ensemble).backend for device in ("auto", "cpu")] == ["mindspore", "torch"]
+    uninstall(monkeypatch, "torch")
+    assert place(RunConfig(device="cpu"), ensemble).backend == "mindspore"
 
 
 @pytest.mark.parametrize(

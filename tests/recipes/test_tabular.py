@@ -1,11 +1,12 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 
 import recipes
-from tests.support import TABLE_SAMPLE, best_weights, cli, losses
+from tests.support import TABLE_SAMPLE, best_bytes, best_weights, cli, dying_after, losses, manifest, succeed
 from trainers import InputError, Predictor
 
 FRUIT = pd.read_csv(TABLE_SAMPLE)
@@ -18,7 +19,7 @@ def run(tmp_path_factory):
 
 
 def test_a_dataframe_trains_without_its_id_and_evaluate_gives_the_test_figures(run):
-    assert (run.config.backend, run.metrics.dev.examples, run.metrics.test.accuracy > 0.95) == ("mindspore", 12, True)
+    assert (run.config.backend, run.metrics.dev.examples, run.metrics.test.accuracy > 0.95) == ("torch", 12, True)
     assert Predictor.load(run.output_dir).evaluate(TABLE_SAMPLE) == run.metrics.test
 
 
@@ -43,6 +44,7 @@ def test_both_backends_train_alike_with_dropout(tmp_path, sizes, layers):
 
 def test_a_run_that_diverges_names_the_step_and_keeps_a_finite_checkpoint(tmp_path):
     wild = [
+        *("--hidden-sizes", 64),
         "--optimizer",
         "sgd",
         "--lr",
@@ -68,3 +70,31 @@ def test_penguins_with_the_default_settings(real_data, tmp_path):
     result = recipes.tabular.run({"train": real_data / "penguins" / "penguins.csv", "output_dir": tmp_path})
     assert Predictor.load(tmp_path).labels == ["Adelie", "Chinstrap", "Gentoo"]
     assert result.metrics.dev.accuracy >= 0.97
+
+
+def test_both_backends_train_the_ensemble_alike_and_it_resumes_exactly(tmp_path):
+    for backend in ("torch", "mindspore"):
+        flags = ["--backend", backend, "--epochs", 4, "--save-steps", 5, "--label-smoothing", 0.1, "--export", "none"]
+        succeed("tabular", *flags, "--output-dir", tmp_path / backend)
+        with dying_after(7):
+            cli("tabular", *flags, "--output-dir", tmp_path / f"{backend}-killed")
+        succeed("tabular", *flags, "--output-dir", tmp_path / f"{backend}-killed", "--resume")
+        assert best_bytes(tmp_path / f"{backend}-killed") == best_bytes(tmp_path / backend)
+    np.testing.assert_allclose(losses(tmp_path / "torch"), losses(tmp_path / "mindspore"), rtol=0, atol=1e-4)
+
+
+def test_the_graph_takes_the_numbers_or_their_medians_and_then_the_categories(run):
+    fitted, row = (
+        manifest(run.output_dir)["preprocessing"],
+        {"weight_g": None, "width_cm": 6.1, "colour": "red", "skin": "rough"},
+    )
+    features = [fitted["medians"]["weight_g"], 6.1]
+    features += [each == row[name] for name in ("colour", "skin") for each in fitted["categories"][name]]
+    graph = onnxruntime.InferenceSession(run.output_dir / "export" / "model.onnx")
+    (probabilities,) = graph.run(None, {"features": np.float32([features])})
+    assert probabilities[0].tolist() == list(Predictor.load(run.output_dir).predict(row)[0]["scores"].values())
+
+
+def test_the_ensemble_cannot_start_a_plain_network(run, tmp_path):
+    with pytest.raises(InputError, match="--hidden-sizes a plain MLP"):
+        recipes.tabular.run({"init_from": run.output_dir, "hidden_sizes": 8, "output_dir": tmp_path})

@@ -5,6 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.models.encoders.mlp import MLP
 from trainers.tasks.tabular import TabularTask
 
 TRAIN = [["1", "0.1", "red"], [None, "0.1", "blue"], ["4", "0.1", "red"], ["10", "0.1", "green"]]
@@ -18,9 +19,9 @@ def examples(rows):
 def test_features_equal_those_of_scikit_learn_fitted_on_train_alone():
     train = Dataset("train", "csv", examples(TRAIN), Columns(numeric=("x", "y"), categorical=("z",)))
     task = TabularTask.fit(train)
-    mean, scale = task.scaling(train.examples)
+    mlp = MLP.fit(task.filled_numbers(train.examples), task.width)
     encoded = task.encode(examples(NEW))
-    ours = (task.collate([each.rows[0] for each in encoded])["features"] - mean) / scale
+    ours = (task.collate([each.rows[0] for each in encoded])["features"] - mlp.mean) / mlp.scale
 
     def as_array(rows):
         return np.array([[float(x or "nan"), float(y), z] for x, y, z in rows], object)

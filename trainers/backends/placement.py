@@ -10,6 +10,7 @@ from trainers.config.data import EncoderConfig
 from trainers.config.run import RunConfig, parse_gpu_ids
 from trainers.config.trainer import Config
 from trainers.models.architecture import Architecture
+from trainers.models.encoders.encoder import TableEncoder
 from trainers.utils.errors import InputError
 from trainers.utils.extras import missing
 from trainers.utils.launch import devices_present, is_trial_run, launcher, workers_started
@@ -23,7 +24,11 @@ class Placement:
 
 
 def place(config: RunConfig, architecture: Architecture) -> Placement:
-    return _place(config, _beyond_mindspore(config, architecture), {}, prefer_mindspore=architecture.encoder.is_small)
+    encoder = architecture.encoder
+    # On a CPU, torch trains all but the smallest models several times as fast.
+    has_npu = config.device == "auto" and bool(devices_present("ascend"))
+    prefer_mindspore = encoder.is_small or (isinstance(encoder, TableEncoder) and (has_npu or not _installed("torch")))
+    return _place(config, _beyond_mindspore(config, architecture), {}, prefer_mindspore)
 
 
 def place_own(config: Config, model: OwnModel) -> Placement:

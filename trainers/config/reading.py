@@ -102,6 +102,9 @@ class TextOptions(LabelOptions):
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(LabelOptions):
     drop_columns: tuple[str, ...] | None = _option(None, "more columns to leave out; alone, it keeps even the ids")
-    categorical_columns: tuple[str, ...] = _option((), "columns that hold categories though they look like numbers")
+    categorical_columns: tuple[str, ...] = _option((), "columns that hold categories, whatever they look like")
     numeric_columns: tuple[str, ...] = _option((), "columns that hold numbers though they look like codes or ids")
+    date_columns: tuple[str, ...] = _option((), "columns that hold dates or times though they look like numbers")
+    text_columns: tuple[str, ...] = _option((), "columns that hold free text though they look like categories or ids")
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] = _option("auto", "settles dates like 03/04/2024")
     decimal: Literal["auto", "point", "comma"] = _option("auto", "the decimal mark, which settles numbers like 1,234")

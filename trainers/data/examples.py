@@ -125,6 +125,8 @@ class Columns:
     pair: str | None = None
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    dates: Mapping[str, str] = field(default_factory=dict)  # each with the form that it is written in
+    texts: Sequence[str] = ()  # a table's free text
     tokens: str | None = None  # the value of --token-column
     multi_label: bool = False
     label_columns: Sequence[str] = ()  # columns of 0 and 1, in place of `label`
@@ -135,7 +137,12 @@ class Columns:
     decimal_commas: bool = False  # if the training data had them, 3.500 may be a whole number in any input
     labels: Sequence[str] = field(default=(), compare=False)  # as spelt here, for other files to be matched to
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels
-    legacy_reading: bool = False  # as the first release read: no units, no codes and no placeholders
+    legacy_reading: bool = False  # as the first release read: no units, codes, placeholders, dates or free text
+
+    @property
+    def features(self) -> dict[str, Sequence[str]]:
+        """A table's columns by kind."""
+        return {"numeric": self.numeric, "date": list(self.dates), "categorical": self.categorical, "text": self.texts}
 
     @property
     def targets(self) -> Sequence[str]:

@@ -11,7 +11,7 @@ COLUMNS = 20_000
 CELLS = 100_000_000
 SPARSITY = 200  # cells of a table of records for each one that is filled
 CLASSES = 10_000
-CATEGORIES = 10_000
+CATEGORIES = 10_000  # a column with more is hashed
 
 
 def unpacked_bytes(packed_bytes: int) -> int:

@@ -32,6 +32,10 @@ PAIRS = (
 KNOWN = frozenset({*LABEL, *LIKELY_LABEL, *TEXT, *(name for pair in PAIRS for name in pair), "id"} - {"y"})
 
 ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|idx|index|no\.?|rowid|row ?names?|unnamed: 0))$|[a-z](Id|ID)$|编号|序号")
+# Digits in such a column may be a date, or a Unix time.
+DATE = re.compile(
+    r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:date|datetime|time|timestamp|day|dt|ts|dob|at)([\W_A-Z]|$)|日期|时间"
+)
 # Leading zeros in such a column are padding. It is matched against the name's last word.
 QUANTITY = re.compile(
     r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))"

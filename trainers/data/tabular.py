@@ -1,9 +1,9 @@
-"""Examples for tabular classification: numbers and categories, and a label."""
+"""Examples for tabular classification: numbers, dates, categories and free text, and a label."""
 
 import csv
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,11 +17,10 @@ from trainers.data.formats import folders
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, open_source
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import categories, columns, features, indicators, joining, numerals, targets, units
+from trainers.data.tables import columns, features, indicators, joining, outliers, targets
+from trainers.data.tables.feature_cells import DECIMAL_COMMAS, cell_reader
+from trainers.data.tables.packing import packed_by_name
 from trainers.data.tables.table import Table, open_table
-
-Cells = dict[str, str | None]
-_DECIMAL_COMMAS = "decimal commas"
 
 
 def read(
@@ -44,13 +43,16 @@ def read(
     cells_of = {}
     for file, own_rows in itertools.groupby(rows, key=lambda row: file_of(row.line)):  # each has its own decimal mark
         own = replace(table, semicolons=table.semicolons_by_file.get(file, table.semicolons))
-        cells_of[file] = _cell_reader(own, list(own_rows), like, places, options.decimal)
-    examples = [TableExample(cells_of[file_of(row.line)](row), name, row.line) for row, name in labelled]
+        cells_of[file] = cell_reader(own, list(own_rows), like, places, options)
+    cells = packed_by_name((cells_of[file_of(row.line)](row).values() for row, _ in labelled), columns.inputs(like))
+    examples = [TableExample(own, label, row.line) for own, (row, label) in zip(cells, labelled, strict=True)]
     if training:
-        like = replace(like, decimal_commas=_DECIMAL_COMMAS in report.format and not options.legacy_reading)
+        like = replace(like, decimal_commas=DECIMAL_COMMAS in report.format and not options.legacy_reading)
     for name in columns.inputs(like):
         if lines := [found.line for found in examples if found.cells[name] is None]:
             report.note(f"Missing cells in {shown(name)}", *lines)
+    for name in like.numeric:
+        outliers.note(name, examples, report)
     return Dataset(report.name, report.describe(), examples, like, report.notes())
 
 
@@ -75,7 +77,7 @@ def example(value: Any, like: Columns, options: TableOptions | None = None) -> T
     row = Row(0, [cell(item) for item in values])
     table = Table(heading, True, iter([row]), report, semicolons=options.delimiter == ";")
     places = columns.match(table, like, wanted, {}, names_only=True)
-    return TableExample(_cell_reader(table, [row], like, places, options.decimal)(row))
+    return TableExample(cell_reader(table, [row], like, places, options)(row))
 
 
 def _in_subfolders(files: Sequence[File], options: FileOptions, report: Report) -> Sequence[File]:
@@ -89,7 +91,7 @@ def _inputs(options: TableOptions, like: Columns, content: Content, report: Repo
     if table.first_rows:
         wanted = columns.inputs(like)
         places = columns.match(table, like, wanted, {})
-        cells_of = _cell_reader(table, table.first_rows, like, places, options.decimal)
+        cells_of = cell_reader(table, table.first_rows, like, places, options)
         table.report.format.append(columns.described(table, wanted, places))
         for row in table.rows:
             yield TableExample(cells_of(row), line=row.line)
@@ -121,40 +123,3 @@ def _parse(text: str, delimiter: str, report: Report) -> Any:
         return next(csv.reader([text.strip(" \r\n")], delimiter=delimiter, skipinitialspace=True))
     except (ValueError, RecursionError, csv.Error) as error:
         raise report.error(f"{shown(text)} is neither a JSON object nor comma-separated values ({error}).") from None
-
-
-def _cell_reader(
-    table: Table, sample: Sequence[Row], like: Columns, places: Sequence[int], decimal: str
-) -> Callable[[Row], Cells]:
-    """Settles the decimal mark on `sample`. `places` are those of the inputs, in training order."""
-    numeric = set(like.numeric)
-    plan = [(name, index, name in numeric) for name, index in zip(columns.inputs(like), places, strict=True)]
-    numbers = (
-        units.bare(written, like.units.get(name))
-        for name, index, is_number in plan
-        if is_number
-        for written in {row.cells[index] for row in sample}
-    )
-    mark = numerals.decimal_mark(set(numbers)) if decimal == "auto" else decimal
-    if mark == "comma" and _DECIMAL_COMMAS not in table.report.format:
-        table.report.format.append(_DECIMAL_COMMAS)
-    for name, index, _ in plan:
-        if name in like.units and any(numerals.is_number(row.cells[index]) for row in sample):
-            table.report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(like.units[name])}")
-
-    def cells_of(row: Row) -> Cells:
-        cells: Cells = {}
-        for name, index, is_number in plan:
-            written = row.cells[index]
-            try:
-                if is_number:
-                    cells[name] = units.read(
-                        written, like.units.get(name), mark, table.semicolons or like.decimal_commas
-                    )
-                else:
-                    cells[name] = categories.read(written, table.semicolons)
-            except ValueError as error:
-                raise table.report.error(f"{shown(written)} in the column {shown(name)} {error}.", row.line) from None
-        return cells
-
-    return cells_of

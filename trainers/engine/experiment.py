@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from trainers.data.splits import Splits
 from trainers.engine.batching import Collate
 from trainers.engine.defaults import choose_schedule
 from trainers.engine.evaluation import Evaluation, framework_outputs, mean_logits
+from trainers.engine.importance import Sample, column_scores
 from trainers.engine.loop import Callback
 from trainers.engine.starting import Start
 from trainers.engine.techniques import FastGradientMethod, parameter_groups, with_targets
@@ -25,6 +26,7 @@ from trainers.models.architecture import Architecture
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.running import infer
 from trainers.tasks.scoring import Tally, all_labels, all_scores, predict_outcomes
+from trainers.tasks.tabular import TabularTask
 from trainers.tasks.task import Answer, Encoded, Task, rows_of
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.sampling import evenly
@@ -63,7 +65,7 @@ class Experiment:
     def metric(self) -> str:
         return self.task.metric
 
-    def rows(self, split: str) -> list[Arrays]:
+    def rows(self, split: str) -> Sequence[Arrays]:
         return rows_of(self.encoded[split])
 
     def sizes(self) -> dict[str, int]:
@@ -135,7 +137,11 @@ class Experiment:
     def evaluate(self, backend: Backend, split: str) -> Evaluation:
         examples, model = self.splits.by_name[split].examples, framework_outputs(self.architecture, backend)
         outcomes = predict_outcomes(self.task, examples, self.encoded[split], model)
-        return Evaluation(all_scores(self.task, outcomes), outcomes, lambda at: (examples[at].line, str(examples[at])))
+        scores = all_scores(self.task, outcomes)
+        if split == "dev" and self.task.tokenizer is None:
+            train, dev = (Sample(self.splits.by_name[name].examples, self.encoded[name]) for name in ("train", "dev"))
+            scores |= column_scores(cast(TabularTask, self.task), train, dev, model, self.config.seed)
+        return Evaluation(scores, outcomes, lambda at: (examples[at].line, str(examples[at])))
 
     def save_model(self, path: Path, weights: Arrays) -> None:
         SavedModel(self.task, self.architecture, weights).save(path)

@@ -18,7 +18,7 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.head import HEAD_PREFIXES, Head
 from trainers.models.pretrained.loading import Pretrained, load_pretrained
-from trainers.models.weights import fit_weights, initial_weights
+from trainers.models.weights import fit_weights
 from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.manifest import holds_manifest
 from trainers.runs.saved_model import SavedModel
@@ -50,7 +50,7 @@ class Start:
 
     def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
         """All of the model's weights, and a fingerprint of what the seed does not decide."""
-        new = initial_weights(architecture.new_shapes(), seed) | dict(self.from_data)
+        new = architecture.initial_weights(seed) | dict(self.from_data)
         given = dict(self.pretrained.read_weights()) if self.pretrained else {}
         if self.earlier:
             _check_same_encoder(self.earlier, task, {**new, **given})

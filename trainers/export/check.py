@@ -11,6 +11,7 @@ from trainers.runs.saved_model import SavedModel
 from trainers.tasks.task import row_length
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import RunError
+from trainers.utils.sequences import Mapped
 
 R = TypeVar("R")
 RTOL, ATOL = 1e-3, 1e-5
@@ -42,7 +43,8 @@ def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Ref
         return Expected(outputs, partial(head.same_answers, logits, batch, model.weights, tolerance=ATOL))
 
     head = model.architecture.head
-    batches = map(model.task.collate, check_batches(sorted(reference.rows, key=row_length)))
+    order = np.argsort([row_length(row) for row in reference.rows], kind="stable").tolist()
+    batches = map(model.task.collate, check_batches(Mapped(reference.rows.__getitem__, order)))
     return compare_outputs(graph, expect, batches, ATOL)
 
 

@@ -8,15 +8,17 @@ from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
+from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.head import Head
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.utils.arrays import Shapes
+from trainers.models.weights import initial_weights
+from trainers.utils.arrays import Array, Shapes
 from trainers.utils.registry import look_up
 
-ENCODERS = {encoder.kind: encoder for encoder in (MLP, PostNormEncoder, ForeignEncoder)}
+ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ForeignEncoder)}
 HEADS = {head.kind: head for head in (SoftmaxHead, SigmoidHead, TaggingHead, SpanHead)}
 
 
@@ -28,6 +30,11 @@ class Architecture:
     def new_shapes(self) -> Shapes:
         """Those of the weights that are drawn from the seed."""
         return {**self.encoder.new_shapes(), **self.head.shapes(self.encoder.output_size)}
+
+    def initial_weights(self, seed: int) -> dict[str, Array]:
+        own = self.encoder.initial_weights(seed)
+        usual = {name: shape for name, shape in self.new_shapes().items() if name not in own}
+        return {**own, **initial_weights(usual, seed)}
 
     def shapes(self) -> Shapes:
         return {**self.encoder.pretrained_shapes(), **self.new_shapes()}

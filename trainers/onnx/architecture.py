@@ -11,13 +11,14 @@ from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
+from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.head import Head
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files
-from trainers.onnx.encoders import foreign, mlp, post_norm
+from trainers.onnx.encoders import foreign, mlp, post_norm, tabm
 from trainers.onnx.heads.pooled import add_softmax
 from trainers.onnx.heads.sigmoid import add_sigmoid
 from trainers.onnx.heads.span import add_span
@@ -31,6 +32,7 @@ _IR_VERSION = 10
 # A head's function adds the outputs.
 BUILDERS: dict[type, Any] = {
     MLP: mlp,
+    TabM: tabm,
     PostNormEncoder: post_norm,
     ForeignEncoder: foreign,
     SoftmaxHead: add_softmax,

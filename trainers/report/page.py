@@ -12,7 +12,7 @@ import jinja2
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
-from trainers.tasks.cautions import no_better_than_guessing
+from trainers.tasks.cautions import cautions
 from trainers.utils.console import printable, warn
 
 _MOST_LABELS = 100  # in the confusion matrix
@@ -63,7 +63,7 @@ def write_report(folder: RunFolder) -> None:
         charts=charts(folder.read_history(), reliability),
         confusion_of=Confusion.of,
         marked=marked,
-        caution=no_better_than_guessing,
+        cautions=cautions,
     )
     files.replace_file(folder.report, printable(page).encode())
 

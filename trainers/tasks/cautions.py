@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trainers.data.report import shown
+
 _FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 
 
@@ -33,3 +35,13 @@ def no_better_than_guessing(scores: Mapping[str, Any]) -> str | None:
         f"The model does not beat the commonest class: always answering {commonest!r} gives "
         f"{metric} {baseline:.4f}, and the model {scores[metric]:.4f}. {way_out}"
     )
+
+
+def cautions(scores: Mapping[str, Any]) -> list[str]:
+    """All that a split's entry in metrics.json gives reason for."""
+    leaks = [
+        f"The column {shown(name)} is a likely leak: alone it gives the label of {right:.1%} of the rows. "
+        "If it is not known before the label is, leave it out with --drop-columns."
+        for name, right in scores.get("likely_leaks", {}).items()
+    ]
+    return [*filter(None, [no_better_than_guessing(scores)]), *leaks]

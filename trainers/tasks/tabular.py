@@ -2,63 +2,70 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
+from itertools import accumulate, chain
 from typing import Any, ClassVar
 
 import numpy as np
 
 from trainers.config.reading import TableOptions
-from trainers.data import tabular
+from trainers.data import limits, tabular
 from trainers.data.examples import Columns, Dataset, Note, TableExample
 from trainers.data.splits import count_labels
 from trainers.data.tables import units
 from trainers.data.tables.categories import matcher
-from trainers.models.encoders.encoder import Encoder
-from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.encoder import TableEncoder
+from trainers.tasks import table_features
 from trainers.tasks.classification import Classification
 from trainers.tasks.task import Encoded, Reader, TrainingDefaults
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
+from trainers.utils.sampling import evenly
+from trainers.utils.sequences import Mapped
 
-DEFAULT_RATE = 0.01
-_STEPS, _MOST_EPOCHS = 30_000, 30
+_VOCABULARY_TEXTS = 100_000
 _UNSEEN = -1
 
 
 @dataclass(frozen=True)
 class TabularTask(Classification):
-    """The model's features are the numbers as they stand, then a 0 or 1 for each category. It scales them itself."""
+    """The model's features are the numbers as they stand, the parts of the dates, and then a block for each other
+    column: a 0 or 1 for each category or bucket, or a weight for each term. The model scales them itself.
+    """
 
     name: ClassVar[str] = "tabular"
     reader: ClassVar[Reader] = Reader(TableOptions, tabular.read, tabular.stream, tabular.example)
     tokenizer: ClassVar[None] = None
 
     medians: Mapping[str, float]  # stand in for missing numbers; a converted model has none
-    categories: Mapping[str, Sequence[str | None]]  # a missing cell is a category of its own, if training had one
+    # A missing cell is a category of its own, if training had one. A categorical column that is not here is hashed.
+    categories: Mapping[str, Sequence[str | None]]
+    terms: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, train: Dataset[TableExample]) -> "TabularTask":
-        def cells(name: str) -> list[str | None]:
-            return [example.cells[name] for example in train.examples]
-
-        medians = {
-            name: float(np.median([float(cell) for cell in cells(name) if cell is not None] or [0.0]))
-            for name in train.columns.numeric
+    def fit(cls, train: Dataset[TableExample], *, mark_missing: bool = False) -> "TabularTask":
+        """With `mark_missing`, a model can tell what stands in for a missing number from a real one."""
+        columns, examples = train.columns, train.examples
+        distinct = ((name, {each.cells[name] for each in examples}) for name in columns.categorical)
+        categories = {
+            name: sorted(cells, key=lambda cell: cell or "")
+            for name, cells in distinct
+            if len(cells - {None}) <= limits.CATEGORIES
         }
-        categories = {name: sorted(set(cells(name)), key=lambda cell: cell or "") for name in train.columns.categorical}
-        return cls(sorted(count_labels(train)), train.columns, medians, categories)
+        sample = evenly(examples, _VOCABULARY_TEXTS)
+        terms = {name: table_features.vocabulary(each.cells[name] for each in sample) for name in columns.texts}
+        task = cls(sorted(count_labels(train)), columns, {}, categories, terms)
+        medians = (_median(column, mark_missing) for column in task.numbers(examples, np.float64).T)
+        return dataclasses.replace(task, medians=dict(zip(task.number_names, medians, strict=True)))
 
     def with_features_of(self, earlier: "TabularTask") -> "TabularTask":
         """So that the weights of an earlier run keep their meaning."""
-        kinds = {"numeric": earlier.columns.numeric, "categorical": earlier.columns.categorical}
-        for kind, names in kinds.items():
-            if differing := set(names) ^ set(getattr(self.columns, kind)):
+        for kind, names in earlier.columns.features.items():
+            if differing := set(names) ^ set(self.columns.features[kind]):
                 raise InputError(
                     f"--init-from needs the same features, but {', '.join(sorted(differing))} is a {kind} column "
-                    "in only one of that run and --train. Check --numeric-columns, --categorical-columns "
-                    "and --drop-columns."
+                    f"in only one of that run and --train. Check --{kind}-columns and --drop-columns."
                 )
         for name, unit in earlier.columns.units.items():
             if units.key(now := self.columns.units.get(name, unit)) != units.key(unit):
@@ -67,56 +74,88 @@ class TabularTask(Classification):
                 )
         columns = dataclasses.replace(
             self.columns,
-            numeric=kinds["numeric"],
-            categorical=kinds["categorical"],
+            numeric=earlier.columns.numeric,
+            categorical=earlier.columns.categorical,
+            dates={name: self.columns.dates[name] for name in earlier.columns.dates},
+            texts=earlier.columns.texts,
             units={**self.columns.units, **earlier.columns.units},
         )
-        medians = earlier.medians or self.medians
-        return dataclasses.replace(self, columns=columns, medians=medians, categories=earlier.categories)
+        fitted: Any = {"categories": earlier.categories, "terms": earlier.terms}
+        return dataclasses.replace(self, columns=columns, medians=earlier.medians or self.medians, **fitted)
 
     @cached_property
-    def _slots(self) -> dict[tuple[str, str | None], int]:
-        pairs = ((name, value) for name in self.columns.categorical for value in self.categories[name])
-        return dict(zip(pairs, count(len(self.columns.numeric))))
+    def number_names(self) -> list[str]:
+        parts = (f"{name}: {part}" for name in self.columns.dates for part in table_features.DATE_PARTS)
+        return [*self.columns.numeric, *parts]
 
     @cached_property
-    def _matchers(self) -> dict[str, Callable[[str], str]]:
-        return {name: matcher(filter(None, each)) for name, each in self.categories.items()}
+    def places(self) -> dict[str, slice]:
+        """Where each column's features are."""
+        columns, hashed = self.columns, range(table_features.HASHED_WIDTH)
+        widths = {
+            **dict.fromkeys(columns.numeric, 1),
+            **dict.fromkeys(columns.dates, len(table_features.DATE_PARTS)),
+            **{name: len(self.categories.get(name, hashed)) for name in columns.categorical},
+            **{name: len(self.terms[name]) for name in columns.texts},
+        }
+        ends = zip(widths.items(), accumulate(widths.values()), strict=True)
+        return {name: slice(end - width, end) for (name, width), end in ends}
+
+    @cached_property
+    def width(self) -> int:
+        return max(place.stop for place in self.places.values())
 
     @property
-    def width(self) -> int:
-        return len(self.columns.numeric) + len(self._slots)
+    def fills(self) -> Array:
+        """What stands in for each of the numbers."""
+        return np.array([self.medians.get(name, np.nan) for name in self.number_names], np.float32)
 
-    def scaling(self, examples: Sequence[TableExample]) -> tuple[list[float], list[float]]:
-        """The mean and the deviation of each feature. Categories and constant columns keep their scale."""
-        numbers = np.array([self._numbers(example) for example in examples], np.float32).astype(np.float64)
-        varies = numbers.min(axis=0) < numbers.max(axis=0)
-        mean, scale = np.zeros(self.width), np.ones(self.width)
-        mean[: len(varies)] = numbers.mean(axis=0)
-        scale[: len(varies)] = np.where(varies, numbers.std(axis=0), 1.0)
-        return mean.tolist(), scale.tolist()
+    def numbers(self, examples: Sequence[TableExample], dtype: type = np.float32) -> Array:
+        """`[rows, numbers]`, with NaN for a missing one."""
+        shape = len(examples), len(self.number_names)
+        return np.fromiter(chain.from_iterable(map(self._numbers, examples)), dtype, np.prod(shape)).reshape(shape)
 
-    def training_defaults(self, encoder: Encoder) -> TrainingDefaults:
-        return TrainingDefaults(DEFAULT_RATE, _STEPS, _MOST_EPOCHS, "{:,} rows")
+    def training_defaults(self, encoder: TableEncoder) -> TrainingDefaults:
+        return TrainingDefaults(encoder.rate, encoder.steps, encoder.most_epochs, "{:,} rows")
 
-    def encode(self, examples: Sequence[TableExample]) -> list[Encoded]:
-        return [Encoded([self._row(example)]) for example in examples]
+    def encode(self, examples: Sequence[TableExample]) -> Sequence[Encoded]:
+        """The rows are views of a few arrays. `slots` are a row's other features that are not 0."""
+        numbers, labels = self.filled_numbers(examples), np.array([self.target(each) for each in examples])
+        found = [np.array(self._slots_of(each), np.int32).tobytes() for each in examples]
+        slots, starts = np.frombuffer(b"".join(found), np.int32), np.cumsum([0, *(len(each) // 4 for each in found)])
+
+        def row(at: int) -> Encoded:
+            return Encoded(
+                [{"numbers": numbers[at], "slots": slots[starts[at] : starts[at + 1]], "labels": labels[at]}]
+            )
+
+        return Mapped(row, range(len(examples)))
 
     def notes(self, examples: Sequence[TableExample], encoded: Sequence[Encoded]) -> list[Note]:
-        unseen = [each.line for each in examples for slot in self._slots_of(each) if slot == _UNSEEN]
+        counts = (each.rows[0]["slots"].tolist().count(_UNSEEN) for each in encoded)
+        unseen = [each.line for each, count in zip(examples, counts, strict=True) for _ in range(count)]
         return [Note("Cells with a category that the model lacks, read as none of its own", unseen)] if unseen else []
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
-        # The spare last column takes the unseen categories.
-        features = np.zeros((len(rows), self.width + 1), np.float32)
-        features[:, : len(self.columns.numeric)] = [row["numbers"] for row in rows]
-        np.put_along_axis(features, np.stack([row["slots"] for row in rows]), 1, axis=1)
-        return {"features": features[:, :-1].copy(), **self.collate_labels(rows)}
+        features = np.zeros((len(rows), self.width), np.float32)
+        features[:, : len(self.number_names)] = [row["numbers"] for row in rows]
+        slots = np.concatenate([row["slots"] for row in rows])
+        owners = np.repeat(np.arange(len(rows)), [len(row["slots"]) for row in rows])
+        features[owners[slots != _UNSEEN], slots[slots != _UNSEEN]] = 1
+        for name in self.columns.texts:  # to a length of 1, so that a long text does not drown the other columns
+            block = features[:, self.places[name]]
+            block /= np.sqrt(block.sum(axis=1, keepdims=True).clip(min=1))
+        return {"features": features, **self.collate_labels(rows)}
 
-    def made_up_example(self, encoder: MLP, random: np.random.Generator) -> TableExample:
-        numbers = zip(self.columns.numeric, map(str, random.normal(encoder.mean, encoder.scale)), strict=False)
-        categories = {name: each[int(random.integers(len(each)))] for name, each in self.categories.items()}
-        return TableExample(dict(numbers) | categories)
+    def made_up_example(self, encoder: TableEncoder, random: np.random.Generator) -> TableExample:
+        def one_of(values: Sequence[str | None]) -> str | None:
+            return values[int(random.integers(len(values)))] if values else None
+
+        columns = self.columns
+        numbers = zip(columns.numeric, map(str, encoder.made_up_numbers(random)), strict=False)
+        known = {**self.categories, **self.terms}
+        others = {name: one_of(known.get(name, ())) for name in (*columns.dates, *columns.categorical, *columns.texts)}
+        return TableExample(dict(numbers) | others)
 
     def random_batch(self, rows: int, length: int | None, random: np.random.Generator) -> Arrays:
         return {"features": random.normal(size=(rows, self.width)).astype(np.float32)}
@@ -129,28 +168,58 @@ class TabularTask(Classification):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], tokenizer: None) -> "TabularTask":
-        return cls(saved["labels"], Columns(**saved["columns"]), saved["medians"], saved["categories"])
+        columns = Columns(**saved["columns"])
+        return cls(saved["labels"], columns, saved["medians"], saved["categories"], saved.get("terms", {}))
 
-    def _row(self, example: TableExample) -> Arrays:
-        return {
-            "numbers": np.array(self._numbers(example), np.float32),
-            "slots": np.array(self._slots_of(example), np.int64),
-            "labels": self.target(example),
-        }
+    @cached_property
+    def _slots(self) -> dict[str, dict[str | None, int]]:
+        known = {**self.categories, **self.terms}
+        return {name: {value: at for at, value in enumerate(known[name], self.places[name].start)} for name in known}
+
+    @cached_property
+    def _matchers(self) -> dict[str, Callable[[str], str]]:
+        return {name: matcher(filter(None, each)) for name, each in self.categories.items()}
 
     def _numbers(self, example: TableExample) -> list[float]:
         cells = example.cells
-        if not self.medians and (missing := [name for name in self.columns.numeric if cells[name] is None]):
-            where = f" on line {example.line}" if example.line else ""
+        numbers = [np.nan if (cell := cells[name]) is None else float(cell) for name in self.columns.numeric]
+        for name in self.columns.dates:
+            cell = cells[name]
+            numbers += [np.nan] * len(table_features.DATE_PARTS) if cell is None else table_features.date_parts(cell)
+        return numbers
+
+    def filled_numbers(self, examples: Sequence[TableExample]) -> Array:
+        numbers = self.numbers(examples)
+        missing = np.isnan(numbers)
+        if not self.medians and missing.any():
+            row, column = np.argwhere(missing)[0]
+            where = f" on line {examples[row].line}" if examples[row].line else ""
             raise InputError(
-                f"{missing[0]} is missing{where}, and a converted model has no value to fill in. Give one."
+                f"{self.number_names[column]} is missing{where}, and a converted model has no value to fill in. "
+                "Give one."
             )
-        return [self.medians[name] if (cell := cells[name]) is None else float(cell) for name in self.columns.numeric]
+        return np.where(missing, self.fills, numbers)
 
     def _slots_of(self, example: TableExample) -> list[int]:
-        return [self._slot(name, example.cells[name]) for name in self.columns.categorical]
+        slots = []
+        for name in self.columns.categorical:
+            cell = example.cells[name]
+            if name not in self.categories:
+                slots += [self.places[name].start + bucket for bucket in table_features.buckets(cell)]
+                continue
+            if cell is not None and not self.columns.legacy_reading:
+                cell = self._matchers[name](cell)
+            slots.append(self._slots[name].get(cell, _UNSEEN))
+        for name in self.columns.texts:
+            known = self._slots[name]
+            slots += sorted(known[term] for term in table_features.terms_of(example.cells[name]) if term in known)
+        return slots
 
-    def _slot(self, name: str, cell: str | None) -> int:
-        if cell is not None and not self.columns.legacy_reading:
-            cell = self._matchers[name](cell)
-        return self._slots.get((name, cell), _UNSEEN)
+
+def _median(numbers: Array, mark_missing: bool) -> float:
+    """To mark the missing ones, it is moved by two millionths, onto a float32 that no real cell is likely to have."""
+    present = numbers[~np.isnan(numbers)]
+    median = float(np.median(present)) if len(present) else 0.0
+    if not mark_missing or len(present) == len(numbers):
+        return median
+    return float(np.float32(median - np.copysign(max(abs(median), 1e-3) * 2**-19, median)))

@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 
 from trainers.config.reading import FileOptions
 from trainers.data.examples import Columns, Dataset, Note
-from trainers.models.encoders.encoder import Encoder
 from trainers.utils.arrays import Array, Arrays
+from trainers.utils.sequences import Mapped
 
 Answer = dict[str, Any]
 # Something to be found in an example, with its label last: a class, or an entity's offsets and type.
@@ -60,7 +60,7 @@ class Task(Protocol):
     @property
     def tokenizer(self) -> Tokenizer | None: ...
 
-    def training_defaults(self, encoder: Encoder) -> TrainingDefaults: ...
+    def training_defaults(self, encoder: Any) -> TrainingDefaults: ...
 
     def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]: ...
 
@@ -117,7 +117,9 @@ def pad_and_stack(rows: Sequence[Arrays], leave_out: str | None = None) -> Array
     return batch
 
 
-def rows_of(encoded: Sequence[Encoded]) -> list[Arrays]:
+def rows_of(encoded: Sequence[Encoded]) -> Sequence[Arrays]:
+    if all(len(example.rows) == 1 for example in encoded):  # a list would make each of a large table's rows an object
+        return Mapped(lambda example: example.rows[0], encoded)
     return [row for example in encoded for row in example.rows]
 
 

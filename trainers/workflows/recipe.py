@@ -21,6 +21,7 @@ from trainers.utils import seeds
 from trainers.utils.console import say, show, showing_log, warn
 from trainers.utils.errors import InputError
 from trainers.utils.launch import is_trial_run
+from trainers.utils.sequences import joined
 from trainers.workflows.folders import run_folder
 from trainers.workflows.result import Result
 from trainers.workflows.run import in_place_of_auto, run
@@ -81,7 +82,7 @@ def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None
     if formats := config.formats():
         model = SavedModel.load(folder.best)
         examples = load_examples(folder.examples, model.task)
-        reference = Reference(backend.logits, [row for split in experiment.encoded for row in experiment.rows(split)])
+        reference = Reference(backend.logits, joined([experiment.rows(split) for split in experiment.encoded]))
         with backend.on_cpu():
             export(folder.export, model, lambda: reference, formats, examples, config.max_metric_drop, redo=False)
 

@@ -22,10 +22,10 @@ class Result:
 
 
 def _easy(metrics: Mapping[str, Any]) -> EasyDict:
-    """Scores by label stay plain dicts, since a label named "items" would hide a method of an EasyDict."""
+    """Scores by label or column stay plain dicts, since one named "items" would hide a method of an EasyDict."""
     easy = EasyDict()
     for name, value in metrics.items():
-        if isinstance(value, Mapping) and name not in ("per_class", "per_type"):
+        if isinstance(value, Mapping) and name not in ("per_class", "per_type", "importance", "likely_leaks"):
             value = _easy(value)
         # EasyDict's own setters would convert them after all.
         dict.__setitem__(easy, name, value)

@@ -21,7 +21,7 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import read_json
 from trainers.runs.saved_model import load_weights
 from trainers.storage import files
-from trainers.tasks.cautions import no_better_than_guessing
+from trainers.tasks.cautions import cautions
 from trainers.tasks.scoring import headline
 from trainers.utils.console import say, show, warn
 from trainers.utils.errors import InputError, RecipeError
@@ -104,7 +104,7 @@ def _finish(backend: Backend, folder: RunFolder, export: Callable[[Any, RunFolde
     for split, scores in read_json(folder.metrics).items():
         if split != "train":
             show(f"{split}: {headline(scores)}")
-            if caution := no_better_than_guessing(scores):
+            for caution in cautions(scores):
                 warn(f"{split}: {caution}")
     try:
         export(backend, folder)

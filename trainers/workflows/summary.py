@@ -11,6 +11,7 @@ from trainers.data.splits import Splits, count_labels, unknown_labels
 from trainers.tasks.cautions import too_small
 from trainers.tasks.task import Encoded, Task
 from trainers.utils.console import on_one_line
+from trainers.utils.sequences import Mapped, joined
 
 _MOST_LABELS_SHOWN = 200
 _SAMPLES, _LONGEST_SAMPLE = 3, 120
@@ -23,8 +24,9 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
             continue
         # A file is described whole, with what was held out of it.
         parts = [name, *([splits.held_out] if name == "train" and splits.held_out else [])]
-        pairs = [pair for part in parts for pair in zip(splits.by_name[part].examples, encoded[part], strict=True)]
-        examples, rows = zip(*_in_file_order(pairs), strict=True)
+        examples = [example for part in parts for example in splits.by_name[part].examples]
+        order = _file_order(examples)
+        examples, rows = [examples[at] for at in order], Mapped(joined([encoded[p] for p in parts]).__getitem__, order)
         whole = dataclasses.replace(dataset, examples=examples)
 
         details = [*(_columns(dataset.columns) if name == "train" else []), _labels(whole)]
@@ -39,10 +41,10 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
     return "\n".join(lines)
 
 
-def _in_file_order(pairs: Sequence[tuple[Any, Encoded]]) -> list[tuple[Any, Encoded]]:
-    files = dict.fromkeys(file_of(example.line) for example, _ in pairs)
+def _file_order(examples: Sequence[Any]) -> list[int]:
+    files = dict.fromkeys(file_of(example.line) for example in examples)
     rank = {file: index for index, file in enumerate(files)}
-    return sorted(pairs, key=lambda pair: (rank[file_of(pair[0].line)], pair[0].line))
+    return sorted(range(len(examples)), key=lambda at: (rank[file_of(examples[at].line)], examples[at].line))
 
 
 def _samples(examples: Sequence[Any]) -> list[str]:
@@ -63,10 +65,15 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_SAMPLE else f"{text[:_LONGEST_SAMPLE]}..."
 
 
+def _digest(example: Any) -> int:
+    """It stands for the inputs, which for a large table would not fit the memory."""
+    return hash(example.inputs)
+
+
 def _conflicts(examples: Sequence[Any]) -> list[Note]:
     by_input = defaultdict(list)
     for example in examples:
-        by_input[example.inputs].append(example)
+        by_input[_digest(example)].append(example)
     groups = (group for group in by_input.values() if len({example.target for example in group}) > 1)
     lines = [example.line for group in groups for example in group]
     return [Note("examples with the same input and conflicting labels", lines)] if lines else []
@@ -76,8 +83,8 @@ def _doubts(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     """Why a split's score may mislead."""
     if name == "train":
         return
-    dataset, seen = splits.by_name[name], {example.inputs for example in splits.train.examples}
-    if lines := [example.line for example in dataset.examples if example.inputs in seen]:
+    dataset, seen = splits.by_name[name], set(map(_digest, splits.train.examples))
+    if lines := [example.line for example in dataset.examples if _digest(example) in seen]:
         yield Note(f"{name} examples that also appear in train, which inflates the score", lines)
     if name == "dev" and (caution := too_small(count_labels(dataset).total(), name, "choose the best weights")):
         yield f"{caution} Give a larger --dev{' or --dev-fraction' * (name == splits.held_out)}."
@@ -85,7 +92,7 @@ def _doubts(splits: Splits[Any], name: str) -> Iterator[Note | str]:
 
 def _columns(columns: Columns) -> list[str]:
     single = {"label": columns.label, "text": columns.text, "pair": columns.pair}
-    several = {"label": columns.label_columns, "numeric": columns.numeric, "categorical": columns.categorical}
+    several = {"label": columns.label_columns, **columns.features}
     return [
         *(f"{role} column: {name}" for role, name in single.items() if name is not None),
         *(f"{role} columns: {', '.join(names)}" for role, names in several.items() if names),

@@ -129,8 +129,7 @@ def test_a_whole_number_is_one_category_however_written(write):
 @pytest.mark.parametrize(
     ("name", "cell", "fault"),
     [
-        ("day", lambda n: f"2023-09-0{n % 5 + 1}", "looks like dates"),
-        ("notes", lambda n: f"note {n} is here", "holds mostly distinct values"),
+        ("notes", lambda n: f"note{n}", "holds mostly distinct values"),
         ("customer_id", lambda n: f"C{n % 25}", "looks like ids"),
     ],
 )

@@ -6,8 +6,10 @@ import json
 import numpy as np
 import pytest
 
+import recipes
 from tests.export.paddlejs.support import FUSED_OR_NOT, assert_close, convert
 from tests.support import TABLE_SAMPLE, cli
+from tests.tables import with_telling_gaps
 from trainers import Predictor
 
 
@@ -46,9 +48,10 @@ def test_iris_from_mindspore_answers_as_python_does(paddlejs, tmp_path):
     check_run(paddlejs, run, rows, tmp_path / "plain")
 
 
-def test_a_tabular_mlp_answers_as_python_does(paddlejs, tmp_path):
+@pytest.mark.parametrize("network", [[], ["--hidden-sizes", 64]])
+def test_a_table_answers_as_python_does(paddlejs, tmp_path, network):
     run = tmp_path / "run"
-    output = cli("tabular", "--backend=torch", "--epochs=3", "--export=paddlejs", "--output-dir", run)
+    output = cli("tabular", "--backend=torch", "--epochs=3", *network, "--export=paddlejs", "--output-dir", run)
     assert output.status == 0, output.err
     check = json.loads((run / "export" / "manifest.json").read_bytes())["bundles"]["paddlejs"]["check"]
     assert check["passed"] and check["rows"] > 1
@@ -56,6 +59,14 @@ def test_a_tabular_mlp_answers_as_python_does(paddlejs, tmp_path):
         rows = [{name: cell or None for name, cell in row.items() if name != "label"} for row in csv.DictReader(file)]
     check_run(paddlejs, run, [*rows[:10], dict.fromkeys(rows[0])], tmp_path / "plain")
     assert {"relu": {}} in [op["attrs"].get("fuse_opt") for op in ops_of(run / "export" / "paddlejs")]
+
+
+def test_a_missing_number_is_told_from_the_median(paddlejs, tmp_path):
+    train = with_telling_gaps(300)
+    run = recipes.tabular.run({"train": train, "epochs": 30, "export": "paddlejs", "output_dir": tmp_path / "run"})
+    rows = [{"visits": visits, "noise": 0.5} for visits in (None, 1, 2, 3, 3e38, -3e38)]
+    assert [answer["label"] for answer in Predictor.load(run.output_dir).predict(rows[:4])] == ["gap", *["full"] * 3]
+    check_run(paddlejs, run.output_dir, rows, tmp_path / "plain")
 
 
 def ops_of(folder):

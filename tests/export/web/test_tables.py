@@ -3,11 +3,14 @@
 import csv
 import json
 import shutil
+from datetime import datetime, timedelta
 
 import pytest
 
-from tests.export.web.support import WebModel, call, train
+import recipes
+from tests.export.web.support import AWKWARD, WebModel, call, train
 from tests.support import ROOT, close_to, serving, succeed
+from tests.tables import DATES, NO_DATES, TIMES
 from trainers import InputError, Predictor
 from trainers.data.tables import numerals
 
@@ -56,7 +59,7 @@ def run(tmp_path_factory):
     with (folder / "train.csv").open("w", newline="") as file:
         rows = ([50 + 37 * at % 900, at % 7, kinds[at % 11], "abc"[at % 11 % 3]] for at in range(110))
         csv.writer(file).writerows([["Weight (g)", "width", "__proto__", "label"], *rows])
-    return train("tabular", folder / "run", "--train", folder / "train.csv", "--epochs", 2, "--export", "web")
+    return train("tabular", folder / "run", "--train", folder / "train.csv", "--epochs", 10, "--export", "web")
 
 
 def test_every_spelling_is_read_or_refused_as_in_python(page, run):
@@ -190,3 +193,47 @@ def test_the_module_also_runs_in_a_worker(page, fruit):
         page.goto(address)
         found = call(page, script, [f"{address}/web/classifier.js", "170,7.3,red,smooth"])
     assert found == close_to(Predictor.load(fruit).predict("170,7.3,red,smooth"), 1e-5)
+
+
+def test_dates_free_text_and_hashed_categories_are_read_or_refused_as_in_python(page, tmp_path):
+    days = [datetime(2024, 1, 1) + timedelta(hours=7 * at) for at in range(10_100)]
+    train_rows = [
+        {
+            "iso": str(day), "british": f"{day:%d/%m/%Y}", "clock": f"{day:%H:%M}", "user": f"{at:06}",
+            "note": f"{AWKWARD[at % 14]} {at % 9}", "label": "abc"[day.weekday() % 3],
+        }
+        for at, day in enumerate(days)
+    ]
+    settings = {"text_columns": "note", "categorical_columns": "user", "max_steps": 12, "dev_fraction": 0}
+    recipes.tabular.run({"train": train_rows, **settings, "export": "web", "output_dir": tmp_path})
+    dates = [
+        *DATES,
+        *TIMES,
+        *NO_DATES,
+        "03/04/2024",
+        "04/13/2024",
+        "24/13/01",
+        "99/12/31",
+        20240305,
+        None,
+        "NaT",
+        [1, 2],
+    ]
+    changes = [
+        *({name: value} for name in ("iso", "british", "clock") for value in dates),
+        *({"note": text} for text in [*AWKWARD, None, 5, "N/A", ["a", "b"]]),
+        *({"user": user} for user in ("000123", 123, "123.0", "新用户", "😀", None)),
+    ]
+    inputs = [train_rows[5] | change for change in changes]
+    predictor, scores = Predictor.load(tmp_path), set()
+    for change, row, ours in zip(
+        changes, inputs, WebModel(page, tmp_path / "export" / "web").each(inputs), strict=True
+    ):
+        try:
+            (theirs,) = predictor.predict([row])
+        except InputError:
+            assert isinstance(ours, str), change
+        else:
+            assert ours == close_to(theirs, 1e-5), change
+            scores.add(round(theirs["score"], 4))
+    assert len(scores) > 30

@@ -92,10 +92,11 @@ class MindSporeBackend(ParameterBackend):
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
         def one_pass(piece: buckets.Piece) -> Sequence[Tensor]:
-            arrays = {**self._encoder.inputs(piece), **self._encoder.noise(piece, random), **self._head.truth(piece)}
-            return self._pass(_tensors({**arrays, SAMPLE_WEIGHTS: piece.arrays[SAMPLE_WEIGHTS] * scale}))
+            truth = {**self._head.truth(piece), SAMPLE_WEIGHTS: piece.arrays[SAMPLE_WEIGHTS] * (scale / members)}
+            truth = {name: values.repeat(members, axis=0) for name, values in truth.items()}
+            return self._pass(_tensors({**self._encoder.inputs(piece), **self._encoder.noise(piece, random), **truth}))
 
-        scale = self._optimizer.loss_scale
+        scale, members = self._optimizer.loss_scale, self._architecture.encoder.members
         pieces = (piece for batch in batches for piece in self._encoder.cut(batch, self.device))
         return self._accumulate(map(one_pass, pieces)) / scale
 

@@ -8,6 +8,7 @@ from mindspore import Tensor, nn
 from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.encoders.mlp import MLPCell
 from trainers.backends.mindspore.encoders.post_norm import PostNormCell
+from trainers.backends.mindspore.encoders.tabm import TabMCell
 from trainers.backends.mindspore.heads.pooled import PooledCell
 from trainers.backends.mindspore.heads.sigmoid import SigmoidCell
 from trainers.backends.mindspore.heads.tagging import build_tagging
@@ -16,6 +17,7 @@ from trainers.backends.mindspore.parts import EncoderCell, HeadCell
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
+from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
@@ -23,6 +25,7 @@ from trainers.utils.registry import look_up
 
 BUILDERS: dict[type, Callable[..., Any]] = {
     MLP: MLPCell,
+    TabM: TabMCell,
     PostNormEncoder: PostNormCell,
     SoftmaxHead: PooledCell,
     SigmoidHead: SigmoidCell,

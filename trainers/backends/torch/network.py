@@ -11,6 +11,7 @@ from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.encoders.foreign import ForeignModule
 from trainers.backends.torch.encoders.mlp import MLPModule
 from trainers.backends.torch.encoders.post_norm import PostNormModule
+from trainers.backends.torch.encoders.tabm import TabMModule
 from trainers.backends.torch.heads.pooled import PooledModule
 from trainers.backends.torch.heads.sigmoid import SigmoidModule
 from trainers.backends.torch.heads.span import SpanModule
@@ -20,6 +21,7 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
+from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
@@ -30,6 +32,7 @@ LOW_PRECISION = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 BUILDERS: dict[type, Callable[..., Any]] = {
     MLP: MLPModule,
+    TabM: TabMModule,
     PostNormEncoder: PostNormModule,
     ForeignEncoder: ForeignModule,
     SoftmaxHead: PooledModule,
@@ -50,6 +53,7 @@ class Network(nn.Module):
         encoder, head = architecture.encoder, architecture.head
         self.encoder: EncoderModule = look_up(BUILDERS, type(encoder), "The torch backend")(encoder, options)
         self.head: HeadModule = look_up(BUILDERS, type(head), "The torch backend")(head, encoder.output_size)
+        self.members = encoder.members
         self.low_precision = LOW_PRECISION.get(options.precision)  # what training computes the features in
 
     def forward(self, batch: Batch) -> Tensor:
@@ -58,4 +62,12 @@ class Network(nn.Module):
         with torch.autocast(self.head.head.weight.device.type, self.low_precision) if lowered else nullcontext():
             features = self.head.features(self.encoder(batch), batch)
         logits = self.head(features.float())
-        return self.head.losses(logits, batch) if self.training else logits
+        return self._losses(logits, batch) if self.training else logits
+
+    def _losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        if self.members == 1:
+            return self.head.losses(logits, batch)
+        truth = {
+            name: batch[name].repeat_interleave(self.members, 0) for name in ("labels", "targets") if name in batch
+        }
+        return self.head.losses(logits, truth).view(-1, self.members).mean(dim=1)

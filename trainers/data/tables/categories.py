@@ -4,17 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from trainers.data import names
+from trainers.data import limits, names
 from trainers.data.cells import Nested
 from trainers.data.report import Report, shown
 from trainers.data.tables import numerals
 
 FEWEST_TO_TELL = 20  # rows; in fewer, values differ by chance
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"\d{{4}}[-/.年]\d\d?[-/.月]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?[- ]{_MONTH}[- ]\d\d|{_MONTH} \d\d?,? \d{{4}}",
-    re.IGNORECASE,
-)
 
 
 def read(written: str, decimal_commas: bool = False) -> str | None:
@@ -65,13 +60,13 @@ def are_codes(counts: Counter[str]) -> bool:
     return min(map(len, numbers)) == min(map(len, padded)) or sum(padded.values()) > counts.total() / 20
 
 
-def note_if_poor(name: str, counts: Counter[str], report: Report) -> None:
-    """Each category is a feature, so a column of dates, ids or notes lets a model learn its rows by heart."""
-    if sum(bool(_DATE.match(value)) for value in counts) > 0.9 * len(counts):
-        fault = "looks like dates"
-    elif counts.total() >= FEWEST_TO_TELL and len(counts) > counts.total() / 2:
+def note_if_poor(name: str, counts: Counter[str], report: Report, guessed: bool) -> None:
+    """A column of ids, or of other values that seldom repeat, lets a model learn its rows by heart."""
+    if len(counts) > limits.CATEGORIES:
+        report.note(f"The column {shown(name)} has {len(counts):,} categories, which are hashed")
+    if guessed and counts.total() >= FEWEST_TO_TELL and len(counts) > counts.total() / 2:
         fault = "holds mostly distinct values"
-    elif len(counts) > FEWEST_TO_TELL and names.ID.search(name):
+    elif guessed and len(counts) > FEWEST_TO_TELL and names.ID.search(name):
         fault = "looks like ids"
     else:
         return

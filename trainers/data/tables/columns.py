@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from trainers.config.settings import flag, suggestion
 from trainers.data import names
@@ -40,7 +41,7 @@ def expected_names(like: Columns | None, *choices: str | None) -> list[str]:
 
 def inputs(like: Columns) -> list[str]:
     """The columns that the model reads, in the training file's order."""
-    used = dict.fromkeys(name for name in (like.text, like.pair, *like.numeric, *like.categorical) if name is not None)
+    used = dict.fromkeys(name for name in chain((like.text, like.pair), *like.features.values()) if name is not None)
     return [name for name in like.names if name in used] or list(used)
 
 

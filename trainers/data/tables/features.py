@@ -1,86 +1,115 @@
-"""Sorts a training table's columns into numbers, categories and those to leave out."""
+"""Sorts a training table's columns into numbers, dates, categories, free text and those to leave out."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from trainers.config.reading import TableOptions
-from trainers.data import limits, names
-from trainers.data.cells import Nested, Row
+from trainers.data import names
+from trainers.data.cells import SAMPLE_ROWS, Nested, Row
 from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
-from trainers.data.tables import categories, columns, labels, numerals, units
+from trainers.data.tables import categories, columns, date_columns, labels, numerals, units
 from trainers.data.tables.table import Table
+from trainers.utils.sampling import evenly
 
 _WITH_UNIT = re.compile(r"[$€£¥(]?\s*-?\d[\d.,]*\s*(?:[^\d\s]{1,5})?")
 _OR_BY_FLAG = "or name the column in --categorical-columns or --drop-columns."
+_FEWEST_WORDS = 2.5  # in free text, on average; a person's name has fewer
+_NEW_VALUES = 0.05  # the share of rows from which free text has a value of their own
+KINDS = ("numeric", "categorical", "date", "text")  # each has a flag
+
+
+class _Kind(NamedTuple):
+    name: str
+    form: str = ""  # the unit of numbers, or how dates are written
 
 
 def choose(table: Table, rows: Sequence[Row], roles: Columns, dropped: Sequence[int], options: TableOptions) -> Columns:
     """Adds the features to `roles`, which has the labels."""
-    targets, forced, legacy = set(roles.targets), _forced(table, options), options.legacy_reading
-    drops_ids = options.drop_columns is None or bool(options.drop_columns and not legacy)
-    numeric, categorical, unit_of = [], [], {}
-    for index, name in enumerate(table.names):
-        if name in targets or index in dropped:
-            continue
-        counts = Counter(value for row in rows if (value := row.cells[index].strip()).lower() not in numerals.MISSING)
-        if not counts:
-            table.report.note(f"The column {shown(name)} is empty, and left out")
-            continue
-        if any(isinstance(row.cells[index], Nested) for row in rows):
-            table.report.note(f"The column {shown(name)} holds lists or objects, and is left out")
-            continue
-        is_numeric = forced.get(index)
-        plain = legacy or is_numeric is False or (is_numeric is None and bool(names.ID.search(name)))
-        found = {} if plain else units.of_column(_present(counts), surely_numbers=bool(is_numeric))
-        if is_numeric is None and drops_ids and not found and _is_id(table, index, counts, len(rows), legacy):
-            table.report.note(
-                f"The column {shown(name)} looks like an id, and is left out; "
-                "--categorical-columns or --numeric-columns keeps it"
-            )
-            continue
-        if found:
-            is_numeric = _has_one_unit(table, rows, index, counts, found, bool(is_numeric))
-        elif is_numeric is None:
-            is_numeric = (legacy or not _are_codes(table, index, counts)) and _is_numeric(table, rows, index, counts)
-        if is_numeric:
-            numeric.append(name)
-            if found:
-                unit_of[name] = next(iter(found))
-        else:
-            categorical.append(name)
-            _check_categories(table, rows, index, counts, guessed=index not in forced)
-    if not numeric and not categorical:
+    targets, forced = set(roles.targets), _forced(table, options)
+    found = {
+        name: _kind_of(table, rows, index, forced.get(index), options)
+        for index, name in enumerate(table.names)
+        if name not in targets and index not in dropped
+    }
+    by_kind = {kind: {name: each.form for name, each in found.items() if each and each.name == kind} for kind in KINDS}
+    if not any(by_kind.values()):
         raise table.report.error(
             f"no column is left to learn {listed(roles.targets)} from. Check --drop-columns, "
-            "name an id in --categorical-columns or --numeric-columns, or use the text recipe for free text."
+            "or name an id in --categorical-columns, --numeric-columns or --text-columns."
         )
-    return replace(roles, numeric=tuple(numeric), categorical=tuple(categorical), units=unit_of)
+    return replace(
+        roles,
+        numeric=tuple(by_kind["numeric"]),
+        categorical=tuple(by_kind["categorical"]),
+        dates=by_kind["date"],
+        texts=tuple(by_kind["text"]),
+        units={name: unit for name, unit in by_kind["numeric"].items() if unit},
+    )
 
 
-def _forced(table: Table, options: TableOptions) -> dict[int, bool]:
-    """Whether each column that a flag names is numeric."""
-    categorical = columns.all_chosen(table, "categorical_columns", options.categorical_columns)
-    numeric = columns.all_chosen(table, "numeric_columns", options.numeric_columns)
-    if both := [table.names[index] for index in numeric if index in categorical]:
-        raise table.report.error(f"--numeric-columns and --categorical-columns both name {listed(both)}. Choose one.")
-    return dict.fromkeys(categorical, False) | dict.fromkeys(numeric, True)
+def _forced(table: Table, options: TableOptions) -> dict[int, str]:
+    """The kind of each column that a flag names."""
+    forced: dict[int, str] = {}
+    for kind in KINDS:
+        for index in columns.all_chosen(table, f"{kind}_columns", getattr(options, f"{kind}_columns")):
+            if forced.setdefault(index, kind) != kind:
+                raise table.report.error(
+                    f"--{forced[index]}-columns and --{kind}-columns both name {shown(table.names[index])}. Choose one."
+                )
+    return forced
 
 
-def _check_categories(table: Table, rows: Sequence[Row], index: int, counts: Counter[str], guessed: bool) -> None:
-    name = table.names[index]
-    if len(counts) > limits.CATEGORIES:
-        way_out = ", or name it in --numeric-columns" if guessed and all(map(numerals.is_number, counts)) else ""
-        raise table.report.error(
-            f"the column {shown(name)} has {len(counts):,} categories, over the limit of {limits.CATEGORIES:,}. "
-            f"Leave it out with --drop-columns{way_out}.",
-            _line_of(list(counts)[limits.CATEGORIES], rows, index),
+def _kind_of(table: Table, rows: Sequence[Row], index: int, forced: str | None, options: TableOptions) -> _Kind | None:
+    """None for a column to leave out."""
+    name, legacy, cells = table.names[index], options.legacy_reading, [row.cells[index] for row in rows]
+    counts = Counter(value for cell in cells if (value := cell.strip()).lower() not in numerals.MISSING)
+    if not counts or any(isinstance(cell, Nested) for cell in cells):
+        fault = "holds lists or objects, and is" if counts else "is empty, and"
+        table.report.note(f"The column {shown(name)} {fault} left out")
+        return None
+    is_named_id, guesses = bool(names.ID.search(name)), not forced and not legacy
+    if forced == "date" or (guesses and date_columns.could_be(name, counts)):
+        lines = labels.first_lines(rows, index)
+        if form := date_columns.form_of(name, lines, options.date_order, bool(forced), table.report):
+            return _Kind("date", form)
+    with_units = not legacy and (forced == "numeric" or (guesses and not is_named_id))
+    found = units.of_column(_present(counts), surely_numbers=bool(forced)) if with_units else {}
+    if forced == "text" or (guesses and not is_named_id and not found and _is_free_text(table, name, counts)):
+        return _Kind("text")
+    drops_ids = options.drop_columns is None or bool(options.drop_columns and not legacy)
+    if not forced and drops_ids and not found and _is_id(table, index, counts, len(rows), legacy):
+        table.report.note(
+            f"The column {shown(name)} looks like an id, and is left out; "
+            "--categorical-columns, --numeric-columns or --text-columns keeps it"
         )
+        return None
+    if found:
+        is_numeric = _has_one_unit(table, rows, index, counts, found, bool(forced))
+    elif forced:
+        is_numeric = forced == "numeric"
+    else:
+        is_numeric = (legacy or not _are_codes(table, index, counts)) and _is_numeric(table, rows, index, counts)
+    if is_numeric:
+        return _Kind("numeric", next(iter(found), ""))
     labels.note_lookalikes(f"Categories of {shown(name)}", _first_lines(table, rows, index), table.report)
-    if guessed:
-        categories.note_if_poor(name, counts, table.report)
+    categories.note_if_poor(name, counts, table.report, guessed=not forced)
+    return _Kind("categorical")
+
+
+def _is_free_text(table: Table, name: str, counts: Counter[str]) -> bool:
+    """Phrases, of which so many appear only once that new rows will often have new ones."""
+    once = [value for value, count in counts.items() if count == 1]
+    if len(counts) < categories.FEWEST_TO_TELL or len(once) < _NEW_VALUES * counts.total():
+        return False
+    sample = [value for value in evenly(list(counts), SAMPLE_ROWS) if not numerals.is_number(value)]
+    if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or labels.words(sample) < _FEWEST_WORDS:
+        return False
+    table.report.note(f"The column {shown(name)} is read as free text; --categorical-columns overrides")
+    return True
 
 
 def _present(counts: Counter[str]) -> dict[str, int]:

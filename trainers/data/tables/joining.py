@@ -6,6 +6,7 @@ from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, find
 from trainers.data.examples import file_of
 from trainers.data.formats.sources import Content, Part
 from trainers.data.report import Report, listed, shown
+from trainers.data.tables.packing import packed
 from trainers.data.tables.table import Table, check_cells
 
 Opener = Callable[[Content, Collection[str], Report], Table]  # takes the names that would mark a header
@@ -28,15 +29,18 @@ def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collect
     places = [_places(table, first, names) for table, _ in loaded]
     check_cells(len(names) * sum(len(rows) for _, rows in loaded), 0, whole)
     joined = Table(names, first.named, iter(()), whole, semicolons=any(table.semicolons for table, _ in loaded))
-    rows = []
+    rows: list[Row] = []
     for (table, own_rows), own_places in zip(loaded, places, strict=True):
         joined.semicolons_by_file[file_of(table.report.located(0))] = table.semicolons
         order = [own_places.get(index) for index in range(len(names))]
         for index in range(len(names)):
             if index not in own_places:
                 joined.lacking.setdefault(index, table)
-        for line, cells in own_rows:
-            rows.append(Row(table.report.located(line), [ABSENT if at is None else cells[at] for at in order]))
+        rows += packed(
+            Row(table.report.located(line), [ABSENT if at is None else cells[at] for at in order])
+            for line, cells in own_rows
+        )
+        own_rows.clear()
     joined.first_rows = rows[:SAMPLE_ROWS]
     return joined, rows
 

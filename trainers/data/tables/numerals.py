@@ -19,6 +19,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
+_PLAIN_FRACTION = re.compile(r"-?\d+\.(?!\d{3}\Z)\d+", re.ASCII)  # most cells, and much faster to tell
 _ACCOUNTING = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")  # two ways to write a negative number
 _FROM_POINT, _FROM_COMMA = str.maketrans("", "", ", '’"), str.maketrans(",", ".", ". '’")
 
@@ -36,6 +37,8 @@ def readings(cell: str) -> tuple[str | None, str | None]:
     """The number if the decimal mark is a point, and if it is a comma. None where it is no number."""
     if isinstance(cell, Number) or (cell.isascii() and cell.isdigit()):
         return str(cell), str(cell)
+    if _PLAIN_FRACTION.fullmatch(cell):
+        return cell, None
     text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")).strip()
     if text.endswith((")", "-")) and (negative := _ACCOUNTING.fullmatch(text)):
         text = "-" + (negative[1] or negative[2])

@@ -1,6 +1,6 @@
 """Any source as named columns and rows of text."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,7 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, shown
 from trainers.data.tables import grid
+from trainers.data.tables.packing import packed
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Table:
     def load(self) -> list[Row]:
         """All the rows of a labelled source."""
         rows = []
-        for row in self.rows:
+        for row in packed(self.rows):
             rows.append(row)
             check_cells(len(rows) * len(self.names), row.line, self.report)
         if not rows:
@@ -79,20 +80,35 @@ def _cells(record: Any, line: int, report: Report) -> list[str]:
 
 
 def _from_mappings(records: Records, expected: Collection[str], report: Report, streaming: bool) -> Table:
-    first, records = peek(records, SAMPLE_ROWS if streaming else None)
-    keys = _keys([(line, record) for line, record in first if isinstance(record, Mapping)], expected, report)
+    first, keyed = peek(_with_keys(records, report, streaming), SAMPLE_ROWS if streaming else None)
+    keys = _keys([(row.line, own) for own, row in first], expected, report)
     if not keys:
-        raise report.error("the records are empty. Give each a key for every column.", first[0][0])
-    grid.check_width(len(keys), first[0][0], report)
-    check_cells(len(keys) * len(first), first[-1][0], report)
+        raise report.error("the records are empty. Give each a key for every column.", first[0][1].line)
+    grid.check_width(len(keys), first[0][1].line, report)
+    check_cells(len(keys) * len(first), first[-1][1].line, report)
 
     def rows() -> Iterator[Row]:
+        for own, (line, cells) in keyed:
+            by_key = dict(zip(own, cells, strict=True))
+            yield Row(line, [by_key.get(key, ABSENT) for key in keys])
+
+    return Table(_distinct_names([str(key) for key in keys], report), True, rows(), report)
+
+
+def _with_keys(records: Records, report: Report, streaming: bool) -> Iterator[tuple[Sequence[Any], Row]]:
+    """Each record's keys and its cells, in little memory: all must be read before the columns are known."""
+    waiting: deque[Sequence[Any]] = deque()
+
+    def rows() -> Iterator[Row]:
+        keys: Sequence[Any] = ()
         for line, record in records:
             if not isinstance(record, Mapping):
                 raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
-            yield Row(line, [cell(record[key]) if key in record else ABSENT for key in keys])
+            keys = keys if keys == tuple(record) else tuple(record)  # shared with the record before, if it can be
+            waiting.append(keys)
+            yield Row(line, [cell(value) for value in record.values()])
 
-    return Table(_distinct_names([str(key) for key in keys], report), True, rows(), report)
+    return ((waiting.popleft(), row) for row in (rows() if streaming else packed(rows())))
 
 
 def _keys(records: Sequence[tuple[int, Any]], expected: Collection[str], report: Report) -> list[Any]:
@@ -128,6 +144,6 @@ def _distinct_names(heading: Sequence[str], report: Report) -> list[str]:
 
 def _is_total(last: Row, others: Sequence[Row]) -> bool:
     word, *rest = last.cells or [""]
-    only_sums = not any(character.isalpha() for value in rest for character in value)
-    unique = bool(others) and all(row.cells[:1] != [word] for row in others)
-    return fold(word).rstrip(":") in names.TOTAL and only_sums and unique
+    if fold(word).rstrip(":") not in names.TOTAL or any(character.isalpha() for value in rest for character in value):
+        return False
+    return bool(others) and all(row.cells[0] != word for row in others)

@@ -1,8 +1,8 @@
 """A table's model for Paddle.js, as part of a run's export."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session
 from trainers.storage.files import json_file
 from trainers.tasks.registry import load_task
+from trainers.tasks.table_features import DATE_PARTS, HASHED_WIDTH
+from trainers.tasks.tabular import TabularTask
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
@@ -26,7 +28,8 @@ _MOST_ROWS = 200
 def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays], folder: Path) -> dict[str, Any]:
     """Convert the export's model.onnx into `folder`, and return its entry for the manifest."""
     source = export / VARIANTS["fp32"]
-    batch = load_task(manifest, export).collate(evenly(rows, _MOST_ROWS))
+    task = cast(TabularTask, load_task(manifest, export))
+    batch = task.collate(evenly(rows, _MOST_ROWS))
     try:
         files = write(translate(read_onnx(source), None), fuse=True).files
         answers = np.stack(list(map(Simulation(files), batch["features"])))
@@ -35,7 +38,7 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
         raise RunError(
             f"The Paddle.js export was not written: {' '.join(str(reason).split())}. Export to web."
         ) from None
-    files["table.json"] = json_file({"labels": manifest["labels"], "features": _features(manifest["preprocessing"])})
+    files["table.json"] = json_file({"labels": manifest["labels"], "features": list(_features(task))})
     for name, content in files.items():
         (folder / name).write_bytes(content)
     say(f"The Paddle.js export passed its check. Its largest difference is {difference:.1e}.")
@@ -45,11 +48,18 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
     }
 
 
-def _features(preprocessing: dict[str, Any]) -> list[dict[str, Any]]:
+def _features(task: TabularTask) -> Iterator[dict[str, Any]]:
     """What a page must feed, in order."""
-    columns, medians, categories = (preprocessing[key] for key in ("columns", "medians", "categories"))
-    units = {name: {"unit": unit} for name, unit in columns.get("units", {}).items()}
-    return [
-        *({"column": name, "median": medians.get(name), **units.get(name, {})} for name in columns["numeric"]),
-        *({"column": name, "category": value} for name in columns["categorical"] for value in categories[name]),
-    ]
+    columns = task.columns
+    for name in columns.numeric:
+        unit = {"unit": columns.units[name]} if name in columns.units else {}
+        yield {"column": name, "median": task.medians.get(name), **unit}
+    for name in columns.dates:
+        yield from ({"column": name, "part": part, "median": task.medians[f"{name}: {part}"]} for part in DATE_PARTS)
+    for name in columns.categorical:
+        key, values = (
+            ("category", task.categories[name]) if name in task.categories else ("bucket", range(HASHED_WIDTH))
+        )
+        yield from ({"column": name, key: value} for value in values)
+    for name in columns.texts:
+        yield from ({"column": name, "term": term} for term in task.terms[name])

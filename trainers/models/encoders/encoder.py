@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from trainers.utils.arrays import Array, Shapes
+from trainers.utils.arrays import Array, Arrays, Shapes
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Encoder(ABC):
     kind: ClassVar[str]  # its name in saved files
     input_name: ClassVar[str]  # its main input in a batch
     is_small: ClassVar[bool] = False  # its operators take less time than handing them to other threads
+    members = 1  # in training, the vectors that it gives for each row, one after the other
 
     @property
     @abstractmethod
@@ -42,9 +43,31 @@ class Encoder(ABC):
         """Those of the weights that are drawn from the seed."""
         return {}
 
+    def initial_weights(self, seed: int) -> Arrays:
+        """Those of the new weights that it does not leave to the usual rule."""
+        return {}
+
     def fitted_constants(self) -> Array:
         """What it took from the training data, which a resume must find unchanged."""
         return np.zeros(0)
+
+
+@dataclass(frozen=True)
+class TableEncoder(Encoder):
+    """A table's features to a vector."""
+
+    input_name = "features"
+    # For a user who names no rate, epochs or batch size.
+    rate: ClassVar[float] = 0.01
+    steps: ClassVar[int] = 30_000
+    most_epochs: ClassVar[int] = 30
+
+    def batch_size(self, rows: int) -> int:
+        return 32
+
+    @abstractmethod
+    def made_up_numbers(self, random: np.random.Generator) -> Array:
+        """On the scale of a real row's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,21 +6,30 @@ from itertools import pairwise
 
 import numpy as np
 
-from trainers.models.encoders.encoder import Encoder
+from trainers.models.encoders.encoder import TableEncoder
 from trainers.models.weights import linear_shapes
 from trainers.utils.arrays import Array, Shapes
 
 
 @dataclass(frozen=True)
-class MLP(Encoder):
+class MLP(TableEncoder):
     kind = "mlp"
-    input_name = "features"
     is_small = True
 
     mean: Sequence[float]
     scale: Sequence[float]
     hidden_sizes: Sequence[int] = ()
     dropout: float = 0.0
+
+    @classmethod
+    def fit(cls, numbers: Array, width: int) -> "MLP":
+        """Standardises the numbers, which come first. Constant ones and the other features keep their scale."""
+        numbers = numbers.astype(np.float64)
+        varies = numbers.min(axis=0) < numbers.max(axis=0)
+        mean, scale = np.zeros(width), np.ones(width)
+        mean[: len(varies)] = numbers.mean(axis=0)
+        scale[: len(varies)] = np.where(varies, numbers.std(axis=0), 1.0)
+        return cls(mean.tolist(), scale.tolist())
 
     @property
     def sizes(self) -> list[int]:
@@ -42,6 +51,9 @@ class MLP(Encoder):
 
     def fitted_constants(self) -> Array:
         return np.array([self.mean, self.scale])
+
+    def made_up_numbers(self, random: np.random.Generator) -> Array:
+        return random.normal(self.mean, self.scale)
 
     def dropout_masks(self, rows: int, random: np.random.Generator) -> Array:
         """The hidden layers' masks side by side. Drawn here, they are the same on every backend."""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
+from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.mlp import MLP
 from trainers.onnx import int8
 from trainers.onnx.graph import FLOAT, Graph
@@ -21,6 +22,6 @@ def build(spec: MLP, weights: Arrays, segments: bool) -> tuple[Graph, ir.Value]:
     return graph, values
 
 
-def to_int8(model: ir.Model, spec: MLP, keep: Collection[str]) -> None:
+def to_int8(model: ir.Model, spec: Encoder, keep: Collection[str]) -> None:
     # Activations share one scale in a batch, so one outlying row of a table would spoil all the others.
     int8.to_int8(model, keep, activations=False)

@@ -52,10 +52,14 @@ export function readNumber(given, mark, unit, pointMayGroup) {
   return readBare(amount.number, mark ?? usual, pointMayGroup || WITH_COMMA.has(key));
 }
 
+export function isMissingNumber(text) {
+  return MISSING_NUMBER.has(strip(text).toLowerCase());
+}
+
 function readBare(value, mark, pointMayGroup) {
   const { point, comma } = readings(value);
   if (point === null && comma === null) {
-    if (typeof value === "string" && MISSING_NUMBER.has(strip(value).toLowerCase())) return null;
+    if (typeof value === "string" && isMissingNumber(value)) return null;
     throw new Error("is not a number. Fix it, or leave it empty");
   }
   const doubtful = pointMayGroup || String(value).includes(",");
@@ -78,6 +82,11 @@ export function readCategory(given) {
   const lower = text.toLowerCase();
   if (lower === "true" || lower === "false") return lower;
   return MISSING.has(lower) ? null : text.replace(/^(-?\p{Nd}+)\.00?$/u, "$1");
+}
+
+/** Free text, or null for a missing one. */
+export function readText(given) {
+  return readCategory(given) === null ? null : String(single(given));
 }
 
 /** The one known category that a value stands for, even if a spreadsheet dropped its leading zeros. */
@@ -114,7 +123,7 @@ function isNumber(value) {
 }
 
 /** A string or a number, or the object that no cell can hold. */
-function single(given) {
+export function single(given) {
   const value = Array.isArray(given) && given.length <= 1 ? given[0] : given;
   if (value === null || value === undefined || Number.isNaN(value)) return "";
   return typeof value === "number" || typeof value === "object" ? value : String(value);

@@ -1,16 +1,18 @@
 // Rows of a table to their labels. Follows trainers/data/tabular.py and trainers/tasks/tabular.py.
 
-import { bare, decimalMark, matchCategory, readCategory, readNumber } from "./cells.js";
+import { bare, decimalMark, matchCategory, readCategory, readNumber, readText } from "./cells.js";
 import { classHead } from "./classification.js";
+import { DATE_PARTS, readDate } from "./dates.js";
+import { hashedFeatures, termFeatures } from "./table-features.js";
 import { isRecord, keyOf, shown, strip } from "./values.js";
 
 const CSV_CELL = /, *(?:"((?:[^"]|"")*)"?)?([^,]*)/g; // with the comma before it
 const UNSEEN = "A category that the model lacks was read as none of its own.";
 
 export function tabularTask({ labels, preprocessing }) {
-  const { columns, medians, categories } = preprocessing;
+  const { columns, medians, categories, terms } = preprocessing;
   const units = new Map(Object.entries(columns.units));
-  const used = new Set([...columns.numeric, ...columns.categorical]);
+  const used = new Set([...columns.numeric, ...Object.keys(columns.dates), ...columns.categorical, ...columns.texts]);
   const names = columns.names.length ? columns.names.filter((name) => used.has(name)) : [...used];
 
   function medianOf(name) {
@@ -35,14 +37,19 @@ export function tabularTask({ labels, preprocessing }) {
     }
 
     const numbers = columns.numeric.map((name) => cell(name, readNumber) ?? medianOf(name));
+    const dates = Object.entries(columns.dates).flatMap(
+      ([name, form]) => cell(name, (value) => readDate(value, form)) ?? DATE_PARTS.map((part) => medianOf(`${name}: ${part}`)),
+    );
     let note = null;
     const flags = columns.categorical.flatMap((name) => {
       const read = cell(name, readCategory);
+      if (!Object.hasOwn(categories, name)) return hashedFeatures(read);
       const found = columns.legacy_reading ? read : matchCategory(read, categories[name]);
       if (!categories[name].includes(found)) note = UNSEEN;
       return categories[name].map((category) => Number(category === found));
     });
-    return { rows: [{ features: Float32Array.from(numbers.concat(flags)) }], note };
+    const weights = columns.texts.flatMap((name) => termFeatures(cell(name, readText), terms[name]));
+    return { rows: [{ features: Float32Array.from(numbers.concat(dates, flags, weights)) }], note };
   }
 
   return {

@@ -1,0 +1,77 @@
+"""The ensemble for tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from mindspore import ParameterTuple, Tensor, ops
+
+from trainers.backends.mindspore.buckets import Piece, in_one_piece
+from trainers.backends.mindspore.dropout import Sites
+from trainers.backends.mindspore.layers import Batch, Parameters, Target
+from trainers.backends.mindspore.parts import EncoderCell
+from trainers.models.encoders.tabm import TabM
+from trainers.utils.arrays import Arrays
+
+
+class TabMCell(EncoderCell):
+    """The numbers are encoded on the host, since that needs no gradient and broadcasts much."""
+
+    def __init__(self, spec: TabM, parameters: Parameters, sites: Sites, target: Target) -> None:
+        super().__init__(auto_prefix=False)
+        self.encode, self.draw_masks, self.members = spec.encode_numbers, spec.dropout_masks, spec.members
+        self.numbers = parameters.get("numbers.weight")
+        self.blocks = tuple((start, end) for start, end, _ in spec.blocks)
+        embedded = [weight for _, _, weight in spec.blocks if weight]
+        self.embedding_of = tuple(embedded.index(weight) if weight else -1 for _, _, weight in spec.blocks)
+        self.embeddings = ParameterTuple(parameters[f"{weight}.weight"] for weight in embedded)
+        layers = range(len(spec.hidden_sizes))
+        self.weights = ParameterTuple(parameters[f"hidden.{index}.weight"] for index in layers)
+        self.biases = ParameterTuple(parameters[f"hidden.{index}.bias"] for index in layers)
+        self.masks = tuple(f"mask.{index}" for index in layers)
+        self.first, self.last = parameters["first.gamma"], parameters["last.gamma"]
+        self.embed, self.multiply, self.add, self.tile = (
+            ops.BatchMatMul(),
+            ops.MatMul(transpose_b=True),
+            ops.BiasAdd(),
+            ops.Tile(),
+        )
+
+    def cut(self, batch: Arrays, device: str) -> Iterator[Piece]:
+        yield in_one_piece(batch)
+
+    def inputs(self, piece: Piece) -> Arrays:
+        features = piece.arrays["features"]
+        numbers = {} if self.numbers is None else {"numbers": self.encode(features)}
+        return {"features": features, **numbers}
+
+    def noise(self, piece: Piece, random: np.random.Generator) -> Arrays:
+        masks = self.draw_masks(len(piece.rows), random)  # for the real rows alone, as on torch
+        filler = len(piece.arrays["features"]) - len(piece.rows)
+        return {name: np.pad(mask.reshape(len(mask), -1), ((0, filler), (0, 0))) for name, mask in masks.items()}
+
+    def construct(self, batch: Batch) -> Tensor:
+        """A row's members lie side by side, so that their factors and biases are one vector."""
+        rows, members = batch["features"].shape[0], self.members
+        values = self._scaled(self.tile(self._embedded(batch), (1, members)), self.first)
+        for index, mask in enumerate(self.masks):
+            values = self.multiply(ops.reshape(values, (rows * members, -1)), self.weights[index])
+            values = ops.relu(self.add(ops.reshape(values, (rows, -1)), ops.reshape(self.biases[index], (-1,))))
+            if mask in batch:
+                values = ops.mul(values, batch[mask])
+        values = self._scaled(values, self.last)
+        if self.masks[0] in batch:
+            return ops.reshape(values, (rows * members, -1))
+        return ops.mean(ops.reshape(values, (rows, members, -1)), 1)
+
+    def _embedded(self, batch: Batch) -> Tensor:
+        features, parts = batch["features"], []
+        rows = features.shape[0]
+        if self.numbers is not None:
+            parts.append(ops.reshape(ops.transpose(self.embed(batch["numbers"], self.numbers), (1, 0, 2)), (rows, -1)))
+        for index, (start, end) in enumerate(self.blocks):
+            block, embedding = ops.slice(features, (0, start), (rows, end - start)), self.embedding_of[index]
+            parts.append(block if embedding < 0 else ops.matmul(block, self.embeddings[embedding]))
+        return ops.cat(parts, 1)
+
+    def _scaled(self, values: Tensor, factors: Tensor) -> Tensor:
+        return ops.mul(values, self.tile(ops.reshape(factors, (1, -1)), (values.shape[0], 1)))

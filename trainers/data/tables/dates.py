@@ -1,0 +1,120 @@
+"""Dates and times as people write them, to ISO 8601. A time counts as it is written, whatever its zone."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+
+from trainers.data.tables import numerals
+
+# How a column is written: the order of a date such as 03/04/05, AUTO if it has none such, or CLOCK for times alone.
+DMY, MDY, YMD, AUTO, CLOCK = "dmy", "mdy", "ymd", "auto", "time"
+EPOCH = datetime(1970, 1, 1)
+
+_LONGEST = 80  # characters
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {short: number for number, name in enumerate(_MONTHS.split(), 1) for short in (name, name[:3])} | {"sept": 9}
+_TIME = re.compile(
+    r"(?:(?<=\d)t|(?<=\d{4}):|\bat |(上午|下午|早上|晚上|凌晨|中午) ?|(?<!\d))"
+    r"(\d\d?)(?:[:时時点](\d\d?)分?(?::?(\d\d?)(?:[.,]\d+)?秒?)?(?!\d)|[时時点]|(?= ?[ap]\.?m\b))"
+    r" ?(?:([ap])\.?m\b\.?)? ?(?:z\b|utc|gmt|[a-z]{1,3}[sd]t\b|cet\b)? ?(?:[+-]\d\d?(?::?\d\d)?)?(?: \(.*\))?",
+    re.ASCII,
+)
+_WEEKDAY = re.compile(
+    r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b|\(?(?:星期|周)[一二三四五六日天]\)?",
+    re.ASCII,
+)
+_ORDINAL = re.compile(r"(?<=[0-9])(?:st|nd|rd|th)\b|\bof\b", re.ASCII)
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d)(\d\d)(\d\d)z?)?", re.ASCII)
+_UNIX = re.compile(r"(\d{9,10})(?:(?:\d{3}){0,3}|\.\d+)", re.ASCII)  # seconds, or any thousandth of them
+_YEAR_FIRST = re.compile(
+    r"(\d{4}|\d\d(?= ?年))(?: ?[-/年] ?|\.(?=\d+\.))(\d\d?)(?: ?[-/.月] ?(\d\d?) ?[日号]?| ?月)?", re.ASCII
+)
+_ANY_ORDER = re.compile(
+    r"(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d)|(\d\d?)\. ?(\d\d?)\. ?(\d{4})|(\d\d)\.(\d\d)\.(\d\d)", re.ASCII
+)
+_WORDS_AND_NUMBERS = re.compile(r"[a-z0-9 ,./-]+")
+_NO_DATE = "is not a date. Write it as 2024-03-31, or leave the cell empty"
+
+
+def is_missing(cell: str) -> bool:
+    return numerals.is_missing(cell) or cell.strip().lower() in ("nat", "0000-00-00", "0000-00-00 00:00:00")
+
+
+def read(cell: str, form: str) -> str | None:
+    """None for a missing one. The ValueError for anything else says what is wrong with it."""
+    if is_missing(cell):
+        return None
+    found = readings(cell)
+    if form == CLOCK:
+        if CLOCK not in found:
+            raise ValueError("is not a time of day. Write it as 14:30, or leave the cell empty")
+        return found[CLOCK]
+    if AUTO in found or form in found:
+        return found.get(AUTO) or found[form]
+    if not (orders := orders_of([found])):
+        raise ValueError(_NO_DATE)
+    if form != AUTO:
+        raise ValueError(f"does not fit the order {form}. Fix it, or check --date-order")
+    if len({found[order] for order in orders}) > 1:
+        raise ValueError(f"could be {found[DMY]} or {found[MDY]}. Give --date-order dmy or --date-order mdy")
+    return found[orders[0]]
+
+
+def orders_of(all_readings: Collection[Collection[str]]) -> list[str]:
+    """Those in which each is a date. A short year is taken to come first only where nothing else fits."""
+    fitting = [order for order in (DMY, MDY, YMD) if all(order in each for each in all_readings)]
+    return [order for order in fitting if order != YMD] or fitting
+
+
+def readings(cell: str) -> dict[str, str]:
+    """What the cell stands for, in each form that it fits. A date that has one reading in all of them is under AUTO."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).lower().split()) if len(cell) <= _LONGEST else ""
+    if compact := _COMPACT.fullmatch(text):
+        text = "{}-{}-{}".format(*compact.groups()) + (" {3}:{4}:{5}".format(*compact.groups()) if compact[4] else "")
+    elif unix := _UNIX.fullmatch(text):
+        return {AUTO: (EPOCH + timedelta(seconds=int(unix[1]))).isoformat(" ")}
+    clock = ""
+    if found := _TIME.search(text):
+        if not (clock := _clock(*found.groups())):
+            return {}
+        text = f"{text[: found.start()]} {text[found.end() :]}"
+    text = _ORDINAL.sub("", _WEEKDAY.sub("", text)).strip(" ,.")
+    if clock and not text:
+        return {CLOCK: clock}
+    valid = {}
+    for form, (year, month, day) in _days(text).items():
+        century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as POSIX has it
+        with suppress(ValueError):
+            valid[form] = f"{date(century + int(year), int(month), int(day))} {clock}".strip()
+    return valid
+
+
+def _clock(period: str | None, hours: str, minutes: str | None, seconds: str | None, half: str | None) -> str:
+    hour = int(hours)
+    if half == "p" or period in ("下午", "晚上") or (period == "中午" and hour < 3):
+        hour += 12 * (hour < 12)
+    elif hour == 12 and (half == "a" or period in ("上午", "凌晨")):
+        hour = 0
+    try:
+        return time(hour, int(minutes or 0), int(seconds or 0)).isoformat()
+    except ValueError:
+        return ""
+
+
+def _days(text: str) -> dict[str, tuple[str, str, str]]:
+    """The year, the month and the day, by form."""
+    if found := _YEAR_FIRST.fullmatch(text):
+        return {AUTO: (found[1], found[2], found[3] or "1")}
+    if found := _ANY_ORDER.fullmatch(text):
+        first, second, third = filter(None, found.groups())
+        short_year_first = {YMD: (first, second, third)} if len(first) == len(third) == 2 else {}
+        return {DMY: (third, second, first), MDY: (third, first, second), **short_year_first}
+    words, numbers = re.findall("[a-z]+", text), re.findall("[0-9]+", text)
+    if not _WORDS_AND_NUMBERS.fullmatch(text) or len(words) != 1 or words[0] not in _MONTH:
+        return {}
+    month, lengths = str(_MONTH[words[0]]), [len(number) for number in numbers]
+    if lengths in ([4], [4, 1], [4, 2]):
+        return {AUTO: (numbers[0], month, (*numbers, "1")[1])}
+    return {AUTO: (numbers[1], month, numbers[0])} if lengths in ([1, 2], [2, 2], [1, 4], [2, 4]) else {}

@@ -1,0 +1,46 @@
+"""What the cells that are neither numbers nor known categories become. The web bundle does the same in JavaScript."""
+
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import regex
+
+from trainers.data.cells import UNSPACED
+from trainers.data.tables.dates import EPOCH
+
+DATE_PARTS = ("days", "month", "day", "weekday", "hour")
+_BUCKETS = 4096
+HASHED_WIDTH = 2 * _BUCKETS
+_MOST_TERMS = 8192
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[\p{So}!?]")
+
+
+def date_parts(cell: str) -> list[float]:
+    """Of what `dates.read` gives. The days since 1970 are the trend, and the others are cycles."""
+    moment = datetime.fromisoformat(cell if "-" in cell else f"{EPOCH.date()} {cell}")
+    hour = moment.hour + moment.minute / 60 + moment.second / 3600
+    return [(moment - EPOCH) / timedelta(days=1), moment.month, moment.day, moment.weekday(), hour]
+
+
+def buckets(category: str | None) -> list[int]:
+    """One in each of two tables, so that two categories seldom share both. Leading zeros are often lost."""
+    digest = zlib.crc32(re.sub("^0+(?=[0-9]+$)", "", category or "").encode(errors="surrogatepass"))
+    return [digest % _BUCKETS, _BUCKETS + digest // _BUCKETS % _BUCKETS]
+
+
+def terms_of(text: str | None) -> set[str]:
+    """Its words, and each two that follow each other. In a script without spaces, a character is a word."""
+    words = _WORD.findall(UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text or "").lower()))
+    return {*words, *map(" ".join, pairwise(words))}
+
+
+def vocabulary(texts: Iterable[str | None]) -> list[str]:
+    """The terms that the most texts have. One that a single text has could only be learnt by heart."""
+    counts = Counter(term for text in texts for term in terms_of(text))
+    shared = sorted((term for term, count in counts.items() if count > 1), key=lambda term: (-counts[term], term))
+    return shared[:_MOST_TERMS]

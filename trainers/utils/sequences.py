@@ -1,0 +1,36 @@
+"""Sequences whose items take no memory."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Mapped(Sequence[T]):
+    """As `map`, but with a length and in any order. An item is computed each time that it is read."""
+
+    def __init__(self, function: Callable[[Any], T], keys: Sequence[Any]) -> None:
+        self._function, self._keys = function, keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._keys[index]
+        return Mapped(self._function, found) if isinstance(index, slice) else self._function(found)
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._function, self._keys)
+
+
+def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
+    """One after the other, with no copy."""
+    starts = list(accumulate(map(len, parts), initial=0))
+
+    def item(index: int) -> T:
+        part = bisect_right(starts, index) - 1
+        return parts[part][index - starts[part]]
+
+    return Mapped(item, range(starts[-1]))
