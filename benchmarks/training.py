@@ -101,6 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=list(STEPS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--steps", type=int, help="in place of the few that suit a CPU; the whole file has 198")
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     flags = parser.parse_args()
     device = choose_device("auto", ())
@@ -115,7 +116,7 @@ def main() -> None:
 
     everything = list(ner.read(broad_twitter()["train"], NerOptions()).examples)
     for model in flags.models:
-        examples = random.Random(0).sample(everything, BATCH * STEPS.get(model, 8))
+        examples = random.Random(0).sample(everything, BATCH * (flags.steps or STEPS.get(model, 8)))
         rounds = [
             {name: in_new_process(work, model, examples, setting) for name, (work, setting) in contenders.items()}
             for _ in range(flags.rounds)

@@ -199,8 +199,12 @@ def test_dates_free_text_and_hashed_categories_are_read_or_refused_as_in_python(
     days = [datetime(2024, 1, 1) + timedelta(hours=7 * at) for at in range(10_100)]
     train_rows = [
         {
-            "iso": str(day), "british": f"{day:%d/%m/%Y}", "clock": f"{day:%H:%M}", "user": f"{at:06}",
-            "note": f"{AWKWARD[at % 14]} {at % 9}", "label": "abc"[day.weekday() % 3],
+            "iso": str(day),
+            "british": f"{day:%d/%m/%Y}",
+            "clock": f"{day:%H:%M}",
+            "user": f"{at:06}",
+            "note": f"{AWKWARD[at % 14]} {at % 9}",
+            "label": "abc"[day.weekday() % 3],
         }
         for at, day in enumerate(days)
     ]
