@@ -45,6 +45,9 @@ class Config(TableOptions, DataConfig):
         None, "examples in a batch, over all devices together (default: by the rows)", at_least=1
     )
     dropout: float = 0.1
+    # The ensemble has both, unless they are set to 0.
+    ema: float | None = None  # type: ignore[assignment]
+    label_smoothing: float | None = None  # type: ignore[assignment]
 
 
 def build(config: Config, splits: Splits[TableExample]) -> Experiment:
@@ -63,7 +66,11 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
         encoder = replace(encoder, hidden_sizes=[size for size in config.hidden_sizes or () if size])
     elif config.hidden_sizes is not None:
         raise InputError("--init-from names a run of the ensemble, and --hidden-sizes a plain MLP. Leave one out.")
-    config = config.with_defaults(batch_size=encoder.batch_size(len(splits.train.examples)))
+    config = config.with_defaults(
+        batch_size=encoder.batch_size(len(splits.train.examples)),
+        ema=0.0 if config.optimizer == "none" else encoder.ema,
+        label_smoothing=0.0 if several else encoder.label_smoothing,
+    )
     architecture = Architecture(replace(encoder, dropout=config.dropout), head_class(len(task.labels)))
     start = Start(earlier=earlier)
     start = multi_label_start(start, config, task.labels, splits.train) if several else start

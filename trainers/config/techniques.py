@@ -21,7 +21,7 @@ class Averaging(Settings):
 
     def uses(self, technique: str) -> bool:
         off = getattr(EncoderTechniques, technique)
-        return getattr(self, technique, off) != off
+        return getattr(self, technique, off) not in (off, None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,10 +57,12 @@ class TableEncoder(Encoder):
     """A table's features to a vector."""
 
     input_name = "features"
-    # For a user who names no rate, epochs or batch size.
+    # For a user who names none of these, and no batch size.
     rate: ClassVar[float] = 0.01
     steps: ClassVar[int] = 30_000
     most_epochs: ClassVar[int] = 30
+    ema: ClassVar[float] = 0.0
+    label_smoothing: ClassVar[float] = 0.0
 
     def batch_size(self, rows: int) -> int:
         return 32

@@ -51,6 +51,7 @@ class TabM(TableEncoder):
 
     kind = "tabm"
     rate, steps, most_epochs = 0.01, 2000, 100
+    ema, label_smoothing = 0.99, 0.1
 
     center: Sequence[float]
     scale: Sequence[float]
