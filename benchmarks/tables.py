@@ -49,6 +49,7 @@ def _frames(train: Path, test: Path) -> tuple[Any, Any, Any, Any]:
     frames = {name: pd.read_csv(path, na_values=[" ", "?"]) for name, path in {"train": train, "test": test}.items()}
     both = pd.concat(frames).drop(columns="customerID", errors="ignore")
     labels = both.pop("label")
+    both = both.set_axis([f"column_{at}" for at in range(both.shape[1])], axis=1)  # LightGBM refuses some names
     for name in both.select_dtypes(exclude="number"):
         both[name] = both[name].fillna("missing").astype("category")
     return both.loc["train"], labels.loc["train"], both.loc["test"], labels.loc["test"]

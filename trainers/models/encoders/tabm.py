@@ -50,7 +50,7 @@ class TabM(TableEncoder):
     """In training it gives `[rows * members, size]`, for each member to have its own loss. Otherwise, their mean."""
 
     kind = "tabm"
-    rate, steps, most_epochs = 0.01, 2000, 100
+    rate, steps, most_epochs = 0.01, 1500, 100
     ema, label_smoothing = 0.99, 0.1
 
     center: Sequence[float]
