@@ -8,6 +8,7 @@ from dataclasses import dataclass
 _LAYER_OF_PREFIX = {"encoder": "encoder", "pooler": "encoder", "crf": "crf"}
 _REST = "the rest"
 _NUMBERED_LAYER = re.compile(r"encoder\.(?:.*\.)?(?:layers?|h|blocks?)\.([0-9]+)\.")
+_WORD_EMBEDDINGS = re.compile(r"encoder\..*\b(?:words|word_embeddings|tok_embeddings|embed_tokens|wte)\.")
 _EMBEDDING = re.compile(r"encoder\..*(?:embed|\bwte\b|\bwpe\b)")
 
 
@@ -91,6 +92,11 @@ def depth(name: str) -> float:
 def without_lowest(shapes: Mapping[str, Sequence[int]], layers: int) -> dict[str, Sequence[int]]:
     """What is left to train when so many layers are frozen. The embeddings freeze with the first."""
     return {name: shape for name, shape in shapes.items() if not layers or depth(name) > layers}
+
+
+def without_words(shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    """What is left to train when the word embeddings are frozen."""
+    return {name: shape for name, shape in shapes.items() if not _WORD_EMBEDDINGS.match(name)}
 
 
 def decay_by_depth(

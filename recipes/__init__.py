@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from recipes import iris, ner, tabular, text
     from recipes.commands.running import command_line
+    from recipes.estimators import TabularClassifier, TextClassifier
 
-__all__ = ["command_line", "iris", "ner", "tabular", "text"]
+__all__ = ["TabularClassifier", "TextClassifier", "command_line", "iris", "ner", "tabular", "text"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name == "command_line":
         return import_module("recipes.commands.running").command_line
+    if name.endswith("Classifier"):
+        return getattr(import_module("recipes.estimators"), name)
     return import_module(f"{__name__}.{name}")

@@ -9,6 +9,8 @@ from recipes.commands.running import exit_on_error
 _COMMANDS = {
     "predict": "answer from a run's export",
     "evaluate": "score a run's export on a labelled file",
+    "select": "choose the inputs that are most worth labelling",
+    "compare": "lay runs side by side, and test their difference",
     "export": "export a finished run, also in fp16 and int8",
     "bench": "time a run's exports beside the framework",
     "convert": "convert a model made elsewhere: to fp16, for Paddle.js, or to a run",

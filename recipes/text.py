@@ -1,28 +1,32 @@
 """Text classification: a pretrained encoder, a pooling, dropout and a linear layer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from recipes.commands.running import recipe_main
 from trainers.config.data import EncoderConfig
 from trainers.config.paths import with_output_dir
 from trainers.config.reading import TextOptions
-from trainers.config.settings import setting
-from trainers.data.examples import TextExample
-from trainers.data.splits import Splits, count_labels, load_splits
+from trainers.config.settings import operational, setting
+from trainers.data.examples import Dataset, TextExample
+from trainers.data.splits import Splits, count_labels, load_splits, unseen
+from trainers.engine import log
 from trainers.engine.experiment import Experiment
+from trainers.engine.few_shot import has_few_examples, named_examples
 from trainers.engine.multi_label import multi_label_start
 from trainers.engine.starting import start_from_encoder
 from trainers.export.hf.heads import their_pooling
 from trainers.models.architecture import Architecture
+from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.pooled import Pooling
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.tasks.multi_label import MultiLabelTextTask
 from trainers.tasks.text import LongText, TextTask
+from trainers.utils.errors import InputError
 from trainers.workflows.folders import run_folder
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
@@ -39,27 +43,60 @@ class Config(TextOptions, EncoderConfig):
 
     pool: Pooling | None = setting(None, "how the tokens' states become one (default: mean, but for --export hf)")
     long_text: LongText | None = setting(None, "what happens to a text that passes --max-length (default: windows)")
+    few_shot: Literal["yes", "no"] | None = setting(
+        None, "start from the class means and the labels' names (default: yes, with few examples a class)"
+    )
+    unlabelled: object | None = operational(None, "files of texts without labels, for self-training; also --unlabeled")
 
 
 def build(config: Config, splits: Splits[TextExample]) -> Experiment:
-    config, pretrained, start = start_from_encoder(config, "text", splits.train)
+    few_shot, several = is_few_shot(config, splits.train), splits.train.columns.multi_label
+    config, pretrained, start = start_from_encoder(config, "text", splits.train, few_shot)
     pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
-    config = config.with_defaults(pool=pool, long_text="windows")
+    config = config.with_defaults(pool=pool, long_text="windows", few_shot="yes" if few_shot else "no")
     assert config.max_length and config.long_text
     labels, activation = sorted(count_labels(splits.train)), start.learnt_with().get("pooler_activation", "tanh")
-    several = splits.train.columns.multi_label
     task_class, head_class = (MultiLabelTextTask, SigmoidHead) if several else (TextTask, SoftmaxHead)
+    if few_shot or (not several and start.keeps_head(labels, CosineHead.kind)):
+        head_class = CosineHead
     task = task_class(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.long_text)
     head = head_class(len(labels), config.pool, activation, dropout=config.head_dropout)
     start = multi_label_start(start, config, labels, splits.train) if several else start
-    return Experiment.of("text", config, splits, task, Architecture(pretrained.encoder, head), start)
+    names = named_examples(labels) if few_shot else []
+    if few_shot:
+        more = f", with {len(names):,} labels' names as examples" if names else ""
+        log.info(f"Training few-shot, from the encoder's class means{more}. --few-shot no turns that off.")
+    return Experiment.of("text", config, splits, task, Architecture(pretrained.encoder, head), start, names)
+
+
+def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:
+    suits = not train.columns.multi_label and train.columns.pair is None
+    if config.few_shot == "yes" and not suits:
+        raise InputError("--few-shot yes is for single texts with one class each, not for pairs or several labels.")
+    if config.few_shot is not None:
+        return config.few_shot == "yes"
+    # transformers has no cosine head, and an earlier run's head is a better start than the class means.
+    needs_usual_head = "hf" in config.export or config.pool == "pooler" or config.init_from is not None
+    return suits and not needs_usual_head and has_few_examples(train)
+
+
+def load(config: Config) -> Splits[TextExample]:
+    splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(is_few_shot, config))
+    if config.unlabelled is None:
+        return splits
+    # Its layout is its own, but the names of its columns and its encoding are likely to be train's.
+    options = TextOptions(encoding=config.encoding)
+    texts = TextTask.reader.stream(config.unlabelled, options, splits.train.columns)
+    return replace(splits, unlabelled=unseen(texts, splits))
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "text"))
-    if config.resume:  # --export may change on a resume, and the pooling that followed from it may not
-        config = config.with_defaults(pool=run_folder(config).saved_settings().get("pool"))
-    return run_recipe(config, partial(load_splits, read=TextTask.reader.read, sample=SAMPLE), build)
+    if config.resume and (saved := run_folder(config).saved_settings()):
+        # These followed from what may have changed since: --export, and the release.
+        chosen = {"pool": saved.get("pool"), "dev_fraction": saved.get("dev_fraction")}
+        config = config.with_defaults(**chosen, few_shot=saved.get("few_shot", "no"))
+    return run_recipe(config, load, build)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -17,6 +17,7 @@ import optim
 import recipes
 import trainers
 from tests import flag_reference
+from tests.labelled import blob_rows, topic_rows, write_csv
 from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, TEXT_SAMPLE, best_weights, cli, python, script, succeed
 from trainers.backends.torch import network
 from trainers.models.architecture import ENCODERS
@@ -60,6 +61,32 @@ def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
     shown = json.loads(blocks("README.md", "json")[0].replace(", ...", ""))
     assert (shown.keys(), shown["text"]) == (answers[0].keys(), answers[0]["text"])
     assert all(shown["text"][each["start"] : each["end"]] == each["text"] for each in shown["entities"])
+
+
+def test_the_guide_for_few_labels_runs(tiny_bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_csv(Path("tickets.csv"), topic_rows(8))
+    write_csv(Path("check.csv"), topic_rows(5, 1))
+    Path("inbox.txt").write_text("\n".join(row["text"] for row in topic_rows(50, 2)))
+    Path("chatter.txt").write_text("w x y z\n")
+    for _, _, module, *flags in map(shlex.split, "".join(blocks("docs/few-labels.md", "sh")[:4]).splitlines()):
+        recipe = module.split(".")[1:]
+        succeed(
+            *recipe,
+            *[10 if each == "100" else each for each in flags],
+            *["--model", tiny_bert, "--epochs", 1] * len(recipe),
+        )
+    assert (
+        json.loads(blocks("docs/few-labels.md", "json")[0]).keys()
+        == trainers.Predictor.load("runs/second").predict("a")[0].keys()
+    )
+
+
+def test_the_search_over_settings_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_csv(Path("penguins.csv"), blob_rows(150))
+    exec(blocks("docs/training.md", "python")[1], {})
+    assert trainers.Predictor.load("model", "int8").labels == ["a", "b", "c"]
 
 
 def test_the_page_of_flags_is_current():

@@ -15,6 +15,7 @@ from trainers.utils.console import on_one_line, show, warn
 def main(arguments: Sequence[str]) -> None:
     parser = export_parser("evaluate", __doc__)
     parser.add_files("data", required=True, help="the labelled files or folders")
+    parser.add_files("out_of_scope", help="inputs that belong to no class, to see how many the export declines")
     parser.add_flag("json", action="store_true", help="print the scores as metrics.json has them")
     parser.add_flag("variant", metavar="fp32|fp16|int8", help="the model to use (default: fp32)")
     flags = parser.parse(arguments)
@@ -27,6 +28,9 @@ def main(arguments: Sequence[str]) -> None:
         sys.stdout.buffer.write(json_lines([scores]))
     else:
         show(f"{headline(scores)}\n\n{_table(scores.get('per_class') or scores['per_type'])}")
+        for name, title in (("abstention", "abstaining"), ("out_of_scope", "out of scope")):
+            if name in scores:
+                show(f"{title}: {headline(scores[name])}")
 
 
 def _table(by_label: dict[str, dict[str, Any]]) -> str:

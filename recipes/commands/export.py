@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from recipes.commands.flags import export_parser
-from trainers.config.run import ExportFormat, GateConfig
+from recipes.commands.flags import export_parser, take
+from trainers.config.run import AbstentionConfig, ExportFormat, GateConfig
 from trainers.config.settings import setting
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.utils.console import show
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(GateConfig):
+class Config(AbstentionConfig, GateConfig):
     formats: tuple[ExportFormat, ...] = setting(("onnx",), "what to export")
-    data: object | None = setting(None, "labelled files to score the variants on, in place of the run's dev set")
+    data: object | None = setting(
+        None, "labelled files to score the variants and choose a threshold on, in place of the run's dev set"
+    )
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -22,11 +24,11 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_settings(Config)
     flags = parser.parse(arguments)
     run = Path(flags.pop("run")).expanduser()
-    config = Config.of({name: flags.pop(name) for name in Config.names() if name in flags})
+    config = take(Config, flags)
 
     from trainers.workflows.export import export_run
 
-    folder = export_run(run, config.formats, config.max_metric_drop, config.data, flags)
+    folder = export_run(run, config.formats, config.max_metric_drop, config.data, flags, config.target_precision)
     manifest = read_json(folder / MANIFEST)
     for variant in manifest["variants"].values():
         show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")

@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 import yaml
 
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
-from trainers.config.settings import Settings, flag, suggestion, without_none
+from trainers.config.settings import S, Settings, flag, setting_name, suggestion, without_none
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
@@ -87,7 +87,7 @@ class Parser(argparse.ArgumentParser):
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
         for argument in arguments:
             name = argument.partition("=")[0]
-            if name.startswith("--") and " " not in name and name.replace("_", "-") not in self._flags:
+            if name.startswith("--") and " " not in name and flag(setting_name(name[2:])) not in self._flags:
                 raise InputError(f"Unknown flag {name}.{suggestion(name, self._flags)} --help lists the flags.")
         flags = vars(self.parse_args(list(map(self._hyphenated, arguments))))
         if self._takes_run and "run" not in flags:  # as in `--input FILE RUN`, where the flag has taken both
@@ -100,16 +100,26 @@ class Parser(argparse.ArgumentParser):
 
     def _hyphenated(self, argument: str) -> str:
         name, equals, value = argument.partition("=")
-        return name.replace("_", "-") + equals + value if name.replace("_", "-") in self._flags else argument
+        usual = flag(setting_name(name[2:]))
+        return usual + equals + value if name.startswith("--") and usual in self._flags else argument
 
 
 def export_parser(word: str, description: str | None, run: str = "a run's folder, or its export/ alone") -> Parser:
     """For a command that reads a file for a run's export, whatever its task."""
     parser = Parser(f"{word} RUN", description)
     parser.add_run(run)
+    add_reading_flags(parser)
+    return parser
+
+
+def add_reading_flags(parser: Parser) -> None:
     for options in (TextOptions, NerOptions, TableOptions):
         parser.add_settings(options)
-    return parser
+
+
+def take(settings: type[S], flags: dict[str, Any]) -> S:
+    """Removes their flags from the others."""
+    return settings.of({name: flags.pop(name) for name in settings.names() if name in flags})
 
 
 def left_standing(saved: Mapping[str, Any], flags: Iterable[str], rivals: Mapping[str, str]) -> dict[str, Any]:
@@ -131,7 +141,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"--config {path} is neither JSON nor plain YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
         raise InputError(f"--config {path} must map settings to values, such as `epochs: 3`.")
-    return {str(name).replace("-", "_"): value for name, value in settings.items()}
+    return {setting_name(str(name)): value for name, value in settings.items()}
 
 
 def first_word(command: str, arguments: Sequence[str], **sections: Mapping[str, str]) -> tuple[str, list[str]]:

@@ -129,7 +129,7 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
         if "backend" in flags or saved.get("backend") != "torch":  # torch chose them, and the run may have left it
             saved.pop("kernels", None)
         if "data_url" in flags and (folder := saved.get("data_url")):  # the run made its files' paths absolute
-            files = [split for split in ("train", "dev", "test") if saved.get(split)]
+            files = [split for split in ("train", "dev", "test", "unlabelled") if saved.get(split)]
             prefix = f"{folder.rstrip('/')}/"
             saved |= {split: [path.removeprefix(prefix) for path in paths_of(saved[split])] for split in files}
     return left_standing(saved, flags, _RIVALS)

@@ -19,7 +19,7 @@ from tests.backends.test_mindspore_encoders import BERT, LENGTHS, loss_and_gradi
 from tests.backends.test_mindspore_runs import as_it_was_after
 from tests.support import best_bytes, history, losses, manifest, succeed
 from trainers.backends.mindspore import devices
-from trainers.backends.mindspore.cpu_process import logits_on_cpu
+from trainers.backends.mindspore.cpu_process import outputs_on_cpu
 from trainers.backends.mindspore.heads import crf
 from trainers.backends.mindspore.layers import Product, Target
 from trainers.backends.placement import Placement, open_backend
@@ -207,6 +207,6 @@ def test_bf16_is_refused_on_the_npu_that_lacks_it(first_910):
 def test_a_reference_process_that_dies_gets_one_message():
     with (
         pytest.raises(RunError, match="reference on the CPU ended with status 3"),
-        logits_on_cpu(partial(os._exit, 3), {}),
+        outputs_on_cpu(partial(os._exit, 3), {}),
     ):
         pass

@@ -80,8 +80,11 @@ class Backend(Protocol):
     def logits(self, batch: Arrays) -> Array:
         """In fp32 and without dropout."""
 
+    def vectors(self, batch: Arrays) -> Array:
+        """What a pooled head's linear layer reads, computed as the logits are."""
+
     def on_cpu(self) -> AbstractContextManager[None]:
-        """Within the block `logits` come from the CPU, as an export's reference must: other devices round more."""
+        """Within the block both come from the CPU, as an export's reference must: other devices round more."""
 
     def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
         """A copy of the weights whose names start with `prefix`."""

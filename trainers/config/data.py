@@ -5,40 +5,58 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from optim.groups import Rates
-from trainers.config.run import Precision, TuningConfig
+from trainers.config.run import AbstentionConfig, Precision, TuningConfig
 from trainers.config.settings import flag, operational, setting
 from trainers.config.techniques import EncoderTechniques, Techniques
 from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError
 
+DEV_FRACTION = 0.1
 _IN_MEMORY = "<given in Python>"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(Techniques, TuningConfig):
+class DataConfig(AbstentionConfig, Techniques, TuningConfig):
     """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
 
     train: object | None = operational(None, "the training files or folders (default: a small bundled sample)")
     dev: object | None = operational(None, "the files that pick the best weights")
     test: object | None = operational(None, "the files that are scored once, at the end")
-    dev_fraction: float = setting(0.1, "fraction of --train to hold out without --dev", at_least=0, below=1)
+    dev_fraction: float | None = setting(
+        None, "fraction of --train to hold out without --dev (default: 0.1, unless folds stand in)", at_least=0, below=1
+    )
+    folds: int | None = setting(
+        None, "cross-validate on this many folds, and list the likeliest wrong labels", at_least=2
+    )
+    group_column: str | None = setting(
+        None, "examples that share a value in this column stay on one side of each split"
+    )
     dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
     init_from: str | None = operational(None, "start from the weights of this run")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("data_url", "dev", "test"):
-            value = getattr(self, name)
+        for name in ("data_url", "dev", "test", "unlabelled"):
+            value = getattr(self, name, None)
             if self.train is None and value is not None and not (isinstance(value, str) and not value):
                 raise InputError(f"{flag(name)} needs --train. Only a run with no data at all trains on the sample.")
         for name, source in self.sources().items():
             if isinstance(source, str) and source == _IN_MEMORY:
                 raise InputError(f"That run was given its {flag(name)} data in Python. Give the data again.")
-        if self.patience and self.dev is None and not self.dev_fraction:
+        has_dev = self.dev is not None or (not self.folds if self.dev_fraction is None else self.dev_fraction > 0)
+        if self.patience and not has_dev:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
+        for name in ("target_precision", "unlabelled"):
+            if getattr(self, name, None) is not None and not has_dev and not self.folds:
+                raise InputError(
+                    f"{flag(name)} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0."
+                )
+        if self.target_precision and not self.formats():
+            raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
 
     def sources(self) -> dict[str, object]:
         given = {"train": self.train, "dev": self.dev, "test": self.test}
+        given["unlabelled"] = getattr(self, "unlabelled", None)
         return {name: source for name, source in given.items() if source is not None}
 
     def to_json(self) -> dict[str, Any]:

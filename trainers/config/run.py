@@ -24,6 +24,13 @@ class GateConfig(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AbstentionConfig(Settings):
+    target_precision: float | None = operational(
+        None, "let the export abstain, so that this fraction of its other answers is right", above=0, below=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class FolderConfig(GateConfig):
     """What everything takes that makes a run's folder."""
 

@@ -45,6 +45,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def setting_name(word: str) -> str:
+    """For a flag without its dashes, or a key, in either spelling."""
+    return "unlabelled" if word == "unlabeled" else word.replace("-", "_")
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that names a known word which is near, or which begins with this one. Otherwise nothing."""
     stem, by_stem = word.lstrip("-").lower(), {each.lstrip("-").lower(): each for each in known}
@@ -87,7 +92,7 @@ class Settings:
         mapping = vars(given) if isinstance(given, argparse.Namespace) else {} if given is None else given
         if not isinstance(mapping, Mapping):
             raise InputError(f"The settings must be a mapping or a {cls.__name__}, not a {type(given).__name__}.")
-        values = {str(key).replace("-", "_"): value for key, value in mapping.items()}
+        values = {setting_name(str(key)): value for key, value in mapping.items()}
         for name in values:
             if name not in cls.names():
                 raise InputError(f"Unknown setting {name!r}.{suggestion(name, cls.names())}")

@@ -2,25 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Generic, NamedTuple, TypeVar
 
 Label = str | tuple[str, ...]  # a class, or in multi-label data the labels that apply, sorted
 
 
 class Line(int):
-    """A line's number that knows its file, in data of several files. 0 stands for the whole file."""
+    """A line's number that knows its file, in data of several files, and any cells that were asked to be kept.
+
+    0 stands for the whole file.
+    """
 
     file: str
+    kept: Mapping[str, str] = MappingProxyType({})
 
-    def __new__(cls, number: int, file: str = "") -> "Line":
+    def __new__(cls, number: int, file: str = "", kept: Mapping[str, str] | None = None) -> "Line":
         line = super().__new__(cls, number)
         line.file = file
+        if kept:
+            line.kept = kept
         return line
 
 
 def file_of(line: int) -> str:
     """Empty for data of one file."""
     return line.file if isinstance(line, Line) else ""
+
+
+def kept_of(line: int) -> Mapping[str, str]:
+    return line.kept if isinstance(line, Line) else {}
 
 
 def place_of(line: int) -> str:

@@ -17,13 +17,16 @@ from trainers.data.formats import brat, label_studio, prodigy
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records, open_source
+from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import labels
 from trainers.data.tables.records import first_rows
 from trainers.utils.errors import InputError
 
 
-def read(source: Any, options: NerOptions, like: Columns | None = None, split: str = "train") -> Dataset[NerExample]:
+def read(
+    source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
+) -> Dataset[NerExample]:
     """A labelled source. Without `like` it is the training set, which must hold entities."""
     columns = like or Columns(label=options.tag_column, tokens=options.token_column)
     options = options.with_defaults(tag_column=columns.label)
@@ -32,7 +35,7 @@ def read(source: Any, options: NerOptions, like: Columns | None = None, split: s
     examples: list[NerExample] = []
     with open_source(source, options, split, brat.pairs) as (parts, report):
         for content, part in prodigy.joined(parts, report):
-            found, columns = _read_part(content, options, columns, part, training=like is None and not examples)
+            found, columns = _read_part(content, options, columns, keep, part, training=like is None and not examples)
             if not options.allow_cut_words:
                 cut_words.check(found, part)
             examples += found if part is report else (replace(each, line=part.located(each.line)) for each in found)
@@ -43,10 +46,10 @@ def read(source: Any, options: NerOptions, like: Columns | None = None, split: s
     return Dataset(report.name, report.describe(), examples, columns, report.notes())
 
 
-def stream(path: Any, options: NerOptions, like: Columns) -> Iterator[NerExample]:
+def stream(path: Any, options: NerOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:
     """The texts to predict on, in order. Any tags or spans are ignored."""
     with open_source(path, options, layout=to_predict) as (parts, report):
-        yield from announced(parts, report, partial(_inputs, options, like))
+        yield from announced(parts, report, partial(_inputs, options, like, keep))
 
 
 def example(value: Any, like: Columns, options: NerOptions | None = None) -> NerExample:
@@ -59,7 +62,7 @@ def example(value: Any, like: Columns, options: NerOptions | None = None) -> Ner
 
 
 def _read_part(
-    content: Content, options: NerOptions, columns: Columns, report: Report, training: bool
+    content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
 ) -> tuple[list[NerExample], Columns]:
     """The first training file settles the `columns`."""
     content, _ = annotated.flat_export_as_records(content, options, report)
@@ -67,10 +70,11 @@ def _read_part(
     if list_cells.holds_lists(rows):
         content = list_cells.read(content, options, _names(options, columns), report, streaming=False)
     elif isinstance(content, TextFile):
+        keep.refuse(report)
         return _from_columns(content, options.with_defaults(token_column=columns.tokens)), columns
     elif rows:
         raise report.error("a workbook needs a sentence a row, with its tags or spans as a list in one cell.")
-    first, records = peek(content)
+    first, records = peek(keep.on_records(content, report))
     if label_studio.is_export(first, flat=not options.legacy_reading):
         tasks = label_studio.tasks(records, [name for name in _names(options, columns) if name], report)
         controls = label_studio.controls_of_spans(tasks, options.tag_column, report)
@@ -88,22 +92,25 @@ def _read_part(
     return _from_records(_with_usual_keys(records, options, columns, report), options, report), columns
 
 
-def _inputs(options: NerOptions, like: Columns, content: Content, report: Report) -> Iterator[NerExample]:
+def _inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, report: Report) -> Iterator[NerExample]:
     content = annotated.inputs(content, options, Columns(text=like.text or "text"), report)
     rows, content = first_rows(content, options, report)
     has_lists = list_cells.holds_lists(rows)
     if has_lists and list_cells.names_its_input(rows, _names(options, like)):
         content, rows = list_cells.read(content, options, _names(options, like), report, streaming=True), []
     if not isinstance(content, TextFile) and not rows:
-        yield from _unlabelled_records(_with_usual_keys(content, options, like, report), report)
+        yield from _unlabelled_records(
+            _with_usual_keys(keep.on_records(content, report), options, like, report), report
+        )
     elif isinstance(content, TextFile) and not has_lists and _is_column_file(content, options):
+        keep.refuse(report)
         options = options.with_defaults(token_column=like.tokens)
         sample, sentences = peek(conll.sentences(content, options, labelled=False))
         kind = tokens.kind_of([sentence.tokens for sentence in sample])
         for sentence in sentences:
             yield NerExample(tokens.join(sentence.tokens, kind)[0], line=sentence.lines[0])
     else:
-        for found in text.inputs(options, Columns(text=like.text or "text"), content, report):
+        for found in text.inputs(options, Columns(text=like.text or "text"), keep, content, report):
             yield NerExample(found.text, line=found.line)
 
 

@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Iterable
 
-from trainers.data.examples import Line, Note, file_of
+from trainers.data.examples import Line, Note, file_of, kept_of
 from trainers.utils.errors import InputError
 
 
@@ -28,7 +28,7 @@ class Report:
 
     def located(self, line: int) -> int:
         """The line with its file, where this is one of several."""
-        return Line(line, self._file) if self._file and not file_of(line) else line
+        return Line(line, self._file, kept_of(line)) if self._file and not file_of(line) else line
 
     def note(self, message: str, *lines: int) -> None:
         self._lines.setdefault(message, []).extend(map(self.located, lines or ([0] if self._file else [])))

@@ -3,24 +3,29 @@
 import dataclasses
 import hashlib
 import json
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
 
-from trainers.config.data import DataConfig
+from trainers.config.data import DEV_FRACTION, DataConfig
 from trainers.data.examples import Dataset, E, Note
+from trainers.data.folds import groups_of, held_out
+from trainers.data.keeping import Keep
 from trainers.data.report import listed
-from trainers.utils import seeds
-from trainers.utils.console import warn
+from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
+
+_FOLDS_AS_DEV = 3
 
 
 @dataclass(frozen=True)
 class Splits(Generic[E]):
     by_name: Mapping[str, Dataset[E]]
     held_out: str | None = None  # the split that was taken out of the training file
+    folds: int = 0  # of train, to cross-validate on
+    unlabelled: Sequence[E] = ()
 
     @property
     def train(self) -> Dataset[E]:
@@ -28,46 +33,84 @@ class Splits(Generic[E]):
 
     def fingerprints(self) -> dict[str, str]:
         """They change with any example or with their order, but not with a file's name or format."""
-        fingerprints = {}
-        for name, dataset in self.by_name.items():
-            digest = hashlib.sha256()
-            for example in dataset.examples:
-                digest.update(json.dumps([example.inputs, example.target]).encode())
-            fingerprints[f"{name} data"] = digest.hexdigest()
-        return fingerprints
+        parts = {name: dataset.examples for name, dataset in self.by_name.items()} | {"unlabelled": self.unlabelled}
+        return {
+            **{f"{name} data": _digest([each.inputs, each.target] for each in part) for name, part in parts.items()},
+            "grouping": _digest(filter(None, groups_of(self.train.examples))),
+        }
+
+
+def _digest(values: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for value in values:
+        digest.update(json.dumps(value).encode())
+    return digest.hexdigest()
 
 
 def count_labels(dataset: Dataset[Any]) -> Counter[str]:
     return Counter(label for example in dataset.examples for label in example.labels)
 
 
-def load_splits(config: DataConfig, read: Callable[..., Dataset[E]], sample: Path) -> Splits[E]:
-    sources = config.sources()
-    if not sources:
+def load_splits(
+    config: DataConfig,
+    read: Callable[..., Dataset[E]],
+    sample: Path,
+    is_too_small: Callable[[Dataset[E]], bool] = lambda train: False,
+) -> Splits[E]:
+    """`is_too_small` is as in `with_dev`."""
+    if config.train is None:
         warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
-    train = read(sources.pop("train", sample), config)
-    others = {name: read(source, config, train.columns, name) for name, source in sources.items()}
-    if "dev" in others or not config.dev_fraction:
-        return Splits({"train": train, **others})
-    rest, dev = hold_out(train, config.dev_fraction, config.seed)
+    group = Keep("group_column", [config.group_column] if config.group_column else [])
+    train = read(sample if config.train is None else config.train, config, keep=group)
+    others = {
+        name: read(source, config, train.columns, name, dataclasses.replace(group, required=False))
+        for name, source in config.sources().items()
+        if name in ("dev", "test")
+    }
+    return with_dev(Splits({"train": train, **others}), config, is_too_small(train))
+
+
+def with_dev(splits: Splits[E], config: DataConfig, is_too_small: bool = False) -> Splits[E]:
+    """Folds stand in for dev under `--folds`, and by default where train is too small to spare any examples."""
+    train, fraction = splits.train, config.dev_fraction
+    if config.folds and (count := _count_groups(train)) < config.folds:
+        kind = "groups" if config.group_column else "examples"
+        raise InputError(f"--folds {config.folds} needs at least as many {kind}, and {train.name} has {count}.")
+    splits = dataclasses.replace(splits, folds=config.folds or 0)
+    if "dev" in splits.by_name or fraction == 0 or (config.folds and fraction is None):
+        return splits
+    if fraction is None and is_too_small and not config.patience and _count_groups(train) >= _FOLDS_AS_DEV:
+        return dataclasses.replace(splits, folds=_FOLDS_AS_DEV)
+    rest, dev = hold_out(train, fraction or DEV_FRACTION, config.seed)
     if not dev.examples:
-        warn(f"{train.name} has too few examples of each label to hold any out. There is no dev set.")
-        return Splits({"train": train, **others})
-    return Splits({"train": rest, "dev": dev, **others}, held_out="dev")
+        lacking = "groups" if config.group_column else "examples of each label"
+        warn(f"{train.name} has too few {lacking} to hold any out. There is no dev set.")
+        return splits
+    by_name = {"train": rest, "dev": dev} | {name: each for name, each in splits.by_name.items() if name != "train"}
+    return dataclasses.replace(splits, by_name=by_name, held_out="dev")
 
 
 def hold_out(dataset: Dataset[E], fraction: float, seed: int) -> tuple[Dataset[E], Dataset[E]]:
-    """Split each label in proportion, and leave at least one of each. A text counts under its rarest entity type."""
-    counts = count_labels(dataset)
-    strata: dict[str, list[int]] = defaultdict(list)
-    for index in seeds.generator(seed, "split").permutation(len(dataset.examples)).tolist():
-        strata[min(dataset.examples[index].labels, key=counts.__getitem__, default="")].append(index)
-    # An example's turn comes when the fraction taken of its label would reach it.
-    turns = [((rank + 0.5) / len(each), index) for each in strata.values() for rank, index in enumerate(each[:-1])]
-    taken = {index for _, index in sorted(turns)[: max(1, round(fraction * len(dataset.examples)))]}
+    taken = held_out(dataset.examples, fraction, seed)
     rest = [example for index, example in enumerate(dataset.examples) if index not in taken]
     held = [dataset.examples[index] for index in sorted(taken)]
     return dataclasses.replace(dataset, examples=rest), dataclasses.replace(dataset, examples=held, notes=())
+
+
+def unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
+    """Each once, and none that has a label: one of dev or test would inflate its score."""
+    given = [each for each in unlabelled if str(each).strip()]
+    known = {each.inputs for dataset in splits.by_name.values() for each in dataset.examples}
+    new = list({each.inputs: each for each in given if each.inputs not in known}.values())
+    if not new:
+        raise InputError("--unlabelled has no text that the labelled files lack. Give other files, or drop it.")
+    if len(new) < len(given):
+        say(f"{len(given) - len(new):,} unlabelled texts are left out, since they appear twice or have a label.")
+    return new
+
+
+def _count_groups(dataset: Dataset[Any]) -> int:
+    return len({group or index for index, group in enumerate(groups_of(dataset.examples))})
 
 
 def check_shares_labels(dataset: Dataset[Any], labels: Sequence[str]) -> None:

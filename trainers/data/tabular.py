@@ -16,6 +16,7 @@ from trainers.data.examples import Columns, Dataset, TableExample, file_of
 from trainers.data.formats import folders
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, open_source
+from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, features, indicators, joining, outliers, targets
 from trainers.data.tables.feature_cells import DECIMAL_COMMAS, cell_reader
@@ -24,15 +25,15 @@ from trainers.data.tables.table import Table, open_table
 
 
 def read(
-    source: Any, options: TableOptions, like: Columns | None = None, split: str = "train"
+    source: Any, options: TableOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[TableExample]:
     """A labelled source. Without `like` it is the training set, which decides the columns."""
     expected = columns.expected_names(like, options.label_column, *options.label_columns)
     with open_source(source, options, split, _in_subfolders) as (parts, report):
         table, rows, options = annotated.load(parts, report, partial(open_table, options), expected, options, like)
-    training = like is None
+    training, rows = like is None, list(keep.on_rows(rows, table))
     if like is None:
-        labelled, like = _read_training(table, rows, options)
+        labelled, like = _read_training(table, rows, options, keep.places(table))
         places = columns.match(table, like, columns.inputs(like), {})
     else:
         places, label = targets.match(table, like, options, columns.inputs(like), {})
@@ -56,10 +57,10 @@ def read(
     return Dataset(report.name, report.describe(), examples, like, report.notes())
 
 
-def stream(path: Any, options: TableOptions, like: Columns) -> Iterator[TableExample]:
+def stream(path: Any, options: TableOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TableExample]:
     """The rows to predict on, in order. Any labels are ignored."""
     with open_source(path, options) as (parts, report):
-        yield from announced(parts, report, partial(_inputs, options, like))
+        yield from announced(parts, report, partial(_inputs, options, like, keep))
 
 
 def example(value: Any, like: Columns, options: TableOptions | None = None) -> TableExample:
@@ -85,7 +86,9 @@ def _in_subfolders(files: Sequence[File], options: FileOptions, report: Report) 
     return files
 
 
-def _inputs(options: TableOptions, like: Columns, content: Content, report: Report) -> Iterator[TableExample]:
+def _inputs(
+    options: TableOptions, like: Columns, keep: Keep, content: Content, report: Report
+) -> Iterator[TableExample]:
     content = annotated.inputs(content, options, like, report)
     table = open_table(options, content, columns.expected_names(like), report, streaming=True)
     if table.first_rows:
@@ -93,12 +96,14 @@ def _inputs(options: TableOptions, like: Columns, content: Content, report: Repo
         places = columns.match(table, like, wanted, {})
         cells_of = cell_reader(table, table.first_rows, like, places, options)
         table.report.format.append(columns.described(table, wanted, places))
-        for row in table.rows:
+        for row in keep.on_rows(table.rows, table):
             yield TableExample(cells_of(row), line=row.line)
 
 
-def _read_training(table: Table, rows: Sequence[Row], options: TableOptions) -> tuple[targets.Labelled, Columns]:
-    dropped = columns.all_chosen(table, "drop_columns", options.drop_columns or ())
+def _read_training(
+    table: Table, rows: Sequence[Row], options: TableOptions, kept: Sequence[int]
+) -> tuple[targets.Labelled, Columns]:
+    dropped = [*columns.all_chosen(table, "drop_columns", options.drop_columns or ()), *kept]
     label = targets.chosen(table, options) or targets.named(table, rows, options, dropped)
     if options.label_columns:
         others = {*dropped, *columns.all_chosen(table, "categorical_columns", options.categorical_columns)}

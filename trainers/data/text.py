@@ -13,13 +13,16 @@ from trainers.data.examples import Columns, Dataset, Label, TextExample
 from trainers.data.formats import delimited, documents, fasttext
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, open_source
+from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, shown
 from trainers.data.tables import columns, joining, targets, text_columns
 from trainers.data.tables.table import Table, open_table
 from trainers.utils.errors import InputError
 
 
-def read(source: Any, options: TextOptions, like: Columns | None = None, split: str = "train") -> Dataset[TextExample]:
+def read(
+    source: Any, options: TextOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
+) -> Dataset[TextExample]:
     """A labelled source. Without `like` it is the training set, which decides the columns."""
     expected = columns.expected_names(like, options.label_column, *options.label_columns, *_choices(options))
     class_folders = partial(documents.by_class, keys=_heading(like))
@@ -31,8 +34,9 @@ def read(source: Any, options: TextOptions, like: Columns | None = None, split: 
         rows = fasttext.with_lists(rows, index)
         report.format.append(fasttext.NAME)
         options = options if like or options.label_columns else options.with_defaults(label_column=table.names[index])
+    rows = list(keep.on_rows(rows, table))
     if like is None:
-        texts, label = text_columns.choose(table, rows, options)
+        texts, label = text_columns.choose(table, rows, options, keep.places(table))
         joining.check_shared(table, [*texts, *label.values()])
         labelled, roles = targets.read_training(table, rows, label, options)
         text, *pair = (table.names[index] for index in texts)
@@ -51,19 +55,23 @@ def read(source: Any, options: TextOptions, like: Columns | None = None, split: 
     return Dataset(report.name, report.describe(), examples, like, report.notes())
 
 
-def stream(path: Any, options: TextOptions, like: Columns) -> Iterator[TextExample]:
+def stream(path: Any, options: TextOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TextExample]:
     """The inputs to predict on, in order. Any labels are ignored."""
     with open_source(path, options, layout=documents.to_predict) as (parts, report):
-        yield from announced(parts, report, partial(inputs, options, like))
+        yield from announced(parts, report, partial(inputs, options, like, keep))
 
 
-def inputs(options: TextOptions | NerOptions, like: Columns, content: Content, report: Report) -> Iterator[TextExample]:
+def inputs(
+    options: TextOptions | NerOptions, like: Columns, keep: Keep, content: Content, report: Report
+) -> Iterator[TextExample]:
     """The texts of a source that is open already."""
     content = annotated.inputs(content, options, like, report)
     if isinstance(content, TextFile) and isinstance(options, TextOptions) and _is_fasttext(content, options, like):
+        keep.refuse(report)
         report.format.insert(0, fasttext.NAME)
         return (TextExample(fasttext.without_labels(line), line=number) for number, line in content.lines())
     if isinstance(content, TextFile) and like.pair is None and _is_plain(content, options, like):
+        keep.refuse(report)
         report.format.insert(0, "a text a line")
         return (TextExample(line.rstrip("\r\n"), line=number) for number, line in content.lines())
     expected = columns.expected_names(like, *_choices(options))
@@ -80,7 +88,7 @@ def inputs(options: TextOptions | NerOptions, like: Columns, content: Content, r
     else:
         texts = columns.match(table, like, *_wanted(table, like, options))
     report.format.append(columns.described(table, ["text", "pair"][: len(texts)], texts))
-    return (_example(table, row, texts) for row in table.rows)
+    return (_example(table, row, texts) for row in keep.on_rows(table.rows, table))
 
 
 def example(value: Any, like: Columns, options: TextOptions | None = None) -> TextExample:

@@ -19,6 +19,12 @@ _MODELS: dict[Language, str] = {
     "Chinese": "google-bert/bert-base-chinese",
     "neither English nor Chinese": "google-bert/bert-base-multilingual-cased",
 }
+_MULTILINGUAL_SENTENCES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_SENTENCE_ENCODERS: dict[Language, str] = {
+    "English": "sentence-transformers/all-MiniLM-L6-v2",
+    "Chinese": _MULTILINGUAL_SENTENCES,
+    "neither English nor Chinese": _MULTILINGUAL_SENTENCES,
+}
 _MOST_TEXTS = 5000
 _NOT_PROSE = regex.compile(r"https?://\S+|@[A-Za-z0-9_]+")
 _WORDS = regex.compile(r"(\p{Han})|(\p{Latin}+)|[\p{L}--\p{Han}--\p{Latin}--\p{Common}]+", regex.V1)
@@ -39,11 +45,12 @@ def language_of(texts: list[str]) -> Language:
     return "neither English nor Chinese"
 
 
-def choose_model(train: Dataset[Any]) -> str:
+def choose_model(train: Dataset[Any], few_shot: bool = False) -> str:
     sample = evenly(train.examples, _MOST_TEXTS)
     language = language_of([str(example) for example in sample])
-    log.info(f"Chose --model {_MODELS[language]}, since the text looks {language}.")
-    return _MODELS[language]
+    model = (_SENTENCE_ENCODERS if few_shot else _MODELS)[language]
+    log.info(f"Chose --model {model}, since the text looks {language}.")
+    return model
 
 
 def choose_schedule(config: C, defaults: TrainingDefaults, rows: int) -> C:

@@ -8,9 +8,7 @@ import numpy as np
 from trainers.backends.protocol import Backend
 from trainers.models.architecture import Architecture
 from trainers.models.heads.head import HEAD_PREFIXES
-from trainers.tasks.running import run_rows
 from trainers.tasks.scoring import Outcome
-from trainers.tasks.task import Encoded, Task, rows_of
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import RunError
 
@@ -19,14 +17,6 @@ class Evaluation(NamedTuple):
     scores: dict[str, Any]  # the split's entry in metrics.json
     outcomes: Sequence[Outcome]  # one for each example, or none where the model's answers are not known
     describe: Callable[[int], tuple[int, str]]  # an example's line and its input, by its index
-
-
-def mean_logits(task: Task, encoded: Sequence[Encoded], backend: Backend) -> Array:
-    """Each example's, over its windows."""
-    rows = rows_of(encoded)
-    outputs = dict(run_rows(task, rows, lambda batch: {"logits": backend.logits(batch)}))
-    by_row = (outputs[index]["logits"] for index in range(len(rows)))
-    return np.stack([np.mean([next(by_row) for _ in each.rows], axis=0) for each in encoded])
 
 
 def framework_outputs(architecture: Architecture, backend: Backend) -> Callable[[Arrays], Arrays]:

@@ -1,35 +1,42 @@
 """A recipe's experiment: its data, task and model, ready to be trained."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from optim.groups import ParameterGroup
+from optim.groups import ParameterGroup, without_words
 from trainers.backends.placement import Placement, open_backend, place
 from trainers.backends.protocol import Backend, ComputeOptions
-from trainers.config.data import EncoderConfig
+from trainers.config.data import DEV_FRACTION, DataConfig, EncoderConfig
 from trainers.config.run import RunConfig
 from trainers.config.techniques import Techniques
 from trainers.data.splits import Splits
 from trainers.engine.batching import Collate
 from trainers.engine.defaults import choose_schedule
-from trainers.engine.evaluation import Evaluation, framework_outputs, mean_logits
+from trainers.engine.evaluation import Evaluation, framework_outputs
+from trainers.engine.familiarity import mean_vectors
+from trainers.engine.few_shot import few_shot_defaults
+from trainers.engine.held_out import HeldOut
 from trainers.engine.importance import Sample, column_scores
 from trainers.engine.loop import Callback
 from trainers.engine.starting import Start
 from trainers.engine.techniques import FastGradientMethod, parameter_groups, with_targets
 from trainers.models.architecture import Architecture
+from trainers.models.heads.cosine import CosineHead
+from trainers.runs.examples import Examples, examples_of
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.running import infer
-from trainers.tasks.scoring import Tally, all_labels, all_scores, predict_outcomes
+from trainers.tasks.abstention import judged
+from trainers.tasks.running import infer, mean_outputs
+from trainers.tasks.scoring import Tally, all_labels, all_scores, outcomes_of, predict_outcomes
 from trainers.tasks.tabular import TabularTask
-from trainers.tasks.task import Answer, Encoded, Task, rows_of
+from trainers.tasks.task import Answer, Encoded, Suspect, Task, rows_of
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.sampling import evenly
+from trainers.utils.sequences import joined
 
 MODEL_FINGERPRINT = "model of --model or --init-from"
 _FINGERPRINTED_ROWS = 500
@@ -44,6 +51,8 @@ class Experiment:
     architecture: Architecture
     start: Start
     encoded: Mapping[str, Sequence[Encoded]]
+    extra: Sequence[Encoded] = ()  # trained on, and never scored: the labels' names, or pseudo-labelled texts
+    out_of_fold: HeldOut | None = None  # for each training example
 
     @classmethod
     def of(
@@ -54,12 +63,17 @@ class Experiment:
         task: Task,
         architecture: Architecture,
         start: Start | None = None,
+        extra: Sequence[Any] = (),
     ) -> "Experiment":
         """Encodes the data, and chooses the rate and the epochs where the user did not."""
         place(config, architecture)  # first, since encoding takes long
         encoded = {name: task.encode(dataset.examples) for name, dataset in splits.by_name.items()}
-        config = choose_schedule(config, task.training_defaults(architecture.encoder), len(rows_of(encoded["train"])))
-        return cls(recipe, config, splits, task, architecture, start or Start(), encoded)
+        start, defaults = start or Start(), task.training_defaults(architecture.encoder)
+        defaults = few_shot_defaults(defaults) if start.few_shot else defaults
+        config = choose_schedule(config, defaults, len(rows_of(encoded["train"])) + len(extra))
+        if isinstance(config, DataConfig) and not splits.folds:
+            config = config.with_defaults(dev_fraction=DEV_FRACTION)
+        return cls(recipe, config, splits, task, architecture, start, encoded, task.encode(extra) if extra else ())
 
     @property
     def metric(self) -> str:
@@ -86,8 +100,17 @@ class Experiment:
         backend = open_backend(self.placement(), self.architecture, options)
         weights, digest = self.first_weights()
         backend.load_weights(weights)
+        if self.start.few_shot and not self.start.keeps_head(self.task.labels, CosineHead.kind):
+            backend.load_weights(self._from_class_means(backend), strict=False)
         self.parameter_groups(backend.trainable_shapes())  # what it refuses must not cost a run its folder
         return backend, {**self.data_fingerprints(), MODEL_FINGERPRINT: digest}
+
+    def _from_class_means(self, backend: Backend) -> Arrays:
+        encoded = [*self.encoded["train"], *self.extra]
+        labels = np.array([each.rows[0]["labels"] for each in encoded])
+        return cast(CosineHead, self.architecture.head).from_class_means(
+            mean_vectors(self.task, encoded, backend), labels
+        )
 
     def data_fingerprints(self) -> dict[str, str]:
         """Of the data, and of what some of it is turned into. A tokenizer's file would differ between versions."""
@@ -99,12 +122,14 @@ class Experiment:
 
     def training_set(self) -> tuple[Sequence[Any], Collate]:
         config, rows = self.config, self.rows("train")
+        rows = joined([rows, rows_of(self.extra)]) if self.extra else rows
         if isinstance(config, Techniques) and (config.label_smoothing or config.class_weights != "none"):
             return rows, with_targets(self.task.collate, config, rows, self.architecture.head.num_logits)
         return rows, self.task.collate
 
     def parameter_groups(self, shapes: Shapes) -> Sequence[ParameterGroup]:
-        return parameter_groups(self.config, shapes)
+        freezes_words = self.start.few_shot and not getattr(self.config, "fgm", 0)  # which needs their gradient
+        return parameter_groups(self.config, cast(Shapes, without_words(shapes)) if freezes_words else shapes)
 
     def callbacks(self) -> Sequence[Callback]:
         config = self.config
@@ -118,21 +143,55 @@ class Experiment:
         return task.scores(workers.all_reduce(Tally(all_labels(task, map(task.gold, examples)), outcomes).counts()))
 
     def calibrated(self, backend: Backend) -> tuple["Experiment", dict[str, float]]:
-        if "dev" not in self.encoded:
+        """On dev, or else on the out-of-fold outputs."""
+        task, split = self.task, "dev" if "dev" in self.encoded else "train"
+        encoded, out_of_fold = self.encoded[split], None if split == "dev" else self.out_of_fold
+        if split == "train" and out_of_fold is None:
             return self, self.architecture.head.calibration()
 
-        dev = self.encoded["dev"]
+        def logits() -> tuple[Array, Array]:
+            found = out_of_fold.mean("logits") if out_of_fold else mean_outputs(task, encoded, backend.logits)
+            return found, np.stack([each.rows[0]["labels"] for each in encoded])
 
-        def dev_logits() -> tuple[Array, Array]:
-            return mean_logits(self.task, dev, backend), np.stack([each.rows[0]["labels"] for each in dev])
+        def answers() -> list[tuple[Any, Answer]]:
+            if out_of_fold:
+                found = out_of_fold.answers(task, architecture.head, encoded)
+            else:
+                found = infer(task, encoded, framework_outputs(architecture, backend))
+            return list(zip(self.splits.by_name[split].examples, found, strict=True))
 
-        def dev_answers() -> list[tuple[Any, Answer]]:
-            answers = infer(self.task, dev, framework_outputs(architecture, backend))
-            return list(zip(self.splits.by_name["dev"].examples, answers, strict=True))
+        architecture = replace(self.architecture, head=self.architecture.head.calibrated(logits))
+        return replace(self, architecture=architecture, task=task.tuned(answers)), architecture.head.calibration()
 
-        architecture = replace(self.architecture, head=self.architecture.head.calibrated(dev_logits))
-        task = self.task.tuned(dev_answers)
-        return replace(self, architecture=architecture, task=task), architecture.head.calibration()
+    def evaluations(self, backend: Backend) -> dict[str, Evaluation]:
+        """Folds that nobody asked for stand in for dev under its name, which scripts rely on."""
+        given = {split: self.evaluate(backend, split) for split in self.encoded if split != "train"}
+        if self.out_of_fold is None:
+            return given
+        examples, answers = self.splits.train.examples, self.out_of_fold_answers()
+        outcomes = outcomes_of(self.task, examples, answers)
+        name = "cv" if getattr(self.config, "folds", None) else "dev"
+        return {name: Evaluation(all_scores(self.task, outcomes), outcomes, _describing(examples)), **given}
+
+    def out_of_fold_answers(self) -> Sequence[Answer]:
+        assert self.out_of_fold
+        return self.out_of_fold.answers(self.task, self.architecture.head, self.encoded["train"])
+
+    def suspects(self) -> Iterator[list[Suspect]]:
+        """Those of each training example."""
+        assert self.out_of_fold
+        examples, answers = self.splits.train.examples, self.out_of_fold_answers()
+        return map(self.task.suspects, examples, self.encoded["train"], answers, self.out_of_fold.outputs)
+
+    def kept_examples(self) -> Examples:
+        """What an export is checked on, and abstains by."""
+        if self.out_of_fold is None:
+            return examples_of(self.splits, None)
+        confidences, right = judged(outcomes_of(self.task, self.splits.train.examples, self.out_of_fold_answers()))
+        distances = self.out_of_fold.mean("distance").ravel().tolist() if self.architecture.head.pools else []
+        return examples_of(
+            self.splits, {"confidence": confidences.tolist(), "right": right.tolist(), "distance": distances}
+        )
 
     def evaluate(self, backend: Backend, split: str) -> Evaluation:
         examples, model = self.splits.by_name[split].examples, framework_outputs(self.architecture, backend)
@@ -141,7 +200,11 @@ class Experiment:
         if split == "dev" and self.task.tokenizer is None:
             train, dev = (Sample(self.splits.by_name[name].examples, self.encoded[name]) for name in ("train", "dev"))
             scores |= column_scores(cast(TabularTask, self.task), train, dev, model, self.config.seed)
-        return Evaluation(scores, outcomes, lambda at: (examples[at].line, str(examples[at])))
+        return Evaluation(scores, outcomes, _describing(examples))
 
     def save_model(self, path: Path, weights: Arrays) -> None:
         SavedModel(self.task, self.architecture, weights).save(path)
+
+
+def _describing(examples: Sequence[Any]) -> Callable[[int], tuple[int, str]]:
+    return lambda at: (examples[at].line, str(examples[at]))

@@ -1,5 +1,6 @@
 """Training an experiment in memory."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +61,8 @@ class Trainable(Protocol):
     def calibrated(self, backend: Backend) -> tuple["Trainable", dict[str, float]]:
         """With what is fitted on dev once training is over, and the figures of that for metrics.json."""
 
-    def evaluate(self, backend: Backend, split: str) -> Evaluation: ...
+    def evaluations(self, backend: Backend) -> dict[str, Evaluation]:
+        """By their names in metrics.json."""
 
     def save_model(self, path: Path, weights: Arrays) -> None: ...
 
@@ -77,11 +79,12 @@ def fit(
     backend: Backend | None = None,
     callbacks: Sequence[Callback] = (),
     checkpoint: Checkpoint | None = None,
+    log_level: int = logging.INFO,
 ) -> FitResult:
     """It writes and prints nothing, unless the `callbacks` do. A given `backend` is left with the best weights."""
     if backend is None:
         backend, _ = experiment.open_backend(experiment.compute_options())
-    loop = _loop(experiment, backend, callbacks)
+    loop = _loop(experiment, backend, callbacks, log_level)
     if checkpoint:
         backend.load_weights(checkpoint.weights)
         backend.load_optimizer_state(checkpoint.optimizer_state, checkpoint.progress.step)
@@ -99,7 +102,7 @@ def fit(
     return FitResult(loop.best_weights, progress.history, summary)
 
 
-def _loop(experiment: Trainable, backend: Backend, callbacks: Sequence[Callback]) -> Loop:
+def _loop(experiment: Trainable, backend: Backend, callbacks: Sequence[Callback], log_level: int) -> Loop:
     config, groups = experiment.config, experiment.parameter_groups(backend.trainable_shapes())
     backend.prepare(config.optimizer_settings(), groups)
     rows, collate = experiment.training_set()
@@ -108,7 +111,7 @@ def _loop(experiment: Trainable, backend: Backend, callbacks: Sequence[Callback]
     steps = config.max_steps or (config.epochs or 1) * batches.steps_per_epoch
     workers = f", {backend.workers.count} workers" if backend.workers.count > 1 else ""
     where = f"{backend.name} on {backend.device} in {backend.options.precision}{workers}"
-    log.info(f"{steps:,} steps of {config.optimizer} with {where}\n{describe_groups(groups)}")
+    log.log(log_level, f"{steps:,} steps of {config.optimizer} with {where}\n{describe_groups(groups)}")
 
     stopping = [EarlyStopping(config.patience)] if isinstance(config, TuningConfig) and config.patience else []
     callbacks = [*experiment.callbacks(), *stopping, *callbacks]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -41,12 +42,16 @@ class Start:
     pretrained: Pretrained | None = None
     earlier: SavedModel | None = None
     from_data: Arrays = field(default_factory=dict)  # new weights that are not drawn from the seed
+    few_shot: bool = False  # the word embeddings stay as they are, and a new head starts from the class means
 
     def learnt_with(self) -> dict[str, Any]:
         """The settings under which the earlier run's weights mean what they did."""
         if self.earlier is None:
             return {}
         return manifest_entries(self.earlier.task)["preprocessing"] | self.earlier.architecture.head.settings()
+
+    def keeps_head(self, labels: Sequence[str], kind: str) -> bool:
+        return self.earlier is not None and _has_same_head(self.earlier, labels, kind)
 
     def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
         """All of the model's weights, and a fingerprint of what the seed does not decide."""
@@ -78,7 +83,9 @@ def earlier_model(config: DataConfig) -> SavedModel | None:
     return SavedModel.load(best)
 
 
-def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pretrained, Start]:
+def start_from_encoder(
+    config: C, task: str, train: Dataset[Any], few_shot: bool = False
+) -> tuple[C, Pretrained, Start]:
     """Find the encoder, and resolve the defaults that depend on it."""
     earlier = earlier_model(config)
     learnt_with = Start(earlier=earlier).learnt_with()
@@ -92,7 +99,7 @@ def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pr
         encoder = replace(cast(Transformer, earlier.architecture.encoder), spelling=False)  # the recipe decides that
         pretrained = Pretrained(encoder, earlier.task.tokenizer, lambda: earlier.weights)
     else:
-        name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train))
+        name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train, few_shot))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
         config, pretrained = replace(config, model=name), _load(name, earlier)
     window = pretrained.window(config.max_length)
@@ -100,7 +107,8 @@ def start_from_encoder(config: C, task: str, train: Dataset[Any]) -> tuple[C, Pr
         check_layers(config, count_layers(shapes))
     if config.dropout is not None:
         pretrained = replace(pretrained, encoder=pretrained.encoder.with_dropout(config.dropout))
-    return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, Start(pretrained, earlier)
+    start = Start(pretrained, earlier, few_shot=few_shot)
+    return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, start
 
 
 def _check_same_encoder(earlier: SavedModel, task: Task, needed: Arrays) -> None:
@@ -115,8 +123,12 @@ def _check_same_encoder(earlier: SavedModel, task: Task, needed: Arrays) -> None
         raise InputError("--model has another vocabulary than the run of --init-from. Leave out --model.")
 
 
+def _has_same_head(earlier: SavedModel, labels: Sequence[str], kind: str) -> bool:
+    return (kind, set(labels)) == (earlier.architecture.head.kind, set(earlier.task.labels))
+
+
 def _inherited(earlier: SavedModel, task: Task, head: Head) -> dict[str, Array]:
-    if (head.kind, set(task.labels)) != (earlier.architecture.head.kind, set(earlier.task.labels)):
+    if not _has_same_head(earlier, task.labels, head.kind):
         log.info("The labels differ from those of --init-from, or the kind of head does, so the head starts anew.")
         return {name: value for name, value in earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
     weights = dict(earlier.weights)

@@ -24,6 +24,7 @@ class Reference:
 
     logits: Callable[[Arrays], Array]
     rows: Sequence[Arrays]
+    familiarity: Callable[[Arrays], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Ref
     def expect(batch: Arrays) -> Expected:
         logits = reference.logits(batch)
         outputs = head.decode(logits, batch, model.weights)
+        if reference.familiarity:
+            outputs = {**outputs, "familiarity": reference.familiarity(batch)}
         return Expected(outputs, partial(head.same_answers, logits, batch, model.weights, tolerance=ATOL))
 
     head = model.architecture.head

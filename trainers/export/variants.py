@@ -14,6 +14,7 @@ from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session, open_session
 from trainers.onnx import files, fp16, int8
 from trainers.onnx.architecture import convert_to_int8
+from trainers.onnx.familiarity import REFERENCES
 from trainers.onnx.probing import observe, weight_of
 from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
@@ -77,6 +78,7 @@ class Variants:
 
     def _converted(self, variant: str, keep: Collection[str]) -> ir.Model:
         model = files.load(self._source)
+        keep = {*keep, REFERENCES}  # a distance is a small difference of large products
         if not self._encoder.is_small:
             keep = {*keep, "head.weight"}  # it is tiny beside the encoder, and its errors go straight into the answers
         if variant == "fp16":
@@ -92,7 +94,7 @@ class Variants:
         )
         errors = {}
         for node in files.load(self._source).graph:
-            if node.op_type == "MatMul" and (weight := weight_of(node)) is not None:
+            if node.op_type == "MatMul" and (weight := weight_of(node)) is not None and weight.name != REFERENCES:
                 inputs, matrix = (self._seen[value.name] for value in node.inputs if value is not None and value.name)
                 exact = inputs @ matrix
                 error = round_inputs(inputs) @ round_weights(matrix) - exact

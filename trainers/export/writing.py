@@ -1,12 +1,15 @@
 """Writing the export folder. A model appears in it only once it has passed its check."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import onnx
 
+from trainers.backends.protocol import Backend
+from trainers.export.abstaining import fit_abstaining
 from trainers.export.check import Reference, compare
 from trainers.export.checked import file_entry, revising, write_checked
 from trainers.export.hf.export import write_hf
@@ -19,29 +22,42 @@ from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.registry import save_task
 from trainers.tasks.task import rows_of
-from trainers.utils.console import warn
+from trainers.utils.arrays import Arrays
+from trainers.utils.console import say, warn
 from trainers.utils.errors import RunError
 
 Manifest = dict[str, Any]
+# Opens a backend that has the model's weights and computes on the CPU, and gives real rows to compare on.
+Framework = Callable[[], tuple[Backend, Sequence[Arrays]]]
 Writer = Callable[[Path], dict[str, Any]]  # writes into a folder, and returns its entry for the manifest
 
 
 def export(
     path: Path,
     model: SavedModel,
-    reference: Callable[[], Reference],
+    framework: Framework,
     formats: Sequence[str],
     examples: Examples,
     max_drop: float,
-    *,
-    redo: bool,
+    mode: Literal["complete", "redo", "replace"],
+    target_precision: float | None = None,
 ) -> None:
-    """Add the formats to the export. What is there stays, but with `redo` those that are named are made again."""
-    manifest = _sound_manifest(path) or _write_fp32(path, model, reference())
+    """Add the formats to the export. What is there stays, but "redo" makes those that are named again.
+
+    A `target_precision` that the export lacks, or any under "redo", changes the graph, so all is made again from that.
+    """
+    found, redo = None if mode == "replace" else _sound_manifest(path), mode == "redo"
+    if found and target_precision and (redo or target_precision != target_precision_of(found)):
+        formats, found = [*formats, *_parts(found)], None
+    manifest = found or _write_fp32(path, model, framework, examples, target_precision)
     sound = _sound_parts(path, manifest)
     wanted = {name for name in formats if redo or name not in sound}
     if "web" in wanted and model.task.tokenizer is not None and "int8" not in sound:
         wanted.add("int8")  # a page takes an encoder in int8 if it can
+
+    if "abstention" in manifest:
+        for name in sorted(wanted & {"paddlejs", "hf"}):
+            warn(f"{name} gets the model without `familiarity` and the threshold, so it never abstains.")
 
     variants = cache(lambda: Variants(path / VARIANTS["fp32"], model, examples, max_drop))
     failures: dict[str, str] = {}
@@ -81,6 +97,11 @@ def export(
         raise RunError(f"{' '.join(failures.values())} The rest of {path} is kept.")
 
 
+def target_precision_of(manifest: Manifest) -> float | None:
+    target: float | None = manifest.get("abstention", {}).get("target_precision")
+    return target
+
+
 def _parts(manifest: Manifest) -> list[str]:
     return [*manifest["variants"], *manifest.get("bundles", ())]
 
@@ -112,12 +133,24 @@ def _sound_parts(path: Path, manifest: Manifest) -> set[str]:
     return sound
 
 
-def _write_fp32(path: Path, model: SavedModel, reference: Reference) -> Manifest:
+def _write_fp32(
+    path: Path, model: SavedModel, framework: Framework, examples: Examples, target: float | None
+) -> Manifest:
+    backend, rows = framework()
+    rule, familiarity = fit_abstaining(model, backend, examples, target) if target else (None, None)
+    familiar = (lambda batch: familiarity.of_vectors(backend.vectors(batch))) if familiarity else None
+    reference = Reference(backend.logits, rows, familiar)
+
+    def describe(folder: Path) -> dict[str, Any]:
+        return save_task(model.task, folder) | ({"abstention": asdict(rule)} if rule else {})
+
     def write(file: Path) -> None:
-        write_onnx(model.architecture, model.weights, file)
+        write_onnx(model.architecture, model.weights, file, familiarity)
         onnx.checker.check_model(file, full_check=True)
 
-    write_checked(path, write, lambda session: compare(session, model, reference), partial(save_task, model.task))
+    write_checked(path, write, lambda session: compare(session, model, reference), describe)
+    if rule:
+        (warn if rule.threshold is None else say)(str(rule))
     return read_json(path / MANIFEST)
 
 

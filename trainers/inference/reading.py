@@ -1,11 +1,12 @@
 """New data for a trained model, read as its training file was."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from trainers.config.settings import flag
 from trainers.data.examples import Dataset
+from trainers.data.keeping import Keep
 from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
 from trainers.tasks.task import Task
 from trainers.utils.console import say
@@ -27,8 +28,8 @@ class InputReader:
         checked = self._checked(options)
         return (self._reader.example(value, self._task.columns, checked) for value in inputs)
 
-    def stream(self, path: Any, options: Mapping[str, Any]) -> Iterator[Any]:
-        return self._reader.stream(path, self._checked(options), self._task.columns)
+    def stream(self, path: Any, options: Mapping[str, Any], keep_columns: Sequence[str] = ()) -> Iterator[Any]:
+        return self._reader.stream(path, self._checked(options), self._task.columns, Keep("keep_columns", keep_columns))
 
     def labelled(self, source: Any, options: Mapping[str, Any]) -> Dataset[Any]:
         checked = self._checked(options)

@@ -17,8 +17,8 @@ _CUDA = "CUDAExecutionProvider"
 
 
 class Session:
-    def __init__(self, path: Path, *, optimize: bool = True, use_gpu: bool = False) -> None:
-        """With `use_gpu` it runs on CUDA, where the runtime has that."""
+    def __init__(self, path: Path, *, optimize: bool = True, use_gpu: bool = False, with_vectors: bool = False) -> None:
+        """With `use_gpu` it runs on CUDA, where the runtime has that. `with_vectors` adds the output `vectors`."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors are raised, so they need not be logged too
         options.intra_op_num_threads = threads_allowed() or 0
@@ -27,7 +27,11 @@ class Session:
         providers: list[Any] = ["CPUExecutionProvider"]
         if use_gpu and _CUDA in onnxruntime.get_available_providers():
             providers.insert(0, (_CUDA, {"use_tf32": 0}))  # TF32 would not keep to what the check showed
-        self._session = onnxruntime.InferenceSession(path, options, providers=providers)
+        if with_vectors:
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+        self._session = onnxruntime.InferenceSession(
+            _giving_vectors(path) if with_vectors else path, options, providers=providers
+        )
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
         self.inputs = _described(self._session.get_inputs())
         self.outputs = _described(self._session.get_outputs())
@@ -40,6 +44,17 @@ class Session:
 def open_session(export: Path, variant: str) -> Session:
     """On CUDA where onnxruntime has that, but for int8, whose operators are the CPU's."""
     return Session(export / VARIANTS[variant], use_gpu=variant != "int8")
+
+
+def _giving_vectors(path: Path) -> bytes:
+    """The graph, with what its head's linear layer reads as one more output."""
+    import onnx
+
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    vectors = next(node.input[0] for node in model.graph.node if "head.weight" in node.input)
+    model.graph.node.append(onnx.helper.make_node("Identity", [vectors], ["vectors"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("vectors", onnx.TensorProto.FLOAT, None))
+    return bytes(model.SerializeToString())
 
 
 def _described(values: list[Any]) -> dict[str, dict[str, Any]]:

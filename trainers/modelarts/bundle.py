@@ -87,7 +87,7 @@ class Bundle:
                 folder = str(self._add(Path(folder, "iris.data"))).rpartition("/")[0]
             return {"data_url": folder}
         moved: dict[str, Any] = {"data_url": None}
-        for name in ("train", "dev", "test"):
+        for name in ("train", "dev", "test", "unlabelled"):
             if copies := list(dict.fromkeys(self._add_source(source, name) for source in paths_of(settings[name]))):
                 moved[name] = copies if len(copies) > 1 else copies[0]
         return moved

@@ -26,7 +26,9 @@ def framework_requirement(backend: str) -> Requirement:
 
 def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Collection[str] = ()) -> list[str]:
     """Without a framework: the image's own is built for its devices, and must stay."""
-    sources = [path for name in ("train", "dev", "test", "data_url") for path in paths_of(settings.get(name))]
+    sources = [
+        path for name in ("train", "dev", "test", "unlabelled", "data_url") for path in paths_of(settings.get(name))
+    ]
     has_encoder = "model" in settings
     needed = {
         "transformers": has_encoder,

@@ -9,6 +9,7 @@ from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
+from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
@@ -19,7 +20,7 @@ from trainers.utils.arrays import Array, Shapes
 from trainers.utils.registry import look_up
 
 ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ForeignEncoder)}
-HEADS = {head.kind: head for head in (SoftmaxHead, SigmoidHead, TaggingHead, SpanHead)}
+HEADS = {head.kind: head for head in (SoftmaxHead, CosineHead, SigmoidHead, TaggingHead, SpanHead)}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
+from trainers.models.familiarity import Familiarity
+from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
@@ -19,6 +21,8 @@ from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files
 from trainers.onnx.encoders import foreign, mlp, post_norm, tabm
+from trainers.onnx.familiarity import add_familiarity
+from trainers.onnx.heads.cosine import add_cosine
 from trainers.onnx.heads.pooled import add_softmax
 from trainers.onnx.heads.sigmoid import add_sigmoid
 from trainers.onnx.heads.span import add_span
@@ -36,16 +40,19 @@ BUILDERS: dict[type, Any] = {
     PostNormEncoder: post_norm,
     ForeignEncoder: foreign,
     SoftmaxHead: add_softmax,
+    CosineHead: add_cosine,
     SigmoidHead: add_sigmoid,
     TaggingHead: add_tagging,
     SpanHead: add_span,
 }
 
 
-def write_onnx(architecture: Architecture, weights: Arrays, path: Path) -> None:
+def write_onnx(architecture: Architecture, weights: Arrays, path: Path, familiarity: Familiarity | None = None) -> None:
     encoder, head = architecture.encoder, architecture.head
     graph, states = _builder(encoder).build(encoder, weights, segments=head.reads_pairs)
     _builder(head)(graph, head, states)
+    if familiarity:
+        add_familiarity(graph, familiarity)
     files.save(ir.Model(graph.graph, ir_version=_IR_VERSION, producer_name="classifier-recipes"), path)
 
 

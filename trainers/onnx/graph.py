@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from trainers.utils.arrays import Array, Arrays
+from trainers.utils.arrays import SHORTEST, Array, Arrays
 
 OPSET = 18
 TOKENS = ("batch", "length")
@@ -100,6 +100,10 @@ class Graph:
 
 def token_inputs(segments: bool) -> list[str]:
     return ["input_ids", "attention_mask", *(["token_type_ids"] if segments else [])]
+
+
+def unit_length(graph: Graph, vectors: ir.Value) -> ir.Value:
+    return graph.op("Div", vectors, graph.op("Max", graph.op("ReduceL2", vectors, [1]), SHORTEST))
 
 
 def activation(graph: Graph, kind: str, values: ir.Value) -> ir.Value:

@@ -9,13 +9,16 @@ from typing import Any
 
 import jinja2
 
+from trainers.report.suspects import first_suspects
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
+from trainers.tasks.abstention import Abstention
 from trainers.tasks.cautions import cautions
 from trainers.utils.console import printable, warn
 
 _MOST_LABELS = 100  # in the confusion matrix
+_MOST_SUSPECTS = 30
 _CONTEXT = 200  # characters shown on each side of a mistake in a long text
 
 
@@ -50,7 +53,8 @@ def write_report(folder: RunFolder) -> None:
     if not folder.review.exists():
         warn(f"{folder.review} is missing, so no report is written.")
         return
-    review, exported = read_versioned(folder.review), (folder.export / MANIFEST).exists()
+    review, has_suspects = read_versioned(folder.review), folder.holds_suspects() and folder.suspects.exists()
+    export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
     reliability = {name: split["reliability"] for name, split in review["splits"].items()}
     page = _template().render(
         name=folder.path.name,
@@ -59,8 +63,10 @@ def write_report(folder: RunFolder) -> None:
         metrics=read_json(folder.metrics),
         review=review,
         thresholds=read_json(folder.best / MANIFEST).get("preprocessing", {}).get("thresholds"),
-        export=read_json(folder.export / MANIFEST) if exported else None,
+        export=export,
         charts=charts(folder.read_history(), reliability),
+        abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
+        suspects=first_suspects(folder.suspects, _MOST_SUSPECTS) if has_suspects else [],
         confusion_of=Confusion.of,
         marked=marked,
         cautions=cautions,

@@ -10,6 +10,7 @@ from trainers.config.settings import flag
 from trainers.data.examples import file_of, place_of
 from trainers.engine.evaluation import Evaluation
 from trainers.runs.migrations import FORMAT_VERSION
+from trainers.tasks.abstention import coverage_table
 from trainers.tasks.scoring import Outcome, reliability
 from trainers.utils.shell import join_command
 
@@ -17,9 +18,10 @@ _MOST_MISTAKES = 30
 _NOT_REPEATED = ("output_dir", "train_url", "resume", "overwrite")
 
 
-def review(evaluations: Mapping[str, Evaluation], command: str | None) -> dict[str, Any]:
+def review(evaluations: Mapping[str, Evaluation], command: str | None, has_dev: bool) -> dict[str, Any]:
     splits = {name: _split(each) for name, each in evaluations.items() if each.outcomes}
-    return {"format_version": FORMAT_VERSION, "command": command, "splits": splits}
+    folds_as_dev = "dev" in evaluations and not has_dev
+    return {"format_version": FORMAT_VERSION, "command": command, "splits": splits, "folds_as_dev": folds_as_dev}
 
 
 def command_to_repeat(recipe: str, config: RunConfig) -> str:
@@ -42,6 +44,7 @@ def _split(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "confusion": [[*pair, count] for pair, count in sorted(confusion.items(), key=repr)],
         "reliability": reliability(outcomes),
+        "coverage": coverage_table(outcomes),
         "wrong_examples": len(wrong),
         "mistakes": [_mistake(*evaluation.describe(index), outcomes[index]) for index in wrong[:_MOST_MISTAKES]],
     }

@@ -1,12 +1,16 @@
 """Examples kept with a run, so that it can be exported and checked later without its data files."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trainers.data.splits import Splits
+from trainers.models.familiarity import MOST_REFERENCES
 from trainers.runs.manifest import read_versioned
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.runs.saved_model import SavedModel
@@ -16,6 +20,7 @@ from trainers.utils import seeds
 from trainers.utils.sampling import evenly
 
 _MOST_INPUTS = 1000
+_DEV, _TRAIN = "the dev set", "saved training inputs"
 
 
 @dataclass(frozen=True)
@@ -23,20 +28,47 @@ class Examples:
     name: str
     examples: Sequence[Any]
     scored: bool  # False for training examples, whose labels the model has seen
+    references: Sequence[Any] = ()  # training examples, which tell what is familiar
+    # Where folds stood in for dev: each answer's `confidence`, whether it is `right`, and its `distance`.
+    out_of_fold: Mapping[str, Sequence[float]] | None = None
 
 
-def save_examples(path: Path, splits: Splits[Any]) -> None:
+def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] | None) -> Examples:
     """The dev set, or where there is none, examples from all over train. Never the test set, which chooses nothing."""
-    split = "dev" if "dev" in splits.by_name else "train"
-    kept = splits.by_name["dev"].examples if split == "dev" else evenly(splits.train.examples, _MOST_INPUTS)
-    content = {"format_version": FORMAT_VERSION, "split": split, "examples": list(map(dataclasses.asdict, kept))}
+    references = reference_examples(splits.train.examples)
+    if "dev" in splits.by_name:
+        return Examples(_DEV, splits.by_name["dev"].examples, True, references)
+    return Examples(_TRAIN, evenly(splits.train.examples, _MOST_INPUTS), False, references, out_of_fold)
+
+
+def reference_examples(examples: Sequence[Any]) -> list[Any]:
+    """Each label takes its turn, so that a rare one is familiar too."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    turns = np.empty(len(examples), np.int64)
+    order = seeds.generator(0, "references").permutation(len(examples))
+    for place, index in enumerate(order.tolist()):
+        labels = tuple(sorted(set(examples[index].labels)))
+        turns[place] = seen[labels]
+        seen[labels] += 1
+    return [examples[index] for index in np.sort(order[turns.argsort(kind="stable")[:MOST_REFERENCES]]).tolist()]
+
+
+def save_examples(path: Path, kept: Examples) -> None:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "split": "dev" if kept.scored else "train",
+        "examples": list(map(dataclasses.asdict, kept.examples)),
+        "references": list(map(dataclasses.asdict, kept.references)),
+        "out_of_fold": kept.out_of_fold,
+    }
     files.replace_file(path, files.json_lines([content]))
 
 
 def load_examples(path: Path, task: Task) -> Examples:
     content = read_versioned(path)
-    name = "the dev set" if content["split"] == "dev" else "saved training inputs"
-    return Examples(name, list(map(task.example_from_json, content["examples"])), scored=content["split"] == "dev")
+    kept, references = (list(map(task.example_from_json, content.get(key, ()))) for key in ("examples", "references"))
+    scored = content["split"] == "dev"
+    return Examples(_DEV if scored else _TRAIN, kept, scored, references, content.get("out_of_fold"))
 
 
 def made_up_examples(model: SavedModel, count: int = 200) -> Examples:

@@ -40,6 +40,8 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
         self.examples = self.path / "examples.json"
+        self.held_out = self.path / "held_out.safetensors"
+        self.suspects = self.path / "suspects.csv"
         self.best = self.path / "best"
         self.export = self.path / "export"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
@@ -84,6 +86,13 @@ class RunFolder:
             return False
         return is_sound(self.best)
 
+    def holds_suspects(self) -> bool:
+        """Whether suspects.csv is the run's to write. Without --folds, a file of that name is the user's."""
+        try:
+            return bool(read_json(self.identity).get("settings", {}).get("folds"))
+        except (DamagedError, OSError):
+            return False
+
     def unfinished_warning(self) -> str | None:
         if not self.metrics.exists() and (self.history.exists() or self.checkpoints.steps()):
             return f"The run in {self} has not finished, so these are its best weights so far. --resume finishes it."
@@ -109,6 +118,8 @@ class RunFolder:
         found += [path for path in folders if os.path.lexists(path) and not path.is_dir()]
         if not (self.history.exists() or self.review.exists() or self.checkpoints.steps()):  # so it has no results
             found += [path for path in (self.metrics, self.plot, self.report) if path.is_file()]
+        if getattr(config, "folds", None) and not self.holds_suspects() and os.path.lexists(self.suspects):
+            found.append(self.suspects)
         if not config.resumes:  # a link is not followed to remove a checkpoint, and must not pass for the new run's
             found += filter(Path.is_symlink, map(self.checkpoints.path, self.checkpoints.steps()))
         found += saved_folder.in_the_way(self.best, BEST_FILES if has_tokenizer else BEST_FILES[:1])
@@ -177,7 +188,7 @@ class RunFolder:
         if not self.review.exists() and not self.metrics.exists():  # it never came as far as writing these
             for path in filter(Path.exists, (self.plot, self.examples, self.report)):
                 saved_folder.back_up(path, path)
-        for path in (self.metrics, self.plot, self.examples, self.report):
+        for path in (self.metrics, self.plot, self.examples, self.report, *[self.suspects] * self.holds_suspects()):
             path.unlink(missing_ok=True)
         saved_folder.remove(self.export)
 
@@ -187,7 +198,7 @@ class RunFolder:
             self.checkpoints.remove(step)
         saved_folder.remove(self.best)
         remove_events(self.tensorboard)
-        for path in (self.review, self.history, self.config):
+        for path in (self.review, self.history, self.held_out, self.config):
             path.unlink(missing_ok=True)
         for path in (self.checkpoints.folder, self.tensorboard):
             with suppress(OSError):  # it is absent, or a link, or holds other files
@@ -204,6 +215,8 @@ class RunFolder:
             self.plot,
             self.report,
             self.examples,
+            self.held_out,
+            *[self.suspects] * self.holds_suspects(),
         ]
 
     def contents(self) -> list[Path]:

@@ -133,6 +133,8 @@ class MirroredFolder(RunFolder):
         """The run's own. Those of best/ and checkpoints go by name, since an upload may lack its manifest."""
         names = self._store.names(self._remote)
         fixed = {*(path.name for path in self.plain_files()), *(f"best/{name}" for name in (*BEST_FILES, MANIFEST))}
+        if self.suspects.name in names and (self.kept_identity() or {}).get("settings", {}).get("folds"):
+            fixed.add(self.suspects.name)
         with tempfile.TemporaryDirectory() as scratch:
             for name in set(names) - self._own:
                 folder, _, file = name.rpartition("/")

@@ -9,7 +9,7 @@ import numpy as np
 
 from trainers.data.examples import Columns, TableExample, TextExample
 from trainers.tasks.scoring import per_label
-from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, counted
+from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Suspect, counted
 from trainers.utils.arrays import Array, Arrays, softmax
 
 _LEAST = 1e-30  # runtimes differ in the probability that they round to 0
@@ -43,7 +43,7 @@ class Classification:
         probabilities = windows[0] if len(windows) == 1 else softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
         label = max(scores, key=scores.__getitem__)
-        return {"label": label, "score": scores[label], "scores": scores}
+        return {"label": label, "score": scores[label], "scores": scores, **familiarity_of(outputs)}
 
     def tuned(self, dev: DevAnswers) -> Any:
         return self
@@ -54,6 +54,19 @@ class Classification:
     def found(self, answer: Answer) -> dict[Item, float]:
         return {(answer["label"],): answer["score"]}
 
+    def confidence(self, answer: Answer) -> float | None:
+        return float(answer["score"])
+
+    def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
+        """By the margin between the two likeliest classes. An input that fits none is less unsure by it."""
+        *_, second, first = sorted([0, *answer["scores"].values()])
+        return float(1 - first + second)
+
+    def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
+        if answer["label"] == example.label:
+            return []
+        return [Suspect(example.label, answer["label"], 1 - answer["scores"][example.label], str(example))]
+
     def scores(self, counts: Array) -> dict[str, float]:
         correct, found, gold = counts[counts.any(axis=1)].T
         return {"accuracy": float(correct.sum() / gold.sum()), "macro_f1": float(np.mean(2 * correct / (found + gold)))}
@@ -63,3 +76,12 @@ class Classification:
 
     def describe_size(self, examples: Sequence[Any]) -> str:
         return counted(len(examples), "example", "examples")
+
+
+def familiarity_of(outputs: Sequence[Arrays]) -> Answer:
+    """The mean over the windows, if the model gives one."""
+    return (
+        {"familiarity": float(np.mean([each["familiarity"] for each in outputs]))}
+        if "familiarity" in outputs[0]
+        else {}
+    )

@@ -15,9 +15,10 @@ from trainers.config.reading import NerOptions
 from trainers.data import ner
 from trainers.data.examples import Columns, NerExample, Note, Span
 from trainers.models.encoders.encoder import Encoder
+from trainers.tasks.entity_suspects import entity_suspects
 from trainers.tasks.scoring import per_label, precision_recall_f1
 from trainers.tasks.spelling import spellings
-from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Reader, counted
+from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Reader, Suspect, counted
 from trainers.tasks.tokenized import Tokenized
 from trainers.tasks.tokenizing import Frame
 from trainers.tasks.units import UnitRule, cut_units
@@ -95,6 +96,27 @@ class EntityTask(Tokenized):
     def found(self, answer: Answer) -> dict[Item, float]:
         return {Span(each["start"], each["end"], each["label"]): each["score"] for each in answer["entities"]}
 
+    def confidence(self, answer: Answer) -> None:
+        return None
+
+    def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
+        return 1 - min((float(each["chances"].min(initial=1)) for each in outputs), default=1)
+
+    def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
+        raise NotImplementedError
+
+    def condense_with_gold(self, row: Arrays, outputs: Arrays) -> Arrays:
+        """With what `suspects` needs."""
+        return {**self.condense(row, outputs), "gold_chances": self._gold_chances(row, outputs)}
+
+    def suspects(
+        self, example: NerExample, encoded: EncodedText, answer: Answer, outputs: Sequence[Arrays]
+    ) -> list[Suspect]:
+        chances = np.zeros(len(encoded.units))
+        for window, output in zip(encoded.windows, outputs, strict=True):
+            chances[window] = np.maximum(chances[window], output["gold_chances"])
+        return entity_suspects(example, self.found(answer), encoded.units, chances)
+
     def scores(self, counts: Array) -> dict[str, float]:
         return precision_recall_f1(counts.sum(axis=0))
 
@@ -124,6 +146,10 @@ class EntityTask(Tokenized):
         self, rows: list[Arrays], windows: list[range], mentions: list[Mention]
     ) -> tuple[list[Array], list[str]]:
         """What the head learns from each row, and a fault for each mention that it cannot. The longest come first."""
+        raise NotImplementedError
+
+    def _gold_chances(self, row: Arrays, outputs: Arrays) -> Array:
+        """For each of the row's units, the probability of the labels that it has."""
         raise NotImplementedError
 
     def _answer(self, encoded: EncodedText, scored: Sequence[tuple[Mention, float]]) -> Answer:

@@ -1,5 +1,6 @@
 """A text or a table's row to any number of labels. The inputs are encoded as for one class."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, cast
@@ -8,10 +9,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.data.examples import TableExample, TextExample
-from trainers.tasks.classification import Classification
+from trainers.tasks.classification import Classification, familiarity_of
 from trainers.tasks.scoring import precision_recall_f1
 from trainers.tasks.tabular import TabularTask
-from trainers.tasks.task import Answer, DevAnswers, Encoded, Item
+from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Suspect
 from trainers.tasks.text import TextTask
 from trainers.tasks.thresholds import choose_thresholds, log_odds
 from trainers.utils.arrays import Array, Arrays, sigmoid
@@ -39,7 +40,8 @@ class MultiLabel(Classification):
         probabilities = windows[0] if len(windows) == 1 else sigmoid(log_odds(windows).mean(axis=0))
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
         chosen = [label for label, score in scores.items() if score >= self.thresholds[label]]
-        return {"labels": sorted(chosen, key=scores.__getitem__, reverse=True), "scores": scores}
+        chosen.sort(key=scores.__getitem__, reverse=True)
+        return {"labels": chosen, "scores": scores, **familiarity_of(outputs)}
 
     def tuned(self, dev: DevAnswers) -> Any:
         examples, answers = zip(*dev(), strict=True)
@@ -49,6 +51,19 @@ class MultiLabel(Classification):
 
     def found(self, answer: Answer) -> dict[Item, float]:
         return {(label,): answer["scores"][label] for label in answer["labels"]}
+
+    def confidence(self, answer: Answer) -> float:
+        return math.prod(score if label in answer["labels"] else 1 - score for label, score in answer["scores"].items())
+
+    def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
+        return 1 - self.confidence(answer)
+
+    def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
+        given, found, scores, text = example.labels, answer["labels"], answer["scores"], str(example)
+        return [
+            *(Suspect(label, "", 1 - scores[label], text) for label in given if label not in found),
+            *(Suspect("", label, scores[label], text) for label in found if label not in given),
+        ]
 
     def scores(self, counts: Array) -> dict[str, float]:
         by_label = [precision_recall_f1(row)["f1"] for row in counts if row.any()]

@@ -57,6 +57,10 @@ class NerTask(EntityTask):
     def from_json(cls, saved: dict[str, Any], tokenizer: Tokenizer) -> "NerTask":
         return replace(super().from_json(saved, tokenizer), tags=saved["tags"] if "as_bio" in saved else None)
 
+    def _gold_chances(self, row: Arrays, outputs: Arrays) -> Array:
+        places = np.flatnonzero(row["unit_mask"])
+        return outputs["marginals"][places, row["labels"][places]]
+
     def _label_rows(
         self, rows: list[Arrays], windows: list[range], mentions: list[Mention]
     ) -> tuple[list[Array], list[str]]:

@@ -2,21 +2,46 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from trainers.tasks.task import Answer, Encoded, Task, row_length, rows_of
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Array, Arrays
 
 # Tokens in a batch at inference: enough to fill the cores, and few enough to stay in their caches.
 _BATCH_TOKENS = 2048
+_CHUNK = 4096  # examples whose outputs are held at once
 _BATCH_ROWS = 256  # a table's row counts as one token, however wide it is
 
 
 def infer(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]) -> list[Answer]:
     """Answer in the caller's order."""
     encoded = list(encoded)  # or a table's rows are made anew for each of their uses below
+    return list(map(task.answer, encoded, by_example(task, encoded, model, task.condense)))
+
+
+def answers_of(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]) -> Iterator[Answer]:
+    """As `infer`, in little memory."""
+    for start in range(0, len(encoded), _CHUNK):
+        yield from infer(task, encoded[start : start + _CHUNK], model)
+
+
+def by_example(
+    task: Task,
+    encoded: Sequence[Encoded],
+    model: Callable[[Arrays], Arrays],
+    condense: Callable[[Arrays, Arrays], Arrays] = lambda row, outputs: outputs,
+) -> list[list[Arrays]]:
+    """The outputs of each example's rows."""
     rows = rows_of(encoded)
-    outputs = {index: task.condense(rows[index], each) for index, each in run_rows(task, rows, model)}
+    outputs = {index: condense(rows[index], each) for index, each in run_rows(task, rows, model)}
     in_order = (outputs[index] for index in range(len(rows)))
-    return [task.answer(each, [next(in_order) for _ in each.rows]) for each in encoded]
+    return [[next(in_order) for _ in each.rows] for each in encoded]
+
+
+def mean_outputs(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Array]) -> Array:
+    """Of a model with one output: each example's mean over its windows."""
+    outputs = by_example(task, encoded, lambda batch: {"values": model(batch)})
+    return np.stack([np.mean([row["values"] for row in rows], axis=0) for rows in outputs])
 
 
 def run_rows(task: Task, rows: Sequence[Arrays], model: Callable[[Arrays], Arrays]) -> Iterator[tuple[int, Arrays]]:

@@ -6,25 +6,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.tasks.intervals import bootstrap_intervals
-from trainers.tasks.running import infer
-from trainers.tasks.task import Encoded, Item, Task
+from trainers.tasks.running import answers_of
+from trainers.tasks.task import Answer, Encoded, Item, Task
 from trainers.utils.arrays import Array, Arrays
 
-_CHUNK = 4096  # examples whose outputs are held at once
 _CONFIDENCE_BINS = 15
 
 
 class Outcome(NamedTuple):
     found: Mapping[Item, float]  # with the model's score
     gold: set[Item]
+    confidence: float | None = None  # in the whole answer
 
 
 def predict_outcomes(
     task: Task, examples: Sequence[Any], encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]
 ) -> list[Outcome]:
-    chunks = (encoded[start : start + _CHUNK] for start in range(0, len(encoded), _CHUNK))
-    answers = (answer for chunk in chunks for answer in infer(task, chunk, model))
-    return [Outcome(task.found(answer), task.gold(each)) for each, answer in zip(examples, answers, strict=True)]
+    return outcomes_of(task, examples, answers_of(task, encoded, model))
+
+
+def outcomes_of(task: Task, examples: Sequence[Any], answers: Iterable[Answer]) -> list[Outcome]:
+    pairs = zip(examples, answers, strict=True)
+    return [Outcome(task.found(answer), task.gold(each), task.confidence(answer)) for each, answer in pairs]
+
+
+def score_of(task: Task, outcomes: Sequence[Outcome]) -> float:
+    """The one that picks the best weights."""
+    return task.scores(Tally(all_labels(task, (each.gold for each in outcomes)), outcomes).counts())[task.metric]
 
 
 def all_labels(task: Task, gold: Iterable[set[Item]]) -> list[str]:
@@ -39,11 +47,11 @@ class Tally:
         row_of = {label: row for row, label in enumerate(labels)}
         marks = [
             (example, 3 * row_of[item[-1]] + column)
-            for example, (found, gold) in enumerate(outcomes)
+            for example, (found, gold, _) in enumerate(outcomes)
             for column, items in enumerate((found.keys() & gold, found, gold))
             for item in items
         ]
-        self._rows = len(labels)
+        self.labels, self._rows = labels, len(labels)
         self._examples, self._cells = np.array(marks, np.int64).reshape(-1, 2).T
 
     def counts(self, repeats: Array | None = None) -> Array:
@@ -71,11 +79,11 @@ def all_scores(task: Task, outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 def _sample_sizes(outcomes: Sequence[Outcome], counts: Array) -> dict[str, float]:
     """How many examples each score rests on. Macro F1 weighs those of rare labels more, so Kish's formula applies."""
-    either = sum(bool(found or gold) for found, gold in outcomes)
+    either = sum(bool(found or gold) for found, gold, _ in outcomes)
     by_label = counts.max(axis=1)[counts.any(axis=1)]
     return {
-        "precision": sum(bool(found) for found, _ in outcomes),
-        "recall": sum(bool(gold) for _, gold in outcomes),
+        "precision": sum(bool(each.found) for each in outcomes),
+        "recall": sum(bool(each.gold) for each in outcomes),
         "f1": either,
         "micro_f1": either,
         "macro_f1": min(either, len(by_label) ** 2 / (1 / by_label).sum()) if either else 0,
@@ -84,7 +92,7 @@ def _sample_sizes(outcomes: Sequence[Outcome], counts: Array) -> dict[str, float
 
 def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
     """The found items in even bins of their scores: how many, their mean score and the fraction that is right."""
-    pairs = [(score, item in gold) for found, gold in outcomes for item, score in found.items()]
+    pairs = [(score, item in gold) for found, gold, _ in outcomes for item, score in found.items()]
     scores, right = np.array(pairs, np.float64).reshape(-1, 2).T
     bins = np.ceil(scores * _CONFIDENCE_BINS).clip(1, _CONFIDENCE_BINS)
     members = (bins == each for each in np.unique(bins))

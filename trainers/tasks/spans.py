@@ -46,6 +46,12 @@ class SpanTask(EntityTask):
                     scored.append((mention, chance))
         return self._answer(encoded, sorted(scored, key=lambda each: (each[0].first, -each[0].stop, each[0].kind)))
 
+    def _gold_chances(self, row: Arrays, outputs: Arrays) -> Array:
+        chances = np.ones(len(row["unit_mask"]))
+        for kind, first, last in row["labels"].tolist():
+            chances[first : last + 1] = chances[first : last + 1].clip(max=outputs["spans"][kind, first, last])
+        return chances[row["unit_mask"]]
+
     def _label_rows(
         self, rows: list[Arrays], windows: list[range], mentions: list[Mention]
     ) -> tuple[list[Array], list[str]]:

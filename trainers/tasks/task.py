@@ -42,6 +42,15 @@ class TrainingDefaults(NamedTuple):
     reason: str  # with a place for the number of rows
 
 
+class Suspect(NamedTuple):
+    """A label that a model doubts. Where one is missing or too many, the other side is empty."""
+
+    label: str
+    suggested: str
+    score: float  # how sure the model is that the data is wrong
+    input: str
+
+
 DevAnswers = Callable[[], Sequence[tuple[Any, Answer]]]  # computes each dev example's answer
 
 
@@ -82,6 +91,15 @@ class Task(Protocol):
 
     def found(self, answer: Answer) -> dict[Item, float]:
         """Each with its score."""
+
+    def confidence(self, answer: Answer) -> float | None:
+        """That all of the answer is right. None where each thing that was found stands for itself."""
+
+    def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
+        """From 0 to 1: how near the model came to another answer."""
+
+    def suspects(self, example: Any, encoded: Any, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
+        """Where a model that has not seen the example disagrees with its labels."""
 
     def scores(self, counts: Array) -> dict[str, float]:
         """From each label's correct, found and gold counts."""

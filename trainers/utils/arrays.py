@@ -11,6 +11,12 @@ Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 Shapes = Mapping[str, tuple[int, ...]]
 
+SHORTEST = 1e-6  # a shorter vector has no direction
+
+
+def unit_length(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=SHORTEST)
+
 
 def softmax(scores: Array) -> Array:
     return np.exp(scores - log_sum_exp(scores.astype(np.float64), axis=-1)[..., None])

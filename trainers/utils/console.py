@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
@@ -13,6 +14,17 @@ from trainers.utils.launch import is_follower
 # Beyond ASCII's controls: more of them, marks of direction, line separators, and lone surrogates.
 UNSAFE_CHARACTERS = r"\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff"
 _CONTROL = re.compile(rf"[\x00-\x08\x0b-\x1f{UNSAFE_CHARACTERS}]")
+_is_silenced = ContextVar("is_silenced", default=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Within the block, no progress or warning is printed."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 def printable(text: str) -> str:
@@ -26,7 +38,7 @@ def on_one_line(text: str) -> str:
 
 
 def say(message: str) -> None:
-    if not is_follower():
+    if not is_follower() and not _is_silenced.get():
         tqdm.write(printable(message), file=sys.stderr)
 
 

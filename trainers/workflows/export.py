@@ -1,24 +1,27 @@
 """Exporting a run that has finished."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from trainers.backends.placement import Placement, open_backend, reference_framework
+from trainers.backends.protocol import Backend
 from trainers.data.splits import count_labels
-from trainers.export.check import Reference
+from trainers.export.abstaining import check_can_abstain
 from trainers.export.formats import check_formats
 from trainers.export.names import exported_names
-from trainers.export.writing import export
+from trainers.export.writing import export, target_precision_of
+from trainers.inference.exports import SHARED, verify_parts
 from trainers.inference.reading import InputReader
 from trainers.report.page import write_report
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
-from trainers.runs.manifest import holds_manifest
+from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.paths import check_utf8
 from trainers.tasks.task import rows_of
+from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError, RunError
 
@@ -36,36 +39,59 @@ def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
     return folder, SavedModel.load(folder.best)
 
 
-def export_run(run: Path, formats: Sequence[str], max_drop: float, data: Any, options: Mapping[str, Any]) -> Path:
+def export_run(
+    run: Path,
+    formats: Sequence[str],
+    max_drop: float,
+    data: Any,
+    options: Mapping[str, Any],
+    target_precision: float | None = None,
+) -> Path:
     """Variants are scored on `data`, or else on the examples that the run kept, or else on made-up ones."""
     folder, model = open_run(run)
     folder.check_export_names(exported_names(formats, has_tokenizer=model.task.tokenizer is not None))
     check_formats(formats, model.task)
+    kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
     if data is not None:
         dataset = InputReader(model.task).labelled(data, options)
         if count_labels(dataset).keys().isdisjoint(model.task.labels):
             raise InputError(f"{dataset.name} has none of the model's labels, so it can test nothing. Give another.")
-        examples = Examples(Path(dataset.name).name, dataset.examples, scored=True)
-    elif folder.examples.exists():
-        examples = load_examples(folder.examples, model.task)
+        examples = Examples(Path(dataset.name).name, dataset.examples, True, kept.references if kept else ())
+    elif kept:
+        examples = kept
     else:
         check_without_examples(model, formats)
         examples = made_up_examples(model)
         if {"fp16", "int8"} & set(formats) or ("web" in formats and model.task.tokenizer):
             warn("This run has no examples, so variants are tried on generated inputs. --data FILE is a surer test.")
 
-    def reference() -> Reference:
+    if target_precision := target_precision or _target_to_restore(folder):
+        check_can_abstain(examples)
+
+    def framework() -> tuple[Backend, Sequence[Arrays]]:
         backend = open_backend(Placement(reference_framework(model.architecture), "cpu"), model.architecture)
         backend.load_weights(model.weights)
-        return Reference(backend.logits, rows_of(model.task.encode(examples.examples)))
+        return backend, rows_of(model.task.encode(examples.examples))
 
     with _writing(folder):
         try:
-            export(folder.export, model, reference, formats, examples, max_drop, redo=True)
+            export(folder.export, model, framework, formats, examples, max_drop, "redo", target_precision)
         finally:
             if folder.report.exists() and not folder.report.is_symlink():
                 write_report(folder)
     return folder.export
+
+
+def _target_to_restore(folder: RunFolder) -> float | None:
+    """An export that was lost or damaged must abstain as before when it is written anew."""
+    with suppress(DamagedError):
+        verify_parts(folder.export, SHARED, "fp32")
+        return None
+    with suppress(DamagedError):
+        return target_precision_of(read_json(folder.export / MANIFEST))
+    with suppress(DamagedError):
+        return read_json(folder.config).get("target_precision")
+    return None
 
 
 @contextmanager

@@ -8,20 +8,24 @@ from typing import Any, TypeVar
 from trainers.backends.protocol import Backend
 from trainers.config.run import RunConfig
 from trainers.data.splits import Splits, check_shares_labels
+from trainers.engine.cross_validation import CrossValidation
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import MODEL_FINGERPRINT, Experiment
-from trainers.export.check import Reference
 from trainers.export.formats import check_formats
 from trainers.report.review import command_to_repeat
+from trainers.report.suspects import write_suspects
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder, identity_of
+from trainers.runs.held_out import HeldOutFile
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.running import infer
+from trainers.tasks.scoring import headline
 from trainers.utils import seeds
 from trainers.utils.console import say, show, showing_log, warn
 from trainers.utils.errors import InputError
 from trainers.utils.launch import is_trial_run
 from trainers.utils.sequences import joined
+from trainers.workflows.callbacks.monitors import ProgressBar
 from trainers.workflows.folders import run_folder
 from trainers.workflows.result import Result
 from trainers.workflows.run import in_place_of_auto, run
@@ -47,7 +51,8 @@ def run_recipe(
             experiment,
             check=partial(_check, experiment),
             has_tokenizer=experiment.task.tokenizer is not None,
-            export=partial(_export, experiment),
+            prepare=partial(_cross_validate, experiment),
+            export=_export,
             show_samples=partial(_show_samples, experiment, samples_shown) if samples_shown else None,
             command=command_to_repeat(experiment.recipe, experiment.config),
         )
@@ -60,6 +65,8 @@ def _check(experiment: Experiment) -> None:
     if not experiment.rows("train"):
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     _check_labels(experiment)
+    if getattr(config, "target_precision", None) and "dev" not in experiment.encoded and not experiment.splits.folds:
+        raise InputError("--target-precision needs held-out examples, and train has none to spare. Give --dev.")
     if is_trial_run():  # what a job would find out only once it is paid for
         _check_resumable(experiment, _first_weights_digest(experiment))
 
@@ -73,18 +80,43 @@ def _check_labels(experiment: Experiment) -> None:
             check_shares_labels(dataset, experiment.task.labels)
 
 
+def _cross_validate(experiment: Experiment, backend: Backend, folder: RunFolder) -> Experiment:
+    if not (experiment.splits.folds or experiment.splits.unlabelled):
+        return experiment
+    is_main = backend.workers.is_main_process
+    backend.workers.barrier()  # the main process has cleared what an earlier run left
+    store = HeldOutFile(folder.held_out, folder.publish if is_main else None)
+    backend.workers.barrier()
+    return CrossValidation(backend.options, store, lambda: [ProgressBar()] * is_main).prepared(experiment)
+
+
 def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
     from trainers.export.writing import export  # onnxruntime is slow to import
 
-    config = experiment.config
+    config, model = experiment.config, SavedModel.load(folder.best)
+    experiment = replace(experiment, task=model.task, architecture=model.architecture)  # as calibrated
     if not folder.examples.exists():
-        save_examples(folder.examples, experiment.splits)
-    if formats := config.formats():
-        model = SavedModel.load(folder.best)
-        examples = load_examples(folder.examples, model.task)
-        reference = Reference(backend.logits, joined([experiment.rows(split) for split in experiment.encoded]))
-        with backend.on_cpu():
-            export(folder.export, model, lambda: reference, formats, examples, config.max_metric_drop, redo=False)
+        save_examples(folder.examples, experiment.kept_examples())
+    if folder.holds_suspects() and not folder.suspects.exists():
+        write_suspects(folder.suspects, experiment.splits.train, experiment.suspects())
+    if not (formats := config.formats()):
+        return
+    examples, target = load_examples(folder.examples, model.task), getattr(config, "target_precision", None)
+    rows = joined([experiment.rows(split) for split in experiment.encoded])
+    with backend.on_cpu():
+        export(
+            folder.export, model, lambda: (backend, rows), formats, examples, config.max_metric_drop, "complete", target
+        )
+    if target and "test" in experiment.encoded:
+        _show_abstention(experiment, folder)
+
+
+def _show_abstention(experiment: Experiment, folder: RunFolder) -> None:
+    from trainers.inference.exported import ExportedModel
+
+    model = ExportedModel.open(folder.export)
+    scores = model.scores(experiment.splits.by_name["test"].examples, experiment.encoded["test"])
+    show(f"test, abstaining: {headline(scores['abstention'])}")
 
 
 def _show_samples(experiment: Experiment, count: int, backend: Backend) -> None:

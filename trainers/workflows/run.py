@@ -33,17 +33,20 @@ from trainers.workflows.callbacks.signals import StopOnSignal
 from trainers.workflows.folders import run_folder
 from trainers.workflows.result import Result
 
+Export = Callable[[Any, Any, RunFolder], None]  # gets the prepared experiment, and a backend with the best weights
+
 
 def run(
     experiment: Trainable,
     *,
     check: Callable[[], None],
     has_tokenizer: bool = False,
-    export: Callable[[Any, RunFolder], None],
+    prepare: Callable[[Backend, RunFolder], Trainable] | None = None,
+    export: Export,
     show_samples: Callable[[Backend], None] | None = None,
     command: str | None = None,
 ) -> Result:
-    """`check` is all that a dry run does. `export` gets a backend with the best weights. `command` repeats the run."""
+    """`check` is all that a dry run does. `prepare` does any training that comes first. `command` repeats the run."""
     config, folder = experiment.config, run_folder(experiment.config)
     if "tensorboard" in config.log_to and not is_trial_run():
         require("--log-to tensorboard", "tensorboard")
@@ -64,6 +67,7 @@ def run(
     workers.barrier()  # every worker has looked at the folder before the main process writes to it
     claim = folder.claim(experiment.recipe, config, fingerprints) if workers.is_main_process else nullcontext()
     with folder.writing(), claim:
+        experiment = prepare(backend, folder) if prepare else experiment
         if workers.all_reduce_number(workers.is_main_process and folder.is_finished()):
             say(f"The run in {folder} has finished. Only what is missing is written.")
         else:
@@ -75,7 +79,7 @@ def run(
             backend.load_weights(load_weights(folder.best))
             if show_samples:
                 show_samples(backend)
-            _finish(backend, folder, export)
+            _finish(folder, partial(export, experiment, backend, folder))
         except RecipeError:
             folder.publish()  # an export that fails must not cost the trained weights
             raise
@@ -98,7 +102,7 @@ def _compute_options(experiment: Trainable, folder: RunFolder) -> ComputeOptions
     return experiment.compute_options().resolved(**folder.saved_settings())
 
 
-def _finish(backend: Backend, folder: RunFolder, export: Callable[[Any, RunFolder], None]) -> None:
+def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
     if not folder.plot.exists():
         plot_losses(folder.plot, {"loss": folder.read_history()})
     for split, scores in read_json(folder.metrics).items():
@@ -107,9 +111,11 @@ def _finish(backend: Backend, folder: RunFolder, export: Callable[[Any, RunFolde
             for caution in cautions(scores):
                 warn(f"{split}: {caution}")
     try:
-        export(backend, folder)
+        export()
     finally:  # a variant that fails its gate is a reason to look at the report
         write_report(folder)
+    if folder.holds_suspects():
+        show(f"suspects: {folder.suspects}")
     if folder.report.exists():
         show(f"report: {folder.report}")
     show(f"run: {folder.path}")
@@ -122,11 +128,11 @@ def _train_and_score(experiment: Trainable, backend: Backend, folder: RunFolder,
     if not backend.workers.is_main_process:
         return
     experiment, calibration = experiment.calibrated(backend)
-    evaluations = {split: experiment.evaluate(backend, split) for split in experiment.sizes() if split != "train"}
+    evaluations = experiment.evaluations(backend)
     if not folder.review.exists():  # an export that was made of the unfinished run is not calibrated
         saved_folder.remove(folder.export)
     experiment.save_model(folder.best, fitted.weights)
-    files.replace_file(folder.review, files.json_lines([review(evaluations, command)]))
+    files.replace_file(folder.review, files.json_lines([review(evaluations, command, "dev" in experiment.sizes())]))
     # Last, since it marks the run as finished.
     scores = {split: evaluation.scores for split, evaluation in evaluations.items()}
     files.replace_file(folder.metrics, files.json_file({"train": fitted.summary | calibration, **scores}))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data.examples import Columns, Dataset, Note, file_of, place_of
+from trainers.data.folds import groups_of
 from trainers.data.splits import Splits, count_labels, unknown_labels
 from trainers.tasks.cautions import too_small
 from trainers.tasks.task import Encoded, Task
@@ -32,12 +33,16 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
         details = [*(_columns(dataset.columns) if name == "train" else []), _labels(whole)]
         if len(parts) > 1:
             details.append(", ".join(f"{len(encoded[part]):,} for {part}" for part in parts))
+        if name == "train" and splits.folds:
+            details.append(f"{splits.folds} folds{'' if 'dev' in splits.by_name else ' stand in for a dev set'}")
         details = [_wrapped(detail) for detail in details if detail]
         remarks = [*dataset.notes, *task.notes(examples, rows), *unknown_labels(whole, task.labels)]
         warnings = [*_conflicts(examples), *(each for part in parts for each in _doubts(splits, part))]
         unwrapped = [*(_samples(examples) if name == "train" else []), *remarks, *(f"warning: {w}" for w in warnings)]
         lines.append(on_one_line(f"{name}: {dataset.name} ({dataset.format}): {task.describe_size(examples)}"))
         lines += [*details, *(f"  {on_one_line(str(each))}" for each in unwrapped)]
+    if splits.unlabelled:
+        lines.append(f"unlabelled: {task.describe_size(splits.unlabelled)}")
     return "\n".join(lines)
 
 
@@ -81,8 +86,15 @@ def _conflicts(examples: Sequence[Any]) -> list[Note]:
 
 def _doubts(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     """Why a split's score may mislead."""
+    train_groups, own_groups = (groups_of(splits.by_name[each].examples) for each in ("train", name))
+    grouped = list(zip(splits.by_name[name].examples, own_groups, strict=True)) if any(own_groups) else []
+    if lines := [example.line for example, group in grouped if not group]:
+        yield Note(f"{name} examples without a group, each split by itself", lines)
     if name == "train":
         return
+    known = set(filter(None, train_groups))
+    if lines := [example.line for example, group in grouped if group in known]:
+        yield Note(f"{name} examples whose group is also in train, which inflates the score", lines)
     dataset, seen = splits.by_name[name], set(map(_digest, splits.train.examples))
     if lines := [example.line for example in dataset.examples if _digest(example) in seen]:
         yield Note(f"{name} examples that also appear in train, which inflates the score", lines)

@@ -46,7 +46,7 @@ class Trainer:
     def fit(self, train: Sequence[Any], dev: Sequence[Any] | None = None, test: Sequence[Any] | None = None) -> Result:
         """Leaves the model in evaluation mode, with the weights that were best on `dev`, or else the last."""
 
-        def export(backend: OwnBackend, folder: RunFolder) -> None:
+        def export(experiment: OwnExperiment, backend: OwnBackend, folder: RunFolder) -> None:
             backend.set_eval_mode()
             if config.formats() and not is_sound(folder.export):
                 with backend.on_cpu():

@@ -122,7 +122,9 @@ def _check_unused(service: Service, run: str) -> None:
 def _trial_run(recipe: str, config: RunConfig, store: ObsStore | None, scratch: str) -> dict[str, Any]:
     """The settings as a dry run of the recipe resolves them."""
     settings = config.to_json()
-    data = [path for name in ("data_url", "train", "dev", "test") for path in paths_of(settings.get(name))]
+    data = [
+        path for name in ("data_url", "train", "dev", "test", "unlabelled") for path in paths_of(settings.get(name))
+    ]
     if any(source.startswith(hub.PREFIX) for source in data):
         warn("The job fetches hf:// data itself, and fails if it cannot reach the hub. A file is safer.")
     if store is None and any(map(is_remote, data)):

@@ -13,7 +13,7 @@ from optim.groups import ParameterGroup
 from optim.mindspore_adapter import MindSporeOptimizer
 from optim.settings import OptimizerSettings
 from trainers.backends.mindspore import buckets, devices
-from trainers.backends.mindspore.cpu_process import logits_on_cpu
+from trainers.backends.mindspore.cpu_process import outputs_on_cpu
 from trainers.backends.mindspore.layers import Batch, Parameters, Target
 from trainers.backends.mindspore.network import Network
 from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
@@ -55,6 +55,9 @@ class ParameterBackend:
             saturated = self.workers.all_reduce_number(devices.has_saturated([*gradients.values()][-1])) > 0
         return self._optimizer.step(gradients, rates, saturated=saturated)
 
+    def vectors(self, batch: Arrays) -> Array:
+        raise NotImplementedError("Only a built-in model has a head to ask.")
+
     def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
         return _copy_out({name: value for name, value in self._parameters.items() if name.startswith(prefix)})
 
@@ -83,8 +86,9 @@ class MindSporeBackend(ParameterBackend):
         self._architecture = architecture
         self._network = Network(architecture, self._parameters, Target(self.device, self.options.precision))
         self._encoder, self._head = self._network.encoder, self._network.head
-        self._logits = _Logits(Network(architecture, self._parameters, Target(self.device)))
-        self._logits_elsewhere: Callable[[Arrays], Array] | None = None
+        in_fp32 = Network(architecture, self._parameters, Target(self.device))
+        self._outputs = {"logits": _Logits(in_fp32), "vectors": _Vectors(in_fp32)}
+        self._elsewhere: Callable[[tuple[str, Arrays]], Array] | None = None
 
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         super().prepare(optimizer, groups)
@@ -107,16 +111,22 @@ class MindSporeBackend(ParameterBackend):
             return
         open_on_cpu = partial(MindSporeBackend, self._architecture, "cpu", ComputeOptions())
         try:
-            with logits_on_cpu(open_on_cpu, self.weights()) as self._logits_elsewhere:
+            with outputs_on_cpu(open_on_cpu, self.weights()) as self._elsewhere:
                 yield
         finally:
-            self._logits_elsewhere = None
+            self._elsewhere = None
 
     def logits(self, batch: Arrays) -> Array:
-        if self._logits_elsewhere:
-            return self._logits_elsewhere(batch)
-        pieces = list(self._encoder.cut(batch, self.device))
-        parts = [self._logits(_tensors(self._encoder.inputs(piece))).asnumpy()[: len(piece.rows)] for piece in pieces]
+        return self._output("logits", batch)
+
+    def vectors(self, batch: Arrays) -> Array:
+        return self._output("vectors", batch)
+
+    def _output(self, name: str, batch: Arrays) -> Array:
+        if self._elsewhere:
+            return self._elsewhere((name, batch))
+        pieces, cell = list(self._encoder.cut(batch, self.device)), self._outputs[name]
+        parts = [cell(_tensors(self._encoder.inputs(piece))).asnumpy()[: len(piece.rows)] for piece in pieces]
         if parts[0].ndim == 3:  # one for each token
             parts = [buckets.with_length(part, batch["input_ids"].shape[1]) for part in parts]
         return np.concatenate(parts)[np.concatenate([piece.rows for piece in pieces]).argsort()]
@@ -130,6 +140,12 @@ class _Logits(nn.Cell):
     @ms.jit
     def construct(self, batch: Batch) -> Tensor:
         return self.network(batch)
+
+
+class _Vectors(_Logits):
+    @ms.jit
+    def construct(self, batch: Batch) -> Tensor:
+        return self.network.head.vectors(self.network.encoder(batch), batch)
 
 
 class _Pass(nn.Cell):

@@ -1,4 +1,4 @@
-"""A model's logits from a second process on the CPU, since a process that has taken an NPU cannot change its device."""
+"""A model's outputs from a second process on the CPU, since one that has taken an NPU cannot change its device."""
 
 import os
 import pickle
@@ -14,8 +14,8 @@ from trainers.utils.errors import RunError
 
 
 @contextmanager
-def logits_on_cpu(open_backend: Callable[[], Backend], weights: Arrays) -> Iterator[Callable[[Arrays], Array]]:
-    """`open_backend` is pickled, and called in that process."""
+def outputs_on_cpu(open_backend: Callable[[], Backend], weights: Arrays) -> Iterator[Callable[[object], Array]]:
+    """`open_backend` is pickled, and called in that process. A request is a method's name and a batch."""
     # With a launcher's variables it would try to join the workers.
     alone = {name: value for name, value in os.environ.items() if not name.startswith(("MS_", "RANK_"))}
     alone["PYTHONPATH"] = os.pathsep.join(sys.path)
@@ -56,7 +56,8 @@ def _serve() -> None:
     _send("ready", answers)
     with suppress(EOFError):
         while True:
-            _send(backend.logits(pickle.load(sys.stdin.buffer)), answers)
+            method, batch = pickle.load(sys.stdin.buffer)
+            _send(getattr(backend, method)(batch), answers)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.encoders.mlp import MLPCell
 from trainers.backends.mindspore.encoders.post_norm import PostNormCell
 from trainers.backends.mindspore.encoders.tabm import TabMCell
+from trainers.backends.mindspore.heads.cosine import CosineCell
 from trainers.backends.mindspore.heads.pooled import PooledCell
 from trainers.backends.mindspore.heads.sigmoid import SigmoidCell
 from trainers.backends.mindspore.heads.tagging import build_tagging
@@ -18,6 +19,7 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
+from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
@@ -28,6 +30,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     TabM: TabMCell,
     PostNormEncoder: PostNormCell,
     SoftmaxHead: PooledCell,
+    CosineHead: CosineCell,
     SigmoidHead: SigmoidCell,
     TaggingHead: build_tagging,
 }

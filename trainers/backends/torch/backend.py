@@ -102,6 +102,9 @@ class ModuleBackend:
         self.network.eval()
         return self._on_gpus(self._tensors(batch)).cpu().numpy()
 
+    def vectors(self, batch: Arrays) -> Array:
+        raise NotImplementedError("Only a built-in model has a head to ask.")
+
     @contextmanager
     def on_cpu(self) -> Iterator[None]:
         device, on_gpus = self._device, self._on_gpus
@@ -163,6 +166,14 @@ class TorchBackend(ModuleBackend):
     def logits(self, batch: Arrays) -> Array:
         with sdpa_kernel(_ATTENTION_KERNELS):
             return super().logits(batch)
+
+    @devices.known_failures()
+    @torch.no_grad()
+    @full_fp32()
+    def vectors(self, batch: Arrays) -> Array:
+        network, tensors = self.network.eval(), self._tensors(batch)
+        with sdpa_kernel(_ATTENTION_KERNELS):
+            return network.head.features(network.encoder(tensors), tensors).cpu().numpy()
 
     @contextmanager
     def embeddings_moved_uphill(self, radius: float) -> Iterator[None]:

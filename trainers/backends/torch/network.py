@@ -12,6 +12,7 @@ from trainers.backends.torch.encoders.foreign import ForeignModule
 from trainers.backends.torch.encoders.mlp import MLPModule
 from trainers.backends.torch.encoders.post_norm import PostNormModule
 from trainers.backends.torch.encoders.tabm import TabMModule
+from trainers.backends.torch.heads.cosine import CosineModule
 from trainers.backends.torch.heads.pooled import PooledModule
 from trainers.backends.torch.heads.sigmoid import SigmoidModule
 from trainers.backends.torch.heads.span import SpanModule
@@ -22,6 +23,7 @@ from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
+from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
@@ -36,6 +38,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     PostNormEncoder: PostNormModule,
     ForeignEncoder: ForeignModule,
     SoftmaxHead: PooledModule,
+    CosineHead: CosineModule,
     SigmoidHead: SigmoidModule,
     TaggingHead: TaggingModule,
     SpanHead: SpanModule,

@@ -17,6 +17,7 @@ from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
 
 NAME = "Label Studio export"
+MODEL_VERSION = "classifier-recipes"  # of our pre-annotations
 MARKS = ("annotator", "annotation_id")  # the columns that tell a flat export
 SET_ASIDE = "Records that were rejected, skipped or never annotated, left out"
 _SEVERAL = "Tasks with several annotations, of which the last was read"
@@ -65,6 +66,12 @@ def tasks(records: Records, wanted: Collection[str], report: Report) -> list[Tas
     first, records = peek(records)
     if not any(_is_task(record) for _, record in first):
         return list(_from_rows([(line, _checked(record, line, report)) for line, record in records], wanted, report))
+    if all(map(_is_our_prediction, (record for _, record in first))):
+        report.note("No task has an annotation, so the labels are a model's, which nobody has checked")
+        records = (
+            (line, {**each, "annotations": each["predictions"]} if _is_our_prediction(each) else each)
+            for line, each in records
+        )
     return [
         Task(line, _data(record), _last_results(record, line, report))
         if _is_task(record)
@@ -195,6 +202,15 @@ def _is_task(record: Any) -> bool:
         return any(isinstance(each, Mapping) and "result" in each for each in annotations)
     has_data = isinstance(record.get("data"), Mapping)
     return has_data and (any(key in record for key in (*_LISTS, "predictions")) or record.keys() <= _TASK_KEYS)
+
+
+def _is_our_prediction(record: Any) -> bool:
+    """A task as `predict` wrote it. Other models' predictions are never read."""
+    if not _is_task(record) or record.keys() != {"data", "predictions"} or not is_list(record["predictions"]):
+        return False
+    return any(
+        isinstance(each, Mapping) and each.get("model_version") == MODEL_VERSION for each in record["predictions"]
+    )
 
 
 def _annotations(task: Mapping[str, Any]) -> Sequence[Any]:

@@ -25,8 +25,10 @@ _FILE = re.compile(r"\S*/\S+\.(?:txt|pdf|docx?|jpe?g|png|webp|wav|mp[34])(?:\?\S
 _ID = re.compile(r"(?=.*\d)[\w#.:-]+", re.ASCII)
 
 
-def choose(table: Table, rows: Sequence[Row], options: TextOptions) -> tuple[list[int], targets.Places]:
-    """Where the text is, with the pair if there is one, and where the labels are."""
+def choose(
+    table: Table, rows: Sequence[Row], options: TextOptions, kept: Sequence[int]
+) -> tuple[list[int], targets.Places]:
+    """Where the text is, with the pair if there is one, and where the labels are. No guess falls on `kept`."""
     label = targets.chosen(table, options)
     text, pair = (
         None if (choice := getattr(options, setting)) is None else columns.chosen(table, setting, choice)
@@ -36,14 +38,14 @@ def choose(table: Table, rows: Sequence[Row], options: TextOptions) -> tuple[lis
     if len(set(given)) < len(given):
         first = "--label-columns" if options.label_columns else "--label-column"
         raise table.report.error(f"{first}, --text-column and --pair-column must name different columns.")
-    label = label or targets.named(table, rows, options, given)
+    label = label or targets.named(table, rows, options, [*given, *kept])
     guessed = text is None
     if text is None and pair is None:
         text, pair = usual_pair(table.names, label.values()) or (None, None)
     if text is None:
         text = usual_text(table.names, {*label.values(), pair})
     if text is None:
-        text = _wordiest(table, rows, {*label.values(), pair})
+        text = _wordiest(table, rows, {*label.values(), pair, *kept})
     if guessed and not options.legacy_reading and (fault := _not_text(table, rows, text)):
         line, cells = next(row for row in rows if row.cells[text].strip())
         raise table.report.error(
@@ -53,12 +55,12 @@ def choose(table: Table, rows: Sequence[Row], options: TextOptions) -> tuple[lis
         )
     if not label:
         texts = [text] if pair is None else [text, pair]
-        label = targets.guessed(table, rows, options, texts)
+        label = targets.guessed(table, rows, options, [*texts, *kept])
         group = [] if options.legacy_reading else indicators.check_guess(table, rows, min(label.values()), texts)
         if len(group) > 1:
             table.report.note(f"The columns {listed(group)} hold 0 and 1; --label-columns makes each a label")
 
-    unused = [index for index in range(len(table.names)) if index not in (*label.values(), text, pair)]
+    unused = [index for index in range(len(table.names)) if index not in (*label.values(), text, pair, *kept)]
     if guessed and pair is None and not table.named:  # two sentences and a label, as pair corpora are shared
         sentences = [index for index in unused if _wordiness(rows, index) >= _FEWEST_WORDS]
         sentences = [index for index in sentences if options.legacy_reading or not _not_text(table, rows, index)]

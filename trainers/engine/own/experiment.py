@@ -99,6 +99,9 @@ class OwnExperiment:
     def calibrated(self, backend: Backend) -> tuple["OwnExperiment", dict[str, float]]:
         return self, {}
 
+    def evaluations(self, backend: Backend) -> dict[str, Evaluation]:
+        return {split: self.evaluate(backend, split) for split in self.splits if split != "train"}
+
     def evaluate(self, backend: Backend, split: str) -> Evaluation:
         return self.evaluator.evaluate(backend, self.splits[split])
 

@@ -1,6 +1,7 @@
 """A table's model for Paddle.js, as part of a run's export."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -31,7 +32,7 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
     task = cast(TabularTask, load_task(manifest, export))
     batch = task.collate(evenly(rows, _MOST_ROWS))
     try:
-        files = write(translate(read_onnx(source), None), fuse=True).files
+        files = write(translate(replace(read_onnx(source), outputs=["probabilities"]), None), fuse=True).files
         answers = np.stack(list(map(Simulation(files), batch["features"])))
         difference = compare(answers, Session(source)(batch)["probabilities"])
     except (Unsupported, RunError) as reason:

@@ -44,7 +44,8 @@ def write_web(export: Path, manifest: dict[str, Any], variant: str, folder: Path
     if task.tokenizer is not None:
         described = files.to_json(describe(task.tokenizer)).encode()
         parts["tokenizer"] = write_chunks(folder, "tokenizer", described, compress=True)
-    write_description(folder, {**describe_task(task), "variant": variant}, parts)
+    abstention = {"abstention": manifest["abstention"]} if "abstention" in manifest else {}
+    write_description(folder, {**describe_task(task), **abstention, "variant": variant}, parts)
     version = json.loads((runtime / "package.json").read_bytes())["version"]
     return {"variant": variant, "runtime": f"{runtime.name}@{version}"}
 

@@ -20,6 +20,7 @@ class Head(ABC):
     kind: ClassVar[str]  # its name in saved files
     torch_only: ClassVar[str | None] = None  # how the user asks for it, if MindSpore lacks it
     reads_pairs: ClassVar[bool] = False  # whether a transformer under it has the input `token_type_ids`
+    pools: ClassVar[bool] = False  # whether its linear layer reads one vector for a whole row
 
     dropout: float = field(default=0.0, kw_only=True)
 
@@ -37,6 +38,10 @@ class Head(ABC):
     @abstractmethod
     def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
         """Whether a graph's `outputs` choose what these logits do. A tie within the tolerance may go either way."""
+
+    def prototypes(self, weights: Arrays) -> Array | None:
+        """A vector that is typical of each class, if it has such. They tell the unfamiliar better than examples do."""
+        return None
 
     def calibrated(self, dev: DevLogits) -> "Head":
         return self

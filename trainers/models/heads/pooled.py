@@ -16,7 +16,7 @@ PoolerActivation = Literal["tanh", "relu", "gelu"]
 
 @dataclass(frozen=True)
 class PooledHead(Head):
-    reads_pairs = True
+    reads_pairs = pools = True
 
     classes: int
     pool: Pooling | None = None  # None on an encoder that gives one vector

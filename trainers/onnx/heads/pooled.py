@@ -7,17 +7,18 @@ from trainers.onnx.graph import FLOAT, Graph, activation
 
 
 def add_softmax(graph: Graph, head: PooledHead, states: ir.Value) -> None:
-    probabilities = graph.op("Softmax", pooled_logits(graph, head, states), axis=-1)
-    graph.output("probabilities", probabilities, FLOAT, ("batch", head.classes))
+    add_probabilities(graph, head, "Softmax", pooled(graph, head, states))
 
 
-def pooled_logits(graph: Graph, head: PooledHead, states: ir.Value) -> ir.Value:
-    """Divided by the temperature."""
-    pooled = _pool(graph, head, states) if head.pool else states
-    return graph.linear("head", pooled, head.with_temperature_folded(graph.weights))
+def add_probabilities(graph: Graph, head: PooledHead, operator: str, vectors: ir.Value) -> None:
+    logits = graph.linear("head", vectors, head.with_temperature_folded(graph.weights))
+    attributes = {"axis": -1} if operator == "Softmax" else {}
+    graph.output("probabilities", graph.op(operator, logits, **attributes), FLOAT, ("batch", head.classes))
 
 
-def _pool(graph: Graph, head: PooledHead, states: ir.Value) -> ir.Value:
+def pooled(graph: Graph, head: PooledHead, states: ir.Value) -> ir.Value:
+    if not head.pool:
+        return states
     if head.pool in ("cls", "pooler"):
         first = graph.op("Gather", states, 0, axis=1)
         return first if head.pool == "cls" else activation(graph, head.pooler_activation, graph.linear("pooler", first))

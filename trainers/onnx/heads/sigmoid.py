@@ -3,10 +3,9 @@
 import onnx_ir as ir
 
 from trainers.models.heads.sigmoid import SigmoidHead
-from trainers.onnx.graph import FLOAT, Graph
-from trainers.onnx.heads.pooled import pooled_logits
+from trainers.onnx.graph import Graph
+from trainers.onnx.heads.pooled import add_probabilities, pooled
 
 
 def add_sigmoid(graph: Graph, head: SigmoidHead, states: ir.Value) -> None:
-    probabilities = graph.op("Sigmoid", pooled_logits(graph, head, states))
-    graph.output("probabilities", probabilities, FLOAT, ("batch", head.classes))
+    add_probabilities(graph, head, "Sigmoid", pooled(graph, head, states))

@@ -16,9 +16,15 @@ class PooledCell(HeadCell):
             self.pooler = Linear(parameters, "pooler")
 
     def construct(self, states: Tensor, batch: Batch) -> Tensor:
+        return self.head(self.dropout(self.vectors(states, batch), batch))
+
+    def vectors(self, states: Tensor, batch: Batch) -> Tensor:
+        return self.pooled(states, batch)
+
+    def pooled(self, states: Tensor, batch: Batch) -> Tensor:
         if self.pool is not None:
             states = self._pool(states, batch["real"][:, :, None])
-        return self.head(self.dropout(states, batch))
+        return states
 
     def _pool(self, states: Tensor, real: Tensor) -> Tensor:
         states = states.reshape(real.shape[0], real.shape[1], -1) * real

@@ -17,7 +17,10 @@ class PooledModule(HeadModule):
         self.head = nn.Linear(input_size, spec.num_logits)
 
     def features(self, states: Tensor, batch: Batch) -> Tensor:
-        return super().features(self._pool(states, batch["attention_mask"]) if self.pool else states, batch)
+        return super().features(self.vectors(states, batch), batch)
+
+    def vectors(self, states: Tensor, batch: Batch) -> Tensor:
+        return self._pool(states, batch["attention_mask"]) if self.pool else states
 
     def _pool(self, states: Tensor, attention_mask: Tensor) -> Tensor:
         real = attention_mask.to(states.device, torch.bool, non_blocking=True).unsqueeze(2)

@@ -1,5 +1,6 @@
 // The model in this folder: `const model = await load()`, then `await model.predict(inputs)`.
 
+import { abstaining } from "./lib/abstention.js";
 import { checkDescription, download, fetchJson } from "./lib/download.js";
 import { entityTask } from "./lib/entities.js";
 import { infer } from "./lib/infer.js";
@@ -38,7 +39,8 @@ export async function load({ onProgress = () => {} } = {}) {
         if (note && !said.has(note)) console.warn(note);
         said.add(note);
       }
-      return infer(task, encoded, session);
+      const answers = await infer(task, encoded, session);
+      return bundle.abstention ? answers.map((answer) => abstaining(answer, bundle.abstention)) : answers;
     },
   };
 }

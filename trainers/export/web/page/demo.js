@@ -48,8 +48,9 @@ function scoresTable(scores, chosen = []) {
   return [table(rows), element("details", {}, [element("summary", {}, [`${folded.length} more`]), table(folded)])];
 }
 
-function scoresView({ label, labels, scores }) {
-  const title = label ?? (labels.length ? labels.join(", ") : element("em", {}, ["No label"]));
+function scoresView({ label, labels, scores, abstain }) {
+  const named = label ?? (labels.length ? labels.join(", ") : element("em", {}, ["No label"]));
+  const title = abstain ? element("em", {}, ["No answer: too unsure, or unlike the training data"]) : named;
   return [element("h2", { dir: "auto" }, [title]), ...scoresTable(scores, labels)];
 }
 

@@ -5,14 +5,17 @@ import { chooseLabels } from "./multi-label.js";
 const LEAST = 1e-30;
 
 export function classHead(labels, { head, thresholds }) {
-  function answer(_, rows) {
+  function answer(_, outputs) {
+    const rows = outputs.map((each) => each.probabilities);
     if (rows.some((row) => row.some(Number.isNaN))) {
       throw new Error("The model's outputs are not finite. Check the scale of the input.");
     }
-    return head === "sigmoid" ? chooseLabels(labels, thresholds, rows) : classify(labels, rows);
+    const chosen = head === "sigmoid" ? chooseLabels(labels, thresholds, rows) : classify(labels, rows);
+    if (!outputs[0].familiarity) return chosen;
+    return { ...chosen, familiarity: outputs.reduce((sum, each) => sum + each.familiarity[0], 0) / outputs.length };
   }
 
-  return { condense: (_, outputs) => outputs.probabilities, answer };
+  return { condense: (_, outputs) => outputs, answer };
 }
 
 function classify(labels, rows) {

@@ -1,0 +1,41 @@
+"""List the inputs of a pool that are most worth labelling, the most useful first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recipes.commands.flags import export_parser, take
+from trainers.config.settings import setting
+from trainers.data.examples import file_of
+from trainers.inference.annotation_tools import inputs_by_name
+from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(OutputOptions):
+    count: int = setting(100, "how many inputs to choose", at_least=1)
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = export_parser("select", __doc__, run="a run's folder")
+    parser.add_files("input", required=True, help="the pool: files or folders of inputs, or - for standard input")
+    parser.add_settings(Config)
+    flags = parser.parse(arguments)
+    run, pool, config = Path(flags.pop("run")).expanduser(), flags.pop("input"), take(Config, flags)
+
+    from trainers.inference.exported import ExportedModel
+    from trainers.inference.reading import InputReader
+    from trainers.workflows.select import select
+
+    model = ExportedModel.open(run)
+    config.check(model.task.name, pool, model.folder)
+    answers = []
+    for example, answer in select(
+        model, InputReader(model.task).stream(pool, flags, config.keep_columns), config.count
+    ):
+        # A person has to read it, and to find it again.
+        line = example.line
+        place = {"file": file_of(line), "line": int(line)} if file_of(line) else {"line": int(line)}
+        kept = kept_cells(example)
+        answers.append(Answered(example, answer, {**kept, **place, **inputs_by_name(example), **kept}))
+    write_answers(answers, config)

@@ -1,0 +1,89 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+from recipes import TabularClassifier, TextClassifier
+from tests.labelled import blob_rows, topic_rows
+from trainers import InputError, Predictor
+
+# Neither applies: it takes no array API's arrays, and has no decision_function.
+INAPPLICABLE = ("check_array_api_input", "check_classifiers_multilabel_output_format_decision_function")
+CHECKS = [each for _, each in estimator_checks_generator(TabularClassifier()) if each.func.__name__ not in INAPPLICABLE]
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.func.__name__)
+def test_scikit_learns_checks(check):
+    check(TabularClassifier(epochs=8))
+
+
+def test_a_data_frame_is_fitted_in_silence_and_saved_as_a_checked_export(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(blob_rows(300))
+    labels = frame.pop("label").map({"a": 10, "b": 2, "c": -1})
+    frame["label"] = pd.Categorical(["red", None, "blue", "red"] * 75)  # a feature, whatever its name
+    frame["day"] = pd.date_range("2024-01-01", periods=300)
+    frame.loc[::7, "x"] = np.nan
+    model = TabularClassifier(epochs=10).fit(frame, labels)
+    probabilities = model.predict_proba(frame)
+    assert (model.classes_.tolist(), model.predict(frame).dtype) == ([-1, 2, 10], labels.dtype)
+    assert model.score(frame, labels) > 0.9
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(frame), probabilities)
+    assert list(tmp_path.iterdir()) == []
+
+    predictor = Predictor.load(model.save("model", ["int8"], target_precision=0.7))
+    assert capfd.readouterr() == ("", "")
+    answers = predictor.predict(frame)
+    np.testing.assert_allclose(
+        [[each["scores"][name] for name in ("-1", "2", "10")] for each in answers], probabilities, atol=1e-5
+    )
+    assert "abstain" in answers[0]
+    model.set_params(seed=1).fit(frame, labels).save("model")
+    assert Predictor.load("model").predict(frame)[0]["score"] == pytest.approx(
+        model.predict_proba(frame)[0].max(), abs=1e-5
+    )
+    with pytest.raises(InputError, match="neither an empty folder nor an export"):
+        model.save(tmp_path)
+
+
+def test_it_is_a_step_of_a_pipeline():
+    frame = pd.DataFrame(blob_rows(150))
+    labels = frame.pop("label").map({"a": "N/A", "b": "yes", "c": "Yes "})  # no file's reader may have a say in these
+    assert (
+        cross_val_score(make_pipeline(StandardScaler(), TabularClassifier(epochs=15)), frame, labels, cv=2).min() > 0.85
+    )
+
+
+def test_settings_are_searched_over_for_texts(tiny_bert, tmp_path, capfd):
+    frame = pd.DataFrame(topic_rows(12))
+    model = TextClassifier(model=tiny_bert, epochs=10, dev_fraction=0, few_shot="no", batch_size=8)
+    search = GridSearchCV(model, {"optimizer": ["none", "adamw"]}, cv=2, error_score="raise").fit(
+        frame["text"], frame["label"]
+    )
+    assert search.best_params_ == {"optimizer": "adamw"}
+    best = pickle.loads(pickle.dumps(search.best_estimator_))
+    texts = frame["text"].tolist()
+    assert [each["label"] for each in Predictor.load(best.save(tmp_path)).predict(texts)] == best.predict(
+        frame[["text"]]
+    ).tolist()
+    assert clone(best).get_params() == best.get_params()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_texts_may_be_few_in_pairs_or_have_several_labels(tiny_bert):
+    frame = pd.DataFrame(topic_rows(6))
+    is_oslo = frame["label"] == "oslo_visit"
+    model = TextClassifier(model=tiny_bert, epochs=1)
+    assert model.fit(frame["text"], is_oslo).predict(["a b c d e f", "m n o p q r"]).tolist() == [True, False]
+    assert model.fit([(text, "a") for text in frame["text"]], is_oslo).predict_proba([("a", "b")]).shape == (1, 2)
+    assert model.fit(frame["text"], np.stack([is_oslo, ~is_oslo, is_oslo], axis=1)).predict(["a"]).shape == (1, 3)
+    with pytest.raises(InputError, match="must be a string"):
+        model.predict([None])
+    with pytest.raises(TypeError, match="epoch"):
+        TextClassifier(epoch=1)

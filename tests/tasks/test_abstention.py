@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import binomtest
+from sklearn.metrics import precision_recall_curve
+
+from trainers.models.familiarity import Familiarity, Neighbours
+from trainers.tasks.abstention import Abstention, coverage_table
+from trainers.tasks.scoring import Outcome
+
+
+def calibrated(count, random):
+    """Answers that are right as often as they say, with a confidence that is even from 0.5 to 1."""
+    confidences = random.uniform(0.5, 1, count)
+    return confidences, random.random(count) < confidences
+
+
+@pytest.mark.parametrize("size", [100, 400, 3000])
+def test_the_kept_answers_reach_the_target_on_new_data_most_of_the_time(size):
+    random = np.random.default_rng(0)
+    rules = [Abstention.fit(0.85, *calibrated(size, random), None, "dev") for _ in range(300)]
+    precisions = np.array([(1 + rule.threshold) / 2 for rule in rules if rule.threshold is not None])
+    assert len(precisions) > 200
+    assert np.mean(precisions >= 0.85) > 0.75
+    assert 0.85 < precisions.mean() < 0.85 + 1 / size**0.5
+
+
+def test_the_margin_is_that_of_wilsons_interval():
+    right = np.arange(80) >= 6
+    rule = Abstention.fit(0.99, np.full(80, 0.9), right, None, "dev")
+    assert rule.reachable == pytest.approx(binomtest(74, 80).proportion_ci(0.8, "wilson").low, abs=1e-4)
+    assert (rule.threshold, rule.coverage, rule.keeps(1.0)) == (None, 0, False)
+    assert "0.99 is out of reach: dev can vouch for at most 0.878" in str(rule)
+
+
+def test_unfamiliar_answers_count_for_nothing():
+    familiarity = np.where(np.arange(200) < 50, 0.01, 0.5)
+    rule = Abstention.fit(0.95, np.full(200, 0.9), familiarity > 0.1, familiarity, "dev")
+    assert (rule.coverage, rule.precision) == (0.75, 1)
+
+
+def test_the_coverage_table_lies_on_scikit_learns_curve():
+    confidences, right = calibrated(500, np.random.default_rng(1))
+    confidences = confidences.round(2)  # with ties
+    outcomes = [Outcome({("a",): c}, {("a" if r else "b",)}, c) for c, r in zip(confidences, right, strict=True)]
+    precisions, _, thresholds = precision_recall_curve(right, confidences)
+    table = coverage_table(outcomes)
+    assert (len(table), table[0]["coverage"]) == (7, 1)
+    for row in table:
+        assert row["precision"] == pytest.approx(precisions[thresholds.tolist().index(row["threshold"])])
+        assert row["coverage"] == np.mean(confidences >= row["threshold"])
+    assert coverage_table([Outcome({}, {(0, 4, "LOC")})]) == []
+
+
+@pytest.mark.parametrize(("by_angle", "metric", "factor"), [(True, "cosine", 2), (False, "sqeuclidean", 1)])
+def test_familiarity_is_near_the_fraction_of_held_out_examples_that_lie_further(by_angle, metric, factor):
+    references, held_out = np.random.default_rng(0).normal(size=(2, 600, 12))
+    neighbours = Neighbours(references, by_angle)
+    distances = neighbours.distances(held_out)
+    np.testing.assert_allclose(distances, factor * cdist(held_out, references, metric).min(axis=1))
+    familiarity = Familiarity.fit(neighbours, distances).of_vectors(held_out)
+    np.testing.assert_allclose(np.quantile(familiarity, [0.05, 0.5]), [0.05, 0.5], atol=0.005)
+
+
+def test_duplicates_of_training_examples_are_familiar_and_the_rest_is_not():
+    neighbours = Neighbours(np.eye(3), by_angle=False)
+    familiarity = Familiarity.fit(neighbours, np.zeros(50))
+    assert familiarity.of_vectors(np.array([[1, 0, 0], [1, 1, 0]])).round(2).tolist() == [1, 0]

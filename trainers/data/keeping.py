@@ -1,0 +1,64 @@
+"""Columns that go along with the examples, though no model reads them: a group, or an id for the answer."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trainers.config.settings import flag
+from trainers.data.cells import Row, cell, find, key_of
+from trainers.data.examples import Line, file_of
+from trainers.data.formats.sources import Records
+from trainers.data.report import Report, listed, shown
+from trainers.data.tables import columns
+from trainers.data.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Keep:
+    """The cells are kept on each example's `line`."""
+
+    setting: str = ""
+    names: Sequence[str] = ()
+    required: bool = True
+
+    def places(self, table: Table) -> list[int]:
+        names = [name for name in self.names if self.required or find(name, table.names) is not None]
+        return columns.all_chosen(table, self.setting, names)
+
+    def on_rows(self, rows: Iterable[Row], table: Table) -> Iterable[Row]:
+        if not (places := self.places(table)):
+            return rows
+        return (Row(_with(line, {table.names[at]: cells[at] for at in places}), cells) for line, cells in rows)
+
+    def on_records(self, records: Records, report: Report) -> Records:
+        return self._on_records(records, report) if self.names else records
+
+    def refuse(self, report: Report) -> None:
+        """For a format without columns."""
+        if self.names and self.required:
+            raise report.error(f"{flag(self.setting)} needs named columns or keys, as in CSV or JSON Lines.")
+
+    def _on_records(self, records: Records, report: Report) -> Iterator[tuple[int, Any]]:
+        for line, record in records:
+            fields = _fields(record)
+            keys = {name: key_of(name, fields) for name in columns.parted(self.names, list(map(str, fields)))}
+            if self.required and (missing := [name for name, key in keys.items() if key is None]):
+                raise report.error(
+                    f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
+                )
+            yield _with(line, {str(key): cell(fields[key]) for key in keys.values() if key is not None}), record
+
+
+NOTHING = Keep()
+
+
+def _with(line: int, kept: Mapping[str, str]) -> Line:
+    return Line(line, file_of(line), kept)
+
+
+def _fields(record: Any) -> Mapping[Any, Any]:
+    """Labelling tools put what was imported with a text under "data" or "meta"."""
+    if not isinstance(record, Mapping):
+        return {}
+    inner = (each for each in (record.get("meta"), record.get("data")) if isinstance(each, Mapping))
+    return {key: value for fields in (record, *inner) for key, value in fields.items()}

@@ -1,0 +1,132 @@
+"""The training that comes before the model's own: on folds, and to see whether self-training gains."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from trainers.backends.protocol import Backend, ComputeOptions
+from trainers.data.folds import assign_folds
+from trainers.engine import log
+from trainers.engine.evaluation import finite_logits, framework_outputs
+from trainers.engine.experiment import Experiment
+from trainers.engine.familiarity import neighbours_of
+from trainers.engine.fit import fit
+from trainers.engine.held_out import HeldOut
+from trainers.engine.loop import Callback
+from trainers.engine.self_training import pseudo_labelled
+from trainers.runs.examples import reference_examples
+from trainers.tasks.running import by_example
+from trainers.tasks.scoring import outcomes_of, score_of
+from trainers.tasks.task import Encoded
+from trainers.utils.arrays import Array, Arrays
+from trainers.utils.sequences import Mapped, joined
+
+Trial = tuple[Experiment, Sequence[Encoded]]  # what a model is trained on, and what is held out from it
+
+
+class Store(Protocol):
+    """Keeps what each fit gave, so that a resumed run need not repeat it. A dict will do."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+
+    def __getitem__(self, name: str, /) -> Arrays: ...
+
+    def __setitem__(self, name: str, arrays: Arrays, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    options: ComputeOptions
+    store: Store = field(default_factory=dict[str, Arrays])
+    callbacks: Callable[[], Sequence[Callback]] = tuple
+
+    def prepared(self, experiment: Experiment) -> Experiment:
+        """With its out-of-fold outputs, and with pseudo-labelled examples if they gain."""
+        if experiment.splits.unlabelled:
+            experiment, out_of_fold = self._self_trained(experiment)
+        else:
+            out_of_fold = None
+        if experiment.splits.folds and out_of_fold is None:
+            folds, order = _folds(experiment)
+            out_of_fold = _in_order([self._fit(name, *fold) for name, fold in folds.items()], order)
+        return replace(experiment, out_of_fold=out_of_fold)
+
+    def _self_trained(self, experiment: Experiment) -> tuple[Experiment, HeldOut | None]:
+        """Each model's student learns from that model's answers alone, so it has seen no held-out label either."""
+        has_dev = "dev" in experiment.encoded
+        if not has_dev and not experiment.splits.folds:
+            log.warning("Without a dev set nothing can show that self-training gains, so --unlabelled is not used.")
+            return experiment, None
+        split, pool = "dev" if has_dev else "train", experiment.task.encode(experiment.splits.unlabelled)
+        trials, order = ({"a trial": (experiment, experiment.encoded["dev"])}, None) if has_dev else _folds(experiment)
+        teachers, students, pool_logits = [], [], []
+        for name, (trial, held_out) in trials.items():
+            both = self._fit(name, trial, joined([held_out, pool])).outputs
+            teachers.append(HeldOut(both[: len(held_out)]))
+            pool_logits.append(HeldOut(both[len(held_out) :]).mean("logits"))
+            students.append(self._fit(f"{name}, self-trained", pseudo_labelled(trial, pool_logits[-1]), held_out))
+
+        without, with_pool = (_in_order(each, order) for each in (teachers, students))
+        before, after = (_score(experiment, split, each) for each in (without, with_pool))
+        verdict, where = "is used" if after > before else "is not used", "dev" if has_dev else "the folds"
+        log.info(f"Self-training {verdict}: on {where} it takes {experiment.metric} from {before:.4f} to {after:.4f}.")
+        if after > before:
+            return pseudo_labelled(experiment, np.mean(pool_logits, axis=0)), None if has_dev else with_pool
+        return experiment, None if has_dev else without
+
+    def _fit(self, name: str, experiment: Experiment, held_out: Sequence[Encoded]) -> HeldOut:
+        if name in self.store:
+            log.info(f"{name.capitalize()} is done already.")
+            return HeldOut.unpacked(self.store[name])
+        log.info(f"Training {name}, on {len(experiment.encoded['train']) + len(experiment.extra):,} examples.")
+        backend, _ = experiment.open_backend(self.options)
+        fit(experiment, backend, self.callbacks(), log_level=logging.DEBUG)
+        self.store[name] = packed = _outputs(experiment, backend, held_out).packed()
+        return HeldOut.unpacked(packed)
+
+
+def _folds(experiment: Experiment) -> tuple[dict[str, Trial], Array]:
+    """A trial for each fold, and where each example stands among all that are held out."""
+    splits, encoded = experiment.splits, experiment.encoded["train"]
+    fold_of = assign_folds(splits.train.examples, splits.folds, experiment.config.seed)
+    folds: dict[str, Trial] = {}
+    for fold in range(splits.folds):
+        rest, held_out = (np.flatnonzero(each).tolist() for each in (fold_of != fold, fold_of == fold))
+        train = replace(splits.train, examples=Mapped(splits.train.examples.__getitem__, rest))
+        on_rest = replace(
+            experiment,
+            splits=replace(splits, by_name={**splits.by_name, "train": train}),
+            encoded={**experiment.encoded, "train": Mapped(encoded.__getitem__, rest)},
+        )
+        folds[f"fold {fold + 1} of {splits.folds}"] = on_rest, Mapped(encoded.__getitem__, held_out)
+    return folds, fold_of.argsort(kind="stable").argsort()
+
+
+def _in_order(parts: Sequence[HeldOut], order: Array | None) -> HeldOut:
+    outputs = joined([part.outputs for part in parts])
+    return HeldOut(outputs if order is None else Mapped(outputs.__getitem__, order.tolist()))
+
+
+def _outputs(experiment: Experiment, backend: Backend, encoded: Sequence[Encoded]) -> HeldOut:
+    task: Any = experiment.task
+    if not experiment.architecture.head.pools:
+        model = framework_outputs(experiment.architecture, backend)
+        return HeldOut(by_example(task, encoded, model, task.condense_with_gold))
+    neighbours = neighbours_of(
+        task, experiment.architecture.head, reference_examples(experiment.splits.train.examples), backend
+    )
+
+    def logits_and_distance(batch: Arrays) -> Arrays:
+        distances = neighbours.distances(backend.vectors(batch))
+        return {"logits": finite_logits(backend, batch), "distance": distances[:, None]}
+
+    return HeldOut(by_example(task, encoded, logits_and_distance))
+
+
+def _score(experiment: Experiment, split: str, held_out: HeldOut) -> float:
+    task = experiment.task
+    answers = held_out.answers(task, experiment.architecture.head, experiment.encoded[split])
+    return score_of(task, outcomes_of(task, experiment.splits.by_name[split].examples, answers))

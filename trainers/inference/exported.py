@@ -1,0 +1,125 @@
+"""An export, ready to answer examples."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainers.inference.exports import VARIANTS, open_export
+from trainers.inference.session import Session, open_session
+from trainers.runs.manifest import MANIFEST, DamagedError
+from trainers.tasks.abstention import Abstention
+from trainers.tasks.registry import load_task
+from trainers.tasks.running import answers_of, by_example, infer
+from trainers.tasks.scoring import Outcome, all_scores, outcomes_of
+from trainers.tasks.task import Answer, Encoded, Task
+from trainers.utils.arrays import Array, Arrays
+from trainers.utils.console import say
+from trainers.utils.errors import InputError
+
+_CHUNK = 1024  # inputs that are sorted by length together
+
+
+@dataclass(frozen=True)
+class ExportedModel:
+    folder: Path
+    task: Task
+    session: Session
+    abstention: Abstention | None
+    _said: set[str] = field(default_factory=set)  # a note is said once, however many inputs it fits
+
+    @classmethod
+    def open(cls, folder: Path, variant: str = "fp32") -> "ExportedModel":
+        """`folder` is a run, or its `export/` alone."""
+        export, manifest = open_export(folder, variant)
+        try:
+            task = load_task(manifest, export)
+            abstention = Abstention(**manifest["abstention"]) if "abstention" in manifest else None
+        except (KeyError, TypeError) as error:
+            raise DamagedError(f"{export / MANIFEST} is damaged: {error!r}.") from error
+        return cls(export, task, open_session(export, variant), abstention)
+
+    def answered(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer]]:
+        """Each example with its answer, as they are read."""
+        for chunk, encoded in self._chunks(examples):
+            yield from zip(chunk, map(self.finished, infer(self.task, encoded, self._outputs)), strict=True)
+
+    def finished(self, answer: Answer) -> Answer:
+        return self.abstention.applied(self.task, answer) if self.abstention else answer
+
+    def with_vectors(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer, float, Array]]:
+        """Each example with its answer, its uncertainty and its vector, from the fp32 model."""
+
+        def condense(row: Arrays, outputs: Arrays) -> Arrays:
+            vectors = outputs["vectors"]  # for entities, one for each token
+            vector = vectors[: len(row["input_ids"])].mean(axis=0) if vectors.ndim > 1 else vectors
+            return {**self.task.condense(row, outputs), "vectors": vector}
+
+        task, session = self.task, self._with_vectors
+        for chunk, encoded in self._chunks(examples):
+            for example, each, rows in zip(chunk, encoded, by_example(task, encoded, session, condense), strict=True):
+                answer = task.answer(each, rows)
+                vector = np.mean([row["vectors"] for row in rows] or np.zeros((1, self.vector_size)), axis=0)
+                yield example, self.finished(answer), task.uncertainty(answer, rows), vector.astype(np.float32)
+
+    @cached_property
+    def vector_size(self) -> int:
+        batch = self.task.random_batch(1, None, np.random.default_rng(0))
+        return int(self._with_vectors(batch)["vectors"].shape[-1])
+
+    def outcomes(self, examples: Sequence[Any]) -> list[Outcome]:
+        return outcomes_of(self.task, examples, (answer for _, answer in self.answered(examples)))
+
+    def scores(
+        self, examples: Sequence[Any], encoded: Sequence[Encoded], out_of_scope: Iterable[Any] | None = None
+    ) -> dict[str, Any]:
+        """As a split's entry in metrics.json. An export that abstains also tells what it keeps."""
+        task, outcomes, kept, familiarity = self.task, [], [], []
+        for example, plain in zip(examples, answers_of(task, encoded, self._outputs), strict=True):
+            answer = self.finished(plain)
+            outcomes += outcomes_of(task, [example], [answer])
+            if "abstain" in answer:
+                kept.append(not answer["abstain"])
+                familiarity.append(answer["familiarity"])
+            elif self.abstention:
+                kept += map(self.abstention.keeps, task.found(plain).values())
+        scores = all_scores(task, outcomes)
+        if self.abstention:
+            scores["abstention"] = self.abstention.scores(outcomes, np.array(kept, bool))
+        if out_of_scope is not None:
+            scores["out_of_scope"] = self._out_of_scope(out_of_scope, familiarity)
+        return scores
+
+    def _out_of_scope(self, examples: Iterable[Any], in_scope: Sequence[Any]) -> dict[str, float]:
+        pairs = [(answer["familiarity"], answer["abstain"]) for _, answer in self.answered(examples)]
+        if not pairs:
+            raise InputError("--out-of-scope holds no input.")
+        (familiarity, declined), ranked = np.transpose(pairs), np.sort(in_scope)
+        # For each of them, the fraction of the inputs in scope that are more familiar. A tie counts half.
+        below = (ranked.searchsorted(familiarity, "left") + ranked.searchsorted(familiarity, "right")) / 2
+        return {"auroc": float(1 - below.mean() / len(ranked)), "declined": float(declined.mean())}
+
+    @cached_property
+    def _with_vectors(self) -> Session:
+        open_export(self.folder, "fp32")
+        return Session(self.folder / VARIANTS["fp32"], use_gpu=True, with_vectors=True)
+
+    def _chunks(self, examples: Iterable[Any]) -> Iterator[tuple[list[Any], Sequence[Encoded]]]:
+        remaining = iter(examples)
+        while chunk := list(islice(remaining, _CHUNK)):
+            encoded = self.task.encode(chunk)
+            for note in self.task.notes(chunk, encoded):
+                if note.message not in self._said:
+                    self._said.add(note.message)
+                    say(f"note: {note.message}.")
+            yield chunk, encoded
+
+    def _outputs(self, batch: Arrays) -> Arrays:
+        outputs = self.session(batch)
+        if not all(np.isfinite(values).all() for values in outputs.values()):
+            raise InputError("The model's outputs are not finite. Check the scale of the input.")
+        return outputs

@@ -1,0 +1,98 @@
+"""Declining the answers that are too unsure for a target precision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainers.models.familiarity import UNFAMILIAR
+from trainers.tasks.scoring import Outcome
+from trainers.tasks.task import Answer, Task
+from trainers.utils.arrays import Array
+
+_Z = 1.2816  # the precision on new data is above the bound 9 times in 10
+_COVERAGES = (1, 0.95, 0.9, 0.8, 0.7, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class Abstention:
+    target_precision: float
+    threshold: float | None  # None where the target is out of reach, so that every answer is declined
+    min_familiarity: float | None  # None for entities
+    data: str  # what it was chosen on, with the three figures below
+    coverage: float
+    precision: float | None
+    reachable: float  # the highest target that this data could vouch for
+
+    @classmethod
+    def fit(cls, target: float, confidences: Array, right: Array, familiarity: Array | None, data: str) -> "Abstention":
+        """The lowest threshold at which the kept answers' precision, less a margin, reaches the target."""
+        floor = None if familiarity is None else UNFAMILIAR
+        familiar = np.ones(len(right), bool) if familiarity is None else familiarity >= UNFAMILIAR
+        thresholds, kept, correct = _curve(confidences[familiar], right[familiar])
+        bounds = _lower_bound(correct, kept)
+        reachable = float(bounds.max(initial=0))
+        if reachable < target:
+            return cls(target, None, floor, data, 0.0, None, reachable)
+        at = np.flatnonzero(bounds >= target)[-1]
+        # Halfway to the next answer, so that a runtime's rounding decides nothing. With none left, all are kept.
+        threshold = float(thresholds[at : at + 2].mean()) if at + 1 < len(thresholds) else float(thresholds[at]) - 1e-4
+        coverage, precision = float(kept[at] / len(right)), float(correct[at] / kept[at])
+        return cls(target, threshold, floor, data, coverage, precision, reachable)
+
+    def keeps(self, confidence: float) -> bool:
+        return self.threshold is not None and confidence >= self.threshold
+
+    def applied(self, task: Task, answer: Answer) -> Answer:
+        if (confidence := task.confidence(answer)) is None:
+            return {**answer, "entities": [each for each in answer["entities"] if self.keeps(each["score"])]}
+        return {**answer, "abstain": not self.keeps(confidence) or answer["familiarity"] < self.min_familiarity}
+
+    def scores(self, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:
+        """`kept` is for each answer or entity. Entities that were left out are no longer among the `outcomes`."""
+        _, right = judged(outcomes)
+        right = right if self.min_familiarity is None else right[kept]
+        coverage, precision = (float(each.sum() / max(1, len(each))) for each in (kept, right))
+        return {"coverage": coverage, "precision": precision}
+
+    def __str__(self) -> str:
+        if self.threshold is None:
+            return (
+                f"A precision of {self.target_precision:g} is out of reach: {self.data} can vouch for at most "
+                f"{np.floor(1000 * self.reachable) / 1000:g}. So the export declines every answer. Give "
+                "`python -m recipes export RUN` a lower --target-precision, or more examples with --data."
+            )
+        return (
+            f"For a precision of {self.target_precision:g}, the threshold is {self.threshold:.3f}. "
+            f"On {self.data} that keeps {self.coverage:.1%}, of which {self.precision:.1%} are right."
+        )
+
+
+def judged(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
+    """How sure each answer or entity was, and whether it is right."""
+    pairs = []
+    for found, gold, confidence in outcomes:
+        each_found = [(score, item in gold) for item, score in found.items()]
+        pairs += each_found if confidence is None else [(confidence, found.keys() == gold)]
+    confidences, right = np.array(pairs, np.float64).reshape(-1, 2).T
+    return confidences, right.astype(bool)
+
+
+def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
+    """The precision of ever fewer and surer answers."""
+    thresholds, kept, correct = _curve(*judged(outcomes))
+    places = dict.fromkeys(int(np.searchsorted(kept, each * kept[-1])) for each in _COVERAGES if len(kept))
+    columns = {"threshold": thresholds, "coverage": kept / kept.max(initial=1), "precision": correct / kept}
+    return [{name: float(values[at]) for name, values in columns.items()} for at in places]
+
+
+def _curve(confidences: Array, right: Array) -> tuple[Array, Array, Array]:
+    """Each confidence from the highest down, with how many answers reach it, and how many of those are right."""
+    negated, places, counts = np.unique(-confidences, return_inverse=True, return_counts=True)
+    return -negated, counts.cumsum(), np.bincount(places, right, len(counts)).cumsum()
+
+
+def _lower_bound(correct: Array, count: Array) -> Array:
+    """Wilson's, one-sided."""
+    spread = _Z * np.sqrt(correct * (count - correct) / count + _Z**2 / 4)
+    return (correct + _Z**2 / 2 - spread) / (count + _Z**2)

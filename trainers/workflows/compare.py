@@ -1,0 +1,91 @@
+"""Runs side by side, and whether their scores on the same data differ by more than chance."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainers.inference.exported import ExportedModel
+from trainers.inference.reading import InputReader
+from trainers.runs.folder import RunFolder
+from trainers.runs.manifest import MANIFEST, read_json
+from trainers.tasks.scoring import Outcome, Tally, all_labels, score_of
+from trainers.tasks.task import Task
+from trainers.utils import seeds
+from trainers.utils.errors import InputError
+
+SIGNIFICANT = 0.05
+_PERMUTATIONS = 5000
+_PLACES = ("output_dir", "train_url", "resume", "overwrite")  # settings that say nothing of the model
+
+
+def compare(runs: Sequence[str], data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """With `data`, each run after the first is tested against that one."""
+    folders = [_finished(Path(run).expanduser()) for run in runs]
+    settings = [read_json(folder.config) for folder in folders]
+    names = dict.fromkeys(name for each in settings for name in each if name not in _PLACES)
+    differing = [name for name in names if any(each.get(name) != settings[0].get(name) for each in settings)]
+    entries = [
+        {"run": run, **_scores_and_sizes(folder), "settings": {name: own.get(name) for name in differing}}
+        for run, folder, own in zip(runs, folders, settings, strict=True)
+    ]
+    if data is not None:
+        for entry, tested in zip(entries, _on_data(folders, data, options), strict=True):
+            entry["data"] = tested
+    return {"runs": entries}
+
+
+def paired_p_value(task: Task, first: Sequence[Outcome], second: Sequence[Outcome]) -> float:
+    """A permutation test: how often the scores differ as much when the two answers to each example may change sides."""
+    outcomes = [*first, *second]
+    tally = Tally(all_labels(task, [{*each.gold, *each.found} for each in outcomes]), outcomes)
+    differ = [
+        at for at, (one, other) in enumerate(zip(first, second, strict=True)) if one.found.keys() != other.found.keys()
+    ]
+    swappable = Tally(tally.labels, [each[at] for each in (first, second) for at in differ])
+    total, random = tally.counts(), seeds.generator(0, "permutations")
+    shared = (total - swappable.counts()) // 2
+
+    def gap(swapped: Any) -> float:
+        one = shared + swappable.counts(np.concatenate([~swapped, swapped]))
+        return abs(task.scores(one)[task.metric] - task.scores(total - one)[task.metric])
+
+    observed = gap(np.zeros(len(differ), bool))
+    as_large = sum(gap(random.random(len(differ)) < 0.5) >= observed - 1e-12 for _ in range(_PERMUTATIONS))
+    return (as_large + 1) / (_PERMUTATIONS + 1)
+
+
+def _finished(path: Path) -> RunFolder:
+    folder = RunFolder(path)
+    if not folder.metrics.is_file():
+        raise InputError(f"{path} is not a finished run: it has no metrics.json.")
+    return folder
+
+
+def _scores_and_sizes(folder: RunFolder) -> dict[str, Any]:
+    metrics, exported = read_json(folder.metrics), folder.export / MANIFEST
+    variants = read_json(exported)["variants"] if exported.exists() else {}
+    scores = {
+        split: {name: value for name, value in metrics[split].items() if isinstance(value, int | float)}
+        for split in ("dev", "cv", "test")
+        if split in metrics
+    }
+    return {"scores": scores, "bytes": {name: each["bytes"] for name, each in variants.items()}}
+
+
+def _on_data(folders: Sequence[RunFolder], data: Any, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    tested: list[dict[str, Any]] = []
+    for folder in folders:
+        model = ExportedModel.open(folder.path)
+        task, outcomes = model.task, model.outcomes(InputReader(model.task).labelled(data, options).examples)
+        tested.append({"examples": len(outcomes), "metric": task.metric, "score": score_of(task, outcomes)})
+        if len(tested) == 1:
+            baseline = outcomes
+            continue
+        if task.metric != tested[0]["metric"] or [each.gold for each in outcomes] != [each.gold for each in baseline]:
+            raise InputError(f"{folders[0]} and {folder} read different labels from --data, so they cannot be paired.")
+        p_value = paired_p_value(task, baseline, outcomes)
+        difference = tested[-1]["score"] - tested[0]["score"]
+        tested[-1] |= {"difference": difference, "p_value": p_value, "significant": p_value < SIGNIFICANT}
+    return tested
