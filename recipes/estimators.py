@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from recipes import tabular, text
 from trainers.config.data import DataConfig
+from trainers.config.reading import TableOptions
 from trainers.config.run import AbstentionConfig, GateConfig
 from trainers.config.settings import Settings
 from trainers.data import tabular as tables
@@ -22,6 +24,7 @@ from trainers.data.cells import cell, find
 from trainers.data.examples import Columns, Dataset, Label
 from trainers.data.splits import Splits, with_dev
 from trainers.engine.experiment import Experiment
+from trainers.runs.manifest import MANIFEST, read_json
 from trainers.utils.arrays import Array
 from trainers.utils.console import silenced
 from trainers.utils.errors import InputError
@@ -96,7 +99,14 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         wanted = DataConfig.of({"export": formats, "max_metric_drop": max_metric_drop})
         target = AbstentionConfig(target_precision=target_precision).target_precision
         with silenced():
-            return self.model_.export(Path(path).expanduser(), wanted.formats(), wanted.max_metric_drop, target)
+            folder = self.model_.export(Path(path).expanduser(), wanted.formats(), wanted.max_metric_drop, target)
+        if target and (rule := read_json(folder / MANIFEST)["abstention"])["threshold"] is None:
+            warnings.warn(
+                f"A precision of {target:g} is out of reach, so the export declines every answer. Give a "
+                f"target_precision below {rule['reachable']:.3f}, or set `folds` to choose on more examples.",
+                stacklevel=2,
+            )
+        return folder
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -189,7 +199,8 @@ class TabularClassifier(_Classifier):
         return tabular.build(config, with_dev(Splits({"train": _labelled(train, labels)}), config))
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
-        return [tables.example(row, columns) for row in inputs]
+        options = TableOptions.of({name: getattr(self, name) for name in ("decimal", "date_order")})
+        return [tables.example(row, columns, options) for row in inputs]
 
 
 def _classes_and_labels(y: Any) -> tuple[Array, list[Label]]:

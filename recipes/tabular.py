@@ -67,9 +67,7 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     elif config.hidden_sizes is not None:
         raise InputError("--init-from names a run of the ensemble, and --hidden-sizes a plain MLP. Leave one out.")
     config = config.with_defaults(
-        batch_size=encoder.batch_size(len(splits.train.examples)),
-        ema=0.0 if config.optimizer == "none" else encoder.ema,
-        label_smoothing=0.0 if several else encoder.label_smoothing,
+        ema=0.0 if config.optimizer == "none" else None, label_smoothing=0.0 if several else None
     )
     architecture = Architecture(replace(encoder, dropout=config.dropout), head_class(len(task.labels)))
     start = Start(earlier=earlier)

@@ -50,7 +50,7 @@ class Config(TextOptions, EncoderConfig):
 
 
 def build(config: Config, splits: Splits[TextExample]) -> Experiment:
-    few_shot, several = is_few_shot(config, splits.train), splits.train.columns.multi_label
+    few_shot, several = is_few_shot(config, splits.training_file), splits.train.columns.multi_label
     config, pretrained, start = start_from_encoder(config, "text", splits.train, few_shot)
     pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
     config = config.with_defaults(pool=pool, long_text="windows", few_shot="yes" if few_shot else "no")
@@ -94,8 +94,7 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "text"))
     if config.resume and (saved := run_folder(config).saved_settings()):
         # These followed from what may have changed since: --export, and the release.
-        chosen = {"pool": saved.get("pool"), "dev_fraction": saved.get("dev_fraction")}
-        config = config.with_defaults(**chosen, few_shot=saved.get("few_shot", "no"))
+        config = config.with_defaults(**{name: saved.get(name) for name in ("pool", "dev_fraction", "few_shot")})
     return run_recipe(config, load, build)
 
 

@@ -46,6 +46,7 @@ def test_all_that_is_imported_is_declared(folders, leave_out):
     provided = {
         module for module, owners in packages_distributions().items() if names & {*map(canonicalize_name, owners)}
     }
+    provided |= {name.replace("-", "_") for name in names}  # the benchmarks' peers need not be installed
     assert set(imports(folders)) - {*OWN, *sys.stdlib_module_names} - provided == set()
 
 

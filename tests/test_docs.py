@@ -29,6 +29,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OTHERS_FLAGS = {
     *("--nproc-per-node", "--worker-num", "--local-worker-num", "--join"),  # torchrun and msrun
     *("--package-lock-only", "--omit-lockfile-registry-resolved", "--directory"),  # npm and http.server
+    "--unlabeled",  # a second spelling, which no parser lists
     *("--exports-only", "--no-NAME"),  # a benchmark, and a recipe of one's own
 }
 
@@ -126,7 +127,7 @@ def test_the_architecture_lists_the_layers_that_are_enforced_and_the_tests_mirro
 
 def test_the_python_of_the_guides_runs(tmp_path, monkeypatch, tiny_bert, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("trainers.engine.starting.choose_model", lambda train: str(tiny_bert))
+    monkeypatch.setattr("trainers.engine.starting.choose_model", lambda train, few_shot: str(tiny_bert))
     shutil.copy(TEXT_SAMPLE, "reviews.csv")
     exec(blocks("docs/training.md", "python")[0], names := {})
     assert capsys.readouterr().out.split()[-2:] == [str(names["result"].metrics.dev.accuracy), "0.001"]

@@ -9,6 +9,7 @@ from trainers.config.settings import setting
 from trainers.data.examples import file_of
 from trainers.inference.annotation_tools import inputs_by_name
 from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
+from trainers.utils.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,10 @@ def main(arguments: Sequence[str]) -> None:
 
     model = ExportedModel.open(run)
     config.check(model.task.name, pool, model.folder)
+    if model.task.name == "ner" and config.format == "csv":
+        raise InputError(
+            "CSV has a row for each entity, not for each text. Give --output-format label-studio or doccano."
+        )
     answers = []
     for example, answer in select(
         model, InputReader(model.task).stream(pool, flags, config.keep_columns), config.count

@@ -77,13 +77,13 @@ def test_a_run_says_what_it_chose_and_chooses_nothing_that_was_given(tiny_bert):
 @pytest.mark.parametrize(("rows", "epochs"), [(100, 30), (32_000, 30), (96_000, 10), (10**6, 3)])
 def test_a_large_table_is_gone_through_less_often(rows, epochs):
     defaults = TabularTask([], Columns(), {}, {}).training_defaults(MLP([0], [1]))
-    assert choose_schedule(Config(), defaults, rows).epochs == epochs
+    assert choose_schedule(Config(batch_size=32), defaults, rows).epochs == epochs
 
 
 def test_the_epochs_count_the_windows_of_long_texts(tiny_bert, tmp_path):
     examples = [{"text": "the bank " * 4200 + word, "label": word} for word in ("oslo", "lima")]
     (tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, examples)))
     command = ["text", "--train", tmp_path / "long.jsonl", "--model", tiny_bert, "--dev-fraction", 0, "--dry-run"]
-    command += ["--max-length", 8, "--batch-size", 1]
+    command += ["--max-length", 8, "--batch-size", 1, "--few-shot", "no"]
     assert "--epochs 3," in cli(*command).err
     assert "--epochs 20," in cli(*command, "--long-text", "truncate").err

@@ -28,7 +28,7 @@ PLAIN_SGD |= {"weight_decay": 0, "max_grad_norm": 0, "dropout": 0, "precision": 
 
 
 def train(model, folder, **settings):
-    settings = {**PLAIN_SGD, "max_steps": 1, "dev_fraction": 0, "export": "none", **settings}
+    settings = {**PLAIN_SGD, "max_steps": 1, "dev_fraction": 0, "few_shot": "no", "export": "none", **settings}
     return recipes.text.run({"train": TRAIN, "model": model, "output_dir": folder, **settings}).output_dir
 
 

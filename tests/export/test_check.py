@@ -22,10 +22,10 @@ from trainers.utils.errors import RunError
 def test_a_wrong_graph_fails_the_command_keeps_the_weights_and_is_fixed_by_a_resume(
     tmp_path, tiny_bert, monkeypatch, recipe, weight
 ):
-    def write_wrongly(architecture, weights, path):
+    def write_wrongly(architecture, weights, path, familiarity):
         wrong = weights[weight].copy()
         wrong[0] += 0.5
-        write_onnx(architecture, {**weights, weight: wrong}, path)
+        write_onnx(architecture, {**weights, weight: wrong}, path, familiarity)
 
     write_onnx = writing.write_onnx
     model = ["--backend", "torch"] if recipe == "tabular" else ["--model", tiny_bert]

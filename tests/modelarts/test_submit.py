@@ -163,7 +163,7 @@ def test_only_what_the_job_reads_is_sent_and_only_once(modelarts, service, stora
 
 
 def test_the_hubs_model_that_the_data_chose_goes_up(modelarts, service, storage, tiny_bert, tmp_path, monkeypatch):
-    Path("reviews.csv").write_text("text,label\n" + "很好很好,good\n很坏很坏,bad\n" * 5, "utf-8")
+    Path("reviews.csv").write_text("text,label\n" + "很好很好,good\n很坏很坏,bad\n" * 25, "utf-8")
     cached, commit = tmp_path / "models--google-bert--bert-base-chinese", "0" * 40
     shutil.copytree(tiny_bert, cached / "snapshots" / commit)
     (cached / "refs").mkdir()
@@ -269,7 +269,20 @@ def test_weights_that_do_not_load_or_fit_are_found_here(modelarts, storage, tiny
     (model / WEIGHTS).write_text("version https://git-lfs.github.com/spec/v1\n")
     assert "could not be loaded" in modelarts("submit", "--", "ner", "--train", NER_SAMPLE, "--model", model).err
     assert (
-        cli(*TABULAR[1:], "--backend", "torch", "--max-steps", 1, "--export", "none", "--output-dir", "run").status == 0
+        cli(
+            *TABULAR[1:],
+            "--hidden-sizes",
+            4,
+            "--backend",
+            "torch",
+            "--max-steps",
+            1,
+            "--export",
+            "none",
+            "--output-dir",
+            "run",
+        ).status
+        == 0
     )
     assert "a run of another model" in modelarts("submit", *TABULAR, "--init-from", "run", "--hidden-sizes", 3).err
     assert storage.objects() == {}
@@ -306,7 +319,7 @@ def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
 
     iris, table = names("iris"), names("tabular", train="table.xlsx", backend="torch", log_to=["tensorboard"])
     ner = names("ner", model="bert", train="hf://names")
-    assert iris - table == {"scikit-learn"}
+    assert "scikit-learn" in iris & table
     assert table - iris == {"openpyxl", "pyarrow", "tensorboard"}
     assert ner - table == {"transformers", "datasets", "requests"}
     assert not (iris | table | ner) & {"torch", "mindspore", "moxing"}

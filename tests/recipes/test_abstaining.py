@@ -87,6 +87,10 @@ def test_few_examples_get_their_threshold_from_the_folds(backend, tiny_bert, tmp
     recipes.text.run(
         {**files, "model": tiny_bert, "epochs": 2, "target_precision": 0.7, "backend": backend, "output_dir": tmp_path}
     )
+    shutil.rmtree(tmp_path / "export")
+    recipes.text.run(
+        {**files, "model": tiny_bert, "epochs": 2, "backend": backend, "output_dir": tmp_path, "resume": True}
+    )
     assert manifest(tmp_path)["abstention"]["data"] == "the out-of-fold answers"
     known, strange = Predictor.load(tmp_path).predict(["a b c d e f a b", "我在北京工作"])
     assert (known["abstain"], strange["abstain"]) == (False, True)
@@ -95,7 +99,7 @@ def test_few_examples_get_their_threshold_from_the_folds(backend, tiny_bert, tmp
 
 def test_an_answer_with_several_labels_is_kept_or_declined_whole(tmp_path):
     def rows(count, seed):
-        noisy, clean = blob_rows(count, seed), blob_rows(count, seed, spread=0.3)
+        noisy, clean = blob_rows(count, seed, spread=0.8), blob_rows(count, seed, spread=0.2)
         return [
             {**row, "label": ["x"] * (true["x"] > 1) + ["y"] * (true["y"] < 1)}
             for row, true in zip(noisy, clean, strict=True)

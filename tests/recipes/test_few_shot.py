@@ -98,6 +98,16 @@ def test_flags_overrule_it(more, head, trained_on, flags, tmp_path):
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["train"]["examples"] == trained_on
 
 
+@pytest.mark.parametrize(
+    ("sizes", "few_shot", "folds"),
+    [([22] * 3, "no", False), ([200, 6, 6], "no", False), ([1] * 3, "yes", False), ([20] * 3, "yes", True)],
+)
+def test_the_whole_file_decides(sizes, few_shot, folds, tiny_bert, capsys):
+    rows = [{"text": f"text {kind} {at}", "label": f"c{kind}"} for kind, size in enumerate(sizes) for at in range(size)]
+    assert recipes.text.run({"train": rows, "model": tiny_bert, "dry_run": True}).config.few_shot == few_shot
+    assert ("folds stand in" in capsys.readouterr().out) == folds
+
+
 def test_a_run_that_starts_from_it_keeps_its_head(flags, tmp_path):
     succeed(*flags, "--max-steps", 2, "--dev-fraction", 0, "--export", "none", "--output-dir", tmp_path / "first")
     succeed(

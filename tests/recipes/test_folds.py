@@ -22,6 +22,7 @@ def test_folds_score_every_example_and_list_the_changed_labels_first(tmp_path):
     assert (list(metrics), metrics["train"]["examples"], metrics["cv"]["examples"]) == (["train", "cv"], 150, 150)
     assert metrics["cv"]["accuracy"] == 147 / 150
     assert metrics["train"]["temperature"] != 1
+    assert (set(metrics["cv"]["importance"]), metrics["cv"]["likely_leaks"]) == (set("xyz"), {})
     suspects = read_csv(run / "suspects.csv")
     assert list(suspects[0]) == ["file", "line", "label", "suggested", "score", "input"]
     found = {(each["file"], int(each["line"]), each["label"], each["suggested"]) for each in suspects}

@@ -97,6 +97,12 @@ def test_pre_annotations_read_back_as_the_same_answers(tool, runs, inputs):
     assert [each.label for each in text.read(path, TextOptions()).examples] == [row["label"] for row in topic_rows(2)]
 
 
+def test_a_kept_column_may_be_spelt_otherwise_in_each_file(runs, tmp_path):
+    files = [write_csv(tmp_path / f"{at}.csv", [{name: at, "text": "a b"}]) for at, name in enumerate(("id", "ID"))]
+    succeed("predict", runs["text"], "--input", *files, "--keep-columns", "id", "--output", tmp_path / "out.csv")
+    assert [row["id"] for row in read_csv(tmp_path / "out.csv")] == ["0", "1"]
+
+
 def test_each_document_of_a_folder_is_named(runs, tmp_path):
     (tmp_path / "letters").mkdir()
     for name, each in zip("ab", TEXTS[1:], strict=True):

@@ -21,8 +21,8 @@ from tests.support import (
 )
 from trainers.engine.experiment import Experiment
 
-# Four steps an epoch, with dropout.
-TABULAR = ["tabular", "--backend", "torch", "--epochs", 3, "--save-steps", 2, "--dropout", 0.2]
+# Four steps an epoch, with dropout. The epsilon keeps Adam from making a whole step of a gradient that is rounding.
+TABULAR = ["tabular", "--backend", "torch", "--epochs", 3, "--save-steps", 2, "--dropout", 0.2, "--adam-epsilon", 1e-5]
 
 
 def ended_alike(first, second):

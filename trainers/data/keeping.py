@@ -22,13 +22,12 @@ class Keep:
     required: bool = True
 
     def places(self, table: Table) -> list[int]:
-        names = [name for name in self.names if self.required or find(name, table.names) is not None]
-        return columns.all_chosen(table, self.setting, names)
+        return list(self._places(table).values())
 
     def on_rows(self, rows: Iterable[Row], table: Table) -> Iterable[Row]:
-        if not (places := self.places(table)):
+        if not (places := self._places(table)):
             return rows
-        return (Row(_with(line, {table.names[at]: cells[at] for at in places}), cells) for line, cells in rows)
+        return (Row(_with(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
 
     def on_records(self, records: Records, report: Report) -> Records:
         return self._on_records(records, report) if self.names else records
@@ -38,6 +37,13 @@ class Keep:
         if self.names and self.required:
             raise report.error(f"{flag(self.setting)} needs named columns or keys, as in CSV or JSON Lines.")
 
+    def _places(self, table: Table) -> dict[str, int]:
+        """By the names that were asked for, since each file may spell them its own way."""
+        asked = columns.parted(self.names, table.names)
+        present = (name for name in asked if self.required or find(name, table.names) is not None)
+        places = {name: columns.chosen(table, self.setting, name) for name in present}
+        return {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
+
     def _on_records(self, records: Records, report: Report) -> Iterator[tuple[int, Any]]:
         for line, record in records:
             fields = _fields(record)
@@ -46,7 +52,7 @@ class Keep:
                 raise report.error(
                     f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
                 )
-            yield _with(line, {str(key): cell(fields[key]) for key in keys.values() if key is not None}), record
+            yield _with(line, {name: cell(fields[key]) for name, key in keys.items() if key is not None}), record
 
 
 NOTHING = Keep()

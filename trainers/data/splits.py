@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any, Generic
 
 from trainers.config.data import DEV_FRACTION, DataConfig
@@ -31,9 +32,16 @@ class Splits(Generic[E]):
     def train(self) -> Dataset[E]:
         return self.by_name["train"]
 
+    @property
+    def training_file(self) -> Dataset[E]:
+        """Train, with what was held out of it."""
+        parts = (dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out))
+        return dataclasses.replace(self.train, examples=[example for part in parts for example in part])
+
     def fingerprints(self) -> dict[str, str]:
         """They change with any example or with their order, but not with a file's name or format."""
-        parts = {name: dataset.examples for name, dataset in self.by_name.items()} | {"unlabelled": self.unlabelled}
+        parts = {name: dataset.examples for name, dataset in self.by_name.items()}
+        parts |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
         return {
             **{f"{name} data": _digest([each.inputs, each.target] for each in part) for name, part in parts.items()},
             "grouping": _digest(filter(None, groups_of(self.train.examples))),
@@ -80,7 +88,12 @@ def with_dev(splits: Splits[E], config: DataConfig, is_too_small: bool = False) 
     if "dev" in splits.by_name or fraction == 0 or (config.folds and fraction is None):
         return splits
     if fraction is None and is_too_small and not config.patience and _count_groups(train) >= _FOLDS_AS_DEV:
-        return dataclasses.replace(splits, folds=_FOLDS_AS_DEV)
+        if median(count_labels(train).values()) > 1:
+            return dataclasses.replace(splits, folds=_FOLDS_AS_DEV)
+        warn(
+            f"Most classes of {train.name} have one example, so none is held out, and nothing is scored or calibrated."
+        )
+        return splits
     rest, dev = hold_out(train, fraction or DEV_FRACTION, config.seed)
     if not dev.examples:
         lacking = "groups" if config.group_column else "examples of each label"

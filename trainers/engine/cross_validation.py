@@ -1,5 +1,6 @@
 """The training that comes before the model's own: on folds, and to see whether self-training gains."""
 
+import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from trainers.engine.experiment import Experiment
 from trainers.engine.familiarity import neighbours_of
 from trainers.engine.fit import fit
 from trainers.engine.held_out import HeldOut
+from trainers.engine.importance import Sample, mean_column_scores
 from trainers.engine.loop import Callback
 from trainers.engine.self_training import pseudo_labelled
 from trainers.runs.examples import reference_examples
@@ -24,7 +26,8 @@ from trainers.tasks.task import Encoded
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped, joined
 
-Trial = tuple[Experiment, Sequence[Encoded]]  # what a model is trained on, and what is held out from it
+_COLUMNS = "column scores"  # as JSON, among a fit's arrays
+Trial = tuple[Experiment, Sample]  # what a model is trained on, and what is held out from it
 
 
 class Store(Protocol):
@@ -45,28 +48,27 @@ class CrossValidation:
 
     def prepared(self, experiment: Experiment) -> Experiment:
         """With its out-of-fold outputs, and with pseudo-labelled examples if they gain."""
-        if experiment.splits.unlabelled:
-            experiment, out_of_fold = self._self_trained(experiment)
-        else:
-            out_of_fold = None
-        if experiment.splits.folds and out_of_fold is None:
-            folds, order = _folds(experiment)
-            out_of_fold = _in_order([self._fit(name, *fold) for name, fold in folds.items()], order)
-        return replace(experiment, out_of_fold=out_of_fold)
+        prepared = self._self_trained(experiment) if experiment.splits.unlabelled else experiment
+        if not experiment.splits.folds or prepared.out_of_fold:
+            return prepared
+        folds, order = _folds(experiment)  # without the pseudo-labels, whose teacher has seen every fold
+        out_of_fold = _in_order([self._fit(name, *fold) for name, fold in folds.items()], order)
+        by_column = [json.loads(self.store[name][_COLUMNS].tobytes()) for name in folds]
+        return replace(prepared, out_of_fold=replace(out_of_fold, column_scores=mean_column_scores(by_column)))
 
-    def _self_trained(self, experiment: Experiment) -> tuple[Experiment, HeldOut | None]:
+    def _self_trained(self, experiment: Experiment) -> Experiment:
         """Each model's student learns from that model's answers alone, so it has seen no held-out label either."""
         has_dev = "dev" in experiment.encoded
         if not has_dev and not experiment.splits.folds:
             log.warning("Without a dev set nothing can show that self-training gains, so --unlabelled is not used.")
-            return experiment, None
+            return experiment
         split, pool = "dev" if has_dev else "train", experiment.task.encode(experiment.splits.unlabelled)
-        trials, order = ({"a trial": (experiment, experiment.encoded["dev"])}, None) if has_dev else _folds(experiment)
+        trials, order = ({"a trial": (experiment, experiment.sample("dev"))}, None) if has_dev else _folds(experiment)
         teachers, students, pool_logits = [], [], []
         for name, (trial, held_out) in trials.items():
-            both = self._fit(name, trial, joined([held_out, pool])).outputs
-            teachers.append(HeldOut(both[: len(held_out)]))
-            pool_logits.append(HeldOut(both[len(held_out) :]).mean("logits"))
+            both = self._fit(name, trial, held_out._replace(encoded=joined([held_out.encoded, pool]))).outputs
+            teachers.append(HeldOut(both[: len(held_out.examples)]))
+            pool_logits.append(HeldOut(both[len(held_out.examples) :]).mean("logits"))
             students.append(self._fit(f"{name}, self-trained", pseudo_labelled(trial, pool_logits[-1]), held_out))
 
         without, with_pool = (_in_order(each, order) for each in (teachers, students))
@@ -74,17 +76,19 @@ class CrossValidation:
         verdict, where = "is used" if after > before else "is not used", "dev" if has_dev else "the folds"
         log.info(f"Self-training {verdict}: on {where} it takes {experiment.metric} from {before:.4f} to {after:.4f}.")
         if after > before:
-            return pseudo_labelled(experiment, np.mean(pool_logits, axis=0)), None if has_dev else with_pool
-        return experiment, None if has_dev else without
+            experiment = pseudo_labelled(experiment, np.mean(pool_logits, axis=0))
+        return replace(experiment, out_of_fold=None if has_dev else with_pool if after > before else without)
 
-    def _fit(self, name: str, experiment: Experiment, held_out: Sequence[Encoded]) -> HeldOut:
+    def _fit(self, name: str, experiment: Experiment, held_out: Sample) -> HeldOut:
         if name in self.store:
             log.info(f"{name.capitalize()} is done already.")
             return HeldOut.unpacked(self.store[name])
         log.info(f"Training {name}, on {len(experiment.encoded['train']) + len(experiment.extra):,} examples.")
         backend, _ = experiment.open_backend(self.options)
         fit(experiment, backend, self.callbacks(), log_level=logging.DEBUG)
-        self.store[name] = packed = _outputs(experiment, backend, held_out).packed()
+        packed = _outputs(experiment, backend, held_out.encoded).packed()
+        by_column = json.dumps(experiment.column_scores(backend, held_out)).encode()
+        self.store[name] = {**packed, _COLUMNS: np.frombuffer(by_column, np.uint8)}
         return HeldOut.unpacked(packed)
 
 
@@ -101,7 +105,10 @@ def _folds(experiment: Experiment) -> tuple[dict[str, Trial], Array]:
             splits=replace(splits, by_name={**splits.by_name, "train": train}),
             encoded={**experiment.encoded, "train": Mapped(encoded.__getitem__, rest)},
         )
-        folds[f"fold {fold + 1} of {splits.folds}"] = on_rest, Mapped(encoded.__getitem__, held_out)
+        folds[f"fold {fold + 1} of {splits.folds}"] = (
+            on_rest,
+            Sample(*(Mapped(each.__getitem__, held_out) for each in experiment.sample("train"))),
+        )
     return folds, fold_of.argsort(kind="stable").argsort()
 
 

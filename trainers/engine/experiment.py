@@ -70,6 +70,8 @@ class Experiment:
         encoded = {name: task.encode(dataset.examples) for name, dataset in splits.by_name.items()}
         start, defaults = start or Start(), task.training_defaults(architecture.encoder)
         defaults = few_shot_defaults(defaults) if start.few_shot else defaults
+        suited = architecture.encoder.default_settings(len(encoded["train"]))
+        config = config.with_defaults(**{name: suited[name] for name in suited.keys() & config.names()})
         config = choose_schedule(config, defaults, len(rows_of(encoded["train"])) + len(extra))
         if isinstance(config, DataConfig) and not splits.folds:
             config = config.with_defaults(dev_fraction=DEV_FRACTION)
@@ -150,8 +152,12 @@ class Experiment:
             return self, self.architecture.head.calibration()
 
         def logits() -> tuple[Array, Array]:
-            found = out_of_fold.mean("logits") if out_of_fold else mean_outputs(task, encoded, backend.logits)
-            return found, np.stack([each.rows[0]["labels"] for each in encoded])
+            labels = np.stack([each.rows[0]["labels"] for each in encoded])
+            if not out_of_fold:
+                return mean_outputs(task, encoded, backend.logits), labels
+            # A class's only example was held out from a model that had none, and says nothing of this one.
+            known = np.bincount(labels)[labels] > 1 if labels.ndim == 1 else slice(None)
+            return out_of_fold.mean("logits")[known], labels[known]
 
         def answers() -> list[tuple[Any, Answer]]:
             if out_of_fold:
@@ -171,7 +177,8 @@ class Experiment:
         examples, answers = self.splits.train.examples, self.out_of_fold_answers()
         outcomes = outcomes_of(self.task, examples, answers)
         name = "cv" if getattr(self.config, "folds", None) else "dev"
-        return {name: Evaluation(all_scores(self.task, outcomes), outcomes, _describing(examples)), **given}
+        scores = {**all_scores(self.task, outcomes), **self.out_of_fold.column_scores}
+        return {name: Evaluation(scores, outcomes, _describing(examples)), **given}
 
     def out_of_fold_answers(self) -> Sequence[Answer]:
         assert self.out_of_fold
@@ -197,10 +204,18 @@ class Experiment:
         examples, model = self.splits.by_name[split].examples, framework_outputs(self.architecture, backend)
         outcomes = predict_outcomes(self.task, examples, self.encoded[split], model)
         scores = all_scores(self.task, outcomes)
-        if split == "dev" and self.task.tokenizer is None:
-            train, dev = (Sample(self.splits.by_name[name].examples, self.encoded[name]) for name in ("train", "dev"))
-            scores |= column_scores(cast(TabularTask, self.task), train, dev, model, self.config.seed)
-        return Evaluation(scores, outcomes, _describing(examples))
+        by_column = self.column_scores(backend, self.sample(split)) if split == "dev" else {}
+        return Evaluation(scores | by_column, outcomes, _describing(examples))
+
+    def sample(self, split: str) -> Sample:
+        return Sample(self.splits.by_name[split].examples, self.encoded[split])
+
+    def column_scores(self, backend: Backend, held_out: Sample) -> dict[str, Any]:
+        """None but for a table."""
+        if self.task.tokenizer is not None:
+            return {}
+        model = framework_outputs(self.architecture, backend)
+        return column_scores(cast(TabularTask, self.task), self.sample("train"), held_out, model, self.config.seed)
 
     def save_model(self, path: Path, weights: Arrays) -> None:
         SavedModel(self.task, self.architecture, weights).save(path)

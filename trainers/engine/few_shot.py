@@ -1,7 +1,7 @@
 """What a text classifier does when its classes have few examples."""
 
 from collections.abc import Sequence
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import regex
@@ -16,7 +16,8 @@ _WORD = regex.compile(r"\p{Lu}?\p{Ll}+|\p{Lu}+(?!\p{Ll})|[\p{Lo}\p{Lm}\p{M}]+|\d
 
 
 def has_few_examples(train: Dataset[Any]) -> bool:
-    return median(count_labels(train).values()) <= _MOST_EXAMPLES
+    counts = count_labels(train).values()
+    return median(counts) <= _MOST_EXAMPLES and mean(counts) <= 2 * _MOST_EXAMPLES  # not a large set with a long tail
 
 
 def few_shot_defaults(usual: TrainingDefaults) -> TrainingDefaults:

@@ -1,7 +1,8 @@
 """A model's outputs for examples that it was not trained on, in a form that can be saved and calibrated later."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class HeldOut:
     """For each example, the outputs of each of its rows. A pooled head's are its `logits` and their `distance`."""
 
     outputs: Sequence[Sequence[Arrays]]
+    column_scores: Mapping[str, Any] = field(default_factory=dict)  # a table's
 
     def mean(self, name: str) -> Array:
         """Over each example's rows."""

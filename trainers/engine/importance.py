@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainers.data.examples import TableExample
 from trainers.engine import log
 from trainers.tasks.scoring import Tally, all_labels, predict_outcomes
 from trainers.tasks.tabular import TabularTask
@@ -22,7 +21,7 @@ _FEWEST_ERRORS = 10  # of that guess; with fewer, a column can do as well by cha
 
 
 class Sample(NamedTuple):
-    examples: Sequence[TableExample]
+    examples: Sequence[Any]
     encoded: Sequence[Encoded]
 
     def drawn(self, most: int, random: np.random.Generator) -> "Sample":
@@ -42,6 +41,19 @@ def column_scores(
     suspects = list(importance)[:_SUSPECTS] if len(importance) > 1 else []
     leaks = _leaks(task, suspects, train.drawn(_MOST_ROWS, random), dev.drawn(_MOST_ROWS, random))
     return {"importance": importance, "likely_leaks": leaks}
+
+
+def mean_column_scores(folds: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Over the folds. A column is a likely leak if it is in most of them."""
+
+    def mean_of(key: str) -> dict[str, float]:
+        values = {
+            name: [each[key][name] for each in folds if name in each[key]] for fold in folds for name in fold[key]
+        }
+        means = {name: float(np.mean(each)) for name, each in values.items() if 2 * len(each) > len(folds)}
+        return dict(sorted(means.items(), key=lambda each: -each[1]))
+
+    return {key: mean_of(key) for key in folds[0]}
 
 
 def _permutation_importance(

@@ -47,8 +47,11 @@ def export(
     A `target_precision` that the export lacks, or any under "redo", changes the graph, so all is made again from that.
     """
     found, redo = None if mode == "replace" else _sound_manifest(path), mode == "redo"
+    outdated: list[str] = []
     if found and target_precision and (redo or target_precision != target_precision_of(found)):
-        formats, found = [*formats, *_parts(found)], None
+        gates = [each["max_metric_drop"] for each in found["variants"].values() if "max_metric_drop" in each]
+        outdated, max_drop, found = _parts(found), max([max_drop, *gates]), None
+        formats = [*formats, *outdated]
     manifest = found or _write_fp32(path, model, framework, examples, target_precision)
     sound = _sound_parts(path, manifest)
     wanted = {name for name in formats if redo or name not in sound}
@@ -91,6 +94,7 @@ def export(
         except RunError as failure:
             earlier = name in sound and manifest["variants"].get(name)
             failures[name] = str(failure) + (f" The {name} that passed on {earlier['data']} stays." if earlier else "")
+            failures[name] += f" The earlier {name} is gone, since it had another threshold." * (name in outdated)
     if "int8" in failures and "int8" not in formats:
         warn(f"{failures.pop('int8')} So the web bundle takes fp32.")
     if failures:

@@ -58,6 +58,9 @@ class Predictor:
         encoded = model.task.encode(dataset.examples)
         for note in model.task.notes(dataset.examples, encoded):
             say(f"{dataset.name}: {note}")
+        alike: dict[str, Any] = {
+            name: options[name] for name in ("encoding", "decimal", "date_order") if name in options
+        }
         return model.scores(
-            dataset.examples, encoded, None if out_of_scope is None else self._reader.stream(out_of_scope, {})
+            dataset.examples, encoded, None if out_of_scope is None else self._reader.stream(out_of_scope, alike)
         )

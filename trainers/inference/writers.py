@@ -51,8 +51,8 @@ class OutputOptions(Settings):
             raise InputError("doccano labels texts, not rows. Give --output-format label-studio, csv or jsonl.")
         if (path := self.path) is None:
             return
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"--output {path} must name a file in a folder that exists.")
+        if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+            raise InputError(f"--output {path} must name a plain file, in a folder that exists.")
         sources = [model, *(Path(each).expanduser() for each in paths_of(inputs))]
         for source in (each for each in sources if each.exists()):
             if path.resolve().is_relative_to(source.resolve()) or (path.exists() and path.samefile(source)):

@@ -88,7 +88,7 @@ class Bundle:
             return {"data_url": folder}
         moved: dict[str, Any] = {"data_url": None}
         for name in ("train", "dev", "test", "unlabelled"):
-            if copies := list(dict.fromkeys(self._add_source(source, name) for source in paths_of(settings[name]))):
+            if copies := list(dict.fromkeys(self._add_source(source, name) for source in paths_of(settings.get(name)))):
                 moved[name] = copies if len(copies) > 1 else copies[0]
         return moved
 

@@ -33,7 +33,7 @@ def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Coll
     needed = {
         "transformers": has_encoder,
         "onnxscript": has_encoder and settings["backend"] == "torch",  # torch exports foreign encoders through it
-        "scikit-learn": recipe == "iris" and not sources,  # for its copy of the data
+        "scikit-learn": recipe == "tabular" or (recipe == "iris" and not sources),  # to find leaks; for its Iris
         "openpyxl": bool(sources),
         "pyarrow": bool(sources),
     } | dict.fromkeys(_FRAMEWORKS, False)

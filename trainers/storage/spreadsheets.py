@@ -7,7 +7,7 @@ from typing import TextIO
 
 ENCODING = "utf-8-sig"  # without the mark, Excel takes the system's code page
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:

@@ -85,10 +85,11 @@ def export_run(
 def _target_to_restore(folder: RunFolder) -> float | None:
     """An export that was lost or damaged must abstain as before when it is written anew."""
     with suppress(DamagedError):
-        verify_parts(folder.export, SHARED, "fp32")
-        return None
-    with suppress(DamagedError):
-        return target_precision_of(read_json(folder.export / MANIFEST))
+        if (target := target_precision_of(read_json(folder.export / MANIFEST))) is not None:
+            with suppress(DamagedError):
+                verify_parts(folder.export, SHARED, "fp32")
+                return None
+        return target
     with suppress(DamagedError):
         return read_json(folder.config).get("target_precision")
     return None

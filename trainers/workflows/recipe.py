@@ -1,11 +1,13 @@
 """A recipe's run."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from trainers.backends.protocol import Backend
+from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
 from trainers.data.splits import Splits, check_shares_labels
 from trainers.engine.cross_validation import CrossValidation
@@ -17,6 +19,7 @@ from trainers.report.suspects import write_suspects
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.held_out import HeldOutFile
+from trainers.runs.manifest import DamagedError, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.running import infer
 from trainers.tasks.scoring import headline
@@ -42,6 +45,9 @@ def run_recipe(
 ) -> Result:
     """`config` comes from `with_output_dir`. So many test predictions are shown beside the truth."""
     folder = run_folder(config)
+    if config.resume and isinstance(config, DataConfig) and config.formats() and folder.config.is_file():
+        with suppress(DamagedError):  # what was to abstain must not stop for a flag that is left out
+            config = config.with_defaults(target_precision=read_json(folder.config).get("target_precision"))
     folder.check_free(config)  # before the data is read, which takes long
     for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
         folder.check_outside(start)

@@ -47,6 +47,10 @@ class Encoder(ABC):
         """Those of the new weights that it does not leave to the usual rule."""
         return {}
 
+    def default_settings(self, rows: int) -> dict[str, float]:
+        """For those that its recipe leaves open, with so many training examples."""
+        return {}
+
     def fitted_constants(self) -> Array:
         """What it took from the training data, which a resume must find unchanged."""
         return np.zeros(0)
@@ -57,15 +61,13 @@ class TableEncoder(Encoder):
     """A table's features to a vector."""
 
     input_name = "features"
-    # For a user who names none of these, and no batch size.
+    # For a user who names no rate or epochs.
     rate: ClassVar[float] = 0.01
     steps: ClassVar[int] = 30_000
     most_epochs: ClassVar[int] = 30
-    ema: ClassVar[float] = 0.0
-    label_smoothing: ClassVar[float] = 0.0
 
-    def batch_size(self, rows: int) -> int:
-        return 32
+    def default_settings(self, rows: int) -> dict[str, float]:
+        return {"batch_size": 32, "ema": 0.0, "label_smoothing": 0.0}
 
     @abstractmethod
     def made_up_numbers(self, random: np.random.Generator) -> Array:

@@ -51,7 +51,6 @@ class TabM(TableEncoder):
 
     kind = "tabm"
     rate, steps, most_epochs = 0.01, 1500, 100
-    ema, label_smoothing = 0.99, 0.1
 
     center: Sequence[float]
     scale: Sequence[float]
@@ -96,9 +95,9 @@ class TabM(TableEncoder):
     def output_size(self) -> int:
         return self.hidden_sizes[-1]
 
-    def batch_size(self, rows: int) -> int:
-        """Large, but a small table still gets some steps in an epoch."""
-        return min(256, max(32, 2 ** int(math.log2(rows / 16))))
+    def default_settings(self, rows: int) -> dict[str, float]:
+        """Batches are large, but a small table still gets some steps in an epoch."""
+        return {"batch_size": min(256, max(32, 2 ** int(math.log2(rows / 16)))), "ema": 0.99, "label_smoothing": 0.1}
 
     @property
     def width(self) -> int:
