@@ -62,8 +62,9 @@ class Abstention:
                 f"{np.floor(1000 * self.reachable) / 1000:g}. So the export declines every answer. Give "
                 "`python -m recipes export RUN` a lower --target-precision, or more examples with --data."
             )
+        unfamiliar = "" if self.min_familiarity is None else ", and unfamiliar inputs are declined too"
         return (
-            f"For a precision of {self.target_precision:g}, the threshold is {self.threshold:.3f}. "
+            f"For a precision of {self.target_precision:g}, the threshold is {self.threshold:.3f}{unfamiliar}. "
             f"On {self.data} that keeps {self.coverage:.1%}, of which {self.precision:.1%} are right."
         )
 
