@@ -2,10 +2,10 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= python3.10
 OLDEST_TESTS ?= tests/backends tests/onnx tests/export tests/modelarts tests/workflows/test_trainer.py
 BIN := .venv/bin
-EXTRAS := mindspore,datasets,modelarts,tensorboard,bert4torch,dev
+EXTRAS := mindspore,datasets,modelarts,server,tensorboard,bert4torch,dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Each name>=version becomes name==version.
-LOWER_BOUNDS := sed -nE 's/^ +([[:alnum:]._-]+)(\[.*\])?>=([^,]+).*/\1==\3/p' setup.cfg
+LOWER_BOUNDS := sed -nE 's/^ +([[:alnum:]._-]+)(\[.*\])?>=([^,;]+).*/\1==\3/p' setup.cfg
 
 .PHONY: demo test test-oldest lower-bounds lint
 

@@ -8,6 +8,7 @@ from recipes.commands.running import exit_on_error
 
 _COMMANDS = {
     "predict": "answer from a run's export",
+    "serve": "answer over HTTP, with a demo page",
     "evaluate": "score a run's export on a labelled file",
     "select": "choose the inputs that are most worth labelling",
     "compare": "lay runs side by side, and test their difference",

@@ -64,7 +64,9 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_output_dir(Config.of(config), "iris")
-    return _compare(config) if config.optimizer == "all" else run_recipe(config, _load, build, samples_shown=10)
+    if config.optimizer == "all":
+        return _compare(config)
+    return run_recipe(config, _load, build, samples_shown=10, brief=False)
 
 
 def _load(config: Config) -> Splits[TableExample]:

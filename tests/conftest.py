@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -35,6 +36,14 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tokenizer():
     return support.tiny_tokenizer().backend_tokenizer
+
+
+@pytest.fixture(scope="session")
+def run_of(tiny_bert, tmp_path_factory):
+    """The folder of a small run of each kind in `kinds.INPUTS`, which is trained when it is first asked for."""
+    from tests import kinds
+
+    return functools.cache(lambda kind: kinds.train(kind, tiny_bert, tmp_path_factory.mktemp(kind)))
 
 
 @pytest.fixture(scope="session")

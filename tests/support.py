@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import runpy
 import string
 import subprocess
@@ -125,6 +126,24 @@ def serving(folder):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextlib.contextmanager
+def running_server(*arguments, program=sys.executable, **options):
+    """`serve` or `serve.py` in a process, on a free port of loopback. Its `log` is whole once it has stopped."""
+    command = [program, *map(str, arguments), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", **options) as process:
+        server = SimpleNamespace(process=process, log="")
+        try:
+            while not (address := re.search(r"http://127\.0\.0\.1:\d+", server.log)):
+                line = process.stderr.readline()
+                assert line, server.log
+                server.log += line
+            server.address = address[0]
+            yield server
+        finally:
+            process.terminate()
+            server.log += process.stderr.read()
 
 
 def manifest(run):

@@ -17,6 +17,7 @@ class Config(AbstentionConfig, GateConfig):
     data: object | None = setting(
         None, "labelled files to score the variants and choose a threshold on, in place of the run's dev set"
     )
+    samples: object | None = setting(None, "inputs for the demo page to offer")
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -28,7 +29,9 @@ def main(arguments: Sequence[str]) -> None:
 
     from trainers.workflows.export import export_run
 
-    folder = export_run(run, config.formats, config.max_metric_drop, config.data, flags, config.target_precision)
+    folder = export_run(
+        run, config.formats, config.max_metric_drop, config.data, flags, config.target_precision, config.samples
+    )
     manifest = read_json(folder / MANIFEST)
     for variant in manifest["variants"].values():
         show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")

@@ -1,14 +1,11 @@
 """Answer from a run's export, by default with one line of JSON for each input."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from recipes.commands.flags import export_parser, take
 from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
-from trainers.utils.console import say
+from trainers.utils.console import say, with_progress
 from trainers.utils.errors import InputError
 
 
@@ -48,6 +45,5 @@ def main(arguments: Sequence[str]) -> None:
     if output.path is None:
         write_answers(answers, output)
         return
-    with tqdm(answers, unit=" inputs", leave=False, disable=not sys.stderr.isatty()) as shown:
-        write_answers(shown, output)
+    write_answers(with_progress(answers, "inputs"), output)
     say(f"answers: {output.path}")

@@ -97,6 +97,35 @@ def test_pre_annotations_read_back_as_the_same_answers(tool, runs, inputs):
     assert [each.label for each in text.read(path, TextOptions()).examples] == [row["label"] for row in topic_rows(2)]
 
 
+@pytest.mark.parametrize("kind", ["ner", "text", "several"])
+def test_label_studios_own_library_accepts_the_pre_annotations(kind, runs, inputs, tmp_path):
+    sdk = pytest.importorskip("label_studio_sdk.label_interface", reason="it needs Python 3.11")
+
+    def project(labels):
+        control, option = ("Labels", "Label") if kind == "ner" else ("Choices", "Choice")
+        options = "".join(f'<{option} value="{label}"/>' for label in labels)
+        choice = "multiple" if kind == "several" else "single"
+        shown = f'<Text name="text" value="${"x" if kind == "several" else "text"}"/>'
+        return sdk.LabelInterface(
+            f'<View>{shown}<{control} name="label" toName="text" choice="{choice}">{options}</{control}></View>'
+        )
+
+    source = write_csv(tmp_path / "rows.csv", blob_rows(6)) if kind == "several" else inputs
+    tasks = json.loads(written(runs[kind], source, "out.json").read_bytes())
+    own, other = project(Predictor.load(runs[kind]).labels), project(["another"])
+    assert all(own.validate_task({"data": task["data"]}) for task in tasks)
+    predictions = [task["predictions"][0] for task in tasks]
+    assert [own.validate_prediction(each, return_errors=True) for each in predictions] == [[]] * len(tasks)
+    assert not other.validate_prediction(predictions[0])
+
+
+def test_a_log_gets_a_count_now_and_then(runs, inputs, monkeypatch):
+    monkeypatch.setattr("trainers.utils.console._SECONDS_BETWEEN_LINES", 0)
+    assert "3 inputs so far" in succeed(
+        "predict", runs["text"], "--input", inputs, "--output", inputs.with_name("a.csv")
+    )
+
+
 def test_a_kept_column_may_be_spelt_otherwise_in_each_file(runs, tmp_path):
     files = [write_csv(tmp_path / f"{at}.csv", [{name: at, "text": "a b"}]) for at, name in enumerate(("id", "ID"))]
     succeed("predict", runs["text"], "--input", *files, "--keep-columns", "id", "--output", tmp_path / "out.csv")

@@ -42,7 +42,7 @@ def test_the_report_gives_the_scores_and_keeps_users_text_as_text(page, run):
     low, high = run.metrics.test.intervals.accuracy
     assert f"{run.metrics.test.accuracy:.4f}{low:.3f} to {high:.3f}" in page.locator(".headline").text_content()
     assert {"Training loss", "Learning rate", "Dev scores"} <= set(page.locator("svg text").all_text_contents())
-    assert set(page.locator("details[open] .labels .text").all_text_contents()) == set(LABELS)
+    assert set(page.locator("details[open] .labels .name").all_text_contents()) == set(LABELS)
 
 
 def test_the_matrix_of_77_classes_and_the_mistakes_are_the_models_own(page, run):

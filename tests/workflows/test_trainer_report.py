@@ -29,7 +29,7 @@ def test_the_interval_is_the_binomials_and_the_matrix_scikit_learns(page, tmp_pa
     assert f"{dev.accuracy:.4f}{dev.intervals.accuracy[0]:.3f} to" in page.locator(".headline").text_content()
     _, *rows = page.locator(".matrix").evaluate("t => [...t.rows].map(r => [...r.cells].map(c => +c.textContent))")
     assert [row[1:] for row in rows] == confusion_matrix(LABELS, found).tolist()
-    indices = list(map(int, page.locator(".mistakes td:nth-child(2)").all_text_contents()))
+    indices = list(map(int, page.locator(".mistakes .place").all_text_contents()))
     assert len(indices) == 30 and (found != LABELS)[indices].all()
 
 

@@ -14,7 +14,7 @@ from trainers.config.techniques import Averaging
 from trainers.utils.addresses import Address, absolute, is_remote
 from trainers.utils.errors import InputError
 
-ExportFormat = Literal["onnx", "fp16", "int8", "web", "paddlejs", "hf"]
+ExportFormat = Literal["onnx", "fp16", "int8", "web", "paddlejs", "hf", "server"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 

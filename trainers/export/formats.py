@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trainers.export.hf.heads import warn_of_obstacle
+from trainers.export.server.requirements import require_server
 from trainers.models.architecture import Architecture
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
@@ -22,6 +23,8 @@ def check_formats(
             raise InputError("hf is for text and NER: transformers has no model of a table. Export to onnx or web.")
         if architecture is not None:
             warn_of_obstacle(architecture, task.tokenizer)
+    if "server" in formats:
+        require_server("--export server")
     if "web" in formats:
         from trainers.export.web.export import prepare_web  # onnxruntime is slow to import
 

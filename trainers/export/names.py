@@ -1,13 +1,13 @@
 """The files that each format adds to an export, so that one which is in the way is found before any work is done."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from trainers.config.run import FolderConfig
+from trainers.export.server.sources import WRITTEN, source_files
 from trainers.inference.exports import VARIANTS
+from trainers.inference.page import page_files
 from trainers.runs.folder import RunFolder
 
-_PAGE = Path(__file__).parent / "web" / "page"
 _VENDOR = (
     "onnxruntime.js",
     "onnxruntime.LICENSE.txt",
@@ -15,11 +15,6 @@ _VENDOR = (
     "sha256.js",
     "sha256.LICENSE.txt",
 )
-
-
-def page_files() -> dict[str, Path]:
-    found = (file for file in _PAGE.rglob("*") if file.suffix in (".html", ".css", ".js"))
-    return {file.relative_to(_PAGE).as_posix(): file for file in found}
 
 
 def check_run_names(folder: RunFolder, config: FolderConfig, *, has_tokenizer: bool) -> None:
@@ -37,6 +32,7 @@ def exported_names(formats: Sequence[str], *, has_tokenizer: bool) -> list[str]:
         "web": [*page_files(), "bundle.json", *(f"vendor/{name}" for name in _VENDOR)],
         "paddlejs": ["model.json", "table.json", "chunk_1.dat"],
         "hf": ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"],
+        "server": [*source_files(), *WRITTEN, "model/manifest.json", "model/model.onnx"],
     }
     return [
         *(["tokenizer.json"] if has_tokenizer else []),

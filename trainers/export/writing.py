@@ -13,9 +13,11 @@ from trainers.export.abstaining import fit_abstaining
 from trainers.export.check import Reference, compare
 from trainers.export.checked import file_entry, revising, write_checked
 from trainers.export.hf.export import write_hf
+from trainers.export.server.export import write_server
 from trainers.export.variants import Variants
 from trainers.export.web.export import write_web
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
+from trainers.inference.samples import Samples
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json, write_checksums
@@ -41,6 +43,7 @@ def export(
     max_drop: float,
     mode: Literal["complete", "redo", "replace"],
     target_precision: float | None = None,
+    samples: Samples | None = None,
 ) -> None:
     """Add the formats to the export. What is there stays, but "redo" makes those that are named again.
 
@@ -48,6 +51,7 @@ def export(
     """
     found, redo = None if mode == "replace" else _sound_manifest(path), mode == "redo"
     outdated: list[str] = []
+    earlier_bundles = dict(found.get("bundles", {})) if found else {}
     if found and target_precision and (redo or target_precision != target_precision_of(found)):
         gates = [each["max_metric_drop"] for each in found["variants"].values() if "max_metric_drop" in each]
         outdated, max_drop, found = _parts(found), max([max_drop, *gates]), None
@@ -68,9 +72,17 @@ def export(
     def variant(name: str, folder: Path) -> dict[str, Any]:
         return {**variants().write(name, folder), **file_entry(folder / VARIANTS[name])}
 
+    def samples_of(name: str) -> Samples:
+        """A demo keeps those that it has, until others are given."""
+        return earlier_bundles.get(name, {}).get("samples", []) if samples is None else samples
+
+    def server(folder: Path) -> dict[str, Any]:
+        passed = [name for name in manifest["variants"] if name in sound | wanted and name not in failures]
+        return write_server(path, manifest, passed, samples_of("server"), folder)
+
     def web(folder: Path) -> dict[str, Any]:
         in_int8 = model.task.tokenizer is not None and "int8" not in failures
-        return write_web(path, manifest, "int8" if in_int8 else "fp32", folder)
+        return write_web(path, manifest, "int8" if in_int8 else "fp32", samples_of("web"), folder)
 
     def paddlejs(folder: Path) -> dict[str, Any]:
         from trainers.export.paddlejs.export import write_paddlejs
@@ -87,6 +99,7 @@ def export(
         "web": web,
         "paddlejs": paddlejs,
         "hf": hf,
+        "server": server,
     }
     for name in filter(wanted.__contains__, writers):
         try:

@@ -22,6 +22,7 @@ from trainers.utils.console import say
 from trainers.utils.errors import InputError
 
 _CHUNK = 1024  # inputs that are sorted by length together
+NOT_FINITE = "The model's outputs are not finite. Check the scale of the input."
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,14 @@ class ExportedModel:
         except (KeyError, TypeError) as error:
             raise DamagedError(f"{export / MANIFEST} is damaged: {error!r}.") from error
         return cls(export, task, open_session(export, variant), abstention)
+
+    def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
+        encoded = self.task.encode(examples)
+        for note in self.task.notes(examples, encoded):
+            if note.message not in self._said:
+                self._said.add(note.message)
+                say(f"note: {note.message}.")
+        return encoded
 
     def answered(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer]]:
         """Each example with its answer, as they are read."""
@@ -111,15 +120,10 @@ class ExportedModel:
     def _chunks(self, examples: Iterable[Any]) -> Iterator[tuple[list[Any], Sequence[Encoded]]]:
         remaining = iter(examples)
         while chunk := list(islice(remaining, _CHUNK)):
-            encoded = self.task.encode(chunk)
-            for note in self.task.notes(chunk, encoded):
-                if note.message not in self._said:
-                    self._said.add(note.message)
-                    say(f"note: {note.message}.")
-            yield chunk, encoded
+            yield chunk, self.encode(chunk)
 
     def _outputs(self, batch: Arrays) -> Arrays:
         outputs = self.session(batch)
         if not all(np.isfinite(values).all() for values in outputs.values()):
-            raise InputError("The model's outputs are not finite. Check the scale of the input.")
+            raise InputError(NOT_FINITE)
         return outputs

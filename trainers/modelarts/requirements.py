@@ -38,7 +38,7 @@ def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Coll
         "pyarrow": bool(sources),
     } | dict.fromkeys(_FRAMEWORKS, False)
     extras = set(settings["log_to"]) | {"datasets" for source in sources if source.startswith(hub.PREFIX)}
-    packages = _declared(extras)
+    packages = _declared(extras | {"server"} & set(settings.get("export", ())))
     if "tokenizer.json" not in model_files and any(name in model_files for name in SENTENCEPIECE_FILES):
         packages.setdefault("sentencepiece", Requirement("sentencepiece"))  # transformers converts the file with it
     return [f"{name}{each.specifier}" for name, each in sorted(packages.items()) if needed.get(name, True)]

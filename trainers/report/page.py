@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from trainers.report.mistakes import CONTEXT
 from trainers.report.suspects import first_suspects
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
@@ -19,7 +20,6 @@ from trainers.utils.console import printable, warn
 
 _MOST_LABELS = 100  # in the confusion matrix
 _MOST_SUSPECTS = 30
-_CONTEXT = 200  # characters shown on each side of a mistake in a long text
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,27 @@ class Confusion:
         return cls(labels, counts, totals, len(errors) - len(labels))
 
     def commonest_errors(self) -> list[tuple[str | None, str | None, int]]:
-        return [(gold, found, count) for (gold, found), count in self.counts.most_common() if gold != found][:10]
+        ranked = sorted(self.counts.items(), key=lambda each: (-each[1], repr(each[0])))  # as their examples are
+        return [(gold, found, count) for (gold, found), count in ranked if gold != found][:10]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A split's quoted confusions, and the page's anchors for them. A run of format 1 has none."""
+
+    by_pair: dict[tuple[str | None, str | None], dict[str, Any]]
+    by_label: dict[str | None, dict[str, Any]]
+
+    @classmethod
+    def of(cls, split: str, confusions: Sequence[dict[str, Any]]) -> "Examples":
+        by_pair = {(each["gold"], each["found"]): {**each, "id": f"{split}-{at}"} for at, each in enumerate(confusions)}
+        by_label: dict[str | None, dict[str, Any]] = {}
+        for (gold, found), each in by_pair.items():
+            # A confusion stands under its gold label, if it has one. The other label links to it.
+            for label, role in zip([x for x in (gold, found) if x is not None], ("own", "linked"), strict=False):
+                by_label.setdefault(label, {"id": f"{split}-label-{len(by_label)}", "own": [], "linked": []})
+                by_label[label][role].append(each)
+        return cls(by_pair, by_label)
 
 
 def write_report(folder: RunFolder) -> None:
@@ -68,6 +88,7 @@ def write_report(folder: RunFolder) -> None:
         abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
         suspects=first_suspects(folder.suspects, _MOST_SUSPECTS) if has_suspects else [],
         confusion_of=Confusion.of,
+        examples_of=Examples.of,
         marked=marked,
         cautions=cautions,
     )
@@ -86,13 +107,13 @@ def _template() -> jinja2.Template:
 
 
 def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
-    """The text around the surest mistake in stretches, with this side's spans that open, cover and close each."""
+    """The text around one mistake in stretches, with this side's spans that open, cover and close each."""
     text, other = mistake["text"], mistake["gold" if side == "found" else "found"]
     errors = (
         span for span in mistake["found"] + mistake["gold"] if (span in mistake["gold"]) != (span in mistake["found"])
     )
-    centre = next(errors)
-    first, last = max(0, centre[0] - _CONTEXT), min(len(text), centre[1] + _CONTEXT)
+    centre = mistake.get("centre") or next(errors)
+    first, last = max(0, centre[0] - CONTEXT), min(len(text), centre[1] + CONTEXT)
     spans = [{"start": span[0], "end": span[1], "label": span[2], "right": span in other} for span in mistake[side]]
     cuts = {first, last, *(span[edge] for span in spans for edge in ("start", "end") if first < span[edge] < last)}
     for start, end in pairwise(sorted(cuts)):

@@ -1,20 +1,18 @@
 """Where a model fails. It is saved with the run, so that the report can be written again without the data."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import zip_longest
+from collections.abc import Mapping
 from typing import Any
 
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
-from trainers.data.examples import file_of, place_of
 from trainers.engine.evaluation import Evaluation
+from trainers.report.mistakes import by_confusion, matches, most_confident, wrong_examples
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.tasks.abstention import coverage_table
-from trainers.tasks.scoring import Outcome, reliability
+from trainers.tasks.scoring import reliability
 from trainers.utils.shell import join_command
 
-_MOST_MISTAKES = 30
 _NOT_REPEATED = ("output_dir", "train_url", "resume", "overwrite")
 
 
@@ -37,37 +35,13 @@ def command_to_repeat(recipe: str, config: RunConfig) -> str:
 
 
 def _split(evaluation: Evaluation) -> dict[str, Any]:
-    outcomes = evaluation.outcomes
-    confusion = Counter(pair for outcome in outcomes for pair in _label_pairs(outcome))
-    wrong = [index for index, outcome in enumerate(outcomes) if _errs(outcome)]
-    wrong.sort(key=lambda index: -(_surest_error(outcomes[index]) or 0))
+    outcomes, wrong = evaluation.outcomes, wrong_examples(evaluation.outcomes)
+    confusion = Counter((gold, found) for outcome in outcomes for gold, found, _ in matches(outcome))
     return {
         "confusion": [[*pair, count] for pair, count in sorted(confusion.items(), key=repr)],
         "reliability": reliability(outcomes),
         "coverage": coverage_table(outcomes),
         "wrong_examples": len(wrong),
-        "mistakes": [_mistake(*evaluation.describe(index), outcomes[index]) for index in wrong[:_MOST_MISTAKES]],
+        "mistakes": most_confident(evaluation, wrong),
+        "by_confusion": by_confusion(evaluation, wrong),
     }
-
-
-def _label_pairs(outcome: Outcome) -> Iterator[tuple[str | None, str | None]]:
-    """The gold and the found label of each example, or of each span. None stands for no entity at those offsets."""
-    for place in {item[:-1] for item in (*outcome.found, *outcome.gold)}:
-        gold, found = ({item[-1] for item in items if item[:-1] == place} for items in (outcome.gold, outcome.found))
-        yield from ((label, label) for label in gold & found)
-        yield from zip_longest(sorted(gold - found), sorted(found - gold))
-
-
-def _errs(outcome: Outcome) -> bool:
-    return outcome.found.keys() != outcome.gold
-
-
-def _surest_error(outcome: Outcome) -> float | None:
-    """None where entities were only missed."""
-    return max((score for item, score in outcome.found.items() if item not in outcome.gold), default=None)
-
-
-def _mistake(line: int, text: str, outcome: Outcome) -> dict[str, Any]:
-    found = sorted(outcome.found, key=outcome.found.__getitem__, reverse=True)
-    place = {"line": line, **({"place": place_of(line)} if file_of(line) else {})}
-    return {**place, "text": text, "score": _surest_error(outcome), "gold": sorted(outcome.gold), "found": found}

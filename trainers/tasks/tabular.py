@@ -42,6 +42,7 @@ class TabularTask(Classification):
     # A missing cell is a category of its own, if training had one. A categorical column that is not here is hashed.
     categories: Mapping[str, Sequence[str | None]]
     terms: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the numeric columns, for the demo to warn
 
     @classmethod
     def fit(cls, train: Dataset[TableExample], *, mark_missing: bool = False) -> "TabularTask":
@@ -56,8 +57,11 @@ class TabularTask(Classification):
         sample = evenly(examples, _VOCABULARY_TEXTS)
         terms = {name: table_features.vocabulary(each.cells[name] for each in sample) for name in columns.texts}
         task = cls(sorted(count_labels(train)), columns, {}, categories, terms)
-        medians = (_median(column, mark_missing) for column in task.numbers(examples, np.float64).T)
-        return dataclasses.replace(task, medians=dict(zip(task.number_names, medians, strict=True)))
+        numbers = dict(zip(task.number_names, task.numbers(examples, np.float64).T, strict=True))
+        medians = {name: _median(column, mark_missing) for name, column in numbers.items()}
+        filled = (name for name in columns.numeric if not np.isnan(numbers[name]).all())
+        ranges = {name: [float(np.nanmin(numbers[name])), float(np.nanmax(numbers[name]))] for name in filled}
+        return dataclasses.replace(task, medians=medians, ranges=ranges)
 
     def with_features_of(self, earlier: "TabularTask") -> "TabularTask":
         """So that the weights of an earlier run keep their meaning."""
@@ -169,7 +173,8 @@ class TabularTask(Classification):
     @classmethod
     def from_json(cls, saved: dict[str, Any], tokenizer: None) -> "TabularTask":
         columns = Columns(**saved["columns"])
-        return cls(saved["labels"], columns, saved["medians"], saved["categories"], saved.get("terms", {}))
+        later = (saved.get(name, {}) for name in ("terms", "ranges"))  # which format 1 lacks
+        return cls(saved["labels"], columns, saved["medians"], saved["categories"], *later)
 
     @cached_property
     def _slots(self) -> dict[str, dict[str | None, int]]:

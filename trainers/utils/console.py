@@ -3,9 +3,11 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -15,6 +17,8 @@ from trainers.utils.launch import is_follower
 UNSAFE_CHARACTERS = r"\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff"
 _CONTROL = re.compile(rf"[\x00-\x08\x0b-\x1f{UNSAFE_CHARACTERS}]")
 _is_silenced = ContextVar("is_silenced", default=False)
+_SECONDS_BETWEEN_LINES = 30
+T = TypeVar("T")
 
 
 @contextmanager
@@ -25,6 +29,22 @@ def silenced() -> Iterator[None]:
         yield
     finally:
         _is_silenced.reset(token)
+
+
+def on_terminal() -> bool:
+    """Whether a person watches the progress, rather than a log."""
+    return sys.stderr.isatty()
+
+
+def with_progress(items: Iterable[T], unit: str) -> Iterator[T]:
+    """Counts them in place on a terminal. Into a log it writes a line now and then."""
+    next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+    with tqdm(items, unit=f" {unit}", leave=False, disable=not on_terminal()) as bar:
+        for count, item in enumerate(bar, 1):
+            yield item
+            if bar.disable and time.monotonic() >= next_line:
+                say(f"{count:,} {unit} so far")
+                next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
 
 def printable(text: str) -> str:

@@ -14,6 +14,7 @@ from trainers.export.names import exported_names
 from trainers.export.writing import export, target_precision_of
 from trainers.inference.exports import SHARED, verify_parts
 from trainers.inference.reading import InputReader
+from trainers.inference.samples import read_samples
 from trainers.report.page import write_report
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
@@ -46,11 +47,15 @@ def export_run(
     data: Any,
     options: Mapping[str, Any],
     target_precision: float | None = None,
+    samples: Any = None,
 ) -> Path:
     """Variants are scored on `data`, or else on the examples that the run kept, or else on made-up ones."""
     folder, model = open_run(run)
     folder.check_export_names(exported_names(formats, has_tokenizer=model.task.tokenizer is not None))
     check_formats(formats, model.task)
+    if samples is not None and not {"web", "server"} & set(formats):
+        raise InputError("--samples is for a demo page. Add web or server to --formats.")
+    offered = None if samples is None else read_samples(samples, model.task, options)
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
     if data is not None:
         dataset = InputReader(model.task).labelled(data, options)
@@ -75,7 +80,7 @@ def export_run(
 
     with _writing(folder):
         try:
-            export(folder.export, model, framework, formats, examples, max_drop, "redo", target_precision)
+            export(folder.export, model, framework, formats, examples, max_drop, "redo", target_precision, offered)
         finally:
             if folder.report.exists() and not folder.report.is_symlink():
                 write_report(folder)

@@ -4,16 +4,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from trainers.backends.protocol import Backend
 from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
+from trainers.config.settings import flag
 from trainers.data.splits import Splits, check_shares_labels
 from trainers.engine.cross_validation import CrossValidation
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import MODEL_FINGERPRINT, Experiment
 from trainers.export.formats import check_formats
+from trainers.inference.annotation_tools import inputs_by_name
 from trainers.report.review import command_to_repeat
 from trainers.report.suspects import write_suspects
 from trainers.runs.examples import load_examples, save_examples
@@ -21,13 +24,15 @@ from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.held_out import HeldOutFile
 from trainers.runs.manifest import DamagedError, read_json
 from trainers.runs.saved_model import SavedModel
+from trainers.storage import files
 from trainers.tasks.running import infer
 from trainers.tasks.scoring import headline
 from trainers.utils import seeds
-from trainers.utils.console import say, show, showing_log, warn
+from trainers.utils.console import on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError
 from trainers.utils.launch import is_trial_run
 from trainers.utils.sequences import joined
+from trainers.utils.shell import join_command
 from trainers.workflows.callbacks.monitors import ProgressBar
 from trainers.workflows.folders import run_folder
 from trainers.workflows.result import Result
@@ -35,6 +40,7 @@ from trainers.workflows.run import in_place_of_auto, run
 from trainers.workflows.summary import summarize
 
 C = TypeVar("C", bound=RunConfig)
+_LONGEST_SAMPLE = 200
 
 
 def run_recipe(
@@ -42,8 +48,12 @@ def run_recipe(
     load: Callable[[C], Splits[Any]],
     build: Callable[[C, Splits[Any]], Experiment],
     samples_shown: int = 0,
+    brief: bool = True,
 ) -> Result:
-    """`config` comes from `with_output_dir`. So many test predictions are shown beside the truth."""
+    """`config` comes from `with_output_dir`. So many test predictions are shown beside the truth.
+
+    On a terminal, a `brief` run prints no lines of loss, and ends with the command to type next.
+    """
     folder = run_folder(config)
     if config.resume and isinstance(config, DataConfig) and config.formats() and folder.config.is_file():
         with suppress(DamagedError):  # what was to abstain must not stop for a flag that is left out
@@ -53,7 +63,7 @@ def run_recipe(
         folder.check_outside(start)
     with showing_log():
         experiment = build(config, load(config))
-        return run(
+        result = run(
             experiment,
             check=partial(_check, experiment),
             has_tokenizer=experiment.task.tokenizer is not None,
@@ -61,7 +71,26 @@ def run_recipe(
             export=_export,
             show_samples=partial(_show_samples, experiment, samples_shown) if samples_shown else None,
             command=command_to_repeat(experiment.recipe, experiment.config),
+            brief=brief,
         )
+    if brief and on_terminal() and result.metrics:
+        say(f"next: {_next_command(experiment, folder)}")
+    return result
+
+
+def _next_command(experiment: Experiment, folder: RunFolder) -> str:
+    """It tries the model on the first input that is short enough to read."""
+    if not experiment.config.formats():
+        return join_command(["python", "-m", "recipes", "export", str(folder.path)])
+    words = ["python", "-m", "recipes", "predict", str(folder.path)]
+    examples = experiment.splits.by_name.get("dev", experiment.splits.train).examples
+    for inputs in map(inputs_by_name, islice(examples, 100)):
+        given = {"text": files.to_json(inputs)} if experiment.task.tokenizer is None else inputs
+        command = join_command([*words, *(word for name, text in given.items() for word in (flag(name), text))])
+        is_plain = command == on_one_line(command) and not any(text.startswith("-") for text in given.values())
+        if is_plain and sum(map(len, given.values())) <= _LONGEST_SAMPLE:
+            return command
+    return join_command([*words, "--input", "FILE"])
 
 
 def _check(experiment: Experiment) -> None:

@@ -23,11 +23,11 @@ from trainers.runs.saved_model import load_weights
 from trainers.storage import files
 from trainers.tasks.cautions import cautions
 from trainers.tasks.scoring import headline
-from trainers.utils.console import say, show, warn
+from trainers.utils.console import on_terminal, say, show, warn
 from trainers.utils.errors import InputError, RecipeError
 from trainers.utils.extras import require
 from trainers.utils.launch import is_trial_run
-from trainers.workflows.callbacks.monitors import LossMonitor, ProgressBar, TimeMonitor
+from trainers.workflows.callbacks.monitors import LossMonitor, ProgressBar, Summary, TimeMonitor
 from trainers.workflows.callbacks.saving import History, RemoveResults, SaveBest, SaveCheckpoints, TensorBoard
 from trainers.workflows.callbacks.signals import StopOnSignal
 from trainers.workflows.folders import run_folder
@@ -45,8 +45,12 @@ def run(
     export: Export,
     show_samples: Callable[[Backend], None] | None = None,
     command: str | None = None,
+    brief: bool = True,
 ) -> Result:
-    """`check` is all that a dry run does. `prepare` does any training that comes first. `command` repeats the run."""
+    """`check` is all that a dry run does. `prepare` does any training that comes first. `command` repeats the run.
+
+    On a terminal, a `brief` run shows its progress bar without the lines of loss.
+    """
     config, folder = experiment.config, run_folder(experiment.config)
     if "tensorboard" in config.log_to and not is_trial_run():
         require("--log-to tensorboard", "tensorboard")
@@ -71,7 +75,7 @@ def run(
         if workers.all_reduce_number(workers.is_main_process and folder.is_finished()):
             say(f"The run in {folder} has finished. Only what is missing is written.")
         else:
-            _train_and_score(experiment, backend, folder, command)
+            _train_and_score(experiment, backend, folder, command, brief)
         if not workers.is_main_process:
             return Result.of(config, {})
         try:
@@ -121,10 +125,12 @@ def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
     show(f"run: {folder.path}")
 
 
-def _train_and_score(experiment: Trainable, backend: Backend, folder: RunFolder, command: str | None) -> None:
+def _train_and_score(
+    experiment: Trainable, backend: Backend, folder: RunFolder, command: str | None, brief: bool
+) -> None:
     """`fit` with what prints and saves, and then the scores."""
     checkpoint = _newest_checkpoint(backend.workers, folder) if experiment.config.resume else None
-    fitted = fit(experiment, backend, _callbacks(experiment, backend.workers, folder), checkpoint)
+    fitted = fit(experiment, backend, _callbacks(experiment, backend.workers, folder, brief), checkpoint)
     if not backend.workers.is_main_process:
         return
     experiment, calibration = experiment.calibrated(backend)
@@ -138,9 +144,11 @@ def _train_and_score(experiment: Trainable, backend: Backend, folder: RunFolder,
     files.replace_file(folder.metrics, files.json_file({"train": fitted.summary | calibration, **scores}))
 
 
-def _callbacks(experiment: Trainable, workers: Workers, folder: RunFolder) -> list[Callback]:
+def _callbacks(experiment: Trainable, workers: Workers, folder: RunFolder, brief: bool) -> list[Callback]:
     config = experiment.config
     callbacks = [LossMonitor(config.log_steps), TimeMonitor(config.log_steps)]
+    if brief and on_terminal() and config.log_steps == RunConfig.log_steps:  # who sets it wants the lines
+        callbacks = [Summary()]
     if workers.is_main_process:
         save_best = SaveBest(partial(experiment.save_model, folder.best))
         callbacks += [RemoveResults(folder), ProgressBar(), History(folder.history), save_best]

@@ -31,8 +31,8 @@ def demo(page, folder):
 def predict(page, **fields):
     for name, value in fields.items():
         page.get_by_label(name).fill(value)
-    page.get_by_role("button").click()
-    expect(page.locator("#answer > *, #error:visible").first).to_be_visible()
+    page.get_by_role("button", name="Predict").click()
+    expect(page.locator("#answer:not(.outdated) > *, main:not(:has(.outdated)) #error:visible").first).to_be_visible()
 
 
 def table_rows(page):
@@ -83,7 +83,7 @@ def test_a_text_gets_the_scores_of_labels_that_stay_text(page, tiny_bert, tmp_pa
 
 
 def test_a_multi_label_answer_marks_the_labels_that_reach_their_thresholds(page, fruit, bundle):
-    (answer,) = Predictor.load(fruit).predict([[None, None, None, None]])
+    (answer,) = Predictor.load(fruit).predict([[None, 5, None, None]])
     first, second, third = sorted(answer["scores"], key=answer["scores"].get, reverse=True)
     described = json.loads((bundle / "bundle.json").read_bytes())
     parts = described.pop("parts")
@@ -92,9 +92,7 @@ def test_a_multi_label_answer_marks_the_labels_that_reach_their_thresholds(page,
         described["preprocessing"] |= {"head": "sigmoid", "thresholds": thresholds}
         write_description(bundle, described, parts)
         page.reload()
-        for name in ("colour", "skin"):
-            page.get_by_label(name).select_option("(missing)")
-        predict(page)
+        predict(page, width_cm="5")
         return page.locator("h2").text_content(), [row[0] for row in table_rows(page)]
 
     page.route("**/bundle.json", lambda route: route.fulfill(path=bundle / "bundle.json"))  # past the browser's cache
@@ -156,7 +154,7 @@ def test_a_description_in_another_layout_is_not_damaged(page, bundle):
     described = json.loads((bundle / "bundle.json").read_bytes())
     (bundle / "bundle.json").write_text(json.dumps(described, indent=8, sort_keys=True), newline="\r\n")
     with demo(page, bundle):
-        predict(page)
+        predict(page, width_cm="5")
         assert len(table_rows(page)) == 3
 
 
@@ -186,7 +184,7 @@ def test_hashes_are_checked_over_plain_http_from_another_host(page, bundle):
     page.route("**", lambda route: route.fulfill(path=bundle / urlparse(route.request.url).path[1:]))
     page.goto("http://elsewhere.invalid/index.html")
     assert page.evaluate("crypto.subtle === undefined")
-    predict(page)
+    predict(page, width_cm="5")
     assert len(table_rows(page)) == 3
     flip_a_bit(*bundle.glob("chunks/model-1.*"))
     page.reload()

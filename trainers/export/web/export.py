@@ -6,11 +6,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from trainers.export.names import page_files
 from trainers.export.web import npm
 from trainers.export.web.chunks import write_chunks
 from trainers.export.web.tokenizer import describe
 from trainers.inference.exports import VARIANTS
+from trainers.inference.page import page_files
+from trainers.inference.samples import Samples
 from trainers.storage import files
 from trainers.tasks.registry import load_task, manifest_entries
 from trainers.tasks.task import Task
@@ -27,7 +28,7 @@ def prepare_web(task: Task, *, dry_run: bool) -> None:
     (npm.check_installable if dry_run else npm.install)(_PROJECT)
 
 
-def write_web(export: Path, manifest: dict[str, Any], variant: str, folder: Path) -> dict[str, Any]:
+def write_web(export: Path, manifest: dict[str, Any], variant: str, samples: Samples, folder: Path) -> dict[str, Any]:
     """Fill `folder` from one variant of an export. Returns the bundle's entry for the manifest."""
     model = export / VARIANTS[variant]
     if f"{model.name}.data" in manifest["files"]:
@@ -45,9 +46,9 @@ def write_web(export: Path, manifest: dict[str, Any], variant: str, folder: Path
         described = files.to_json(describe(task.tokenizer)).encode()
         parts["tokenizer"] = write_chunks(folder, "tokenizer", described, compress=True)
     abstention = {"abstention": manifest["abstention"]} if "abstention" in manifest else {}
-    write_description(folder, {**describe_task(task), **abstention, "variant": variant}, parts)
+    write_description(folder, {**describe_task(task), **abstention, "variant": variant, "samples": samples}, parts)
     version = json.loads((runtime / "package.json").read_bytes())["version"]
-    return {"variant": variant, "runtime": f"{runtime.name}@{version}"}
+    return {"variant": variant, "runtime": f"{runtime.name}@{version}", "samples": samples}
 
 
 def write_description(folder: Path, described: dict[str, Any], parts: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """What a run says while it trains."""
 
-import sys
 import time
 
 from tqdm import tqdm
@@ -8,7 +7,8 @@ from tqdm import tqdm
 from trainers.engine.loop import Callback, Loop
 from trainers.runs.progress import Record
 from trainers.tasks.scoring import headline
-from trainers.utils.console import say
+from trainers.tasks.task import counted
+from trainers.utils.console import on_terminal, say
 
 
 class LossMonitor(Callback):
@@ -59,14 +59,36 @@ class TimeMonitor(Callback):
             self.on_start(loop)
 
 
+class Summary(Callback):
+    """One line at the end, in place of the monitors' lines."""
+
+    def on_start(self, loop: Loop) -> None:
+        self._started = time.perf_counter()
+
+    def on_exit(self, loop: Loop) -> None:
+        if not loop.finished:
+            return
+        progress, taken = loop.progress, tqdm.format_interval(time.perf_counter() - self._started)
+        epochs = counted(loop.batches.epoch(progress.step), "epoch", "epochs")
+        best = f" Dev was best after epoch {loop.batches.epoch(progress.best_step)}." if progress.best_step else ""
+        say(f"Trained for {epochs} ({counted(progress.step, 'step', 'steps')}) in {taken}.{best}")
+
+
 class ProgressBar(Callback):
-    """Shows the steps done and the time left. Into a file it writes a line now and then."""
+    """Shows the steps done, the time left and the newest scores. Into a file it writes a line now and then."""
 
     def on_start(self, loop: Loop) -> None:
         total, done = loop.schedule.total_steps, loop.progress.step
-        layout = "{l_bar}{bar}| step {n_fmt}/{total_fmt}, {elapsed} gone, {remaining} left"
-        self._bar = tqdm(total=total, initial=done, bar_format=layout, disable=not sys.stderr.isatty(), leave=False)
+        layout = "{l_bar}{bar}| step {n_fmt}/{total_fmt}, {elapsed} gone, {remaining} left{postfix}"
+        self._bar = tqdm(total=total, initial=done, bar_format=layout, disable=not on_terminal(), leave=False)
+        self._dev = ""
         self._started, self._first_step, self._next_line = time.perf_counter(), done, 0.0
+
+    def on_step(self, loop: Loop, record: Record) -> None:
+        self._bar.set_postfix_str(f"loss {record['loss']:.3f}{self._dev}", refresh=False)
+
+    def on_evaluation(self, loop: Loop, record: Record) -> None:
+        self._dev = f", best dev {loop.progress.best_score:.3f}"
 
     def on_step_done(self, loop: Loop) -> None:
         self._bar.update(loop.progress.step - self._bar.n)

@@ -1,33 +1,14 @@
-// The demo page. Text and labels only ever become text nodes, never markup.
+// An answer, as the demo page shows it.
 
-const TITLES = { ner: "Find entities", tabular: "Classify a row", text: "Classify a text" };
+import { breakable, element } from "./dom.js";
+
 const MOST_SCORES = 5;
 const COLOURS = 8; // as many as demo.css has
 
-const byId = (id) => document.getElementById(id);
 const percent = (score) => `${(100 * score).toFixed(1)}%`;
-const megabytes = (bytes) => (bytes / 1e6).toFixed(1);
 
-function element(tag, properties, children = []) {
-  const made = Object.assign(document.createElement(tag), properties);
-  for (const child of children) made.append(child);
-  return made;
-}
-
-function showProgress({ loaded, total }) {
-  Object.assign(byId("progress"), { max: total, value: loaded });
-  byId("status").textContent = `Loading: ${megabytes(loaded)} of ${megabytes(total)} MB`;
-}
-
-function showError(error) {
-  Object.assign(byId("error"), { textContent: error.message ?? String(error), hidden: false });
-}
-
-function control(task, { categories }) {
-  if (task !== "tabular") return element("textarea", { rows: 3, dir: "auto" });
-  if (!categories) return element("input", { placeholder: "missing" });
-  const options = categories.filter((category) => category !== null).map((category) => new Option(category, category));
-  return element("select", {}, [...options, new Option("(missing)", "")]);
+export function answerView(answer, labels) {
+  return answer.entities ? entitiesView(answer, labels) : scoresView(answer);
 }
 
 function table(rows) {
@@ -39,7 +20,7 @@ function table(rows) {
 function scoresTable(scores, chosen = []) {
   const others = Object.keys(scores).filter((label) => !chosen.includes(label));
   const rows = [...chosen, ...others.sort((a, b) => scores[b] - scores[a])].map((label) => [
-    chosen.includes(label) ? element("strong", { className: "chosen" }, [label]) : label,
+    chosen.includes(label) ? element("strong", { className: "chosen" }, breakable(label)) : element("span", {}, breakable(label)),
     element("meter", { value: scores[label] }),
     percent(scores[label]),
   ]);
@@ -79,33 +60,3 @@ function entitiesView({ text, entities }, labels) {
   const rows = entities.map((entity) => [entity.text, entity.label, percent(entity.score)]);
   return [fill(marked, 0, characters.length), rows.length ? table(rows) : element("p", {}, ["No entities found."])];
 }
-
-function showForm(model) {
-  const controls = model.fields.map((field) => control(model.task, field));
-  const labelled = (each, at) => element("label", {}, [element("span", {}, [model.fields[at].name]), each]);
-  byId("fields").append(...controls.map(labelled));
-  byId("form").addEventListener("submit", async (event) => {
-    event.preventDefault();
-    byId("error").hidden = true;
-    byId("answer").replaceChildren();
-    try {
-      const input = Object.fromEntries(model.fields.map(({ name }, at) => [name, controls[at].value]));
-      const [answer] = await model.predict(input);
-      byId("answer").append(...(answer.entities ? entitiesView(answer, model.labels) : scoresView(answer)));
-    } catch (error) {
-      showError(error);
-    }
-  });
-  document.title = document.querySelector("h1").textContent = TITLES[model.task];
-  byId("status").textContent = `This ${model.variant} model runs in your browser. Nothing is sent.`;
-  byId("form").hidden = false;
-}
-
-try {
-  const { load } = await import("./classifier.js"); // here, so that a missing script is shown too
-  showForm(await load({ onProgress: showProgress }));
-} catch (error) {
-  byId("status").textContent = "The model could not be loaded.";
-  showError(error);
-}
-byId("progress").hidden = true;

@@ -12,48 +12,70 @@ const UNSEEN = "A category that the model lacks was read as none of its own.";
 export function tabularTask({ labels, preprocessing }) {
   const { columns, medians, categories, terms } = preprocessing;
   const units = new Map(Object.entries(columns.units));
-  const used = new Set([...columns.numeric, ...Object.keys(columns.dates), ...columns.categorical, ...columns.texts]);
-  const names = columns.names.length ? columns.names.filter((name) => used.has(name)) : [...used];
+  const readers = new Map([
+    ...columns.numeric.map((name) => [name, readNumber]),
+    ...Object.entries(columns.dates).map(([name, form]) => [name, (value) => readDate(value, form)]),
+    ...columns.categorical.map((name) => [name, readCategory]),
+    ...columns.texts.map((name) => [name, readText]),
+  ]);
+  const names = columns.names.length ? columns.names.filter((name) => readers.has(name)) : [...readers.keys()];
 
   function medianOf(name) {
     if (Object.hasOwn(medians, name)) return medians[name];
     throw new Error(`${name} is missing, and a converted model has no value to fill in. Give one.`);
   }
 
-  function encode(input, { decimal = "auto" }) {
-    if (!["auto", "point", "comma"].includes(decimal)) {
-      throw new Error(`decimal must be "auto", "point" or "comma", not ${shown(decimal)}.`);
-    }
+  /** A function that reads one of the input's cells, by its column's kind. A missing one is null. */
+  function cellReader(input, decimal) {
     const values = byName(typeof input === "string" ? parse(input) : input, names);
     const written = columns.numeric.map((name) => bare(values.get(name), units.get(name)));
     const mark = decimal === "auto" ? decimalMark(written) : decimal;
 
-    function cell(name, read) {
+    return (name) => {
       try {
-        return read(values.get(name), mark, units.get(name), columns.decimal_commas);
+        return readers.get(name)(values.get(name), mark, units.get(name), columns.decimal_commas);
       } catch (error) {
         throw new Error(`${shown(values.get(name))} in the column ${shown(name)} ${error.message}.`);
       }
-    }
+    };
+  }
 
-    const numbers = columns.numeric.map((name) => cell(name, readNumber) ?? medianOf(name));
-    const dates = Object.entries(columns.dates).flatMap(
-      ([name, form]) => cell(name, (value) => readDate(value, form)) ?? DATE_PARTS.map((part) => medianOf(`${name}: ${part}`)),
+  /** Each field's value as it is read, or why it cannot be. */
+  function inspect(input) {
+    const cell = cellReader(input, "auto");
+    return names.map((name) => {
+      try {
+        return { name, value: cell(name) };
+      } catch (error) {
+        return { name, error: error.message };
+      }
+    });
+  }
+
+  function encode(input, { decimal = "auto" }) {
+    if (!["auto", "point", "comma"].includes(decimal)) {
+      throw new Error(`decimal must be "auto", "point" or "comma", not ${shown(decimal)}.`);
+    }
+    const cell = cellReader(input, decimal);
+    const numbers = columns.numeric.map((name) => cell(name) ?? medianOf(name));
+    const dates = Object.keys(columns.dates).flatMap(
+      (name) => cell(name) ?? DATE_PARTS.map((part) => medianOf(`${name}: ${part}`)),
     );
     let note = null;
     const flags = columns.categorical.flatMap((name) => {
-      const read = cell(name, readCategory);
+      const read = cell(name);
       if (!Object.hasOwn(categories, name)) return hashedFeatures(read);
       const found = columns.legacy_reading ? read : matchCategory(read, categories[name]);
       if (!categories[name].includes(found)) note = UNSEEN;
       return categories[name].map((category) => Number(category === found));
     });
-    const weights = columns.texts.flatMap((name) => termFeatures(cell(name, readText), terms[name]));
+    const weights = columns.texts.flatMap((name) => termFeatures(cell(name), terms[name]));
     return { rows: [{ features: Float32Array.from(numbers.concat(dates, flags, weights)) }], note };
   }
 
   return {
     fields: names.map((name) => (Object.hasOwn(categories, name) ? { name, categories: categories[name] } : { name })),
+    inspect,
     encode,
     ...classHead(labels, preprocessing),
   };

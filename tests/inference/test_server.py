@@ -1,0 +1,190 @@
+"""The real server, in a process of its own on loopback."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from http.client import HTTPConnection, HTTPResponse
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import recipes
+from tests.kinds import INPUTS
+from tests.support import TABLE_SAMPLE, cli, close_to, running_server
+from trainers import Predictor
+
+SECRET = "zorvania"
+LIMITS = {"max_body_bytes": 50_000, "max_inputs": 50, "max_queue": 20}
+
+
+def serving(run, *flags, **environment):
+    return running_server("-m", "recipes", "serve", run, *flags, env=os.environ | environment)
+
+
+def connect(server):
+    return HTTPConnection(server.address.removeprefix("http://"), timeout=60)
+
+
+def ask(server, route, body=None, **headers):
+    body = json.dumps({"inputs": body}) if isinstance(body, list) else body
+    connection = connect(server)
+    try:
+        connection.request("GET" if body is None else "POST", route, body, headers)
+        response = connection.getresponse()
+        content = response.read().decode()
+        return response.status, json.loads(content) if "json" in response.getheader("content-type") else content
+    finally:
+        connection.close()
+
+
+def metric(server, name, **labels):
+    families = text_string_to_metric_families(ask(server, "/metrics")[1])
+    return sum(
+        each.value for family in families for each in family.samples if (each.name, each.labels) == (name, labels)
+    )
+
+
+def wait_for_queue(server, count):
+    deadline = time.monotonic() + 60
+    while metric(server, "recipes_queued_requests") != count:
+        assert time.monotonic() < deadline
+
+
+@contextmanager
+def unfinished(server, body):
+    """A request that lacks its last byte. Yields a function that sends it, and gives the status and the content."""
+    with socket.create_connection(("127.0.0.1", int(server.address.rpartition(":")[2])), 60) as client:
+        client.sendall(f"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n{body[:-1]}".encode())
+
+        def finish():
+            client.sendall(body[-1].encode())
+            (response := HTTPResponse(client)).begin()
+            return response.status, json.loads(response.read())
+
+        yield finish
+
+
+@pytest.fixture(scope="module")
+def server(run_of):
+    flags = [f"--{name}={value}" for name, value in LIMITS.items()]
+    with serving(run_of("text"), *flags) as started:
+        yield started
+    assert SECRET not in started.log and "Traceback" not in started.log
+
+
+def test_requests_at_once_get_their_own_answers_and_a_bad_one_fails_alone(server, run_of):
+    requests = [[f"{SECRET} {'a g m'[at % 5]} " * at, "b"] if at % 4 else ["a", [SECRET, 3]] for at in range(16)]
+    with ThreadPoolExecutor(16) as pool:
+        responses = list(pool.map(lambda inputs: ask(server, "/predict", inputs), requests))
+    for inputs, (status, content) in zip(requests, responses, strict=True):
+        if inputs[0] == "a":
+            assert (status, content["detail"].startswith("inputs[1]: An input must be a string")) == (422, True)
+        else:
+            assert (status, content) == (
+                200,
+                close_to({"answers": Predictor.load(run_of("text")).predict(inputs)}, 1e-5),
+            )
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        (SECRET, 400, "not JSON"),
+        ("", 400, "not JSON"),
+        ('{"inputs": ["北京"]}'.encode("gb18030"), 400, "not JSON in UTF-8"),
+        ("[" * 40_000, 400, "not JSON"),
+        ('{"inputs": "a"}', 422, "a list even for one"),
+        ('["a"]', 422, '{"inputs": [...]}'),
+        ('{"inputs": ["a"], "top_k": 1}', 422, "and no more"),
+        (["a", None], 422, "inputs[1]"),
+        ([["\ud83d", "b"]], 422, "inputs[0]"),
+        (["a"] * 51, 413, "--max-inputs is 50"),
+        (["a" * 50_000], 413, "--max-body-bytes"),
+        (iter([b" " * 30_000] * 2), 413, "--max-body-bytes"),
+    ],
+    ids=lambda value: ascii(value)[:12],
+)
+def test_a_refusal_says_why(server, body, status, message):
+    before = metric(server, "recipes_requests_total", status=str(status))
+    found, content = ask(server, "/predict", body)
+    assert (found, message in content["detail"]) == (status, True)
+    assert metric(server, "recipes_requests_total", status=str(status)) == before + 1
+
+
+def test_a_large_body_is_refused_before_it_is_sent(server):
+    connection = connect(server)
+    connection.request("POST", "/predict", headers={"Content-Length": str(10**12)})
+    assert connection.getresponse().status == 413
+    connection.close()
+
+
+def test_a_full_queue_gives_503_until_a_place_is_free(server):
+    with ExitStack() as stack:
+        waiting = [stack.enter_context(unfinished(server, '{"inputs": []}')) for _ in range(LIMITS["max_queue"])]
+        wait_for_queue(server, LIMITS["max_queue"])
+        assert (ask(server, "/predict", ["a"])[0], ask(server, "/health")) == (503, (200, {"status": "ok"}))
+        assert waiting[0]() == (200, {"answers": []})
+        assert ask(server, "/predict", ["a"])[0] == 200
+    wait_for_queue(server, 0)  # the clients that hung up
+
+
+def test_it_describes_itself(server):
+    labels = ["LimaBank", "labs wins", "oslo_visit"]
+    described = {"task": "text", "labels": labels, "fields": ["text"], "variant": "fp32", "target_precision": None}
+    assert ask(server, "/info") == (200, {**described, "limits": LIMITS})
+    assert set(ask(server, "/openapi.json")[1]["paths"]) == {"/predict", "/health", "/info", "/metrics"}
+    before = [metric(server, name) for name in ("recipes_inputs_total", "recipes_batch_size_count")]
+    ask(server, "/predict", ["a", "b", "c"])
+    assert [metric(server, "recipes_inputs_total") - 3, metric(server, "recipes_batch_size_count") - 1] == before
+
+
+def test_on_sigterm_it_answers_what_it_has_accepted(run_of):
+    body = json.dumps({"inputs": [INPUTS["ner"][0] * 200]})
+    with serving(run_of("ner")) as server, unfinished(server, body) as finish:
+        wait_for_queue(server, 1)
+        server.process.send_signal(signal.SIGTERM)
+        with pytest.raises(ConnectionError):
+            for _ in range(100_000):
+                ask(server, "/health")
+        expected = Predictor.load(run_of("ner")).predict(json.loads(body)["inputs"])
+        assert finish() == (200, close_to({"answers": expected}, 1e-4))
+        assert server.process.wait(60) == 0
+
+
+def test_a_token_guards_all_that_tells_of_the_model(run_of):
+    with serving(run_of("tabular"), RECIPES_API_TOKEN="s3cret") as server:
+        for route, body in {"/predict": INPUTS["tabular"], "/info": None, "/metrics": None, "/demo.json": None}.items():
+            given = ["", "Bearer", "Bearer s3cre", "Bearer s3crét", "Basic s3cret", "bearer s3cret"]
+            assert [ask(server, route, body, Authorization=each)[0] for each in given] == [401] * 5 + [200]
+        assert [ask(server, route)[0] for route in ("/health", "/", "/docs", "/app.py")] == [200, 200, 200, 404]
+    assert "s3cret" not in server.log
+
+
+def test_a_row_whose_outputs_are_not_finite_is_named(tmp_path):
+    rows = [{"x": at / 1000, "label": "ab"[at % 2]} for at in range(40)]
+    recipes.tabular.run({"train": rows, "backend": "torch", "hidden_sizes": 0, "epochs": 1, "output_dir": tmp_path})
+    with serving(tmp_path) as server:
+        status, content = ask(server, "/predict", [[1], [3e38]])
+        assert (status, content["detail"][:46]) == (422, "inputs[1]: The model's outputs are not finite.")
+
+
+def test_what_stops_it_from_starting_gets_one_message(run_of, monkeypatch):
+    def refusal(*flags):
+        done = cli("serve", run_of("tabular"), *flags)
+        assert done.status == 2
+        return done.err
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Give another --host or --port" in refusal("--port", taken.getsockname()[1])
+    assert "--host is empty" in refusal("--host", "")
+    assert "has no export/model.int8.onnx" in refusal("--variant", "int8")
+    assert "more than 20 inputs" in refusal("--samples", TABLE_SAMPLE)
+    monkeypatch.setenv("RECIPES_API_TOKEN", "")
+    assert "RECIPES_API_TOKEN must be" in refusal()
+    monkeypatch.setitem(sys.modules, "fastapi", None)
+    assert 'pip install "classifier-recipes[server]"' in refusal()

@@ -1,0 +1,94 @@
+"""The report as it is read: on a desktop and on a phone, from a score to its examples."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import recipes
+from tests.labelled import blob_rows
+from trainers.engine.evaluation import Evaluation
+from trainers.report.mistakes import by_confusion, wrong_examples
+from trainers.tasks.scoring import Outcome
+
+NAMES = [f"balance_not_updated_after_transfer_{number}" for number in range(40)]
+# Each run of letters in the elements that is set on two lines.
+BROKEN_WORDS = """elements => elements.flatMap((element) => {
+  const broken = [], walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  for (let node; (node = walker.nextNode()); ) {
+    for (const match of node.data.matchAll(/[a-z]+/gi)) {
+      const range = new Range();
+      range.setStart(node, match.index);
+      range.setEnd(node, match.index + match[0].length);
+      if (new Set([...range.getClientRects()].map((each) => each.top)).size > 1) broken.push(match[0]);
+    }
+  }
+  return broken;
+})"""
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    rows = [{**row, "label": NAMES[at % 40]} for at, row in enumerate(blob_rows(400))]
+    settings = {"train": rows, "folds": 2, "test": rows, "epochs": 2, "backend": "torch"}
+    return recipes.tabular.run({**settings, "output_dir": tmp_path_factory.mktemp("many")}).output_dir
+
+
+def opened(page, run, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto((run / "report.html").as_uri())
+    return page.locator("details").first
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+@pytest.mark.parametrize("kind", ["many", "text", "ner", "several"])
+def test_nothing_scrolls_sideways_and_no_name_breaks_inside_a_word(kind, width, page, run_of, many):
+    opened(page, many if kind == "many" else run_of(kind), width)
+    page.locator("details").evaluate_all("all => all.forEach((each) => (each.open = true))")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.locator("th, dt, h4, .name, .about").evaluate_all(BROKEN_WORDS) == []
+
+
+def test_the_matrix_keeps_its_row_labels_when_it_is_scrolled(page, many):
+    matrix = opened(page, many, 390).locator(".matrix")
+    row = matrix.locator("tbody tr").first
+    row.locator("td").last.scroll_into_view_if_needed()
+    assert matrix.evaluate("table => table.parentNode.scrollLeft") > 100
+    expect(row.locator("th")).to_be_in_viewport(ratio=0.99)
+
+
+def test_each_error_that_is_named_leads_to_examples_of_it(page, many):
+    test = opened(page, many, 1280)
+    errors = test.locator(".errors tr:has(td)").all()
+    headings = test.locator(".commonest h4").all_inner_texts()
+    assert len(errors) == 10 and not page.locator(".of-label:visible").count()
+    for row, heading in zip(errors, headings, strict=True):
+        gold, found, count = row.locator("td").all_inner_texts()
+        row.locator("a").click()
+        assert page.locator(":target h4").inner_text() == heading == f"{gold} taken for {found}, {count} times"
+        expect(page.locator(":target .text").first).to_be_in_viewport()
+        assert {NAMES[(int(line) - 1) % 40] for line in page.locator(":target .place").all_inner_texts()} == {gold}
+
+    assert test.locator(".miss").count() == test.locator(".miss a").count()
+    (name := test.locator(".labels a").first).click()
+    expect(page.locator(".of-label:visible h3")).to_have_text(f"The errors of {name.inner_text()}")
+
+
+def test_a_plain_miss_is_quoted_before_one_with_other_edges_and_cut_from_its_document():
+    texts = ["Ada Lovelace"] * 5 + ["x " * 500 + "Alan" + " y" * 500]
+    outcomes = [Outcome({(0, 3, "PER"): 0.9}, {(0, 12, "PER")})] * 5 + [Outcome({}, {(1000, 1004, "PER")})]
+    evaluation = Evaluation({}, outcomes, lambda index: (index + 1, texts[index]))
+    missed, made_up = json.loads(json.dumps(by_confusion(evaluation, wrong_examples(outcomes))))
+    assert [(each["gold"], each["found"], each["count"]) for each in (missed, made_up)] == [
+        ("PER", None, 6),
+        (None, "PER", 5),
+    ]
+    first = missed["examples"][0]
+    ((start, end, _),) = first["gold"]
+    assert (first["line"], first["text"][start:end], len(first["text"])) == (6, "Alan", 406)
+
+
+def test_among_several_labels_a_missed_one_is_not_paired_with_a_wrong_one():
+    outcomes = [Outcome({("a",): 0.9, ("b",): 0.8}, {("a",), ("c",)})]
+    confusions = by_confusion(Evaluation({"micro_f1": 0.5}, outcomes, lambda index: (1, "text")), [0])
+    assert [(each["gold"], each["found"]) for each in confusions] == [("c", None), (None, "b")]

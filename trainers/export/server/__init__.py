@@ -1,0 +1,1 @@
+"""A folder that serves an export by itself."""

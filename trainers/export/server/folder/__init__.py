@@ -1,0 +1,1 @@
+"""The files that a server folder gets as they are."""

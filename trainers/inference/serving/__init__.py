@@ -1,0 +1,1 @@
+"""An export behind HTTP. All but `options` needs the extra `server`."""

@@ -1,0 +1,1 @@
+"""What the server adds to the demo page, and the page that describes its routes."""

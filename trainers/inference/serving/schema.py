@@ -1,0 +1,48 @@
+"""How the server describes itself, in /info and /openapi.json."""
+
+from typing import Any
+
+from trainers.data.tables import columns
+from trainers.inference.exported import ExportedModel
+from trainers.inference.serving.options import ServerOptions
+
+
+def _content(name: str, kind: dict[str, Any]) -> dict[str, Any]:
+    return {"application/json": {"schema": {"type": "object", "properties": {name: kind}, "required": [name]}}}
+
+
+_INPUT = {"anyOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]}
+_REFUSALS = {
+    "400": "The body is not JSON.",
+    "401": "The server has a token, and the request lacks it.",
+    "408": "The body did not arrive in time.",
+    "413": "The body is too large, or has too many inputs.",
+    "422": "An input cannot be read. The message gives its index.",
+    "503": "The queue is full. Try again after the seconds in Retry-After.",
+}
+PREDICT = {
+    "requestBody": {"required": True, "content": _content("inputs", {"type": "array", "items": _INPUT})},
+    "responses": {
+        "200": {
+            "description": "One answer for each input, in order.",
+            "content": _content("answers", {"type": "array", "items": {"type": "object"}}),
+        },
+        **{
+            status: {"description": reason, "content": _content("detail", {"type": "string"})}
+            for status, reason in _REFUSALS.items()
+        },
+    },
+}
+
+
+def info(model: ExportedModel, options: ServerOptions) -> dict[str, Any]:
+    task = model.task
+    texts = ["text"] if task.columns.pair is None else ["text", "pair"]
+    return {
+        "task": task.name,
+        "labels": list(task.labels),
+        "fields": list(columns.inputs(task.columns)) if task.tokenizer is None else texts,
+        "variant": options.variant,
+        "target_precision": model.abstention and model.abstention.target_precision,
+        "limits": {name: getattr(options, name) for name in ("max_body_bytes", "max_inputs", "max_queue")},
+    }
