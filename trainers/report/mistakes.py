@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from trainers.data.examples import file_of, place_of
@@ -53,7 +53,10 @@ def by_confusion(evaluation: Evaluation, wrong: Sequence[int]) -> list[dict[str,
     confusions = []
     for (gold, found), own in sorted(cases.items(), key=lambda each: (-len(each[1]), repr(each[0])))[:_MOST_CONFUSIONS]:
         own.sort(key=lambda case: _has_other_edges(evaluation.outcomes[case[0]], case[1]))
-        examples = [_excerpt(evaluation, *case) for case in own[:_EXAMPLES_OF_EACH]]
+        first_of_each: dict[int, Match] = {}
+        for index, match in own:
+            first_of_each.setdefault(index, match)
+        examples = [_excerpt(evaluation, *case) for case in islice(first_of_each.items(), _EXAMPLES_OF_EACH)]
         confusions.append({"gold": gold, "found": found, "count": len(own), "examples": examples})
     return confusions
 

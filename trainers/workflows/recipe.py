@@ -40,7 +40,7 @@ from trainers.workflows.run import in_place_of_auto, run
 from trainers.workflows.summary import summarize
 
 C = TypeVar("C", bound=RunConfig)
-_LONGEST_SAMPLE = 200
+_LONGEST_SAMPLE = 300
 
 
 def run_recipe(
@@ -79,7 +79,7 @@ def run_recipe(
 
 
 def _next_command(experiment: Experiment, folder: RunFolder) -> str:
-    """It tries the model on the first input that is short enough to read."""
+    """It tries the model on the first input that is whole, and short enough to read."""
     if not experiment.config.formats():
         return join_command(["python", "-m", "recipes", "export", str(folder.path)])
     words = ["python", "-m", "recipes", "predict", str(folder.path)]
@@ -88,7 +88,7 @@ def _next_command(experiment: Experiment, folder: RunFolder) -> str:
         given = {"text": files.to_json(inputs)} if experiment.task.tokenizer is None else inputs
         command = join_command([*words, *(word for name, text in given.items() for word in (flag(name), text))])
         is_plain = command == on_one_line(command) and not any(text.startswith("-") for text in given.values())
-        if is_plain and sum(map(len, given.values())) <= _LONGEST_SAMPLE:
+        if is_plain and all(inputs.values()) and sum(map(len, given.values())) <= _LONGEST_SAMPLE:
             return command
     return join_command([*words, "--input", "FILE"])
 
