@@ -75,9 +75,9 @@ def test_a_sample_gets_its_answer_in_view_at_both_widths(kind, place, page, run_
             assert not scrolls_sideways(page) and not page.locator("b").count()
 
             page.locator("input, textarea").first.press("1")
-            expect(page.locator("#answer")).to_have_css("opacity", "0.35")
+            expect(page.locator("#result")).to_have_css("opacity", "0.35")
             predict(page)
-            expect(page.locator("#answer")).to_have_css("opacity", "1")
+            expect(page.locator("#result")).to_have_css("opacity", "1")
 
 
 @pytest.mark.parametrize("place", ["server", "web"])
@@ -95,7 +95,7 @@ def test_a_table_names_every_bad_cell_what_it_fills_in_and_what_is_far_out(place
 
         predict(page, mass="4.5", beak="")
         assert page.locator(".note").all_text_contents() == [
-            "mass: 4.5 lies far outside the training range, 2700 to 6300. Check its unit.",
+            "mass: 4.5 lies far outside the usual range in training, 2700 to 6300. Check its unit.",
             "Filled in with the training median: beak (19).",
             "Read as missing: isle.",
         ]

@@ -57,12 +57,14 @@ def wait_for_queue(server, count):
 
 @contextmanager
 def unfinished(server, body):
-    """A request that lacks its last byte. Yields a function that sends it, and gives the status and the content."""
+    """A request whose body the server waits for. Yields a function that sends it, and gives the response."""
     with socket.create_connection(("127.0.0.1", int(server.address.rpartition(":")[2])), 60) as client:
-        client.sendall(f"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n{body[:-1]}".encode())
+        head = f"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
+        client.sendall(head.encode())
+        assert client.recv(100).startswith(b"HTTP/1.1 100")
 
         def finish():
-            client.sendall(body[-1].encode())
+            client.sendall(body.encode())
             (response := HTTPResponse(client)).begin()
             return response.status, json.loads(response.read())
 
@@ -123,14 +125,30 @@ def test_a_large_body_is_refused_before_it_is_sent(server):
     connection.close()
 
 
-def test_a_full_queue_gives_503_until_a_place_is_free(server):
+def test_stalled_uploads_keep_nobody_out(server):
     with ExitStack() as stack:
-        waiting = [stack.enter_context(unfinished(server, '{"inputs": []}')) for _ in range(LIMITS["max_queue"])]
-        wait_for_queue(server, LIMITS["max_queue"])
+        waiting = [stack.enter_context(unfinished(server, '{"inputs": []}')) for _ in range(LIMITS["max_queue"] + 1)]
+        assert (ask(server, "/predict", ["a"])[0], waiting[0]()) == (200, (200, {"answers": []}))
+
+
+def test_long_documents_let_shorter_ones_pass_fill_the_queue_and_leave_it_with_their_clients(run_of):
+    def send_document(server):
+        connection = connect(server)
+        connection.request("POST", "/predict", json.dumps({"inputs": [INPUTS["ner"][0] * 25_000]}))
+        return connection
+
+    with serving(run_of("ner"), "--max-queue", 3) as server:
+        clients = [send_document(server), send_document(server)]
+        wait_for_queue(server, 2)
+        assert [ask(server, "/predict", ["Oslo " * words])[0] for words in (1, 1000)] == [200, 200]
+        clients.append(send_document(server))
+        wait_for_queue(server, 3)
         assert (ask(server, "/predict", ["a"])[0], ask(server, "/health")) == (503, (200, {"status": "ok"}))
-        assert waiting[0]() == (200, {"answers": []})
+        for each in clients:
+            each.close()
+        wait_for_queue(server, 0)
+        assert [metric(server, "recipes_requests_total", status=each) for each in ("200", "499")] == [2, 3]
         assert ask(server, "/predict", ["a"])[0] == 200
-    wait_for_queue(server, 0)  # the clients that hung up
 
 
 def test_it_describes_itself(server):
@@ -146,7 +164,6 @@ def test_it_describes_itself(server):
 def test_on_sigterm_it_answers_what_it_has_accepted(run_of):
     body = json.dumps({"inputs": [INPUTS["ner"][0] * 200]})
     with serving(run_of("ner")) as server, unfinished(server, body) as finish:
-        wait_for_queue(server, 1)
         server.process.send_signal(signal.SIGTERM)
         with pytest.raises(ConnectionError):
             for _ in range(100_000):

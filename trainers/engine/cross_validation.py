@@ -64,19 +64,22 @@ class CrossValidation:
             return experiment
         split, pool = "dev" if has_dev else "train", experiment.task.encode(experiment.splits.unlabelled)
         trials, order = ({"a trial": (experiment, experiment.sample("dev"))}, None) if has_dev else _folds(experiment)
-        teachers, students, pool_logits = [], [], []
+        teachers, students = [], []
         for name, (trial, held_out) in trials.items():
             both = self._fit(name, trial, held_out._replace(encoded=joined([held_out.encoded, pool]))).outputs
             teachers.append(HeldOut(both[: len(held_out.examples)]))
-            pool_logits.append(HeldOut(both[len(held_out.examples) :]).mean("logits"))
-            students.append(self._fit(f"{name}, self-trained", pseudo_labelled(trial, pool_logits[-1]), held_out))
+            pool_logits = HeldOut(both[len(held_out.examples) :]).mean("logits")
+            students.append(self._fit(f"{name}, self-trained", pseudo_labelled(trial, pool_logits), held_out))
 
         without, with_pool = (_in_order(each, order) for each in (teachers, students))
         before, after = (_score(experiment, split, each) for each in (without, with_pool))
         verdict, where = "is used" if after > before else "is not used", "dev" if has_dev else "the folds"
         log.info(f"Self-training {verdict}: on {where} it takes {experiment.metric} from {before:.4f} to {after:.4f}.")
         if after > before:
-            experiment = pseudo_labelled(experiment, np.mean(pool_logits, axis=0))
+            if not has_dev:  # as in each fold, the teacher has all the labels that its student has
+                unlabelled = Sample(experiment.splits.unlabelled, pool)
+                pool_logits = self._fit("a teacher on all of train", experiment, unlabelled).mean("logits")
+            experiment = pseudo_labelled(experiment, pool_logits)
         return replace(experiment, out_of_fold=None if has_dev else with_pool if after > before else without)
 
     def _fit(self, name: str, experiment: Experiment, held_out: Sample) -> HeldOut:

@@ -60,7 +60,7 @@ class TabularTask(Classification):
         numbers = dict(zip(task.number_names, task.numbers(examples, np.float64).T, strict=True))
         medians = {name: _median(column, mark_missing) for name, column in numbers.items()}
         filled = (name for name in columns.numeric if not np.isnan(numbers[name]).all())
-        ranges = {name: [float(np.nanmin(numbers[name])), float(np.nanmax(numbers[name]))] for name in filled}
+        ranges = {name: _usual_range(numbers[name]) for name in filled}
         return dataclasses.replace(task, medians=medians, ranges=ranges)
 
     def with_features_of(self, earlier: "TabularTask") -> "TabularTask":
@@ -219,6 +219,12 @@ class TabularTask(Classification):
             known = self._slots[name]
             slots += sorted(known[term] for term in table_features.terms_of(example.cells[name]) if term in known)
         return slots
+
+
+def _usual_range(numbers: Array) -> list[float]:
+    """Without the hundredth at each end, where slips and codes such as 99999 lie."""
+    present = np.sort(numbers[~np.isnan(numbers)])
+    return [float(present[len(present) // 100]), float(present[-1 - len(present) // 100])]
 
 
 def _median(numbers: Array, mark_missing: bool) -> float:

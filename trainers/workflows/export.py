@@ -55,7 +55,7 @@ def export_run(
     check_formats(formats, model.task)
     if samples is not None and not {"web", "server"} & set(formats):
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
-    offered = None if samples is None else read_samples(samples, model.task, options)
+    offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
     if data is not None:
         dataset = InputReader(model.task).labelled(data, options)

@@ -1,5 +1,6 @@
 """A run from start to end, for a recipe or a model of the user's own: check, take the folder, train, export, report."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -49,7 +50,7 @@ def run(
 ) -> Result:
     """`check` is all that a dry run does. `prepare` does any training that comes first. `command` repeats the run.
 
-    On a terminal, a `brief` run shows its progress bar without the lines of loss.
+    On a terminal, a `brief` run shows its progress bar without the parameter groups and the lines of loss.
     """
     config, folder = experiment.config, run_folder(experiment.config)
     if "tensorboard" in config.log_to and not is_trial_run():
@@ -130,7 +131,9 @@ def _train_and_score(
 ) -> None:
     """`fit` with what prints and saves, and then the scores."""
     checkpoint = _newest_checkpoint(backend.workers, folder) if experiment.config.resume else None
-    fitted = fit(experiment, backend, _callbacks(experiment, backend.workers, folder, brief), checkpoint)
+    brief = brief and on_terminal() and experiment.config.log_steps == RunConfig.log_steps  # who sets it wants lines
+    callbacks = _callbacks(experiment, backend.workers, folder, brief)
+    fitted = fit(experiment, backend, callbacks, checkpoint, logging.DEBUG if brief else logging.INFO)
     if not backend.workers.is_main_process:
         return
     experiment, calibration = experiment.calibrated(backend)
@@ -146,9 +149,7 @@ def _train_and_score(
 
 def _callbacks(experiment: Trainable, workers: Workers, folder: RunFolder, brief: bool) -> list[Callback]:
     config = experiment.config
-    callbacks = [LossMonitor(config.log_steps), TimeMonitor(config.log_steps)]
-    if brief and on_terminal() and config.log_steps == RunConfig.log_steps:  # who sets it wants the lines
-        callbacks = [Summary()]
+    callbacks: list[Callback] = [Summary()] if brief else [LossMonitor(config.log_steps), TimeMonitor(config.log_steps)]
     if workers.is_main_process:
         save_best = SaveBest(partial(experiment.save_model, folder.best))
         callbacks += [RemoveResults(folder), ProgressBar(), History(folder.history), save_best]

@@ -32,7 +32,7 @@ def predict(page, **fields):
     for name, value in fields.items():
         page.get_by_label(name).fill(value)
     page.get_by_role("button", name="Predict").click()
-    expect(page.locator("#answer:not(.outdated) > *, main:not(:has(.outdated)) #error:visible").first).to_be_visible()
+    expect(page.locator("#result:not(.outdated)").locator("#answer > *, #error:visible").first).to_be_visible()
 
 
 def table_rows(page):

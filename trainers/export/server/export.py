@@ -18,7 +18,10 @@ FROM python:{python}-slim
 WORKDIR /app
 COPY requirements.txt .
 RUN pip install --no-cache-dir --requirement requirements.txt
-COPY --chown=10001:10001 . .
+COPY --chown=10001:10001 optim optim
+COPY --chown=10001:10001 trainers trainers
+COPY --chown=10001:10001 model model
+COPY --chown=10001:10001 serve.py samples.json ./
 USER 10001:10001
 EXPOSE 8000
 ENTRYPOINT ["python", "serve.py", "--host", "0.0.0.0"]

@@ -39,7 +39,7 @@ function showForm({ description, predict }) {
   let changes = 0; // of the input, so that a late answer is not taken for the present one's
 
   function outdate() {
-    byId("answer").classList.add("outdated");
+    byId("result").className = "outdated";
     return ++changes;
   }
 
@@ -58,7 +58,7 @@ function showForm({ description, predict }) {
     if (asked !== changes) return;
     showErrors(errors);
     byId("answer").replaceChildren(...shown);
-    byId("answer").classList.remove("outdated");
+    byId("result").className = "";
     byId(errors.length ? "error" : "answer").scrollIntoView({ block: "nearest" });
   }
 

@@ -1,5 +1,6 @@
 """The routes."""
 
+import asyncio
 import hmac
 import time
 import traceback
@@ -46,13 +47,15 @@ def create_app(model: ExportedModel, options: ServerOptions, token: str | None, 
         started = time.perf_counter()
         try:
             authorize(request)
-            answers = await service.answer(request.stream(), int(request.headers.get("content-length", 0)))
+            answers = await service.answer(request)
             response = Response(answers, media_type="application/json")
             metrics.seconds.observe(time.perf_counter() - started)
         except HTTPException as refusal:
             response = _json({"detail": refusal.detail}, refusal.status_code, refusal.headers)
         except ClientDisconnect:
-            response = _json({"detail": "The body was cut short."}, 400)
+            response = _json({"detail": "The client hung up."}, 499)  # as nginx counts it
+        except asyncio.CancelledError:
+            response = _json({"detail": "The server was stopped."}, 503)
         except Exception as error:  # its message may quote an input, so that is not logged
             warn(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
             response = _json({"detail": "The server failed on this request. Its log says where."}, 500)

@@ -11,6 +11,7 @@ from trainers.inference.exported import ExportedModel
 from trainers.inference.samples import Samples
 from trainers.inference.serving.app import create_app
 from trainers.inference.serving.options import TOKEN_VARIABLE, ServerOptions
+from trainers.inference.serving.service import CLIENT_SECONDS
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
@@ -26,10 +27,12 @@ def serve(model: ExportedModel, options: ServerOptions, samples: Samples) -> Non
             warn(f"Anyone who can reach this machine may use the model. {TOKEN_VARIABLE} sets a token.")
         # uvicorn raises the signal again once it has stopped, and a clean stop is no failure.
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.handle_exit)
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         say(f"Serving the {options.variant} model at {address}/, with its routes under {address}/docs. Ctrl-C stops.")
         server.run([listener])
+    if server.force_exit:  # by a second Ctrl-C
+        raise KeyboardInterrupt
 
 
 def _token() -> str | None:
@@ -48,4 +51,6 @@ def _listening(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:  # the latter for a name that cannot be encoded
         raise InputError(f"Cannot listen on {host}, port {port}: {error}. Give another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer would wait 40 ms for an ACK
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # an answer that nobody reads would keep its memory and delay a stop
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * CLIENT_SECONDS)
     return listener

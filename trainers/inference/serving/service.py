@@ -2,14 +2,16 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterable, Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
 
 from trainers.inference.exported import NOT_FINITE, ExportedModel
 from trainers.inference.reading import InputReader
@@ -23,8 +25,8 @@ from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
 
 T = TypeVar("T")
-UPLOAD_SECONDS = 30
-_SMALL_BYTES = 4096  # such a body is read on the event loop, so it never waits behind a large one
+CLIENT_SECONDS = 30  # to send a body, or to read on in an answer
+_SMALL_BYTES = 4096  # such a body is encoded on the event loop, which is quicker than a thread
 _LARGEST_BODIES = 16  # the queue holds as many bytes as so many of the largest requests
 
 
@@ -32,59 +34,59 @@ class Service:
     def __init__(self, model: ExportedModel, options: ServerOptions, metrics: Metrics) -> None:
         self._model, self._options, self._metrics = model, options, metrics
         self._reader, self._batcher = InputReader(model.task), Batcher(self._run_batch)
-        self._thread = ThreadPoolExecutor(1, "large requests")
+        self._threads: dict[int, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
         self._requests = self._bytes = 0
         metrics.queue.set_function(lambda: self._requests)
 
-    async def answer(self, chunks: AsyncIterable[bytes], announced_bytes: int) -> bytes:
-        self._check_size(announced_bytes)
-        with self._place_in_queue():
-            try:
-                body = await asyncio.wait_for(self._joined(chunks), UPLOAD_SECONDS)
-            except asyncio.TimeoutError:
-                raise HTTPException(408, f"The body did not arrive within {UPLOAD_SECONDS} seconds.") from None
-            with self._room_for(body):
-                encoded = await self._compute(body, lambda: self._encoded(body))
-                outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
-                return await self._compute(body, lambda: self._answers(encoded, outputs))
+    async def answer(self, request: Request) -> bytes:
+        """A request takes its place in the queue once it is whole, so that a stalled upload keeps no other out."""
+        announced = int(request.headers.get("content-length", 0))
+        self._check_room(announced, more=announced)
+        body = bytearray()
+        try:
+            await asyncio.wait_for(self._read(request, body), CLIENT_SECONDS)
+            self._check_room(len(body), more=0)
+            with self._place_in_queue():
+                return await _unless_disconnected(request, self._answered(body))
+        except asyncio.TimeoutError:
+            raise HTTPException(408, f"The body did not arrive within {CLIENT_SECONDS} seconds.") from None
+        finally:
+            self._bytes -= len(body)
+
+    async def _read(self, request: Request, body: bytearray) -> None:
+        async for chunk in request.stream():
+            self._check_room(len(body) + len(chunk), more=len(chunk))
+            body += chunk
+            self._bytes += len(chunk)
+
+    def _check_room(self, size: int, more: int) -> None:
+        """For a body of `size` bytes, of which `more` are not counted yet."""
+        if size > (limit := self._options.max_body_bytes):
+            raise HTTPException(413, f"The body has more than {limit:,} bytes, the server's --max-body-bytes.")
+        too_many_bytes = size > _SMALL_BYTES and more > 0 and self._bytes + more > _LARGEST_BODIES * limit
+        if too_many_bytes or self._requests >= self._options.max_queue:
+            raise HTTPException(503, "The server's queue is full. Try again shortly.", {"Retry-After": "1"})
 
     @contextmanager
     def _place_in_queue(self) -> Iterator[None]:
-        if self._requests >= self._options.max_queue:
-            raise _busy()
         self._requests += 1
         try:
             yield
         finally:
             self._requests -= 1
 
-    @contextmanager
-    def _room_for(self, body: bytes) -> Iterator[None]:
-        if len(body) > _SMALL_BYTES and self._bytes + len(body) > _LARGEST_BODIES * self._options.max_body_bytes:
-            raise _busy()
-        self._bytes += len(body)
-        try:
-            yield
-        finally:
-            self._bytes -= len(body)
+    async def _answered(self, body: bytearray) -> bytes:
+        encoded = await self._compute(len(body), lambda: self._encoded(body))
+        outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
+        return await self._compute(len(body), lambda: self._answers(encoded, outputs))
 
-    def _check_size(self, size: int) -> None:
-        if size > (limit := self._options.max_body_bytes):
-            raise HTTPException(413, f"The body has more than {limit:,} bytes, the server's --max-body-bytes.")
-
-    async def _joined(self, chunks: AsyncIterable[bytes]) -> bytes:
-        body = bytearray()
-        async for chunk in chunks:
-            body += chunk
-            self._check_size(len(body))
-        return bytes(body)
-
-    async def _compute(self, body: bytes, work: Callable[[], T]) -> T:
-        if len(body) <= _SMALL_BYTES:
+    async def _compute(self, size: int, work: Callable[[], T]) -> T:
+        """Bodies of like size share a thread, so none waits for one that is more than four times as large."""
+        if size <= _SMALL_BYTES:
             return work()
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        return await asyncio.get_running_loop().run_in_executor(self._threads[size.bit_length() // 2], work)
 
-    def _encoded(self, body: bytes) -> list[Encoded]:
+    def _encoded(self, body: bytearray) -> list[Encoded]:
         inputs = _inputs_of(body)
         if len(inputs) > (limit := self._options.max_inputs):
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
@@ -120,7 +122,20 @@ class Service:
         return files.to_json({"answers": answers}).encode()
 
 
-def _inputs_of(body: bytes) -> list[Any]:
+async def _unless_disconnected(request: Request, work: Coroutine[None, None, T]) -> T:
+    """After a body, a client can only hang up. One that gives up and asks again must not fill the queue."""
+    answer, disconnect = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([answer, disconnect], return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return answer.result()
+    finally:
+        answer.cancel()
+        disconnect.cancel()
+
+
+def _inputs_of(body: bytearray) -> list[Any]:
     try:
         content = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -132,7 +147,3 @@ def _inputs_of(body: bytes) -> list[Any]:
 
 def _bad_input(index: int, reason: str) -> HTTPException:
     return HTTPException(422, f"inputs[{index}]: {reason}")
-
-
-def _busy() -> HTTPException:
-    return HTTPException(503, "The server's queue is full. Try again shortly.", {"Retry-After": "1"})

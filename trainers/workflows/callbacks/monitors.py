@@ -70,8 +70,9 @@ class Summary(Callback):
             return
         progress, taken = loop.progress, tqdm.format_interval(time.perf_counter() - self._started)
         epochs = counted(loop.batches.epoch(progress.step), "epoch", "epochs")
+        where = f"with {loop.backend.name} on {loop.backend.device} in {loop.backend.options.precision}"
         best = f" Dev was best after epoch {loop.batches.epoch(progress.best_step)}." if progress.best_step else ""
-        say(f"Trained for {epochs} ({counted(progress.step, 'step', 'steps')}) in {taken}.{best}")
+        say(f"Trained for {epochs} ({counted(progress.step, 'step', 'steps')}) in {taken}, {where}.{best}")
 
 
 class ProgressBar(Callback):

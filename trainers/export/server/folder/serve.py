@@ -17,7 +17,8 @@ FOLDER = Path(__file__).parent
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     for name in ServerOptions.names():
-        parser.add_argument(flag(name), default=getattr(ServerOptions, name), help=ServerOptions.rule(name).help)
+        spellings = dict.fromkeys([flag(name), f"--{name}"])
+        parser.add_argument(*spellings, default=getattr(ServerOptions, name), help=ServerOptions.rule(name).help)
     try:
         options = ServerOptions.of(parser.parse_args())
         samples = json.loads((FOLDER / "samples.json").read_bytes())
@@ -25,6 +26,8 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

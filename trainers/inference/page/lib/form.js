@@ -48,12 +48,13 @@ function notesOn(cells, { medians, ranges = {} }) {
   const far = cells.filter(({ name, value }) => value !== null && Object.hasOwn(ranges, name) && isFar(value, ...ranges[name]));
   const notes = far.map(({ name, value }) => {
     const [low, high] = ranges[name].map(readable);
-    return `${name}: ${readable(value)} lies far outside the training range, ${low} to ${high}. Check its unit.`;
+    return `${name}: ${readable(value)} lies far outside the usual range in training, ${low} to ${high}. Check its unit.`;
   });
   const missing = cells.filter(({ value }) => value === null).map(({ name }) => name);
   const filled = missing.filter((name) => Object.hasOwn(medians, name));
   const others = missing.filter((name) => !filled.includes(name));
-  const withMedian = (name) => `${name} (${readable(medians[name])})`;
+  // Rounded, since a stored median is moved a little, for the model to tell it from a real cell.
+  const withMedian = (name) => `${name} (${readable(Math.abs(medians[name]) < 1e-8 ? 0 : Number(medians[name].toPrecision(5)))})`;
   if (filled.length) notes.push(`Filled in with the training median: ${filled.map(withMedian).join(", ")}.`);
   if (others.length) notes.push(`Read as missing: ${others.join(", ")}.`);
   return notes;
