@@ -168,3 +168,12 @@ def test_scores_equal_those_of_seqeval(tokenizer):
     for name, scores in {"micro avg": ours, **ours["per_type"]}.items():
         actual = [scores[key] for key in ("precision", "recall", "f1", "entities")]
         assert actual == pytest.approx([theirs[name][key] for key in ("precision", "recall", "f1-score", "support")])
+
+
+@given(st.lists(st.text("aB@#_ \n.北\u0301\u200d😀", max_size=30), max_size=5))
+def test_texts_that_are_encoded_together_leave_each_other_alone(tokenizer, texts):
+    def listed(each):
+        return each.units.tolist(), each.windows, [{name: row[name].tolist() for name in row} for row in each.rows]
+
+    task, examples = make_task(tokenizer, max_length=8), list(map(NerExample, texts))
+    assert list(map(listed, task.encode(examples))) == [listed(*task.encode([each])) for each in examples]

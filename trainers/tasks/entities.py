@@ -2,10 +2,10 @@
 
 import dataclasses
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import accumulate, chain
+from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,16 +17,15 @@ from trainers.data.examples import Columns, NerExample, Note, Span
 from trainers.models.encoders.encoder import Encoder
 from trainers.tasks.entity_suspects import entity_suspects
 from trainers.tasks.scoring import per_label, precision_recall_f1
-from trainers.tasks.spelling import spellings
 from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Reader, Suspect, counted
 from trainers.tasks.tokenized import Tokenized
 from trainers.tasks.tokenizing import Frame
-from trainers.tasks.units import UnitRule, cut_units
+from trainers.tasks.unit_tokens import Units, UnitTokenizer
+from trainers.tasks.units import UnitRule
 from trainers.tasks.windows import cut_windows
 from trainers.utils.arrays import Array, Arrays
 
-_REMEMBERED_UNITS = 1 << 15
-_BARE_SPACE = ("\u2581", "\u0120")  # as SentencePiece and byte-level vocabularies spell it
+_CHUNK = 1024  # texts that are encoded together
 _CUT = "Entities whose edge is not a unit's edge, which count as gold but cannot be found exactly"
 
 
@@ -72,11 +71,13 @@ class EntityTask(Tokenized):
         return {label: kind for kind, label in enumerate(self.labels)}
 
     @cached_property
-    def _known_pieces(self) -> Callable[[str], list[int]]:
-        return lru_cache(_REMEMBERED_UNITS)(self._pieces)
+    def _unit_tokenizer(self) -> UnitTokenizer:
+        most = max(1, (self.max_length - self._frame.special_tokens) // 3)  # leaves room for windows to overlap
+        return UnitTokenizer(self.tokenizer, self.units, most)
 
     def encode(self, examples: Sequence[NerExample]) -> list[EncodedText]:
-        return list(map(self._encode, examples))
+        chunks = (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK))
+        return [encoded for chunk in chunks for encoded in self._encode(chunk)]
 
     def notes(self, examples: Sequence[NerExample], encoded: Sequence[EncodedText]) -> list[Note]:
         windowed = f"Texts longer than --max-length {self.max_length}, read in overlapping windows"
@@ -160,28 +161,31 @@ class EntityTask(Tokenized):
             entities.append({"start": start, "end": end, "label": self.labels[kind], "text": text, "score": score})
         return {"text": encoded.text, "entities": entities}
 
-    def _pieces(self, unit: str) -> list[int]:
-        """A unit is tokenized alone and after a space, so "Oslo." in a text reads as "Oslo ." in a column file."""
-        tokens = self.tokenizer.encode(" " + unit, add_special_tokens=False)
-        bare_space = len(tokens) > 0 and tokens.tokens[0] in _BARE_SPACE
-        most = max(1, (self.max_length - self._frame.special_tokens) // 3)  # leaves room for windows to overlap
-        return tokens.ids[bare_space:][:most]
+    def _encode(self, examples: Sequence[NerExample]) -> Iterator[EncodedText]:
+        units = self._unit_tokenizer([example.text for example in examples])
+        of_texts = list(pairwise(units.unit_edges.tolist()))
+        windows = [self._windows(units.token_edges[first : stop + 1]) for first, stop in of_texts]
+        bounds = [
+            (first + w.start, first + w.stop) for (first, _), own in zip(of_texts, windows, strict=True) for w in own
+        ]
+        all_rows = self._rows(units, np.array(bounds, np.int64).reshape(-1, 2))
+        for example, (first, stop), own in zip(examples, of_texts, windows, strict=True):
+            rows, offsets = list(islice(all_rows, len(own))), units.offsets[first:stop]
+            mentions, cut_short = self._mentions(example.spans, offsets) if example.spans else ([], 0)
+            labels, faults = self._label_rows(rows, own, mentions)
+            for row, each in zip(rows, labels, strict=True):
+                row["labels"] = each
+            yield EncodedText(rows, example.text, offsets, own, (*[_CUT] * cut_short, *faults))
 
-    def _encode(self, example: NerExample) -> EncodedText:
-        text = example.text
-        cut = {(start, end): self._known_pieces(text[start:end]) for start, end in cut_units(text, self.units)}
-        units, pieces = [unit for unit in cut if cut[unit]], [each for each in cut.values() if each]
-        spelt = spellings(text, units) if self.spelling else []
-        windows = cut_windows([len(each) for each in pieces], self.max_length - self._frame.special_tokens)
-        rows = [self._row(pieces[each.start : each.stop], spelt[each.start : each.stop]) for each in windows]
-        mentions, cut_short = self._mentions(example.spans, units)
-        labels, faults = self._label_rows(rows, windows, mentions)
-        rows = [{**row, "labels": each} for row, each in zip(rows, labels, strict=True)]
-        return EncodedText(rows, text, np.array(units, np.int32), windows, (*[_CUT] * cut_short, *faults))
+    def _windows(self, token_edges: Array) -> list[range]:
+        room = self.max_length - self._frame.special_tokens
+        if 0 < token_edges[-1] - token_edges[0] <= room:
+            return [range(len(token_edges) - 1)]
+        return cut_windows(np.diff(token_edges).tolist(), room)
 
-    def _mentions(self, spans: Sequence[Span], units: list[tuple[int, int]]) -> tuple[list[Mention], int]:
+    def _mentions(self, spans: Sequence[Span], offsets: Array) -> tuple[list[Mention], int]:
         """The units that each span touches, and how many spans end inside a unit."""
-        starts, ends = [start for start, _ in units], [end for _, end in units]
+        starts, ends = offsets.T.tolist()
         mentions, cut_short = [], 0
         for span in sorted(spans, key=lambda span: (span.start - span.end, span.start)):
             first, stop = bisect_right(ends, span.start), bisect_left(starts, span.end)
@@ -190,13 +194,23 @@ class EntityTask(Tokenized):
                 mentions.append(Mention(first, stop, self._kinds[span.label]))
         return mentions, cut_short
 
-    def _row(self, pieces: Sequence[list[int]], spelt: list[int]) -> Arrays:
-        ids, _ = self._frame.around(list(chain.from_iterable(pieces)))
-        sizes = list(map(len, pieces))
-        *firsts, end = accumulate(sizes, initial=self._frame.text_start)
-        row = {"input_ids": ids, "attention_mask": np.ones(len(ids), bool), "unit_mask": np.zeros(len(ids), bool)}
-        row["unit_mask"][firsts] = True
-        if self.spelling:
-            row["spelling"] = np.zeros(len(ids), np.int8)
-            row["spelling"][firsts[0] : end] = np.repeat(spelt, sizes)
-        return row
+    def _rows(self, units: Units, bounds: Array) -> Iterator[Arrays]:
+        """A row for each run of units. They are views of a few arrays, which are filled for all of them at once."""
+        frame, (specials, _) = self._frame, self._frame.around([])
+        firsts, stops = units.token_edges[bounds].T
+        counts = stops - firsts
+        edges = np.append(0, (counts + len(specials)).cumsum())
+        within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        sources, places = firsts.repeat(counts) + within, (edges[:-1] + frame.text_start).repeat(counts) + within
+        sizes = np.diff(units.token_edges)
+        is_first = np.zeros(len(units.ids), bool)
+        is_first[units.token_edges[:-1]] = True
+        by_token = {"input_ids": units.ids, "attention_mask": np.ones(len(units.ids), bool), "unit_mask": is_first}
+        by_token |= {"spelling": units.spellings.repeat(sizes)} if self.spelling else {}
+
+        flat = {name: np.zeros(edges[-1], values.dtype) for name, values in by_token.items()}
+        for name, values in by_token.items():
+            flat[name][places] = values[sources]
+        flat["input_ids"][~flat["attention_mask"]] = np.tile(specials, len(bounds))
+        flat["attention_mask"][:] = True
+        return ({name: values[a:b] for name, values in flat.items()} for a, b in pairwise(edges.tolist()))

@@ -40,11 +40,13 @@ class NerTask(EntityTask):
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
         if not outputs:
             return self._answer(encoded, [])
-        parts = choose_seams(encoded.windows, [output["tags"] for output in outputs])
-        tags, chance = (
-            np.concatenate([output[name][part] for output, part in zip(outputs, parts, strict=True)])
-            for name in ("tags", "chances")
-        )
+        tags, chance = outputs[0]["tags"], outputs[0]["chances"]
+        if len(outputs) > 1:
+            parts = choose_seams(encoded.windows, [output["tags"] for output in outputs])
+            tags, chance = (
+                np.concatenate([output[name][part] for output, part in zip(outputs, parts, strict=True)])
+                for name in ("tags", "chances")
+            )
         # An entity is no likelier than the least likely of its tags.
         chances, mentions = chance.tolist(), (Mention(*each) for each in bio.entities(tags))
         return self._answer(encoded, [(each, min(chances[each.first : each.stop])) for each in mentions])

@@ -1,21 +1,22 @@
 """What tokens hide of a unit: an uncased vocabulary has no capitals, and none tells "@ada" from "@ ada"."""
 
-from collections.abc import Sequence
-
+import numpy as np
 import regex
 
 from trainers.models.encoders.encoder import Spelling
+from trainers.utils.arrays import Array
 
 _HANDLE = regex.compile(r"[@#][\p{L}\p{N}_]+")
 _CAPITAL, _SMALL = regex.compile(r"[\p{Lu}\p{Lt}]"), regex.compile(r"\p{Ll}")
 
 
-def spellings(text: str, units: Sequence[tuple[int, int]]) -> list[int]:
-    in_handle = {offset for match in _HANDLE.finditer(text) for offset in range(*match.span())}
-    return [Spelling.HANDLE if start in in_handle else _case(text[start:end]) for start, end in units]
+def with_handles(cases: Array, text: str, starts: Array) -> Array:
+    """The spelling of each unit, from its `case_of` and where it starts."""
+    edges = np.array([match.span() for match in _HANDLE.finditer(text)], np.int64).ravel()
+    return np.where(edges.searchsorted(starts, "right") % 2, Spelling.HANDLE, cases).astype(np.int8)
 
 
-def _case(unit: str) -> Spelling:
+def case_of(unit: str) -> Spelling:
     if _CAPITAL.search(unit, 1):
         return Spelling.MIXED if _SMALL.search(unit) else Spelling.UPPER
     return Spelling.CAPITALISED if _CAPITAL.match(unit) else Spelling.PLAIN

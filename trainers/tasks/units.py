@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterable
 from typing import Literal
 
+import numpy as np
 import regex
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 from trainers.tasks.tokenizing import plain
+from trainers.utils.arrays import Array
 
 UnitRule = Literal["words", "characters"]
 
@@ -18,13 +20,16 @@ _LETTERS = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSP
 # A soft hyphen or a joiner inside a word does not end it.
 _WORD = rf"{_LETTERS}(?:[\xad\u200c\u200d]+{_LETTERS})*"
 PATTERNS = {"words": regex.compile(f"{_WORD}|{_CHARACTER}", regex.V1), "characters": regex.compile(_CHARACTER)}
+_SPLITTERS = {rule: regex.compile(f"({each.pattern})", regex.V1) for rule, each in PATTERNS.items()}
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _SPACED_WORD = regex.compile(_WORD, regex.V1)
 
 
-def cut_units(text: str, rule: UnitRule) -> list[tuple[int, int]]:
-    """The offsets of each unit. Words are runs of letters and digits; any other visible character stands alone."""
-    return [match.span() for match in PATTERNS[rule].finditer(text)]
+def cut_units(text: str, rule: UnitRule) -> tuple[list[str], Array]:
+    """The units and their offsets. Words are runs of letters and digits; any other visible character stands alone."""
+    parts = _SPLITTERS[rule].split(text)  # what lies between the units, and the units, in turn
+    ends = np.fromiter(map(len, parts), np.int64, len(parts)).cumsum()
+    return parts[1::2], ends[:-1].reshape(-1, 2)
 
 
 def choose_rule(texts: Iterable[str]) -> UnitRule:
