@@ -72,17 +72,18 @@ def export(
     def variant(name: str, folder: Path) -> dict[str, Any]:
         return {**variants().write(name, folder), **file_entry(folder / VARIANTS[name])}
 
-    def samples_of(name: str) -> Samples:
-        """A demo keeps those that it has, until others are given."""
-        return earlier_bundles.get(name, {}).get("samples", []) if samples is None else samples
+    def with_demo(name: str, write: Callable[[Path, Samples], dict[str, Any]]) -> Writer:
+        """A demo keeps its samples until others are given."""
+        offered = earlier_bundles.get(name, {}).get("samples", []) if samples is None else samples
+        return lambda folder: write(folder, offered) | ({"samples": offered} if offered else {})
 
-    def server(folder: Path) -> dict[str, Any]:
+    def server(folder: Path, offered: Samples) -> dict[str, Any]:
         passed = [name for name in manifest["variants"] if name in sound | wanted and name not in failures]
-        return write_server(path, manifest, passed, samples_of("server"), folder)
+        return write_server(path, manifest, passed, offered, folder)
 
-    def web(folder: Path) -> dict[str, Any]:
+    def web(folder: Path, offered: Samples) -> dict[str, Any]:
         in_int8 = model.task.tokenizer is not None and "int8" not in failures
-        return write_web(path, manifest, "int8" if in_int8 else "fp32", samples_of("web"), folder)
+        return write_web(path, manifest, "int8" if in_int8 else "fp32", folder, offered)
 
     def paddlejs(folder: Path) -> dict[str, Any]:
         from trainers.export.paddlejs.export import write_paddlejs
@@ -96,10 +97,10 @@ def export(
     writers: dict[str, Writer] = {
         "fp16": partial(variant, "fp16"),
         "int8": partial(variant, "int8"),
-        "web": web,
+        "web": with_demo("web", web),
         "paddlejs": paddlejs,
         "hf": hf,
-        "server": server,
+        "server": with_demo("server", server),
     }
     for name in filter(wanted.__contains__, writers):
         try:

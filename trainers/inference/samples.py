@@ -1,6 +1,6 @@
 """The inputs that a demo page offers. Everyone who opens it sees them, so only the user chooses them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -9,7 +9,7 @@ from trainers.inference.reading import InputReader
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
 
-Samples = list[dict[str, str]]
+Samples = Sequence[dict[str, str]]
 _MOST_SAMPLES = 20
 
 

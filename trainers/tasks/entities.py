@@ -173,8 +173,7 @@ class EntityTask(Tokenized):
             rows, offsets = list(islice(all_rows, len(own))), units.offsets[first:stop]
             mentions, cut_short = self._mentions(example.spans, offsets) if example.spans else ([], 0)
             labels, faults = self._label_rows(rows, own, mentions)
-            for row, each in zip(rows, labels, strict=True):
-                row["labels"] = each
+            rows = [{**row, "labels": each} for row, each in zip(rows, labels, strict=True)]
             yield EncodedText(rows, example.text, offsets, own, (*[_CUT] * cut_short, *faults))
 
     def _windows(self, token_edges: Array) -> list[range]:

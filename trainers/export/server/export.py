@@ -45,4 +45,4 @@ def write_server(
     (folder / "requirements.txt").write_bytes("\n".join(requirements).encode())
     (folder / "Dockerfile").write_bytes(_DOCKERFILE.format(python=python).encode())
     (folder / "samples.json").write_bytes(files.json_file(samples))
-    return {"variants": list(entries), "samples": samples}
+    return {"variants": list(entries)}

@@ -28,7 +28,9 @@ def prepare_web(task: Task, *, dry_run: bool) -> None:
     (npm.check_installable if dry_run else npm.install)(_PROJECT)
 
 
-def write_web(export: Path, manifest: dict[str, Any], variant: str, samples: Samples, folder: Path) -> dict[str, Any]:
+def write_web(
+    export: Path, manifest: dict[str, Any], variant: str, folder: Path, samples: Samples = ()
+) -> dict[str, Any]:
     """Fill `folder` from one variant of an export. Returns the bundle's entry for the manifest."""
     model = export / VARIANTS[variant]
     if f"{model.name}.data" in manifest["files"]:
@@ -48,7 +50,7 @@ def write_web(export: Path, manifest: dict[str, Any], variant: str, samples: Sam
     abstention = {"abstention": manifest["abstention"]} if "abstention" in manifest else {}
     write_description(folder, {**describe_task(task), **abstention, "variant": variant, "samples": samples}, parts)
     version = json.loads((runtime / "package.json").read_bytes())["version"]
-    return {"variant": variant, "runtime": f"{runtime.name}@{version}", "samples": samples}
+    return {"variant": variant, "runtime": f"{runtime.name}@{version}"}
 
 
 def write_description(folder: Path, described: dict[str, Any], parts: dict[str, Any]) -> None:
