@@ -73,10 +73,11 @@ def _timed(name: str, train: Path, seed: int) -> tuple[float, float]:
 
 
 def scores(seeds: list[int]) -> None:
+    """The peers take the first seed alone: the frozen encoder draws nothing, and SetFit takes most of an hour."""
     print(f"| | {' | '.join(CONTENDERS)} |\n|---|---|---|---|")
     for name in SETS:
         runs = {
-            each: [in_new_process(_timed, each, data(name), seed) for seed in seeds[: 1 if each == "frozen" else None]]
+            each: [in_new_process(_timed, each, data(name), seed) for seed in seeds[: None if each == "ours" else 1]]
             for each in CONTENDERS
         }
         cells = ("{:.4f} ({:.0f} s)".format(*np.mean(own, axis=0)) for own in runs.values())
