@@ -1,19 +1,17 @@
 """Training speed and memory against the Hugging Face Trainer: NER on broad_twitter, in batches of 32.
 
-Each contender trains one epoch on the same random sample, in a process of its own. Its first step is not timed.
+Each contender trains one epoch on the whole file, in a process of its own. Its first step is not timed.
 """
 
 import argparse
 import contextlib
 import io
-import random
 import time
 from statistics import median
 from typing import Any
 
 import recipes
 from benchmarks.common import (
-    BERT_BASE,
     MINILM,
     broad_twitter,
     in_new_process,
@@ -28,7 +26,6 @@ from trainers.data import ner
 from trainers.data.examples import NerExample
 
 BATCH = 32
-STEPS = {MINILM: 25, BERT_BASE: 10}
 
 
 def ours(model: str, examples: list[NerExample], precision: str) -> tuple[float, float]:
@@ -46,13 +43,6 @@ def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any
         def on_step_end(self, *arguments: Any, **options: Any) -> None:
             step_ends.append(time.perf_counter())
 
-    class Trainer(transformers.Trainer):
-        def _get_train_sampler(self, *arguments: Any) -> Any:
-            if "train_sampling_strategy" not in settings:
-                return super()._get_train_sampler(*arguments)
-            # On a whole file it sorts 50 batches at a time, but on a small sample only a few, which would pad more.
-            return [*range(BATCH), *sorted(range(BATCH, len(rows)), key=lambda index: -len(rows[index]["input_ids"]))]
-
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     step_ends: list[float] = []
@@ -65,7 +55,7 @@ def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any
             folder, per_device_train_batch_size=BATCH, num_train_epochs=1, **quiet, **settings
         )
         collator = transformers.DataCollatorForTokenClassification(tokenizer)
-        Trainer(network, arguments, collator, rows, callbacks=[Clock()]).train()
+        transformers.Trainer(network, arguments, collator, rows, callbacks=[Clock()]).train()
     return (len(rows) - BATCH) / (step_ends[-1] - step_ends[0]), peak_megabytes()
 
 
@@ -99,9 +89,8 @@ def main() -> None:
     from trainers.backends.torch.devices import choose_device, resolve_options
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=list(STEPS))
+    parser.add_argument("--models", nargs="+", default=[MINILM])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, help="in place of the few that suit a CPU; the whole file has 198")
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     flags = parser.parse_args()
     device = choose_device("auto", ())
@@ -114,13 +103,14 @@ def main() -> None:
     }
     contenders = {"ours": (ours, precision), "Trainer": (hugging_face, {}), "Trainer, grouped": (hugging_face, grouped)}
 
-    everything = list(ner.read(broad_twitter()["train"], NerOptions()).examples)
+    examples = list(ner.read(broad_twitter()["train"], NerOptions()).examples)
     for model in flags.models:
-        examples = random.Random(0).sample(everything, BATCH * (flags.steps or STEPS.get(model, 8)))
-        rounds = [
-            {name: in_new_process(work, model, examples, setting) for name, (work, setting) in contenders.items()}
-            for _ in range(flags.rounds)
-        ]
+        rounds = []
+        for number in range(1, flags.rounds + 1):
+            rounds.append(
+                {name: in_new_process(work, model, examples, own) for name, (work, own) in contenders.items()}
+            )
+            print(f"round {number}:", {name: round(speed, 1) for name, (speed, _) in rounds[-1].items()}, flush=True)
         for name in contenders:
             speed, memory = (median(each[name][column] for each in rounds) for column in range(2))
             faster, larger = (
