@@ -32,8 +32,9 @@ def exported_names(formats: Sequence[str], *, has_tokenizer: bool) -> list[str]:
         "web": [*page_files(), "bundle.json", *(f"vendor/{name}" for name in _VENDOR)],
         "paddlejs": ["model.json", "table.json", "chunk_1.dat"],
         "hf": ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"],
-        "server": [*source_files(), *WRITTEN, "model/manifest.json", "model/model.onnx"],
     }
+    if "server" in wanted:  # only then, since it walks the packages
+        bundles["server"] = [*source_files(), *WRITTEN, "model/manifest.json", "model/model.onnx"]
     return [
         *(["tokenizer.json"] if has_tokenizer else []),
         *(f"{file}{end}" for name, file in VARIANTS.items() if name in wanted for end in ("", ".data")),

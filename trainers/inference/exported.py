@@ -124,6 +124,10 @@ class ExportedModel:
 
     def _outputs(self, batch: Arrays) -> Arrays:
         outputs = self.session(batch)
-        if not all(np.isfinite(values).all() for values in outputs.values()):
+        if not all_finite(outputs):
             raise InputError(NOT_FINITE)
         return outputs
+
+
+def all_finite(outputs: Arrays) -> bool:
+    return all(np.isfinite(values).all() for values in outputs.values())

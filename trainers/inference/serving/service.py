@@ -9,11 +9,10 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
-import numpy as np
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from trainers.inference.exported import NOT_FINITE, ExportedModel
+from trainers.inference.exported import NOT_FINITE, ExportedModel, all_finite
 from trainers.inference.reading import InputReader
 from trainers.inference.serving.batching import Batcher
 from trainers.inference.serving.metrics import Metrics
@@ -107,7 +106,7 @@ class Service:
 
         task = self._model.task
         outputs = {
-            index: task.condense(rows[index], each) if all(np.isfinite(x).all() for x in each.values()) else {}
+            index: task.condense(rows[index], each) if all_finite(each) else {}
             for index, each in run_rows(task, rows, session)
         }
         return [outputs[index] for index in range(len(rows))]
