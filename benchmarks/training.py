@@ -6,7 +6,11 @@ Each contender trains one epoch on the whole file, in a process of its own. Its 
 import argparse
 import contextlib
 import io
+import json
+import subprocess
+import sys
 import time
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -34,6 +38,22 @@ def ours(model: str, examples: list[NerExample], precision: str) -> tuple[float,
         settings = {"model": model, "epochs": 1, "dev_fraction": 0, "precision": precision, "export": "none"}
         result = quietly(recipes.ner.run, train=train, output_dir=folder, **settings)
     return result.metrics.train.samples_per_second, peak_megabytes()
+
+
+def in_checkout(folder: Path, model: str) -> float:
+    """Sentences a second, by the command line of the code in `folder`."""
+    with scratch() as run:
+        command = [sys.executable, "-m", "recipes.ner", "--train", broad_twitter()["train"], "--model", model]
+        command += ["--epochs", "1", "--dev-fraction", "0", "--export", "none", "--output-dir", run]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return json.loads((run / "metrics.json").read_text())["train"]["samples_per_second"]
+
+
+def against_checkout(folder: Path, model: str, rounds: int) -> None:
+    speeds = [[in_checkout(each, model) for each in (Path(__file__).parent.parent, folder)] for _ in range(rounds)]
+    ratios = [round(own / other, 2) for own, other in speeds]
+    own = median(own for own, _ in speeds)
+    print(f"{model}: {own:.1f} sentences a second, {median(ratios):.2f} times {folder} {ratios}", flush=True)
 
 
 def hugging_face(model: str, examples: list[NerExample], settings: dict[str, Any]) -> tuple[float, float]:
@@ -92,10 +112,15 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=[MINILM])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
+    parser.add_argument("--checkout", type=Path, help="time another version of this project, in place of the Trainer")
     flags = parser.parse_args()
     device = choose_device("auto", ())
     precision = resolve_options(ComputeOptions(flags.precision), device).precision
     print(f"{processor()}; on {device.type} in {precision}")
+    if flags.checkout:
+        for model in flags.models:
+            against_checkout(flags.checkout, model, flags.rounds)
+        return
     grouped = {
         "train_sampling_strategy": "group_by_length",
         "bf16": precision == "bf16",

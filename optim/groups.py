@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+W = TypeVar("W")
 
 _LAYER_OF_PREFIX = {"encoder": "encoder", "pooler": "encoder", "crf": "crf"}
 _REST = "the rest"
@@ -92,6 +95,11 @@ def depth(name: str) -> float:
 def without_lowest(shapes: Mapping[str, Sequence[int]], layers: int) -> dict[str, Sequence[int]]:
     """What is left to train when so many layers are frozen. The embeddings freeze with the first."""
     return {name: shape for name, shape in shapes.items() if not layers or depth(name) > layers}
+
+
+def up_to_layer(weights: Mapping[str, W], layers: int) -> dict[str, W]:
+    """Without those of the higher layers."""
+    return {name: value for name, value in weights.items() if not layers < depth(name) < math.inf}
 
 
 def without_words(shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:

@@ -34,7 +34,8 @@ __all__ = ["TabularClassifier", "TextClassifier"]
 
 E = TypeVar("E", bound="_Classifier")
 _BEYOND_RESULT = (
-    *("model", "init_from", "backend", "device", "gpu_ids", "gradient_checkpointing", "date_order", "decimal"),
+    *("model", "init_from", "teacher", "backend", "device", "gpu_ids", "gradient_checkpointing"),
+    *("date_order", "decimal"),
     *(f"{kind}_columns" for kind in ("drop", "categorical", "numeric", "date", "text")),
 )
 _FOR_FILES = ("legacy_reading", "group_column")

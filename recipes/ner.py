@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from trainers.config.paths import with_output_dir
 from trainers.config.reading import NerOptions
 from trainers.config.settings import flag, setting
 from trainers.data.examples import NerExample
-from trainers.data.splits import Splits, count_labels, load_splits
+from trainers.data.splits import Splits, count_labels, load_splits, with_unlabelled
 from trainers.engine.experiment import Experiment
 from trainers.engine.starting import start_from_encoder
 from trainers.models.architecture import Architecture
@@ -47,6 +46,15 @@ class Config(NerOptions, EncoderConfig):
         None, "tell the encoder of capitals, @mentions and #tags (default: yes, but for --head softmax)"
     )
 
+    def __post_init__(self) -> None:
+        if self.unlabelled is not None and not self.teacher:
+            raise InputError(
+                "For entities, --unlabelled gives texts for a teacher to answer. Give --teacher, or drop it."
+            )
+        super().__post_init__()
+        if self.layers == 0:
+            raise InputError("--layers 0 reads each token alone, which suits only text. For entities, keep at least 1.")
+
     def rates(self) -> Rates:
         return replace(super().rates(), crf=self.crf_lr)
 
@@ -69,9 +77,14 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     return Experiment.of("ner", config, splits, task, architecture, start)
 
 
+def load(config: Config) -> Splits[NerExample]:
+    splits = load_splits(config, NerTask.reader.read, SAMPLE)
+    return with_unlabelled(splits, config.unlabelled, NerTask.reader.stream, NerOptions(encoding=config.encoding))
+
+
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "ner"))
-    return run_recipe(config, partial(load_splits, read=NerTask.reader.read, sample=SAMPLE), build)
+    return run_recipe(config, load, build)
 
 
 def _suited(config: Config, encoder: Transformer) -> Config:

@@ -1,7 +1,7 @@
 """Text classification: a pretrained encoder, a pooling, dropout and a linear layer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +10,9 @@ from recipes.commands.running import recipe_main
 from trainers.config.data import EncoderConfig
 from trainers.config.paths import with_output_dir
 from trainers.config.reading import TextOptions
-from trainers.config.settings import operational, setting
+from trainers.config.settings import setting
 from trainers.data.examples import Dataset, TextExample
-from trainers.data.splits import Splits, count_labels, load_splits, unseen
+from trainers.data.splits import Splits, count_labels, load_splits, with_unlabelled
 from trainers.engine import log
 from trainers.engine.experiment import Experiment
 from trainers.engine.few_shot import has_few_examples, named_examples
@@ -41,18 +41,21 @@ SAMPLE = Path(__file__).parent / "samples" / "text.csv"
 class Config(TextOptions, EncoderConfig):
     """Fine-tune an encoder to classify texts or pairs of texts, and export it to ONNX."""
 
-    pool: Pooling | None = setting(None, "how the tokens' states become one (default: mean, but for --export hf)")
+    pool: Pooling | None = setting(
+        None, "how the tokens' states become one (default: mean, but for --export hf and --layers 0)"
+    )
     long_text: LongText | None = setting(None, "what happens to a text that passes --max-length (default: windows)")
     few_shot: Literal["yes", "no"] | None = setting(
         None, "start from the class means and the labels' names (default: yes, with few examples a class)"
     )
-    unlabelled: object | None = operational(None, "files of texts without labels, for self-training; also --unlabeled")
 
 
 def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     few_shot, several = is_few_shot(config, splits.training_file), splits.train.columns.multi_label
     config, pretrained, start = start_from_encoder(config, "text", splits.train, few_shot)
     pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
+    if config.layers == 0:
+        config = _static(config)
     config = config.with_defaults(pool=pool, long_text="windows", few_shot="yes" if few_shot else "no")
     assert config.max_length and config.long_text
     labels, activation = sorted(count_labels(splits.train)), start.learnt_with().get("pooler_activation", "tanh")
@@ -69,25 +72,31 @@ def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     return Experiment.of("text", config, splits, task, Architecture(pretrained.encoder, head), start, names)
 
 
+def _static(config: Config) -> Config:
+    if config.pool in ("cls", "pooler"):
+        raise InputError(
+            f"--pool {config.pool} reads the first token, which without layers sees no text. Give mean or max."
+        )
+    return config.with_defaults(pool="max")
+
+
 def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:
     suits = not train.columns.multi_label and train.columns.pair is None
     if config.few_shot == "yes" and not suits:
         raise InputError("--few-shot yes is for single texts with one class each, not for pairs or several labels.")
+    if config.few_shot == "yes" and (config.teacher or config.layers is not None):
+        raise InputError("--few-shot yes relies on a whole pretrained encoder, so not on --teacher or --layers.")
     if config.few_shot is not None:
         return config.few_shot == "yes"
     # transformers has no cosine head, and an earlier run's head is a better start than the class means.
     needs_usual_head = "hf" in config.export or config.pool == "pooler" or config.init_from is not None
-    return suits and not needs_usual_head and has_few_examples(train)
+    is_student = config.teacher or config.layers is not None
+    return suits and not needs_usual_head and not is_student and has_few_examples(train)
 
 
 def load(config: Config) -> Splits[TextExample]:
     splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(is_few_shot, config))
-    if config.unlabelled is None:
-        return splits
-    # Its layout is its own, but the names of its columns and its encoding are likely to be train's.
-    options = TextOptions(encoding=config.encoding)
-    texts = TextTask.reader.stream(config.unlabelled, options, splits.train.columns)
-    return replace(splits, unlabelled=unseen(texts, splits))
+    return with_unlabelled(splits, config.unlabelled, TextTask.reader.stream, TextOptions(encoding=config.encoding))
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

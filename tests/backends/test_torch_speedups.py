@@ -12,7 +12,8 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
 from trainers.backends.torch import devices
 from trainers.backends.torch.dropout import dropout
-from trainers.backends.torch.encoders import packing
+from trainers.backends.torch.encoders import attention
+from trainers.backends.torch.encoders.packing import Packing
 from trainers.models.architecture import Architecture
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
@@ -33,11 +34,45 @@ def test_dropout_drops_at_its_rate_keeps_the_mean_and_masks_the_gradient_alike(r
     assert (dropped == 0).any()
 
 
-def test_attention_with_dropout_is_the_fused_attention_but_for_the_mask(monkeypatch):
-    monkeypatch.setattr(packing, "dropout", lambda values, rate, training: values)
-    packed = packing.Packing(torch.tensor(padded_batch([5, 2, 9, 1, 4, 7])["attention_mask"]), torch.device("cpu"))
-    query_key_value = torch.randn(len(packed.positions), 36)
-    torch.testing.assert_close(packed.attend(query_key_value, 3, 0.1), packed.attend(query_key_value, 3, 0.0))
+def attended_row_by_row(query_key_value, lengths, heads, kept=lambda row: 1):
+    rows = query_key_value[: sum(lengths)].unflatten(1, (3, heads, -1)).split(lengths)
+    parts = (row.permute(1, 2, 0, 3) for row in rows)
+    attended = [((q @ k.mT / q.shape[2] ** 0.5).softmax(-1) * kept(at)) @ v for at, (q, k, v) in enumerate(parts)]
+    return torch.cat(attended, dim=1).transpose(0, 1).flatten(1)
+
+
+def assert_same_with_gradients(ours, theirs, query_key_value, **tolerance):
+    pull = torch.randn_like(theirs)
+    gradients = [torch.autograd.grad(each[: len(pull)], query_key_value, pull)[0] for each in (ours, theirs)]
+    torch.testing.assert_close([ours[: len(pull)], gradients[0]], [theirs, gradients[1]], **tolerance)
+
+
+@pytest.mark.parametrize("lengths", [[5, 2, 9, 1, 4, 7], [3], [8, 8], [130, 2, 3, 4, 5, 6, 7, 8, 9]])
+def test_attention_with_dropout_and_its_gradient_equal_those_of_each_row_alone(monkeypatch, lengths):
+    def draw(*arguments):
+        kept, scale = original(*arguments)
+        masks.extend((kept * scale).unflatten(0, (-1, 3)))
+        return kept, scale
+
+    torch.manual_seed(0)
+    original, masks = attention.draw_kept, []
+    monkeypatch.setattr(attention, "draw_kept", draw)
+    packed = Packing(torch.tensor(padded_batch(lengths)["attention_mask"]), torch.device("cpu"))
+    query_key_value, lengths = torch.randn(len(packed.positions), 36, requires_grad=True), sorted(lengths)
+    ours = attention.choose_attention(packed, 3, 12, 0.3, "default")(query_key_value)
+    theirs = attended_row_by_row(query_key_value, lengths, 3, lambda at: masks[at][:, : lengths[at], : lengths[at]])
+    assert_same_with_gradients(ours, theirs, query_key_value)
+    assert any((mask == 0).any() for mask in masks)
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_variable_length_attention_keeps_to_each_row(device):
+    """The meta device checks the operator's arguments, and that it has a gradient."""
+    packed = Packing(torch.tensor(padded_batch([5, 2, 9, 1, 4, 7])["attention_mask"]), torch.device(device))
+    query_key_value = torch.randn(32, 96, dtype=torch.float16, device=device, requires_grad=True)
+    ours = attention.VariableLength(packed, 2, 0.0)(query_key_value)
+    theirs = attended_row_by_row(query_key_value, [1, 2, 4, 5, 7, 9], 2)
+    assert_same_with_gradients(ours, theirs, query_key_value, atol=1e-2, rtol=1e-2)
 
 
 def test_gradient_checkpointing_and_reading_losses_late_change_no_bit(tiny_bert, tmp_path, monkeypatch):

@@ -399,3 +399,15 @@ def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp
     assert sorted(Path(each["to"]).name for each in printed["files"]) == sorted([*CODE, "tabular.csv"])
     packed = set(zipfile.ZipFile("code.zip").namelist())
     assert packed == {name for name in installed if name.startswith(("recipes/", "trainers/", "optim/"))}
+
+
+def test_a_job_gets_its_teachers_export(modelarts, service, storage, run_of, tiny_bert, monkeypatch):
+    shutil.copytree(run_of("ner"), "large")
+    student = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--teacher", "large", "--augment", 1]
+    assert modelarts("submit", "--engine", TORCH, "--", *student, "--max-steps", 1).status == 0
+    shutil.rmtree("large")
+    Path("job.json").write_bytes(code_of(storage, service.jobs[0])["job.json"])
+    monkeypatch.setenv("S3_ENDPOINT", storage.url)
+    inside.main(["job.json"])
+    name = service.jobs[0].body["metadata"]["name"]
+    assert b"Student and teacher" in storage.objects(f"team/jobs/{name}/run/")["report.html"]

@@ -13,7 +13,10 @@ from trainers.models.architecture import Architecture
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loading import load_pretrained
+from trainers.onnx import files
 from trainers.onnx.architecture import write_onnx
+from trainers.onnx.packing import skip_padding
+from trainers.onnx.probing import observe
 
 
 def exported(folder, describe, path):
@@ -82,3 +85,23 @@ def test_a_classifier_gives_what_transformers_gives_for_each_row_without_its_pad
         np.testing.assert_allclose(in_onnx[row], expected, rtol=1e-3, atol=1e-5)
         np.testing.assert_allclose(in_framework[row], expected, rtol=1e-3, atol=1e-5)
     assert np.isfinite(session(padded_batch([1, 60, 0]))["probabilities"]).all()
+
+
+@pytest.mark.parametrize(
+    ("head", "tokens"),
+    [(TaggingHead(2, True), [18, 18]), (SoftmaxHead(3, "mean"), [18, 18]), (SoftmaxHead(3, "cls"), [18, 4])],
+)
+def test_a_packed_graph_answers_alike_and_computes_only_on_the_tokens_that_count(tiny_bert, tmp_path, head, tokens):
+    _, _, padded = exported(tiny_bert, lambda encoder: Architecture(encoder, head), tmp_path / "padded.onnx")
+    model = files.load(tmp_path / "padded.onnx")
+    skip_padding(model, layers=2, size=32)
+    files.save(model, tmp_path / "packed.onnx")
+    for lengths in ([0], [0, 3], [12, 5, 0, 1]):
+        batch = padded_batch(lengths)
+        batch["unit_mask"], real = batch["attention_mask"], np.array(lengths) > 0
+        for name, values in Session(tmp_path / "packed.onnx")(batch).items():
+            assert np.isfinite(values).all()
+            np.testing.assert_allclose(values[real], padded(batch)[name][real], rtol=1e-3, atol=1e-5)
+    seen, weights = observe(model, batch), model.graph.initializers
+    inputs = (weights[f"encoder.layers.{layer}.expand.weight"].consumers()[0].inputs[0] for layer in range(2))
+    assert [seen[each.name].size // 32 for each in inputs] == tokens

@@ -13,7 +13,7 @@ from trainers.models.heads import bio
 from trainers.tasks.ner import NerTask
 from trainers.tasks.running import infer
 from trainers.tasks.scoring import all_scores, predict_outcomes
-from trainers.tasks.units import choose_rule
+from trainers.tasks.units import PATTERNS, choose_rule, cut_units
 
 LABELS = ["LOC", "ORG"]
 
@@ -177,3 +177,8 @@ def test_texts_that_are_encoded_together_leave_each_other_alone(tokenizer, texts
 
     task, examples = make_task(tokenizer, max_length=8), list(map(NerExample, texts))
     assert list(map(listed, task.encode(examples))) == [listed(*task.encode([each])) for each in examples]
+
+
+@given(st.text("aZ9é北_. \n\x7f\xad\u0301\u200d😀"), st.sampled_from(list(PATTERNS)))
+def test_the_short_cut_for_ascii_changes_no_unit(text, rule):
+    assert cut_units(text, rule)[1].tolist() == [list(match.span()) for match in PATTERNS[rule].finditer(text)]

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 from tokenizers import Tokenizer
@@ -9,6 +11,7 @@ from tests.support import tiny_tokenizer
 from trainers.data.examples import Columns, TextExample
 from trainers.tasks.scoring import all_scores, predict_outcomes
 from trainers.tasks.text import TextTask
+from trainers.tasks.tokenizing import WordCache, plain
 
 
 def make_task(tokenizer, pair=None, max_length=32, long_text="windows"):
@@ -75,3 +78,21 @@ def test_scores_equal_those_of_scikit_learn_with_a_label_that_training_never_saw
     assert ours["macro_f1"] == pytest.approx(f1_score(gold, found, average="macro"))
     by_class = np.transpose(precision_recall_fscore_support(gold, found, zero_division=0))
     np.testing.assert_allclose([list(each.values()) for each in ours["per_class"].values()], by_class)
+
+
+@pytest.mark.parametrize("name", ["google/bert_uncased_L-2_H-128_A-2", "FacebookAI/roberta-base", "with a phrase"])
+def test_remembered_words_give_the_tokens_of_the_whole_text(name, monkeypatch):
+    theirs = tiny_tokenizer() if " " in name else AutoTokenizer.from_pretrained(name)
+    theirs.add_tokens(["a b"] * (" " in name))
+    tokenizer, pieces = (
+        plain(theirs.backend_tokenizer),
+        [*"ab İΣ北.\t\n\x00\x1c\xa0\u0301\u200b", "[SEP]", "a b", "the"],
+    )
+    monkeypatch.setattr("trainers.tasks.tokenizing._REMEMBERED_CHARACTERS", 50)
+    cache = WordCache(tokenizer)
+
+    @given(st.lists(st.lists(st.sampled_from(pieces), max_size=12).map("".join), max_size=5))
+    def check(texts):
+        assert list(cache.tokenize(texts)) == [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
+
+    check()

@@ -109,7 +109,7 @@ def _beyond_mindspore(config: RunConfig, architecture: Architecture) -> dict[str
     asked = {part: True for part in (architecture.head.torch_only, architecture.encoder.torch_only) if part}
     if isinstance(config, EncoderConfig):
         asked["--gradient-checkpointing"] = config.gradient_checkpointing
-        asked["--kernels onednn"] = config.kernels == "onednn"
+        asked[f"--kernels {config.kernels}"] = config.kernels in ("onednn", "varlen")
         asked["--fgm"] = config.fgm > 0
     return asked
 

@@ -72,6 +72,7 @@ class Backend(Protocol):
 
         Each row's loss counts as much as its entry in the batch's SAMPLE_WEIGHTS. All dropout comes from `random`.
         Where a batch has `targets`, of the logits' shape, the cross-entropy is `-(targets * log_softmax(logits))`.
+        A CRF adds that to its own loss.
         """
 
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
@@ -90,6 +91,9 @@ class Backend(Protocol):
         """A copy of the weights whose names start with `prefix`."""
 
     def load_weights(self, weights: Arrays, *, strict: bool = True) -> None: ...
+
+    def replace_weight(self, name: str, values: Array) -> None:
+        """With one of any shape, in a built-in model. Training then needs `prepare` anew."""
 
     def optimizer_state(self) -> Arrays:
         """A copy, named `SLOT.PARAMETER`."""

@@ -22,7 +22,8 @@ def with_output_dir(config: C, recipe: str) -> C:
         "data_url": absolute(config.data_url) if config.data_url else None,
     }
     if isinstance(config, DataConfig):
-        paths["init_from"] = absolute(config.init_from) if config.init_from else None
+        for name in {"init_from", "teacher"}.intersection(config.names()):
+            paths[name] = absolute(run) if (run := getattr(config, name)) else None
         for name, source in config.sources().items():
             paths[name] = [path if "://" in path else config.data_file(path) for path in paths_of(source)] or source
     return replace(config, **paths)

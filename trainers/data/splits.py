@@ -11,6 +11,7 @@ from statistics import median
 from typing import Any, Generic
 
 from trainers.config.data import DEV_FRACTION, DataConfig
+from trainers.config.reading import FileOptions
 from trainers.data.examples import Dataset, E, Note
 from trainers.data.folds import groups_of, held_out
 from trainers.data.keeping import Keep
@@ -110,7 +111,16 @@ def hold_out(dataset: Dataset[E], fraction: float, seed: int) -> tuple[Dataset[E
     return dataclasses.replace(dataset, examples=rest), dataclasses.replace(dataset, examples=held, notes=())
 
 
-def unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
+def with_unlabelled(
+    splits: Splits[E], source: object, stream: Callable[..., Iterable[E]], options: FileOptions
+) -> Splits[E]:
+    """Its layout is its own, but the names of its columns are likely to be train's."""
+    if source is None:
+        return splits
+    return dataclasses.replace(splits, unlabelled=_unseen(stream(source, options, splits.train.columns), splits))
+
+
+def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
     """Each once, and none that has a label: one of dev or test would inflate its score."""
     given = [each for each in unlabelled if str(each).strip()]
     known = {each.inputs for dataset in splits.by_name.values() for each in dataset.examples}

@@ -93,6 +93,8 @@ def inputs(
 
 def example(value: Any, like: Columns, options: TextOptions | None = None) -> TextExample:
     """One input: a string, a (text, pair) sequence, or a mapping by the training names or by "text" and "pair"."""
+    if type(value) is str and like.pair is None:  # the usual input skips checks that a small model would feel
+        return TextExample(value)
     options, value = options or TextOptions(), by_name(value)
     if isinstance(value, Mapping):
         parts = [

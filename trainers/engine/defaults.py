@@ -5,13 +5,16 @@ from typing import Any, Literal, TypeVar
 
 import regex
 
+from trainers.config.data import EncoderConfig
 from trainers.config.run import RunConfig
 from trainers.data.examples import Dataset
 from trainers.engine import log
 from trainers.tasks.task import TrainingDefaults
+from trainers.tasks.tokenized import HIGHEST_RATE
 from trainers.utils.sampling import evenly
 
 C = TypeVar("C", bound=RunConfig)
+E = TypeVar("E", bound=EncoderConfig)
 Language = Literal["English", "Chinese", "neither English nor Chinese"]
 
 _MODELS: dict[Language, str] = {
@@ -31,7 +34,8 @@ _WORDS = regex.compile(r"(\p{Han})|(\p{Latin}+)|[\p{L}--\p{Han}--\p{Latin}--\p{C
 # A tenth of English words or more, even in tweets, and rare in other languages.
 _ENGLISH = regex.compile("the|and|your?|my|it|that|this|with|have|has|are|what|how|why|not|from|they|be|can|were|but")
 
-_FEWEST_EPOCHS = 3
+_FEWEST_EPOCHS, _STATIC_STEPS = 3, 2000
+_STUDENT_STEPS, _MOST_COPIES = 3, 50  # a student takes so many times the usual steps
 
 
 def language_of(texts: list[str]) -> Language:
@@ -62,3 +66,22 @@ def choose_schedule(config: C, defaults: TrainingDefaults, rows: int) -> C:
         flags = " ".join(f"--{name} {getattr(chosen, name):g}" for name in names)
         log.info(f"Chose {flags}, for {defaults.reason.format(rows)}.")
     return chosen
+
+
+def pruned_defaults(defaults: TrainingDefaults, kept: float) -> TrainingDefaults:
+    """For an encoder with this fraction of its layers. The fewer they are, the more each must change."""
+    if not kept:
+        return TrainingDefaults(
+            HIGHEST_RATE, _STATIC_STEPS, defaults.max_epochs, "a static model and {:,} texts or windows"
+        )
+    return defaults._replace(lr=float(f"{min(defaults.lr / kept, HIGHEST_RATE):.1g}"))
+
+
+def choose_student_schedule(config: E, defaults: TrainingDefaults, rows: int) -> E:
+    """A student gains from training for longer, as long as its texts are new."""
+    defaults = defaults._replace(steps=_STUDENT_STEPS * defaults.steps)
+    if config.augment is None:
+        wanted = defaults.steps * config.batch_size * config.gradient_accumulation_steps / _FEWEST_EPOCHS
+        config = config.with_defaults(augment=min(max(math.ceil(wanted / max(rows, 1)) - 1, 1), _MOST_COPIES))
+        log.info(f"Chose --augment {config.augment}, for {rows:,} texts or windows.")
+    return choose_schedule(config, defaults, rows * (1 + (config.augment or 0)))

@@ -16,7 +16,7 @@ from trainers.config.run import RunConfig
 from trainers.config.techniques import Techniques
 from trainers.data.splits import Splits
 from trainers.engine.batching import Collate
-from trainers.engine.defaults import choose_schedule
+from trainers.engine.defaults import choose_schedule, choose_student_schedule, pruned_defaults
 from trainers.engine.evaluation import Evaluation, framework_outputs
 from trainers.engine.familiarity import mean_vectors
 from trainers.engine.few_shot import few_shot_defaults
@@ -24,6 +24,7 @@ from trainers.engine.held_out import HeldOut
 from trainers.engine.importance import Sample, column_scores
 from trainers.engine.loop import Callback
 from trainers.engine.starting import Start
+from trainers.engine.teacher import Teacher
 from trainers.engine.techniques import FastGradientMethod, parameter_groups, with_targets
 from trainers.models.architecture import Architecture
 from trainers.models.heads.cosine import CosineHead
@@ -34,6 +35,7 @@ from trainers.tasks.running import infer, mean_outputs
 from trainers.tasks.scoring import Tally, all_labels, all_scores, outcomes_of, predict_outcomes
 from trainers.tasks.tabular import TabularTask
 from trainers.tasks.task import Answer, Encoded, Suspect, Task, rows_of
+from trainers.tasks.teaching import teaching
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.sampling import evenly
 from trainers.utils.sequences import joined
@@ -53,6 +55,8 @@ class Experiment:
     encoded: Mapping[str, Sequence[Encoded]]
     extra: Sequence[Encoded] = ()  # trained on, and never scored: the labels' names, or pseudo-labelled texts
     out_of_fold: HeldOut | None = None  # for each training example
+    teacher: Teacher | None = None
+    taught_rows: Sequence[Arrays] = ()  # with the teacher's answers; they are trained on in place of train's
 
     @classmethod
     def of(
@@ -70,12 +74,20 @@ class Experiment:
         encoded = {name: task.encode(dataset.examples) for name, dataset in splits.by_name.items()}
         start, defaults = start or Start(), task.training_defaults(architecture.encoder)
         defaults = few_shot_defaults(defaults) if start.few_shot else defaults
+        defaults = pruned_defaults(defaults, start.kept_layers) if start.kept_layers < 1 else defaults
         suited = architecture.encoder.default_settings(len(encoded["train"]))
         config = config.with_defaults(**{name: suited[name] for name in suited.keys() & config.names()})
-        config = choose_schedule(config, defaults, len(rows_of(encoded["train"])) + len(extra))
+        rows, teacher = len(rows_of(encoded["train"])) + len(extra), None
+        if isinstance(config, EncoderConfig) and config.teacher:
+            teacher = Teacher.open(config.teacher)
+            teacher.check_suits(task)
+            config = choose_student_schedule(config, defaults, rows + len(rows_of(task.encode(splits.unlabelled))))
+        else:
+            config = choose_schedule(config, defaults, rows)
         if isinstance(config, DataConfig) and not splits.folds:
             config = config.with_defaults(dev_fraction=DEV_FRACTION)
-        return cls(recipe, config, splits, task, architecture, start, encoded, task.encode(extra) if extra else ())
+        extra = task.encode(extra) if extra else ()
+        return cls(recipe, config, splits, task, architecture, start, encoded, extra, teacher=teacher)
 
     @property
     def metric(self) -> str:
@@ -120,14 +132,23 @@ class Experiment:
         digest = hashlib.sha256(encoder.fitted_constants().astype("<f4").data)
         for row in evenly(self.rows("train"), _FINGERPRINTED_ROWS):
             digest.update(self.task.collate([row])[encoder.input_name].astype("<f8").data)
-        return {**self.splits.fingerprints(), "tokenizer, scaling or kind of a column": digest.hexdigest()}
+        own = {"tokenizer, scaling or kind of a column": digest.hexdigest()}
+        return self.splits.fingerprints() | own | ({"teacher": self.teacher.fingerprint} if self.teacher else {})
 
     def training_set(self) -> tuple[Sequence[Any], Collate]:
+        if self.taught_rows:
+            return self.taught_rows, teaching(self.task).collate
         config, rows = self.config, self.rows("train")
         rows = joined([rows, rows_of(self.extra)]) if self.extra else rows
         if isinstance(config, Techniques) and (config.label_smoothing or config.class_weights != "none"):
             return rows, with_targets(self.task.collate, config, rows, self.architecture.head.num_logits)
         return rows, self.task.collate
+
+    def used_tokens(self) -> tuple[str, Array] | None:
+        if (table := self.architecture.encoder.word_table) is None:
+            return None
+        rows = joined([self.training_set()[0], self.rows("dev") if "dev" in self.encoded else []])
+        return table, np.unique(np.concatenate([[0], *(row["input_ids"] for row in rows)]))  # 0 pads
 
     def parameter_groups(self, shapes: Shapes) -> Sequence[ParameterGroup]:
         freezes_words = self.start.few_shot and not getattr(self.config, "fgm", 0)  # which needs their gradient

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from optim.groups import ParameterGroup, describe_groups
 from optim.schedules import Schedule
@@ -18,9 +18,10 @@ from trainers.engine.batching import Batches, Collate
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback, EarlyStopping, Loop
 from trainers.engine.techniques import averages_in_place
+from trainers.engine.used_rows import TOKENS, UsedRows, decays_in_proportion
 from trainers.runs.checkpoints import Checkpoint
 from trainers.runs.progress import Record
-from trainers.utils.arrays import Arrays, Shapes
+from trainers.utils.arrays import Array, Arrays, Shapes
 
 _MOST_STEPS_AHEAD = 10
 
@@ -50,6 +51,9 @@ class Trainable(Protocol):
 
     def training_set(self) -> tuple[Sequence[Any], Collate]:
         """The rows, and what makes a batch of them."""
+
+    def used_tokens(self) -> tuple[str, Array] | None:
+        """The name of the word embeddings and the rows that training and dev use, if it has such."""
 
     def parameter_groups(self, shapes: Shapes) -> Sequence[ParameterGroup]: ...
 
@@ -84,10 +88,14 @@ def fit(
     """It writes and prints nothing, unless the `callbacks` do. A given `backend` is left with the best weights."""
     if backend is None:
         backend, _ = experiment.open_backend(experiment.compute_options())
-    loop = _loop(experiment, backend, callbacks, log_level)
+    groups = experiment.parameter_groups(backend.trainable_shapes())
+    used_rows = _used_rows(experiment, backend, checkpoint)
+    loop = _loop(experiment, cast(Backend, used_rows or backend), groups, callbacks, log_level)
+    if used_rows:
+        loop.whole = used_rows.whole
     if checkpoint:
-        backend.load_weights(checkpoint.weights)
-        backend.load_optimizer_state(checkpoint.optimizer_state, checkpoint.progress.step)
+        loop.backend.load_weights(checkpoint.weights)
+        loop.backend.load_optimizer_state(checkpoint.optimizer_state, checkpoint.progress.step)
         loop.progress, loop.best_weights = checkpoint.progress, checkpoint.best_weights
     progress = loop.run()
     summary = {
@@ -99,11 +107,30 @@ def fit(
         "loss": progress.losses()[-1]["loss"],
     }
     assert loop.best_weights is not None
-    return FitResult(loop.best_weights, progress.history, summary)
+    weights = loop.whole(loop.best_weights)
+    if used_rows:
+        used_rows.restore(weights)
+    return FitResult(weights, progress.history, summary)
 
 
-def _loop(experiment: Trainable, backend: Backend, callbacks: Sequence[Callback], log_level: int) -> Loop:
-    config, groups = experiment.config, experiment.parameter_groups(backend.trainable_shapes())
+def _used_rows(experiment: Trainable, backend: Backend, checkpoint: Checkpoint | None) -> UsedRows | None:
+    config, used = experiment.config, experiment.used_tokens()
+    if used is None or not decays_in_proportion(config.optimizer_settings(), config.weight_decay):
+        return None
+    name, tokens = used
+    if checkpoint and TOKENS not in checkpoint.optimizer_state:  # as in format 1, it holds all rows
+        return None
+    return UsedRows(backend, name, checkpoint.optimizer_state[TOKENS] if checkpoint else tokens)
+
+
+def _loop(
+    experiment: Trainable,
+    backend: Backend,
+    groups: Sequence[ParameterGroup],
+    callbacks: Sequence[Callback],
+    log_level: int,
+) -> Loop:
+    config = experiment.config
     backend.prepare(config.optimizer_settings(), groups)
     rows, collate = experiment.training_set()
     accumulation = config.gradient_accumulation_steps

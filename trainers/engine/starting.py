@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from optim.groups import count_layers
+from optim.groups import count_layers, up_to_layer
 from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Dataset
 from trainers.engine import log
@@ -43,6 +44,7 @@ class Start:
     earlier: SavedModel | None = None
     from_data: Arrays = field(default_factory=dict)  # new weights that are not drawn from the seed
     few_shot: bool = False  # the word embeddings stay as they are, and a new head starts from the class means
+    kept_layers: float = 1.0  # the fraction that --layers leaves
 
     def learnt_with(self) -> dict[str, Any]:
         """The settings under which the earlier run's weights mean what they did."""
@@ -97,17 +99,24 @@ def start_from_encoder(
         if earlier.task.tokenizer is None:
             raise InputError(f"--init-from {config.init_from} is a run on a table, and has no encoder.")
         encoder = replace(cast(Transformer, earlier.architecture.encoder), spelling=False)  # the recipe decides that
-        pretrained = Pretrained(encoder, earlier.task.tokenizer, lambda: earlier.weights)
+        pretrained = Pretrained(encoder, earlier.task.tokenizer, partial(dict, earlier.weights))
     else:
         name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train, few_shot))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
         config, pretrained = replace(config, model=name), _load(name, earlier)
+    kept_layers = 1.0
+    if config.layers is not None:
+        kept_layers = config.layers / max(1, count_layers(pretrained.encoder.pretrained_shapes()))
+        pretrained = pretrained.with_layers(config.layers)
+        earlier = earlier and replace(earlier, weights=up_to_layer(earlier.weights, config.layers))
     window = pretrained.window(config.max_length)
     if config.freeze_layers and (shapes := pretrained.encoder.pretrained_shapes()):
         check_layers(config, count_layers(shapes))
+    if config.teacher and config.augment != 0:  # with ever new texts, a student has too little room and not too much
+        config = config.with_defaults(dropout=0.0)
     if config.dropout is not None:
         pretrained = replace(pretrained, encoder=pretrained.encoder.with_dropout(config.dropout))
-    start = Start(pretrained, earlier, few_shot=few_shot)
+    start = Start(pretrained, earlier, few_shot=few_shot, kept_layers=kept_layers)
     return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, start
 
 

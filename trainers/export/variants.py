@@ -20,7 +20,7 @@ from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.cautions import too_small
 from trainers.tasks.running import infer
-from trainers.tasks.scoring import precision_recall_f1
+from trainers.tasks.scoring import f1_of_sets
 from trainers.tasks.task import Item, row_length, rows_of
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say, warn
@@ -53,9 +53,12 @@ class Variants:
             if found is None:
                 outcome = "outputs that are not finite"
                 continue
-            entry: dict[str, Any] = {"agreement": _score(found, self._found_in_fp32)}
+            entry: dict[str, Any] = {"agreement": f1_of_sets(found, self._found_in_fp32)}
             if examples.scored:
-                entry |= {"score": _score(found, self._gold), "fp32_score": _score(self._found_in_fp32, self._gold)}
+                entry |= {
+                    "score": f1_of_sets(found, self._gold),
+                    "fp32_score": f1_of_sets(self._found_in_fp32, self._gold),
+                }
                 drop = entry["fp32_score"] - entry["score"]
                 outcome = f"{metric} {entry['score']:.4f} against fp32's {entry['fp32_score']:.4f} on {examples.name}"
                 if not entry["fp32_score"]:
@@ -119,9 +122,3 @@ class Variants:
 
         answers = infer(self._task, self._encoded, watched)
         return [set(self._task.found(answer)) for answer in answers] if all(finite) else None
-
-
-def _score(found: list[set[Item]], gold: list[set[Item]]) -> float:
-    """F1 over all items, which for one label an example is the accuracy. Finding none of none is perfect."""
-    counts = np.sum([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in zip(found, gold, strict=True)], 0)
-    return precision_recall_f1(counts)["f1"] if counts.any() else 1.0

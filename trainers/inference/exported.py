@@ -1,6 +1,7 @@
 """An export, ready to answer examples."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -14,14 +15,16 @@ from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.registry import load_task
-from trainers.tasks.running import answers_of, by_example, infer
+from trainers.tasks.running import answers_of, by_example, start_inference
 from trainers.tasks.scoring import Outcome, all_scores, outcomes_of
 from trainers.tasks.task import Answer, Encoded, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
+from trainers.utils.sequences import one_ahead
 
 _CHUNK = 1024  # inputs that are sorted by length together
+_BATCHES_AT_ONCE = 2  # a small model's operators are too short to keep several cores busy
 NOT_FINITE = "The model's outputs are not finite. Check the scale of the input."
 
 
@@ -53,9 +56,17 @@ class ExportedModel:
         return encoded
 
     def answered(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer]]:
-        """Each example with its answer, as they are read."""
-        for chunk, encoded in self._chunks(examples):
-            yield from zip(chunk, map(self.finished, infer(self.task, encoded, self._outputs)), strict=True)
+        """Each example with its answer, as they are read. The next chunk is encoded while the model works."""
+        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE)
+        started = (
+            (chunk, start_inference(self.task, encoded, self.outputs, pool))
+            for chunk, encoded in self._chunks(examples)
+        )
+        try:
+            for chunk, answers in one_ahead(started):
+                yield from zip(chunk, map(self.finished, answers), strict=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def finished(self, answer: Answer) -> Answer:
         return self.abstention.applied(self.task, answer) if self.abstention else answer
@@ -88,7 +99,7 @@ class ExportedModel:
     ) -> dict[str, Any]:
         """As a split's entry in metrics.json. An export that abstains also tells what it keeps."""
         task, outcomes, kept, familiarity = self.task, [], [], []
-        for example, plain in zip(examples, answers_of(task, encoded, self._outputs), strict=True):
+        for example, plain in zip(examples, answers_of(task, encoded, self.outputs), strict=True):
             answer = self.finished(plain)
             outcomes += outcomes_of(task, [example], [answer])
             if "abstain" in answer:
@@ -122,7 +133,7 @@ class ExportedModel:
         while chunk := list(islice(remaining, _CHUNK)):
             yield chunk, self.encode(chunk)
 
-    def _outputs(self, batch: Arrays) -> Arrays:
+    def outputs(self, batch: Arrays) -> Arrays:
         outputs = self.session(batch)
         if not all_finite(outputs):
             raise InputError(NOT_FINITE)

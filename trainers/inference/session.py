@@ -22,6 +22,8 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors are raised, so they need not be logged too
         options.intra_op_num_threads = threads_allowed() or 0
+        # A thread that spins while it waits takes its core from the encoding of the next inputs.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers: list[Any] = ["CPUExecutionProvider"]

@@ -45,6 +45,8 @@ class Bundle:
             folders["model"] = payload.model_files(settings["model"], settings["backend"])
         if settings.get("init_from"):
             folders["init_from"] = payload.earlier_run_files(settings["init_from"])
+        if settings.get("teacher"):
+            folders["teacher"] = payload.teacher_files(settings["teacher"])
         self._packages = requirements.job_requirements(
             recipe, settings, [path.name for path in folders.get("model", ())]
         )

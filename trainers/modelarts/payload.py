@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from trainers.inference.exports import SHARED, open_export, part_of
 from trainers.models.pretrained.old_folders import CONFIG_FILES
 from trainers.runs.folder import best_of
 from trainers.runs.manifest import MANIFEST, verify_checksums
@@ -55,6 +56,12 @@ def model_files(name: str, backend: str) -> list[Path]:
 def earlier_run_files(run: str) -> list[Path]:
     best = best_of(run)
     return [best / name for name in (*verify_checksums(best)["files"], MANIFEST)]
+
+
+def teacher_files(run: str) -> list[Path]:
+    export, manifest = open_export(Path(run), "fp32")
+    paths = (export / name for name in manifest["files"] if part_of(name) in (SHARED, "fp32", "int8"))
+    return [*filter(Path.exists, paths), export / MANIFEST]
 
 
 def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:

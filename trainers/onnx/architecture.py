@@ -49,7 +49,7 @@ BUILDERS: dict[type, Any] = {
 
 def write_onnx(architecture: Architecture, weights: Arrays, path: Path, familiarity: Familiarity | None = None) -> None:
     encoder, head = architecture.encoder, architecture.head
-    graph, states = _builder(encoder).build(encoder, weights, segments=head.reads_pairs)
+    graph, states = _builder(encoder).build(encoder, weights, head)
     _builder(head)(graph, head, states)
     if familiarity:
         add_familiarity(graph, familiarity)

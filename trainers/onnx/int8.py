@@ -59,6 +59,8 @@ def fuse_attention(model: ir.Model, layers: int, heads: int, keep: Collection[st
     for layer in (f"encoder.layers.{index}" for index in range(layers)):
         matrix, bias = (weights[f"{layer}.query_key_value.{part}"] for part in ("weight", "bias"))
         attended = weights[f"{layer}.attention_output.weight"].consumers()[0].inputs[0]
+        if attended and (node := attended.producer()) and node.op_type == "Slice":  # of the first token
+            attended = node.inputs[0]
         if attended is not None and matrix.name not in keep:
             graph.replace(attended, partial(attention, matrix, bias))
     files.tidy(model)

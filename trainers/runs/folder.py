@@ -268,11 +268,7 @@ def best_of(given: str | Path) -> Path:
 def identity_of(recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> dict[str, Any]:
     """All that a resume must find unchanged."""
     decisive = {name: value for name, value in config.to_json().items() if config.rule(name).alters_result}
-    absent = {
-        "dev data": None,
-        "test data": None,
-        "unlabelled data": None,
-    }  # so that a split which comes or goes is a change
+    absent = dict.fromkeys(("dev data", "test data", "unlabelled data", "teacher"))  # what comes or goes is a change
     return {"recipe": recipe, "settings": decisive, "fingerprints": {**absent, **fingerprints}}
 
 

@@ -1,4 +1,4 @@
-"""The outputs of each finished fold, in one file of the run."""
+"""The outputs of each finished fold, or a teacher's answers, in one file of the run."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class HeldOutFile:
                 fit, _, name = key.partition("/")
                 self._fits[fit][name] = values
         except SafetensorError:
-            warn(f"{path} is damaged, so the folds are trained again.")
+            warn(f"{path} is damaged, so what it held is computed again.")
 
     def __contains__(self, fit: str) -> bool:
         return fit in self._fits

@@ -16,15 +16,13 @@ def _from_version_1(content: Content) -> Content:
     if "architecture" in content:
         content["architecture"] = _encoder_and_head(**content["architecture"])
     if "fingerprints" in content:  # a split that the run lacks is now on record too
-        content["fingerprints"] = {
-            "dev data": None,
-            "test data": None,
-            "unlabelled data": None,
-            **content["fingerprints"],
-        }
+        absent = dict.fromkeys(("dev data", "test data", "unlabelled data", "teacher"))
+        content["fingerprints"] = absent | content["fingerprints"]
     # Version 1 knew no units, codes or placeholders, and fewer formats. Its runs go on reading their files that way.
     if content.get("recipe") in ("text", "tabular", "ner") and "settings" in content:
         content["settings"] = {**content["settings"], "legacy_reading": True, "folds": None, "group_column": None}
+    if content.get("recipe") in ("text", "ner") and "settings" in content:
+        content["settings"]["layers"] = None
     if content.get("recipe") == "text" and "settings" in content:
         content["settings"]["few_shot"] = "no"
     if content.get("task") in ("text", "tabular"):

@@ -13,6 +13,7 @@ from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Suspect, coun
 from trainers.utils.arrays import Array, Arrays, softmax
 
 _LEAST = 1e-30  # runtimes differ in the probability that they round to 0
+_UNKNOWN = np.array(-1)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Classification:
 
     def target(self, example: TextExample | TableExample) -> Array:
         """Only training reads it, and training knows all its labels. Any other gets -1."""
-        return self._targets.get(example.label, np.array(-1))
+        return self._targets.get(example.label, _UNKNOWN)
 
     def collate_labels(self, rows: Sequence[Arrays]) -> Arrays:
         return {"labels": np.array([row["labels"] for row in rows], np.int64)}
@@ -38,11 +39,13 @@ class Classification:
         return outputs
 
     def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
-        windows = np.stack([output["probabilities"] for output in outputs]).astype(np.float64)
-        # The mean of the logits, which a temperature can calibrate. That of the probabilities stays too unsure.
-        probabilities = windows[0] if len(windows) == 1 else softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
+        probabilities = outputs[0]["probabilities"]
+        if len(outputs) > 1:
+            windows = np.array([output["probabilities"] for output in outputs], np.float64)
+            # The mean of the logits, which a temperature can calibrate. That of the probabilities stays too unsure.
+            probabilities = softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
-        label = max(scores, key=scores.__getitem__)
+        label = self.labels[int(probabilities.argmax())]
         return {"label": label, "score": scores[label], "scores": scores, **familiarity_of(outputs)}
 
     def tuned(self, dev: DevAnswers) -> Any:

@@ -84,7 +84,7 @@ class EntityTask(Tokenized):
         empty = "Texts with nothing that the tokenizer can read"
         lines: dict[str, list[int]] = {}
         for example, each in zip(examples, encoded, strict=True):
-            for message in [*[windowed] * (len(each.rows) > 1), *[empty] * (not each.rows), *each.faults]:
+            for message in each.faults if len(each.rows) == 1 else (windowed if each.rows else empty, *each.faults):
                 lines.setdefault(message, []).append(example.line)
         return [Note(message, where) for message, where in lines.items()]
 
@@ -153,10 +153,10 @@ class EntityTask(Tokenized):
         """For each of the row's units, the probability of the labels that it has."""
         raise NotImplementedError
 
-    def _answer(self, encoded: EncodedText, scored: Sequence[tuple[Mention, float]]) -> Answer:
-        entities, units = [], encoded.units.tolist()
+    def _answer(self, encoded: EncodedText, scored: Sequence[tuple[tuple[int, int, int], float]]) -> Answer:
+        entities = []
         for (first, stop, kind), score in scored:
-            start, end = units[first][0], units[stop - 1][1]
+            start, end = encoded.units.item(first, 0), encoded.units.item(stop - 1, 1)
             text = encoded.text[start:end]
             entities.append({"start": start, "end": end, "label": self.labels[kind], "text": text, "score": score})
         return {"text": encoded.text, "entities": entities}
@@ -195,7 +195,7 @@ class EntityTask(Tokenized):
 
     def _rows(self, units: Units, bounds: Array) -> Iterator[Arrays]:
         """A row for each run of units. They are views of a few arrays, which are filled for all of them at once."""
-        frame, (specials, _) = self._frame, self._frame.around([])
+        frame, specials = self._frame, self._frame.around([])
         firsts, stops = units.token_edges[bounds].T
         counts = stops - firsts
         edges = np.append(0, (counts + len(specials)).cumsum())

@@ -36,8 +36,8 @@ class MultiLabel(Classification):
         return {"targets": np.array([row["labels"] for row in rows], np.float32)}
 
     def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
-        windows = np.stack([output["probabilities"] for output in outputs])
-        probabilities = windows[0] if len(windows) == 1 else sigmoid(log_odds(windows).mean(axis=0))
+        windows = [output["probabilities"] for output in outputs]
+        probabilities = windows[0] if len(windows) == 1 else sigmoid(log_odds(np.stack(windows)).mean(axis=0))
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
         chosen = [label for label, score in scores.items() if score >= self.thresholds[label]]
         chosen.sort(key=scores.__getitem__, reverse=True)

@@ -32,7 +32,7 @@ class NerTask(EntityTask):
         return pad_and_stack(rows)
 
     def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
-        places = np.flatnonzero(row["unit_mask"])
+        (places,) = row["unit_mask"].nonzero()
         tags = outputs["tags"][places]
         chances = outputs["marginals"][places, tags]
         return {"tags": self._other_tags.translate(tags) if self._other_tags else tags, "chances": chances}
@@ -48,8 +48,8 @@ class NerTask(EntityTask):
                 for name in ("tags", "chances")
             )
         # An entity is no likelier than the least likely of its tags.
-        chances, mentions = chance.tolist(), (Mention(*each) for each in bio.entities(tags))
-        return self._answer(encoded, [(each, min(chances[each.first : each.stop])) for each in mentions])
+        chances = chance.tolist()
+        return self._answer(encoded, [(each, min(chances[each[0] : each[1]])) for each in bio.entities(tags)])
 
     def to_json(self) -> dict[str, Any]:
         meanings = {"as_bio": other.ours, "closing": other.closing} if (other := self._other_tags) else {}
@@ -66,6 +66,8 @@ class NerTask(EntityTask):
     def _label_rows(
         self, rows: list[Arrays], windows: list[range], mentions: list[Mention]
     ) -> tuple[list[Array], list[str]]:
+        if not mentions:  # as in all prediction
+            return [np.zeros(len(row["unit_mask"]), np.int32) for row in rows], []
         tags, faults = [bio.OUTSIDE] * (windows[-1].stop if windows else 0), []
         for first, stop, kind in mentions:
             if any(tags[first:stop]):

@@ -1,6 +1,8 @@
 """Encoded examples through a model, to answers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,30 +14,34 @@ _BATCH_TOKENS = 2048
 _CHUNK = 4096  # examples whose outputs are held at once
 _BATCH_ROWS = 256  # a table's row counts as one token, however wide it is
 
+Model = Callable[[Arrays], Arrays]
+Condense = Callable[[Arrays, Arrays], Arrays]  # from a row and its outputs
 
-def infer(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]) -> list[Answer]:
+
+def _whole(row: Arrays, outputs: Arrays) -> Arrays:
+    return outputs
+
+
+def infer(task: Task, encoded: Sequence[Encoded], model: Model) -> list[Answer]:
     """Answer in the caller's order."""
+    return list(start_inference(task, encoded, model, None))
+
+
+def start_inference(task: Task, encoded: Sequence[Encoded], model: Model, pool: Executor | None) -> Iterator[Answer]:
+    """With a `pool`, the model is at work by the time that this returns."""
     encoded = list(encoded)  # or a table's rows are made anew for each of their uses below
-    return list(map(task.answer, encoded, by_example(task, encoded, model, task.condense)))
+    return map(task.answer, encoded, _grouped(encoded, run_rows(task, rows_of(encoded), model, task.condense, pool)))
 
 
-def answers_of(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Arrays]) -> Iterator[Answer]:
+def answers_of(task: Task, encoded: Sequence[Encoded], model: Model) -> Iterator[Answer]:
     """As `infer`, in little memory."""
     for start in range(0, len(encoded), _CHUNK):
         yield from infer(task, encoded[start : start + _CHUNK], model)
 
 
-def by_example(
-    task: Task,
-    encoded: Sequence[Encoded],
-    model: Callable[[Arrays], Arrays],
-    condense: Callable[[Arrays, Arrays], Arrays] = lambda row, outputs: outputs,
-) -> list[list[Arrays]]:
+def by_example(task: Task, encoded: Sequence[Encoded], model: Model, condense: Condense = _whole) -> list[list[Arrays]]:
     """The outputs of each example's rows."""
-    rows = rows_of(encoded)
-    outputs = {index: condense(rows[index], each) for index, each in run_rows(task, rows, model)}
-    in_order = (outputs[index] for index in range(len(rows)))
-    return [[next(in_order) for _ in each.rows] for each in encoded]
+    return list(_grouped(encoded, run_rows(task, rows_of(encoded), model, condense)))
 
 
 def mean_outputs(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays], Array]) -> Array:
@@ -44,12 +50,26 @@ def mean_outputs(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays
     return np.stack([np.mean([row["values"] for row in rows], axis=0) for rows in outputs])
 
 
-def run_rows(task: Task, rows: Sequence[Arrays], model: Callable[[Arrays], Arrays]) -> Iterator[tuple[int, Arrays]]:
+def run_rows(
+    task: Task, rows: Sequence[Arrays], model: Model, condense: Condense = _whole, pool: Executor | None = None
+) -> Iterator[tuple[int, Arrays]]:
     """Each row's index and outputs. Rows of like length run together."""
-    for indices in _batches_by_length([row_length(row) for row in rows]):
-        batch = model(task.collate([rows[index] for index in indices]))
-        for place, index in enumerate(indices):
-            yield index, {name: values[place] for name, values in batch.items()}
+
+    def run(indices: list[int]) -> list[tuple[int, Arrays]]:
+        own = [rows[index] for index in indices]
+        batch = model(task.collate(own))
+        outputs = (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
+        return list(zip(indices, map(condense, own, outputs), strict=True))
+
+    batches = list(_batches_by_length([row_length(row) for row in rows]))
+    return chain.from_iterable(pool.map(run, batches) if pool and len(batches) > 1 else map(run, batches))
+
+
+def _grouped(encoded: Sequence[Encoded], outputs: Iterator[tuple[int, Arrays]]) -> Iterator[list[Arrays]]:
+    by_index = dict(outputs)
+    in_order = map(by_index.pop, range(len(by_index)))
+    for each in encoded:
+        yield list(islice(in_order, len(each.rows)))
 
 
 def _batches_by_length(lengths: Sequence[int]) -> Iterator[list[int]]:

@@ -124,3 +124,9 @@ def headline(scores: dict[str, Any]) -> str:
 
     counts = [f"{value:,} {name}" for name, value in scores.items() if isinstance(value, int)]
     return ", ".join(counts + [described(name, value) for name, value in scores.items() if isinstance(value, float)])
+
+
+def f1_of_sets(found: Sequence[set[Item]], gold: Sequence[set[Item]]) -> float:
+    """F1 over all items, which for one label an example is the accuracy. Finding none of none is perfect."""
+    counts = np.sum([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in zip(found, gold, strict=True)], 0)
+    return precision_recall_f1(counts)["f1"] if counts.any() else 1.0

@@ -12,11 +12,11 @@ _CAPITAL, _SMALL = regex.compile(r"[\p{Lu}\p{Lt}]"), regex.compile(r"\p{Ll}")
 
 def with_handles(cases: Array, text: str, starts: Array) -> Array:
     """The spelling of each unit, from its `case_of` and where it starts."""
-    edges = np.array([match.span() for match in _HANDLE.finditer(text)], np.int64).ravel()
+    edges = np.array([match.span() for match in _HANDLE.finditer(text, concurrent=False)], np.int64).ravel()
     return np.where(edges.searchsorted(starts, "right") % 2, Spelling.HANDLE, cases).astype(np.int8)
 
 
 def case_of(unit: str) -> Spelling:
-    if _CAPITAL.search(unit, 1):
-        return Spelling.MIXED if _SMALL.search(unit) else Spelling.UPPER
-    return Spelling.CAPITALISED if _CAPITAL.match(unit) else Spelling.PLAIN
+    if _CAPITAL.search(unit, 1, concurrent=False):
+        return Spelling.MIXED if _SMALL.search(unit, concurrent=False) else Spelling.UPPER
+    return Spelling.CAPITALISED if _CAPITAL.match(unit, concurrent=False) else Spelling.PLAIN

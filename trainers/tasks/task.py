@@ -126,12 +126,11 @@ class Task(Protocol):
 
 def pad_and_stack(rows: Sequence[Arrays], leave_out: str | None = None) -> Arrays:
     """A batch of rows of tokens, with zeros to their right."""
-    length = max(1, *map(row_length, rows))
-    batch = {}
-    for name in [name for name in rows[0] if name != leave_out]:
-        batch[name] = np.zeros((len(rows), length), np.int64)
-        for padded, row in zip(batch[name], rows, strict=True):
-            padded[: len(row[name])] = row[name]
+    lengths = np.array([len(row["input_ids"]) for row in rows])
+    real = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    batch = {name: np.zeros(real.shape, np.int64) for name in rows[0] if name != leave_out}
+    for name, padded in batch.items():
+        padded[real] = np.concatenate([row[name] for row in rows])
     return batch
 
 

@@ -1,9 +1,9 @@
 """A text, or a pair of texts, to one class."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from trainers.models.encoders.encoder import Encoder
 from trainers.tasks.classification import Classification
 from trainers.tasks.task import Encoded, Reader, pad_and_stack
 from trainers.tasks.tokenized import Tokenized
-from trainers.tasks.tokenizing import Frame, tokenize
+from trainers.tasks.tokenizing import Frame, WordCache
 from trainers.tasks.windows import cut_windows
 from trainers.utils.arrays import Array, Arrays
 
@@ -44,14 +44,27 @@ class TextTask(Tokenized, Classification):
     def _frame(self) -> Frame:
         return Frame(self.tokenizer, texts=1 if self.columns.pair is None else 2)
 
+    @cached_property
+    def _words(self) -> WordCache:
+        return WordCache(self.tokenizer)
+
+    @cached_property
+    def _beside_ids(self) -> Callable[..., Arrays]:
+        """What follows from the texts' lengths alone, which rows share."""
+        frame = self._frame
+
+        @lru_cache(maxsize=1024)
+        def of_lengths(*lengths: int) -> Arrays:
+            segments = frame.segments(*lengths)
+            return {"attention_mask": np.ones(len(segments), bool), "token_type_ids": segments}
+
+        return of_lengths
+
     def encode(self, examples: Sequence[TextExample]) -> list[EncodedTexts]:
-        sides = [tokenize(self.tokenizer, [example.text for example in examples])]
+        sides = [self._words.tokenize([example.text for example in examples])]
         if self.columns.pair is not None:
-            sides.append(tokenize(self.tokenizer, [example.pair or "" for example in examples]))
-        return [
-            self._encode([tokens.ids for tokens in texts], self.target(example))
-            for example, *texts in zip(examples, *sides, strict=True)
-        ]
+            sides.append(self._words.tokenize([example.pair or "" for example in examples]))
+        return [self._encode(texts, self.target(example)) for example, *texts in zip(examples, *sides, strict=True)]
 
     def notes(self, examples: Sequence[TextExample], encoded: Sequence[EncodedTexts]) -> list[Note]:
         lines = [example.line for example, each in zip(examples, encoded, strict=True) if each.too_long]
@@ -92,6 +105,4 @@ class TextTask(Tokenized, Classification):
         return EncodedTexts(rows, too_long=True)
 
     def _row(self, texts: list[list[int]], target: Array) -> Arrays:
-        ids, segments = self._frame.around(*texts)
-        mask = np.ones(len(ids), bool)
-        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments, "labels": target}
+        return {"input_ids": self._frame.around(*texts), **self._beside_ids(*map(len, texts)), "labels": target}

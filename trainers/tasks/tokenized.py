@@ -13,7 +13,7 @@ from trainers.utils.errors import InputError
 
 # BERT's base size, and about the fewest steps in which it converges.
 _BASE_WIDTH, _BASE_STEPS = 768, 350
-_HIGHEST_RATE, _MOST_EPOCHS = 1e-3, 20
+HIGHEST_RATE, _MOST_EPOCHS = 1e-3, 20
 _TIMED_LENGTH = 128
 
 
@@ -29,7 +29,7 @@ class Tokenized:
     def training_defaults(self, encoder: Encoder) -> TrainingDefaults:
         """A narrower encoder needs a higher rate and more steps."""
         narrowness = _BASE_WIDTH / encoder.output_size
-        rate = float(f"{min(self.base_rate * narrowness**2, _HIGHEST_RATE):.1g}")
+        rate = float(f"{min(self.base_rate * narrowness**2, HIGHEST_RATE):.1g}")
         reason = f"an encoder of width {encoder.output_size} and {{:,}} texts or windows"
         return TrainingDefaults(rate, _BASE_STEPS * narrowness, _MOST_EPOCHS, reason)
 

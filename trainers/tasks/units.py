@@ -20,14 +20,19 @@ _LETTERS = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSP
 # A soft hyphen or a joiner inside a word does not end it.
 _WORD = rf"{_LETTERS}(?:[\xad\u200c\u200d]+{_LETTERS})*"
 PATTERNS = {"words": regex.compile(f"{_WORD}|{_CHARACTER}", regex.V1), "characters": regex.compile(_CHARACTER)}
-_SPLITTERS = {rule: regex.compile(f"({each.pattern})", regex.V1) for rule, each in PATTERNS.items()}
+# The first choice only saves time, on ASCII that no other character follows.
+_SPLITTERS = {
+    rule: regex.compile(rf"((?>{ascii_word}[!-~])(?![^\0-\x7f])|{PATTERNS[rule].pattern})", regex.V1)
+    for rule, ascii_word in (("words", "[A-Za-z0-9]+|"), ("characters", ""))
+}
 _UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _SPACED_WORD = regex.compile(_WORD, regex.V1)
 
 
 def cut_units(text: str, rule: UnitRule) -> tuple[list[str], Array]:
     """The units and their offsets. Words are runs of letters and digits; any other visible character stands alone."""
-    parts = _SPLITTERS[rule].split(text)  # what lies between the units, and the units, in turn
+    # What lies between the units, and the units, in turn. Left to itself, regex gives up the GIL at every match.
+    parts = _SPLITTERS[rule].split(text, concurrent=False)
     ends = np.fromiter(map(len, parts), np.int64, len(parts)).cumsum()
     return parts[1::2], ends[:-1].reshape(-1, 2)
 

@@ -34,3 +34,16 @@ def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
         return parts[part][index - starts[part]]
 
     return Mapped(item, range(starts[-1]))
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Gives each item once the next is made, or has failed."""
+    held: list[T] = []
+    try:
+        for item in items:
+            yield from held
+            held = [item]
+    except Exception:
+        yield from held
+        raise
+    yield from held

@@ -13,6 +13,7 @@ from trainers.config.run import RunConfig
 from trainers.config.settings import flag
 from trainers.data.splits import Splits, check_shares_labels
 from trainers.engine.cross_validation import CrossValidation
+from trainers.engine.distillation import taught
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import MODEL_FINGERPRINT, Experiment
 from trainers.export.formats import check_formats
@@ -59,7 +60,7 @@ def run_recipe(
         with suppress(DamagedError):  # what was to abstain must not stop for a flag that is left out
             config = config.with_defaults(target_precision=read_json(folder.config).get("target_precision"))
     folder.check_free(config)  # before the data is read, which takes long
-    for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
+    for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from", "teacher"))):
         folder.check_outside(start)
     with showing_log():
         experiment = build(config, load(config))
@@ -67,7 +68,7 @@ def run_recipe(
             experiment,
             check=partial(_check, experiment),
             has_tokenizer=experiment.task.tokenizer is not None,
-            prepare=partial(_cross_validate, experiment),
+            prepare=partial(_prepare, experiment),
             export=_export,
             show_samples=partial(_show_samples, experiment, samples_shown) if samples_shown else None,
             command=command_to_repeat(experiment.recipe, experiment.config),
@@ -115,18 +116,21 @@ def _check_labels(experiment: Experiment) -> None:
             check_shares_labels(dataset, experiment.task.labels)
 
 
-def _cross_validate(experiment: Experiment, backend: Backend, folder: RunFolder) -> Experiment:
-    if not (experiment.splits.folds or experiment.splits.unlabelled):
+def _prepare(experiment: Experiment, backend: Backend, folder: RunFolder) -> Experiment:
+    if not (experiment.splits.folds or experiment.splits.unlabelled or experiment.teacher):
         return experiment
     is_main = backend.workers.is_main_process
     backend.workers.barrier()  # the main process has cleared what an earlier run left
     store = HeldOutFile(folder.held_out, folder.publish if is_main else None)
     backend.workers.barrier()
+    if experiment.teacher:
+        return taught(experiment, store)
     return CrossValidation(backend.options, store, lambda: [ProgressBar()] * is_main).prepared(experiment)
 
 
 def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
     from trainers.export.writing import export  # onnxruntime is slow to import
+    from trainers.workflows.student import compare_with_teacher
 
     config, model = experiment.config, SavedModel.load(folder.best)
     experiment = replace(experiment, task=model.task, architecture=model.architecture)  # as calibrated
@@ -142,6 +146,7 @@ def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None
         export(
             folder.export, model, lambda: (backend, rows), formats, examples, config.max_metric_drop, "complete", target
         )
+    compare_with_teacher(experiment, folder)
     if target and "test" in experiment.encoded:
         _show_abstention(experiment, folder)
 

@@ -18,7 +18,7 @@ from trainers.utils.errors import RunError
 from trainers.utils.launch import is_follower
 
 # --init-from knows a folder of weights alone by this name.
-_FOLDERS = {"model": "model", "init_from": "best"}
+_FOLDERS = {"model": "model", "init_from": "best", "teacher": "teacher"}
 
 
 def main(arguments: Sequence[str]) -> None:

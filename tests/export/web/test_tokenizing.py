@@ -75,7 +75,7 @@ def opened(browser, tmp_path_factory):
 
 def assert_same_ids(page, tokenizer, texts):
     found = call(page, "(texts) => texts.map(tokenizer.encode)", texts)
-    expected = [each.ids for each in tokenize(tokenizer, texts)]
+    expected = list(tokenize(tokenizer, texts))
     assert [text for text, ours, theirs in zip(texts, found, expected, strict=True) if ours != theirs] == []
 
 

@@ -58,6 +58,9 @@ class ParameterBackend:
     def vectors(self, batch: Arrays) -> Array:
         raise NotImplementedError("Only a built-in model has a head to ask.")
 
+    def replace_weight(self, name: str, values: Array) -> None:
+        raise NotImplementedError("Only a built-in model can be built anew.")
+
     def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
         return _copy_out({name: value for name, value in self._parameters.items() if name.startswith(prefix)})
 
@@ -84,11 +87,18 @@ class MindSporeBackend(ParameterBackend):
         shapes = architecture.shapes()
         self._parameters = {name: Parameter(np.zeros(shape, np.float32), name) for name, shape in shapes.items()}
         self._architecture = architecture
-        self._network = Network(architecture, self._parameters, Target(self.device, self.options.precision))
-        self._encoder, self._head = self._network.encoder, self._network.head
-        in_fp32 = Network(architecture, self._parameters, Target(self.device))
-        self._outputs = {"logits": _Logits(in_fp32), "vectors": _Vectors(in_fp32)}
         self._elsewhere: Callable[[tuple[str, Arrays]], Array] | None = None
+        self._build()
+
+    def _build(self) -> None:
+        self._network = Network(self._architecture, self._parameters, Target(self.device, self.options.precision))
+        self._encoder, self._head = self._network.encoder, self._network.head
+        in_fp32 = Network(self._architecture, self._parameters, Target(self.device))
+        self._outputs = {"logits": _Logits(in_fp32), "vectors": _Vectors(in_fp32)}
+
+    def replace_weight(self, name: str, values: Array) -> None:
+        self._parameters = {**self._parameters, name: Parameter(values.copy(), name)}
+        self._build()
 
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
         super().prepare(optimizer, groups)

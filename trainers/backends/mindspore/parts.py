@@ -47,4 +47,7 @@ class HeadCell(nn.Cell):
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         """One for each row."""
+        return self.cross_entropy(logits, batch)
+
+    def cross_entropy(self, logits: Tensor, batch: Batch) -> Tensor:
         return -(batch["targets"] * ops.log_softmax(logits, -1)).reshape(logits.shape[0], -1).sum(axis=1)

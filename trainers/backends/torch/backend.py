@@ -121,6 +121,9 @@ class ModuleBackend:
     def load_weights(self, weights: Arrays, *, strict: bool = True) -> None:
         _copy_in(weights, self._state(), strict)
 
+    def replace_weight(self, name: str, values: Array) -> None:
+        self._parameters()[name].data = torch.tensor(values, device=self._device)
+
     def optimizer_state(self) -> Arrays:
         return _copy_out(self._optimizer.state)
 

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as distributed
 
 from trainers.backends.protocol import ComputeOptions, Workers
-from trainers.backends.torch.gpu_support import why_unusable
+from trainers.backends.torch.gpu_support import has_flash_attention, why_unusable
 from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError, RunError
 from trainers.utils.hardware import cpu_quota, keep_freed_memory
@@ -52,6 +52,8 @@ def resolve_options(asked: ComputeOptions, device: torch.device) -> ComputeOptio
     kernels = (
         "onednn" if cpu.get("sse4a") and cpu.get("avx512_f") and torch.backends.mkldnn.is_available() else "default"
     )
+    if device.type == "cuda":
+        kernels = "varlen" if has_flash_attention(device) else "default"
     return asked.resolved(precision=precision, kernels=kernels)
 
 

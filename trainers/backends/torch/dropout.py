@@ -1,7 +1,6 @@
 """Dropout that is cheap on the CPU."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,31 +9,41 @@ from torch.nn import functional
 
 
 def seed_dropout(random: np.random.Generator) -> None:
-    torch.manual_seed(int(random.integers(2**63)))
+    seed = int(random.integers(2**63))
+    # For each kind of device that has not started, torch.manual_seed records a whole traceback.
+    (torch.manual_seed if torch.cuda.is_initialized() else torch.default_generator.manual_seed)(seed)
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
-    """torch draws a whole number for each element. One byte is enough, with the rate rounded to 256ths."""
-    dropped = round(256 * rate)
-    if not training or values.device.type != "cpu" or not 0 < dropped < 256:
+    if not _is_cheap(values, rate, training):
         return functional.dropout(values, rate, training)
-    words = torch.empty(math.ceil(values.numel() / 8), dtype=torch.int64).random_(-(2**63), None)
-    draws = words.view(torch.uint8)[: values.numel()].view(values.shape)
+    kept, scale = draw_kept(values.shape, rate, torch.float32)
+    return values * kept.mul_(scale)
+
+
+def add_with_dropout(states: Tensor, change: Tensor, rate: float, training: bool) -> Tensor:
+    """`states + dropout(change)`, in one pass."""
+    if not _is_cheap(change, rate, training):
+        return states + functional.dropout(change, rate, training)
+    kept, scale = draw_kept(change.shape, rate, torch.float32)
+    return torch.addcmul(states, change, kept.mul_(scale))
+
+
+def draw_kept(shape: torch.Size, rate: float, kind: torch.dtype) -> tuple[Tensor, float]:
+    """Ones and zeros, and the scale that makes up for the zeros. The rate must be one of `fits_a_byte`.
+
+    torch draws a whole number for each element. One byte is enough, with the rate rounded to 256ths.
+    """
+    dropped = round(256 * rate)
+    words = torch.empty(math.ceil(shape.numel() / 8), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.uint8)[: shape.numel()].view(shape)
     # Arithmetic on bytes is vectorised, and comparisons are not: this is 0 below `dropped`, and otherwise 1.
-    kept = draws.clamp_(dropped - 1, dropped).sub_(dropped - 1)
-    return _Masking.apply(values, kept, 256 / (256 - dropped))
+    return draws.clamp_(dropped - 1, dropped).sub_(dropped - 1).to(kind), 256 / (256 - dropped)
 
 
-class _Masking(torch.autograd.Function):
-    """Keeps the mask as bytes for the backward pass."""
+def fits_a_byte(rate: float) -> bool:
+    return 0 < round(256 * rate) < 256
 
-    @staticmethod
-    def forward(context: Any, values: Tensor, kept: Tensor, scale: float) -> Tensor:
-        context.save_for_backward(kept)
-        context.scale = scale
-        return kept.to(values.dtype).mul_(values).mul_(scale)
 
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        (kept,) = context.saved_tensors
-        return kept.to(gradient.dtype).mul_(gradient).mul_(context.scale), None, None
+def _is_cheap(values: Tensor, rate: float, training: bool) -> bool:
+    return training and values.device.type == "cpu" and fits_a_byte(rate)

@@ -46,3 +46,10 @@ def _suitable_build(driver: tuple[int, int], capability: tuple[int, int]) -> str
 
 def _dotted(version: tuple[int, int]) -> str:
     return f"{version[0]}.{version[1]}"
+
+
+def has_flash_attention(device: torch.device) -> bool:
+    """By torch's own test, which knows the build and the GPU."""
+    sample = torch.empty(1, 1, 8, 64, dtype=torch.float16, device=device, requires_grad=True)
+    asked = torch.backends.cuda.SDPAParams(sample, sample, sample, None, 0.1, False, False)
+    return torch.backends.cuda.can_use_flash_attention(asked)

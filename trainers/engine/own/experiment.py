@@ -84,6 +84,9 @@ class OwnExperiment:
     def training_set(self) -> tuple[Sequence[Any], Collate]:
         return self.splits["train"], self.evaluator.collator.batch
 
+    def used_tokens(self) -> None:
+        return None
+
     def parameter_groups(self, shapes: Shapes) -> Sequence[ParameterGroup]:
         return group_by_prefix(shapes, self.rates, self.config.lr, self.config.weight_decay)
 

@@ -86,7 +86,7 @@ def describe_task(task: Task) -> dict[str, Any]:
 
 def _frame(frame: Frame) -> list[dict[str, int]]:
     """The parts of a row in order: a special token's id, or the number of the text that goes there."""
-    ids, segments = frame.around([-1], [-2])  # stand-ins, which no token has
+    ids, segments = frame.around([-1], [-2]), frame.segments(1, 1)  # stand-ins, which no token has
     return [
         {"id": token, "segment": segment} if token >= 0 else {"text": -1 - token, "segment": segment}
         for token, segment in zip(ids.tolist(), segments.tolist(), strict=True)

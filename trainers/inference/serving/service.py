@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -89,7 +89,9 @@ class Service:
         inputs = _inputs_of(body)
         if len(inputs) > (limit := self._options.max_inputs):
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
-        encoded: list[Encoded] = []
+        with suppress(InputError):
+            return list(self._model.encode(list(self._reader.values(inputs, {}))))
+        encoded: list[Encoded] = []  # one by one, to name the bad one
         for index, value in enumerate(inputs):
             try:
                 encoded += self._model.encode(list(self._reader.values([value], {})))

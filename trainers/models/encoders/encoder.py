@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from trainers.utils.arrays import Array, Arrays, Shapes
+from trainers.utils.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Encoder(ABC):
     kind: ClassVar[str]  # its name in saved files
     input_name: ClassVar[str]  # its main input in a batch
     is_small: ClassVar[bool] = False  # its operators take less time than handing them to other threads
+    word_table: ClassVar[str | None] = None  # the weight that `input_ids` picks rows of, if it means nothing else
     members = 1  # in training, the vectors that it gives for each row, one after the other
 
     @property
@@ -96,6 +98,10 @@ class Transformer(Encoder):
 
     @abstractmethod
     def with_dropout(self, rate: float) -> "Transformer": ...
+
+    def with_layers(self, count: int) -> "Transformer":
+        """With its lowest layers alone."""
+        raise InputError(f"--layers needs a built-in encoder as --model, and {self.name} is none. Drop it.")
 
 
 class Spelling(IntEnum):

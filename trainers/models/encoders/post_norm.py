@@ -16,6 +16,7 @@ class PostNormEncoder(Transformer):
 
     kind = "post_norm"
     takes_spelling = True
+    word_table = "encoder.embeddings.words.weight"
 
     vocabulary: int
     first_position: int  # RoBERTa leaves its first rows unused
@@ -35,6 +36,9 @@ class PostNormEncoder(Transformer):
 
     def with_dropout(self, rate: float) -> "PostNormEncoder":
         return replace(self, dropout=rate, attention_dropout=rate, attention_output_dropout=rate)
+
+    def with_layers(self, count: int) -> "PostNormEncoder":
+        return replace(self, layers=count)
 
     def new_shapes(self) -> Shapes:
         return {"spelling": (len(Spelling) - 1, self.embedding_size)} if self.spelling else {}

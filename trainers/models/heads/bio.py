@@ -1,6 +1,6 @@
 """The tags inside the head: 0 is O, and entity type `t` has B at `2t + 1` and I at `2t + 2`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -38,11 +38,12 @@ def constraints(types: int) -> CRFParameters:
     return CRFParameters(start, transitions, np.zeros_like(start))
 
 
-def entities(tags: Array) -> Iterator[tuple[int, int, int]]:
+def entities(tags: Array) -> list[tuple[int, int, int]]:
     """The first unit, the end and the type of each entity."""
-    kind = kinds(tags)
-    continues = np.zeros(len(tags) + 1, bool)
-    continues[1:-1] = (kind[1:] == kind[:-1]) & (tags[1:] % 2 == 0)
-    firsts, lasts = (np.flatnonzero((kind >= 0) & ~each).tolist() for each in (continues[:-1], continues[1:]))
-    for first, last in zip(firsts, lasts, strict=True):
-        yield first, last + 1, int(kind[first])
+    found: list[tuple[int, int, int]] = []
+    (units,) = tags.nonzero()  # most are outside, and cost no Python
+    for unit, tag in zip(units.tolist(), tags[units].tolist(), strict=True):
+        kind = kinds(tag)
+        continues = tag == inside(kind) and found and found[-1][1:] == (unit, kind)
+        found.append((found.pop()[0] if continues else unit, unit + 1, kind))
+    return found

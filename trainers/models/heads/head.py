@@ -28,6 +28,10 @@ class Head(ABC):
     @abstractmethod
     def num_logits(self) -> int: ...
 
+    @property
+    def reads_first_token_alone(self) -> bool:
+        return False
+
     def shapes(self, input_size: int) -> Shapes:
         return linear_shapes("head", input_size, self.num_logits)
 

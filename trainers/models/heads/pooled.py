@@ -27,6 +27,10 @@ class PooledHead(Head):
     def num_logits(self) -> int:
         return self.classes
 
+    @property
+    def reads_first_token_alone(self) -> bool:
+        return self.pool in ("cls", "pooler")
+
     def shapes(self, input_size: int) -> Shapes:
         pooler = linear_shapes("pooler", input_size, input_size) if self.pool == "pooler" else {}
         return {**pooler, **super().shapes(input_size)}

@@ -13,6 +13,7 @@ import ml_dtypes  # noqa: F401  (importing it lets NumPy read bfloat16 weights)
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
+from optim.groups import count_layers, up_to_layer
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.post_norm import PostNormEncoder
@@ -35,6 +36,12 @@ class Pretrained:
         if asked and asked > limit:
             raise InputError(f"--max-length must be at most {limit}, which is all this model reads, not {asked}.")
         return asked or limit
+
+    def with_layers(self, count: int) -> "Pretrained":
+        encoder, layers = self.encoder.with_layers(count), count_layers(self.encoder.pretrained_shapes())
+        if count > layers:
+            raise InputError(f"--layers must be at most {layers}, the model's own, not {count}.")
+        return Pretrained(encoder, self.tokenizer, lambda: up_to_layer(self.read_weights(), count))
 
 
 def load_pretrained(name: str) -> Pretrained:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import onnx_ir as ir
 
 from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.heads.head import Head
 from trainers.onnx import int8
 from trainers.onnx.files import without_notes
 from trainers.onnx.graph import OPSET, TOKENS, Graph, token_inputs
@@ -13,8 +14,8 @@ from trainers.utils.errors import RunError
 from trainers.utils.quiet import hushed_libraries
 
 
-def build(spec: ForeignEncoder, weights: Arrays, segments: bool) -> tuple[Graph, ir.Value]:
-    exported = _export(spec, weights, token_inputs(segments)).graph
+def build(spec: ForeignEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+    exported = _export(spec, weights, token_inputs(head.reads_pairs)).graph
     for each in exported.inputs:
         each.shape = ir.Shape(TOKENS)
     return Graph(weights, exported), exported.outputs.pop()

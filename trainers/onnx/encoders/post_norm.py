@@ -7,25 +7,32 @@ import numpy as np
 import onnx_ir as ir
 
 from trainers.models.encoders.post_norm import PostNormEncoder
+from trainers.models.heads.head import Head
 from trainers.onnx import int8
 from trainers.onnx.graph import FLOAT, INT64, TOKENS, Graph, activation, token_inputs
+from trainers.onnx.packing import skip_padding
 from trainers.utils.arrays import Arrays
 
 
-def build(spec: PostNormEncoder, weights: Arrays, segments: bool) -> tuple[Graph, ir.Value]:
+def build(spec: PostNormEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
     graph = Graph(weights)
-    ids, mask, *segment_ids = (graph.input(name, INT64, TOKENS) for name in token_inputs(segments))
-    states = _embeddings(graph, spec, ids, segment_ids[0] if segments else None)
+    ids, mask, *segment_ids = (graph.input(name, INT64, TOKENS) for name in token_inputs(head.reads_pairs))
+    states = _embeddings(graph, spec, ids, segment_ids[0] if segment_ids else None)
     # Finite, so that a row of nothing but padding gives no NaN.
     padding_bias = graph.op("Mul", graph.op("Sub", 1.0, graph.op("Cast", mask, to=FLOAT)), -1e4)
     padding_bias = graph.op("Unsqueeze", padding_bias, [1, 2])
     for index in range(spec.layers):
-        states = _layer(graph, spec, f"encoder.layers.{index}", states, padding_bias)
+        name = f"encoder.layers.{index}"
+        attended = _attention(graph, spec, graph.linear(f"{name}.query_key_value", states), padding_bias)
+        if head.reads_first_token_alone and index == spec.layers - 1:
+            states, attended = (graph.op("Slice", each, [0], [1], [1]) for each in (states, attended))
+        states = _after_attention(graph, spec, name, states, attended)
     return graph, states
 
 
 def to_int8(model: ir.Model, spec: PostNormEncoder, keep: Collection[str]) -> None:
     int8.fuse_attention(model, spec.layers, spec.heads, keep)
+    skip_padding(model, spec.layers, spec.hidden_size)
     int8.to_int8(model, keep)
 
 
@@ -45,8 +52,7 @@ def _embeddings(graph: Graph, spec: PostNormEncoder, ids: ir.Value, segment_ids:
     return states if spec.embedding_size == spec.hidden_size else graph.linear("encoder.embeddings.projection", states)
 
 
-def _layer(graph: Graph, spec: PostNormEncoder, name: str, states: ir.Value, padding_bias: ir.Value) -> ir.Value:
-    attended = _attention(graph, spec, graph.linear(f"{name}.query_key_value", states), padding_bias)
+def _after_attention(graph: Graph, spec: PostNormEncoder, name: str, states: ir.Value, attended: ir.Value) -> ir.Value:
     change = graph.linear(f"{name}.attention_output", attended)
     states = _norm(graph, spec, f"{name}.attention_norm", graph.op("Add", change, states))
     change = graph.linear(

@@ -19,7 +19,7 @@ def add_probabilities(graph: Graph, head: PooledHead, operator: str, vectors: ir
 def pooled(graph: Graph, head: PooledHead, states: ir.Value) -> ir.Value:
     if not head.pool:
         return states
-    if head.pool in ("cls", "pooler"):
+    if head.reads_first_token_alone:
         first = graph.op("Gather", states, 0, axis=1)
         return first if head.pool == "cls" else activation(graph, head.pooler_activation, graph.linear("pooler", first))
     real = graph.op("Unsqueeze", graph.op("Cast", graph.graph.inputs[1], to=FLOAT), [2])

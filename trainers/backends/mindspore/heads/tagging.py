@@ -38,7 +38,9 @@ class CRFCell(TaggingCell):
         self.crf = CRF(spec.constraints(), parameters, target)
 
     def truth(self, piece: Piece) -> Arrays:
-        return crf_inputs(piece.arrays, self.classes)
+        return {**crf_inputs(piece.arrays, self.classes), **(super().truth(piece) if "targets" in piece.arrays else {})}
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        if "targets" in batch:
+            return self.crf(logits, batch) + self.cross_entropy(logits, batch)
         return self.crf(logits, batch)

@@ -9,7 +9,8 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from trainers.backends.protocol import ComputeOptions
-from trainers.backends.torch.dropout import dropout
+from trainers.backends.torch.dropout import add_with_dropout, dropout
+from trainers.backends.torch.encoders.attention import Attention, choose_attention
 from trainers.backends.torch.encoders.packing import Packing
 from trainers.backends.torch.parts import Batch, EncoderModule
 from trainers.models.encoders.post_norm import PostNormEncoder
@@ -43,7 +44,7 @@ class PaddingFreeEncoder(nn.Module):
 
     def __init__(self, spec: PostNormEncoder, options: ComputeOptions) -> None:
         super().__init__()
-        self.recompute = options.gradient_checkpointing
+        self.spec, self.options = spec, options
         self.embeddings = Embeddings(spec)
         linear = OneDnnLinear if options.kernels == "onednn" else Linear
         self.layers = nn.ModuleList(Layer(spec, linear) for _ in range(spec.layers))
@@ -60,9 +61,11 @@ class PaddingFreeEncoder(nn.Module):
         words = packing.pack(input_ids)
         segments = torch.zeros_like(words) if token_type_ids is None else packing.pack(token_type_ids)
         states = self.embeddings(words, packing.positions, segments, None if added is None else packing.pack(added))
+        rate = self.spec.attention_dropout * self.training
+        recomputed = self.options.gradient_checkpointing and self.training
+        attend = choose_attention(packing, self.spec.heads, self.spec.hidden_size, rate, self.options.kernels)
         for layer in self.layers:
-            recomputed = self.recompute and self.training
-            states = checkpoint(layer, states, packing, use_reentrant=False) if recomputed else layer(states, packing)
+            states = checkpoint(layer, states, attend, use_reentrant=False) if recomputed else layer(states, attend)
         return packing.unpack(states)
 
 
@@ -114,10 +117,9 @@ class Layer(nn.Module):
         self.contract = linear(spec.feed_forward_size, size)
         self.output_norm = nn.LayerNorm(size, spec.norm_epsilon)
 
-    def forward(self, states: Tensor, packing: Packing) -> Tensor:
+    def forward(self, states: Tensor, attend: Attention) -> Tensor:
         spec = self.spec
-        attended = packing.attend(self.query_key_value(states), spec.heads, spec.attention_dropout * self.training)
-        change = dropout(self.attention_output(attended), spec.attention_output_dropout, self.training)
-        states = self.attention_norm(states + change)
+        change = self.attention_output(attend(self.query_key_value(states)))
+        states = self.attention_norm(add_with_dropout(states, change, spec.attention_output_dropout, self.training))
         change = self.contract(ACTIVATIONS[spec.activation](self.expand(states)))
-        return self.output_norm(states + dropout(change, spec.dropout, self.training))
+        return self.output_norm(add_with_dropout(states, change, spec.dropout, self.training))

@@ -1,5 +1,7 @@
 """The loss of a linear-chain CRF. Decoding needs no gradients, and lives in `trainers.models.heads.crf`."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -32,18 +34,43 @@ class CRF(nn.Module):
         steps = _pick(transitions.flatten(), tags[:, :-1] * len(start) + tags[:, 1:])
         gold = (emitted * mask).sum(dim=1) + (steps * mask[:, 1:]).sum(dim=1)
         gold = gold + _pick(start, tags[:, 0]) + _pick(self.end_transitions, tags.gather(1, last).squeeze(1))
+        scores = (each.double() for each in (start, transitions, self.end_transitions))
+        return ((_LogPartition.apply(emissions, mask, last, *scores) - gold) * mask[:, 0]).float()
 
-        # The sum over all paths, in probabilities: a step is then one small product, where logarithms need ten
-        # operations. Each step is rescaled, and since the scales cancel out too, they need no gradient.
-        first, *others = emissions.clamp(min=_LOWEST).exp().unbind(1)
-        forwards, scales, moves = [start.double().exp() * first], [], transitions.double().exp()
-        for emission in others:
-            scales.append(forwards[-1].detach().sum(dim=1, keepdim=True))
-            forwards.append((forwards[-1] / scales[-1]) @ moves * emission)
-        at_end = torch.stack(forwards, dim=1).take_along_dim(last.unsqueeze(2), dim=1).squeeze(1)
-        scaled_away = (torch.cat([torch.ones_like(first[:, :1]), *scales], dim=1).log() * mask).sum(dim=1)
-        total = (at_end @ self.end_transitions.double().exp()).log() + scaled_away
-        return ((total - gold) * mask[:, 0]).float()
+
+class _LogPartition(torch.autograd.Function):
+    """The log of the sum over all paths. Its gradients are the marginals, so the loop needs no autograd.
+
+    It computes in probabilities: a step is then one small product, where logarithms need ten operations.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, emissions: Tensor, mask: Tensor, last: Tensor, start: Tensor, transitions: Tensor, end: Tensor
+    ) -> Tensor:
+        weights, start, moves, end = emissions.clamp(min=_LOWEST).exp(), start.exp(), transitions.exp(), end.exp()
+        mirrored = (last - torch.arange(mask.shape[1], device=mask.device)).clamp(min=0).unsqueeze(2)
+        # From each row's start and from its end, side by side: [length, 2, rows, tags].
+        sums = torch.stack([weights, weights.take_along_dim(mirrored, dim=1)]).permute(2, 0, 1, 3).contiguous()
+        scales = torch.empty_like(sums[..., :1])
+        arriving, both_moves = torch.stack([start, end]).unsqueeze(1), torch.stack([moves, moves.T])
+        for here, scale in zip(sums, scales, strict=True):
+            torch.sum(here.mul_(arriving), dim=2, keepdim=True, out=scale)
+            arriving = torch.bmm(here.div_(scale), both_moves)
+        forwards, backwards = sums.permute(1, 2, 0, 3)
+        context.save_for_backward(forwards, backwards.take_along_dim(mirrored, dim=1), mask, last, start, moves)
+        at_end = forwards.take_along_dim(last.unsqueeze(2), dim=1).squeeze(1)
+        return (at_end @ end).log() + (scales[:, 0, :, 0].T.log() * mask).sum(dim=1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        forwards, backwards, mask, last, start, moves = context.saved_tensors
+        arriving = torch.cat([start.expand(len(forwards), 1, -1), forwards[:, :-1] @ moves], dim=1)
+        onwards = backwards * (gradient[:, None] * mask / (arriving * backwards).sum(dim=2)).unsqueeze(2)
+        marginals = arriving * onwards
+        steps = moves * (forwards[:, :-1].flatten(0, 1).T @ onwards[:, 1:].flatten(0, 1))
+        at_end = marginals.take_along_dim(last.unsqueeze(2), dim=1)
+        return marginals, None, None, marginals[:, 0].sum(dim=0), steps, at_end.sum(dim=(0, 1))
 
 
 def _close_holes(emissions: Tensor, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:

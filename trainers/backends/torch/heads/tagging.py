@@ -20,7 +20,11 @@ class TaggingModule(HeadModule):
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         tagged = batch["unit_mask"].bool()
-        if self.crf is not None:
-            return self.crf(logits, batch["labels"], tagged)
+        if self.crf is None:
+            return self._of_units(logits, batch, tagged)
+        of_path = self.crf(logits, batch["labels"], tagged)
+        return of_path + self._of_units(logits, batch, tagged) if "targets" in batch else of_path
+
+    def _of_units(self, logits: Tensor, batch: Batch, tagged: Tensor) -> Tensor:
         each = super().losses(logits, batch)
         return (each * tagged.to(each.device, non_blocking=True)).sum(dim=1)
