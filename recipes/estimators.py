@@ -38,7 +38,7 @@ _BEYOND_RESULT = (
     *("date_order", "decimal"),
     *(f"{kind}_columns" for kind in ("drop", "categorical", "numeric", "date", "text")),
 )
-_FOR_FILES = ("legacy_reading", "group_column")
+_FOR_FILES = ("legacy_reading", "legacy_encoder", "group_column")
 
 
 def _taking_settings(config: type[Settings]) -> Callable[[type[E]], type[E]]:

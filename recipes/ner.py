@@ -52,8 +52,6 @@ class Config(NerOptions, EncoderConfig):
                 "For entities, --unlabelled gives texts for a teacher to answer. Give --teacher, or drop it."
             )
         super().__post_init__()
-        if self.layers == 0:
-            raise InputError("--layers 0 reads each token alone, which suits only text. For entities, keep at least 1.")
 
     def rates(self) -> Rates:
         return replace(super().rates(), crf=self.crf_lr)
@@ -88,6 +86,8 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
 
 
 def _suited(config: Config, encoder: Transformer) -> Config:
+    if encoder.is_static:
+        raise InputError("A model without layers reads each token alone. For entities, keep at least 1 with --layers.")
     for name in ("label_smoothing", "class_weights"):
         if config.uses(name) and config.head != "softmax":
             raise InputError(
@@ -97,7 +97,7 @@ def _suited(config: Config, encoder: Transformer) -> Config:
     if config.crf_lr != Config.crf_lr and config.head != "crf":
         raise InputError(f"--crf-lr is the rate of a CRF, and the {config.head} head has none. Drop it.")
     if config.spelling == "yes" and not encoder.takes_spelling:
-        raise InputError("--spelling yes needs a BERT, RoBERTa, XLM-R, DistilBERT or ELECTRA as --model. Drop it.")
+        raise InputError("--spelling yes needs a built-in encoder, such as BERT, as --model. Drop it.")
     return config.with_defaults(spelling="yes" if encoder.takes_spelling and config.head != "softmax" else "no")
 
 

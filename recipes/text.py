@@ -54,7 +54,7 @@ def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     few_shot, several = is_few_shot(config, splits.training_file), splits.train.columns.multi_label
     config, pretrained, start = start_from_encoder(config, "text", splits.train, few_shot)
     pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
-    if config.layers == 0:
+    if pretrained.encoder.is_static:
         config = _static(config)
     config = config.with_defaults(pool=pool, long_text="windows", few_shot="yes" if few_shot else "no")
     assert config.max_length and config.long_text
@@ -90,8 +90,8 @@ def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:
         return config.few_shot == "yes"
     # transformers has no cosine head, and an earlier run's head is a better start than the class means.
     needs_usual_head = "hf" in config.export or config.pool == "pooler" or config.init_from is not None
-    is_student = config.teacher or config.layers is not None
-    return suits and not needs_usual_head and not is_student and has_few_examples(train)
+    is_small = config.teacher or config.layers is not None
+    return suits and not needs_usual_head and not is_small and has_few_examples(train)
 
 
 def load(config: Config) -> Splits[TextExample]:

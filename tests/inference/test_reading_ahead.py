@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.labelled import topic_rows
+from tests.support import python
 from trainers import InputError
 from trainers.data.examples import TextExample
 from trainers.inference import exported
@@ -15,6 +16,7 @@ from trainers.tasks.running import infer
 @pytest.fixture
 def model(run_of, monkeypatch):
     monkeypatch.setattr(exported, "_CHUNK", 300)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     return exported.ExportedModel.open(Path(run_of("text")))
 
 
@@ -38,3 +40,17 @@ def test_a_caller_who_stops_early_leaves_no_thread(model):
     assert threading.active_count() > before
     answers.close()
     assert threading.active_count() == before
+
+
+def test_one_allowed_thread_stays_one(model, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    before, answers = threading.active_count(), model.answered([TextExample("a b c " * 9)] * 2000)
+    next(answers)
+    assert threading.active_count() == before
+
+
+def test_a_program_may_predict_as_it_exits(run_of, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    code = f"import atexit, trainers; model = trainers.Predictor.load({str(run_of('text'))!r}); "
+    code += "atexit.register(lambda: print(len(model.predict(['a b c'] * 999))))"
+    assert python("-c", code).stdout.strip() == "999"

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +45,8 @@ def test_a_student_learns_from_unlabelled_texts_what_its_labels_do_not_tell(run_
     )
     assert alone.metrics.test.accuracy < 0.6 and student.metrics.test.accuracy > 0.85
 
+    assert student.metrics.train.temperature == 0.5  # there is no dev set to fit one on
+
     both, texts = compared(tmp_path / "student"), [row["text"] for row in settings["test"]]
     ours, theirs = (
         [answer["label"] for answer in Predictor.load(run).predict(texts)]
@@ -68,7 +71,7 @@ def test_a_student_of_entities_resumes_exactly_and_asks_its_teacher_once(
     command = ["ner", "--train", NER_SAMPLE, "--model", other_bert, "--teacher", run_of(teacher), "--head", head]
     command += ["--unlabelled", tmp_path / "pool.txt", "--max-length", 24, "--augment", 2, "--max-steps", 6]
     command += ["--save-steps", 2, "--resume", "--output-dir"]
-    assert "against the teacher, on dev in fp32" in succeed(*command, tmp_path / "whole")
+    assert "against the teacher, on dev in fp32" in cli(*command, tmp_path / "whole").out
     with dying_after(3):
         cli(*command, tmp_path / "broken")
     monkeypatch.delattr(Teacher, "soft_answers")
@@ -174,3 +177,18 @@ def test_what_cannot_work_is_refused_before_a_folder_is_made(run_of, tiny_bert, 
     with pytest.raises(InputError, match=message):
         getattr(recipes, recipe).run({**settings, "model": tiny_bert, "output_dir": tmp_path / "run"})
     assert not (tmp_path / "run").exists()
+
+
+def test_a_student_does_not_overwrite_its_teacher(run_of, tiny_bert, tmp_path):
+    teacher = shutil.copytree(run_of("ner"), tmp_path / "teacher")
+    output = cli("ner", "--model", tiny_bert, "--teacher", teacher, "--output-dir", teacher, "--overwrite")
+    assert (output.status, "would be overwritten" in output.err) == (2, True)
+    assert best_bytes(teacher) == best_bytes(Path(run_of("ner")))
+
+
+def test_a_static_run_is_no_start_for_what_needs_layers(tiny_bert, tmp_path):
+    succeed(
+        "text", "--model", tiny_bert, "--layers", 0, "--max-steps", 1, "--export", "hf", "--output-dir", tmp_path / "a"
+    )
+    for command in (["ner"], ["text", "--pool", "cls"]):
+        assert "without layers" in cli(*command, "--init-from", tmp_path / "a", "--output-dir", tmp_path / "b").err

@@ -27,14 +27,8 @@ def by_capitals(outside, capitalised):
     return model
 
 
-@pytest.mark.parametrize(
-    ("teacher", "outside", "capitalised"),
-    [
-        (tagger(["LOC", "PER"], 14), [0.75, 0.25, 0, 0, 0], [0.25, 0, 0, 0.75, 0]),
-        (tagger(["LOC", "PER"], 64, tags=["S-PER", "O", "B-LOC", "B-PER"]), [0, 0.75, 0.25, 0], [0.5, 0.25, 0, 0.25]),
-    ],
-)
-def test_each_unit_gets_the_teachers_marginals_and_a_label_counts_for_half(teacher, outside, capitalised):
+def test_each_unit_gets_the_teachers_marginals_and_a_label_counts_for_half():
+    teacher, outside, capitalised = tagger(["LOC", "PER"], 14), [0.75, 0.25, 0, 0, 0], [0.25, 0, 0, 0.75, 0]
     student, example = teaching(tagger(["PER", "LOC"], 20)), NerExample(TEXT, (Span(0, 2, "LOC"),))
     answers = list(teaching(teacher).soft_answers([example], by_capitals(outside, capitalised), ["PER", "LOC"]))
 
@@ -69,3 +63,11 @@ def test_classes_are_softened_at_a_temperature_of_two_for_every_window():
         rows = list(task(["a", "b"]).rows(examples, answers, labelled))
         assert len(rows) > 1
         np.testing.assert_allclose(task(["a", "b"]).collate(rows)["targets"], [expected] * len(rows), rtol=1e-6)
+
+
+@pytest.mark.parametrize("tags", [None, ["O", "B-PER", "I-PER"]])
+def test_no_row_starts_inside_an_entity_whatever_the_teachers_scheme(tags):
+    example, model = NerExample("A B C D E F G H I J K L"), by_capitals([1, 0, 0], [0.25, 0, 0.75])
+    answers = list(teaching(tagger(["PER"], 64, tags=tags)).soft_answers([example], model, ["PER"]))
+    rows = list(teaching(tagger(["PER"], 10)).rows([example], answers, labelled=False))
+    assert [row["targets"].argmax(axis=1)[:3].tolist() for row in rows] == [[1, 2, 2]] * 2

@@ -31,9 +31,7 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
     group_column: str | None = setting(
         None, "examples that share a value in this column stay on one side of each split"
     )
-    dropout: float | None = setting(
-        None, "every dropout in the model (default: its own, and none in a student)", at_least=0, below=1
-    )
+    dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
     init_from: str | None = operational(None, "start from the weights of this run")
 
     def __post_init__(self) -> None:
@@ -48,7 +46,7 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
         has_dev = self.dev is not None or (not self.folds if self.dev_fraction is None else self.dev_fraction > 0)
         if self.patience and not has_dev:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
-        for name in ("target_precision", *["unlabelled"] * (not getattr(self, "teacher", None))):
+        for name in ("target_precision",) if getattr(self, "teacher", None) else ("target_precision", "unlabelled"):
             if getattr(self, name, None) is not None and not has_dev and not self.folds:
                 raise InputError(
                     f"{flag(name)} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0."
@@ -71,6 +69,9 @@ class EncoderConfig(EncoderTechniques, DataConfig):
     """What a recipe takes that fine-tunes a pretrained encoder."""
 
     model: str | None = operational(None, "a Hugging Face name, or a folder (default: by the data's script)")
+    legacy_encoder: bool = setting(
+        False, "run ModernBERT through transformers; set by itself for the first release's runs"
+    )
     layers: int | None = setting(None, "keep this many of its lowest layers; 0 makes a static model", at_least=0)
     teacher: str | None = operational(None, "also learn from the answers of this run's export")
     augment: int | None = setting(
@@ -95,8 +96,9 @@ class EncoderConfig(EncoderTechniques, DataConfig):
             raise InputError("--augment makes texts for a teacher to answer. Give --teacher, or drop it.")
         if self.teacher and self.folds:
             raise InputError("--folds cannot score a student, whose teacher has seen every fold. Drop it.")
-        for name in filter(self.uses, ("label_smoothing", "class_weights") if self.teacher else ()):
-            raise InputError(f"{flag(name)} and --teacher both decide what a label stands for in the loss. Drop one.")
+        for name in ("label_smoothing", "class_weights"):
+            if self.teacher and self.uses(name):
+                raise InputError(f"{flag(name)} and --teacher both decide what a label means in the loss. Drop one.")
 
     @property
     def head_dropout(self) -> float:

@@ -12,12 +12,15 @@ from tokenizers import Tokenizer
 from trainers.data.examples import Span
 from trainers.tasks.units import cut_units
 from trainers.utils import seeds
+from trainers.utils.sampling import evenly
+from trainers.utils.sequences import Mapped
 
-# The chances of a text, of an entity and of a unit.
-_SPLICED = 0.3
-_OTHER_MENTION = 0.5
-_DROPPED, _FROM_DATA, _FROM_VOCABULARY, _NAME_FROM_VOCABULARY = 0.05, 0.05, 0.05, 0.3
-_COMPOUND, _LONG_WORD = 0.7, 8
+# The chance of each change.
+_SPLICED = 0.5  # a text goes on as another
+_OTHER_MENTION, _NAME_FROM_VOCABULARY = 0.7, 0.5  # of an entity, and of each of its words
+_DROPPED, _FROM_DATA, _FROM_VOCABULARY = 0.05, 0.15, 0.15  # of any other word
+_COMPOUND, _LONG_WORD = 0.7, 8  # a word of so many letters is replaced by two in one
+_MOST_DONORS = 20_000  # texts that the others take words from
 
 
 class _Unit(NamedTuple):
@@ -35,31 +38,27 @@ class _Phrase(NamedTuple):
 def augmented(examples: Sequence[Any], copies: int, tokenizer: Tokenizer, seed: int) -> list[tuple[str, ...]]:
     """The inputs of so many altered copies of each example."""
     random = Random(int(seeds.generator(seed, "augmentation").integers(2**63)))
-    sides = zip(*(each.inputs for each in examples), strict=True)
-    spans = [getattr(each, "spans", ()) for each in examples]
-    vocabulary = _words_by_script(tokenizer)
-    altered = [
-        _Augmenter(list(map(_phrases, texts, spans)), vocabulary, random).copies(copies)
-        for texts in sides
-        if texts[0] is not None
-    ]
+    vocabulary, spans = _words_by_script(tokenizer), [getattr(each, "spans", ()) for each in examples]
+    altered = []
+    for texts in zip(*(each.inputs for each in examples), strict=True):
+        if copies and texts[0] is not None:
+            parsed = Mapped(lambda pair: _phrases(*pair), list(zip(texts, spans, strict=True)))
+            augmenter = _Augmenter(evenly(parsed, _MOST_DONORS), vocabulary, random)
+            altered.append([augmenter.altered(text) for text in parsed for _ in range(copies)])
     return list(zip(*altered, strict=True))
 
 
 class _Augmenter:
-    def __init__(self, texts: Sequence[list[_Phrase]], vocabulary: dict[str, list[str]], random: Random) -> None:
-        self._texts, self._vocabulary, self._random = texts, vocabulary, random
+    def __init__(self, donors: Sequence[list[_Phrase]], vocabulary: dict[str, list[str]], random: Random) -> None:
+        self._donors, self._vocabulary, self._random = list(donors), vocabulary, random
         self._by_label = defaultdict(list)
-        for phrase in (phrase for text in texts for phrase in text):
+        for phrase in (phrase for text in self._donors for phrase in text):
             self._by_label[phrase.label].append(phrase)
 
-    def copies(self, count: int) -> list[str]:
-        return [self._altered(text) for _ in range(count) for text in self._texts]
-
-    def _altered(self, text: list[_Phrase]) -> str:
+    def altered(self, text: list[_Phrase]) -> str:
         random = self._random
         if random.random() < _SPLICED:
-            other, cut = random.choice(self._texts), random.random()
+            other, cut = random.choice(self._donors), random.random()
             text = text[: round(cut * len(text))] + other[round(cut * len(other)) :]
         return "".join(part for phrase in text for part in self._parts(phrase)).strip()
 
@@ -68,7 +67,7 @@ class _Augmenter:
         if not phrase.label and random.random() < _DROPPED:
             return
         if random.random() < (_OTHER_MENTION if phrase.label else _FROM_DATA):
-            first, *others = random.choice(self._by_label[phrase.label]).units
+            first, *others = random.choice(self._by_label.get(phrase.label, [phrase])).units
             units = [_Unit(units[0].gap, first.text), *others]
         for gap, text in units:
             is_new = text[0].isalpha() and random.random() < (

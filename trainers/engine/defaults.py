@@ -68,7 +68,7 @@ def choose_schedule(config: C, defaults: TrainingDefaults, rows: int) -> C:
     return chosen
 
 
-def pruned_defaults(defaults: TrainingDefaults, kept: float) -> TrainingDefaults:
+def shallow_defaults(defaults: TrainingDefaults, kept: float) -> TrainingDefaults:
     """For an encoder with this fraction of its layers. The fewer they are, the more each must change."""
     if not kept:
         return TrainingDefaults(
@@ -82,6 +82,6 @@ def choose_student_schedule(config: E, defaults: TrainingDefaults, rows: int) ->
     defaults = defaults._replace(steps=_STUDENT_STEPS * defaults.steps)
     if config.augment is None:
         wanted = defaults.steps * config.batch_size * config.gradient_accumulation_steps / _FEWEST_EPOCHS
-        config = config.with_defaults(augment=min(max(math.ceil(wanted / max(rows, 1)) - 1, 1), _MOST_COPIES))
+        config = config.with_defaults(augment=min(math.ceil(wanted / max(rows, 1)) - 1, _MOST_COPIES))
         log.info(f"Chose --augment {config.augment}, for {rows:,} texts or windows.")
     return choose_schedule(config, defaults, rows * (1 + (config.augment or 0)))

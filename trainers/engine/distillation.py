@@ -12,6 +12,7 @@ from trainers.engine.augmentation import augmented
 from trainers.engine.cross_validation import Store
 from trainers.engine.experiment import Experiment
 from trainers.engine.held_out import HeldOut
+from trainers.models.heads.pooled import PooledHead
 from trainers.tasks.teaching import teaching
 from trainers.utils.sequences import Mapped
 
@@ -40,4 +41,7 @@ def taught(experiment: Experiment, store: Store) -> Experiment:
     answers = Mapped(lambda rows: rows[0], HeldOut.unpacked(store[_ANSWERS]).outputs)
     side, count = teaching(task), len(labelled)
     rows = [*side.rows(labelled, answers[:count], True), *side.rows(everything[count:], answers[count:], False)]
+    if side.temperature != 1:  # undone, in case there is no dev set to calibrate on
+        head = replace(cast(PooledHead, experiment.architecture.head), temperature=1 / side.temperature)
+        experiment = replace(experiment, architecture=replace(experiment.architecture, head=head))
     return replace(experiment, taught_rows=rows)

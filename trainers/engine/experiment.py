@@ -16,7 +16,7 @@ from trainers.config.run import RunConfig
 from trainers.config.techniques import Techniques
 from trainers.data.splits import Splits
 from trainers.engine.batching import Collate
-from trainers.engine.defaults import choose_schedule, choose_student_schedule, pruned_defaults
+from trainers.engine.defaults import choose_schedule, choose_student_schedule, shallow_defaults
 from trainers.engine.evaluation import Evaluation, framework_outputs
 from trainers.engine.familiarity import mean_vectors
 from trainers.engine.few_shot import few_shot_defaults
@@ -74,7 +74,7 @@ class Experiment:
         encoded = {name: task.encode(dataset.examples) for name, dataset in splits.by_name.items()}
         start, defaults = start or Start(), task.training_defaults(architecture.encoder)
         defaults = few_shot_defaults(defaults) if start.few_shot else defaults
-        defaults = pruned_defaults(defaults, start.kept_layers) if start.kept_layers < 1 else defaults
+        defaults = shallow_defaults(defaults, start.kept_layers) if start.kept_layers < 1 else defaults
         suited = architecture.encoder.default_settings(len(encoded["train"]))
         config = config.with_defaults(**{name: suited[name] for name in suited.keys() & config.names()})
         rows, teacher = len(rows_of(encoded["train"])) + len(extra), None

@@ -92,7 +92,7 @@ def fit(
     used_rows = _used_rows(experiment, backend, checkpoint)
     loop = _loop(experiment, cast(Backend, used_rows or backend), groups, callbacks, log_level)
     if used_rows:
-        loop.whole = used_rows.whole
+        loop.full_weights = used_rows.full_weights
     if checkpoint:
         loop.backend.load_weights(checkpoint.weights)
         loop.backend.load_optimizer_state(checkpoint.optimizer_state, checkpoint.progress.step)
@@ -107,7 +107,7 @@ def fit(
         "loss": progress.losses()[-1]["loss"],
     }
     assert loop.best_weights is not None
-    weights = loop.whole(loop.best_weights)
+    weights = loop.full_weights(loop.best_weights)
     if used_rows:
         used_rows.restore(weights)
     return FitResult(weights, progress.history, summary)

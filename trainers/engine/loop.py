@@ -56,7 +56,7 @@ class Loop:
     pause_every: int = 1  # steps that are queued before their losses are read, so that a GPU never idles
     # While it is open, the backend holds the weights that are scored and kept, which may not be those that it trains.
     scored_weights: Callable[[], AbstractContextManager[None]] = nullcontext
-    whole: Callable[[Arrays], Arrays] = dict  # makes the model's weights of the backend's, which may leave some out
+    full_weights: Callable[[Arrays], Arrays] = dict  # from the backend's, which may leave some rows out
     progress: Progress = field(default_factory=Progress)
     best_weights: Arrays | None = None
 

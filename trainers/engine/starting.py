@@ -18,6 +18,7 @@ from trainers.engine.defaults import choose_model
 from trainers.engine.techniques import check_layers
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
+from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.heads.head import HEAD_PREFIXES, Head
 from trainers.models.pretrained.loading import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights
@@ -103,8 +104,8 @@ def start_from_encoder(
     else:
         name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train, few_shot))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
-        config, pretrained = replace(config, model=name), _load(name, earlier)
-    kept_layers = 1.0
+        config, pretrained = replace(config, model=name), _load(name, earlier, config.legacy_encoder)
+    kept_layers = 0.0 if pretrained.encoder.is_static else 1.0
     if config.layers is not None:
         kept_layers = config.layers / max(1, count_layers(pretrained.encoder.pretrained_shapes()))
         pretrained = pretrained.with_layers(config.layers)
@@ -112,7 +113,7 @@ def start_from_encoder(
     window = pretrained.window(config.max_length)
     if config.freeze_layers and (shapes := pretrained.encoder.pretrained_shapes()):
         check_layers(config, count_layers(shapes))
-    if config.teacher and config.augment != 0:  # with ever new texts, a student has too little room and not too much
+    if config.teacher and config.augment != 0:  # on so many texts, a student underfits
         config = config.with_defaults(dropout=0.0)
     if config.dropout is not None:
         pretrained = replace(pretrained, encoder=pretrained.encoder.with_dropout(config.dropout))
@@ -151,8 +152,9 @@ def _inherited(earlier: SavedModel, task: Task, head: Head) -> dict[str, Array]:
     return weights
 
 
-def _load(name: str, earlier: SavedModel | None) -> Pretrained:
-    pretrained, own = load_pretrained(name), earlier.task.tokenizer if earlier else None
+def _load(name: str, earlier: SavedModel | None, legacy: bool) -> Pretrained:
+    legacy = legacy or bool(earlier and earlier.architecture.encoder.kind == ForeignEncoder.kind)  # so its weights fit
+    pretrained, own = load_pretrained(name, legacy), earlier.task.tokenizer if earlier else None
     if own and own.get_vocab() == pretrained.tokenizer.get_vocab():  # a converted run may case its text otherwise
         return replace(pretrained, tokenizer=own)
     return replace(pretrained, tokenizer=without_units(pretrained.tokenizer))

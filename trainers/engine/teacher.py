@@ -1,5 +1,7 @@
 """The export that `--teacher` names."""
 
+import hashlib
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from typing import Any
 
 from trainers.data.report import listed
 from trainers.engine import log
-from trainers.inference.exports import VARIANTS, open_export, part_of
+from trainers.inference.exports import SHARED, VARIANTS, open_export, part_of
 from trainers.tasks.registry import load_task
 from trainers.tasks.task import Task
 from trainers.tasks.teaching import teaching
@@ -34,8 +36,9 @@ class Teacher:
             open_export(export, variant)
         except InputError as error:
             raise InputError(f"--teacher needs a run with an export. {error}") from None
-        checksums = [str(checksum) for file, checksum in sorted(manifest["files"].items()) if part_of(file) == "fp32"]
-        return cls(export, load_task(manifest, export), variant, "".join(checksums))
+        checksums = {file: each for file, each in manifest["files"].items() if part_of(file) in (SHARED, "fp32")}
+        fingerprint = hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
+        return cls(export, load_task(manifest, export), variant, fingerprint)
 
     def check_suits(self, student: Task) -> None:
         theirs, own = map(_described, (self.task, student))

@@ -45,14 +45,14 @@ class UsedRows:
     def load_optimizer_state(self, state: Arrays, steps_done: int) -> None:
         self._backend.load_optimizer_state({name: state[name] for name in state if name != TOKENS}, steps_done)
 
-    def whole(self, weights: Arrays) -> Arrays:
+    def full_weights(self, weights: Arrays) -> Arrays:
         """With all rows of the table."""
         table = self._table * weights[self._name][-1]
         table[self._tokens] = weights[self._name][:-1]
         return {**weights, self._name: table}
 
     def restore(self, weights: Arrays) -> None:
-        """Give the backend its table back, from whole weights."""
+        """Give the backend its table back, from full weights."""
         self._backend.replace_weight(self._name, weights[self._name])
 
     def _renumbered(self, batch: Arrays) -> Arrays:

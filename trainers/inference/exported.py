@@ -21,6 +21,7 @@ from trainers.tasks.task import Answer, Encoded, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
+from trainers.utils.hardware import threads_allowed
 from trainers.utils.sequences import one_ahead
 
 _CHUNK = 1024  # inputs that are sorted by length together
@@ -57,7 +58,7 @@ class ExportedModel:
 
     def answered(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer]]:
         """Each example with its answer, as they are read. The next chunk is encoded while the model works."""
-        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE)
+        pool = None if threads_allowed() == 1 else ThreadPoolExecutor(_BATCHES_AT_ONCE)
         started = (
             (chunk, start_inference(self.task, encoded, self.outputs, pool))
             for chunk, encoded in self._chunks(examples)
@@ -66,7 +67,8 @@ class ExportedModel:
             for chunk, answers in one_ahead(started):
                 yield from zip(chunk, map(self.finished, answers), strict=True)
         finally:
-            pool.shutdown(cancel_futures=True)
+            if pool:
+                pool.shutdown(cancel_futures=True)
 
     def finished(self, answer: Answer) -> Answer:
         return self.abstention.applied(self.task, answer) if self.abstention else answer

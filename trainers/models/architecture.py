@@ -7,6 +7,7 @@ from typing import Any
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.cosine import CosineHead
@@ -19,7 +20,7 @@ from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Array, Shapes
 from trainers.utils.registry import look_up
 
-ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ForeignEncoder)}
+ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ModernBert, ForeignEncoder)}
 HEADS = {head.kind: head for head in (SoftmaxHead, CosineHead, SigmoidHead, TaggingHead, SpanHead)}
 
 

@@ -10,6 +10,7 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.familiarity import Familiarity
@@ -20,7 +21,7 @@ from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files
-from trainers.onnx.encoders import foreign, mlp, post_norm, tabm
+from trainers.onnx.encoders import foreign, mlp, modern_bert, post_norm, tabm
 from trainers.onnx.familiarity import add_familiarity
 from trainers.onnx.heads.cosine import add_cosine
 from trainers.onnx.heads.pooled import add_softmax
@@ -38,6 +39,7 @@ BUILDERS: dict[type, Any] = {
     MLP: mlp,
     TabM: tabm,
     PostNormEncoder: post_norm,
+    ModernBert: modern_bert,
     ForeignEncoder: foreign,
     SoftmaxHead: add_softmax,
     CosineHead: add_cosine,

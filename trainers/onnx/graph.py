@@ -92,6 +92,8 @@ class Graph:
     def linear(self, name: str, values: ir.Value, weights: Arrays | None = None) -> ir.Value:
         weights = weights or self.weights
         product = self.op("MatMul", values, self.constant(weights[f"{name}.weight"].T, f"{name}.weight"))
+        if f"{name}.bias" not in weights:
+            return product
         return self.op("Add", product, self.constant(weights[f"{name}.bias"], f"{name}.bias"))
 
     def _name(self, kind: str) -> str:

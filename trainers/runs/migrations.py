@@ -22,7 +22,7 @@ def _from_version_1(content: Content) -> Content:
     if content.get("recipe") in ("text", "tabular", "ner") and "settings" in content:
         content["settings"] = {**content["settings"], "legacy_reading": True, "folds": None, "group_column": None}
     if content.get("recipe") in ("text", "ner") and "settings" in content:
-        content["settings"]["layers"] = None
+        content["settings"] |= {"layers": None, "legacy_encoder": True}
     if content.get("recipe") == "text" and "settings" in content:
         content["settings"]["few_shot"] = "no"
     if content.get("task") in ("text", "tabular"):

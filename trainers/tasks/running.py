@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from itertools import chain, islice
 
 import numpy as np
@@ -62,7 +63,10 @@ def run_rows(
         return list(zip(indices, map(condense, own, outputs), strict=True))
 
     batches = list(_batches_by_length([row_length(row) for row in rows]))
-    return chain.from_iterable(pool.map(run, batches) if pool and len(batches) > 1 else map(run, batches))
+    if pool and len(batches) > 1:
+        with suppress(RuntimeError):  # once the main thread has ended, no pool takes work
+            return chain.from_iterable(pool.map(run, batches))
+    return chain.from_iterable(map(run, batches))
 
 
 def _grouped(encoded: Sequence[Encoded], outputs: Iterator[tuple[int, Arrays]]) -> Iterator[list[Arrays]]:

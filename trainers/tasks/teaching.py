@@ -5,13 +5,12 @@ A soft answer speaks of labels and of offsets in the text, so the two need share
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from trainers.data.examples import Span
 from trainers.models.heads import bio
-from trainers.models.heads.other_tags import OtherTags
 from trainers.tasks.multi_label import MultiLabelTextTask
 from trainers.tasks.ner import NerTask
 from trainers.tasks.running import Model, by_example, infer
@@ -22,11 +21,12 @@ from trainers.utils.arrays import Array, Arrays
 from trainers.utils.registry import look_up
 
 _LABEL_WEIGHT = 0.5  # against the teacher's answer, where there is a label
-_TEMPERATURE = 2  # brings out which other classes the teacher finds near
 
 
 @dataclass(frozen=True)
 class Teaching:
+    temperature: ClassVar[float] = 1  # that flattens the teacher's answers, and so the student's
+
     task: Any
 
     def soft_answers(self, examples: Sequence[Any], model: Model, labels: Sequence[str]) -> Iterator[Arrays]:
@@ -61,8 +61,10 @@ class _Labels(Teaching):
 
 
 class _Classes(_Labels):
+    temperature = 2  # brings out which other classes the teacher finds near
+
     def _softened(self, probabilities: Array) -> Array:
-        flatter = probabilities ** (1 / _TEMPERATURE)
+        flatter = probabilities ** (1 / self.temperature)
         return flatter / flatter.sum()
 
 
@@ -92,19 +94,21 @@ class _Entities(Teaching):
 
 class _Tags(_Entities):
     def soft_answers(self, examples: Sequence[Any], model: Model, labels: Sequence[str]) -> Iterator[Arrays]:
+        if self.task.tags:  # a converted model's may follow another scheme
+            yield from super().soft_answers(examples, model, labels)
+            return
         task, theirs = self.task, bio.names(self.task.labels)
-        as_bio = OtherTags(task.tags).ours if task.tags else range(len(theirs))
-        to_students = np.array([theirs[tag] for tag in as_bio])[:, None] == np.array(bio.names(labels))
+        in_students_order = [theirs.index(name) for name in bio.names(labels)]
 
         def condense(row: Arrays, outputs: Arrays) -> Arrays:
             return {**task.condense(row, outputs), "marginals": outputs["marginals"][np.flatnonzero(row["unit_mask"])]}
 
         encoded = task.encode(examples)
         for each, outputs in zip(encoded, by_example(task, encoded, model, condense), strict=True):
-            sums = np.zeros((len(each.units), len(to_students)))
+            sums = np.zeros((len(each.units), len(theirs)))
             for window, output in zip(each.windows, outputs, strict=True):
                 sums[window.start : window.stop] += output["marginals"]
-            marginals = (sums / sums.sum(axis=1, keepdims=True) @ to_students).astype(np.float16)
+            marginals = (sums / sums.sum(axis=1, keepdims=True))[:, in_students_order].astype(np.float16)
             entities = _as_array(task.answer(each, outputs), labels)
             yield {"entities": entities, "units": each.units, "marginals": marginals}
 
@@ -116,6 +120,8 @@ class _Tags(_Entities):
                 own, theirs = _shared(encoded.units[window.start : window.stop], answer["units"])
                 soft = answer["marginals"][theirs]
                 targets[own] = _mixed(targets[own], soft) if labelled else soft
+                # A window may start inside an entity, and a path may not.
+                targets[0, 1::2], targets[0, 2::2] = targets[0, 1::2] + targets[0, 2::2], 0
                 yield {**row, "targets": targets}
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:

@@ -49,8 +49,8 @@ class TextTask(Tokenized, Classification):
         return WordCache(self.tokenizer)
 
     @cached_property
-    def _beside_ids(self) -> Callable[..., Arrays]:
-        """What follows from the texts' lengths alone, which rows share."""
+    def _mask_and_segments(self) -> Callable[..., Arrays]:
+        """They follow from the texts' lengths alone, so rows share them."""
         frame = self._frame
 
         @lru_cache(maxsize=1024)
@@ -105,4 +105,4 @@ class TextTask(Tokenized, Classification):
         return EncodedTexts(rows, too_long=True)
 
     def _row(self, texts: list[list[int]], target: Array) -> Arrays:
-        return {"input_ids": self._frame.around(*texts), **self._beside_ids(*map(len, texts)), "labels": target}
+        return {"input_ids": self._frame.around(*texts), **self._mask_and_segments(*map(len, texts)), "labels": target}

@@ -1,4 +1,4 @@
-"""A run that continues one of the first release reads its files as that release did."""
+"""A run that continues one of the first release reads its files, and its encoder, as that release did."""
 
 from dataclasses import replace
 from typing import Any, TypeVar, cast
@@ -15,6 +15,8 @@ C = TypeVar("C", bound=DataConfig)
 def with_earlier_reading(config: C) -> C:
     """Sets `legacy_reading` if the run to resume has it, or else the table to start from, whose features must stay."""
     saved = run_folder(config).saved_settings() if config.resumes else {}
+    if saved.get("legacy_encoder"):
+        config = cast(C, replace(cast(Any, config), legacy_encoder=True))
     if not saved and config.init_from and (path := best_of(config.init_from) / MANIFEST).is_file():
         manifest = read_versioned(path)
         saved = manifest["preprocessing"]["columns"] if manifest.get("task") == "tabular" else {}

@@ -60,7 +60,7 @@ def run_recipe(
         with suppress(DamagedError):  # what was to abstain must not stop for a flag that is left out
             config = config.with_defaults(target_precision=read_json(folder.config).get("target_precision"))
     folder.check_free(config)  # before the data is read, which takes long
-    for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from", "teacher"))):
+    for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
         folder.check_outside(start)
     with showing_log():
         experiment = build(config, load(config))
@@ -96,6 +96,8 @@ def _next_command(experiment: Experiment, folder: RunFolder) -> str:
 
 def _check(experiment: Experiment) -> None:
     config = experiment.config
+    if experiment.teacher:
+        run_folder(config).check_outside(str(experiment.teacher.export))
     check_formats(config.formats(), experiment.task, experiment.architecture, dry_run=config.dry_run)
     (show if config.dry_run else say)(summarize(experiment.splits, experiment.task, experiment.encoded))
     if not experiment.rows("train"):

@@ -24,6 +24,7 @@ NAMES = {
     "cased": "google-bert/bert-base-cased",
     "chinese": "google-bert/bert-base-chinese",
     "roberta": "FacebookAI/roberta-base",
+    "modernbert": "answerdotai/ModernBERT-base",
     "xlm-r": "FacebookAI/xlm-roberta-base",
 }
 

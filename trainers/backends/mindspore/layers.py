@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import mindspore as ms
+import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 Parameters = Mapping[str, Parameter]
@@ -46,11 +47,12 @@ class Linear(nn.Cell):
 
     def __init__(self, parameters: Parameters, name: str, target: Target | None = None) -> None:
         super().__init__(auto_prefix=False)
-        self.weight, self.bias = parameters[f"{name}.weight"], parameters[f"{name}.bias"]
+        self.weight, self.bias = parameters[f"{name}.weight"], parameters.get(f"{name}.bias")
         self.multiply, self.add = Product(ops.MatMul(transpose_b=True), target), ops.BiasAdd()
 
     def construct(self, values: Tensor) -> Tensor:
-        return self.add(self.multiply(values, self.weight), self.bias)
+        product = self.multiply(values, self.weight)
+        return product if self.bias is None else self.add(product, self.bias)
 
 
 class Norm(nn.Cell):
@@ -58,7 +60,9 @@ class Norm(nn.Cell):
 
     def __init__(self, parameters: Parameters, name: str, epsilon: float, target: Target) -> None:
         super().__init__(auto_prefix=False)
-        self.weight, self.bias = parameters[f"{name}.weight"], parameters[f"{name}.bias"]
+        self.weight, self.bias = parameters[f"{name}.weight"], parameters.get(f"{name}.bias")
+        if self.bias is None:
+            self.bias = Tensor(np.zeros(self.weight.shape, np.float32))
         # On the CPU the fused operator's gradient takes four times as long as that of its parts.
         self.is_fused, self.fused, self.epsilon = target.device != "cpu", ops.LayerNorm(-1, -1, epsilon), epsilon
         self.sum, self.tile, self.add = ops.ReduceSum(keep_dims=True), ops.Tile(), ops.BiasAdd()

@@ -7,6 +7,7 @@ from mindspore import Tensor, nn
 
 from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.encoders.mlp import MLPCell
+from trainers.backends.mindspore.encoders.modern_bert import ModernBertCell
 from trainers.backends.mindspore.encoders.post_norm import PostNormCell
 from trainers.backends.mindspore.encoders.tabm import TabMCell
 from trainers.backends.mindspore.heads.cosine import CosineCell
@@ -17,6 +18,7 @@ from trainers.backends.mindspore.layers import Batch, Parameters, Target
 from trainers.backends.mindspore.parts import EncoderCell, HeadCell
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.cosine import CosineHead
@@ -29,6 +31,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     MLP: MLPCell,
     TabM: TabMCell,
     PostNormEncoder: PostNormCell,
+    ModernBert: ModernBertCell,
     SoftmaxHead: PooledCell,
     CosineHead: CosineCell,
     SigmoidHead: SigmoidCell,

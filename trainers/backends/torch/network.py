@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.encoders.foreign import ForeignModule
 from trainers.backends.torch.encoders.mlp import MLPModule
-from trainers.backends.torch.encoders.post_norm import PostNormModule
+from trainers.backends.torch.encoders.modern_bert import build_modern_bert
+from trainers.backends.torch.encoders.post_norm import build_post_norm
 from trainers.backends.torch.encoders.tabm import TabMModule
 from trainers.backends.torch.heads.cosine import CosineModule
 from trainers.backends.torch.heads.pooled import PooledModule
@@ -21,6 +22,7 @@ from trainers.backends.torch.parts import Batch, EncoderModule, HeadModule
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.cosine import CosineHead
@@ -35,7 +37,8 @@ LOW_PRECISION = {"bf16": torch.bfloat16, "fp16": torch.float16}
 BUILDERS: dict[type, Callable[..., Any]] = {
     MLP: MLPModule,
     TabM: TabMModule,
-    PostNormEncoder: PostNormModule,
+    PostNormEncoder: build_post_norm,
+    ModernBert: build_modern_bert,
     ForeignEncoder: ForeignModule,
     SoftmaxHead: PooledModule,
     CosineHead: CosineModule,

@@ -11,8 +11,9 @@ from trainers.export.hf.check import check_folder
 from trainers.export.hf.heads import TheirHead, their_head, warn_of_obstacle
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
-from trainers.models.pretrained import families
+from trainers.models.pretrained import families, modern_bert
 from trainers.runs.manifest import write_arrays
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import json_file
@@ -70,7 +71,15 @@ def _post_norm_alone(encoder: PostNormEncoder, model: SavedModel, tokenizer: Tok
     return config | {"architectures": [f"{family}Model"]}, families.encoder_weights(model.weights, family)
 
 
-_ENCODER_ALONE: dict[type, Callable[..., Folder]] = {PostNormEncoder: _post_norm_alone, ForeignEncoder: _foreign_alone}
+def _modern_bert_alone(encoder: ModernBert, model: SavedModel, tokenizer: Tokenizer) -> Folder:
+    return modern_bert.configuration(encoder), modern_bert.their_weights(model.weights)
+
+
+_ENCODER_ALONE: dict[type, Callable[..., Folder]] = {
+    PostNormEncoder: _post_norm_alone,
+    ModernBert: _modern_bert_alone,
+    ForeignEncoder: _foreign_alone,
+}
 
 
 def _with_head(encoder: PostNormEncoder, model: SavedModel, head: TheirHead) -> Folder:

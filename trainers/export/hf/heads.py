@@ -51,7 +51,9 @@ def obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
     """Why transformers' pipeline cannot answer as this model does, if it cannot."""
     head = architecture.head
     if (encoder := in_a_family(architecture.encoder)) is None:
-        return f"a head is written only for the built-in encoders, not for {architecture.encoder.name}"
+        return f"a head is written only for BERT and its like, not for {architecture.encoder.name}"
+    if encoder.is_static:
+        return "transformers' classifiers read the first token, which without layers sees no text"
     if type(head) not in _CONVERTERS:
         return f"transformers has no pipeline that answers as the {head.kind} head does"
     return _CONVERTERS[type(head)].obstacle(encoder, head, tokenizer)

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from optim.groups import count_layers
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.errors import InputError
+
+Activation = Literal["gelu", "gelu_tanh", "relu"]
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,12 @@ class Transformer(Encoder):
     @property
     def max_length(self) -> int:
         return self.positions
+
+    @property
+    def is_static(self) -> bool:
+        """Whether it has embeddings alone."""
+        shapes = self.pretrained_shapes()
+        return bool(shapes) and not count_layers(shapes)
 
     @abstractmethod
     def with_dropout(self, rate: float) -> "Transformer": ...

@@ -1,13 +1,10 @@
 """The transformer that is built in."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
-from trainers.models.encoders.encoder import Spelling, Transformer
+from trainers.models.encoders.encoder import Activation, Spelling, Transformer
 from trainers.models.weights import linear_shapes
 from trainers.utils.arrays import Shapes
-
-Activation = Literal["gelu", "gelu_tanh", "relu"]
 
 
 @dataclass(frozen=True, kw_only=True)

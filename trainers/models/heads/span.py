@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainers.models.heads.head import Head
+from trainers.models.rotary import rotations
 from trainers.utils.arrays import Array, Arrays, sigmoid
 
 KEY_SIZE = 64
@@ -41,16 +42,10 @@ def head_sizes(types: int) -> list[int]:
     return [KEY_SIZE, KEY_SIZE, types, types]
 
 
-def rotations(length: int) -> tuple[Array, Array]:
-    """Cosines and sines `[length, KEY_SIZE / 2]`. A turned query and key know only how far apart they are."""
-    angles = np.arange(length)[:, None] * 10000.0 ** -(np.arange(0, KEY_SIZE, 2) / KEY_SIZE)
-    return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
-
-
 def span_probabilities(logits: Array, unit_mask: Array, types: int) -> Array:
     """`[batch, types, first, last]`, and 0 for all that is not a span from one unit to the same or a later one."""
     query, key, starts, ends = np.split(logits, np.cumsum(head_sizes(types))[:-1], axis=2)
-    cosines, sines = rotations(logits.shape[1])
+    cosines, sines = rotations(logits.shape[1], KEY_SIZE)
 
     def turned(vectors: Array) -> Array:
         real, imaginary = np.split(vectors, 2, axis=2)

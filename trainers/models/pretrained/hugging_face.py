@@ -1,18 +1,17 @@
-"""How Hugging Face describes and names the encoders that are built in."""
+"""How Hugging Face describes and names the post-norm encoders."""
 
 import re
 from typing import Any
 
 import numpy as np
 
-from trainers.models.encoders.encoder import Transformer
-from trainers.models.encoders.foreign import ForeignEncoder
-from trainers.models.encoders.post_norm import Activation, PostNormEncoder
+from trainers.models.encoders.encoder import Activation
+from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.heads.pooled import PoolerActivation
 from trainers.utils.arrays import Array, Arrays
 
-_BUILT_IN = ("bert", "roberta", "xlm-roberta", "distilbert", "electra")
-_ACTIVATIONS: dict[str, Activation] = {
+MODEL_TYPES = ("bert", "roberta", "xlm-roberta", "distilbert", "electra")
+ACTIVATIONS: dict[str, Activation] = {
     "gelu": "gelu",
     "gelu_new": "gelu_tanh",
     "gelu_pytorch_tanh": "gelu_tanh",
@@ -46,31 +45,29 @@ SEQUENCE_HEADS: dict[str, tuple[str, PoolerActivation, str]] = {
     "distilbert": ("pre_classifier", "relu", "classifier"),
     "electra": ("classifier.dense", "gelu", "classifier.out_proj"),
 }
-_NO_LIMIT = 1 << 20
 
 
-def describe(config: dict[str, Any], hidden_size: int, tokenizer_limit: int) -> Transformer:
-    """The encoder of a transformers configuration."""
+def describe(config: dict[str, Any]) -> PostNormEncoder | None:
+    """None for a variant that is not built in."""
     kind = config["model_type"]
     distilled = kind == "distilbert"
     activation = config.get("activation" if distilled else "hidden_act")
     plain = config.get("position_embedding_type", "absolute") == "absolute" and not config.get("is_decoder")
-    segments = config.get("type_vocab_size") or 0
-    if kind not in _BUILT_IN or activation not in _ACTIVATIONS or not plain:
-        limit = min(tokenizer_limit, config.get("max_position_embeddings") or _NO_LIMIT)
-        return ForeignEncoder(config=config, hidden_size=hidden_size, positions=limit, segments=segments)
+    if activation not in ACTIVATIONS or not plain:
+        return None
+    hidden_size = config["dim" if distilled else "hidden_size"]
     dropout = config["dropout" if distilled else "hidden_dropout_prob"]
     return PostNormEncoder(
         vocabulary=config["vocab_size"],
         positions=config["max_position_embeddings"],
         first_position=config["pad_token_id"] + 1 if "roberta" in kind else 0,
-        segments=0 if distilled else segments,
+        segments=0 if distilled else config.get("type_vocab_size") or 0,
         embedding_size=config["embedding_size"] if kind == "electra" else hidden_size,
         hidden_size=hidden_size,
         feed_forward_size=config["hidden_dim" if distilled else "intermediate_size"],
         layers=config["n_layers" if distilled else "num_hidden_layers"],
         heads=config["n_heads" if distilled else "num_attention_heads"],
-        activation=_ACTIVATIONS[activation],
+        activation=ACTIVATIONS[activation],
         norm_epsilon=1e-12 if distilled else config["layer_norm_eps"],
         dropout=dropout,
         attention_dropout=config["attention_dropout" if distilled else "attention_probs_dropout_prob"],

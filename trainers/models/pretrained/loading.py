@@ -16,12 +16,15 @@ from tokenizers import Tokenizer
 from optim.groups import count_layers, up_to_layer
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.foreign import ForeignEncoder
-from trainers.models.encoders.post_norm import PostNormEncoder
-from trainers.models.pretrained import hugging_face, old_folders
+from trainers.models.pretrained import hugging_face, modern_bert, old_folders
 from trainers.models.weights import fit_weights
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
-from trainers.utils.registry import look_up
+
+# By transformers' model type. Each module has `describe`, for a configuration, and `rename`, for the weights.
+_POST_NORM: dict[str, Any] = dict.fromkeys(hugging_face.MODEL_TYPES, hugging_face)
+_FAMILIES = {**_POST_NORM, "modernbert": modern_bert}
+_NO_LIMIT = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Pretrained:
         return Pretrained(encoder, self.tokenizer, lambda: up_to_layer(self.read_weights(), count))
 
 
-def load_pretrained(name: str) -> Pretrained:
+def load_pretrained(name: str, legacy: bool = False) -> Pretrained:
+    """With `legacy`, only those encoders are built in that were in the first release."""
     from transformers import AutoTokenizer
 
     config = read_config(name)
@@ -53,7 +57,9 @@ def load_pretrained(name: str) -> Pretrained:
         tokenizer = AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **options)
         if config.is_encoder_decoder:
             raise InputError(f"--model {name} is an encoder-decoder ({config.model_type}). Choose an encoder.")
-        encoder = hugging_face.describe(config.to_dict(), config.hidden_size, tokenizer.model_max_length)
+        family: Any = (_POST_NORM if legacy else _FAMILIES).get(config.model_type)
+        built_in = family and family.describe(config.to_dict())
+        encoder = built_in or _foreign(config, tokenizer.model_max_length)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(f"--model {name} has a tokenizer that cannot be saved as tokenizer.json. Choose another.")
     # Without its files, transformers makes a tokenizer that knows only its special tokens.
@@ -62,8 +68,8 @@ def load_pretrained(name: str) -> Pretrained:
             f"--model {name} has {config.vocab_size:,} embeddings but a tokenizer of {len(tokenizer):,} tokens. "
             "Put the model's own tokenizer.json or vocab.txt beside it."
         )
-    read_weights = look_up(_WEIGHT_READERS, type(encoder), "--model")
-    return Pretrained(encoder, tokenizer.backend_tokenizer, partial(read_weights, name, encoder))
+    read_weights = partial(_read_built_in, name, encoder, family.rename) if built_in else partial(_read_foreign, name)
+    return Pretrained(encoder, tokenizer.backend_tokenizer, read_weights)
 
 
 def read_config(name: str) -> Any:
@@ -100,27 +106,28 @@ def _read_pickle(file: str) -> Arrays:
     return read_arrays(Path(file))
 
 
-def _read_foreign(name: str, encoder: Transformer) -> Arrays:
+def _foreign(config: Any, tokenizer_limit: int) -> ForeignEncoder:
+    saved = config.to_dict()
+    limit = min(tokenizer_limit, saved.get("max_position_embeddings") or _NO_LIMIT)
+    segments = saved.get("type_vocab_size") or 0
+    return ForeignEncoder(config=saved, hidden_size=config.hidden_size, positions=limit, segments=segments)
+
+
+def _read_foreign(name: str) -> Arrays:
     from trainers.models.pretrained.foreign import read_weights
 
     with _loading(name):
         return {f"encoder.model.{key}": value for key, value in read_weights(name).items()}
 
 
-def _read_post_norm(name: str, encoder: Transformer) -> Arrays:
-    weights = hugging_face.rename(read_files(name))
+def _read_built_in(name: str, encoder: Transformer, rename: Callable[[Arrays], Arrays]) -> Arrays:
+    weights = rename(read_files(name))
     body = {key: value for key, value in weights.items() if key.startswith("encoder.")}
     try:
         fit_weights(body, encoder.pretrained_shapes())
     except InputError as error:
         raise InputError(f"--model {name} does not match its own configuration. {error}") from None
     return weights
-
-
-_WEIGHT_READERS: dict[type, Callable[[str, Transformer], Arrays]] = {
-    PostNormEncoder: _read_post_norm,
-    ForeignEncoder: _read_foreign,
-}
 
 
 @contextmanager

@@ -1,26 +1,18 @@
 """The span head's probabilities inside the graph."""
 
-import numpy as np
 import onnx_ir as ir
 
-from trainers.models.heads.span import KEY_SIZE, SpanHead, head_sizes, rotations
+from trainers.models.heads.span import KEY_SIZE, SpanHead, head_sizes
+from trainers.models.rotary import rotations
 from trainers.onnx.graph import FLOAT, INT64, TOKENS, Graph
+from trainers.onnx.rotary import turning
 
 
 def add_span(graph: Graph, head: SpanHead, states: ir.Value) -> None:
     """What `SpanHead.decode` computes, for any batch and length."""
     mask, logits = graph.input("unit_mask", INT64, TOKENS), graph.linear("head", states)
     query, key, starts, ends = graph.ops("Split", 4, logits, head_sizes(head.types), axis=2)
-    length = graph.op("Shape", mask, start=1)
-    # Tables, because runtimes differ in the sine of a large angle.
-    tables = rotations(head.max_length)
-    cosines, sines = (graph.op("Slice", table, [0], length) for table in tables)
-
-    def turned(vectors: ir.Value) -> ir.Value:
-        real, imaginary = graph.ops("Split", 2, vectors, np.full(2, KEY_SIZE // 2), axis=2)
-        first = graph.op("Sub", graph.op("Mul", real, cosines), graph.op("Mul", imaginary, sines))
-        second = graph.op("Add", graph.op("Mul", real, sines), graph.op("Mul", imaginary, cosines))
-        return graph.op("Concat", first, second, axis=2)
+    turned = turning(graph, *rotations(head.max_length, KEY_SIZE), graph.op("Shape", mask, start=1))
 
     def transposed(values: ir.Value) -> ir.Value:
         return graph.op("Transpose", values, perm=[0, 2, 1])

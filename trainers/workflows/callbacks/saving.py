@@ -50,7 +50,7 @@ class SaveBest(Callback):
 
     def on_evaluation(self, loop: Loop, record: Record) -> None:
         if loop.best_weights is not None and loop.progress.best_step == record["step"]:
-            self._save(loop.whole(loop.best_weights))
+            self._save(loop.full_weights(loop.best_weights))
 
 
 class SaveCheckpoints(Callback):

@@ -21,25 +21,30 @@ _SHORT = 128
 _LARGEST_FLASH_HEAD = 128
 
 
-def choose_attention(packing: Packing, heads: int, size: int, rate: float, kernels: str) -> Attention:
-    """For all layers of one pass, with dropout at `rate`."""
+def choose_attention(
+    packing: Packing, heads: int, size: int, rate: float, kernels: str, radius: int | None = None
+) -> Attention:
+    """For all layers of one pass, with dropout at `rate`. With a `radius`, a token attends no further than that."""
     device, head_size = packing.device.type, size // heads
     if packing.tokens and device == "cpu" and fits_a_byte(rate):
-        return WithCheapDropout(packing, heads, rate)
+        return WithCheapDropout(packing, heads, rate, radius)
     flash_fits = kernels == "varlen" and head_size % 8 == 0 and head_size <= _LARGEST_FLASH_HEAD
     # A run keeps its choice of kernels, and may be resumed on an older GPU.
     if packing.tokens and flash_fits and torch.is_autocast_enabled("cuda") and has_flash_attention(packing.device):
-        return VariableLength(packing, heads, rate)
-    return Grouped(packing, heads, rate)
+        return VariableLength(packing, heads, rate, radius)
+    return Grouped(packing, heads, rate, radius)
 
 
 class Grouped:
     """On torch's own attention, for any device."""
 
-    def __init__(self, packing: Packing, heads: int, rate: float) -> None:
+    def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
         self._heads, self._rate, self._spare = heads, rate, packing.spare
         self._groups = [
-            [each.to(packing.device, non_blocking=True) for each in (real.flatten().nonzero()[:, 0], _bias(real))]
+            [
+                each.to(packing.device, non_blocking=True)
+                for each in (real.flatten().nonzero()[:, 0], _bias(real, radius))
+            ]
             for real in _groups(packing)
         ]
 
@@ -58,16 +63,19 @@ class Grouped:
 class VariableLength:
     """FlashAttention on the packed tokens as they are, for CUDA in half precision."""
 
-    def __init__(self, packing: Packing, heads: int, rate: float) -> None:
+    def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
         lengths = [*packing.lengths.tolist(), *filter(None, [packing.spare])]  # the spare tokens make a row
         self._edges = torch.tensor([0, *lengths]).cumsum(0).int().to(packing.device, non_blocking=True)
         self._heads, self._rate, self._longest = heads, rate, max(lengths)
+        self._window = {"window_size_left": radius, "window_size_right": radius}
 
     def __call__(self, query_key_value: Tensor) -> Tensor:
         parts = query_key_value.unflatten(1, (3, self._heads, -1)).unbind(1)
         rows = (self._edges, self._edges, self._longest, self._longest)
         # torch.nn.attention.varlen wraps this operator, but has no dropout.
-        return torch.ops.aten._flash_attention_forward(*parts, *rows, self._rate, False, False)[0].flatten(1)
+        return torch.ops.aten._flash_attention_forward(*parts, *rows, self._rate, False, False, **self._window)[
+            0
+        ].flatten(1)
 
 
 class WithCheapDropout:
@@ -76,9 +84,9 @@ class WithCheapDropout:
     Here one gather lays out all groups as `[rows * heads, length, head size]`, and one gather undoes that.
     """
 
-    def __init__(self, packing: Packing, heads: int, rate: float) -> None:
+    def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
         self.heads, self.rate, self.tokens, groups = heads, rate, packing.tokens, _groups(packing)
-        self.biases = [_bias(real).expand(-1, heads, -1, -1).flatten(0, 1) for real in groups]
+        self.biases = [_bias(real, radius).expand(-1, heads, -1, -1).flatten(0, 1) for real in groups]
         self.is_short = int(packing.lengths[-1]) <= _SHORT
         # A slot is one head of one position in a rectangle. Padding reads a real token, and gets no attention.
         tokens, first = [], 0
@@ -144,5 +152,10 @@ def _groups(packing: Packing) -> list[Tensor]:
     return [torch.arange(int(lengths[-1]), device=lengths.device) < lengths.unsqueeze(1) for lengths in groups]
 
 
-def _bias(real: Tensor) -> Tensor:
-    return torch.where(real, 0.0, -math.inf)[:, None, None]
+def _bias(real: Tensor, radius: int | None) -> Tensor:
+    seen = real[:, None, None]
+    if radius is not None:
+        positions = torch.arange(real.shape[1], device=real.device)
+        # Padding sees every real token, or it might see none.
+        seen = seen & (((positions[:, None] - positions).abs() <= radius) | ~real[:, None, :, None])
+    return torch.where(seen, 0.0, -math.inf)

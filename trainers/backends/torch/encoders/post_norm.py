@@ -1,42 +1,18 @@
 """The post-norm encoder, computed on the real tokens alone."""
 
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.dropout import add_with_dropout, dropout
 from trainers.backends.torch.encoders.attention import Attention, choose_attention
 from trainers.backends.torch.encoders.packing import Packing
-from trainers.backends.torch.parts import Batch, EncoderModule
+from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, run_layer
 from trainers.models.encoders.post_norm import PostNormEncoder
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "relu": functional.relu,
-    "tanh": torch.tanh,
-}
 
-
-class PostNormModule(EncoderModule):
-    def __init__(self, spec: PostNormEncoder, options: ComputeOptions) -> None:
-        super().__init__()
-        self.encoder = PaddingFreeEncoder(spec, options)
-        self.spelling = nn.Parameter(torch.zeros(spec.new_shapes()["spelling"])) if spec.spelling else None
-
-    def forward(self, batch: Batch) -> Tensor:
-        added = None
-        if self.spelling is not None:  # plain spelling, the first, adds nothing
-            added = functional.embedding(batch["spelling"], functional.pad(self.spelling, (0, 0, 1, 0)))
-        return self.encoder(batch["input_ids"], batch["attention_mask"], batch.get("token_type_ids"), added)
-
-    def word_embeddings(self) -> Tensor:
-        return self.encoder.embeddings.words.weight
+def build_post_norm(spec: PostNormEncoder, options: ComputeOptions) -> TransformerModule:
+    return TransformerModule(spec, PaddingFreeEncoder(spec, options))
 
 
 class PaddingFreeEncoder(nn.Module):
@@ -46,8 +22,7 @@ class PaddingFreeEncoder(nn.Module):
         super().__init__()
         self.spec, self.options = spec, options
         self.embeddings = Embeddings(spec)
-        linear = OneDnnLinear if options.kernels == "onednn" else Linear
-        self.layers = nn.ModuleList(Layer(spec, linear) for _ in range(spec.layers))
+        self.layers = nn.ModuleList(Layer(spec, linear_for(options)) for _ in range(spec.layers))
 
     def forward(
         self,
@@ -62,10 +37,9 @@ class PaddingFreeEncoder(nn.Module):
         segments = torch.zeros_like(words) if token_type_ids is None else packing.pack(token_type_ids)
         states = self.embeddings(words, packing.positions, segments, None if added is None else packing.pack(added))
         rate = self.spec.attention_dropout * self.training
-        recomputed = self.options.gradient_checkpointing and self.training
         attend = choose_attention(packing, self.spec.heads, self.spec.hidden_size, rate, self.options.kernels)
         for layer in self.layers:
-            states = checkpoint(layer, states, attend, use_reentrant=False) if recomputed else layer(states, attend)
+            states = run_layer(layer, self.options, states, attend)
         return packing.unpack(states)
 
 
@@ -89,20 +63,6 @@ class Embeddings(nn.Module):
         if added is not None:
             states = states + added
         return self.projection(dropout(self.norm(states), self.rate, self.training))
-
-
-class Linear(nn.Linear):
-    def reset_parameters(self) -> None:
-        """Weights are always loaded, and drawing bert-base's first would take a second."""
-
-
-class OneDnnLinear(Linear):
-    """Sends fp32 products on the CPU to oneDNN, where torch would take MKL."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.device.type != "cpu" or torch.is_autocast_enabled("cpu") or not len(input):
-            return super().forward(input)
-        return super().forward(input.to_mkldnn()).to_dense()
 
 
 class Layer(nn.Module):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from trainers.backends.torch.encoders.post_norm import ACTIVATIONS
+from trainers.backends.torch.encoders.transformer import ACTIVATIONS
 from trainers.backends.torch.parts import Batch, HeadModule
 from trainers.models.heads.pooled import PooledHead
 

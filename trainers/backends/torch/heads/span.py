@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainers.backends.torch.parts import Batch, HeadModule
-from trainers.models.heads.span import KEY_SIZE, SpanHead, head_sizes, rotations
+from trainers.models.heads.span import KEY_SIZE, SpanHead, head_sizes
+from trainers.models.rotary import rotations
 
 
 class SpanModule(HeadModule):
@@ -24,7 +25,7 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor) -> Tensor:
     """
     query, key, starts, ends = logits.split(head_sizes(entities.shape[1]), dim=2)
     cosines, sines = (
-        torch.from_numpy(each).to(logits.device, non_blocking=True) for each in rotations(logits.shape[1])
+        torch.from_numpy(each).to(logits.device, non_blocking=True) for each in rotations(logits.shape[1], KEY_SIZE)
     )
 
     def turned(vectors: Tensor) -> Tensor:

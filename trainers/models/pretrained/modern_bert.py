@@ -1,0 +1,85 @@
+"""How Hugging Face describes and names ModernBERT."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from trainers.models.encoders.modern_bert import ModernBert
+from trainers.models.pretrained.hugging_face import ACTIVATIONS
+from trainers.utils.arrays import Array, Arrays
+
+_GLOBAL, _LOCAL = "full_attention", "sliding_attention"
+_OUR_PARTS = {
+    "tok_embeddings": "words",
+    "attn_norm": "attention_norm",
+    "attn.Wqkv": "query_key_value",
+    "attn.Wo": "attention_output",
+    "mlp_norm": "feed_forward_norm",
+    "mlp.Wi": "expand",
+    "mlp.Wo": "contract",
+}
+_THEIR_PARTS = {ours: theirs for theirs, ours in _OUR_PARTS.items()}
+_NAME = re.compile(r"(?:model\.|encoder\.)?(embeddings\.|layers\.\d+\.|(?=final_norm))(.+)\.weight")
+_SAME = {
+    "vocabulary": "vocab_size",
+    "positions": "max_position_embeddings",
+    "hidden_size": "hidden_size",
+    "feed_forward_size": "intermediate_size",
+    "heads": "num_attention_heads",
+    "norm_epsilon": "norm_eps",
+    "embedding_dropout": "embedding_dropout",
+    "attention_dropout": "attention_dropout",
+    "feed_forward_dropout": "mlp_dropout",
+}
+
+
+def describe(config: dict[str, Any]) -> ModernBert | None:
+    """None for a variant that is not built in."""
+    rotary = [config["rope_parameters"].get(kind) or {} for kind in (_GLOBAL, _LOCAL)]
+    is_plain = all(each.get("rope_type") == "default" for each in rotary)
+    has_biases = any(config[f"{part}_bias"] for part in ("attention", "mlp", "norm"))
+    if has_biases or not is_plain or config["hidden_activation"] not in ACTIVATIONS:
+        return None
+    return ModernBert(
+        **{ours: config[theirs] for ours, theirs in _SAME.items()},
+        segments=0,
+        is_global=[kind == _GLOBAL for kind in config["layer_types"]],
+        radius=config["local_attention"] // 2,
+        global_theta=rotary[0]["rope_theta"],
+        local_theta=rotary[1]["rope_theta"],
+        activation=ACTIVATIONS[config["hidden_activation"]],
+    )
+
+
+def configuration(encoder: ModernBert) -> dict[str, Any]:
+    thetas = {_GLOBAL: encoder.global_theta, _LOCAL: encoder.local_theta}
+    return {
+        "model_type": "modernbert",
+        "architectures": ["ModernBertModel"],
+        **{theirs: getattr(encoder, ours) for ours, theirs in _SAME.items()},
+        "num_hidden_layers": len(encoder.is_global),
+        "layer_types": [_GLOBAL if each else _LOCAL for each in encoder.is_global],
+        "local_attention": 2 * encoder.radius,
+        "rope_parameters": {kind: {"rope_type": "default", "rope_theta": theta} for kind, theta in thetas.items()},
+        "hidden_activation": encoder.activation.replace("gelu_tanh", "gelu_pytorch_tanh"),
+        # Its defaults are those of one vocabulary. The tokenizer's files name the special tokens.
+        **{f"{token}_token_id": None for token in ("pad", "bos", "eos", "cls", "sep")},
+    }
+
+
+def rename(theirs: Arrays) -> dict[str, Array]:
+    """Without a pretraining head."""
+    return _renamed(theirs, _OUR_PARTS, "encoder.")
+
+
+def their_weights(ours: Arrays) -> dict[str, Array]:
+    return _renamed(ours, _THEIR_PARTS, "")
+
+
+def _renamed(weights: Arrays, parts: dict[str, str], prefix: str) -> dict[str, Array]:
+    return {
+        f"{prefix}{match[1]}{parts.get(match[2], match[2])}.weight": value.astype(np.float32, copy=False)
+        for name, value in weights.items()
+        if (match := _NAME.fullmatch(name))
+    }
