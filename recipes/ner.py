@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from optim.groups import Rates
 from recipes.commands.running import recipe_main
@@ -20,16 +20,22 @@ from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.head import Head
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
+from trainers.tasks.entities import EntityTask
 from trainers.tasks.ner import NerTask
+from trainers.tasks.segmentation import Segmentation, choose_segmentation, cross_blank_lines, usual_length
 from trainers.tasks.spans import SpanTask
+from trainers.tasks.unit_tokens import line_break_token
 from trainers.tasks.units import UnitRule, choose_rule
 from trainers.utils.errors import InputError
+from trainers.utils.sampling import evenly
+from trainers.workflows.folders import run_folder
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
 
 __all__ = ["Config", "run"]
 
+T = TypeVar("T", bound=EntityTask)
 SAMPLE = Path(__file__).parent / "samples" / "ner.conll"
 
 
@@ -45,6 +51,10 @@ class Config(NerOptions, EncoderConfig):
     spelling: Literal["yes", "no"] | None = setting(
         None, "tell the encoder of capitals, @mentions and #tags (default: yes, but for --head softmax)"
     )
+    segmentation: Segmentation | None = setting(
+        None, "sentences cuts a document up, and documents shows its line breaks (default: as the training texts are)"
+    )
+    context: int = setting(0, "tokens of the neighbouring sentences that are read on each side", at_least=0)
 
     def __post_init__(self) -> None:
         if self.unlabelled is not None and not self.teacher:
@@ -61,10 +71,15 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     config, pretrained, start = start_from_encoder(config, "ner", splits.train)
     config = config.with_defaults(head="crf", units=choose_rule(example.text for example in splits.train.examples))
     config = _suited(config, pretrained.encoder)
+    config = config.with_defaults(segmentation=choose_segmentation(splits.train.examples))
     assert config.max_length and config.units
-    labels, spelling = sorted(count_labels(splits.train)), config.spelling == "yes"
+    kept = start.earlier.task.labels if config.partial and start.earlier and start.earlier.task.name == "ner" else ()
+    labels, spelling = sorted({*count_labels(splits.train), *kept}), config.spelling == "yes"
     kind = SpanTask if config.head == "span" else NerTask
-    task = kind(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling)
+    task = kind(
+        labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling
+    )
+    task = _for_documents(task, config, splits.train.examples)
     head: Head
     if config.head == "span":
         head = SpanHead(len(labels), config.max_length, dropout=config.head_dropout)
@@ -82,13 +97,36 @@ def load(config: Config) -> Splits[NerExample]:
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "ner"))
+    if config.resume:  # a later release may choose otherwise
+        config = config.with_defaults(segmentation=run_folder(config).saved_settings().get("segmentation"))
     return run_recipe(config, load, build)
+
+
+def _for_documents(task: T, config: Config, train: Sequence[NerExample]) -> T:
+    task = replace(task, crosses_blank_lines=cross_blank_lines(train), context=config.context)
+    if config.segmentation == "sentences":
+        task = replace(task, longest_sentence=usual_length(train))
+    elif config.segmentation == "documents":
+        task = replace(task, line_break=line_break_token(task.tokenizer))
+    if config.context and not _has_neighbours(task, train):
+        raise InputError(
+            "--context needs sentences with neighbours. Mark the documents with -DOCSTART- or a key doc_id, "
+            "or give whole ones with --segmentation sentences."
+        )
+    return task
+
+
+def _has_neighbours(task: EntityTask, train: Sequence[NerExample]) -> bool:
+    is_marked = any(each.before or each.after for each in train)
+    return is_marked or any(len(each.rows) > 1 for each in task.encode(evenly(train, 1000)))
 
 
 def _suited(config: Config, encoder: Transformer) -> Config:
     if encoder.is_static:
         raise InputError("A model without layers reads each token alone. For entities, keep at least 1 with --layers.")
     for name in ("label_smoothing", "class_weights"):
+        if config.uses(name) and config.partial:
+            raise InputError(f"{flag(name)} needs a label for each unit, and under --partial some have none. Drop one.")
         if config.uses(name) and config.head != "softmax":
             raise InputError(
                 f"{flag(name)} acts on each unit's own cross-entropy, and the {config.head} head has none. "

@@ -72,7 +72,7 @@ class Backend(Protocol):
 
         Each row's loss counts as much as its entry in the batch's SAMPLE_WEIGHTS. All dropout comes from `random`.
         Where a batch has `targets`, of the logits' shape, the cross-entropy is `-(targets * log_softmax(logits))`.
-        A CRF adds that to its own loss.
+        A CRF adds that to its own loss. With `allowed`, of that shape too, every path that keeps to it is right.
         """
 
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:

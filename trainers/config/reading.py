@@ -52,6 +52,7 @@ class NerOptions(FileOptions):
         "auto", "whether offsets count each line break as the text has it, as one character (lf) or as two (crlf)"
     )
     allow_cut_words: bool = _option(False, "read a file in which most entities start or end inside a word")
+    partial: bool = setting(False, "a file says nothing about the entity types that it never uses")
 
     def __post_init__(self) -> None:
         super().__post_init__()

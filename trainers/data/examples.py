@@ -52,6 +52,10 @@ class NerExample:
     text: str
     spans: tuple[Span, ...] = ()
     line: int = 0
+    types: Sequence[str] | None = None  # with --partial, those that its file marks; it says nothing of others
+    # The neighbouring sentences, where its file marks documents.
+    before: Sequence[str] = field(default=(), compare=False)
+    after: Sequence[str] = field(default=(), compare=False)
 
     @property
     def inputs(self) -> tuple[str | None, ...]:

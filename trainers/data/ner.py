@@ -12,6 +12,7 @@ from trainers.data.announcing import announced
 from trainers.data.cells import by_name, fold, key_of, peek, value_of
 from trainers.data.entities import annotations, conll, conll_layout, cut_words, list_cells, offsets, token_spans, tokens
 from trainers.data.entities.counting import Document
+from trainers.data.entities.neighbours import Documents
 from trainers.data.examples import Columns, Dataset, NerExample
 from trainers.data.formats import brat, label_studio, prodigy
 from trainers.data.formats.documents import to_predict
@@ -38,6 +39,9 @@ def read(
             found, columns = _read_part(content, options, columns, keep, part, training=like is None and not examples)
             if not options.allow_cut_words:
                 cut_words.check(found, part)
+            if options.partial:
+                types = tuple(sorted({span.label for each in found for span in each.spans}))
+                found = [replace(each, types=types) for each in found]
             examples += found if part is report else (replace(each, line=part.located(each.line)) for each in found)
     if not examples:
         raise report.error("it is empty: there is no sentence to read.")
@@ -95,20 +99,19 @@ def _read_part(
 def _inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, report: Report) -> Iterator[NerExample]:
     content = annotated.inputs(content, options, Columns(text=like.text or "text"), report)
     rows, content = first_rows(content, options, report)
-    has_lists = list_cells.holds_lists(rows)
+    has_lists, documents = list_cells.holds_lists(rows), Documents()
     if has_lists and list_cells.names_its_input(rows, _names(options, like)):
         content, rows = list_cells.read(content, options, _names(options, like), report, streaming=True), []
     if not isinstance(content, TextFile) and not rows:
-        yield from _unlabelled_records(
-            _with_usual_keys(keep.on_records(content, report), options, like, report), report
-        )
+        records = _with_usual_keys(keep.on_records(content, report), options, like, report)
+        yield from documents.with_neighbours(_unlabelled_records(documents.watching(records), report))
     elif isinstance(content, TextFile) and not has_lists and _is_column_file(content, options):
         keep.refuse(report)
         options = options.with_defaults(token_column=like.tokens)
-        sample, sentences = peek(conll.sentences(content, options, labelled=False))
+        sample, sentences = peek(conll.sentences(content, options, documents, labelled=False))
         kind = tokens.kind_of([sentence.tokens for sentence in sample])
-        for sentence in sentences:
-            yield NerExample(tokens.join(sentence.tokens, kind)[0], line=sentence.lines[0])
+        examples = (NerExample(tokens.join(each.tokens, kind)[0], line=each.lines[0]) for each in sentences)
+        yield from documents.with_neighbours(examples)
     else:
         for found in text.inputs(options, Columns(text=like.text or "text"), keep, content, report):
             yield NerExample(found.text, line=found.line)
@@ -150,12 +153,14 @@ def _from_columns(file: TextFile, options: NerOptions) -> list[NerExample]:
         raise file.report.error("--format lines has no tags, so it is for prediction only.")
     if options.text_column is not None:
         raise file.report.error("a column file has no whole texts for --text-column. Give --token-column.")
-    return tokens.to_examples(list(conll.sentences(file, options)), file.report, options.legacy_reading)
+    documents = Documents()
+    sentences = list(conll.sentences(file, options, documents))
+    return list(documents.with_neighbours(tokens.to_examples(sentences, file.report, options.legacy_reading)))
 
 
 def _from_records(records: Records, options: NerOptions, report: Report) -> list[NerExample]:
-    sentences, documents, bare = [], [], []
-    for line, record in records:
+    sentences, documents, bare, marked = [], [], [], Documents()
+    for line, record in marked.watching(records):
         fields = annotations.fields_of(record, line, report)
         parsed = annotations.parse(fields, options.tag_column, line, report)
         if options.tag_column is None and not annotations.is_annotated(fields):
@@ -175,7 +180,7 @@ def _from_records(records: Records, options: NerOptions, report: Report) -> list
         for untagged in (each for each in documents if each.tokens and not each.text):
             raise report.error("the tokens have no tags, unlike other records' tokens. Give each one.", untagged.line)
     examples += _from_spans(documents, options, report) if documents else []
-    return sorted(examples, key=lambda found: found.line)
+    return list(marked.with_neighbours(sorted(examples, key=lambda found: found.line)))
 
 
 def _from_spans(documents: list[Document], options: NerOptions, report: Report) -> list[NerExample]:

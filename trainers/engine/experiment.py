@@ -22,6 +22,7 @@ from trainers.engine.familiarity import mean_vectors
 from trainers.engine.few_shot import few_shot_defaults
 from trainers.engine.held_out import HeldOut
 from trainers.engine.importance import Sample, column_scores
+from trainers.engine.inheriting import say_what_changes
 from trainers.engine.loop import Callback
 from trainers.engine.starting import Start
 from trainers.engine.teacher import Teacher
@@ -73,6 +74,8 @@ class Experiment:
         place(config, architecture)  # first, since encoding takes long
         encoded = {name: task.encode(dataset.examples) for name, dataset in splits.by_name.items()}
         start, defaults = start or Start(), task.training_defaults(architecture.encoder)
+        if start.earlier:
+            say_what_changes(start.earlier.task, task, start.keeps_head(task.labels, architecture.head.kind))
         defaults = few_shot_defaults(defaults) if start.few_shot else defaults
         defaults = shallow_defaults(defaults, start.kept_layers) if start.kept_layers < 1 else defaults
         suited = architecture.encoder.default_settings(len(encoded["train"]))
@@ -114,8 +117,12 @@ class Experiment:
         backend = open_backend(self.placement(), self.architecture, options)
         weights, digest = self.first_weights()
         backend.load_weights(weights)
-        if self.start.few_shot and not self.start.keeps_head(self.task.labels, CosineHead.kind):
-            backend.load_weights(self._from_class_means(backend), strict=False)
+        is_new = np.array(self.start.new_labels(self.task.labels, CosineHead.kind))
+        if self.architecture.head.kind == CosineHead.kind and is_new.any():
+            means = self._from_class_means(backend)
+            backend.load_weights(
+                {name: np.where(is_new, means[name].T, weights[name].T).T for name in means}, strict=False
+            )
         self.parameter_groups(backend.trainable_shapes())  # what it refuses must not cost a run its folder
         return backend, {**self.data_fingerprints(), MODEL_FINGERPRINT: digest}
 

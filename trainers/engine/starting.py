@@ -15,11 +15,12 @@ from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Dataset
 from trainers.engine import log
 from trainers.engine.defaults import choose_model
+from trainers.engine.inheriting import inherited_head
 from trainers.engine.techniques import check_layers
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.foreign import ForeignEncoder
-from trainers.models.heads.head import HEAD_PREFIXES, Head
+from trainers.models.heads.head import HEAD_PREFIXES
 from trainers.models.pretrained.loading import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights
 from trainers.runs.folder import RunFolder, best_of
@@ -29,7 +30,7 @@ from trainers.tasks.registry import manifest_entries
 from trainers.tasks.task import Task
 from trainers.tasks.units import without_units
 from trainers.utils.addresses import absolute
-from trainers.utils.arrays import Array, Arrays
+from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
 
 C = TypeVar("C", bound=EncoderConfig)
@@ -54,7 +55,18 @@ class Start:
         return manifest_entries(self.earlier.task)["preprocessing"] | self.earlier.architecture.head.settings()
 
     def keeps_head(self, labels: Sequence[str], kind: str) -> bool:
-        return self.earlier is not None and _has_same_head(self.earlier, labels, kind)
+        """For some of the labels, at least."""
+        earlier = self.earlier
+        return (
+            earlier is not None
+            and earlier.architecture.head.kind == kind
+            and not set(labels).isdisjoint(earlier.task.labels)
+        )
+
+    def new_labels(self, labels: Sequence[str], kind: str) -> list[bool]:
+        """Whether the head starts anew for each."""
+        known = set(self.earlier.task.labels) if self.earlier and self.keeps_head(labels, kind) else set()
+        return [label not in known for label in labels]
 
     def weights(self, task: Task, architecture: Architecture, seed: int) -> tuple[Arrays, str]:
         """All of the model's weights, and a fingerprint of what the seed does not decide."""
@@ -62,7 +74,11 @@ class Start:
         given = dict(self.pretrained.read_weights()) if self.pretrained else {}
         if self.earlier:
             _check_same_encoder(self.earlier, task, {**new, **given})
-            given = _inherited(self.earlier, task, architecture.head)
+            given = {name: value for name, value in self.earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
+            if self.keeps_head(task.labels, architecture.head.kind):
+                # The fingerprint of format 1 has the head only if it has the same labels.
+                with_head = given if set(task.labels) == set(self.earlier.task.labels) else new
+                with_head |= inherited_head(self.earlier, task.labels, new)
         if "pooler.weight" in new and "pooler.weight" not in given:
             log.warning("There is no pretrained pooler for --pool pooler to use, so it starts from new weights.")
         given = {name: value for name, value in given.items() if name in new or name.startswith("encoder.")}
@@ -131,25 +147,6 @@ def _check_same_encoder(earlier: SavedModel, task: Task, needed: Arrays) -> None
         raise InputError(f"--init-from names a run of another model. {error}") from None
     if task.tokenizer and earlier.task.tokenizer and task.tokenizer.get_vocab() != earlier.task.tokenizer.get_vocab():
         raise InputError("--model has another vocabulary than the run of --init-from. Leave out --model.")
-
-
-def _has_same_head(earlier: SavedModel, labels: Sequence[str], kind: str) -> bool:
-    return (kind, set(labels)) == (earlier.architecture.head.kind, set(earlier.task.labels))
-
-
-def _inherited(earlier: SavedModel, task: Task, head: Head) -> dict[str, Array]:
-    if not _has_same_head(earlier, task.labels, head.kind):
-        log.info("The labels differ from those of --init-from, or the kind of head does, so the head starts anew.")
-        return {name: value for name, value in earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
-    weights = dict(earlier.weights)
-    # A converted model has its labels, or its tags, in an order of its own.
-    if order := earlier.architecture.head.logit_order(earlier.task.labels, task.labels):
-        for name, value in earlier.weights.items():
-            if name.startswith("head."):
-                weights[name] = value[order]
-            elif name.startswith("crf."):  # a step that its scheme forbids, as from B to O, may be one that BIO needs
-                weights[name] = np.zeros([len(order)] * value.ndim, np.float32)
-    return weights
 
 
 def _load(name: str, earlier: SavedModel | None, legacy: bool) -> Pretrained:

@@ -20,7 +20,7 @@ from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.cautions import too_small
 from trainers.tasks.running import infer
-from trainers.tasks.scoring import f1_of_sets
+from trainers.tasks.scoring import f1_of_sets, found_in
 from trainers.tasks.task import Item, row_length, rows_of
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say, warn
@@ -121,4 +121,6 @@ class Variants:
             return outputs
 
         answers = infer(self._task, self._encoded, watched)
-        return [set(self._task.found(answer)) for answer in answers] if all(finite) else None
+        if not all(finite):
+            return None
+        return [set(found_in(self._task, *pair)) for pair in zip(self._examples.examples, answers, strict=True)]

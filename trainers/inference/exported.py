@@ -16,7 +16,7 @@ from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.registry import load_task
 from trainers.tasks.running import answers_of, by_example, start_inference
-from trainers.tasks.scoring import Outcome, all_scores, outcomes_of
+from trainers.tasks.scoring import Outcome, all_scores, found_in, outcomes_of
 from trainers.tasks.task import Answer, Encoded, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
@@ -108,7 +108,7 @@ class ExportedModel:
                 kept.append(not answer["abstain"])
                 familiarity.append(answer["familiarity"])
             elif self.abstention:
-                kept += map(self.abstention.keeps, task.found(plain).values())
+                kept += map(self.abstention.keeps, found_in(task, example, plain).values())
         scores = all_scores(task, outcomes)
         if self.abstention:
             scores["abstention"] = self.abstention.scores(outcomes, np.array(kept, bool))

@@ -23,6 +23,8 @@ def _from_version_1(content: Content) -> Content:
         content["settings"] = {**content["settings"], "legacy_reading": True, "folds": None, "group_column": None}
     if content.get("recipe") in ("text", "ner") and "settings" in content:
         content["settings"] |= {"layers": None, "legacy_encoder": True}
+    if content.get("recipe") == "ner" and "settings" in content:
+        content["settings"] |= {"segmentation": "none", "context": 0, "partial": False}
     if content.get("recipe") == "text" and "settings" in content:
         content["settings"]["few_shot"] = "no"
     if content.get("task") in ("text", "tabular"):

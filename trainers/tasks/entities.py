@@ -3,7 +3,7 @@
 import dataclasses
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -15,9 +15,11 @@ from trainers.config.reading import NerOptions
 from trainers.data import ner
 from trainers.data.examples import Columns, NerExample, Note, Span
 from trainers.models.encoders.encoder import Encoder
+from trainers.tasks.entity_rows import rows_of_units, with_context
 from trainers.tasks.entity_suspects import entity_suspects
-from trainers.tasks.scoring import per_label, precision_recall_f1
-from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Reader, Suspect, counted
+from trainers.tasks.scoring import found_in, per_label, precision_recall_f1
+from trainers.tasks.segmentation import BLANK_LINE, cuts
+from trainers.tasks.task import UNMARKED, Answer, DevAnswers, Encoded, Item, Reader, Suspect, counted
 from trainers.tasks.tokenized import Tokenized
 from trainers.tasks.tokenizing import Frame
 from trainers.tasks.unit_tokens import Units, UnitTokenizer
@@ -26,7 +28,11 @@ from trainers.tasks.windows import cut_windows
 from trainers.utils.arrays import Array, Arrays
 
 _CHUNK = 1024  # texts that are encoded together
+_SETTINGS = ("max_length", "units", "spelling", "longest_sentence", "line_break", "crosses_blank_lines", "context")
+_ACROSS = "Entities across the end of a line or sentence, which cannot be found without --segmentation documents"
 _CUT = "Entities whose edge is not a unit's edge, which count as gold but cannot be found exactly"
+
+Scored = Sequence[tuple[tuple[int, int, int], float]]  # mentions, each with its score
 
 
 class Mention(NamedTuple):
@@ -42,6 +48,7 @@ class EncodedText(Encoded):
     text: str
     units: Array  # [units, 2] offsets
     windows: Sequence[range]
+    is_too_long: bool  # whether it, or a sentence of it, needs several windows
     faults: Sequence[str]  # one for each entity that the head cannot represent
 
 
@@ -61,10 +68,19 @@ class EntityTask(Tokenized):
     max_length: int
     units: UnitRule
     spelling: bool = False
+    _: KW_ONLY
+    longest_sentence: int | None = None  # in characters; with it, a text is cut into lines and sentences
+    line_break: int | None = None  # the token that shows the encoder a line break
+    crosses_blank_lines: bool = False  # whether an entity may
+    context: int = 0  # tokens on each side of a sentence that are read, and not tagged
 
     @cached_property
     def _frame(self) -> Frame:
         return Frame(self.tokenizer, texts=1)
+
+    @cached_property
+    def _room(self) -> int:
+        return self.max_length - self._frame.special_tokens
 
     @cached_property
     def _kinds(self) -> dict[str, int]:
@@ -72,8 +88,8 @@ class EntityTask(Tokenized):
 
     @cached_property
     def _unit_tokenizer(self) -> UnitTokenizer:
-        most = max(1, (self.max_length - self._frame.special_tokens) // 3)  # leaves room for windows to overlap
-        return UnitTokenizer(self.tokenizer, self.units, most)
+        most = max(1, self._room // 3)  # leaves room for windows to overlap
+        return UnitTokenizer(self.tokenizer, self.units, most, self.line_break)
 
     def encode(self, examples: Sequence[NerExample]) -> list[EncodedText]:
         chunks = (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK))
@@ -84,7 +100,8 @@ class EntityTask(Tokenized):
         empty = "Texts with nothing that the tokenizer can read"
         lines: dict[str, list[int]] = {}
         for example, each in zip(examples, encoded, strict=True):
-            for message in each.faults if len(each.rows) == 1 else (windowed if each.rows else empty, *each.faults):
+            of_text = [windowed] if each.is_too_long else [] if each.rows else [empty]
+            for message in (*of_text, *each.faults):
                 lines.setdefault(message, []).append(example.line)
         return [Note(message, where) for message, where in lines.items()]
 
@@ -116,7 +133,7 @@ class EntityTask(Tokenized):
         chances = np.zeros(len(encoded.units))
         for window, output in zip(encoded.windows, outputs, strict=True):
             chances[window] = np.maximum(chances[window], output["gold_chances"])
-        return entity_suspects(example, self.found(answer), encoded.units, chances)
+        return entity_suspects(example, found_in(self, example, answer), encoded.units, chances)
 
     def scores(self, counts: Array) -> dict[str, float]:
         return precision_recall_f1(counts.sum(axis=0))
@@ -132,16 +149,21 @@ class EntityTask(Tokenized):
         return NerExample(self._made_up_text(random))
 
     def example_from_json(self, saved: dict[str, Any]) -> NerExample:
-        return NerExample(saved["text"], tuple(Span(*span) for span in saved["spans"]), saved["line"])
+        return dataclasses.replace(NerExample(**saved), spans=tuple(Span(*span) for span in saved["spans"]))
 
     def to_json(self) -> dict[str, Any]:
         fitted = {"labels": self.labels, "columns": dataclasses.asdict(self.columns)}
-        return {**fitted, "max_length": self.max_length, "units": self.units, "spelling": self.spelling}
+        return fitted | {name: getattr(self, name) for name in _SETTINGS}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], tokenizer: Tokenizer) -> Any:
-        settings = (saved[name] for name in ("max_length", "units", "spelling"))
-        return cls(saved["labels"], Columns(**saved["columns"]), tokenizer, *settings)
+        settings = {name: saved[name] for name in _SETTINGS if name in saved}  # format 1 has the first three
+        return cls(saved["labels"], Columns(**saved["columns"]), tokenizer, **settings)
+
+    def _unmarked(self, rows: Sequence[Arrays]) -> Array:
+        """`[rows, types]`"""
+        none = np.zeros(len(self.labels), bool)
+        return np.array([row.get(UNMARKED, none) for row in rows])
 
     def _label_rows(
         self, rows: list[Arrays], windows: list[range], mentions: list[Mention]
@@ -153,34 +175,61 @@ class EntityTask(Tokenized):
         """For each of the row's units, the probability of the labels that it has."""
         raise NotImplementedError
 
-    def _answer(self, encoded: EncodedText, scored: Sequence[tuple[tuple[int, int, int], float]]) -> Answer:
+    def _answer(self, encoded: EncodedText, scored: Scored) -> Answer:
         entities = []
         for (first, stop, kind), score in scored:
             start, end = encoded.units.item(first, 0), encoded.units.item(stop - 1, 1)
             text = encoded.text[start:end]
+            if not (text.isprintable() or self.crosses_blank_lines) and BLANK_LINE.search(text):
+                return self._answer(encoded, _within_paragraphs(encoded, scored))
             entities.append({"start": start, "end": end, "label": self.labels[kind], "text": text, "score": score})
         return {"text": encoded.text, "entities": entities}
 
     def _encode(self, examples: Sequence[NerExample]) -> Iterator[EncodedText]:
-        units = self._unit_tokenizer([example.text for example in examples])
-        of_texts = list(pairwise(units.unit_edges.tolist()))
-        windows = [self._windows(units.token_edges[first : stop + 1]) for first, stop in of_texts]
-        bounds = [
-            (first + w.start, first + w.stop) for (first, _), own in zip(of_texts, windows, strict=True) for w in own
+        units, of_texts, of_documents = self._units(examples)
+        runs = [self._sentences(each.text, units.offsets[a:b]) for each, (a, b) in zip(examples, of_texts, strict=True)]
+        windows = [
+            [window for run in own for window in self._windows(units.token_edges[first:], run)]
+            for (first, _), own in zip(of_texts, runs, strict=True)
         ]
-        all_rows = self._rows(units, np.array(bounds, np.int64).reshape(-1, 2))
-        for example, (first, stop), own in zip(examples, of_texts, windows, strict=True):
+        counts = list(map(len, windows))
+        tagged = np.array([(window.start, window.stop) for own in windows for window in own], np.int64).reshape(-1, 2)
+        read = tagged = tagged + np.repeat([first for first, _ in of_texts], counts)[:, None]
+        if self.context:
+            read = with_context(units, tagged, np.repeat(of_documents, counts, axis=0), self.context, self._room)
+        all_rows = rows_of_units(units, read, tagged, self._frame, self.spelling)
+        for example, (first, stop), sentences, own in zip(examples, of_texts, runs, windows, strict=True):
             rows, offsets = list(islice(all_rows, len(own))), units.offsets[first:stop]
             mentions, cut_short = self._mentions(example.spans, offsets) if example.spans else ([], 0)
             labels, faults = self._label_rows(rows, own, mentions)
-            rows = [{**row, "labels": each} for row, each in zip(rows, labels, strict=True)]
-            yield EncodedText(rows, example.text, offsets, own, (*[_CUT] * cut_short, *faults))
+            if mentions and len(sentences) > 1:
+                faults += [_ACROSS] * _count_across(sentences, mentions)
+            unmarked = {} if example.types is None else {UNMARKED: ~np.isin(self.labels, example.types)}
+            rows = [{**row, "labels": each, **unmarked} for row, each in zip(rows, labels, strict=True)]
+            is_too_long = len(own) > len(sentences)
+            yield EncodedText(rows, example.text, offsets, own, is_too_long, (*[_CUT] * cut_short, *faults))
 
-    def _windows(self, token_edges: Array) -> list[range]:
-        room = self.max_length - self._frame.special_tokens
-        if 0 < token_edges[-1] - token_edges[0] <= room:
-            return [range(len(token_edges) - 1)]
-        return cut_windows(np.diff(token_edges).tolist(), room)
+    def _units(self, examples: Sequence[NerExample]) -> tuple[Units, list[tuple[int, int]], list[tuple[int, int]]]:
+        """With the first and the end of each text's, and of those of the text and its neighbours."""
+        if not self.context:
+            units = self._unit_tokenizer([example.text for example in examples])
+            return units, list(pairwise(units.unit_edges.tolist())), []
+        texts = [text for each in examples for text in (" ".join(each.before), each.text, " ".join(each.after))]
+        units = self._unit_tokenizer(texts)
+        edges = units.unit_edges.tolist()
+        return units, list(zip(edges[1::3], edges[2::3], strict=True)), list(pairwise(edges[::3]))
+
+    def _sentences(self, text: str, offsets: Array) -> list[range]:
+        """The runs of units that are tagged apart."""
+        at = [] if self.longest_sentence is None else cuts(text, self.longest_sentence)
+        edges = [0, *offsets[:, 0].searchsorted(at).tolist(), len(offsets)] if at else (0, len(offsets))
+        return [range(first, stop) for first, stop in pairwise(edges) if first < stop]
+
+    def _windows(self, token_edges: Array, run: range) -> list[range]:
+        if token_edges[run.stop] - token_edges[run.start] <= self._room:
+            return [run]
+        sizes = np.diff(token_edges[run.start : run.stop + 1]).tolist()
+        return [run[window.start : window.stop] for window in cut_windows(sizes, self._room)]
 
     def _mentions(self, spans: Sequence[Span], offsets: Array) -> tuple[list[Mention], int]:
         """The units that each span touches, and how many spans end inside a unit."""
@@ -193,23 +242,18 @@ class EntityTask(Tokenized):
                 mentions.append(Mention(first, stop, self._kinds[span.label]))
         return mentions, cut_short
 
-    def _rows(self, units: Units, bounds: Array) -> Iterator[Arrays]:
-        """A row for each run of units. They are views of a few arrays, which are filled for all of them at once."""
-        frame, specials = self._frame, self._frame.around([])
-        firsts, stops = units.token_edges[bounds].T
-        counts = stops - firsts
-        edges = np.append(0, (counts + len(specials)).cumsum())
-        within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-        sources, places = firsts.repeat(counts) + within, (edges[:-1] + frame.text_start).repeat(counts) + within
-        sizes = np.diff(units.token_edges)
-        is_first = np.zeros(len(units.ids), bool)
-        is_first[units.token_edges[:-1]] = True
-        by_token = {"input_ids": units.ids, "attention_mask": np.ones(len(units.ids), bool), "unit_mask": is_first}
-        by_token |= {"spelling": units.spellings.repeat(sizes)} if self.spelling else {}
 
-        flat = {name: np.zeros(edges[-1], values.dtype) for name, values in by_token.items()}
-        for name, values in by_token.items():
-            flat[name][places] = values[sources]
-        flat["input_ids"][~flat["attention_mask"]] = np.tile(specials, len(bounds))
-        flat["attention_mask"][:] = True
-        return ({name: values[a:b] for name, values in flat.items()} for a, b in pairwise(edges.tolist()))
+def _count_across(sentences: Sequence[range], mentions: Sequence[Mention]) -> int:
+    stops = [each.stop for each in sentences]
+    return sum(stops[bisect_right(stops, first)] < stop for first, stop, _ in mentions)
+
+
+def _within_paragraphs(encoded: EncodedText, scored: Scored) -> Scored:
+    """An entity that crosses a blank line becomes one on each side."""
+    breaks = encoded.units[:, 0].searchsorted([match.end() for match in BLANK_LINE.finditer(encoded.text)]).tolist()
+    parts: dict[tuple[int, int, int], float] = {}
+    for (first, stop, kind), score in scored:
+        inner = breaks[bisect_right(breaks, first) : bisect_left(breaks, stop)]
+        for part in pairwise(dict.fromkeys([first, *inner, stop])):
+            parts[(*part, kind)] = max(score, parts.get((*part, kind), 0))
+    return sorted(parts.items(), key=lambda each: (each[0][0], -each[0][1], each[0][2]))

@@ -29,7 +29,14 @@ class NerTask(EntityTask):
         return OtherTags(self.tags) if self.tags else None
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
-        return pad_and_stack(rows)
+        batch, unmarked = pad_and_stack(rows), self._unmarked(rows)
+        if not unmarked.any():
+            return batch
+        # What is marked as no entity may be part of one whose type is not marked.
+        for_outside = np.hstack([np.ones((len(rows), 1), bool), unmarked.repeat(2, axis=1)])
+        labels = batch["labels"][..., None]
+        allowed = np.where(labels == bio.OUTSIDE, for_outside[:, None], labels == np.arange(for_outside.shape[1]))
+        return {**batch, "allowed": allowed}
 
     def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
         (places,) = row["unit_mask"].nonzero()

@@ -27,7 +27,13 @@ def predict_outcomes(
 
 def outcomes_of(task: Task, examples: Sequence[Any], answers: Iterable[Answer]) -> list[Outcome]:
     pairs = zip(examples, answers, strict=True)
-    return [Outcome(task.found(answer), task.gold(each), task.confidence(answer)) for each, answer in pairs]
+    return [Outcome(found_in(task, each, answer), task.gold(each), task.confidence(answer)) for each, answer in pairs]
+
+
+def found_in(task: Any, example: Any, answer: Answer) -> dict[Item, float]:
+    """What counts in a score: with `--partial`, only the types that the example's file marks."""
+    found, types = task.found(answer), getattr(example, "types", None)
+    return found if types is None else {item: score for item, score in found.items() if item[-1] in types}
 
 
 def score_of(task: Task, outcomes: Sequence[Outcome]) -> float:

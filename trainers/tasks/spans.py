@@ -9,7 +9,7 @@ import numpy as np
 
 from trainers.models.heads.span import THRESHOLD
 from trainers.tasks.entities import EncodedText, EntityTask, Mention
-from trainers.tasks.task import Answer, pad_and_stack
+from trainers.tasks.task import UNMARKED, Answer, pad_and_stack
 from trainers.utils.arrays import Array, Arrays
 
 _TOO_LONG = "Entities that no one window holds, which count as gold but cannot be found without a higher --max-length"
@@ -26,7 +26,7 @@ class SpanTask(EntityTask):
         labels = np.zeros((len(rows), len(self.labels), length, length), bool)
         for entities, row in zip(labels, rows, strict=True):
             entities[tuple(row["labels"].T)] = True
-        return {**batch, "labels": labels}
+        return {**batch, "labels": labels, UNMARKED: self._unmarked(rows)}
 
     def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
         kinds, firsts, lasts = np.nonzero(outputs["spans"] > THRESHOLD)

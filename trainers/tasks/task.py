@@ -15,6 +15,7 @@ from trainers.utils.sequences import Mapped
 Answer = dict[str, Any]
 # Something to be found in an example, with its label last: a class, or an entity's offsets and type.
 Item = tuple[Any, ...]
+UNMARKED = "unmarked"  # in a row: for each entity type, whether its labels say nothing of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +129,7 @@ def pad_and_stack(rows: Sequence[Arrays], leave_out: str | None = None) -> Array
     """A batch of rows of tokens, with zeros to their right."""
     lengths = np.array([len(row["input_ids"]) for row in rows])
     real = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    batch = {name: np.zeros(real.shape, np.int64) for name in rows[0] if name != leave_out}
+    batch = {name: np.zeros(real.shape, np.int64) for name in rows[0] if name not in (leave_out, UNMARKED)}
     for name, padded in batch.items():
         padded[real] = np.concatenate([row[name] for row in rows])
     return batch

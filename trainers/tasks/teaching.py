@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from trainers.data.examples import Span
+from trainers.data.examples import NerExample, Span
 from trainers.models.heads import bio
 from trainers.tasks.multi_label import MultiLabelTextTask
 from trainers.tasks.ner import NerTask
@@ -77,19 +77,16 @@ class _Entities(Teaching):
             "marginals": np.zeros((0, 2 * len(labels) + 1), np.float16),
         }
         for answer in infer(self.task, self.task.encode(examples), model):
-            yield {"entities": _as_array(answer, labels), **untagged}
+            yield {"entities": entities_as_array(answer, labels), **untagged}
 
     def rows(self, examples: Sequence[Any], answers: Sequence[Arrays], labelled: bool) -> Iterator[Arrays]:
         return iter(rows_of(self._encoded(examples, answers, labelled)))
 
     def _encoded(self, examples: Sequence[Any], answers: Sequence[Arrays], labelled: bool) -> Sequence[Any]:
-        """Where there are no labels, the teacher's entities stand for them."""
-
-        def answered(example: Any, answer: Arrays) -> Any:
-            spans = (Span(start, end, self.task.labels[kind]) for start, end, kind in answer["entities"].tolist())
-            return replace(example, spans=tuple(spans))
-
-        return self.task.encode(examples if labelled else list(map(answered, examples, answers)))
+        """The teacher's entities stand for the labels that are lacking."""
+        examples = examples if labelled else [replace(each, spans=(), types=()) for each in examples]
+        pairs = zip(examples, answers, strict=True)
+        return self.task.encode([completed(each, answer["entities"], self.task.labels) for each, answer in pairs])
 
 
 class _Tags(_Entities):
@@ -109,7 +106,7 @@ class _Tags(_Entities):
             for window, output in zip(each.windows, outputs, strict=True):
                 sums[window.start : window.stop] += output["marginals"]
             marginals = (sums / sums.sum(axis=1, keepdims=True))[:, in_students_order].astype(np.float16)
-            entities = _as_array(task.answer(each, outputs), labels)
+            entities = entities_as_array(task.answer(each, outputs), labels)
             yield {"entities": entities, "units": each.units, "marginals": marginals}
 
     def rows(self, examples: Sequence[Any], answers: Sequence[Arrays], labelled: bool) -> Iterator[Arrays]:
@@ -142,9 +139,22 @@ def _mixed(labels: Array, soft: Array) -> Array:
     return (_LABEL_WEIGHT * labels + (1 - _LABEL_WEIGHT) * soft).astype(soft.dtype)
 
 
-def _as_array(answer: dict[str, Any], labels: Sequence[str]) -> Array:
+def entities_as_array(answer: dict[str, Any], labels: Sequence[str]) -> Array:
     entities = [(each["start"], each["end"], labels.index(each["label"])) for each in answer["entities"]]
     return np.array(entities, np.int32).reshape(-1, 3)
+
+
+def completed(example: NerExample, entities: Array, labels: Sequence[str]) -> NerExample:
+    """With a model's entities of the types that it does not mark, but for those that overlap its own."""
+    if example.types is None:
+        return example
+    added = (
+        Span(start, end, labels[kind])
+        for start, end, kind in entities.tolist()
+        if labels[kind] not in example.types
+        and not any(each.start < end and start < each.end for each in example.spans)
+    )
+    return replace(example, spans=tuple(sorted([*example.spans, *added])), types=sorted({*example.types, *labels}))
 
 
 def _shared(own: Array, theirs: Array) -> tuple[Array, Array]:

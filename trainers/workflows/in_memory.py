@@ -8,10 +8,10 @@ from typing import Any
 from trainers.backends.placement import Placement, open_backend, reference_framework
 from trainers.backends.protocol import Backend
 from trainers.engine.cross_validation import CrossValidation
-from trainers.engine.distillation import taught
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import Experiment
 from trainers.engine.fit import fit
+from trainers.engine.preparing import prepared
 from trainers.export.formats import check_formats
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, holds_manifest, read_json
@@ -32,9 +32,7 @@ class TrainedModel:
     @classmethod
     def fit(cls, experiment: Experiment) -> "TrainedModel":
         backend, _ = experiment.open_backend(experiment.compute_options())
-        experiment = (
-            taught(experiment, {}) if experiment.teacher else CrossValidation(backend.options).prepared(experiment)
-        )
+        experiment = prepared(experiment, CrossValidation(backend.options))
         weights = fit(experiment, backend).weights
         experiment, _ = experiment.calibrated(backend)
         saved = SavedModel(experiment.task, experiment.architecture, weights)

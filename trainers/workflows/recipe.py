@@ -13,9 +13,9 @@ from trainers.config.run import RunConfig
 from trainers.config.settings import flag
 from trainers.data.splits import Splits, check_shares_labels
 from trainers.engine.cross_validation import CrossValidation
-from trainers.engine.distillation import taught
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import MODEL_FINGERPRINT, Experiment
+from trainers.engine.preparing import needs_preparing, prepared
 from trainers.export.formats import check_formats
 from trainers.inference.annotation_tools import inputs_by_name
 from trainers.report.review import command_to_repeat
@@ -119,15 +119,13 @@ def _check_labels(experiment: Experiment) -> None:
 
 
 def _prepare(experiment: Experiment, backend: Backend, folder: RunFolder) -> Experiment:
-    if not (experiment.splits.folds or experiment.splits.unlabelled or experiment.teacher):
+    if not needs_preparing(experiment):
         return experiment
     is_main = backend.workers.is_main_process
     backend.workers.barrier()  # the main process has cleared what an earlier run left
     store = HeldOutFile(folder.held_out, folder.publish if is_main else None)
     backend.workers.barrier()
-    if experiment.teacher:
-        return taught(experiment, store)
-    return CrossValidation(backend.options, store, lambda: [ProgressBar()] * is_main).prepared(experiment)
+    return prepared(experiment, CrossValidation(backend.options, store, lambda: [ProgressBar()] * is_main))
 
 
 def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:

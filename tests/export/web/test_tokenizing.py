@@ -8,6 +8,7 @@ import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from benchmarks.common import TINY_BERT
+from tests.documents import CUT, PIECES
 from tests.export.web.support import AWKWARD, call
 from tests.support import serving
 from trainers import InputError
@@ -103,6 +104,26 @@ def test_a_pretrained_tokenizer_gives_pythons_ids_and_rows(opened, kind):
     assert_same_ids(page, task.tokenizer, TEXTS)
     texts = TEXTS if kind == "uncased" else TEXTS[:60]
     assert_same_rows(page, task, list(map(NerExample, texts)), texts)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"longest_sentence": 12}, {"longest_sentence": 0, "context": 5}, {"line_break": 102, "context": 2}]
+)
+def test_documents_are_cut_into_pythons_rows(opened, settings):
+    chance, task = random.Random(0), NerTask(["A"], Columns(), pretrained("uncased"), 24, "words", True, **settings)
+    texts = [text.replace("|", "").replace("\n", newline) for text in CUT for newline in ("\n", "\r\n")]
+    texts += [*TEXTS[:60], *("".join(chance.choices(PIECES, k=25)) for _ in range(300))]
+    assert_same_rows(opened(task.tokenizer), task, list(map(NerExample, texts)), texts)
+
+
+def test_the_page_ends_an_entity_at_a_blank_line(opened):
+    function = """async ([bundle, text]) => {
+        const task = (await import("/lib/entities.js")).entityTask(bundle, tokenizer), encoded = task.encode(text);
+        const tags = [0, 1, 2, 2, 2, 0], outputs = { tags, marginals: new Array(18).fill(1) };
+        return task.answer(encoded, [task.condense(encoded.rows[0], outputs)]).entities.map((each) => each.text);
+    }"""
+    task, text = NerTask(["A"], Columns(), pretrained("uncased"), 24, "words"), "David\r\nCameron\r\n\r\nAngela Smith"
+    assert call(opened(task.tokenizer), function, [describe_task(task), text]) == ["David\r\nCameron", "Angela Smith"]
 
 
 @pytest.mark.parametrize(("kind", "long_text"), [("uncased", "windows"), ("roberta", "windows"), ("cased", "truncate")])

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from trainers.config.reading import NerOptions
 from trainers.data import limits
 from trainers.data.entities import conll_layout, conllu, schemes
-from trainers.data.entities.conll_layout import Layout, is_break, split, with_whole_type
+from trainers.data.entities.conll_layout import Layout, is_break, split, starts_document, with_whole_type
+from trainers.data.entities.neighbours import Documents
 from trainers.data.entities.tokens import Sentence
 from trainers.data.formats.files import TOO_LONG, TextFile
 from trainers.data.report import shown
 
 
-def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Iterator[Sentence]:
+def sentences(file: TextFile, options: NerOptions, documents: Documents, labelled: bool = True) -> Iterator[Sentence]:
     layout = conll_layout.recognise(file, options)
     file.report.format.insert(0, "column file")
     file.report.format += _described(layout, labelled)
-    for rows in _rows_by_sentence(file, layout, labelled):
+    for rows in _rows_by_sentence(file, layout, documents, labelled):
         tokens = [fields[layout.token] for _, fields in rows]
         tags = [_tag(fields, layout) for _, fields in rows]
         sentence = Sentence(tokens, tags, [number for number, _ in rows])
@@ -27,13 +28,17 @@ def sentences(file: TextFile, options: NerOptions, labelled: bool = True) -> Ite
             yield sentence
 
 
-def _rows_by_sentence(file: TextFile, layout: Layout, labelled: bool) -> Iterator[list[tuple[int, list[str]]]]:
+def _rows_by_sentence(
+    file: TextFile, layout: Layout, documents: Documents, labelled: bool
+) -> Iterator[list[tuple[int, list[str]]]]:
     report = file.report
     ids: dict[int, str] = {}  # the latest in each column of sentence ids
     header_ahead = layout.header
     length = 0  # of the sentence so far
     rows: list[tuple[int, list[str]]] = []
     for number, line in file.lines():
+        if starts_document(line) or line.startswith("# newdoc"):  # the second is CoNLL-U's
+            documents.starts.append(number)
         if is_break(line, layout.delimiter):
             if rows:
                 yield rows

@@ -101,10 +101,13 @@ def recognise(file: TextFile, options: NerOptions) -> Layout:
     return Layout(delimiter, len(columns), token, tag, header, ids, _is_quoted(file, delimiter), numbered, attribute)
 
 
+def starts_document(line: str) -> bool:
+    return line.startswith(("-DOCSTART-", '"-DOCSTART-'))
+
+
 def is_break(line: str, delimiter: str) -> bool:
     empty_cells = delimiter in _CSV_DELIMITERS and not line.strip().strip(delimiter)
-    new_document = line.startswith(("-DOCSTART-", '"-DOCSTART-'))
-    return line.isspace() or new_document or empty_cells or bool(_EMPTY_QUOTED_CELLS.fullmatch(line))
+    return line.isspace() or starts_document(line) or empty_cells or bool(_EMPTY_QUOTED_CELLS.fullmatch(line))
 
 
 def split(line: str, delimiter: str, width: int = 0, quoted: bool = False) -> list[str]:

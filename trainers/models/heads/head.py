@@ -10,6 +10,7 @@ from trainers.utils.arrays import Array, Arrays, Shapes
 
 # The weights that depend on the labels.
 HEAD_PREFIXES = ("head.", "crf.")
+NEW = -1
 DevLogits = Callable[[], tuple[Array, Array]]  # computes each dev example's logits, and gives its labels
 
 
@@ -58,6 +59,11 @@ class Head(ABC):
         """Those under which its weights keep their meaning in a new run."""
         return {}
 
-    def logit_order(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int] | None:
-        """Which of its logits a new head takes for the same labels in another order. None for all, as they are."""
-        return None
+    @abstractmethod
+    def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
+        """For each logit of such a head for other `labels`, the one of its own that means the same, or NEW."""
+
+
+def places_among(own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
+    places = {label: place for place, label in enumerate(own_labels)}
+    return [places.get(label, NEW) for label in labels]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from trainers.models.heads.head import Head
+from trainers.models.heads.head import Head, places_among
 from trainers.models.weights import linear_shapes
 from trainers.utils.arrays import Arrays, Shapes
 
@@ -41,8 +41,8 @@ class PooledHead(Head):
     def settings(self) -> dict[str, Any]:
         return {"pool": self.pool, "pooler_activation": self.pooler_activation}
 
-    def logit_order(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
-        return [own_labels.index(label) for label in labels]
+    def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
+        return places_among(own_labels, labels)
 
     def with_temperature_folded(self, weights: Arrays) -> Arrays:
         """The weights of a model that needs no temperature."""

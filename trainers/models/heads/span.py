@@ -4,11 +4,12 @@ The head gives each token a query, a key, and for each type a score as a start a
 first token's query times its last token's key, both turned by their positions, plus those two scores.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from trainers.models.heads.head import Head
+from trainers.models.heads.head import NEW, Head, places_among
 from trainers.models.rotary import rotations
 from trainers.utils.arrays import Array, Arrays, sigmoid
 
@@ -36,6 +37,10 @@ class SpanHead(Head):
         expected = self.decode(logits, batch, weights)["spans"]
         disputed = expected[(expected > THRESHOLD) != (outputs["spans"] > THRESHOLD)]
         return bool((np.abs(disputed - THRESHOLD) <= tolerance).all())
+
+    def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
+        firsts, kinds = (2 * KEY_SIZE, 2 * KEY_SIZE + self.types), places_among(own_labels, labels)
+        return [*range(2 * KEY_SIZE), *(NEW if kind == NEW else first + kind for first in firsts for kind in kinds)]
 
 
 def head_sizes(types: int) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from trainers.models.heads import bio
 from trainers.models.heads.crf import CRF_WEIGHTS, CRFParameters
-from trainers.models.heads.head import Head
+from trainers.models.heads.head import NEW, Head, places_among
 from trainers.models.heads.other_tags import OtherTags
 from trainers.models.weights import linear_shapes
 from trainers.utils.arrays import Array, Arrays, Shapes
@@ -53,5 +53,6 @@ class TaggingHead(Head):
     def settings(self) -> dict[str, Any]:
         return {"head": "crf" if self.crf else "softmax", "middle_size": self.middle_size}
 
-    def logit_order(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int] | None:
-        return OtherTags(self.tags).nearest() if self.tags else None
+    def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
+        own = OtherTags(self.tags).nearest() if self.tags else range(self.num_logits)
+        return [NEW if tag == NEW else own[tag] for tag in places_among(bio.names(own_labels), bio.names(labels))]

@@ -11,6 +11,8 @@ from trainers.backends.mindspore.parts import HeadCell
 from trainers.models.heads.tagging import TaggingHead
 from trainers.utils.arrays import Arrays
 
+_RULED_OUT = -1e3  # far below any score, and small enough for fp32 to keep differences beside it
+
 
 def build_tagging(spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> HeadCell:
     return (CRFCell if spec.crf else TaggingCell)(spec, parameters, sites, target)
@@ -22,7 +24,17 @@ class TaggingCell(HeadCell):
         self.middle = Linear(parameters, "middle") if spec.middle_size else None
 
     def truth(self, piece: Piece) -> Arrays:
-        return {"targets": super().truth(piece)["targets"] * piece.arrays["unit_mask"][..., None].astype(np.float32)}
+        targets = super().truth(piece)["targets"] * piece.arrays["unit_mask"][..., None].astype(np.float32)
+        return {"targets": targets, **_ruled_out(piece)}
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The labels are among the allowed paths, so their scores cancel out, and leave the sum over those paths."""
+        if "ruled_out" in batch:
+            return self.of_labels(logits, batch) - self.of_labels(ops.add(logits, batch["ruled_out"]), batch)
+        return self.of_labels(logits, batch)
+
+    def of_labels(self, logits: Tensor, batch: Batch) -> Tensor:
+        return self.cross_entropy(logits, batch)
 
     def construct(self, states: Tensor, batch: Batch) -> Tensor:
         rows, length = batch["real"].shape
@@ -38,9 +50,16 @@ class CRFCell(TaggingCell):
         self.crf = CRF(spec.constraints(), parameters, target)
 
     def truth(self, piece: Piece) -> Arrays:
-        return {**crf_inputs(piece.arrays, self.classes), **(super().truth(piece) if "targets" in piece.arrays else {})}
+        soft = super().truth(piece) if "targets" in piece.arrays else {}
+        return {**crf_inputs(piece.arrays, self.classes), **soft, **_ruled_out(piece)}
 
-    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+    def of_labels(self, logits: Tensor, batch: Batch) -> Tensor:
         if "targets" in batch:
             return self.crf(logits, batch) + self.cross_entropy(logits, batch)
         return self.crf(logits, batch)
+
+
+def _ruled_out(piece: Piece) -> Arrays:
+    if "allowed" not in piece.arrays:
+        return {}
+    return {"ruled_out": np.where(piece.arrays["allowed"], 0, _RULED_OUT).astype(np.float32)}

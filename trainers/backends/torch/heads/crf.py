@@ -21,21 +21,31 @@ class CRF(nn.Module):
         self.legal_start = nn.Buffer(torch.tensor(constraints.start), persistent=False)
         self.legal_transitions = nn.Buffer(torch.tensor(constraints.transitions), persistent=False)
 
-    def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
-        """Each row's negative log-likelihood. Positions outside `mask` are passed over, wherever they are."""
-        emissions, tags, mask = _close_holes(emissions, tags, mask)
-        # A constant added to all of a position's scores cancels out, so the largest may as well be zero.
-        emissions = emissions.double() - emissions.detach().amax(dim=2, keepdim=True)
+    def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor, allowed: Tensor | None = None) -> Tensor:
+        """Each row's negative log-likelihood: of its `tags`, or else of all paths that keep to what is `allowed`.
+
+        Positions outside `mask` are passed over, wherever they are.
+        """
+        order, mask = _close_holes(mask, emissions.device)
+        emissions = emissions.take_along_dim(order.unsqueeze(2), dim=1).double()
         start = self.start_transitions + self.legal_start
         transitions = self.transitions + self.legal_transitions
         last = (mask.sum(dim=1, keepdim=True) - 1).clamp(min=0)
 
-        emitted = emissions.gather(2, tags.unsqueeze(2)).squeeze(2)
-        steps = _pick(transitions.flatten(), tags[:, :-1] * len(start) + tags[:, 1:])
-        gold = (emitted * mask).sum(dim=1) + (steps * mask[:, 1:]).sum(dim=1)
-        gold = gold + _pick(start, tags[:, 0]) + _pick(self.end_transitions, tags.gather(1, last).squeeze(1))
-        scores = (each.double() for each in (start, transitions, self.end_transitions))
-        return ((_LogPartition.apply(emissions, mask, last, *scores) - gold) * mask[:, 0]).float()
+        def log_partition(scores: Tensor) -> Tensor:
+            top = scores.detach().amax(dim=2, keepdim=True)  # set aside, or its exponential might overflow
+            moves = (each.double() for each in (start, transitions, self.end_transitions))
+            return _LogPartition.apply(scores - top, mask, last, *moves) + (top.squeeze(2) * mask).sum(dim=1)
+
+        if allowed is not None:
+            gold = log_partition(emissions.masked_fill(~allowed.take_along_dim(order.unsqueeze(2), dim=1), -torch.inf))
+        else:
+            tags = tags.gather(1, order) * mask
+            emitted = emissions.gather(2, tags.unsqueeze(2)).squeeze(2)
+            steps = _pick(transitions.flatten(), tags[:, :-1] * len(start) + tags[:, 1:])
+            gold = (emitted * mask).sum(dim=1) + (steps * mask[:, 1:]).sum(dim=1)
+            gold = gold + _pick(start, tags[:, 0]) + _pick(self.end_transitions, tags.gather(1, last).squeeze(1))
+        return ((log_partition(emissions) - gold) * mask[:, 0]).float()
 
 
 class _LogPartition(torch.autograd.Function):
@@ -73,11 +83,10 @@ class _LogPartition(torch.autograd.Function):
         return marginals, None, None, marginals[:, 0].sum(dim=0), steps, at_end.sum(dim=(0, 1))
 
 
-def _close_holes(emissions: Tensor, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Move each row's kept positions to its front. The mask may be on the host."""
+def _close_holes(mask: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The order that moves each row's kept positions to its front, and the mask after it. It may be on the host."""
     order = (~mask).to(torch.uint8).argsort(dim=1, stable=True)[:, : max(1, int(mask.sum(dim=1).max()))]
-    mask, order = (each.to(emissions.device, non_blocking=True) for each in (mask.gather(1, order), order))
-    return emissions.take_along_dim(order.unsqueeze(2), dim=1), tags.gather(1, order) * mask, mask
+    return order.to(device, non_blocking=True), mask.gather(1, order).to(device, non_blocking=True)
 
 
 def _pick(vector: Tensor, indices: Tensor) -> Tensor:

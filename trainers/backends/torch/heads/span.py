@@ -15,10 +15,10 @@ class SpanModule(HeadModule):
         self.head = nn.Linear(input_size, spec.num_logits)
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        return span_losses(logits, batch["labels"], batch["unit_mask"])
+        return span_losses(logits, batch["labels"], batch["unit_mask"], batch.get("unmarked"))
 
 
-def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor) -> Tensor:
+def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: Tensor | None = None) -> Tensor:
     """For each row: a soft maximum of how far other spans score above 0, and entities below, summed over the types.
 
     Unlike a sum over spans, it is not swamped by the thousands that are no entity.
@@ -36,6 +36,8 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor) -> Tensor:
     scores = pairs[:, None] + starts.mT[..., None] + ends.mT[:, :, None]
     units = unit_mask.to(logits.device, torch.bool, non_blocking=True)
     others = (units[:, :, None] & units[:, None]).triu()[:, None] & ~entities
+    if unmarked is not None:
+        others &= ~unmarked[..., None, None]
     return (_soft_excess(scores, others) + _soft_excess(-scores, entities)).sum(dim=1)
 
 

@@ -1,5 +1,6 @@
 """The tagging head."""
 
+import torch
 from torch import Tensor, nn
 
 from trainers.backends.torch.heads.crf import CRF
@@ -22,9 +23,12 @@ class TaggingModule(HeadModule):
         tagged = batch["unit_mask"].bool()
         if self.crf is None:
             return self._of_units(logits, batch, tagged)
-        of_path = self.crf(logits, batch["labels"], tagged)
+        of_path = self.crf(logits, batch["labels"], tagged, batch.get("allowed"))
         return of_path + self._of_units(logits, batch, tagged) if "targets" in batch else of_path
 
     def _of_units(self, logits: Tensor, batch: Batch, tagged: Tensor) -> Tensor:
-        each = super().losses(logits, batch)
+        if "allowed" in batch:
+            each = -logits.log_softmax(dim=2).masked_fill(~batch["allowed"], -torch.inf).logsumexp(dim=2)
+        else:
+            each = super().losses(logits, batch)
         return (each * tagged.to(each.device, non_blocking=True)).sum(dim=1)

@@ -1,0 +1,57 @@
+// Where a document is cut. Follows trainers/tasks/segmentation.py.
+
+const BREAKS = String.raw`\n\r\x0b\x0c\x85\u2028\u2029`;
+const SPACE = String.raw`\p{White_Space}`;
+const ONE_BREAK = String.raw`\r\n|(?!\r\n)[${BREAKS}]`;
+export const LINE_BREAKS = new RegExp(ONE_BREAK, "gu");
+export const BLANK_LINE = new RegExp(String.raw`\u2029|(?:${ONE_BREAK})${SPACE}*?[${BREAKS}]`, "u");
+
+const scripts = (...names) => names.map((name) => String.raw`\p{Script=${name}}`).join("");
+const ITEM = new RegExp(String.raw`^${SPACE}*(?:[\-*•·–—▪◦●]${SPACE}|[0-9]{1,3}(?:[.\)]${SPACE}|、)|[a-z]\)${SPACE})`, "u");
+const WIDE = new RegExp(String.raw`[${scripts("Han", "Hiragana", "Katakana", "Hangul")}\u3000-\u303f\uff01-\uff60]`, "gu");
+const FIRST_WORD = new RegExp(`^${SPACE}*([!-~${scripts("Latin", "Cyrillic", "Greek")}]*)`, "u");
+const CONTINUES = new RegExp(String.raw`^${SPACE}*\p{Ll}`, "u");
+const UP_TO_LAST_VISIBLE = /^.*[^\p{White_Space}\x1c-\x1f]/su;
+const [NARROWEST, WIDEST, NEARLY_FULL] = [40, 132, 0.85];
+
+const TITLES = "Mr|Mrs|Ms|Dr|Prof|Rev|Fr|Sr|Jr|St|Mt|Ft|Gen|Col|Capt|Lt|Sgt|Sen|Rep|Gov|Pres|Hon|Mme|Mlle|Hr|Sra";
+const ABBREVIATIONS = "Inc|Ltd|Co|Corp|Bros|Dept|Univ|Ave|Rd|Blvd|No|vs|etc|approx|Jan|Feb|Aug|Sept|Oct|Nov|Dec";
+const NOT_AN_END = String.raw`(?<!(?<![\p{L}\p{N}'’])(?:\p{L}|${TITLES}|${ABBREVIATIONS}) ?)`;
+const CLOSING = String.raw`["'”’\)\]」』）》]*`;
+const SENTENCE_END = new RegExp(
+  String.raw`[。！？]+${CLOSING}|(?:${NOT_AN_END}\.|[!?…।؟])${CLOSING}(?=${SPACE}+[^${SPACE}.!?…])`,
+  "gu",
+);
+
+const length = (text) => [...text].length;
+const endsOf = (text, pattern) => Array.from(text.matchAll(pattern), (match) => match.index + match[0].length);
+
+/** As JavaScript indexes the text. `longest` counts code points. */
+export function cuts(text, longest) {
+  const ends = [...blockEnds(text), text.length];
+  return ends.flatMap((end, at) => {
+    const start = ends[at - 1] ?? 0;
+    const block = text.slice(start, end);
+    return [...(length(block) > longest ? endsOf(block, SENTENCE_END).map((cut) => start + cut) : []), end];
+  });
+}
+
+function* blockEnds(text) {
+  const ends = endsOf(text, LINE_BREAKS);
+  const lines = [0, ...ends].map((start, at) => UP_TO_LAST_VISIBLE.exec(text.slice(start, ends[at]))?.[0] ?? "");
+  const widths = lines.map((line) => length(line) + (line.match(WIDE)?.length ?? 0));
+  for (let first = 0, last = 0, widest = 0; last < lines.length; last++) {
+    widest = Math.max(widest, widths[last]);
+    if (lines[last] && last < ends.length && text[ends[last] - 1] !== "\u2029") continue;
+    for (let at = first; at <= last && at < ends.length; at++) {
+      if (at === last || /[:：]$/.test(lines[at]) || !isWrapped(widths[at], lines[at + 1], widest)) yield ends[at];
+    }
+    [first, widest] = [last + 1, 0];
+  }
+}
+
+function isWrapped(width, following, widest) {
+  if (!following || ITEM.test(following) || widest > WIDEST) return false;
+  const isFull = width + 1 + length(FIRST_WORD.exec(following)[1]) >= NEARLY_FULL * widest;
+  return isFull && (widest >= NARROWEST || (2 * widest >= NARROWEST && CONTINUES.test(following)));
+}
