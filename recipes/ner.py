@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from optim.groups import Rates
 from recipes.commands.running import recipe_main
@@ -13,10 +13,12 @@ from trainers.config.reading import NerOptions
 from trainers.config.settings import flag, setting
 from trainers.data.examples import NerExample
 from trainers.data.splits import Splits, count_labels, load_splits, with_unlabelled
+from trainers.engine import log
 from trainers.engine.experiment import Experiment
 from trainers.engine.starting import start_from_encoder
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
+from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
@@ -37,14 +39,15 @@ __all__ = ["Config", "run"]
 
 T = TypeVar("T", bound=EntityTask)
 SAMPLE = Path(__file__).parent / "samples" / "ner.conll"
+_MOST_TAGGED_TYPES = 100  # decoding takes time by their square
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config(NerOptions, EncoderConfig):
     """Fine-tune an encoder to find named entities, and export it to ONNX with its decoder."""
 
-    head: Literal["crf", "softmax", "span"] | None = setting(
-        None, "what finds the entities; only span lets them nest and overlap (default: crf)"
+    head: Literal["crf", "softmax", "span", "global-pointer"] | None = setting(
+        None, "what finds the entities; the last two let them nest and overlap (default: crf)"
     )
     crf_lr: float = setting(1e-2, "learning rate of the CRF's transitions", at_least=0)
     units: UnitRule | None = setting(None, "what gets a tag (default: characters for Chinese, otherwise words)")
@@ -75,17 +78,22 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     assert config.max_length and config.units
     kept = start.earlier.task.labels if config.partial and start.earlier and start.earlier.task.name == "ner" else ()
     labels, spelling = sorted({*count_labels(splits.train), *kept}), config.spelling == "yes"
-    kind = SpanTask if config.head == "span" else NerTask
-    task = kind(
-        labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling
-    )
-    task = _for_documents(task, config, splits.train.examples)
+    if config.head in ("crf", "softmax") and len(labels) > _MOST_TAGGED_TYPES:
+        log.warning(
+            f"With {len(labels):,} types, scoring and prediction will be slow. --head span is faster for so many."
+        )
+    fitted = (labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling)
+    task: NerTask | SpanTask
     head: Head
     if config.head == "span":
-        head = SpanHead(len(labels), config.max_length, dropout=config.head_dropout)
+        task = SpanTask(*fitted).suited_to(splits.train.examples)
+        head = SpanHead(len(labels), cast(int, task.width), dropout=config.head_dropout)
+    elif config.head == "global-pointer":
+        task, head = SpanTask(*fitted), GlobalPointerHead(len(labels), config.max_length, dropout=config.head_dropout)
     else:
-        middle_size = start.learnt_with().get("middle_size", 0)
+        task, middle_size = NerTask(*fitted), start.learnt_with().get("middle_size", 0)
         head = TaggingHead(len(labels), config.head == "crf", middle_size=middle_size, dropout=config.head_dropout)
+    task = _for_documents(task, config, splits.train.examples)
     architecture = Architecture(replace(pretrained.encoder, spelling=spelling), head)
     return Experiment.of("ner", config, splits, task, architecture, start)
 
@@ -97,8 +105,10 @@ def load(config: Config) -> Splits[NerExample]:
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "ner"))
-    if config.resume:  # a later release may choose otherwise
-        config = config.with_defaults(segmentation=run_folder(config).saved_settings().get("segmentation"))
+    if config.resume and (saved := run_folder(config).saved_settings()):
+        config = config.with_defaults(segmentation=saved.get("segmentation"))  # a later release may choose otherwise
+        if (config.head, saved.get("head")) == ("span", "global-pointer"):  # its name in the first release
+            config = replace(config, head="global-pointer")
     return run_recipe(config, load, build)
 
 

@@ -10,8 +10,8 @@ from trainers.config.run import RunConfig
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.tabm import TabM
+from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.softmax import SoftmaxHead
-from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.hugging_face import describe
 from trainers.utils.errors import InputError
@@ -21,7 +21,7 @@ ALBERT = describe(AlbertConfig().to_dict(), 4096, 512)
 DENSE = Architecture(MLP([0.0], [1.0], []), SoftmaxHead(2))
 TAGGER, SPANS = (
     Architecture(BERT, TaggingHead(1, crf=True, dropout=0.1)),
-    Architecture(BERT, SpanHead(1, 8, dropout=0.1)),
+    Architecture(BERT, GlobalPointerHead(1, 8, dropout=0.1)),
 )
 
 
@@ -78,7 +78,7 @@ def test_encoders_run_on_torch_unless_mindspore_is_asked_for():
 @pytest.mark.parametrize(
     ("name", "settings", "model"),
     [
-        ("--head span", {}, SPANS),
+        ("--head global-pointer", {}, SPANS),
         (
             "--model that is not built in",
             {},
@@ -110,7 +110,7 @@ def test_without_torch_mindspore_is_offered_where_it_can_run_the_model(monkeypat
     assert reference_framework(TAGGER) == "mindspore"
     with pytest.raises(InputError, match="or give --backend mindspore"):
         place(RunConfig(), TAGGER)
-    with pytest.raises(InputError, match=r"--head span needs torch.*Install it\.$"):
+    with pytest.raises(InputError, match=r"--head global-pointer needs torch.*Install it\.$"):
         place(RunConfig(), SPANS)
     with pytest.raises(InputError, match="on torch"):
         reference_framework(SPANS)

@@ -35,8 +35,9 @@ def prepared(folder, head, device, **options):
 
 def span_batch():
     batch = padded_batch([4, 7, 5])
-    labels = np.zeros((3, 2, 7, 7), bool)
-    return {**batch, "unit_mask": batch["attention_mask"], "labels": labels, SAMPLE_WEIGHTS: np.ones(3, np.float32)}
+    labels = np.zeros((3, 7, 8, 2), bool)
+    batch |= {"unit_mask": batch["attention_mask"], "unmarked": np.zeros((3, 2), bool)}
+    return {**batch, "labels": labels, SAMPLE_WEIGHTS: np.ones(3, np.float32)}
 
 
 def test_cudnn_is_kept_from_an_encoders_attention_and_is_allowed_afterwards(tmp_path, monkeypatch):

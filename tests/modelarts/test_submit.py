@@ -180,7 +180,8 @@ def test_the_hubs_model_that_the_data_chose_goes_up(modelarts, service, storage,
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"), [(["--head", "span"], "--head span needs torch"), (["--max-length", 999], "at most 130")]
+    ("flags", "message"),
+    [(["--head", "global-pointer"], "--head global-pointer needs torch"), (["--max-length", 999], "at most 130")],
 )
 def test_what_the_jobs_backend_or_model_cannot_do_is_found_here(modelarts, storage, tiny_bert, flags, message):
     output = modelarts("submit", "--", "ner", "--train", NER_SAMPLE, "--model", tiny_bert, *flags)

@@ -30,7 +30,7 @@ def batches(model):
     return texts
 
 
-@pytest.mark.parametrize("command", ["tabular", "text", "ner", "ner --head span"])
+@pytest.mark.parametrize("command", ["tabular", "text", "ner", "ner --head span", "ner --head global-pointer"])
 def test_openvino_runs_fp32_and_fp16_and_only_a_tables_int8(core, tiny_bert, tmp_path, command):
     flags = ["--backend", "torch"] if command == "tabular" else ["--model", tiny_bert]
     flags += ["--max-steps", 3, "--export", "fp16", "int8", "--max-metric-drop", 1, "--output-dir", tmp_path]

@@ -38,7 +38,7 @@ def people_and_places(tiny_bert, tmp_path_factory):
     return recipes.ner.run({"train": train, "model": tiny_bert, **QUICK, "output_dir": folder / "run"}).output_dir
 
 
-@pytest.mark.parametrize("head", ["crf", "softmax", "span"])
+@pytest.mark.parametrize("head", ["crf", "softmax", "span", "global-pointer"])
 def test_files_with_different_types_train_one_model(tiny_bert, tmp_path, head):
     files = [write(tmp_path / f"{at}.jsonl", types, at) for at, types in enumerate([["LOC", "PER"], ["ORG"]])]
     settings = {"train": files, "model": tiny_bert, "head": head, **QUICK, "max_steps": 80}
@@ -51,7 +51,7 @@ def test_files_with_different_types_train_one_model(tiny_bert, tmp_path, head):
     )
 
 
-@pytest.mark.parametrize("head", ["crf", "softmax"])
+@pytest.mark.parametrize("head", ["crf", "softmax", "span"])
 def test_both_backends_give_the_same_partial_losses(tiny_bert, tmp_path, head):
     files = [write(tmp_path / f"{at}.jsonl", types, at) for at, types in enumerate([["LOC", "PER"], ["ORG"]])]
     settings = {

@@ -7,11 +7,13 @@ import pytest
 import torch
 
 import recipes
-from tests.support import cli
+from tests.support import cli, losses
 from trainers import Predictor
-from trainers.backends.torch.heads.span import span_losses
+from trainers.backends.torch.heads.global_pointer import span_losses
+from trainers.backends.torch.heads.span import SpanModule
 from trainers.data.examples import Columns, NerExample, Span
-from trainers.models.heads.span import span_probabilities
+from trainers.models.heads.global_pointer import span_probabilities
+from trainers.models.heads.span import SpanHead
 from trainers.tasks.running import infer
 from trainers.tasks.spans import SpanTask
 
@@ -31,7 +33,43 @@ def score(logits, kind, first, last):
     return (query * key.conj() * turn).real.sum() / 8 + logits[first, 128 + kind] + logits[last, 130 + kind]
 
 
-def test_scores_and_loss_are_those_of_the_definition():
+def test_the_span_heads_scores_and_loss_are_those_of_the_definition():
+    head, logits = SpanHead(2, width=3), np.random.default_rng(0).normal(size=(2, 8, 70)).astype(np.float32)
+    units, entities, own = [1, 2, 4, 6], {(0, 1, 2), (0, 2, 2), (1, 2, 6)}, logits[1]
+    batch = {"unit_mask": np.zeros((2, 8), int), "labels": np.zeros((2, 8, 3, 2), bool)}
+    batch["unit_mask"][1, units], expected, by_type = 1, np.zeros((2, 2, 8, 8)), [0, 0]
+    for kind, first, size in itertools.product(range(2), range(4), range(1, 4)):
+        if len(span := units[first : first + size]) == size:
+            value = own[span[0], 64 + kind] - 3 + sum(own[unit, 66 + kind] - 1 for unit in span[1:])
+            value += own[span[-1], 68 + kind] + own[span[0], :32] @ own[span[-1], 32:64] / math.sqrt(32)
+            expected[1, kind, span[0], span[-1]] = chance = 1 / (1 + math.exp(-value))
+            batch["labels"][1, span[0], size - 1, kind] = is_entity = (kind, span[0], span[-1]) in entities
+            by_type[kind] -= math.log(chance if is_entity else 1 - chance)
+    np.testing.assert_allclose(head.decode(logits, batch, {})["spans"], expected, atol=1e-6)
+    for unmarked, loss in (([False, False], sum(by_type)), ([True, False], by_type[1])):
+        tensors = {name: torch.tensor(values) for name, values in {**batch, "unmarked": [unmarked] * 2}.items()}
+        assert SpanModule(head, 1).losses(torch.tensor(logits), tensors).tolist() == pytest.approx([0, loss])
+
+
+def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_entity_is_reported(tokenizer):
+    task = SpanTask(["A", "B"], Columns(), tokenizer, 32, "words").suited_to([NerExample("a b", (Span(0, 1, "A"),))])
+    spans = np.zeros((1, 2, 6, 6))
+    for span, chance in {(0, 1, 2): 0.6, (1, 2, 3): 0.7, (0, 1, 1): 0.4, (1, 3, 4): 0.5, (0, 4, 4): 0.3}.items():
+        spans[0][span] = chance
+    (answer,) = infer(task, task.encode([NerExample("a b c d")]), lambda batch: {"spans": spans})
+    assert [each["text"] for each in answer["entities"]] == ["a", "b c"]
+    long = [NerExample("a b c d e f", (Span(0, 11, "A"), Span(0, 9, "B")), line=2)]
+    assert "much longer than any in train" in str(*task.notes(long, task.encode(long)))
+
+
+def test_both_backends_give_the_span_head_the_same_losses(tiny_bert, tmp_path):
+    settings = {"model": tiny_bert, "head": "span", "max_steps": 5, "dropout": 0, "precision": "fp32", "lr": 3e-3}
+    for backend in ("torch", "mindspore"):
+        recipes.ner.run({**settings, "backend": backend, "output_dir": tmp_path / backend})
+    assert losses(tmp_path / "mindspore") == pytest.approx(losses(tmp_path / "torch"), rel=1e-3)
+
+
+def test_global_pointers_scores_and_loss_are_those_of_the_definition():
     logits = np.random.default_rng(0).normal(size=(1, 6, 132)).astype(np.float32)
     units, entities = [1, 2, 4], {(0, 1, 2), (0, 2, 2), (1, 1, 4)}
     mask, labels, expected, loss = np.zeros((1, 6), int), np.zeros((1, 2, 6, 6), bool), np.zeros((1, 2, 6, 6)), 0
@@ -63,8 +101,9 @@ def test_an_entity_that_no_window_holds_is_reported(tokenizer):
     assert "a higher --max-length: 1 (line 4)" in " ".join(map(str, task.notes(examples, task.encode(examples))))
 
 
-def test_nested_and_overlapping_entities_are_learnt_and_exported(tiny_bert, tmp_path):
-    settings = {"model": tiny_bert, "head": "span", "lr": 3e-3, "other_lr": 1e-2, "max_steps": 80, "dropout": 0}
+@pytest.mark.parametrize("head", ["span", "global-pointer"])
+def test_nested_and_overlapping_entities_are_learnt_and_exported(tiny_bert, tmp_path, head):
+    settings = {"model": tiny_bert, "head": head, "lr": 3e-3, "other_lr": 1e-2, "max_steps": 80, "dropout": 0}
     result = recipes.ner.run(
         {"train": NESTED, "dev": NESTED, "export": ["fp16", "int8"], "output_dir": tmp_path, **settings}
     )

@@ -11,6 +11,7 @@ from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.cosine import CosineHead
+from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
@@ -21,7 +22,7 @@ from trainers.utils.arrays import Array, Shapes
 from trainers.utils.registry import look_up
 
 ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ModernBert, ForeignEncoder)}
-HEADS = {head.kind: head for head in (SoftmaxHead, CosineHead, SigmoidHead, TaggingHead, SpanHead)}
+HEADS = {head.kind: head for head in (SoftmaxHead, CosineHead, SigmoidHead, TaggingHead, SpanHead, GlobalPointerHead)}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.familiarity import Familiarity
 from trainers.models.heads.cosine import CosineHead
+from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
@@ -24,6 +25,7 @@ from trainers.onnx import files
 from trainers.onnx.encoders import foreign, mlp, modern_bert, post_norm, tabm
 from trainers.onnx.familiarity import add_familiarity
 from trainers.onnx.heads.cosine import add_cosine
+from trainers.onnx.heads.global_pointer import add_global_pointer
 from trainers.onnx.heads.pooled import add_softmax
 from trainers.onnx.heads.sigmoid import add_sigmoid
 from trainers.onnx.heads.span import add_span
@@ -46,6 +48,7 @@ BUILDERS: dict[type, Any] = {
     SigmoidHead: add_sigmoid,
     TaggingHead: add_tagging,
     SpanHead: add_span,
+    GlobalPointerHead: add_global_pointer,
 }
 
 

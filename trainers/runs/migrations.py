@@ -25,6 +25,8 @@ def _from_version_1(content: Content) -> Content:
         content["settings"] |= {"layers": None, "legacy_encoder": True}
     if content.get("recipe") == "ner" and "settings" in content:
         content["settings"] |= {"segmentation": "none", "context": 0, "partial": False}
+        if content["settings"]["head"] == "span":
+            content["settings"]["head"] = "global-pointer"
     if content.get("recipe") == "text" and "settings" in content:
         content["settings"]["few_shot"] = "no"
     if content.get("task") in ("text", "tabular"):
@@ -41,7 +43,7 @@ def _encoder_and_head(kind: str, **fields: Any) -> Content:
     encoder = {**fields.pop("encoder"), "spelling": fields.pop("spelling", False)}
     if encoder["kind"] == "foreign":
         encoder["positions"] = encoder.pop("max_length")
-    heads = {"text_classifier": "softmax", "tagger": "tagging", "span_tagger": "span"}
+    heads = {"text_classifier": "softmax", "tagger": "tagging", "span_tagger": "global_pointer"}
     return {"encoder": encoder, "head": {"kind": heads[kind], **fields}}
 
 

@@ -3,33 +3,61 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
+from tokenizers import Tokenizer
 
-from trainers.models.heads.span import THRESHOLD
+from trainers.data.examples import NerExample
 from trainers.tasks.entities import EncodedText, EntityTask, Mention
 from trainers.tasks.task import UNMARKED, Answer, pad_and_stack
+from trainers.tasks.units import cut_units
 from trainers.utils.arrays import Array, Arrays
 
+_SETTINGS = ("width", "threshold", "overlaps")
+_SPARE_UNITS = 4  # beyond the longest entity in train
+# F1 gains from a span whose probability is above half of that F1 (Lipton, Elkan and Narayanaswamy, 2014).
+_THRESHOLD = 0.38
+_TOO_WIDE = "Entities that are much longer than any in train, which count as gold but cannot be found"
 _TOO_LONG = "Entities that no one window holds, which count as gold but cannot be found without a higher --max-length"
 
 
+@dataclass(frozen=True)
 class SpanTask(EntityTask):
     """A row's labels are its entities' types and their first and last units' places among the tokens."""
 
     head: ClassVar[str | None] = "span"
 
+    # The defaults are GlobalPointer's.
+    width: int | None = None  # the most units in an entity
+    threshold: float = 0.5
+    overlaps: bool = True  # whether entities may
+
+    def suited_to(self, train: Sequence[NerExample]) -> "SpanTask":
+        """For the span head."""
+        texts = {each.text[start:end] for each in train for start, end, _ in each.spans}
+        width = _SPARE_UNITS + max(len(cut_units(text, self.units)[0]) for text in texts)
+        overlaps = any(a.end > b.start for each in train for a, b in pairwise(sorted(each.spans)))
+        return replace(self, width=min(width, self.max_length), threshold=_THRESHOLD, overlaps=overlaps)
+
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
+        """`labels` is `[batch, first, more units, types]`, or for GlobalPointer `[batch, types, first, last]`."""
         batch = pad_and_stack(rows, leave_out="labels")
-        length = batch["input_ids"].shape[1]
-        labels = np.zeros((len(rows), len(self.labels), length, length), bool)
-        for entities, row in zip(labels, rows, strict=True):
-            entities[tuple(row["labels"].T)] = True
+        count, length = batch["input_ids"].shape
+        row = np.arange(count).repeat([len(each["labels"]) for each in rows])
+        kind, first, last = np.concatenate([each["labels"] for each in rows]).T
+        if self.width is None:
+            labels = np.zeros((count, len(self.labels), length, length), bool)
+            labels[row, kind, first, last] = True
+        else:
+            labels, ranks = np.zeros((count, length, self.width, len(self.labels)), bool), batch["unit_mask"].cumsum(1)
+            labels[row, first, ranks[row, last] - ranks[row, first], kind] = True
         return {**batch, "labels": labels, UNMARKED: self._unmarked(rows)}
 
     def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
-        kinds, firsts, lasts = np.nonzero(outputs["spans"] > THRESHOLD)
+        kinds, firsts, lasts = np.nonzero(outputs["spans"] > self.threshold)
         units_so_far = row["unit_mask"].cumsum()
         mentions = np.stack([units_so_far[firsts] - 1, units_so_far[lasts], kinds], axis=1)
         return {"mentions": mentions, "chances": outputs["spans"][kinds, firsts, lasts]}
@@ -44,7 +72,17 @@ class SpanTask(EntityTask):
                 mention = Mention(window.start + first, window.start + stop, kind)
                 if _best_window(encoded.windows, mention) == window:
                     scored.append((mention, chance))
-        return self._answer(encoded, sorted(scored, key=lambda each: (each[0].first, -each[0].stop, each[0].kind)))
+        scored.sort(key=lambda each: (each[0].first, -each[0].stop, each[0].kind))
+        return self._answer(encoded, scored if self.overlaps else _likeliest_apart(scored, len(encoded.units)))
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {name: getattr(self, name) for name in _SETTINGS}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], tokenizer: Tokenizer) -> "SpanTask":
+        return replace(
+            super().from_json(saved, tokenizer), **{name: saved[name] for name in _SETTINGS if name in saved}
+        )
 
     def _gold_chances(self, row: Arrays, outputs: Arrays) -> Array:
         chances = np.ones(len(row["unit_mask"]))
@@ -57,12 +95,24 @@ class SpanTask(EntityTask):
     ) -> tuple[list[Array], list[str]]:
         places = [np.flatnonzero(row["unit_mask"]) for row in rows]
         labels: list[list[tuple[int, ...]]] = [[] for _ in rows]
+        too_wide = [each for each in mentions if self.width and each.stop - each.first > self.width]
+        mentions = [each for each in mentions if each not in too_wide]
         for mention in mentions:
             for index in _holding(windows, mention):
                 first, last = (unit - windows[index].start for unit in (mention.first, mention.stop - 1))
                 labels[index].append((mention.kind, places[index][first], places[index][last]))
         faults = [_TOO_LONG for mention in mentions if not _holding(windows, mention)]
-        return [np.array(each, np.int32).reshape(-1, 3) for each in labels], faults
+        return [np.array(each, np.int32).reshape(-1, 3) for each in labels], faults + [_TOO_WIDE] * len(too_wide)
+
+
+def _likeliest_apart(scored: Sequence[tuple[Mention, float]], units: int) -> list[tuple[Mention, float]]:
+    """Each that overlaps no likelier one that is kept, by their start."""
+    taken, kept = [False] * units, []
+    for mention, chance in sorted(scored, key=lambda each: -each[1]):
+        if not any(taken[mention.first : mention.stop]):
+            taken[mention.first : mention.stop] = [True] * (mention.stop - mention.first)
+            kept.append((mention, chance))
+    return sorted(kept)
 
 
 def _holding(windows: Sequence[range], mention: Mention) -> range:

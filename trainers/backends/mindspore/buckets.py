@@ -50,7 +50,7 @@ def _bucket(size: int) -> int:
 
 
 def _is_by_class(name: str, values: Array) -> bool:
-    return name == "targets" and values.ndim == 2
+    return name in ("targets", "unmarked") and values.ndim == 2
 
 
 def _filled(batch: Arrays, rows: Array, count: int) -> Arrays:

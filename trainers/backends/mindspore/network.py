@@ -13,6 +13,7 @@ from trainers.backends.mindspore.encoders.tabm import TabMCell
 from trainers.backends.mindspore.heads.cosine import CosineCell
 from trainers.backends.mindspore.heads.pooled import PooledCell
 from trainers.backends.mindspore.heads.sigmoid import SigmoidCell
+from trainers.backends.mindspore.heads.span import SpanCell
 from trainers.backends.mindspore.heads.tagging import build_tagging
 from trainers.backends.mindspore.layers import Batch, Parameters, Target
 from trainers.backends.mindspore.parts import EncoderCell, HeadCell
@@ -24,6 +25,7 @@ from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.utils.registry import look_up
 
@@ -36,6 +38,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     CosineHead: CosineCell,
     SigmoidHead: SigmoidCell,
     TaggingHead: build_tagging,
+    SpanHead: SpanCell,
 }
 
 

@@ -14,6 +14,7 @@ from trainers.backends.torch.encoders.modern_bert import build_modern_bert
 from trainers.backends.torch.encoders.post_norm import build_post_norm
 from trainers.backends.torch.encoders.tabm import TabMModule
 from trainers.backends.torch.heads.cosine import CosineModule
+from trainers.backends.torch.heads.global_pointer import GlobalPointerModule
 from trainers.backends.torch.heads.pooled import PooledModule
 from trainers.backends.torch.heads.sigmoid import SigmoidModule
 from trainers.backends.torch.heads.span import SpanModule
@@ -26,6 +27,7 @@ from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.cosine import CosineHead
+from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
@@ -45,6 +47,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     SigmoidHead: SigmoidModule,
     TaggingHead: TaggingModule,
     SpanHead: SpanModule,
+    GlobalPointerHead: GlobalPointerModule,
 }
 
 

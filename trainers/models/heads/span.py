@@ -1,7 +1,7 @@
-"""Span scores as in Su Jianlin's Efficient GlobalPointer (2022).
+"""A probability for each type and each run of units up to a width, so that entities may nest and overlap.
 
-The head gives each token a query, a key, and for each type a score as a start and one as an end. A span's score is its
-first token's query times its last token's key, both turned by their positions, plus those two scores.
+As with tags, a span scores by its first unit as a beginning, each later one as an inside, and its last as an end.
+Its first unit's query times its last unit's key tells which edges belong together.
 """
 
 from collections.abc import Sequence
@@ -10,53 +10,63 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainers.models.heads.head import NEW, Head, places_among
-from trainers.models.rotary import rotations
 from trainers.utils.arrays import Array, Arrays, sigmoid
 
-KEY_SIZE = 64
-# A span is an entity where its score is above 0, and so its probability above this.
-THRESHOLD = 0.5
+KEY_SIZE = 32
+# Added to each beginning and each inside, so that an untrained head already finds next to nothing.
+BEGINNING_PRIOR, INSIDE_PRIOR = -3.0, -1.0
 
 
 @dataclass(frozen=True)
 class SpanHead(Head):
     kind = "span"
-    torch_only = "--head span"
 
     types: int
-    max_length: int
+    width: int  # the most units in a span
+
+    @property
+    def parts(self) -> list[int]:
+        """The sizes of the query, the key, and the scores as a beginning, an inside and an end."""
+        return [KEY_SIZE, KEY_SIZE, *[self.types] * 3]
 
     @property
     def num_logits(self) -> int:
-        return sum(head_sizes(self.types))
+        return sum(self.parts)
 
     def decode(self, logits: Array, batch: Arrays, weights: Arrays) -> Arrays:
-        return {"spans": span_probabilities(logits, batch["unit_mask"], self.types)}
+        """`[batch, types, first, last]`, and 0 for all that is no span."""
+        lasts, exists = spans_from(batch["unit_mask"], self.width)
+        rows, firsts = exists[..., 0].nonzero()
+        lasts, exists = lasts[rows, firsts], exists[rows, firsts]
+        query, key, beginnings, insides, ends = np.split(logits, np.cumsum(self.parts)[:-1], axis=2)
+        steps = insides[rows[:, None], lasts] + INSIDE_PRIOR
+        steps[:, 0] = beginnings[rows, firsts] + BEGINNING_PRIOR
+        pairs = key[rows[:, None], lasts] @ query[rows, firsts, :, None] / KEY_SIZE**0.5
+        scores = steps.cumsum(axis=1) + ends[rows[:, None], lasts] + pairs
+
+        spans, (units, widths) = (
+            np.zeros((len(logits), self.types, *[logits.shape[1]] * 2), np.float32),
+            exists.nonzero(),
+        )
+        spans[rows[units], :, firsts[units], lasts[units, widths]] = sigmoid(scores[units, widths])
+        return {"spans": spans}
 
     def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
-        expected = self.decode(logits, batch, weights)["spans"]
-        disputed = expected[(expected > THRESHOLD) != (outputs["spans"] > THRESHOLD)]
-        return bool((np.abs(disputed - THRESHOLD) <= tolerance).all())
+        """The graph chooses nothing, so its probabilities are all there is to compare."""
+        return True
+
+    def settings(self) -> dict[str, str]:
+        return {"head": "span"}
 
     def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
-        firsts, kinds = (2 * KEY_SIZE, 2 * KEY_SIZE + self.types), places_among(own_labels, labels)
+        firsts, kinds = np.cumsum(self.parts)[1:-1].tolist(), places_among(own_labels, labels)
         return [*range(2 * KEY_SIZE), *(NEW if kind == NEW else first + kind for first in firsts for kind in kinds)]
 
 
-def head_sizes(types: int) -> list[int]:
-    return [KEY_SIZE, KEY_SIZE, types, types]
-
-
-def span_probabilities(logits: Array, unit_mask: Array, types: int) -> Array:
-    """`[batch, types, first, last]`, and 0 for all that is not a span from one unit to the same or a later one."""
-    query, key, starts, ends = np.split(logits, np.cumsum(head_sizes(types))[:-1], axis=2)
-    cosines, sines = rotations(logits.shape[1], KEY_SIZE)
-
-    def turned(vectors: Array) -> Array:
-        real, imaginary = np.split(vectors, 2, axis=2)
-        return np.concatenate([real * cosines - imaginary * sines, real * sines + imaginary * cosines], axis=2)
-
-    pairs = turned(query) @ turned(key).transpose(0, 2, 1) / np.float32(KEY_SIZE**0.5)
-    scores = pairs[:, None] + starts.transpose(0, 2, 1)[..., None] + ends.transpose(0, 2, 1)[:, :, None]
+def spans_from(unit_mask: Array, width: int) -> tuple[Array, Array]:
+    """`[batch, length, width]`: for each token, the last unit of a span with so many more, and if there is one."""
     units = unit_mask.astype(bool)
-    return sigmoid(scores) * np.triu(units[:, :, None] & units[:, None])[:, None]
+    places = np.argsort(~units, axis=1, kind="stable")
+    ranks = units.cumsum(axis=1)[..., None] - 1 + np.arange(width)
+    exists = units[..., None] & (ranks < units.sum(axis=1)[:, None, None])
+    return np.take_along_axis(places[:, None], ranks * exists, axis=2), exists

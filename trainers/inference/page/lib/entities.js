@@ -12,7 +12,7 @@ import { cutWindows } from "./windows.js";
 const BARE_SPACES = ["\u2581", "\u0120"]; // as SentencePiece and byte-level vocabularies spell it
 
 export function entityTask({ labels, frame: parts, preprocessing }, tokenizer) {
-  const head = preprocessing.head === "span" ? spanHead(labels.length) : tagHead(preprocessing);
+  const head = preprocessing.head === "span" ? spanHead(labels.length, preprocessing) : tagHead(preprocessing);
   const frame = createFrame(parts);
   const room = preprocessing.max_length - frame.specialTokens;
   const { longest_sentence: longest = null, line_break: lineBreak = null, context = 0 } = preprocessing;

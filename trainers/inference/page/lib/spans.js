@@ -1,8 +1,6 @@
 // Entities that may nest and overlap, by a score for every run of units. Follows trainers/tasks/spans.py.
 
-const THRESHOLD = 0.5;
-
-export function spanHead(types) {
+export function spanHead(types, { threshold = 0.5, overlaps = true }) {
   function condense({ places }, { spans }) {
     const length = Math.sqrt(spans.length / types);
     const found = [];
@@ -10,13 +8,25 @@ export function spanHead(types) {
       for (let first = 0; first < places.length; first++) {
         for (let last = first; last < places.length; last++) {
           const score = spans[(kind * length + places[first]) * length + places[last]];
-          if (score > THRESHOLD) found.push({ first, stop: last + 1, kind, score });
+          if (score > threshold) found.push({ first, stop: last + 1, kind, score });
         }
       }
     }
     return found;
   }
-  return { condense, mentions };
+  return { condense, mentions: overlaps ? mentions : (...both) => likeliestApart(mentions(...both)) };
+}
+
+/** Each that overlaps no likelier one that is kept, by their start. */
+function likeliestApart(found) {
+  const [taken, kept] = [new Set(), []];
+  for (const mention of found.sort((a, b) => b.score - a.score)) {
+    const units = Array.from({ length: mention.stop - mention.first }, (_, at) => mention.first + at);
+    if (units.some((unit) => taken.has(unit))) continue;
+    units.forEach((unit) => taken.add(unit));
+    kept.push(mention);
+  }
+  return kept.sort((a, b) => a.first - b.first);
 }
 
 /** By their start, the longer first. */
