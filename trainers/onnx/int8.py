@@ -15,6 +15,7 @@ from trainers.utils.arrays import Array
 # Processors without VNNI add two products in 16 bits. 2 x 255 x 64 fits there, and 2 x 255 x 127 does not.
 _IN_PRODUCTS = 64
 _IN_STORAGE = 127
+_FEWEST_ROWS = 8  # restoring the rows of a smaller table, as of segments, would cost time and save no space
 
 
 def quantize(weights: Array, axis: int, largest: int) -> tuple[Array, Array]:
@@ -39,6 +40,8 @@ def to_int8(model: ir.Model, keep: Collection[str] = (), *, activations: bool = 
     graph = Graph({}, model.graph, prefix="int8.")
     for node in list(model.graph):
         weight = weight_of(node)
+        if activations and weight is not None and node.op_type == "Gather" and len(array_of(weight)) < _FEWEST_ROWS:
+            continue
         if weight is not None and weight.name not in keep:
             rewrite = _look_up if node.op_type == "Gather" else _integer_product if activations else _float_product
             graph.replace(node.outputs[0], partial(rewrite, graph, node, array_of(weight)))

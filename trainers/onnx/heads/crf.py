@@ -70,8 +70,11 @@ def _sweep(
     scores, emission = (body.input(f"{name}.{part}", FLOAT, shape) for part in ("scores", "emission"))
     kept = body.input(f"{name}.kept", BOOL, (1, directions, "batch"))
     candidates = body.op("Add", scores, graph.constant(arrivals, f"crf.{name}.transitions"))
-    reduction = "ReduceMax" if name == "viterbi" else "ReduceLogSumExp"
-    arrived = body.op("Add", body.op(reduction, candidates, [1], keepdims=0), emission)
+    arrived = body.op("ReduceMax", candidates, [1], keepdims=0)
+    if name != "viterbi":  # in onnxruntime, ReduceLogSumExp takes longer than these
+        terms = body.op("Exp", body.op("Sub", candidates, body.op("Unsqueeze", arrived, [1])))
+        arrived = body.op("Add", arrived, body.op("Log", body.op("ReduceSum", terms, [1], keepdims=0)))
+    arrived = body.op("Add", arrived, emission)
     # Unshifted, the scores would grow with the length until fp32 lost the differences that matter.
     scores = body.op("Where", kept, body.op("Sub", arrived, body.op("ReduceMax", arrived, [0])), scores)
     body.output(f"{name}.next", scores, FLOAT, shape)

@@ -24,7 +24,7 @@ def pooled(graph: Graph, head: PooledHead, states: ir.Value) -> ir.Value:
         return first if head.pool == "cls" else activation(graph, head.pooler_activation, graph.linear("pooler", first))
     real = graph.op("Unsqueeze", graph.op("Cast", graph.graph.inputs[1], to=FLOAT), [2])
     if head.pool == "max":
-        candidates = graph.op("Where", graph.op("Greater", real, 0.0), states, -1e4)
+        candidates = graph.op("Min", states, graph.op("Where", graph.op("Greater", real, 0.0), 1e4, -1e4))
         return graph.op("ReduceMax", candidates, [1], keepdims=0)
     total, tokens = (graph.op("ReduceSum", each, [1], keepdims=0) for each in (graph.op("Mul", states, real), real))
     return graph.op("Div", total, graph.op("Max", tokens, 1.0))
