@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 from optim.groups import Rates
 from recipes.commands.running import recipe_main
@@ -11,10 +11,13 @@ from trainers.config.data import EncoderConfig
 from trainers.config.paths import with_output_dir
 from trainers.config.reading import NerOptions
 from trainers.config.settings import flag, setting
-from trainers.data.examples import NerExample
+from trainers.data.entities.neighbours import without_neighbours
+from trainers.data.examples import Dataset, NerExample
 from trainers.data.splits import Splits, count_labels, load_splits, with_unlabelled
 from trainers.engine import log
+from trainers.engine.documents import default_segmentation, for_documents
 from trainers.engine.experiment import Experiment
+from trainers.engine.growing import grown_task
 from trainers.engine.starting import start_from_encoder
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
@@ -22,14 +25,11 @@ from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.tasks.entities import EntityTask
 from trainers.tasks.ner import NerTask
-from trainers.tasks.segmentation import Segmentation, choose_segmentation, cross_blank_lines, usual_length
+from trainers.tasks.segmentation import Segmentation
 from trainers.tasks.spans import SpanTask
-from trainers.tasks.unit_tokens import line_break_token
 from trainers.tasks.units import UnitRule, choose_rule
 from trainers.utils.errors import InputError
-from trainers.utils.sampling import evenly
 from trainers.workflows.folders import run_folder
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
@@ -37,7 +37,6 @@ from trainers.workflows.result import Result
 
 __all__ = ["Config", "run"]
 
-T = TypeVar("T", bound=EntityTask)
 SAMPLE = Path(__file__).parent / "samples" / "ner.conll"
 _MOST_TAGGED_TYPES = 100  # decoding takes time by their square
 
@@ -72,34 +71,35 @@ class Config(NerOptions, EncoderConfig):
 
 def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     config, pretrained, start = start_from_encoder(config, "ner", splits.train)
-    config = config.with_defaults(head="crf", units=choose_rule(example.text for example in splits.train.examples))
-    config = _suited(config, pretrained.encoder)
-    config = config.with_defaults(segmentation=choose_segmentation(splits.train.examples))
-    assert config.max_length and config.units
-    kept = start.earlier.task.labels if config.partial and start.earlier and start.earlier.task.name == "ner" else ()
-    labels, spelling = sorted({*count_labels(splits.train), *kept}), config.spelling == "yes"
+    train, grown = splits.train.examples, grown_task(config, start)
+    config = config.with_defaults(head="crf", units=choose_rule(example.text for example in train))
+    config = _suited(config, pretrained.encoder).with_defaults(segmentation=default_segmentation(train, grown))
+    assert config.max_length and config.units and config.segmentation
+    labels, spelling = sorted({*count_labels(splits.train), *(grown.labels if grown else ())}), config.spelling == "yes"
     if config.head in ("crf", "softmax") and len(labels) > _MOST_TAGGED_TYPES:
-        log.warning(
-            f"With {len(labels):,} types, scoring and prediction will be slow. --head span is faster for so many."
-        )
+        log.warning(f"With {len(labels):,} types, scoring and prediction will be slow. --head span is faster.")
     fitted = (labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling)
     task: NerTask | SpanTask
     head: Head
     if config.head == "span":
-        task = SpanTask(*fitted).suited_to(splits.train.examples)
+        task = SpanTask(*fitted).suited_to(train, grown)
         head = SpanHead(len(labels), cast(int, task.width), dropout=config.head_dropout)
     elif config.head == "global-pointer":
         task, head = SpanTask(*fitted), GlobalPointerHead(len(labels), config.max_length, dropout=config.head_dropout)
     else:
         task, middle_size = NerTask(*fitted), start.learnt_with().get("middle_size", 0)
         head = TaggingHead(len(labels), config.head == "crf", middle_size=middle_size, dropout=config.head_dropout)
-    task = _for_documents(task, config, splits.train.examples)
+    task = for_documents(task, train, grown, config.segmentation, config.context)
     architecture = Architecture(replace(pretrained.encoder, spelling=spelling), head)
     return Experiment.of("ner", config, splits, task, architecture, start)
 
 
 def load(config: Config) -> Splits[NerExample]:
-    splits = load_splits(config, NerTask.reader.read, SAMPLE)
+    def read(*arguments: Any, **options: Any) -> Dataset[NerExample]:
+        dataset = NerTask.reader.read(*arguments, **options)
+        return dataset if config.context else without_neighbours(dataset)  # which the run would keep
+
+    splits = load_splits(config, read, SAMPLE)
     return with_unlabelled(splits, config.unlabelled, NerTask.reader.stream, NerOptions(encoding=config.encoding))
 
 
@@ -110,25 +110,6 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
         if (config.head, saved.get("head")) == ("span", "global-pointer"):  # its name in the first release
             config = replace(config, head="global-pointer")
     return run_recipe(config, load, build)
-
-
-def _for_documents(task: T, config: Config, train: Sequence[NerExample]) -> T:
-    task = replace(task, crosses_blank_lines=cross_blank_lines(train), context=config.context)
-    if config.segmentation == "sentences":
-        task = replace(task, longest_sentence=usual_length(train))
-    elif config.segmentation == "documents":
-        task = replace(task, line_break=line_break_token(task.tokenizer))
-    if config.context and not _has_neighbours(task, train):
-        raise InputError(
-            "--context needs sentences with neighbours. Mark the documents with -DOCSTART- or a key doc_id, "
-            "or give whole ones with --segmentation sentences."
-        )
-    return task
-
-
-def _has_neighbours(task: EntityTask, train: Sequence[NerExample]) -> bool:
-    is_marked = any(each.before or each.after for each in train)
-    return is_marked or any(len(each.rows) > 1 for each in task.encode(evenly(train, 1000)))
 
 
 def _suited(config: Config, encoder: Transformer) -> Config:

@@ -2,6 +2,10 @@
 
 CUT = [
     "Interview with David Cameron\n\n|Angela Merkel arrived on Monday.",
+    "Interview with Prime Minister David Cameron\n|Angela Merkel arrived on Monday.",
+    "Head of Research, Massachusetts General Hospital\n|Boston",
+    "The delegation went on from there to its hotel in the heart of New\nYork, as this page tells at length, and in "
+    f"much more detail than\nhttps://example.com/{'a' * 80}",
     "Best regards,\n|John Smith\n|Acme Corp\n|London",
     "We have offices in these cities, and we plan to open several more next year:\n|Oslo\n|Lima\n|New York",
     "- the first point of the agenda is the yearly budget of Orion Labs\n|- the second is the move to Oslo",

@@ -114,3 +114,15 @@ def test_a_classifier_keeps_the_weights_of_each_class_that_stays(tiny_bert, tmp_
     np.testing.assert_array_equal(new[1:], old)
     if few_shot == "yes":  # the new class starts from its mean, on the others' scale
         assert np.linalg.norm(new[0]) == pytest.approx(15)
+
+
+def test_a_span_model_that_grows_keeps_its_nested_and_long_entities_with_fewer_layers(tiny_bert, tmp_path):
+    text, settings = "a b c d e f g h x", {"head": "span", **QUICK, "max_steps": 60, "dropout": 0, "dev_fraction": 0}
+    old, new = [[0, 15, "ORG"], [0, 1, "LOC"]], [[2, 3, "PER"]]
+    recipes.ner.run(
+        {"train": [{"text": text, "spans": old}], "model": tiny_bert, **settings, "output_dir": tmp_path / "a"}
+    )
+    more = {"init_from": tmp_path / "a", "partial": True, "layers": 1, "output_dir": tmp_path / "b"}
+    recipes.ner.run({"train": [{"text": text, "spans": new}], **settings, **more})
+    (answer,) = Predictor.load(tmp_path / "b").predict(text)
+    assert [[each["start"], each["end"], each["label"]] for each in answer["entities"]] == old + new

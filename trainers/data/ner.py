@@ -1,8 +1,10 @@
 """Examples for named entity recognition."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from trainers.config.reading import NerOptions
@@ -13,7 +15,7 @@ from trainers.data.cells import by_name, fold, key_of, peek, value_of
 from trainers.data.entities import annotations, conll, conll_layout, cut_words, list_cells, offsets, token_spans, tokens
 from trainers.data.entities.counting import Document
 from trainers.data.entities.neighbours import Documents
-from trainers.data.examples import Columns, Dataset, NerExample
+from trainers.data.examples import Columns, Dataset, NerExample, file_of
 from trainers.data.formats import brat, label_studio, prodigy
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
@@ -35,13 +37,11 @@ def read(
         options = replace(options, offset_newline="as-written", allow_cut_words=True)
     examples: list[NerExample] = []
     with open_source(source, options, split, brat.pairs) as (parts, report):
-        for content, part in prodigy.joined(parts, report):
+        for content, part in parts if options.partial else prodigy.joined(parts, report):
             found, columns = _read_part(content, options, columns, keep, part, training=like is None and not examples)
             if not options.allow_cut_words:
                 cut_words.check(found, part)
-            if options.partial:
-                types = tuple(sorted({span.label for each in found for span in each.spans}))
-                found = [replace(each, types=types) for each in found]
+            found = _with_marked_types(found) if options.partial else found
             examples += found if part is report else (replace(each, line=part.located(each.line)) for each in found)
     if not examples:
         raise report.error("it is empty: there is no sentence to read.")
@@ -201,6 +201,16 @@ def _unlabelled_records(records: Records, report: Report) -> Iterator[NerExample
             yield NerExample(tokens.join(words, kind)[0], line=line)
         else:
             raise annotations.lacks_text(fields, line, report)
+
+
+def _with_marked_types(examples: list[NerExample]) -> list[NerExample]:
+    """Those of one file. brat has a file for each text, so there a folder counts as one."""
+    folders = [Path(file_of(each.line)).parent for each in examples]
+    marked: dict[Path, set[str]] = defaultdict(set)
+    for folder, each in zip(folders, examples, strict=True):
+        marked[folder].update(each.labels)
+    types = {folder: tuple(sorted(labels)) for folder, labels in marked.items()}
+    return [replace(each, types=types[folder]) for folder, each in zip(folders, examples, strict=True)]
 
 
 def _check_types(examples: list[NerExample], report: Report) -> None:

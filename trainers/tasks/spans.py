@@ -35,11 +35,13 @@ class SpanTask(EntityTask):
     threshold: float = 0.5
     overlaps: bool = True  # whether entities may
 
-    def suited_to(self, train: Sequence[NerExample]) -> "SpanTask":
-        """For the span head."""
+    def suited_to(self, train: Sequence[NerExample], earlier: object = None) -> "SpanTask":
+        """For the span head. It can also find all that the task of an `earlier` model could."""
         texts = {each.text[start:end] for each in train for start, end, _ in each.spans}
         width = _SPARE_UNITS + max(len(cut_units(text, self.units)[0]) for text in texts)
         overlaps = any(a.end > b.start for each in train for a, b in pairwise(sorted(each.spans)))
+        width = max(width, getattr(earlier, "width", None) or 0)
+        overlaps = overlaps or getattr(earlier, "overlaps", False)
         return replace(self, width=min(width, self.max_length), threshold=_THRESHOLD, overlaps=overlaps)
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:

@@ -86,7 +86,9 @@ class _Entities(Teaching):
         """The teacher's entities stand for the labels that are lacking."""
         examples = examples if labelled else [replace(each, spans=(), types=()) for each in examples]
         pairs = zip(examples, answers, strict=True)
-        return self.task.encode([completed(each, answer["entities"], self.task.labels) for each, answer in pairs])
+        return self.task.encode(
+            [completed(each, answer["entities"], self.task.labels, self.task) for each, answer in pairs]
+        )
 
 
 class _Tags(_Entities):
@@ -144,15 +146,17 @@ def entities_as_array(answer: dict[str, Any], labels: Sequence[str]) -> Array:
     return np.array(entities, np.int32).reshape(-1, 3)
 
 
-def completed(example: NerExample, entities: Array, labels: Sequence[str]) -> NerExample:
-    """With a model's entities of the types that it does not mark, but for those that overlap its own."""
+def completed(example: NerExample, entities: Array, labels: Sequence[str], task: Any) -> NerExample:
+    """With a model's entities of the types that it does not mark. Its own win, unless the task lets them overlap."""
     if example.types is None:
         return example
+    taken = np.zeros(len(example.text), bool)
+    for start, end, _ in () if getattr(task, "overlaps", False) else example.spans:
+        taken[start:end] = True
     added = (
         Span(start, end, labels[kind])
         for start, end, kind in entities.tolist()
-        if labels[kind] not in example.types
-        and not any(each.start < end and start < each.end for each in example.spans)
+        if labels[kind] not in example.types and not taken[start:end].any()
     )
     return replace(example, spans=tuple(sorted([*example.spans, *added])), types=sorted({*example.types, *labels}))
 

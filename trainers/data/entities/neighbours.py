@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any
 
-from trainers.data.examples import NerExample
+from trainers.data.examples import Dataset, NerExample
 from trainers.data.formats.sources import Records
 
 _EACH_SIDE = 3
@@ -24,9 +24,8 @@ class Documents:
         """A document starts where its id changes. Among records that have ids, one without stands alone."""
         latest = None
         for line, record in records:
-            own = (
-                next((record[key] for key in _ID_KEYS if key in record), None) if isinstance(record, Mapping) else None
-            )
+            ids = map(record.get, _ID_KEYS) if isinstance(record, Mapping) else ()
+            own = next((str(each) for each in ids if each is not None), None)
             if own != latest or (own is None and self.starts):
                 self.starts.append(line)
             latest = own
@@ -35,6 +34,11 @@ class Documents:
     def with_neighbours(self, examples: Iterable[NerExample]) -> Iterator[NerExample]:
         for document, own in groupby(examples, lambda each: bisect_right(self.starts, each.line)):
             yield from (_with_neighbours if document else iter)(own)
+
+
+def without_neighbours(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
+    alone = [replace(each, before=(), after=()) if each.before or each.after else each for each in dataset.examples]
+    return replace(dataset, examples=alone)
 
 
 def _with_neighbours(examples: Iterable[NerExample]) -> Iterator[NerExample]:

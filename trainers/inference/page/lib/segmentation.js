@@ -10,9 +10,8 @@ const scripts = (...names) => names.map((name) => String.raw`\p{Script=${name}}`
 const ITEM = new RegExp(String.raw`^${SPACE}*(?:[\-*•·–—▪◦●]${SPACE}|[0-9]{1,3}(?:[.\)]${SPACE}|、)|[a-z]\)${SPACE})`, "u");
 const WIDE = new RegExp(String.raw`[${scripts("Han", "Hiragana", "Katakana", "Hangul")}\u3000-\u303f\uff01-\uff60]`, "gu");
 const FIRST_WORD = new RegExp(`^${SPACE}*([!-~${scripts("Latin", "Cyrillic", "Greek")}]*)`, "u");
-const CONTINUES = new RegExp(String.raw`^${SPACE}*\p{Ll}`, "u");
 const UP_TO_LAST_VISIBLE = /^.*[^\p{White_Space}\x1c-\x1f]/su;
-const [NARROWEST, WIDEST, NEARLY_FULL] = [40, 132, 0.85];
+const [NARROWEST, WIDEST, NEARLY_FULL] = [20, 132, 0.85];
 
 const TITLES = "Mr|Mrs|Ms|Dr|Prof|Rev|Fr|Sr|Jr|St|Mt|Ft|Gen|Col|Capt|Lt|Sgt|Sen|Rep|Gov|Pres|Hon|Mme|Mlle|Hr|Sra";
 const ABBREVIATIONS = "Inc|Ltd|Co|Corp|Bros|Dept|Univ|Ave|Rd|Blvd|No|vs|etc|approx|Jan|Feb|Aug|Sept|Oct|Nov|Dec";
@@ -39,19 +38,24 @@ export function cuts(text, longest) {
 function* blockEnds(text) {
   const ends = endsOf(text, LINE_BREAKS);
   const lines = [0, ...ends].map((start, at) => UP_TO_LAST_VISIBLE.exec(text.slice(start, ends[at]))?.[0] ?? "");
-  const widths = lines.map((line) => length(line) + (line.match(WIDE)?.length ?? 0));
-  for (let first = 0, last = 0, widest = 0; last < lines.length; last++) {
-    widest = Math.max(widest, widths[last]);
+  for (let first = 0, last = 0; last < lines.length; last++) {
     if (lines[last] && last < ends.length && text[ends[last] - 1] !== "\u2029") continue;
-    for (let at = first; at <= last && at < ends.length; at++) {
-      if (at === last || /[:：]$/.test(lines[at]) || !isWrapped(widths[at], lines[at + 1], widest)) yield ends[at];
-    }
-    [first, widest] = [last + 1, 0];
+    const goesOn = wrapped(lines.slice(first, last + 1));
+    yield* ends.slice(first, last + 1).filter((_, at) => !goesOn[at]);
+    first = last + 1;
   }
 }
 
-function isWrapped(width, following, widest) {
-  if (!following || ITEM.test(following) || widest > WIDEST) return false;
-  const isFull = width + 1 + length(FIRST_WORD.exec(following)[1]) >= NEARLY_FULL * widest;
-  return isFull && (widest >= NARROWEST || (2 * widest >= NARROWEST && CONTINUES.test(following)));
+/** For each of a paragraph's lines but the last, whether it ends only because the next word did not fit. */
+function wrapped(lines) {
+  const widths = lines.map((line) => length(line) + (line.match(WIDE)?.length ?? 0));
+  const widest = widths.reduce((most, width, at) => (lines[at].includes("://") ? most : Math.max(most, width)), 0);
+  const hasTwoFull = widths.filter((width) => width >= NEARLY_FULL * widest).length > 1;
+  return lines.slice(1).map((following, at) => {
+    const word = FIRST_WORD.exec(following)[1];
+    const isFull = widths[at] + 1 + length(word) >= NEARLY_FULL * widest;
+    const doubt = /^\p{Ll}/u.test(word) ? 1 : /^\p{Lu}/u.test(word) && !hasTwoFull ? 3 : 2;
+    const isItem = !following || /[:：]$/.test(lines[at]) || ITEM.test(following);
+    return isFull && !isItem && doubt * NARROWEST <= widest && widest <= WIDEST;
+  });
 }

@@ -34,15 +34,18 @@ function mentions(windows, outputs) {
   const decidedBy = (window, at) =>
     outputs[at]
       .map((each) => ({ ...each, first: window.start + each.first, stop: window.start + each.stop }))
-      .filter((mention) => bestWindow(windows, mention) === window);
+      .filter((mention) => bestWindow(windows, at, mention) === window);
   return windows.flatMap(decidedBy).sort((a, b) => a.first - b.first || b.stop - a.stop || a.kind - b.kind);
 }
 
 /** The first in which it lies furthest from a cut. That one alone decides, so the stump of an entity is none. */
-function bestWindow(windows, { first, stop }) {
+function bestWindow(windows, at, { first, stop }) {
   const end = windows.at(-1).stop;
   const margin = (window) =>
     Math.min(window.start > 0 ? first - window.start : Infinity, window.stop < end ? window.stop - stop : Infinity);
-  const holding = windows.filter((window) => window.start <= first && stop <= window.stop);
+  let [from, to] = [at, at + 1]; // those that hold it lie around the one that found it
+  while (from > 0 && stop <= windows[from - 1].stop) from--;
+  while (to < windows.length && windows[to].start <= first) to++;
+  const holding = windows.slice(from, to);
   return holding.reduce((best, window) => (margin(window) > margin(best) ? window : best));
 }
