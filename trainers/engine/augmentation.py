@@ -17,7 +17,7 @@ from trainers.utils.sequences import Mapped
 
 # The chance of each change.
 _SPLICED = 0.5  # a text goes on as another
-_OTHER_MENTION, _NAME_FROM_VOCABULARY = 0.7, 0.5  # of an entity, and of each of its words
+_OTHER_MENTION, _NAME_FROM_VOCABULARY = 0.7, 0.5  # of an entity, and of each of its words, up to about one
 _DROPPED, _FROM_DATA, _FROM_VOCABULARY = 0.05, 0.15, 0.15  # of any other word
 _COMPOUND, _LONG_WORD = 0.7, 8  # a word of so many letters is replaced by two in one
 _MOST_DONORS = 20_000  # texts that the others take words from
@@ -69,10 +69,9 @@ class _Augmenter:
         if random.random() < (_OTHER_MENTION if phrase.label else _FROM_DATA):
             first, *others = random.choice(self._by_label.get(phrase.label, [phrase])).units
             units = [_Unit(units[0].gap, first.text), *others]
+        chance = min(_NAME_FROM_VOCABULARY, 1 / len(units)) if phrase.label else _FROM_VOCABULARY
         for gap, text in units:
-            is_new = text[0].isalpha() and random.random() < (
-                _NAME_FROM_VOCABULARY if phrase.label else _FROM_VOCABULARY
-            )
+            is_new = text[0].isalpha() and random.random() < chance
             yield gap + (self._new_word(text) if is_new else text)
 
     def _new_word(self, old: str) -> str:
