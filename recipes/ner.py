@@ -72,6 +72,9 @@ class Config(NerOptions, EncoderConfig):
 def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     config, pretrained, start = start_from_encoder(config, "ner", splits.train)
     train, grown = splits.train.examples, grown_task(config, start)
+    if (config.head, start.learnt_with().get("head")) == ("span", "global-pointer"):  # its name in the first release
+        log.info("The head of --init-from is a GlobalPointer, and stays one.")
+        config = replace(config, head="global-pointer")
     config = config.with_defaults(head="crf", units=choose_rule(example.text for example in train))
     config = _suited(config, pretrained.encoder).with_defaults(segmentation=default_segmentation(train, grown))
     assert config.max_length and config.units and config.segmentation

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
@@ -24,7 +25,8 @@ class DamagedError(InputError):
 
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     try:
-        save_file(dict(arrays), path, metadata)
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        save_file({name: np.asarray(values, order="C") for name, values in arrays.items()}, path, metadata)
     except SafetensorError as error:  # how it reports a full disk
         raise OSError(str(error)) from error
     path.chmod(path.parent.stat().st_mode & 0o666)  # it writes for the owner alone
