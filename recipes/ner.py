@@ -76,7 +76,8 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
         log.info("The head of --init-from is a GlobalPointer, and stays one.")
         config = replace(config, head="global-pointer")
     config = config.with_defaults(head="crf", units=choose_rule(example.text for example in train))
-    config = _suited(config, pretrained.encoder).with_defaults(segmentation=default_segmentation(train, grown))
+    config = _suited(config, pretrained.encoder)
+    config = replace(config, segmentation=config.segmentation or default_segmentation(train, grown))
     assert config.max_length and config.units and config.segmentation
     labels, spelling = sorted({*count_labels(splits.train), *(grown.labels if grown else ())}), config.spelling == "yes"
     if config.head in ("crf", "softmax") and len(labels) > _MOST_TAGGED_TYPES:

@@ -12,7 +12,7 @@ from trainers import Predictor
 from trainers.backends.torch.heads.global_pointer import span_losses
 from trainers.backends.torch.heads.span import SpanModule
 from trainers.data.examples import Columns, NerExample, Span
-from trainers.models.heads.global_pointer import span_probabilities
+from trainers.models.heads.global_pointer import GlobalPointerHead, span_probabilities
 from trainers.models.heads.span import SpanHead
 from trainers.tasks.running import infer
 from trainers.tasks.spans import SpanTask
@@ -119,3 +119,9 @@ def test_the_crf_counts_what_it_cannot_represent_and_names_this_head(tiny_bert, 
     command = ["ner", "--train", tmp_path / "nested.jsonl", "--model", tiny_bert, "--dev-fraction", 0, "--dry-run"]
     assert "without --head span, cannot be learnt: 4 (lines 1, 2, 3)" in cli(*command).out
     assert "cannot be learnt" not in cli(*command, "--head", "span").out
+
+
+def test_each_span_head_keeps_its_shared_logits_and_those_of_a_type_that_stays():
+    own, new = ["A", "B"], ["B", "C"]
+    assert SpanHead(2, 4).logits_for(own, new) == [*range(64), 65, -1, 67, -1, 69, -1]
+    assert GlobalPointerHead(2, 4).logits_for(own, new) == [*range(128), 129, -1, 131, -1]

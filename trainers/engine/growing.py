@@ -33,12 +33,13 @@ def can_complete(experiment: Experiment) -> bool:
 
 def with_earlier_types(experiment: Experiment, store: Store) -> Experiment:
     """The earlier model is asked only if the `store` lacks its answers."""
-    # Read anew, since --layers may have cut the one that the experiment starts from.
-    earlier, examples = earlier_model(cast(DataConfig, experiment.config)), experiment.splits.train.examples
-    assert earlier
-    labels = earlier.task.labels
+    assert experiment.start.earlier
+    labels, examples = experiment.start.earlier.task.labels, experiment.splits.train.examples
     if _ANSWERS not in store:
         log.info("The model of --init-from marks the types that the training files leave open.")
+        # Read anew, since --layers may have cut the one that the experiment starts from.
+        earlier = earlier_model(cast(DataConfig, experiment.config))
+        assert earlier
         placement = experiment.placement()
         framework = reference_framework(earlier.architecture, placement.backend)
         backend = open_backend(

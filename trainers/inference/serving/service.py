@@ -106,11 +106,10 @@ class Service:
             self._metrics.batch_size.observe(len(next(iter(batch.values()))))
             return self._model.session(batch)
 
-        task = self._model.task
-        outputs = {
-            index: task.condense(rows[index], each) if all_finite(each) else {}
-            for index, each in run_rows(task, rows, session)
-        }
+        def condense(row: Arrays, outputs: Arrays) -> Arrays:
+            return self._model.task.condense(row, outputs) if all_finite(outputs) else {}
+
+        outputs = dict(run_rows(self._model.task, rows, session, condense))
         return [outputs[index] for index in range(len(rows))]
 
     def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> bytes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainers.models.heads.head import NEW, Head, places_among
+from trainers.models.heads.head import Head, places_in_blocks
 from trainers.models.rotary import rotations
 from trainers.utils.arrays import Array, Arrays, sigmoid
 
@@ -42,8 +42,7 @@ class GlobalPointerHead(Head):
         return {"head": "global-pointer"}
 
     def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
-        firsts, kinds = (2 * KEY_SIZE, 2 * KEY_SIZE + self.types), places_among(own_labels, labels)
-        return [*range(2 * KEY_SIZE), *(NEW if kind == NEW else first + kind for first in firsts for kind in kinds)]
+        return places_in_blocks(2 * KEY_SIZE, 2, own_labels, labels)
 
 
 def head_sizes(types: int) -> list[int]:

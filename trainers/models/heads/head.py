@@ -67,3 +67,9 @@ class Head(ABC):
 def places_among(own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
     places = {label: place for place, label in enumerate(own_labels)}
     return [places.get(label, NEW) for label in labels]
+
+
+def places_in_blocks(shared: int, blocks: int, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
+    """For a head whose first logits are `shared` by all labels, and then come in blocks of one for each label."""
+    firsts, places = (shared + block * len(own_labels) for block in range(blocks)), places_among(own_labels, labels)
+    return [*range(shared), *(NEW if place == NEW else first + place for first in firsts for place in places)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainers.models.heads.head import NEW, Head, places_among
+from trainers.models.heads.head import Head, places_in_blocks
 from trainers.utils.arrays import Array, Arrays, sigmoid
 
 KEY_SIZE = 32
@@ -59,8 +59,7 @@ class SpanHead(Head):
         return {"head": "span"}
 
     def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
-        firsts, kinds = np.cumsum(self.parts)[1:-1].tolist(), places_among(own_labels, labels)
-        return [*range(2 * KEY_SIZE), *(NEW if kind == NEW else first + kind for first in firsts for kind in kinds)]
+        return places_in_blocks(2 * KEY_SIZE, 3, own_labels, labels)
 
 
 def spans_from(unit_mask: Array, width: int) -> tuple[Array, Array]:
