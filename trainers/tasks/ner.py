@@ -10,7 +10,8 @@ from tokenizers import Tokenizer
 
 from trainers.models.heads import bio
 from trainers.models.heads.other_tags import OtherTags
-from trainers.tasks.entities import EncodedText, EntityTask, Mention
+from trainers.tasks.entities import EntityTask
+from trainers.tasks.entity_encoding import EncodedText, Mention
 from trainers.tasks.task import Answer, pad_and_stack
 from trainers.tasks.windows import choose_seams
 from trainers.utils.arrays import Array, Arrays

@@ -11,7 +11,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.data.examples import NerExample
-from trainers.tasks.entities import EncodedText, EntityTask, Mention
+from trainers.tasks.entities import EntityTask
+from trainers.tasks.entity_encoding import EncodedText, Mention
 from trainers.tasks.task import UNMARKED, Answer, pad_and_stack
 from trainers.tasks.units import cut_units
 from trainers.utils.arrays import Array, Arrays

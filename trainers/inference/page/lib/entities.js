@@ -1,4 +1,4 @@
-// Text to entities, whatever the head. Follows trainers/tasks/entities.py.
+// Text to entities, whatever the head. Follows trainers/tasks/entity_encoding.py and entities.py.
 
 import { createFrame } from "./frame.js";
 import { BLANK_LINE, cuts, LINE_BREAKS } from "./segmentation.js";
