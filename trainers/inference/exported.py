@@ -1,5 +1,6 @@
 """An export, ready to answer examples."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.registry import load_task
-from trainers.tasks.running import answers_of, by_example, start_inference
+from trainers.tasks.running import MOST_PADDING, answers_of, by_example, start_inference
 from trainers.tasks.scoring import Outcome, all_scores, found_in, outcomes_of
 from trainers.tasks.task import Answer, Encoded, Task
 from trainers.utils.arrays import Array, Arrays
@@ -35,6 +36,7 @@ class ExportedModel:
     task: Task
     session: Session
     abstention: Abstention | None
+    most_padding: float  # in a batch
     _said: set[str] = field(default_factory=set)  # a note is said once, however many inputs it fits
 
     @classmethod
@@ -46,7 +48,10 @@ class ExportedModel:
             abstention = Abstention(**manifest["abstention"]) if "abstention" in manifest else None
         except (KeyError, TypeError) as error:
             raise DamagedError(f"{export / MANIFEST} is damaged: {error!r}.") from error
-        return cls(export, task, open_session(export, variant), abstention)
+        session = open_session(export, variant)
+        # An int8 encoder skips its padding, and other batches would give it other scales.
+        most_padding = MOST_PADDING if session.device == "cpu" and variant != "int8" else math.inf
+        return cls(export, task, session, abstention, most_padding)
 
     def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
         encoded = self.task.encode(examples)
@@ -60,7 +65,7 @@ class ExportedModel:
         """Each example with its answer, as they are read. The next chunk is encoded while the model works."""
         pool = None if threads_allowed() == 1 else ThreadPoolExecutor(_BATCHES_AT_ONCE)
         started = (
-            (chunk, start_inference(self.task, encoded, self.outputs, pool))
+            (chunk, start_inference(self.task, encoded, self.outputs, pool, self.most_padding))
             for chunk, encoded in self._chunks(examples)
         )
         try:

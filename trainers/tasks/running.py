@@ -1,5 +1,6 @@
 """Encoded examples through a model, to answers."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -12,6 +13,7 @@ from trainers.utils.arrays import Array, Arrays
 
 # Tokens in a batch at inference: enough to fill the cores, and few enough to stay in their caches.
 _BATCH_TOKENS = 2048
+MOST_PADDING = 32  # tokens in a batch; on a CPU, more would cost more than another call of the model
 _CHUNK = 4096  # examples whose outputs are held at once
 _BATCH_ROWS = 256  # a table's row counts as one token, however wide it is
 
@@ -28,10 +30,13 @@ def infer(task: Task, encoded: Sequence[Encoded], model: Model) -> list[Answer]:
     return list(start_inference(task, encoded, model, None))
 
 
-def start_inference(task: Task, encoded: Sequence[Encoded], model: Model, pool: Executor | None) -> Iterator[Answer]:
+def start_inference(
+    task: Task, encoded: Sequence[Encoded], model: Model, pool: Executor | None, most_padding: float = math.inf
+) -> Iterator[Answer]:
     """With a `pool`, the model is at work by the time that this returns."""
     encoded = list(encoded)  # or a table's rows are made anew for each of their uses below
-    return map(task.answer, encoded, _grouped(encoded, run_rows(task, rows_of(encoded), model, task.condense, pool)))
+    outputs = run_rows(task, rows_of(encoded), model, task.condense, pool, most_padding)
+    return map(task.answer, encoded, _grouped(encoded, outputs))
 
 
 def answers_of(task: Task, encoded: Sequence[Encoded], model: Model) -> Iterator[Answer]:
@@ -52,7 +57,12 @@ def mean_outputs(task: Task, encoded: Sequence[Encoded], model: Callable[[Arrays
 
 
 def run_rows(
-    task: Task, rows: Sequence[Arrays], model: Model, condense: Condense = _whole, pool: Executor | None = None
+    task: Task,
+    rows: Sequence[Arrays],
+    model: Model,
+    condense: Condense = _whole,
+    pool: Executor | None = None,
+    most_padding: float = math.inf,
 ) -> Iterator[tuple[int, Arrays]]:
     """Each row's index and outputs. Rows of like length run together."""
 
@@ -62,11 +72,26 @@ def run_rows(
         outputs = (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
         return list(zip(indices, map(condense, own, outputs), strict=True))
 
-    batches = list(_batches_by_length([row_length(row) for row in rows]))
+    batches = list(batches_by_length([row_length(row) for row in rows], most_padding))
     if pool and len(batches) > 1:
         with suppress(RuntimeError):  # once the main thread has ended, no pool takes work
             return chain.from_iterable(pool.map(run, batches))
     return chain.from_iterable(map(run, batches))
+
+
+def batches_by_length(lengths: Sequence[int], most_padding: float) -> Iterator[list[int]]:
+    batch: list[int] = []
+    tokens = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        padded = len(batch) * lengths[index]
+        is_full = len(batch) == _BATCH_ROWS or padded + lengths[index] > _BATCH_TOKENS
+        if batch and (is_full or padded - tokens > most_padding):
+            yield batch
+            batch, tokens = [], 0
+        batch.append(index)
+        tokens += lengths[index]
+    if batch:
+        yield batch
 
 
 def _grouped(encoded: Sequence[Encoded], outputs: Iterator[tuple[int, Arrays]]) -> Iterator[list[Arrays]]:
@@ -74,14 +99,3 @@ def _grouped(encoded: Sequence[Encoded], outputs: Iterator[tuple[int, Arrays]]) 
     in_order = map(by_index.pop, range(len(by_index)))
     for each in encoded:
         yield list(islice(in_order, len(each.rows)))
-
-
-def _batches_by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
-    batch: list[int] = []
-    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if len(batch) == _BATCH_ROWS or (batch and (len(batch) + 1) * lengths[index] > _BATCH_TOKENS):
-            yield batch
-            batch = []
-        batch.append(index)
-    if batch:
-        yield batch

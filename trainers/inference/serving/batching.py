@@ -2,18 +2,18 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from trainers.tasks.running import MOST_PADDING, batches_by_length
 from trainers.tasks.task import row_length
 from trainers.utils.arrays import Arrays
 
 # A request's turn is so many tokens or rows of a table, or one row. So a long document holds no other up for long.
 _TURN = 256
 _ROUND = 2048  # the turns that are sorted by length together
-_MOST_PADDING = 32  # tokens in a batch; more would cost more than another call of the model
 
 
 @dataclass
@@ -54,8 +54,8 @@ class Batcher:
     async def _work(self) -> None:
         while self._jobs:
             jobs, rows = self._next_round()
-            for batch in _by_length(rows):
-                await self._run(batch)
+            for batch in batches_by_length([row.length for row in rows], MOST_PADDING):
+                await self._run([rows[index] for index in batch])
             self._jobs.extend(job for job in jobs if not job.done.done())
 
     def _next_round(self) -> tuple[list[_Job], list[_Row]]:
@@ -82,15 +82,3 @@ class Batcher:
             job.outputs[place] = output
             if len(job.outputs) == len(job.rows) and not job.done.done():
                 job.done.set_result([job.outputs[each] for each in range(len(job.rows))])
-
-
-def _by_length(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
-    batch: list[_Row] = []
-    tokens = 0
-    for row in sorted(rows, key=lambda row: row.length):
-        if len(batch) * row.length - tokens > _MOST_PADDING:
-            yield batch
-            batch, tokens = [], 0
-        batch.append(row)
-        tokens += row.length
-    yield batch
