@@ -24,8 +24,10 @@ def as_records(path):
 
 
 @pytest.mark.parametrize("write", [as_columns, as_records])
-def test_a_sentence_has_up_to_three_neighbours_on_each_side_from_its_document(tmp_path, write):
-    write(tmp_path / "data")
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_a_sentence_has_up_to_three_neighbours_on_each_side_from_its_document(tmp_path, write, line_end):
+    write(path := tmp_path / "data")
+    path.write_bytes(line_end.join(path.read_bytes().splitlines()))
     dataset = ner.read(tmp_path / "data", NerOptions())
     for examples in (dataset.examples, ner.stream(tmp_path / "data", NerOptions(), dataset.columns)):
         sides = [

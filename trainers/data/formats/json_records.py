@@ -85,6 +85,7 @@ class _Scanner:
         self.buffer = ""
         self.at = 0
         self.line = 1
+        self.line_end = "\r" if "\r" in file.head and "\n" not in file.head else "\n"
 
     def values(self) -> Iterator[tuple[int, Any]]:
         while self.next_character():
@@ -144,7 +145,7 @@ class _Scanner:
         self.at = to
 
     def _lines_in(self, text: str) -> int:
-        return 0 if self.report.unit == "record" else text.count("\n")
+        return 0 if self.report.unit == "record" else text.count(self.line_end)
 
     def _invalid(self, reason: str, at: int) -> Exception:
         found = shown(self.buffer[at : at + 20]) if at < len(self.buffer) else "the end of the file"
