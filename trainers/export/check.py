@@ -63,8 +63,9 @@ def compare_outputs(
             wanted, got = expected.outputs[name], actual[name]
             if got.shape != wanted.shape:
                 raise RunError(f"its {name} have the shape {got.shape}, not {wanted.shape}")
-            difference = float(np.abs(got - wanted).max())
-            if not np.allclose(got, wanted, rtol=RTOL, atol=atol):
+            rows = list(zip(*np.atleast_1d(got, wanted), strict=True))  # a batch of spans may be too large to copy
+            difference = float(np.max([np.abs(own - other).max() for own, other in rows]))
+            if not all(np.allclose(*pair, rtol=RTOL, atol=atol) for pair in rows):
                 raise RunError(f"its {name} differ from the framework's by {difference:.3g} on a batch of {shapes[-1]}")
             largest = max(largest, difference)
         if not expected.same_answers(actual):
