@@ -44,7 +44,7 @@ SEVERAL_LABELS = {
 EPOCHS = {"broad_twitter": 3, "wnut17": 5, "banking77": 5}
 TECHNIQUES = ("--layer-decay 0.8", "--freeze-layers 1", "--fgm", "--ema")
 ON_LABELS = ("--label-smoothing 0.1", "--class-weights balanced")
-NER_ONLY = ("--spelling no", "--head global-pointer", "--head softmax")
+NER_ONLY = ("--spelling no", "--head span", "--head global-pointer", "--head softmax")
 
 
 def command(name: str, flags: str = "", test: bool = True) -> str:

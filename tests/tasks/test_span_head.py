@@ -51,6 +51,15 @@ def test_the_span_heads_scores_and_loss_are_those_of_the_definition():
         assert SpanModule(head, 1).losses(torch.tensor(logits), tensors).tolist() == pytest.approx([0, loss])
 
 
+@pytest.mark.parametrize(("found", "threshold"), [([0, 2, 4], 0.5), ([0], 0.25), ([], 0.1)])
+def test_the_threshold_is_half_of_the_f1_on_dev(tokenizer, found, threshold):
+    example = NerExample("a b c", tuple(Span(start, start + 1, "A") for start in (0, 2, 4)))
+    dev = [(example, {"entities": [{"start": at, "end": at + 1, "label": "A", "score": 0.9} for at in found]})]
+    global_pointer = SpanTask(["A"], Columns(), tokenizer, 32, "words")
+    assert global_pointer.suited_to([example]).tuned(lambda: dev).threshold == threshold
+    assert global_pointer.tuned(lambda: dev).threshold == 0.5
+
+
 def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_entity_is_reported(tokenizer):
     task = SpanTask(["A", "B"], Columns(), tokenizer, 32, "words").suited_to([NerExample("a b", (Span(0, 1, "A"),))])
     spans = np.zeros((1, 2, 6, 6))

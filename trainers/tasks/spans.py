@@ -13,14 +13,15 @@ from tokenizers import Tokenizer
 from trainers.data.examples import NerExample
 from trainers.tasks.entities import EntityTask
 from trainers.tasks.entity_encoding import EncodedText, Mention
-from trainers.tasks.task import UNMARKED, Answer, pad_and_stack
+from trainers.tasks.scoring import outcomes_of, score_of
+from trainers.tasks.task import UNMARKED, Answer, DevAnswers, pad_and_stack
 from trainers.tasks.units import cut_units
 from trainers.utils.arrays import Array, Arrays
 
 _SETTINGS = ("width", "threshold", "overlaps")
 _SPARE_UNITS = 4  # beyond the longest entity in train
-# F1 gains from a span whose probability is above half of that F1 (Lipton, Elkan and Narayanaswamy, 2014).
-_THRESHOLD = 0.38
+_THRESHOLD = 0.38  # in training, and without a dev set
+_LOWEST_THRESHOLD = 0.1
 _TOO_WIDE = "Entities that are much longer than any in train, which count as gold but cannot be found"
 _TOO_LONG = "Entities that no one window holds, which count as gold but cannot be found without a higher --max-length"
 
@@ -44,6 +45,13 @@ class SpanTask(EntityTask):
         width = max(width, getattr(earlier, "width", None) or 0)
         overlaps = overlaps or getattr(earlier, "overlaps", False)
         return replace(self, width=min(width, self.max_length), threshold=_THRESHOLD, overlaps=overlaps)
+
+    def tuned(self, dev: DevAnswers) -> "SpanTask":
+        """F1 gains from a span whose probability is above half of that F1 (Lipton, Elkan and Narayanaswamy, 2014)."""
+        if self.width is None:  # GlobalPointer's scores are no calibrated probabilities
+            return self
+        f1 = score_of(self, outcomes_of(self, *zip(*dev(), strict=True)))
+        return replace(self, threshold=max(round(f1 / 2, 2), _LOWEST_THRESHOLD))
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         """`labels` is `[batch, first, more units, types]`, or for GlobalPointer `[batch, types, first, last]`."""
