@@ -37,6 +37,8 @@ VOCABULARY = [
     *"我在北京工作星河日上涨海好坏很",
     *_WORDS.split(),
 ]
+# ModernBERT's own lie beyond this vocabulary.
+MODERN_TOKENS = {f"{token}_token_id": 0 for token in ("pad", "bos", "eos", "cls", "sep")}
 
 
 def tiny_tokenizer():

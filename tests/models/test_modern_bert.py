@@ -9,7 +9,17 @@ import torch
 from transformers import AutoModel
 
 import recipes
-from tests.support import best_bytes, cli, dying_after, losses, manifest, padded_batch, save_tiny_model, succeed
+from tests.support import (
+    MODERN_TOKENS,
+    best_bytes,
+    cli,
+    dying_after,
+    losses,
+    manifest,
+    padded_batch,
+    save_tiny_model,
+    succeed,
+)
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.torch.encoders import attention
 from trainers.inference.session import Session
@@ -19,14 +29,13 @@ from trainers.models.pretrained import modern_bert
 from trainers.models.pretrained.loading import load_pretrained
 from trainers.onnx.architecture import write_onnx
 
-TOKENS = {f"{token}_token_id": 0 for token in ("pad", "bos", "eos", "cls", "sep")}
 LENGTHS = [9, 1, 70, 4, 128, 2, 30]
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return save_tiny_model(
-        tmp_path_factory.mktemp("modern"), "modernbert", num_hidden_layers=4, local_attention=8, **TOKENS
+        tmp_path_factory.mktemp("modern"), "modernbert", num_hidden_layers=4, local_attention=8, **MODERN_TOKENS
     )
 
 
@@ -95,7 +104,7 @@ def test_a_pruned_classifier_trains_with_dropout(folder, tmp_path, backend):
 
 
 def test_a_variant_with_biases_runs_through_transformers(tmp_path):
-    variant = save_tiny_model(tmp_path, "modernbert", attention_bias=True, **TOKENS)
+    variant = save_tiny_model(tmp_path, "modernbert", attention_bias=True, **MODERN_TOKENS)
     assert load_pretrained(str(variant)).encoder.kind == "foreign"
 
 

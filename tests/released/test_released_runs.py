@@ -12,22 +12,21 @@ from tests.released.write import fit_own_model
 from tests.support import best_weights, cli, close_to, losses, succeed
 from trainers import Predictor
 
+HERE = Path(__file__).parent
+EXPECTED = {folder: json.loads((HERE / folder / "expected.json").read_bytes()) for folder in ("format-1", "format-2")}
+RUNS = [(folder, recipe) for folder, runs in EXPECTED.items() for recipe in runs if "command" in runs[recipe]]
+each_run = pytest.mark.parametrize(("released", "recipe"), RUNS, indirect=["released"])
 
-@pytest.fixture(params=["format-1"])
+
+@pytest.fixture(params=EXPECTED)
 def released(request, tmp_path, monkeypatch):
-    folder = Path(__file__).parent / request.param
-    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
-    return folder
-
-
-@pytest.fixture(params=["tabular", "text", "ner", "span"])
-def recipe(request):
-    return request.param
+    monkeypatch.chdir(shutil.copytree(HERE / request.param, tmp_path / "copy"))
+    return HERE / request.param
 
 
 @pytest.fixture
 def expected(released, recipe):
-    return json.loads((released / "expected.json").read_bytes())[recipe]
+    return EXPECTED[released.name][recipe]
 
 
 def assert_answers(run, expected):
@@ -35,9 +34,11 @@ def assert_answers(run, expected):
 
 
 def without_scores(answer):
-    return answer.get("label") or [(each["start"], each["end"], each["label"]) for each in answer["entities"]]
+    entities = [(each["start"], each["end"], each["label"]) for each in answer.get("entities", ())]
+    return answer.get("label"), answer.get("labels"), entities
 
 
+@each_run
 def test_its_export_answers_as_it_did(recipe, expected):
     assert_answers(recipe, expected)
     for variant in ("fp16", "int8"):
@@ -45,20 +46,24 @@ def test_its_export_answers_as_it_did(recipe, expected):
         assert list(map(without_scores, answers)) == list(map(without_scores, expected["answers"]))
 
 
+@each_run
 def test_its_weights_export_again(recipe, expected):
     shutil.rmtree(f"{recipe}/export")
     assert "has finished" in cli(expected["command"][0], "--config", f"{recipe}/config.json", "--resume").err
     assert_answers(recipe, expected)
 
 
+@each_run
 def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected):
-    shutil.rmtree(f"{recipe}/checkpoints/checkpoint-8")
+    earlier, last = sorted(int(each.name.partition("-")[2]) for each in Path(recipe).glob("checkpoints/checkpoint-*"))
+    shutil.rmtree(f"{recipe}/checkpoints/checkpoint-{last}")
     Path(recipe, "metrics.json").unlink()
-    assert "Resuming after step 5" in cli(*expected["command"], "--resume").err
+    assert f"Resuming after step {earlier}" in cli(*expected["command"], "--resume").err
     np.testing.assert_allclose(losses(recipe), losses(released / recipe), atol=1e-4)
     assert_answers(recipe, expected)
 
 
+@each_run
 def test_a_new_run_starts_from_it(released, recipe, expected):
     unmoved = ["--optimizer", "none", "--ema", 0]
     assert cli(*expected["command"], "--init-from", recipe, *unmoved, "--output-dir", "new").status == 0
@@ -66,7 +71,7 @@ def test_a_new_run_starts_from_it(released, recipe, expected):
 
 
 def test_a_converted_run_answers_and_exports_again(released):
-    expected = json.loads((released / "expected.json").read_bytes())["converted"]
+    expected = EXPECTED[released.name]["converted"]
     assert_answers("converted", expected)
     shutil.rmtree("converted/export")
     assert cli("export", "converted").status == 0

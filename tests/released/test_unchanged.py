@@ -12,6 +12,7 @@ DIGESTS = {
     "format-1": "a1c1b75456889136b3e18f30655646cc98aca87998b1760acc3ed3fc7733d5b4",
     "format-1-supplement": "b5ff23c25e692daaa4da37e01ff00e97c9beeb8ff60d20f6124cf8ea2885be95",
     "format-1-values": "66d939580e9e61064b3373d67ddaeb3d84bcec88c323bcc9f7fbaa91bba5a9b8",
+    "format-2": "2fc0737acf805d10da7ecd747d05bfdbaa691134ba078dce1ecc22a0a974e0b5",
     "programs/commands.py": "f954677acfffe07f77421eea09af3291af90036bee8354d083e21a8c00864c86",
     "programs/drop_in.py": "51fd4e9771e8c7944a2814b247ca1fc63fd5d129616028f876b80b2100dfe60f",
     "programs/flags.json": "9700f8b0a812f01e8589222274e39ff98d44ba725a1cef9d1c47c40519da1696",
