@@ -55,7 +55,7 @@ def test_its_weights_export_again(recipe, expected):
 
 @each_run
 def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected):
-    earlier, last = sorted(int(each.name.partition("-")[2]) for each in Path(recipe).glob("checkpoints/checkpoint-*"))
+    earlier, last = {"abstaining": (35, 40), "few-shot": (10, 12), "static-student": (15, 16)}.get(recipe, (5, 8))
     shutil.rmtree(f"{recipe}/checkpoints/checkpoint-{last}")
     Path(recipe, "metrics.json").unlink()
     assert f"Resuming after step {earlier}" in cli(*expected["command"], "--resume").err

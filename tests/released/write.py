@@ -1,7 +1,8 @@
 """Write this release's run folders and flags as fixtures: `python -m tests.released.write FOLDER`.
 
-Run it with the commit that is released, and put the new folder's digest into test_unchanged.py. A folder that has been
-released is never written again. Later releases must open its runs as they are, and take its flags.
+Run it with the commit that is released, and put the new folder's digest into test_unchanged.py. format-1 is that of
+cb11ac8. A folder that has been released is never written again. Later releases must open its runs as they are, and take
+its flags.
 """
 
 import json

@@ -20,7 +20,7 @@ from trainers.utils.arrays import Array, Arrays
 
 _SETTINGS = ("width", "threshold", "overlaps")
 _SPARE_UNITS = 4  # beyond the longest entity in train
-_THRESHOLD = 0.38  # in training, and without a dev set
+_THRESHOLD = 0.38  # in training, and without a dev set: as for an F1 of 0.76
 _LOWEST_THRESHOLD = 0.1
 _TOO_WIDE = "Entities that are much longer than any in train, which count as gold but cannot be found"
 _TOO_LONG = "Entities that no one window holds, which count as gold but cannot be found without a higher --max-length"
