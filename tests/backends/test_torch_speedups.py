@@ -1,5 +1,8 @@
 """What makes training fast must change no result."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -193,3 +196,16 @@ def test_torch_takes_no_more_threads_than_the_quota(monkeypatch):
         assert torch.get_num_threads() == 1
     finally:
         torch.set_num_threads(earlier)
+
+
+def test_mkl_has_chosen_its_kernels_before_threads_can_race_for_them():
+    # While MKL chooses, a thread may read the type 9, whose exp is off by 3e-9. Until it has, the variable forces that.
+    program = """
+import os, numpy, torch
+from trainers.backends.torch import devices
+devices.tune_host()
+os.environ["MKL_VML_DEBUG_CPU_TYPE"] = "9"
+values = numpy.linspace(-3, 3, 8000)
+numpy.testing.assert_allclose(torch.from_numpy(values).exp(), numpy.exp(values), rtol=1e-14)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -65,6 +65,9 @@ def _cpu_capabilities() -> Mapping[str, Any]:
 
 def tune_host() -> None:
     keep_freed_memory()
+    # MKL chooses its kernels in the first exp, tanh or the like. If threads share that call, one may get a less exact
+    # kernel, and the run does not repeat: pytorch/pytorch#188792.
+    torch.ones(1).exp()
     if (quota := cpu_quota()) and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(min(quota, torch.get_num_threads()))
 

@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from trainers.backends.protocol import ComputeOptions
+from trainers.backends.torch.devices import tune_host
 from trainers.backends.torch.network import Network
 from trainers.runs.saved_model import SavedModel
 from trainers.utils.arrays import Array, Arrays
@@ -16,6 +17,7 @@ from trainers.utils.torch_fp32 import full_fp32
 
 class Pipeline:
     def __init__(self, task: str, folder: Path) -> None:
+        tune_host()
         with hushed_libraries():
             self._run = transformers.pipeline(task, str(folder), device="cpu", trust_remote_code=False)
 
