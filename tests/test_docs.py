@@ -30,7 +30,7 @@ OTHERS_FLAGS = {
     *("--nproc-per-node", "--worker-num", "--local-worker-num", "--join"),  # torchrun and msrun
     *("--package-lock-only", "--omit-lockfile-registry-resolved", "--directory"),  # npm and http.server
     "--unlabeled",  # a second spelling, which no parser lists
-    *("--exports-only", "--no-NAME"),  # a benchmark, and a recipe of one's own
+    *("--exports-only", "--checkout", "--models", "--no-NAME"),  # benchmarks, and a recipe of one's own
 }
 
 
