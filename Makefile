@@ -47,5 +47,5 @@ $(BIN)/python:
 
 .venv-oldest/.dev: setup.cfg | .venv-oldest/bin/python
 	$(LOWER_BOUNDS) > .venv-oldest/constraints.txt
-	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/constraints.txt --editable ".[$(EXTRAS),benchmarks]"
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
