@@ -1,8 +1,5 @@
 """What makes training fast must change no result."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +7,7 @@ import torch
 from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
 from optim.torch_adapter import LossScale, TorchOptimizer
-from tests.support import best_bytes, cli, losses, padded_batch
+from tests.support import best_bytes, cli, losses, padded_batch, python
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
 from trainers.backends.torch import devices
@@ -208,4 +205,5 @@ os.environ["MKL_VML_DEBUG_CPU_TYPE"] = "9"
 values = numpy.linspace(-3, 3, 8000)
 numpy.testing.assert_allclose(torch.from_numpy(values).exp(), numpy.exp(values), rtol=1e-14)
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    finished = python("-c", program)
+    assert finished.returncode == 0, finished.stderr
