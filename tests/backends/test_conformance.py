@@ -121,6 +121,17 @@ def test_targets_take_the_place_of_labels(placement):
     assert step(prepared(placement, "none"), data)[0] == pytest.approx(expected.item(), rel=1e-5)
 
 
+def test_logits_whose_exponentials_overflow_have_torchs_loss_and_gradients(placement):
+    large = {**WEIGHTS, "head.bias": np.array([500, 499, -500, 0], np.float32)}
+    backend = prepared(placement, "sgd")
+    backend.load_weights(large)
+    weights = {name: torch.tensor(value, requires_grad=True) for name, value in large.items()}
+    logits = plain_logits(weights, batch(0)["features"])
+    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(batch(0)["labels"]))
+    norm = torch.nn.utils.get_total_norm(torch.autograd.grad(loss, list(weights.values())))
+    assert step(backend, batch(0)) == pytest.approx((loss.item(), norm.item()), rel=1e-4)
+
+
 def test_the_average_weighs_each_step_by_its_age(placement):
     backend, seen = prepared(placement, "sgd", average_decay=0.5), []
     for number in range(3):

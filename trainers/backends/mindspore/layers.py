@@ -15,6 +15,7 @@ Parameters = Mapping[str, Parameter]
 Batch = Mapping[str, Tensor]
 
 _TYPES = {"fp32": ms.float32, "fp16": ms.float16, "bf16": ms.bfloat16}
+_LARGEST, _SUM = ops.ReduceMax(keep_dims=True), ops.ReduceSum(keep_dims=True)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,16 @@ class Norm(nn.Cell):
         variance = ops.mul(self.sum(ops.mul(centred, centred), 1), 1 / size)
         normal = ops.mul(centred, self.tile(ops.rsqrt(ops.add(variance, self.epsilon)), (1, size)))
         return self.add(ops.mul(normal, self.tile(self.weight, (rows, 1))), self.bias)
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Along the last axis.
+
+    On the CPU, MindSpore's LogSoftmax can read its thread count from past the end of a list. When that is not
+    positive it computes nothing, and returns what was in its buffer.
+    """
+    shifted = ops.sub(logits, ops.stop_gradient(_LARGEST(logits, -1)))
+    return ops.sub(shifted, ops.log(_SUM(ops.exp(shifted), -1)))
 
 
 def activate(kind: str, values: Tensor) -> Tensor:

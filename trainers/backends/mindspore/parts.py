@@ -6,11 +6,11 @@ Methods on tensors are compiled. Those on arrays run on the host, and make the t
 from collections.abc import Iterator
 
 import numpy as np
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, nn
 
 from trainers.backends.mindspore.buckets import Piece
 from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Linear, Parameters, Target
+from trainers.backends.mindspore.layers import Batch, Linear, Parameters, Target, log_softmax
 from trainers.models.heads.head import Head
 from trainers.utils.arrays import Arrays
 
@@ -50,4 +50,4 @@ class HeadCell(nn.Cell):
         return self.cross_entropy(logits, batch)
 
     def cross_entropy(self, logits: Tensor, batch: Batch) -> Tensor:
-        return -(batch["targets"] * ops.log_softmax(logits, -1)).reshape(logits.shape[0], -1).sum(axis=1)
+        return -(batch["targets"] * log_softmax(logits)).reshape(logits.shape[0], -1).sum(axis=1)
