@@ -30,7 +30,9 @@ def registry(tmp_path, cache, monkeypatch):
     folder = tmp_path / "registry"
     folder.mkdir()
     with serving(folder) as address:
-        for name, value in {"registry": address, "cache": tmp_path / "npm", "noproxy": "127.0.0.1"}.items():
+        settings = {"registry": address, "cache": tmp_path / "npm", "noproxy": "127.0.0.1"}
+        settings["fetch_retries"] = 0  # or npm waits 70 s to try a package with a wrong hash twice more
+        for name, value in settings.items():
             monkeypatch.delenv(f"npm_config_{name}", raising=False)
             monkeypatch.setenv(f"NPM_CONFIG_{name.upper()}", str(value))
         yield folder
