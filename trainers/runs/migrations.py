@@ -47,5 +47,9 @@ def _encoder_and_head(kind: str, **fields: Any) -> Content:
     return {"encoder": encoder, "head": {"kind": heads[kind], **fields}}
 
 
-_UPGRADES = [_from_version_1]
+def _from_version_2(content: Content) -> Content:
+    return dict(content)
+
+
+_UPGRADES = [_from_version_1, _from_version_2]
 FORMAT_VERSION = len(_UPGRADES) + 1
