@@ -24,8 +24,7 @@ from recipes.commands.flags import Parser
 from trainers import Predictor
 from trainers.backends.protocol import ComputeOptions
 from trainers.config.paths import with_output_dir
-from trainers.data import ner, text
-from trainers.data.splits import load_splits
+from trainers.data.dev_set import with_dev
 from trainers.workflows.export import export_run
 
 RECORD, DOCS = Path(__file__).with_suffix(".jsonl"), Path(__file__).parent.parent / "docs" / "results.md"
@@ -96,7 +95,7 @@ def peer(line: str) -> dict[str, Any]:
     tune_host()
     recipe, settings = _configured(line)
     config = with_output_dir(recipe.Config.of(settings), "peer")
-    splits = load_splits(config, ner.read if recipe is recipes.ner else text.read, recipe.SAMPLE)
+    splits = with_dev(recipe.load(config), config)
     bf16 = resolve_options(ComputeOptions("auto"), choose_device("auto", ())).precision == "bf16"
     scores = fine_tune(splits, config.model, config.lr, config.epochs, config.seed, bf16)
     return {**scores, "precision": "bf16" if bf16 else "fp32"}

@@ -14,8 +14,9 @@ from trainers.config.reading import TableOptions
 from trainers.config.run import RunConfig
 from trainers.config.settings import setting
 from trainers.data import tabular
+from trainers.data.dev_set import with_test
 from trainers.data.examples import Columns, Dataset, TableExample
-from trainers.data.splits import Splits, count_labels, hold_out
+from trainers.data.splits import Splits, count_labels
 from trainers.engine.experiment import Experiment
 from trainers.export.names import check_run_names
 from trainers.models.architecture import Architecture
@@ -26,6 +27,7 @@ from trainers.runs.folder import refuse_in_the_way
 from trainers.tasks.tabular import TabularTask
 from trainers.utils.console import show
 from trainers.utils.errors import InputError
+from trainers.workflows.earlier_runs import splits_by_row
 from trainers.workflows.folders import run_folder
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -66,12 +68,15 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_output_dir(Config.of(config), "iris")
     if config.optimizer == "all":
         return _compare(config)
-    return run_recipe(config, _load, build, samples_shown=10, brief=False)
+    return run_recipe(config, _load, build, samples_shown=10, brief=False, split=_split)
 
 
 def _load(config: Config) -> Splits[TableExample]:
-    rest, test = hold_out(_read(config), 0.2, config.seed)
-    return Splits({"train": rest, "test": test}, held_out="test")
+    return Splits({"train": _read(config)})
+
+
+def _split(splits: Splits[TableExample], config: Config) -> Splits[TableExample]:
+    return with_test(splits, 0.2, config.seed, splits_by_row(config))
 
 
 def _read(config: Config) -> Dataset[TableExample]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +11,7 @@ from trainers.config.paths import with_output_dir
 from trainers.config.reading import TableOptions
 from trainers.config.settings import setting
 from trainers.data.examples import TableExample
+from trainers.data.groups import is_id_name
 from trainers.data.splits import Splits, load_splits
 from trainers.engine.experiment import Experiment
 from trainers.engine.multi_label import multi_label_start
@@ -21,6 +21,8 @@ from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
+from trainers.runs.folder import best_of
+from trainers.runs.manifest import MANIFEST, read_versioned
 from trainers.tasks.multi_label import MultiLabelTabularTask
 from trainers.tasks.tabular import TabularTask
 from trainers.utils.errors import InputError
@@ -32,6 +34,7 @@ from trainers.workflows.result import Result
 __all__ = ["Config", "run"]
 
 SAMPLE = Path(__file__).parent / "samples" / "tabular.csv"
+_MOST_ROWS_FOR_FOLDS = 50_000  # up to here, a fold trains in well under a minute
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,11 +88,32 @@ def _new_encoder(task: TabularTask, examples: Sequence[TableExample], *, plain: 
     return TabM.fit(task.numbers(examples), task.fills, categories, terms)
 
 
+def load(config: Config) -> Splits[TableExample]:
+    return with_cheap_folds(load_splits(with_earlier_ids(config), TabularTask.reader.read, SAMPLE))
+
+
+def with_cheap_folds(splits: Splits[TableExample]) -> Splits[TableExample]:
+    return replace(splits, use_folds="if needed") if len(splits.train.examples) <= _MOST_ROWS_FOR_FOLDS else splits
+
+
+def with_earlier_ids(config: Config) -> Config:
+    """An id that the model of `--init-from` reads stays a feature, or its weights would not fit."""
+    if config.init_from is None or not (path := best_of(config.init_from) / MANIFEST).is_file():
+        return config
+    columns = read_versioned(path).get("preprocessing", {}).get("columns", {})
+    numeric, categorical = (filter(is_id_name, columns.get(kind, ())) for kind in ("numeric", "categorical"))
+    return replace(
+        config,
+        numeric_columns=(*config.numeric_columns, *numeric),
+        categorical_columns=(*config.categorical_columns, *categorical),
+    )
+
+
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "tabular"))
     if config.resume:  # the first release's default was a plain MLP
         config = config.with_defaults(hidden_sizes=run_folder(config).saved_settings().get("hidden_sizes"))
-    return run_recipe(config, partial(load_splits, read=TabularTask.reader.read, sample=SAMPLE), build)
+    return run_recipe(config, load, build)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

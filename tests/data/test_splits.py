@@ -3,13 +3,18 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trainers.data.dev_set import with_test
 from trainers.data.examples import Dataset, TextExample
-from trainers.data.splits import count_labels, hold_out
+from trainers.data.splits import Splits, count_labels
 
 
 def dataset(sizes):
     labels = [str(label) for label, size in enumerate(sizes) for _ in range(size)]
     return Dataset("file", "csv", [TextExample(str(line), label=label, line=line) for line, label in enumerate(labels)])
+
+
+def hold_out(whole, fraction, seed):
+    return with_test(Splits({"train": whole}), fraction, seed).by_name.values()
 
 
 @given(
@@ -25,6 +30,6 @@ def test_holding_out_loses_no_example_and_leaves_train_every_label(sizes, fracti
 
 def test_each_label_is_held_out_in_proportion_and_the_seed_picks_the_examples():
     whole = dataset([200, 50, 10, 1])
-    first, again, other = (hold_out(whole, 0.1, seed)[1] for seed in (0, 0, 1))
+    first, again, other = (list(hold_out(whole, 0.1, seed))[1] for seed in (0, 0, 1))
     assert count_labels(first) == count_labels(other) == {"0": 20, "1": 5, "2": 1}
     assert first == again != other

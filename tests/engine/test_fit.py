@@ -10,6 +10,7 @@ from tests.support import best_weights, history
 from trainers import InputError
 from trainers.backends.placement import Placement, open_backend
 from trainers.data import ner, tabular, text
+from trainers.data.dev_set import with_dev
 from trainers.data.splits import load_splits
 from trainers.engine.fit import fit
 from trainers.models.architecture import ENCODERS, HEADS, Architecture
@@ -26,14 +27,14 @@ def test_fit_gives_a_runs_weights_and_history_without_a_file_or_a_word(
     monkeypatch.chdir(tmp_path)
     recipe, model = getattr(recipes, name), {} if name == "tabular" else {"model": tiny_bert}
     config = recipe.Config.of({"train": recipe.SAMPLE, "epochs": 2, "backend": "torch", "export": "none", **model})
-    splits = load_splits(config, reader.read, recipe.SAMPLE)
+    splits = with_dev(load_splits(config, reader.read, recipe.SAMPLE), config)
     capfd.readouterr()
     fitted = fit(recipe.build(config, splits))
     assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])
 
     run = recipe.run(config).output_dir
     np.testing.assert_equal(fitted.weights, best_weights(run))
-    assert fitted.history == history(run)
+    assert fitted.progress.history == history(run)
 
 
 def needs_torch(kind):

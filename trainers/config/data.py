@@ -12,6 +12,7 @@ from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError
 
 DEV_FRACTION = 0.1
+NO_GROUPS = "none"  # as --group-column
 _IN_MEMORY = "<given in Python>"
 
 
@@ -29,10 +30,11 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
         None, "cross-validate on this many folds, and list the likeliest wrong labels", at_least=2
     )
     group_column: str | None = setting(
-        None, "examples that share a value in this column stay on one side of each split"
+        None, "examples that share its value stay on one side of each split; or none (default: repeated ids, documents)"
     )
     dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
     init_from: str | None = operational(None, "start from the weights of this run")
+    drop_labels: bool = operational(False, "let the model lose the labels of --init-from that train lacks")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +60,10 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
         given = {"train": self.train, "dev": self.dev, "test": self.test}
         given["unlabelled"] = getattr(self, "unlabelled", None)
         return {name: source for name, source in given.items() if source is not None}
+
+    def earlier_runs(self) -> list[str]:
+        """Those whose models this run starts from, or learns from."""
+        return [self.init_from] if self.init_from else []
 
     def to_json(self) -> dict[str, Any]:
         in_memory = [name for name, source in self.sources().items() if not paths_of(source)]
@@ -99,6 +105,9 @@ class EncoderConfig(EncoderTechniques, DataConfig):
         for name in ("label_smoothing", "class_weights"):
             if self.teacher and self.uses(name):
                 raise InputError(f"{flag(name)} and --teacher both decide what a label means in the loss. Drop one.")
+
+    def earlier_runs(self) -> list[str]:
+        return [*super().earlier_runs(), *([self.teacher] if self.teacher else [])]
 
     @property
     def head_dropout(self) -> float:

@@ -1,16 +1,18 @@
 """Columns that go along with the examples, though no model reads them: a group, or an id for the answer."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trainers.config.settings import flag
 from trainers.data.cells import Row, cell, find, key_of
 from trainers.data.examples import Line, file_of
 from trainers.data.formats.sources import Records
+from trainers.data.groups import is_id_name, repeated_ids
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns
 from trainers.data.tables.table import Table
+from trainers.data.tables.targets import Labelled
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Keep:
     setting: str = ""
     names: Sequence[str] = ()
     required: bool = True
+    finds_ids: bool = False  # whether a training file's repeated ids and documents are kept, in place of `names`
 
     def places(self, table: Table) -> list[int]:
         return list(self._places(table).values())
@@ -29,7 +32,22 @@ class Keep:
             return rows
         return (Row(_with(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
 
+    def with_ids(self, labelled: Labelled, table: Table, taken: Collection[int]) -> tuple[Labelled, list[int]]:
+        """Finds the repeated ids beside the `taken` columns. Returns the rows that keep them, and their places."""
+        places = {name: at for at, name in enumerate(table.names) if at not in taken and is_id_name(name)}
+        if not self.finds_ids or not places:
+            return labelled, []
+        rows, labels = zip(*labelled, strict=True)
+        cells = {name: [row.cells[at] for row in rows] for name, at in places.items()}
+        ids = repeated_ids(cells, [row.line for row in rows], labels)
+        if ids:
+            labelled = list(zip(replace(self, names=ids).on_rows(rows, table), labels, strict=True))
+        return labelled, [places[name] for name in ids]
+
     def on_records(self, records: Records, report: Report) -> Records:
+        if self.finds_ids:
+            whole = list(records)
+            return Keep(self.setting, _ids_among(whole), required=False).on_records(iter(whole), report)
         return self._on_records(records, report) if self.names else records
 
     def refuse(self, report: Report) -> None:
@@ -56,6 +74,12 @@ class Keep:
 
 
 NOTHING = Keep()
+
+
+def _ids_among(records: Sequence[tuple[int, Any]]) -> list[str]:
+    fields = [_fields(record) for _, record in records]
+    keys = [key for key in dict.fromkeys(key for each in fields for key in each) if is_id_name(str(key))]
+    return repeated_ids({key: [cell(each.get(key)) for each in fields] for key in keys}, [line for line, _ in records])
 
 
 def _with(line: int, kept: Mapping[str, str]) -> Line:

@@ -20,6 +20,7 @@ from trainers.data.formats import brat, label_studio, prodigy
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records, open_source
+from trainers.data.groups import DOCUMENT
 from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import labels
@@ -75,7 +76,7 @@ def _read_part(
         content = list_cells.read(content, options, _names(options, columns), report, streaming=False)
     elif isinstance(content, TextFile):
         keep.refuse(report)
-        return _from_columns(content, options.with_defaults(token_column=columns.tokens)), columns
+        return _from_columns(content, options.with_defaults(token_column=columns.tokens), keep), columns
     elif rows:
         raise report.error("a workbook needs a sentence a row, with its tags or spans as a list in one cell.")
     first, records = peek(keep.on_records(content, report))
@@ -148,14 +149,15 @@ def _key(record: Any, choice: str | None) -> str | None:
     return key_of(choice, map(str, record)) if isinstance(record, Mapping) else None
 
 
-def _from_columns(file: TextFile, options: NerOptions) -> list[NerExample]:
+def _from_columns(file: TextFile, options: NerOptions, keep: Keep) -> list[NerExample]:
     if options.format == "lines":
         raise file.report.error("--format lines has no tags, so it is for prediction only.")
     if options.text_column is not None:
         raise file.report.error("a column file has no whole texts for --text-column. Give --token-column.")
     documents = Documents()
     sentences = list(conll.sentences(file, options, documents))
-    return list(documents.with_neighbours(tokens.to_examples(sentences, file.report, options.legacy_reading)))
+    examples = list(documents.with_neighbours(tokens.to_examples(sentences, file.report, options.legacy_reading)))
+    return documents.as_groups(examples) if keep.finds_ids or DOCUMENT in keep.names else examples
 
 
 def _from_records(records: Records, options: NerOptions, report: Report) -> list[NerExample]:

@@ -1,25 +1,26 @@
-"""Train, dev and test, with dev held out of train where it was not given."""
+"""A run's data: train, dev, test and the unlabelled inputs."""
 
 import dataclasses
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
-from typing import Any, Generic
+from typing import Any, Generic, Literal
 
-from trainers.config.data import DEV_FRACTION, DataConfig
+import numpy as np
+
+from trainers.config.data import NO_GROUPS, DataConfig
 from trainers.config.reading import FileOptions
 from trainers.data.examples import Dataset, E, Note
-from trainers.data.folds import groups_of, held_out
+from trainers.data.groups import FEWEST_GROUPS, group_columns, groups_of
 from trainers.data.keeping import Keep
+from trainers.data.overlap import Hashes, Learnt
 from trainers.data.report import listed
+from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
-
-_FOLDS_AS_DEV = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class Splits(Generic[E]):
     held_out: str | None = None  # the split that was taken out of the training file
     folds: int = 0  # of train, to cross-validate on
     unlabelled: Sequence[E] = ()
+    use_folds: Literal["always", "if needed", "never"] = "never"  # in place of a dev set; it depends on their cost
+    # The rest is known once the data is split.
+    hashes: Mapping[str, Hashes] = field(default_factory=dict)  # by split
+    learnt: Learnt = field(default_factory=Learnt)  # by the model that is trained on these splits
+    may_hold_out: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each training example
+    fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # the same; -1 for one that is in no fold
+    dev_picks_weights: bool = False
+    overlap_of_dev: Sequence[E] = ()  # the examples of its file that the model learns from
 
     @property
     def train(self) -> Dataset[E]:
@@ -38,6 +47,31 @@ class Splits(Generic[E]):
         """Train, with what was held out of it."""
         parts = (dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out))
         return dataclasses.replace(self.train, examples=[example for part in parts for example in part])
+
+    def overlap(self, name: str) -> Array:
+        """For each example of a split, whether the model learns from its input or its group."""
+        return self.hashes[name].among(self.learnt.hashes)
+
+    def clusters(self, name: str) -> Array:
+        """A number for each example of a split, the same for those whose errors are not independent."""
+        hashes = self.hashes[name]
+        linked = hashes.linked() if name in ("train", self.held_out) else hashes.linked_by_group()
+        return linked if len(np.unique(linked)) >= FEWEST_GROUPS else np.arange(len(linked))
+
+    def in_folds(self) -> Array:
+        """The places in train of the examples that some fold holds out."""
+        return np.flatnonzero(self.fold_of >= 0)
+
+    def fold(self, number: int) -> tuple[Array, Array]:
+        """The places in train of what a fold's model learns from, and of what is held out from it."""
+        hashes, held_out = self.hashes["train"], self.fold_of == number
+        # Other groups may have the same inputs, and the fold does without those. A split by row marks none here.
+        shared = hashes.among(hashes[held_out & self.may_hold_out].distinct())
+        return np.flatnonzero(~held_out & ~shared), np.flatnonzero(held_out)
+
+    def overlap_of_folds(self) -> int:
+        hashes, folds = self.hashes["train"], map(self.fold, range(self.folds))
+        return sum(int(hashes[held_out].among(hashes[rest].distinct()).sum()) for rest, held_out in folds)
 
     def fingerprints(self) -> dict[str, str]:
         """They change with any example or with their order, but not with a file's name or format."""
@@ -60,55 +94,36 @@ def count_labels(dataset: Dataset[Any]) -> Counter[str]:
     return Counter(label for example in dataset.examples for label in example.labels)
 
 
+def groups_by_label(dataset: Dataset[Any], linked: Array) -> Counter[str]:
+    """As `count_labels`, but the examples with the same number in `linked` count as one."""
+    pairs = zip(dataset.examples, linked.tolist(), strict=True)
+    return Counter(label for label, _ in {(label, group) for each, group in pairs for label in each.labels})
+
+
 def load_splits(
     config: DataConfig,
     read: Callable[..., Dataset[E]],
     sample: Path,
     is_too_small: Callable[[Dataset[E]], bool] = lambda train: False,
 ) -> Splits[E]:
-    """`is_too_small` is as in `with_dev`."""
+    """The files as they were given. `is_too_small` says whether train has no example to spare for a dev set."""
     if config.train is None:
         warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
-    group = Keep("group_column", [config.group_column] if config.group_column else [])
-    train = read(sample if config.train is None else config.train, config, keep=group)
+    keep = keeping_groups(config)
+    train = read(sample if config.train is None else config.train, config, keep=keep)
+    like_train = Keep(keep.setting, keep.names or group_columns(train.examples), required=False)
     others = {
-        name: read(source, config, train.columns, name, dataclasses.replace(group, required=False))
+        name: read(source, config, train.columns, name, like_train)
         for name, source in config.sources().items()
         if name in ("dev", "test")
     }
-    return with_dev(Splits({"train": train, **others}), config, is_too_small(train))
+    return Splits({"train": train, **others}, use_folds="always" if is_too_small(train) else "never")
 
 
-def with_dev(splits: Splits[E], config: DataConfig, is_too_small: bool = False) -> Splits[E]:
-    """Folds stand in for dev under `--folds`, and by default where train is too small to spare any examples."""
-    train, fraction = splits.train, config.dev_fraction
-    if config.folds and (count := _count_groups(train)) < config.folds:
-        kind = "groups" if config.group_column else "examples"
-        raise InputError(f"--folds {config.folds} needs at least as many {kind}, and {train.name} has {count}.")
-    splits = dataclasses.replace(splits, folds=config.folds or 0)
-    if "dev" in splits.by_name or fraction == 0 or (config.folds and fraction is None):
-        return splits
-    if fraction is None and is_too_small and not config.patience and _count_groups(train) >= _FOLDS_AS_DEV:
-        if median(count_labels(train).values()) > 1:
-            return dataclasses.replace(splits, folds=_FOLDS_AS_DEV)
-        warn(
-            f"Most classes of {train.name} have one example, so none is held out, and nothing is scored or calibrated."
-        )
-        return splits
-    rest, dev = hold_out(train, fraction or DEV_FRACTION, config.seed)
-    if not dev.examples:
-        lacking = "groups" if config.group_column else "examples of each label"
-        warn(f"{train.name} has too few {lacking} to hold any out. There is no dev set.")
-        return splits
-    by_name = {"train": rest, "dev": dev} | {name: each for name, each in splits.by_name.items() if name != "train"}
-    return dataclasses.replace(splits, by_name=by_name, held_out="dev")
-
-
-def hold_out(dataset: Dataset[E], fraction: float, seed: int) -> tuple[Dataset[E], Dataset[E]]:
-    taken = held_out(dataset.examples, fraction, seed)
-    rest = [example for index, example in enumerate(dataset.examples) if index not in taken]
-    held = [dataset.examples[index] for index in sorted(taken)]
-    return dataclasses.replace(dataset, examples=rest), dataclasses.replace(dataset, examples=held, notes=())
+def keeping_groups(config: DataConfig) -> Keep:
+    if config.group_column is None:
+        return Keep("group_column", finds_ids=True)
+    return Keep("group_column", [] if config.group_column == NO_GROUPS else [config.group_column])
 
 
 def with_unlabelled(
@@ -130,10 +145,6 @@ def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
     if len(new) < len(given):
         say(f"{len(given) - len(new):,} unlabelled texts are left out, since they appear twice or have a label.")
     return new
-
-
-def _count_groups(dataset: Dataset[Any]) -> int:
-    return len({group or index for index, group in enumerate(groups_of(dataset.examples))})
 
 
 def check_shares_labels(dataset: Dataset[Any], labels: Sequence[str]) -> None:

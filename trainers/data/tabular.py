@@ -16,6 +16,7 @@ from trainers.data.examples import Columns, Dataset, TableExample, file_of
 from trainers.data.formats import folders
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, open_source
+from trainers.data.groups import is_source_id
 from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, features, indicators, joining, outliers, targets
@@ -33,7 +34,7 @@ def read(
         table, rows, options = annotated.load(parts, report, partial(open_table, options), expected, options, like)
     training, rows = like is None, list(keep.on_rows(rows, table))
     if like is None:
-        labelled, like = _read_training(table, rows, options, keep.places(table))
+        labelled, like = _read_training(table, rows, options, keep)
         places = columns.match(table, like, columns.inputs(like), {})
     else:
         places, label = targets.match(table, like, options, columns.inputs(like), {})
@@ -101,9 +102,9 @@ def _inputs(
 
 
 def _read_training(
-    table: Table, rows: Sequence[Row], options: TableOptions, kept: Sequence[int]
+    table: Table, rows: Sequence[Row], options: TableOptions, keep: Keep
 ) -> tuple[targets.Labelled, Columns]:
-    dropped = [*columns.all_chosen(table, "drop_columns", options.drop_columns or ()), *kept]
+    dropped = [*columns.all_chosen(table, "drop_columns", options.drop_columns or ()), *keep.places(table)]
     label = targets.chosen(table, options) or targets.named(table, rows, options, dropped)
     if options.label_columns:
         others = {*dropped, *columns.all_chosen(table, "categorical_columns", options.categorical_columns)}
@@ -118,7 +119,10 @@ def _read_training(
             indicators.check_guess(table, rows, min(label.values()), dropped)
     joining.check_shared(table, label.values())
     labelled, roles = targets.read_training(table, rows, label, options)
-    return labelled, features.choose(table, [row for row, _ in labelled], roles, dropped, options)
+    # An id that is named as a feature is a category, but a person's or a document's still marks groups.
+    named = [index for index in features.forced_kinds(table, options) if not is_source_id(table.names[index])]
+    labelled, ids = keep.with_ids(labelled, table, [*label.values(), *named])
+    return labelled, features.choose(table, [row for row, _ in labelled], roles, dropped, ids, options)
 
 
 def _parse(text: str, delimiter: str, report: Report) -> Any:

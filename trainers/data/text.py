@@ -39,6 +39,7 @@ def read(
         texts, label = text_columns.choose(table, rows, options, keep.places(table))
         joining.check_shared(table, [*texts, *label.values()])
         labelled, roles = targets.read_training(table, rows, label, options)
+        labelled, _ = keep.with_ids(labelled, table, [*texts, *label.values()])
         text, *pair = (table.names[index] for index in texts)
         like = replace(roles, text=text, pair=pair[0] if pair else None, fasttext=fasttext.NAME in report.format)
     else:

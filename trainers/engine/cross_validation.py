@@ -4,18 +4,18 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from trainers.backends.protocol import Backend, ComputeOptions
-from trainers.data.folds import assign_folds
+from trainers.data.dev_set import FOLDS_AS_DEV, with_folds
 from trainers.engine import log
-from trainers.engine.evaluation import finite_logits, framework_outputs
+from trainers.engine.evaluation import finite_logits
 from trainers.engine.experiment import Experiment
 from trainers.engine.familiarity import neighbours_of
 from trainers.engine.fit import fit
-from trainers.engine.held_out import HeldOut
+from trainers.engine.held_out import HeldOut, outputs_of
 from trainers.engine.importance import Sample, mean_column_scores
 from trainers.engine.loop import Callback
 from trainers.engine.self_training import pseudo_labelled
@@ -27,6 +27,7 @@ from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped, joined
 
 _COLUMNS = "column scores"  # as JSON, among a fit's arrays
+_ENOUGH_TO_CALIBRATE = 1000  # answers
 Trial = tuple[Experiment, Sample]  # what a model is trained on, and what is held out from it
 
 
@@ -56,13 +57,26 @@ class CrossValidation:
         by_column = [json.loads(self.store[name][_COLUMNS].tobytes()) for name in folds]
         return replace(prepared, out_of_fold=replace(out_of_fold, column_scores=mean_column_scores(by_column)))
 
+    def calibrated_without_dev(self, experiment: Experiment) -> Experiment:
+        """With the temperature of folds that are trained for that alone, and only until they have answered enough."""
+        splits = with_folds(experiment.splits, FOLDS_AS_DEV, experiment.config.seed)
+        if not splits.folds:
+            return experiment
+        log.info("Without a dev set, folds find the temperature that undoes the label smoothing.")
+        sizes = np.bincount(splits.fold_of[splits.in_folds()]).cumsum()
+        count = min(splits.folds, 1 + int(sizes.searchsorted(_ENOUGH_TO_CALIBRATE)))
+        splits = replace(splits, folds=count, fold_of=np.where(splits.fold_of < count, splits.fold_of, -1))
+        folded = self.prepared(replace(experiment, splits=splits))
+        return replace(experiment, architecture=folded.calibrated_on(folded.fold_predictions()).architecture)
+
     def _self_trained(self, experiment: Experiment) -> Experiment:
         """Each model's student learns from that model's answers alone, so it has seen no held-out label either."""
         has_dev = "dev" in experiment.encoded
         if not has_dev and not experiment.splits.folds:
             log.warning("Without a dev set nothing can show that self-training gains, so --unlabelled is not used.")
             return experiment
-        split, pool = "dev" if has_dev else "train", experiment.task.encode(experiment.splits.unlabelled)
+        pool = experiment.task.encode(experiment.splits.unlabelled)
+        scored = experiment.sample("dev") if has_dev else experiment.sample("train", experiment.splits.in_folds())
         trials, order = ({"a trial": (experiment, experiment.sample("dev"))}, None) if has_dev else _folds(experiment)
         teachers, students = [], []
         for name, (trial, held_out) in trials.items():
@@ -72,7 +86,7 @@ class CrossValidation:
             students.append(self._fit(f"{name}, self-trained", pseudo_labelled(trial, pool_logits), held_out))
 
         without, with_pool = (_in_order(each, order) for each in (teachers, students))
-        before, after = (_score(experiment, split, each) for each in (without, with_pool))
+        before, after = (_score(experiment, scored, each) for each in (without, with_pool))
         verdict, where = "is used" if after > before else "is not used", "dev" if has_dev else "the folds"
         log.info(f"Self-training {verdict}: on {where} it takes {experiment.metric} from {before:.4f} to {after:.4f}.")
         if after > before:
@@ -97,22 +111,16 @@ class CrossValidation:
 
 def _folds(experiment: Experiment) -> tuple[dict[str, Trial], Array]:
     """A trial for each fold, and where each example stands among all that are held out."""
-    splits, encoded = experiment.splits, experiment.encoded["train"]
-    fold_of = assign_folds(splits.train.examples, splits.folds, experiment.config.seed)
-    folds: dict[str, Trial] = {}
+    splits, folds = experiment.splits, {}
     for fold in range(splits.folds):
-        rest, held_out = (np.flatnonzero(each).tolist() for each in (fold_of != fold, fold_of == fold))
-        train = replace(splits.train, examples=Mapped(splits.train.examples.__getitem__, rest))
+        rest, held_out = (experiment.sample("train", places) for places in splits.fold(fold))
         on_rest = replace(
             experiment,
-            splits=replace(splits, by_name={**splits.by_name, "train": train}),
-            encoded={**experiment.encoded, "train": Mapped(encoded.__getitem__, rest)},
+            splits=replace(splits, by_name={**splits.by_name, "train": replace(splits.train, examples=rest.examples)}),
+            encoded={**experiment.encoded, "train": rest.encoded},
         )
-        folds[f"fold {fold + 1} of {splits.folds}"] = (
-            on_rest,
-            Sample(*(Mapped(each.__getitem__, held_out) for each in experiment.sample("train"))),
-        )
-    return folds, fold_of.argsort(kind="stable").argsort()
+        folds[f"fold {fold + 1} of {splits.folds}"] = on_rest, held_out
+    return folds, splits.fold_of[splits.in_folds()].argsort(kind="stable").argsort()
 
 
 def _in_order(parts: Sequence[HeldOut], order: Array | None) -> HeldOut:
@@ -121,10 +129,9 @@ def _in_order(parts: Sequence[HeldOut], order: Array | None) -> HeldOut:
 
 
 def _outputs(experiment: Experiment, backend: Backend, encoded: Sequence[Encoded]) -> HeldOut:
-    task: Any = experiment.task
+    task = experiment.task
     if not experiment.architecture.head.pools:
-        model = framework_outputs(experiment.architecture, backend)
-        return HeldOut(by_example(task, encoded, model, task.condense_with_gold))
+        return outputs_of(task, experiment.architecture, backend, encoded)
     neighbours = neighbours_of(
         task, experiment.architecture.head, reference_examples(experiment.splits.train.examples), backend
     )
@@ -136,7 +143,6 @@ def _outputs(experiment: Experiment, backend: Backend, encoded: Sequence[Encoded
     return HeldOut(by_example(task, encoded, logits_and_distance))
 
 
-def _score(experiment: Experiment, split: str, held_out: HeldOut) -> float:
-    task = experiment.task
-    answers = held_out.answers(task, experiment.architecture.head, experiment.encoded[split])
-    return score_of(task, outcomes_of(task, experiment.splits.by_name[split].examples, answers))
+def _score(experiment: Experiment, sample: Sample, held_out: HeldOut) -> float:
+    answers = held_out.answers(*experiment.calibration, sample.encoded)
+    return score_of(experiment.task, outcomes_of(experiment.task, sample.examples, answers))

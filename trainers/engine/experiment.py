@@ -1,7 +1,7 @@
 """A recipe's experiment: its data, task and model, ready to be trained."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -14,32 +14,34 @@ from trainers.backends.protocol import Backend, ComputeOptions
 from trainers.config.data import DEV_FRACTION, DataConfig, EncoderConfig
 from trainers.config.run import RunConfig
 from trainers.config.techniques import Techniques
-from trainers.data.splits import Splits
+from trainers.data.splits import Splits, groups_by_label
 from trainers.engine.batching import Collate
+from trainers.engine.calibration import Calibration, Predictions, describing, parts
 from trainers.engine.defaults import choose_schedule, choose_student_schedule, shallow_defaults
 from trainers.engine.evaluation import Evaluation, framework_outputs
 from trainers.engine.familiarity import mean_vectors
 from trainers.engine.few_shot import few_shot_defaults
-from trainers.engine.held_out import HeldOut
+from trainers.engine.held_out import HeldOut, outputs_of
 from trainers.engine.importance import Sample, column_scores
-from trainers.engine.inheriting import say_what_changes
+from trainers.engine.inheriting import check_labels_stay, say_what_changes
 from trainers.engine.loop import Callback
+from trainers.engine.optimism import updated_picks, without_optimism
 from trainers.engine.starting import Start
 from trainers.engine.teacher import Teacher
 from trainers.engine.techniques import FastGradientMethod, parameter_groups, with_targets
 from trainers.models.architecture import Architecture
 from trainers.models.heads.cosine import CosineHead
 from trainers.runs.examples import Examples, examples_of
+from trainers.runs.progress import Progress
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.abstention import judged
-from trainers.tasks.running import infer, mean_outputs
-from trainers.tasks.scoring import Tally, all_labels, all_scores, outcomes_of, predict_outcomes
+from trainers.tasks.scoring import Tally, all_labels, outcomes_of, predict_outcomes, scores_with_overlap
 from trainers.tasks.tabular import TabularTask
-from trainers.tasks.task import Answer, Encoded, Suspect, Task, rows_of
+from trainers.tasks.task import Encoded, Suspect, Task, rows_of
 from trainers.tasks.teaching import teaching
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.sampling import evenly
-from trainers.utils.sequences import joined
+from trainers.utils.sequences import Mapped, joined
 
 MODEL_FINGERPRINT = "model of --model or --init-from"
 _FINGERPRINTED_ROWS = 500
@@ -55,7 +57,8 @@ class Experiment:
     start: Start
     encoded: Mapping[str, Sequence[Encoded]]
     extra: Sequence[Encoded] = ()  # trained on, and never scored: the labels' names, or pseudo-labelled texts
-    out_of_fold: HeldOut | None = None  # for each training example
+    out_of_fold: HeldOut | None = None  # for each training example that is in a fold
+    dev_outputs: HeldOut | None = None  # of the best weights
     teacher: Teacher | None = None
     taught_rows: Sequence[Arrays] = ()  # with the teacher's answers; they are trained on in place of train's
 
@@ -95,6 +98,18 @@ class Experiment:
     @property
     def metric(self) -> str:
         return self.task.metric
+
+    @property
+    def dev_picks_weights(self) -> bool:
+        return self.splits.dev_picks_weights
+
+    @property
+    def smooths_labels(self) -> bool:
+        return isinstance(self.config, Techniques) and bool(self.config.label_smoothing)
+
+    def check_labels_stay(self) -> None:
+        if self.start.earlier and not cast(DataConfig, self.config).drop_labels:
+            check_labels_stay(self.start.earlier.task, self.task)
 
     def rows(self, split: str) -> Sequence[Arrays]:
         return rows_of(self.encoded[split])
@@ -165,78 +180,94 @@ class Experiment:
         config = self.config
         return [FastGradientMethod(config.fgm)] if isinstance(config, EncoderConfig) and config.fgm else []
 
-    def dev_scores(self, backend: Backend) -> dict[str, Any]:
+    def dev_scores(self, backend: Backend, progress: Progress) -> dict[str, Any]:
         task, examples, workers = self.task, self.splits.by_name["dev"].examples, backend.workers
         mine = slice(workers.rank, None, workers.count)
         model = framework_outputs(self.architecture, backend)
         outcomes = predict_outcomes(task, examples[mine], self.encoded["dev"][mine], model)
-        return task.scores(workers.all_reduce(Tally(all_labels(task, map(task.gold, examples)), outcomes).counts()))
+        tally, part_of = Tally(all_labels(task, map(task.gold, examples)), outcomes), parts(self.splits.clusters("dev"))
+        counts = workers.all_reduce(np.stack([tally.counts(part_of[mine] == part) for part in np.unique(part_of)]))
+        if self.dev_picks_weights and len(counts) > 1:
+            progress.picks = updated_picks(progress.picks, task, counts)
+        return task.scores(counts.sum(axis=0))
 
     def calibrated(self, backend: Backend) -> tuple["Experiment", dict[str, float]]:
         """On dev, or else on the out-of-fold outputs."""
-        task, split = self.task, "dev" if "dev" in self.encoded else "train"
-        encoded, out_of_fold = self.encoded[split], None if split == "dev" else self.out_of_fold
-        if split == "train" and out_of_fold is None:
-            return self, self.architecture.head.calibration()
+        if "dev" in self.encoded:
+            with_outputs = replace(
+                self, dev_outputs=outputs_of(self.task, self.architecture, backend, self.encoded["dev"])
+            )
+            calibrated = with_outputs.calibrated_on(with_outputs.dev_predictions())
+        else:
+            calibrated = self.calibrated_on(self.fold_predictions()) if self.out_of_fold else self
+        return calibrated, calibrated.architecture.head.calibration()
 
-        def logits() -> tuple[Array, Array]:
-            labels = np.stack([each.rows[0]["labels"] for each in encoded])
-            if not out_of_fold:
-                return mean_outputs(task, encoded, backend.logits), labels
-            # A class's only example was held out from a model that had none, and says nothing of this one.
-            known = np.bincount(labels)[labels] > 1 if labels.ndim == 1 else slice(None)
-            return out_of_fold.mean("logits")[known], labels[known]
+    def calibrated_on(self, predictions: Predictions) -> "Experiment":
+        task, head = predictions.calibrate(self.calibration)
+        return replace(self, task=task, architecture=replace(self.architecture, head=head))
 
-        def answers() -> list[tuple[Any, Answer]]:
-            if out_of_fold:
-                found = out_of_fold.answers(task, architecture.head, encoded)
-            else:
-                found = infer(task, encoded, framework_outputs(architecture, backend))
-            return list(zip(self.splits.by_name[split].examples, found, strict=True))
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(self.task, self.architecture.head)
 
-        architecture = replace(self.architecture, head=self.architecture.head.calibrated(logits))
-        return replace(self, architecture=architecture, task=task.tuned(answers)), architecture.head.calibration()
+    def dev_predictions(self) -> Predictions:
+        assert self.dev_outputs
+        clusters = self.splits.clusters("dev")
+        return Predictions(*self.sample("dev"), self.dev_outputs, clusters, np.ones(len(clusters), bool))
 
-    def evaluations(self, backend: Backend) -> dict[str, Evaluation]:
-        """Folds that nobody asked for stand in for dev under its name, which scripts rely on."""
-        given = {split: self.evaluate(backend, split) for split in self.encoded if split != "train"}
-        if self.out_of_fold is None:
-            return given
-        examples, answers = self.splits.train.examples, self.out_of_fold_answers()
-        outcomes = outcomes_of(self.task, examples, answers)
-        name = "cv" if getattr(self.config, "folds", None) else "dev"
-        scores = {**all_scores(self.task, outcomes), **self.out_of_fold.column_scores}
-        return {name: Evaluation(scores, outcomes, _describing(examples)), **given}
-
-    def out_of_fold_answers(self) -> Sequence[Answer]:
+    def fold_predictions(self) -> Predictions:
         assert self.out_of_fold
-        return self.out_of_fold.answers(self.task, self.architecture.head, self.encoded["train"])
+        places, clusters = self.splits.in_folds(), self.splits.clusters("train")
+        sample, groups = self.sample("train", places), groups_by_label(self.splits.train, clusters)
+        # A class's only example was held out from a model that had none, and says nothing of this one.
+        usable = np.array([all(groups[label] > 1 for label in each.labels) for each in sample.examples])
+        return Predictions(*sample, self.out_of_fold, clusters[places], usable)
 
-    def suspects(self) -> Iterator[list[Suspect]]:
-        """Those of each training example."""
-        assert self.out_of_fold
-        examples, answers = self.splits.train.examples, self.out_of_fold_answers()
-        return map(self.task.suspects, examples, self.encoded["train"], answers, self.out_of_fold.outputs)
+    def evaluations(self, backend: Backend, progress: Progress) -> dict[str, Evaluation]:
+        """Without a dev set, the folds' scores stand under its name, which scripts rely on."""
+        task, splits, found = self.task, self.splits, {}
+        if self.out_of_fold:
+            on_folds = self.fold_predictions().evaluation(self.calibration)
+            found["dev"] = _with(on_folds, overlap=splits.overlap_of_folds(), **self.out_of_fold.column_scores)
+            found |= {"cv": found["dev"]} if getattr(self.config, "folds", None) else {}
+        if "dev" in self.encoded:
+            on_dev = self.dev_predictions().evaluation(self.calibration)
+            scores = without_optimism(on_dev.scores, progress.picks, task) | {
+                "overlap": int(splits.overlap("dev").sum())
+            }
+            found["dev"] = _with(on_dev, **scores, **self.column_scores(backend, self.sample("dev")))
+        if "dev" in found and splits.overlap_of_dev:
+            found["dev"] = _with(found["dev"], overlap=len(splits.overlap_of_dev))
+        if "test" in self.encoded:
+            examples, encoded = self.sample("test")
+            outcomes = predict_outcomes(task, examples, encoded, framework_outputs(self.architecture, backend))
+            scores = scores_with_overlap(task, outcomes, splits.overlap("test"), splits.clusters("test"))
+            found["test"] = Evaluation(scores, outcomes, describing(examples))
+        return found
+
+    def suspects(self) -> Iterator[tuple[int, Suspect]]:
+        """Each with the line of its example."""
+        if self.out_of_fold:
+            folds = self.fold_predictions()
+            answers, outputs = folds.answers(self.calibration), folds.outputs.outputs
+            by_example = map(self.task.suspects, folds.examples, folds.encoded, answers, outputs)
+            for example, suspects in zip(folds.examples, by_example, strict=True):
+                yield from ((example.line, suspect) for suspect in suspects)
 
     def kept_examples(self) -> Examples:
         """What an export is checked on, and abstains by."""
         if self.out_of_fold is None:
             return examples_of(self.splits, None)
-        confidences, right = judged(outcomes_of(self.task, self.splits.train.examples, self.out_of_fold_answers()))
+        folds = self.fold_predictions()
+        confidences, right = judged(outcomes_of(self.task, folds.examples, folds.answers(self.calibration)))
         distances = self.out_of_fold.mean("distance").ravel().tolist() if self.architecture.head.pools else []
         return examples_of(
             self.splits, {"confidence": confidences.tolist(), "right": right.tolist(), "distance": distances}
         )
 
-    def evaluate(self, backend: Backend, split: str) -> Evaluation:
-        examples, model = self.splits.by_name[split].examples, framework_outputs(self.architecture, backend)
-        outcomes = predict_outcomes(self.task, examples, self.encoded[split], model)
-        scores = all_scores(self.task, outcomes)
-        by_column = self.column_scores(backend, self.sample(split)) if split == "dev" else {}
-        return Evaluation(scores | by_column, outcomes, _describing(examples))
-
-    def sample(self, split: str) -> Sample:
-        return Sample(self.splits.by_name[split].examples, self.encoded[split])
+    def sample(self, split: str, places: Array | None = None) -> Sample:
+        whole = Sample(self.splits.by_name[split].examples, self.encoded[split])
+        return whole if places is None else Sample(*(Mapped(each.__getitem__, places.tolist()) for each in whole))
 
     def column_scores(self, backend: Backend, held_out: Sample) -> dict[str, Any]:
         """None but for a table."""
@@ -249,5 +280,5 @@ class Experiment:
         SavedModel(self.task, self.architecture, weights).save(path)
 
 
-def _describing(examples: Sequence[Any]) -> Callable[[int], tuple[int, str]]:
-    return lambda at: (examples[at].line, str(examples[at]))
+def _with(evaluation: Evaluation, **scores: Any) -> Evaluation:
+    return evaluation._replace(scores=evaluation.scores | scores)

@@ -20,7 +20,7 @@ from trainers.engine.loop import Callback, EarlyStopping, Loop
 from trainers.engine.techniques import averages_in_place
 from trainers.engine.used_rows import TOKENS, UsedRows, decays_in_proportion
 from trainers.runs.checkpoints import Checkpoint
-from trainers.runs.progress import Record
+from trainers.runs.progress import Progress
 from trainers.utils.arrays import Array, Arrays, Shapes
 
 _MOST_STEPS_AHEAD = 10
@@ -38,6 +38,10 @@ class Trainable(Protocol):
     @property
     def metric(self) -> str | None:
         """The dev score that picks the best weights, if not the first."""
+
+    @property
+    def dev_picks_weights(self) -> bool:
+        """If not, dev is only watched, and the last weights are kept."""
 
     def sizes(self) -> dict[str, int]:
         """The number of examples in each split."""
@@ -59,13 +63,13 @@ class Trainable(Protocol):
 
     def callbacks(self) -> Sequence[Callback]: ...
 
-    def dev_scores(self, backend: Backend) -> dict[str, Any]:
-        """After each epoch. Every worker must call it, and all get the same."""
+    def dev_scores(self, backend: Backend, progress: Progress) -> dict[str, Any]:
+        """After each epoch. Every worker must call it, and all get the same. It may note more in `progress`."""
 
     def calibrated(self, backend: Backend) -> tuple["Trainable", dict[str, float]]:
         """With what is fitted on dev once training is over, and the figures of that for metrics.json."""
 
-    def evaluations(self, backend: Backend) -> dict[str, Evaluation]:
+    def evaluations(self, backend: Backend, progress: Progress) -> dict[str, Evaluation]:
         """By their names in metrics.json."""
 
     def save_model(self, path: Path, weights: Arrays) -> None: ...
@@ -74,7 +78,7 @@ class Trainable(Protocol):
 @dataclass(frozen=True)
 class FitResult:
     weights: Arrays  # the best on dev, or else the last
-    history: list[Record]
+    progress: Progress
     summary: dict[str, Any]  # what metrics.json says of training
 
 
@@ -110,7 +114,7 @@ def fit(
     weights = loop.full_weights(loop.best_weights)
     if used_rows:
         used_rows.restore(weights)
-    return FitResult(weights, progress.history, summary)
+    return FitResult(weights, progress, summary)
 
 
 def _used_rows(experiment: Trainable, backend: Backend, checkpoint: Checkpoint | None) -> UsedRows | None:
@@ -142,9 +146,11 @@ def _loop(
 
     stopping = [EarlyStopping(config.patience)] if isinstance(config, TuningConfig) and config.patience else []
     callbacks = [*experiment.callbacks(), *stopping, *callbacks]
-    evaluate = partial(experiment.dev_scores, backend) if "dev" in experiment.sizes() else None
     schedule = Schedule(config.schedule, steps, config.warmup_proportion)
-    loop = Loop(backend, batches, groups, schedule, config.seed, evaluate, experiment.metric, callbacks)
+    loop = Loop(backend, batches, groups, schedule, config.seed, metric=experiment.metric, callbacks=callbacks)
+    if "dev" in experiment.sizes():
+        loop.evaluate = lambda: experiment.dev_scores(backend, loop.progress)
+    loop.keeps_last = not experiment.dev_picks_weights
     if backend.runs_ahead:
         loop.pause_every = math.gcd(_MOST_STEPS_AHEAD, config.save_steps)
     if config.optimizer_settings().average_decay:

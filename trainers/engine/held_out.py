@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from trainers.backends.protocol import Backend
+from trainers.engine.evaluation import finite_logits, framework_outputs
+from trainers.models.architecture import Architecture
 from trainers.models.heads.head import Head
+from trainers.tasks.running import by_example
 from trainers.tasks.task import Answer, Encoded, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped
@@ -50,3 +54,10 @@ class HeldOut:
             return {name: packed[name][each[at] : each[at + 1]] for name, each in starts.items()}
 
         return cls(Mapped(lambda at: list(map(row, range(*first_rows[at : at + 2]))), range(len(first_rows) - 1)))
+
+
+def outputs_of(task: Any, architecture: Architecture, backend: Backend, encoded: Sequence[Encoded]) -> HeldOut:
+    """Those of the backend's present weights."""
+    if architecture.head.pools:
+        return HeldOut(by_example(task, encoded, lambda batch: {"logits": finite_logits(backend, batch)}))
+    return HeldOut(by_example(task, encoded, framework_outputs(architecture, backend), task.condense_with_gold))

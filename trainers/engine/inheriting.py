@@ -10,6 +10,7 @@ from trainers.models.heads.head import HEAD_PREFIXES, NEW
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
+from trainers.utils.errors import InputError
 
 _MOST_NAMED = 10
 
@@ -28,14 +29,21 @@ def inherited_head(earlier: SavedModel, labels: Sequence[str], new: Arrays) -> d
     return weights
 
 
+def check_labels_stay(earlier: Task, task: Task) -> None:
+    """A classifier that shares no class with the earlier one is for another job, and takes only its encoder."""
+    lost = sorted(set(earlier.labels) - set(task.labels))
+    if lost and earlier.name == task.name and (task.name == "ner" or len(lost) < len(earlier.labels)):
+        keep = "Give --partial" if task.name == "ner" else "Add examples of them to --train"
+        raise InputError(
+            f"Train lacks labels of --init-from, so the model would lose them: {listed(lost, _MOST_NAMED)}. "
+            f"{keep} to keep them, or give --drop-labels."
+        )
+
+
 def say_what_changes(earlier: Task, task: Task, keeps_head: bool) -> None:
-    come, go = (sorted(set(own.labels) - set(other.labels)) for own, other in ((task, earlier), (earlier, task)))
     if not keeps_head:
         log.info("The head starts anew, since that of --init-from is of another kind, or has none of these labels.")
-    elif come:
+    elif new := sorted(set(task.labels) - set(earlier.labels)):
         log.info(
-            f"The head keeps its weights for the labels of --init-from that stay. New: {listed(come, _MOST_NAMED)}."
+            f"The head keeps its weights for the labels of --init-from that stay. New: {listed(new, _MOST_NAMED)}."
         )
-    if go and earlier.name == task.name and (keeps_head or task.name == "ner"):
-        way_out = " --partial keeps them." if task.name == "ner" else ""
-        log.warning(f"Train lacks labels of --init-from, so the model loses them: {listed(go, _MOST_NAMED)}.{way_out}")

@@ -8,7 +8,9 @@ from trainers.engine.growing import can_complete, with_earlier_types
 
 def needs_preparing(experiment: Experiment) -> bool:
     splits = experiment.splits
-    return bool(splits.folds or splits.unlabelled or experiment.teacher or can_complete(experiment))
+    return bool(splits.folds or splits.unlabelled or experiment.teacher or can_complete(experiment)) or _stays_smoothed(
+        experiment
+    )
 
 
 def prepared(experiment: Experiment, validation: CrossValidation) -> Experiment:
@@ -16,4 +18,12 @@ def prepared(experiment: Experiment, validation: CrossValidation) -> Experiment:
         return taught(experiment, validation.store)
     if can_complete(experiment):
         experiment = with_earlier_types(experiment, validation.store)
+    if _stays_smoothed(experiment):
+        return validation.calibrated_without_dev(experiment)
     return validation.prepared(experiment)
+
+
+def _stays_smoothed(experiment: Experiment) -> bool:
+    """Whether nothing that is held out would take the label smoothing out of the probabilities."""
+    is_held_out = "dev" in experiment.encoded or experiment.splits.folds
+    return experiment.smooths_labels and experiment.architecture.head.pools and not is_held_out

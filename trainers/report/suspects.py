@@ -4,9 +4,8 @@ import csv
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from trainers.data.examples import Dataset, file_of
+from trainers.data.examples import file_of
 from trainers.storage import files, spreadsheets
 from trainers.tasks.task import Suspect
 
@@ -14,10 +13,10 @@ _HEADER = ("file", "line", "label", "suggested", "score", "input")
 _LONGEST_CELL = 32_000  # Excel's limit is a little higher
 
 
-def write_suspects(path: Path, train: Dataset[Any], by_example: Iterable[list[Suspect]]) -> None:
-    found = [(each.line, suspect) for each, own in zip(train.examples, by_example, strict=True) for suspect in own]
+def write_suspects(path: Path, train_name: str, found: Iterable[tuple[int, Suspect]]) -> None:
+    """Each comes with the line of its example."""
     rows = (
-        (file_of(line) or Path(train.name).name, int(line), label, suggested, f"{score:.6f}", _shortened(text))
+        (file_of(line) or Path(train_name).name, int(line), label, suggested, f"{score:.6f}", _shortened(text))
         for line, (label, suggested, score, text) in sorted(found, key=lambda each: -each[1].score)
     )
     with (

@@ -48,7 +48,12 @@ def _encoder_and_head(kind: str, **fields: Any) -> Content:
 
 
 def _from_version_2(content: Content) -> Content:
-    return dict(content)
+    content = dict(content)
+    if content.get("recipe") in ("iris", "text", "tabular", "ner") and "settings" in content:
+        settings = content["settings"] = {**content["settings"], "split_by_row": True}
+        if content["recipe"] != "iris":  # no id or document made a group unasked
+            settings["group_column"] = settings.get("group_column") or "none"
+    return content
 
 
 _UPGRADES = [_from_version_1, _from_version_2]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Record = dict[str, Any]
+Pick = tuple[float, list[list[int]]]  # the score by which an epoch was picked, and its counts by label
 
 
 @dataclass
@@ -16,6 +17,7 @@ class Progress:
     stopped_early: bool = False
     timed_rows: int = 0
     timed_seconds: float = 0.0
+    picks: list[Pick] = field(default_factory=list)  # see engine/optimism.py
 
     def losses(self) -> list[Record]:
         return [record for record in self.history if "loss" in record]

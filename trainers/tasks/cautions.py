@@ -1,16 +1,17 @@
 """When a score says less than it seems to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainers.data.report import shown
+from trainers.data.dev_set import FEWEST_LABELS
+from trainers.data.report import listed, shown
 
-_FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
+_MOST_NAMED = 5
 
 
 def too_small(gold_labels: int, name: str, purpose: str) -> str | None:
     """`gold_labels` counts the set's labels or entities, each as often as it occurs."""
-    if gold_labels >= _FEWEST_LABELS:
+    if gold_labels >= FEWEST_LABELS:
         return None
     return (
         f"{name} is too small to {purpose} reliably: with only {gold_labels} gold label(s), "
@@ -44,4 +45,13 @@ def cautions(scores: Mapping[str, Any]) -> list[str]:
         "If it is not known before the label is, leave it out with --drop-columns."
         for name, right in scores.get("likely_leaks", {}).items()
     ]
-    return [*filter(None, [no_better_than_guessing(scores)]), *leaks]
+    return [*filter(None, [no_better_than_guessing(scores)]), *_about_labels(scores), *leaks]
+
+
+def _about_labels(scores: Mapping[str, Any]) -> Iterator[str]:
+    by_label = scores.get("per_class") or scores.get("per_type") or {}
+    unscored = scores.get("unscored", ())
+    if missed := [label for label, each in by_label.items() if not each["recall"] and label not in unscored]:
+        yield f"The model never finds {listed(missed, _MOST_NAMED)}."
+    if unscored:
+        yield f"No example has {listed(unscored, _MOST_NAMED)}, so these scores do not show if the model finds that."

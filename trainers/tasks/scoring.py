@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainers.data.report import shown
 from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.running import answers_of
 from trainers.tasks.task import Answer, Encoded, Item, Task
@@ -66,21 +67,47 @@ class Tally:
         return np.bincount(self._cells, weights, 3 * self._rows).astype(np.int64).reshape(-1, 3)
 
 
-def all_scores(task: Task, outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """A split's entry in metrics.json."""
+def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None = None) -> dict[str, Any]:
+    """A split's entry in metrics.json. The examples with the same number in `clusters` are resampled together."""
     labels = all_labels(task, (outcome.gold for outcome in outcomes))
     tally, count = Tally(labels, outcomes), len(outcomes)
     bins, counts = reliability(outcomes), tally.counts()
+    distinct, cluster_of = np.unique(np.arange(count) if clusters is None else clusters, return_inverse=True)
 
     def scores_of(drawn: Array) -> dict[str, float]:
-        return task.scores(tally.counts(np.bincount(drawn, minlength=count)))
+        return task.scores(tally.counts(np.bincount(drawn, minlength=len(distinct))[cluster_of]))
 
-    intervals = bootstrap_intervals(scores_of, count, _sample_sizes(outcomes, counts))
+    sizes = {name: min(size, len(distinct)) for name, size in _sample_sizes(outcomes, counts).items()}
+    intervals = bootstrap_intervals(scores_of, len(distinct), sizes)
     gap = sum(size * abs(accuracy - confidence) for size, confidence, accuracy in bins)
     # Rounded, so that the framework and the export, whose scores differ in their last digits, give one figure.
     calibration = {"calibration_error": round(gap / max(1, sum(size for size, _, _ in bins)), 4)}
-    scores = {"examples": count, **task.scores(counts), **calibration}
-    return {**scores, "intervals": intervals, **task.details(labels, counts)}
+    scores = {"examples": count, **task.scores(counts), **calibration, "intervals": intervals}
+    scores |= task.details(labels, counts)
+    if outcomes[0].confidence is not None:  # an entity has no answer that fits every example
+        scores["baseline"] = _baseline(task, labels, counts, count)
+    unscored = [label for label, gold in zip(labels, counts[:, 2], strict=True) if not gold]
+    return scores | ({"unscored": unscored} if unscored else {})
+
+
+def scores_with_overlap(
+    task: Task, outcomes: Sequence[Outcome], overlap: Array, clusters: Array | None = None
+) -> dict[str, Any]:
+    """The scores of all the examples, and beside them those without the ones that the mask `overlap` marks."""
+    scores = {**all_scores(task, outcomes, clusters), "overlap": int(overlap.sum())}
+    if overlap.all():
+        scores["without_overlap"] = {"examples": 0}
+    elif overlap.any():
+        new = [outcome for outcome, is_known in zip(outcomes, overlap, strict=True) if not is_known]
+        scores["without_overlap"] = all_scores(task, new, None if clusters is None else clusters[~overlap])
+    return scores
+
+
+def _baseline(task: Task, labels: Sequence[str], counts: Array, examples: int) -> dict[str, Any]:
+    """The scores of always answering the commonest label."""
+    commonest, guessed = int(counts[:, 2].argmax()), counts * [0, 0, 1]
+    guessed[commonest, :2] = counts[commonest, 2], examples
+    return {"label": labels[commonest], **task.scores(guessed)}
 
 
 def _sample_sizes(outcomes: Sequence[Outcome], counts: Array) -> dict[str, float]:
@@ -128,8 +155,13 @@ def headline(scores: dict[str, Any]) -> str:
         interval = scores.get("intervals", {}).get(name)
         return f"{name} {value:.4f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
 
-    counts = [f"{value:,} {name}" for name, value in scores.items() if isinstance(value, int)]
-    return ", ".join(counts + [described(name, value) for name, value in scores.items() if isinstance(value, float)])
+    counts = [f"{value:,} {name}" for name, value in scores.items() if isinstance(value, int) and name != "overlap"]
+    line = ", ".join(counts + [described(name, value) for name, value in scores.items() if isinstance(value, float)])
+    if baseline := scores.get("baseline"):
+        line += f"; always answering {shown(baseline['label'])}: {headline(baseline)}"
+    if new := scores.get("without_overlap"):
+        line += f"\n  without the {scores['overlap']:,} that the model learnt from: {headline(new)}"
+    return line
 
 
 def f1_of_sets(found: Sequence[set[Item]], gold: Sequence[set[Item]]) -> float:

@@ -18,7 +18,8 @@ from trainers.runs.manifest import MANIFEST, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.paths import check_utf8
 from trainers.tasks.running import infer
-from trainers.tasks.task import Answer, rows_of
+from trainers.tasks.task import Answer, Encoded, Task, rows_of
+from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
 
@@ -31,6 +32,8 @@ class TrainedModel:
 
     @classmethod
     def fit(cls, experiment: Experiment) -> "TrainedModel":
+        experiment.check_labels_stay()
+        _warn_of_notes(experiment.task, experiment.splits.train.examples, experiment.encoded["train"])
         backend, _ = experiment.open_backend(experiment.compute_options())
         experiment = prepared(experiment, CrossValidation(backend.options))
         weights = fit(experiment, backend).weights
@@ -43,7 +46,9 @@ class TrainedModel:
     def answers(self, examples: Sequence[Any]) -> list[Answer]:
         task, architecture = self.saved.task, self.saved.architecture
         self._backend = self._backend or self._open(self.placement.device)
-        return infer(task, task.encode(examples), framework_outputs(architecture, self._backend))
+        encoded = task.encode(examples)
+        _warn_of_notes(task, examples, encoded)
+        return infer(task, encoded, framework_outputs(architecture, self._backend))
 
     def export(self, path: Path, formats: Sequence[str], max_drop: float, target_precision: float | None) -> Path:
         """It replaces an export that is there, and nothing else."""
@@ -75,3 +80,8 @@ class TrainedModel:
         )
         backend.load_weights(self.saved.weights)
         return backend
+
+
+def _warn_of_notes(task: Task, examples: Sequence[Any], encoded: Sequence[Encoded]) -> None:
+    for note in task.notes(examples, encoded):
+        warn(f"{note.message}: {len(note.lines):,}." if note.lines else note.message)

@@ -1,14 +1,12 @@
 """A recipe's run."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from trainers.backends.protocol import Backend
-from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
 from trainers.data.splits import Splits, check_shares_labels
@@ -23,7 +21,7 @@ from trainers.report.suspects import write_suspects
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.held_out import HeldOutFile
-from trainers.runs.manifest import DamagedError, read_json
+from trainers.runs.learnt import save_learnt
 from trainers.runs.saved_model import SavedModel
 from trainers.storage import files
 from trainers.tasks.running import infer
@@ -34,6 +32,7 @@ from trainers.utils.errors import InputError
 from trainers.utils.launch import is_trial_run
 from trainers.utils.sequences import joined
 from trainers.utils.shell import join_command
+from trainers.workflows import earlier_runs
 from trainers.workflows.callbacks.monitors import ProgressBar
 from trainers.workflows.folders import run_folder
 from trainers.workflows.result import Result
@@ -50,20 +49,18 @@ def run_recipe(
     build: Callable[[C, Splits[Any]], Experiment],
     samples_shown: int = 0,
     brief: bool = True,
+    split: Callable[[Splits[Any], Any], Splits[Any]] = earlier_runs.split,
 ) -> Result:
     """`config` comes from `with_output_dir`. So many test predictions are shown beside the truth.
 
     On a terminal, a `brief` run prints no lines of loss, and ends with the command to type next.
     """
     folder = run_folder(config)
-    if config.resume and isinstance(config, DataConfig) and config.formats() and folder.config.is_file():
-        with suppress(DamagedError):  # what was to abstain must not stop for a flag that is left out
-            config = config.with_defaults(target_precision=read_json(folder.config).get("target_precision"))
     folder.check_free(config)  # before the data is read, which takes long
     for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
         folder.check_outside(start)
     with showing_log():
-        experiment = build(config, load(config))
+        experiment = build(config, split(load(config), config))
         result = run(
             experiment,
             check=partial(_check, experiment),
@@ -104,14 +101,20 @@ def _check(experiment: Experiment) -> None:
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     _check_labels(experiment)
     if getattr(config, "target_precision", None) and "dev" not in experiment.encoded and not experiment.splits.folds:
-        raise InputError("--target-precision needs held-out examples, and train has none to spare. Give --dev.")
+        raise InputError(
+            "A target precision needs held-out examples, and train has none to spare. "
+            "Give --dev, or --target-precision 0."
+        )
     if is_trial_run():  # what a job would find out only once it is paid for
         _check_resumable(experiment, _first_weights_digest(experiment))
 
 
 def _check_labels(experiment: Experiment) -> None:
     config, splits = experiment.config, experiment.splits
-    if getattr(config, "allow_unseen_labels", False) or (config.resume and run_folder(config).holds_run()):
+    if config.resume and run_folder(config).holds_run():
+        return
+    experiment.check_labels_stay()
+    if getattr(config, "allow_unseen_labels", False):
         return
     for name, dataset in splits.by_name.items():
         if name not in ("train", splits.held_out):
@@ -119,9 +122,12 @@ def _check_labels(experiment: Experiment) -> None:
 
 
 def _prepare(experiment: Experiment, backend: Backend, folder: RunFolder) -> Experiment:
+    is_main = backend.workers.is_main_process
+    # A resumed run that began without a record has none of its earlier models in `learnt`.
+    if is_main and not folder.learnt.exists() and not earlier_runs.splits_by_row(experiment.config):
+        save_learnt(folder.learnt, experiment.splits.learnt)
     if not needs_preparing(experiment):
         return experiment
-    is_main = backend.workers.is_main_process
     backend.workers.barrier()  # the main process has cleared what an earlier run left
     store = HeldOutFile(folder.held_out, folder.publish if is_main else None)
     backend.workers.barrier()
@@ -137,7 +143,7 @@ def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None
     if not folder.examples.exists():
         save_examples(folder.examples, experiment.kept_examples())
     if folder.holds_suspects() and not folder.suspects.exists():
-        write_suspects(folder.suspects, experiment.splits.train, experiment.suspects())
+        write_suspects(folder.suspects, experiment.splits.train.name, experiment.suspects())
     if not (formats := config.formats()):
         return
     examples, target = load_examples(folder.examples, model.task), getattr(config, "target_precision", None)

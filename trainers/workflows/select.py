@@ -28,7 +28,7 @@ def select(model: ExportedModel, pool: Iterable[Any], count: int) -> list[tuple[
     if not examples:
         raise InputError("--input has nothing that the model was not trained on. Give unlabelled inputs.")
     uncertainty, vectors = _measured(model, examples)
-    familiarity = _familiarity(model, kept).of_vectors(vectors)
+    familiarity = _familiarity(model, kept, vectors).of_vectors(vectors)
     near = np.flatnonzero(familiarity >= _FAR)
     # An input that is unsure only for being strange teaches little.
     worth = uncertainty[near] * np.sqrt(familiarity[near])
@@ -72,19 +72,18 @@ def _measured(model: ExportedModel, examples: Sequence[Any]) -> tuple[Array, Arr
     return np.array(uncertainty), np.stack(vectors)
 
 
-def _familiarity(model: ExportedModel, kept: Examples) -> Familiarity:
-    """As an export that abstains has it. Without held-out examples, half of those that were kept stand in."""
-    references, held_out = kept.references, kept.examples if kept.scored else ()
-    distances = (kept.out_of_fold or {}).get("distance")
-    if not references or not (held_out or distances):
-        references, held_out = kept.examples[::2], kept.examples[1::2] or kept.examples
+def _familiarity(model: ExportedModel, kept: Examples, pool_vectors: Array) -> Familiarity:
+    """As an export that abstains has it. Where the run held nothing out, the pool is all that it has not seen."""
+    references, held_out = kept.references or kept.examples, kept.examples if kept.scored and kept.references else ()
     saved = SavedModel.load(RunFolder(model.folder.parent).best)
     vectors = saved.architecture.head.prototypes(saved.weights)
     neighbours = Neighbours(
         _measured(model, references)[1] if vectors is None else vectors, by_angle=model.task.tokenizer is not None
     )
+    if distances := (kept.out_of_fold or {}).get("distance"):
+        return Familiarity.fit(neighbours, np.array(distances))
     return Familiarity.fit(
-        neighbours, np.array(distances) if distances else neighbours.distances(_measured(model, held_out)[1])
+        neighbours, neighbours.distances(_measured(model, held_out)[1] if held_out else pool_vectors)
     )
 
 

@@ -3,13 +3,14 @@
 import dataclasses
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from trainers.data.examples import Columns, Dataset, Note, file_of, place_of
-from trainers.data.folds import groups_of
 from trainers.data.splits import Splits, count_labels, unknown_labels
-from trainers.tasks.cautions import too_small
 from trainers.tasks.task import Encoded, Task
 from trainers.utils.console import on_one_line
 from trainers.utils.sequences import Mapped, joined
@@ -36,8 +37,9 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
         if name == "train" and splits.folds:
             details.append(f"{splits.folds} folds{'' if 'dev' in splits.by_name else ' stand in for a dev set'}")
         details = [_wrapped(detail) for detail in details if detail]
-        remarks = [*dataset.notes, *task.notes(examples, rows), *unknown_labels(whole, task.labels)]
-        warnings = [*_conflicts(examples), *(each for part in parts for each in _doubts(splits, part))]
+        remarks: list[Note | str] = [*dataset.notes, *task.notes(examples, rows), *unknown_labels(whole, task.labels)]
+        remarks += [each for part in parts for each in _about_split(splits, part)]
+        warnings = _conflicts(examples)
         unwrapped = [*(_samples(examples) if name == "train" else []), *remarks, *(f"warning: {w}" for w in warnings)]
         lines.append(on_one_line(f"{name}: {dataset.name} ({dataset.format}): {task.describe_size(examples)}"))
         lines += [*details, *(f"  {on_one_line(str(each))}" for each in unwrapped)]
@@ -84,22 +86,25 @@ def _conflicts(examples: Sequence[Any]) -> list[Note]:
     return [Note("examples with the same input and conflicting labels", lines)] if lines else []
 
 
-def _doubts(splits: Splits[Any], name: str) -> Iterator[Note | str]:
-    """Why a split's score may mislead."""
-    train_groups, own_groups = (groups_of(splits.by_name[each].examples) for each in ("train", name))
-    grouped = list(zip(splits.by_name[name].examples, own_groups, strict=True)) if any(own_groups) else []
-    if lines := [example.line for example, group in grouped if not group]:
-        yield Note(f"{name} examples without a group, each split by itself", lines)
-    if name == "train":
-        return
-    known = set(filter(None, train_groups))
-    if lines := [example.line for example, group in grouped if group in known]:
-        yield Note(f"{name} examples whose group is also in train, which inflates the score", lines)
-    dataset, seen = splits.by_name[name], set(map(_digest, splits.train.examples))
-    if lines := [example.line for example in dataset.examples if _digest(example) in seen]:
-        yield Note(f"{name} examples that also appear in train, which inflates the score", lines)
-    if name == "dev" and (caution := too_small(count_labels(dataset).total(), name, "choose the best weights")):
-        yield f"{caution} Give a larger --dev{' or --dev-fraction' * (name == splits.held_out)}."
+def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
+    """How a split is used, where that is not plain."""
+    examples, hashes = splits.by_name[name].examples, splits.hashes[name]
+    if name == "train" and hashes.groups:
+        yield f"Each {' and each '.join(hashes.groups)} stays on one side of a split; --group-column overrides"
+    if name == "train" and hashes.inputs_recur:
+        yield "So few different rows are possible that equal ones count as different examples"
+    if name == "train" and splits.may_hold_out.any() and (count := np.count_nonzero(~splits.may_hold_out)):
+        yield f"{count:,} examples are never held out, since an earlier model has or may have learnt from them"
+    if name == "dev" and splits.overlap_of_dev and splits.held_out != name:
+        yield Note("Examples whose input or group the model learns from, left out", _lines(splits.overlap_of_dev))
+    if name == "dev" and not splits.dev_picks_weights:
+        yield "Dev is too small to pick the weights, or lacks a label, so the last weights are kept"
+    if name == "test" and (known := _lines(compress(examples, splits.overlap(name)))):
+        yield Note("Examples whose input or group the model learns from; test is also scored without them", known)
+
+
+def _lines(examples: Iterable[Any]) -> list[int]:
+    return [example.line for example in examples]
 
 
 def _columns(columns: Columns) -> list[str]:

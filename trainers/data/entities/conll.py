@@ -20,6 +20,8 @@ def sentences(file: TextFile, options: NerOptions, documents: Documents, labelle
         tokens = [fields[layout.token] for _, fields in rows]
         tags = [_tag(fields, layout) for _, fields in rows]
         sentence = Sentence(tokens, tags, [number for number, _ in rows])
+        if layout.document_id is not None:
+            documents.note_id(rows[0][0], rows[0][1][layout.document_id].strip())
         if layout.numbered:
             if not labelled:  # there may be no column of tags at all
                 sentence = sentence._replace(tags=[tag if schemes.is_typed(tag) else "O" for tag in tags])

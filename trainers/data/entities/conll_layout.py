@@ -15,6 +15,7 @@ from trainers.data.cells import fold, pick
 from trainers.data.entities import conllu, schemes
 from trainers.data.formats.delimited import QUOTED
 from trainers.data.formats.files import TextFile
+from trainers.data.groups import is_document_id
 from trainers.data.report import Report, listed, shown
 
 TAG_NAMES = ("nertags", "tags", "labels", "ner", "nertag", "tag", "label", "bio")
@@ -39,6 +40,7 @@ class Layout:
     quoted: bool = False
     numbered: bool = False  # whether the first column counts a sentence's words, as in CoNLL-U
     attribute: str | None = None  # the key of the tags, where they stand among CoNLL-U's other attributes
+    document_id: int | None = None
 
 
 def looks_like_columns(file: TextFile, options: NerOptions) -> bool:
@@ -98,7 +100,9 @@ def recognise(file: TextFile, options: NerOptions) -> Layout:
     if not ids and not _has_breaks(file, delimiter):
         ids = [index for index in others if index < token and _runs_like_ids(columns[index])]
     numbered = not options.legacy_reading and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
-    return Layout(delimiter, len(columns), token, tag, header, ids, _is_quoted(file, delimiter), numbered, attribute)
+    document = next((index for index, name in enumerate(heading) if is_document_id(name)), None)
+    quoted = _is_quoted(file, delimiter)
+    return Layout(delimiter, len(columns), token, tag, header, ids, quoted, numbered, attribute, document)
 
 
 def starts_document(line: str) -> bool:

@@ -5,10 +5,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
-from trainers.data.examples import Dataset, NerExample
+from trainers.data.examples import Dataset, Line, NerExample
 from trainers.data.formats.sources import Records
+from trainers.data.groups import DOCUMENT
+from trainers.data.overlap import hash_text
 
 _EACH_SIDE = 3
 _ID_KEYS = ("document_id", "doc_id", "docid")
@@ -19,6 +22,12 @@ class Documents:
 
     def __init__(self) -> None:
         self.starts: list[int] = []
+        self._ids: list[tuple[int, str]] = []  # from a column of them: each with the line from which it holds
+
+    def note_id(self, line: int, document_id: str) -> None:
+        """An empty one goes on with the same document."""
+        if document_id and (not self._ids or self._ids[-1][1] != document_id):
+            self._ids.append((line, document_id))
 
     def watching(self, records: Records) -> Iterator[tuple[int, Any]]:
         """A document starts where its id changes. Among records that have ids, one without stands alone."""
@@ -32,8 +41,24 @@ class Documents:
             yield line, record
 
     def with_neighbours(self, examples: Iterable[NerExample]) -> Iterator[NerExample]:
-        for document, own in groupby(examples, lambda each: bisect_right(self.starts, each.line)):
+        for document, own in groupby(examples, self._number):
             yield from (_with_neighbours if document else iter)(own)
+
+    def as_groups(self, examples: list[NerExample]) -> list[NerExample]:
+        """Each with its document as its group. One without an id is known by its text."""
+        if self._ids:
+            places = (bisect_right(self._ids, each.line, key=itemgetter(0)) for each in examples)
+            names = [self._ids[place - 1][1] if place else "" for place in places]
+        elif self.starts:
+            documents = ([each.text for each in own] for _, own in groupby(examples, self._number))
+            names = [name for texts in documents for name in [str(hash_text("\n".join(texts)))] * len(texts)]
+        else:
+            return examples
+        lines = (Line(each.line, kept={DOCUMENT: name}) for each, name in zip(examples, names, strict=True))
+        return [replace(each, line=line) for each, line in zip(examples, lines, strict=True)]
+
+    def _number(self, example: NerExample) -> int:
+        return bisect_right(self.starts, example.line)
 
 
 def without_neighbours(dataset: Dataset[NerExample]) -> Dataset[NerExample]:

@@ -27,9 +27,18 @@ class _Kind(NamedTuple):
     form: str = ""  # the unit of numbers, or how dates are written
 
 
-def choose(table: Table, rows: Sequence[Row], roles: Columns, dropped: Sequence[int], options: TableOptions) -> Columns:
-    """Adds the features to `roles`, which has the labels."""
-    targets, forced = set(roles.targets), _forced(table, options)
+def choose(
+    table: Table, rows: Sequence[Row], roles: Columns, dropped: Sequence[int], ids: Sequence[int], options: TableOptions
+) -> Columns:
+    """Adds the features to `roles`, which has the labels. `ids` are the columns of ids that repeat."""
+    targets, forced = set(roles.targets), forced_kinds(table, options)
+    for index in ids:
+        if index not in (*dropped, *forced) and options.drop_columns != ():
+            dropped = [*dropped, index]
+            table.report.note(
+                f"The column {shown(table.names[index])} holds ids that repeat, and is no feature; "
+                "--group-column none reads it as one"
+            )
     found = {
         name: _kind_of(table, rows, index, forced.get(index), options)
         for index, name in enumerate(table.names)
@@ -51,7 +60,7 @@ def choose(table: Table, rows: Sequence[Row], roles: Columns, dropped: Sequence[
     )
 
 
-def _forced(table: Table, options: TableOptions) -> dict[int, str]:
+def forced_kinds(table: Table, options: TableOptions) -> dict[int, str]:
     """The kind of each column that a flag names."""
     forced: dict[int, str] = {}
     for kind in KINDS:

@@ -22,6 +22,7 @@ from trainers.engine.loop import Callback
 from trainers.engine.own.evaluator import Evaluator
 from trainers.engine.own.fingerprint import fingerprint
 from trainers.models.heads.crf import CRF_WEIGHTS
+from trainers.runs.progress import Progress
 from trainers.runs.saved_model import save_weights
 from trainers.tasks.registry import OWN_MODEL
 from trainers.utils.arrays import Arrays, Shapes
@@ -32,6 +33,7 @@ from trainers.utils.errors import InputError
 class OwnExperiment:
     recipe: ClassVar[str] = OWN_MODEL
     metric: ClassVar[None] = None
+    dev_picks_weights: ClassVar[bool] = True
 
     model: OwnModel
     config: Config
@@ -93,7 +95,7 @@ class OwnExperiment:
     def callbacks(self) -> Sequence[Callback]:
         return self.own_callbacks
 
-    def dev_scores(self, backend: Backend) -> dict[str, float]:
+    def dev_scores(self, backend: Backend, progress: Progress) -> dict[str, float]:
         """The main process's, so that all workers keep the same weights and stop together."""
         scores = self.evaluator.scores(backend, self.splits["dev"])
         agreed = backend.workers.broadcast(np.array([*scores.values()]))
@@ -102,7 +104,7 @@ class OwnExperiment:
     def calibrated(self, backend: Backend) -> tuple["OwnExperiment", dict[str, float]]:
         return self, {}
 
-    def evaluations(self, backend: Backend) -> dict[str, Evaluation]:
+    def evaluations(self, backend: Backend, progress: Progress) -> dict[str, Evaluation]:
         return {split: self.evaluate(backend, split) for split in self.splits if split != "train"}
 
     def evaluate(self, backend: Backend, split: str) -> Evaluation:

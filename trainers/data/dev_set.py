@@ -1,0 +1,199 @@
+"""What a run holds out of its training file: a dev set, folds or nothing. The model learns from none of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from trainers.config.data import DEV_FRACTION, NO_GROUPS, DataConfig
+from trainers.data.examples import Dataset, E
+from trainers.data.folds import assign_folds, held_out, with_every_label
+from trainers.data.groups import connected, group_columns, groups_of
+from trainers.data.overlap import NO_HASHES, Hashes, Learnt, hash_text, input_hashes
+from trainers.data.splits import Splits, count_labels, groups_by_label
+from trainers.utils.arrays import Array
+from trainers.utils.console import say, warn
+from trainers.utils.errors import InputError
+
+FOLDS_AS_DEV = 3
+FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
+_FEWEST_GROUPS = 20  # in a dev set that picks the weights
+_EARLIER = "the model of --init-from or --teacher"
+
+
+def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = ()) -> Splits[E]:
+    """`earlier` has what the teacher and the model of `--init-from` have learnt from."""
+    splits = _without_overlap_of_dev(_with_record(_with_hashes(splits, config.group_column), earlier))
+    splits = replace(splits, may_hold_out=_unlearnt(splits, earlier))
+    if _wants_dev(splits, config):
+        splits = _with_dev_or_folds(splits, config, earlier)
+    if config.folds:
+        splits = _with_asked_folds(splits, config.folds, config.seed)
+    has_dev = "dev" in splits.by_name
+    if config.patience and not has_dev:
+        raise InputError(f"--patience watches the dev score, and {splits.train.name} has none to spare. Give --dev.")
+    picks_weights = has_dev and (bool(config.patience) or _can_pick_weights(splits))
+    return replace(_with_record(splits, earlier), dev_picks_weights=picks_weights)
+
+
+def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
+    """It stays without folds if too little may be held out."""
+    linked, places = splits.hashes["train"].linked(), np.flatnonzero(splits.may_hold_out)
+    if len(np.unique(linked[places])) < folds:
+        return splits
+    fold_of = np.full(len(linked), -1)
+    fold_of[places] = assign_folds(_at(splits.train, places), linked[places], folds, seed)
+    return replace(splits, folds=folds, fold_of=fold_of)
+
+
+def with_dev_by_row(splits: Splits[E], config: DataConfig) -> Splits[E]:
+    """For a stored run that began so: only `--group-column` keeps examples together, and any dev picks the weights."""
+    splits, folds = _with_hashes(splits, config.group_column), config.folds or 0
+    groups = groups_of(splits.train.examples)
+    linked = connected(np.array([[hash_text(group) if group else 0] for group in groups], np.uint64))
+    if _wants_dev(splits, config):
+        if config.dev_fraction is None:
+            folds = FOLDS_AS_DEV
+        elif (taken := held_out(splits.train.examples, linked, config.dev_fraction, config.seed)).any():
+            splits, linked = _split(splits, "dev", ~taken, taken), linked[~taken]
+    if folds:
+        splits = replace(splits, folds=folds, fold_of=assign_folds(splits.train.examples, linked, folds, config.seed))
+    return replace(_with_record(splits, ()), dev_picks_weights="dev" in splits.by_name)
+
+
+def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = False) -> Splits[E]:
+    """For data that comes as one file, and needs no dev set. `by_row` is as in `with_dev_by_row`."""
+    splits = _with_hashes(splits, None)
+    hashes = splits.hashes["train"]
+    taken = held_out(splits.train.examples, hashes.linked_by_group() if by_row else hashes.linked(), fraction, seed)
+    return _with_record(_split(splits, "test", ~taken, taken), ())
+
+
+def _wants_dev(splits: Splits[Any], config: DataConfig) -> bool:
+    asked = not config.folds if config.dev_fraction is None else config.dev_fraction > 0
+    return asked and "dev" not in splits.by_name
+
+
+def _with_hashes(splits: Splits[E], group_column: str | None) -> Splits[E]:
+    named = group_column not in (None, NO_GROUPS)
+    train = Hashes.of_training_file(splits.train, named)
+    columns = group_columns(splits.train.examples)
+    learnt = Learnt(group_columns=columns, named_groups=named, inputs_recur=train.inputs_recur)
+    hashes = {name: train if name == "train" else learnt.hashes_of(each) for name, each in splits.by_name.items()}
+    return replace(splits, hashes=hashes, learnt=learnt, may_hold_out=np.zeros(len(train.inputs), bool))
+
+
+def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
+    own: list[Array] = [splits.hashes["train"].distinct(), input_hashes(splits.unlabelled, splits.train.columns)]
+    hashes = np.unique(np.concatenate([*own, *(model.hashes for model in earlier)]))
+    dev = splits.hashes["dev"].distinct() if "dev" in splits.hashes else NO_HASHES
+    is_complete = all(model.is_complete for model in earlier)
+    return replace(splits, learnt=replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete))
+
+
+def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
+    if "dev" not in splits.by_name or not (overlap := splits.overlap("dev")).any():
+        return splits
+    dev, by_name, hashes = splits.by_name["dev"], dict(splits.by_name), dict(splits.hashes)
+    by_name["dev"], hashes["dev"] = _chosen(dev, ~overlap), hashes["dev"][~overlap]
+    if overlap.all():
+        warn(f"The model learns from every input or group of {dev.name}, so the run goes on as if without --dev.")
+        del by_name["dev"], hashes["dev"]
+    return replace(splits, by_name=by_name, hashes=hashes, overlap_of_dev=_chosen(dev, overlap).examples)
+
+
+def _unlearnt(splits: Splits[Any], earlier: Sequence[Learnt]) -> Array:
+    """For each training example, whether it and all that is linked to it are new to the models."""
+    hashes = splits.hashes["train"]
+    learnt, linked = hashes.among(input_hashes(splits.unlabelled, splits.train.columns)), hashes.linked()
+    for model in earlier:
+        learnt |= model.may_include(hashes)
+    return ~np.isin(linked, linked[learnt])
+
+
+def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt]) -> Splits[E]:
+    train, hashes = splits.train, splits.hashes["train"]
+    if not splits.may_hold_out.any():
+        warn(f"Nothing is held out or scored, since {_EARLIER} may have learnt all of {train.name}. Give --dev.")
+        return splits
+    drawn = _drawn_for_dev(splits, config.dev_fraction or DEV_FRACTION, config.seed, earlier)
+    taken = with_every_label(train.examples, hashes.linked(), drawn, splits.may_hold_out)
+    # Where groups share an input, it is learnt from the one and left out of the other.
+    scored = taken & ~hashes.among(hashes[~taken].distinct())
+    with_split = _split(splits, "dev", ~taken, scored) if scored.any() else splits
+
+    is_enough = scored.any() and np.array_equal(drawn, taken) and _can_pick_weights(with_split)
+    prefers_folds = splits.use_folds == "always" or (splits.use_folds == "if needed" and not is_enough)
+    if prefers_folds and config.dev_fraction is None and not config.patience:
+        if median(groups_by_label(train, hashes.linked()).values()) == 1:
+            warn(f"Most classes of {train.name} have one example or group, so nothing is held out or scored.")
+            return splits
+        if (folded := with_folds(splits, FOLDS_AS_DEV, config.seed)).folds:
+            return folded
+    if not scored.any():
+        lacking = "groups" if hashes.groups else "different examples of each label"
+        warn(f"{train.name} has too few {lacking} to hold any out. There is no dev set.")
+    elif copies := np.count_nonzero(taken & ~scored):
+        say(f"{copies:,} examples are left out of dev, since other groups in train have the same inputs.")
+    return with_split
+
+
+def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Sequence[Learnt]) -> Array:
+    """An earlier model's dev set stays dev, or a file that has grown would lose most of its new examples to it."""
+    hashes, free = splits.hashes["train"], splits.may_hold_out
+    linked, taken = hashes.linked(), np.zeros(len(free), bool)
+
+    def take(pool: Array, share: float) -> None:
+        if len(places := np.flatnonzero(pool)):
+            taken[places] = held_out(_at(splits.train, places), linked[places], share, seed)
+
+    in_earlier_dev = hashes.among(np.concatenate([NO_HASHES, *(model.dev for model in earlier)]))
+    was_dev, wanted = free & np.isin(linked, linked[in_earlier_dev]), fraction * len(free)
+    take(free & ~was_dev, fraction)
+    if was_dev.sum() > 2 * wanted:  # a large dev file has joined train
+        take(was_dev, wanted / was_dev.sum())
+    else:
+        taken |= was_dev
+    return taken
+
+
+def _with_asked_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
+    if (folded := with_folds(splits, folds, seed)).folds:
+        return folded
+    hashes, free = splits.hashes["train"], splits.may_hold_out
+    kind = "groups" if hashes.groups else "different examples"
+    unseen = "" if free.all() else f" that {_EARLIER} has not learnt from"
+    count = len(np.unique(hashes.linked()[free]))
+    message = f"--folds {folds} needs at least as many {kind}{unseen}, and {splits.train.name} has {count}."
+    if free.all() or "dev" not in splits.by_name:
+        raise InputError(message)
+    warn(f"{message} So only dev is scored.")
+    return splits
+
+
+def _can_pick_weights(splits: Splits[Any]) -> bool:
+    labels, groups = count_labels(splits.by_name["dev"]), len(np.unique(splits.clusters("dev")))
+    has_every_label = count_labels(splits.train).keys() <= labels.keys()
+    return has_every_label and labels.total() >= FEWEST_LABELS and groups >= _FEWEST_GROUPS
+
+
+def _split(splits: Splits[E], name: str, in_train: Array, held: Array) -> Splits[E]:
+    train, hashes = splits.train, splits.hashes["train"]
+    parts = {"train": _chosen(train, in_train), name: replace(_chosen(train, held), notes=())}
+    return replace(
+        splits,
+        by_name=parts | {other: each for other, each in splits.by_name.items() if other != "train"},
+        hashes={**splits.hashes, "train": hashes[in_train], name: hashes[held]},
+        held_out=name,
+        may_hold_out=splits.may_hold_out[in_train],
+    )
+
+
+def _at(dataset: Dataset[E], places: Array) -> Sequence[E]:
+    return [dataset.examples[at] for at in places.tolist()]
+
+
+def _chosen(dataset: Dataset[E], mask: Array) -> Dataset[E]:
+    return replace(dataset, examples=_at(dataset, np.flatnonzero(mask)))

@@ -1,0 +1,154 @@
+"""Hashes of inputs and groups. They tell which examples a model has learnt from, without holding the examples."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from trainers.data.cells import fold
+from trainers.data.examples import Columns, Dataset, TableExample, kept_of
+from trainers.data.groups import can_be_split, connected, group_columns, groups_of
+from trainers.data.tables import categories
+from trainers.utils.arrays import Array
+
+NO_HASHES: Array = np.zeros(0, np.uint64)
+_MANY_COPIES = 10  # of each input, on average: more than an accident makes
+
+
+@dataclass(frozen=True)
+class Hashes:
+    """Those of each example in a set. 0 stands for none."""
+
+    inputs: Array
+    rows: Array  # of the input, the label and the number of equal examples before it; only a training file has them
+    groups: Mapping[str, Array]  # by column
+    inputs_recur: bool = False  # then an equal input is no sign of the same example
+
+    @classmethod
+    def of(cls, dataset: Dataset[Any], named_groups: bool = False, inputs_recur: bool = False) -> "Hashes":
+        """`named_groups` says that the user named the columns of groups. Their cells then make one group together."""
+        inputs = input_hashes(dataset.examples, dataset.columns)
+        return cls(inputs, np.zeros_like(inputs), _group_hashes(dataset.examples, named_groups), inputs_recur)
+
+    @classmethod
+    def of_training_file(cls, dataset: Dataset[Any], named_groups: bool = False) -> "Hashes":
+        inputs, groups = input_hashes(dataset.examples, dataset.columns), _group_hashes(dataset.examples, named_groups)
+        hash_of_labels = cache(lambda labels: hash_text("\n".join(labels)))
+        labelled = inputs + np.array([hash_of_labels(tuple(each.labels)) for each in dataset.examples], np.uint64)
+        groups = groups if named_groups else _splittable(groups)
+        return cls(inputs, labelled + _equal_ones_before(labelled), groups, _must_recur(dataset, inputs))
+
+    def __getitem__(self, chosen: Array) -> "Hashes":
+        groups = {name: column[chosen] for name, column in self.groups.items()}
+        return Hashes(self.inputs[chosen], self.rows[chosen], groups, self.inputs_recur)
+
+    def distinct(self) -> Array:
+        """All the hashes, as a model that learns from these examples records them."""
+        return np.setdiff1d(np.concatenate([self.inputs, self.rows, *self.groups.values()]), np.zeros(1, np.uint64))
+
+    def among(self, hashes: Array) -> Array:
+        """For each example, whether its input or one of its groups is in `hashes`."""
+        return np.asarray(np.isin(self._keys(), hashes).any(axis=1))
+
+    def linked(self) -> Array:
+        """A number for each example, the same for those that should stay on one side of a split."""
+        linked, by_group = connected(self._keys()), self.linked_by_group()
+        # A sentence that stands in every document would join them all.
+        return linked if not self.groups or can_be_split(linked, by_group) else by_group
+
+    def linked_by_group(self) -> Array:
+        return connected(self._keys()[:, 1:])
+
+    def _keys(self) -> Array:
+        return np.column_stack([self.rows if self.inputs_recur else self.inputs, *self.groups.values()])
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What a model has learnt from, itself or through a teacher or an earlier model."""
+
+    hashes: Array = field(default_factory=NO_HASHES.copy)
+    dev: Array = field(default_factory=NO_HASHES.copy)  # what is known to have been held out from it
+    is_complete: bool = True  # a converted model has no record, and a run of an earlier release a part of one
+    # How the hashes were made, so that those of other files are made alike.
+    group_columns: Sequence[str] = ()
+    named_groups: bool = False
+    inputs_recur: bool = False
+
+    def hashes_of(self, dataset: Dataset[Any]) -> Hashes:
+        return Hashes.of(dataset, self.named_groups, self.inputs_recur)
+
+    def includes(self, dataset: Dataset[Any]) -> Array:
+        """For each example of a file that was read with the `group_columns`, whether the model is known to have it."""
+        return self.hashes_of(dataset).among(self.hashes)
+
+    def may_include(self, examples: Hashes) -> Array:
+        """For each example, whether the model has or may have learnt from it."""
+        known = examples.among(self.hashes)
+        # A sample of its training data that shares nothing with these shows that they are other data.
+        if self.is_complete or (len(self.hashes) and not known.any()):
+            return known
+        return known | ~examples.among(self.dev)
+
+
+def input_hashes(examples: Sequence[Any], columns: Columns) -> Array:
+    """Letter case and spacing in a text make no difference, and nor does the order of a table's columns."""
+    numeric = set(columns.numeric)
+
+    def spelt(example: Any) -> str:
+        if not isinstance(example, TableExample):
+            return "\0".join(" ".join(text.casefold().split()) for text in example.inputs if text is not None)
+        cells = sorted(zip(example.cells, example.inputs, strict=True))
+        return "\0".join(repr(float(cell)) if cell and name in numeric else cell or "" for name, cell in cells)
+
+    return np.fromiter((hash_text(spelt(example)) for example in examples), np.uint64, len(examples))
+
+
+def hash_text(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest(), "little")
+
+
+def _group_hashes(examples: Sequence[Any], joined: bool) -> dict[str, Array]:
+    def hashed(name: str, cells: Sequence[str]) -> Array:
+        values = {cell: categories.read(str(cell)) for cell in set(cells)}
+        hashes = {cell: hash_text(f"{fold(name)}\1{value}") if value else 0 for cell, value in values.items()}
+        return np.array([hashes[cell] for cell in cells], np.uint64)
+
+    names = group_columns(examples)
+    if joined and names:
+        return {", ".join(names): hashed("".join(names), groups_of(examples))}
+    return {name: hashed(name, [kept_of(each.line).get(name, "") for each in examples]) for name in names}
+
+
+def _splittable(groups: Mapping[str, Array]) -> dict[str, Array]:
+    """The columns that leave enough groups to split. Customers and products together leave one."""
+    kept: dict[str, Array] = {}
+    for name, column in groups.items():
+        joined = connected(np.column_stack([*kept.values(), column]))
+        if can_be_split(joined, connected(np.column_stack([*kept.values()])) if kept else joined):
+            kept[name] = column
+    return kept
+
+
+def _equal_ones_before(values: Array) -> Array:
+    order, counts = values.argsort(kind="stable"), np.empty(len(values), np.uint64)
+    counts[order] = np.arange(len(values)) - values[order].searchsorted(values[order])
+    return counts
+
+
+def _must_recur(dataset: Dataset[Any], inputs: Array) -> bool:
+    """Whether a table has so few possible rows that unrelated ones are often equal, and new ones will be too."""
+    rows, distinct, chance = len(inputs), len(np.unique(inputs)), 1.0
+    if distinct == rows or not isinstance(dataset.examples[0], TableExample):
+        return False
+    for name in dataset.examples[0].cells:
+        counts = Counter(example.cells[name] for example in dataset.examples)
+        chance *= sum((count / rows) ** 2 for count in counts.values())  # that two rows agree in the columns so far
+        tells_rows_apart = len(counts) > max(categories.FEWEST_TO_TELL, 0.75 * distinct)
+        if rows * chance < 1 or tells_rows_apart:
+            return False
+    return distinct * chance >= 0.5 or rows >= _MANY_COPIES * distinct

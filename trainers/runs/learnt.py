@@ -1,0 +1,65 @@
+"""A run's record of what its model has learnt from. It lies outside the export, which may be published."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from trainers.data.examples import Dataset
+from trainers.data.overlap import Hashes, Learnt
+from trainers.runs.examples import load_examples
+from trainers.runs.folder import RunFolder
+from trainers.runs.manifest import DamagedError, holds_manifest, read_json, read_manifest, write_arrays
+from trainers.runs.migrations import FORMAT_VERSION
+from trainers.storage import files
+from trainers.tasks.registry import load_task
+
+_FACTS = "learnt"
+_UNKNOWN = Learnt(is_complete=False)
+
+
+def save_learnt(path: Path, learnt: Learnt) -> None:
+    facts = dict(vars(learnt))
+    arrays = {name: facts.pop(name) for name in ("hashes", "dev")}
+    # Under one key, since safetensors writes several in no fixed order.
+    metadata = {_FACTS: json.dumps({"format_version": FORMAT_VERSION, **facts})}
+    with files.replacing_file(path) as partial:
+        write_arrays(partial, arrays, metadata)
+
+
+def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Learnt:
+    """`path` is a run, or its `best/` or `export/`. `followed` has the runs that led here from a later one."""
+    folder = RunFolder(Path(path).expanduser().resolve())
+    if folder.path.name in (folder.best.name, folder.export.name) and not folder.holds_run():
+        folder = RunFolder(folder.path.parent)
+    if folder.learnt.exists():
+        try:
+            with safe_open(folder.learnt, "numpy") as file:
+                facts = json.loads(file.metadata()[_FACTS])
+                del facts["format_version"]
+                return Learnt(file.get_tensor("hashes"), file.get_tensor("dev"), **facts)
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise DamagedError(f"{folder.learnt} is damaged. Restore it, or remove it and give --dev.") from error
+    if folder.path in followed or not (folder.examples.exists() and holds_manifest(folder.best)):
+        return _UNKNOWN
+    return _from_kept_examples(folder, followed | {folder.path})
+
+
+def _from_kept_examples(folder: RunFolder, followed: frozenset[Path]) -> Learnt:
+    """A run without a record has kept its dev set, and some or all of its training examples."""
+    task, config = load_task(read_manifest(folder.best), folder.best), read_json(folder.config)
+    kept = load_examples(folder.examples, task)
+    train = kept.references or ([] if kept.scored else kept.examples)
+    earlier = [load_learnt(run, followed) for name in ("init_from", "teacher") if (run := config.get(name))]
+    has_all = folder.metrics.exists() and len(train) == read_json(folder.metrics)["train"]["examples"]
+    learnt, dev = (
+        Hashes.of_training_file(Dataset("", "", examples, task.columns))
+        for examples in (train, kept.examples if kept.scored else [])
+    )
+    return Learnt(
+        np.concatenate([learnt.distinct(), *(model.hashes for model in earlier)]),
+        dev.distinct(),
+        is_complete=has_all and all(model.is_complete for model in earlier),
+        inputs_recur=learnt.inputs_recur,
+    )

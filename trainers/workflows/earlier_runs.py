@@ -1,0 +1,60 @@
+"""What a run takes over from the run that it resumes, and from those that it starts from or learns from."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from trainers.config.data import DataConfig
+from trainers.config.run import RunConfig
+from trainers.data.dev_set import with_dev, with_dev_by_row
+from trainers.data.splits import Splits
+from trainers.runs.folder import RunFolder, best_of
+from trainers.runs.learnt import load_learnt
+from trainers.runs.manifest import MANIFEST, DamagedError, read_json
+from trainers.utils.console import say
+from trainers.workflows.folders import run_folder
+
+C = TypeVar("C", bound=DataConfig)
+
+
+def with_earlier_settings(config: C) -> C:
+    """Fills in the settings that must not change for a flag that is left out."""
+    folder = run_folder(config)
+    saved = folder.saved_settings() if config.resumes else {}
+    config = config.with_defaults(**{name: saved.get(name) for name in ("group_column", "dev_fraction")})
+    if saved and config.formats() and folder.config.is_file():
+        with suppress(DamagedError):
+            return config.with_defaults(target_precision=read_json(folder.config).get("target_precision"))
+    return with_earlier_target(config) if config.formats() else config
+
+
+def with_earlier_target(config: C) -> C:
+    """A model that takes the place of one that abstains must abstain too."""
+    if config.init_from is None or config.target_precision is not None:
+        return config
+    if target := earlier_target(config.init_from):
+        say(f"The target precision of --init-from stays: {target:g}. --target-precision 0 turns it off.")
+    return config.with_defaults(target_precision=target)
+
+
+def earlier_target(init_from: str) -> float | None:
+    """That of the export, which may have been set after training, or else of the run's settings."""
+    folder = RunFolder(best_of(Path(init_from).expanduser()).parent)
+    if (folder.export / MANIFEST).is_file():
+        holder = read_json(folder.export / MANIFEST).get("abstention", {})
+    else:
+        holder = read_json(folder.config) if folder.config.is_file() else {}
+    target: float | None = holder.get("target_precision")
+    return target
+
+
+def splits_by_row(config: RunConfig) -> bool:
+    """Whether the run to resume began with splits that take no account of equal inputs or earlier models."""
+    return config.resumes and bool(run_folder(config).saved_settings().get("split_by_row"))
+
+
+def split(splits: Splits[Any], config: DataConfig) -> Splits[Any]:
+    """Holds out a dev set or folds, from what no earlier model has learnt from."""
+    if splits_by_row(config):
+        return with_dev_by_row(splits, config)
+    return with_dev(splits, config, [load_learnt(run) for run in config.earlier_runs() if Path(run).exists()])
