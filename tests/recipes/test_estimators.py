@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from recipes import TabularClassifier, TextClassifier
 from tests.labelled import blob_rows, topic_rows
-from trainers import InputError, Predictor
+from trainers import InputError, Predictor, RunError
 
 # Neither applies: it takes no array API's arrays, and has no decision_function.
 INAPPLICABLE = ("check_array_api_input", "check_classifiers_multilabel_output_format_decision_function")
@@ -48,7 +48,7 @@ def test_a_data_frame_is_fitted_in_silence_and_saved_as_a_checked_export(tmp_pat
     assert Predictor.load("model").predict(frame)[0]["score"] == pytest.approx(
         model.predict_proba(frame)[0].max(), abs=1e-5
     )
-    with pytest.warns(UserWarning, match="0.99 is out of reach"):
+    with pytest.raises(RunError, match=r"0\.99 is out of reach"):
         model.save("model", target_precision=0.99)
     with pytest.raises(InputError, match="neither an empty folder nor an export"):
         model.save(tmp_path)
@@ -89,3 +89,51 @@ def test_texts_may_be_few_in_pairs_or_have_several_labels(tiny_bert):
         model.predict([None])
     with pytest.raises(TypeError, match="epoch"):
         TextClassifier(epoch=1)
+
+
+def test_a_column_of_pandas_categories_is_read_as_categories_whatever_its_name():
+    random = np.random.default_rng(0)
+    codes, label_of = random.integers(200, size=3000), random.integers(2, size=200)
+    frame = pd.DataFrame({"product_id": pd.Categorical(codes), "x": random.random(3000)})
+    model = TabularClassifier(epochs=8).fit(frame[:2500], label_of[codes[:2500]])
+    assert model.score(frame[2500:], label_of[codes[2500:]]) > 0.98
+    with pytest.warns(UserWarning, match="category that the model lacks.*: 1"):
+        model.predict(pd.DataFrame({"product_id": [999], "x": [0.5]}))
+
+
+def test_groups_stay_on_one_side_whether_they_are_given_or_found():
+    frame = pd.DataFrame(blob_rows(300))
+    labels, groups = frame.pop("label"), np.arange(300) // 6
+    model = TabularClassifier(epochs=1, dev_fraction=0.2)
+
+    def sides():
+        kept = model.model_.examples
+        return ({groups[each.line - 1] for each in side} for side in (kept.references, kept.examples))
+
+    model.fit(frame, labels, groups=groups)
+    train, dev = sides()
+    assert (len(train), len(dev)) == (40, 10)
+    with pytest.warns(UserWarning, match="'customer_id' holds ids that repeat"):
+        model.fit(frame.assign(customer_id=groups), labels)
+    assert tuple(sides()) == (train, dev)
+
+
+def test_two_labels_can_be_scored_by_their_roc_auc():
+    frame = pd.DataFrame(blob_rows(150)).drop(columns="label")
+    scores = cross_val_score(
+        TabularClassifier(epochs=15, dev_fraction=0),
+        frame,
+        (frame[["x", "y"]] > 1).astype(int),
+        scoring="roc_auc",
+        cv=2,
+    )
+    assert scores.min() > 0.9
+
+
+def test_a_table_of_pairs_must_keep_the_order_of_its_columns(tiny_bert):
+    frame = pd.DataFrame(topic_rows(4)).assign(answer="a b")
+    model = TextClassifier(model=tiny_bert, epochs=1).fit(frame[["text", "answer"]], frame["label"])
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["answer", "text"]])
+    with pytest.raises(ValueError, match="--epochs must be at least 1"):
+        model.set_params(epochs=0).fit(frame["text"], frame["label"])

@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,19 +17,22 @@ from trainers.utils.launch import is_follower
 # Beyond ASCII's controls: more of them, marks of direction, line separators, and lone surrogates.
 UNSAFE_CHARACTERS = r"\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff"
 _CONTROL = re.compile(rf"[\x00-\x08\x0b-\x1f{UNSAFE_CHARACTERS}]")
-_is_silenced = ContextVar("is_silenced", default=False)
+_held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
 _SECONDS_BETWEEN_LINES = 30
 T = TypeVar("T")
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Within the block, no progress or warning is printed."""
-    token = _is_silenced.set(True)
+def warning_in_python() -> Iterator[None]:
+    """Within the block nothing is printed. Its warnings become Python's own."""
+    held: list[str] = []
+    token = _held_warnings.set(held)
     try:
         yield
     finally:
-        _is_silenced.reset(token)
+        _held_warnings.reset(token)
+    for message in dict.fromkeys(held):
+        warnings.warn(message, stacklevel=4)
 
 
 def on_terminal() -> bool:
@@ -58,11 +62,13 @@ def on_one_line(text: str) -> str:
 
 
 def say(message: str) -> None:
-    if not is_follower() and not _is_silenced.get():
+    if not is_follower() and _held_warnings.get() is None:
         tqdm.write(printable(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:
+    if (held := _held_warnings.get()) is not None:
+        held.append(message)
     say(f"warning: {message}")
 
 

@@ -7,7 +7,7 @@ class RecipeError(Exception):
     exit_status = 1
 
 
-class InputError(RecipeError):
+class InputError(RecipeError, ValueError):
     """A file, a setting or a folder that cannot be used as given."""
 
     exit_status = 2

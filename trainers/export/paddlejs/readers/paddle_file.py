@@ -40,6 +40,8 @@ def read_paddle(path: Path, weights: Path | None) -> Program:
     read = read_pir if path.suffix.lower() == ".json" or content.startswith(b"{") else read_legacy
     try:
         program = read(content, read_weights)
+    except InputError:
+        raise
     except (DecodeError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         place = f" ({error})" if isinstance(error, JSONDecodeError) else ""
         raise InputError(

@@ -1,0 +1,129 @@
+"""What the estimators share."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
+
+from trainers.config.data import DataConfig
+from trainers.config.run import AbstentionConfig, GateConfig
+from trainers.data.cells import cell
+from trainers.data.examples import Columns, Dataset, Label, Line
+from trainers.engine.experiment import Experiment
+from trainers.utils.arrays import Array
+from trainers.utils.console import warn, warning_in_python
+from trainers.workflows.earlier_runs import earlier_target
+from trainers.workflows.in_memory import TrainedModel
+
+E = TypeVar("E", bound="Classifier")
+_GROUPS = "groups"
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    _config: ClassVar[type[DataConfig]]
+
+    def fit(self: E, X: Any, y: Any, groups: Any = None) -> E:
+        """`y` has a class for each input, or for several labels a column of 0 and 1 for each.
+
+        The inputs that share a value in `groups` stay on one side of the dev set and of the folds.
+        """
+        config, inputs = self._config.of(self.get_params()), self._inputs(X, reset=True)
+        classes, labels = _classes_and_labels(y)
+        check_consistent_length(inputs, labels, groups)
+        with warning_in_python():
+            train = _labelled(self._read(config, inputs), labels)
+            if groups is not None:
+                config, train = replace(config, group_column=_GROUPS), _grouped(train, groups)
+            for note in train.notes:
+                warn(str(note))
+            self.model_ = TrainedModel.fit(self._experiment(config, train))
+        self._names = [str(cell(each)) for each in classes]
+        self._earlier_target = earlier_target(config.init_from) if config.init_from else None
+        # scikit-learn takes a flat array of two for the classes of one label, and wants each label's own instead.
+        self.classes_ = np.array([[0, 1], [0, 1]]) if train.columns.multi_label and len(classes) == 2 else classes
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """`[inputs, classes]`, in the order of `classes_`, or for several labels of the columns of `y`."""
+        scores = [[each["scores"].get(name, 0) for name in self._names] for each in self._answers(X)]
+        return np.array(scores).reshape(-1, len(self._names))
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        if not self.model_.saved.task.columns.multi_label:
+            return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+        return np.array([[name in each["labels"] for name in self._names] for each in self._answers(X)], int)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        formats: Sequence[str] = ("onnx",),
+        *,
+        target_precision: float | None = None,
+        max_metric_drop: float = GateConfig.max_metric_drop,
+    ) -> Path:
+        """Write a checked export, which `Predictor.load` and `python -m recipes predict` open. Its labels are text."""
+        check_is_fitted(self)
+        wanted = DataConfig.of({"export": formats, "max_metric_drop": max_metric_drop})
+        abstention = AbstentionConfig(target_precision=target_precision)
+        target = abstention.with_defaults(target_precision=self._earlier_target).target_precision
+        with warning_in_python():
+            return self.model_.export(Path(path).expanduser(), wanted.formats(), wanted.max_metric_drop, target)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.classifier_tags.multi_label = True
+        return tags
+
+    def _answers(self, X: Any) -> Sequence[dict[str, Any]]:
+        check_is_fitted(self)
+        inputs = self._inputs(X, reset=False)
+        with warning_in_python():
+            return self.model_.answers(self._examples(inputs, self.model_.saved.task.columns))
+
+    def _inputs(self, X: Any, reset: bool) -> list[Any]:
+        """The rows of `X`, checked. With `reset`, its columns are those that later ones must have."""
+        raise NotImplementedError
+
+    def _read(self, config: Any, inputs: Sequence[Any]) -> Dataset[Any]:
+        """The training inputs as examples, whose labels are replaced later."""
+        raise NotImplementedError
+
+    def _experiment(self, config: Any, train: Dataset[Any]) -> Experiment:
+        raise NotImplementedError
+
+    def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
+        raise NotImplementedError
+
+
+def _classes_and_labels(y: Any) -> tuple[Array, list[Label]]:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if y.ndim > 1 and y.shape[1] > 1 and type_of_target(y) == "multilabel-indicator":
+        return np.arange(y.shape[1]), [tuple(map(str, np.flatnonzero(row))) for row in y]
+    check_classification_targets(y := column_or_1d(y, warn=True))
+    classes, places = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError("y has only one class, and a classifier needs at least two.")
+    names = [str(cell(each)) for each in classes]
+    return classes, [names[at] for at in places]
+
+
+def _labelled(train: Dataset[Any], labels: Sequence[Label]) -> Dataset[Any]:
+    examples = [replace(each, label=label) for each, label in zip(train.examples, labels, strict=True)]
+    known = sorted({label for each in examples for label in each.labels})
+    columns = replace(train.columns, labels=known, multi_label=isinstance(labels[0], tuple))
+    return replace(train, examples=examples, columns=columns)
+
+
+def _grouped(train: Dataset[Any], groups: Any) -> Dataset[Any]:
+    pairs = zip(train.examples, column_or_1d(np.asarray(groups, object)), strict=True)
+    examples = [replace(each, line=Line(each.line, kept={_GROUPS: cell(group)})) for each, group in pairs]
+    return replace(train, examples=examples)

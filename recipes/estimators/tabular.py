@@ -1,0 +1,74 @@
+"""The tabular recipe as an estimator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sklearn.utils.validation import check_array, validate_data
+
+from recipes import tabular
+from recipes.estimators.base import Classifier
+from recipes.estimators.keywords import taking_settings
+from trainers.config.reading import TableOptions
+from trainers.data import tabular as tables
+from trainers.data.cells import find
+from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.splits import Splits, keeping_groups
+from trainers.engine.experiment import Experiment
+from trainers.workflows.earlier_runs import split
+
+
+@taking_settings(tabular.Config)
+class TabularClassifier(Classifier):
+    """`X` is a DataFrame or an array, whose cells may be missing. The settings are the recipe's."""
+
+    _config = tabular.Config
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        return tags
+
+    def _inputs(self, X: Any, reset: bool) -> list[Any]:
+        """Rows by column name. As objects, each column keeps its own type."""
+        is_frame = hasattr(X, "itertuples")
+        rows = validate_data(
+            self, X.astype(object) if is_frame else X, reset=reset, dtype=None, ensure_all_finite=False
+        )
+        if rows.dtype.kind == "f":
+            check_array(rows, ensure_all_finite="allow-nan")
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
+        if reset:  # an array of numbers has no ids, codes or dates
+            self._numeric = list(names) if rows.dtype.kind in "fiu" else []
+            self._categorical = [
+                names[at] for at, kind in enumerate(X.dtypes if is_frame else ()) if kind == "category"
+            ]
+        return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
+
+    def _read(self, config: tabular.Config, inputs: Sequence[Any]) -> Dataset[TableExample]:
+        config = tabular.with_earlier_ids(self._with_types(config, list(inputs[0])))
+        # The reader needs a column of labels, but the real ones must not be read as a file's would.
+        key = next(
+            name
+            for name in (f"label{'_' * count}{count or ''}" for count in range(len(inputs[0]) + 1))
+            if find(name, list(inputs[0])) is None
+        )
+        rows = ({**row, key: "ab"[at % 2]} for at, row in enumerate(inputs))
+        return tables.read(rows, replace(config, label_column=key), keep=keeping_groups(config))
+
+    def _with_types(self, config: tabular.Config, names: Sequence[str]) -> tabular.Config:
+        """The types of the columns of `X` decide, where the settings do not."""
+        named = {*config.numeric_columns, *config.categorical_columns, *config.date_columns, *config.text_columns}
+        unnamed = {name for at, name in enumerate(names, 1) if not {name, str(at)} & named}
+        return replace(
+            config,
+            numeric_columns=(*config.numeric_columns, *filter(unnamed.__contains__, self._numeric)),
+            categorical_columns=(*config.categorical_columns, *filter(unnamed.__contains__, self._categorical)),
+        )
+
+    def _experiment(self, config: tabular.Config, train: Dataset[TableExample]) -> Experiment:
+        return tabular.build(config, split(tabular.with_cheap_folds(Splits({"train": train})), config))
+
+    def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
+        options = TableOptions.of({name: getattr(self, name) for name in ("decimal", "date_order")})
+        return [tables.example(row, columns, options) for row in inputs]
