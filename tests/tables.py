@@ -35,6 +35,23 @@ NO_DATES = [
     *("25:61", "2024-03-05 24:00", "555-12-3456", "March madness 2024", "12345678", "Tuesday", "2024-03-05 and more"),
 ]
 
+PERSONAL = {"categorical_columns": "email", "text_columns": "note", "backend": "torch", "epochs": 2, "dev_fraction": 0}
+
+
+def personal_rows():
+    """Addresses that recur, a rare phrase, one rare job among common ones, and salaries that are each one person's."""
+    return [
+        {
+            "email": f"person{at % 37}@example.org",
+            "plan": ["basic", "gold"][at % 2],
+            "job": "lighthouse keeper" if at == 7 else ["clerk", "nurse", None][at % 3],
+            "note": "Zebulon Quackenbush called" if at in (3, 4) else f"wants a {['refund', 'parcel'][at % 2]}, {at}",
+            "salary": round(31_234.56 * 1.02**at, 2),
+            "label": "ab"[at % 2],
+        }
+        for at in range(91)
+    ]
+
 
 def with_telling_gaps(count):
     """Only whether `visits` is missing gives the label. Its median, 2, is also a common value."""

@@ -178,6 +178,7 @@ def test_a_token_guards_all_that_tells_of_the_model(run_of):
         for route, body in {"/predict": INPUTS["tabular"], "/info": None, "/metrics": None, "/demo.json": None}.items():
             given = ["", "Bearer", "Bearer s3cre", "Bearer s3crét", "Basic s3cret", "bearer s3cret"]
             assert [ask(server, route, body, Authorization=each)[0] for each in given] == [401] * 5 + [200]
+        assert ask(server, "/info", Authorization="Bearer s3cret")[1]["categories"]["skin"] == ["rough", "smooth"]
         assert [ask(server, route)[0] for route in ("/health", "/", "/docs", "/app.py")] == [200, 200, 200, 404]
     assert "s3cret" not in server.log
 

@@ -1,9 +1,10 @@
 """Rows of a table to one class each."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 from typing import Any, ClassVar
 
@@ -14,10 +15,10 @@ from trainers.data import limits, tabular
 from trainers.data.examples import Columns, Dataset, Note, TableExample
 from trainers.data.splits import count_labels
 from trainers.data.tables import units
-from trainers.data.tables.categories import matcher
 from trainers.models.encoders.encoder import TableEncoder
 from trainers.tasks import table_features
 from trainers.tasks.classification import Classification
+from trainers.tasks.table_privacy import category_hashes, hash_of, readable_categories, rounded_range
 from trainers.tasks.task import Encoded, Reader, TrainingDefaults
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
@@ -25,6 +26,7 @@ from trainers.utils.sampling import evenly
 from trainers.utils.sequences import Mapped
 
 _VOCABULARY_TEXTS = 100_000
+_CACHED_VALUES = 1 << 16
 _UNSEEN = -1
 
 
@@ -39,24 +41,31 @@ class TabularTask(Classification):
     tokenizer: ClassVar[None] = None
 
     medians: Mapping[str, float]  # stand in for missing numbers; a converted model has none
-    # A missing cell is a category of its own, if training had one. A categorical column that is not here is hashed.
-    categories: Mapping[str, Sequence[str | None]]
-    terms: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    categories: Mapping[str, Sequence[str | None]]  # only those that may be read, for a form to offer
+    # A missing cell is a category of its own, if training had one. A categorical column that is not here has buckets.
+    category_hashes: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    term_hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the numeric columns, for the demo to warn
 
     @classmethod
     def fit(cls, train: Dataset[TableExample], *, mark_missing: bool = False) -> "TabularTask":
         """With `mark_missing`, a model can tell what stands in for a missing number from a real one."""
         columns, examples = train.columns, train.examples
-        distinct = ((name, {each.cells[name] for each in examples}) for name in columns.categorical)
-        categories = {
-            name: sorted(cells, key=lambda cell: cell or "")
-            for name, cells in distinct
-            if len(cells - {None}) <= limits.CATEGORIES
-        }
+        categories, hashes = {}, {}
+        for name in columns.categorical:
+            counts = Counter(each.cells[name] for each in examples)
+            if len(counts.keys() - {None}) > limits.CATEGORIES:
+                continue
+            ordered = sorted(counts, key=lambda cell: cell or "")
+            hashes[name] = category_hashes(name, ordered)
+            if readable := readable_categories(counts):
+                categories[name] = [category for category in ordered if category in readable]
         sample = evenly(examples, _VOCABULARY_TEXTS)
-        terms = {name: table_features.vocabulary(each.cells[name] for each in sample) for name in columns.texts}
-        task = cls(sorted(count_labels(train)), columns, {}, categories, terms)
+        terms = {
+            name: [hash_of(name, term) for term in table_features.vocabulary(each.cells[name] for each in sample)]
+            for name in columns.texts
+        }
+        task = cls(sorted(count_labels(train)), columns, {}, categories, hashes, terms)
         numbers = dict(zip(task.number_names, task.numbers(examples, np.float64).T, strict=True))
         medians = {name: _median(column, mark_missing) for name, column in numbers.items()}
         filled = (name for name in columns.numeric if not np.isnan(numbers[name]).all())
@@ -84,8 +93,23 @@ class TabularTask(Classification):
             texts=earlier.columns.texts,
             units={**self.columns.units, **earlier.columns.units},
         )
-        fitted: Any = {"categories": earlier.categories, "terms": earlier.terms}
-        return dataclasses.replace(self, columns=columns, medians=earlier.medians or self.medians, **fitted)
+        categories = {}
+        for name, hashes in earlier.category_hashes.items():
+            readable = earlier.readable_by_hash(name) | self.readable_by_hash(name)
+            if any(kept := [readable[each] for each in hashes if each in readable]):
+                categories[name] = kept
+        return dataclasses.replace(
+            self,
+            columns=columns,
+            medians=earlier.medians or self.medians,
+            categories=categories,
+            category_hashes=earlier.category_hashes,
+            term_hashes=earlier.term_hashes,
+        )
+
+    def readable_by_hash(self, column: str) -> dict[str | None, str | None]:
+        readable = self.categories.get(column, ())
+        return dict(zip(category_hashes(column, readable), readable, strict=True))
 
     @cached_property
     def number_names(self) -> list[str]:
@@ -95,12 +119,12 @@ class TabularTask(Classification):
     @cached_property
     def places(self) -> dict[str, slice]:
         """Where each column's features are."""
-        columns, hashed = self.columns, range(table_features.HASHED_WIDTH)
+        columns, buckets = self.columns, range(table_features.HASHED_WIDTH)
         widths = {
             **dict.fromkeys(columns.numeric, 1),
             **dict.fromkeys(columns.dates, len(table_features.DATE_PARTS)),
-            **{name: len(self.categories.get(name, hashed)) for name in columns.categorical},
-            **{name: len(self.terms[name]) for name in columns.texts},
+            **{name: len(self.category_hashes.get(name, buckets)) for name in columns.categorical},
+            **{name: len(self.term_hashes[name]) for name in columns.texts},
         }
         ends = zip(widths.items(), accumulate(widths.values()), strict=True)
         return {name: slice(end - width, end) for (name, width), end in ends}
@@ -125,7 +149,8 @@ class TabularTask(Classification):
     def encode(self, examples: Sequence[TableExample]) -> Sequence[Encoded]:
         """The rows are views of a few arrays. `slots` are a row's other features that are not 0."""
         numbers, labels = self.filled_numbers(examples), np.array([self.target(each) for each in examples])
-        found = [np.array(self._slots_of(each), np.int32).tobytes() for each in examples]
+        slot_of = lru_cache(_CACHED_VALUES)(self._slot_of)  # for this call alone, so that a server keeps no input
+        found = [np.array(self._slots_of(each, slot_of), np.int32).tobytes() for each in examples]
         slots, starts = np.frombuffer(b"".join(found), np.int32), np.cumsum([0, *(len(each) // 4 for each in found)])
 
         def row(at: int) -> Encoded:
@@ -157,9 +182,8 @@ class TabularTask(Classification):
 
         columns = self.columns
         numbers = zip(columns.numeric, map(str, encoder.made_up_numbers(random)), strict=False)
-        known = {**self.categories, **self.terms}
-        others = {name: one_of(known.get(name, ())) for name in (*columns.dates, *columns.categorical, *columns.texts)}
-        return TableExample(dict(numbers) | others)
+        others = (*columns.dates, *columns.categorical, *columns.texts)
+        return TableExample(dict(numbers) | {name: one_of(self.categories.get(name, ())) for name in others})
 
     def random_batch(self, rows: int, length: int | None, random: np.random.Generator) -> Arrays:
         return {"features": random.normal(size=(rows, self.width)).astype(np.float32)}
@@ -172,18 +196,17 @@ class TabularTask(Classification):
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], tokenizer: None) -> "TabularTask":
-        columns = Columns(**saved["columns"])
-        later = (saved.get(name, {}) for name in ("terms", "ranges"))  # which format 1 lacks
-        return cls(saved["labels"], columns, saved["medians"], saved["categories"], *later)
+        fitted = {name: saved[name] for name in ("medians", "categories", "category_hashes", "term_hashes", "ranges")}
+        return cls(saved["labels"], Columns(**saved["columns"]), **fitted)
 
     @cached_property
     def _slots(self) -> dict[str, dict[str | None, int]]:
-        known = {**self.categories, **self.terms}
+        known = {**self.category_hashes, **self.term_hashes}
         return {name: {value: at for at, value in enumerate(known[name], self.places[name].start)} for name in known}
 
-    @cached_property
-    def _matchers(self) -> dict[str, Callable[[str], str]]:
-        return {name: matcher(filter(None, each)) for name, each in self.categories.items()}
+    def _slot_of(self, column: str, value: str | None) -> int:
+        """Of a category or a term."""
+        return self._slots[column].get(None if value is None else hash_of(column, value), _UNSEEN)
 
     def _numbers(self, example: TableExample) -> list[float]:
         cells = example.cells
@@ -205,26 +228,27 @@ class TabularTask(Classification):
             )
         return np.where(missing, self.fills, numbers)
 
-    def _slots_of(self, example: TableExample) -> list[int]:
+    def _slots_of(self, example: TableExample, slot_of: Callable[[str, str | None], int]) -> list[int]:
         slots = []
         for name in self.columns.categorical:
             cell = example.cells[name]
-            if name not in self.categories:
+            if name not in self.category_hashes:
                 slots += [self.places[name].start + bucket for bucket in table_features.buckets(cell)]
                 continue
-            if cell is not None and not self.columns.legacy_reading:
-                cell = self._matchers[name](cell)
-            slots.append(self._slots[name].get(cell, _UNSEEN))
+            slot = slot_of(name, cell)
+            if slot == _UNSEEN and not self.columns.legacy_reading:
+                alike = {slot_of(name, code) for code in table_features.zero_padded(cell)} - {_UNSEEN}
+                slot = alike.pop() if len(alike) == 1 else _UNSEEN
+            slots.append(slot)
         for name in self.columns.texts:
-            known = self._slots[name]
-            slots += sorted(known[term] for term in table_features.terms_of(example.cells[name]) if term in known)
+            slots += sorted({slot_of(name, term) for term in table_features.terms_of(example.cells[name])} - {_UNSEEN})
         return slots
 
 
 def _usual_range(numbers: Array) -> list[float]:
     """Without the hundredth at each end, where slips and codes such as 99999 lie."""
     present = np.sort(numbers[~np.isnan(numbers)])
-    return [float(present[len(present) // 100]), float(present[-1 - len(present) // 100])]
+    return rounded_range(float(present[len(present) // 100]), float(present[-1 - len(present) // 100]))
 
 
 def _median(numbers: Array, mark_missing: bool) -> float:

@@ -198,7 +198,7 @@ def test_a_code_is_found_after_a_spreadsheet_dropped_its_zeros():
     task = TabularTask.fit(train)
     later = read(2134, "2134.0", "010001", "07", "7", like=train.columns).examples
     features = task.collate([each.rows[0] for each in task.encode(later)])["features"][:, 1:]
-    found = [[code for code, on in zip(task.categories["x"], row, strict=True) if on] for row in features]
+    found = [[code for code, on in zip(["007", "02134", "07", "10001"], row, strict=True) if on] for row in features]
     assert found == [["02134"], ["02134"], ["10001"], ["07"], []]
 
 

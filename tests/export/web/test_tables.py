@@ -4,13 +4,15 @@ import csv
 import json
 import shutil
 from datetime import datetime, timedelta
+from urllib.parse import urlparse
 
 import pytest
+from playwright.sync_api import expect
 
 import recipes
 from tests.export.web.support import AWKWARD, WebModel, call, train
 from tests.support import ROOT, close_to, serving, succeed
-from tests.tables import DATES, NO_DATES, TIMES
+from tests.tables import DATES, NO_DATES, PERSONAL, TIMES, personal_rows
 from trainers import InputError, Predictor
 from trainers.data.tables import numerals
 
@@ -154,6 +156,26 @@ def test_a_released_run_reads_as_it_did(page, tmp_path):
     known, unseen = WebModel(page, run / "export" / "web").predict(rows)
     assert [known, unseen] == close_to(Predictor.load(run).predict(rows), 1e-5)
     assert known != unseen
+
+
+def test_hashed_values_give_pythons_answers_over_plain_http_and_the_form_takes_a_rare_category(page, tmp_path):
+    """The test answers in the place of another host, so nothing is sent."""
+    rare = ["Zoë 😀", "cut \ud83d", "cut \ude00", "0042"]
+    rows = [{**row, "città": rare[at] if at < 4 else row["plan"]} for at, row in enumerate(personal_rows())]
+    recipes.tabular.run({"train": rows, **PERSONAL, "export": "web", "output_dir": tmp_path})
+    bundle = tmp_path / "export" / "web"
+    page.route("**", lambda route: route.fulfill(path=bundle / urlparse(route.request.url).path[1:]))
+    page.goto("http://elsewhere.invalid/index.html")
+    assert page.evaluate("crypto.subtle === undefined")
+    inputs = [*rows[4:40], *(rows[0] | {"città": each} for each in [*rare, "unseen", 42, None])]
+    expected = Predictor.load(tmp_path).predict(inputs)
+    script = "async (inputs) => (await (await import('/classifier.js')).load()).predict(inputs)"
+    assert call(page, script, inputs) == close_to(expected, 1e-5)
+    assert len({answer["score"] for answer in expected[-7:]}) == 5  # 42 is 0042, and a missing cell is unseen
+
+    expect(page.get_by_label("plan").locator("option")).to_have_text(["(missing)", "basic", "gold"], timeout=60_000)
+    offered = "control => control.list && [...control.list.options].map((option) => option.value)"
+    assert [page.get_by_label(name).evaluate(offered) for name in ("città", "email")] == [["basic", "gold"], None]
 
 
 def test_an_unseen_category_is_noted_once_and_an_unknown_option_is_refused(page, run):

@@ -33,6 +33,7 @@ def create_app(model: ExportedModel, options: ServerOptions, token: str | None, 
     app = FastAPI(title="classifier-recipes", docs_url=None, redoc_url=None, telemetry=_NO_TELEMETRY)
     metrics = Metrics()
     service = Service(model, options, metrics)
+    described = schema.info(model, options)
     pages = page_files() | page_files(Path(__file__).with_name("page"))
     pages |= {"": pages["index.html"], "docs": pages["docs.html"]}
 
@@ -71,7 +72,7 @@ def create_app(model: ExportedModel, options: ServerOptions, token: str | None, 
     async def info(request: Request) -> Response:
         """The model's task, labels and inputs, and the server's limits."""
         authorize(request)
-        return _json(schema.info(model, options))
+        return _json(described)
 
     @app.get("/metrics")
     async def prometheus(request: Request) -> Response:

@@ -38,6 +38,7 @@ PREDICT = {
 def info(model: ExportedModel, options: ServerOptions) -> dict[str, Any]:
     task = model.task
     texts = ["text"] if task.columns.pair is None else ["text", "pair"]
+    readable = {name: value for name, value in task.to_json().items() if name == "categories"}  # a table's
     return {
         "task": task.name,
         "labels": list(task.labels),
@@ -45,4 +46,5 @@ def info(model: ExportedModel, options: ServerOptions) -> dict[str, Any]:
         "variant": options.variant,
         "target_precision": model.abstention and model.abstention.target_precision,
         "limits": {name: getattr(options, name) for name in ("max_body_bytes", "max_inputs", "max_queue")},
+        **readable,
     }

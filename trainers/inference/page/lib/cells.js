@@ -89,14 +89,6 @@ export function readText(given) {
   return readCategory(given) === null ? null : String(single(given));
 }
 
-/** The one known category that a value stands for, even if a spreadsheet dropped its leading zeros. */
-export function matchCategory(value, known) {
-  if (value === null || known.includes(value)) return value;
-  const unpadded = (category) => category?.replace(/^0+(?=[0-9]+$)/, "");
-  const alike = known.filter((category) => unpadded(category) === unpadded(value));
-  return alike.length === 1 ? alike[0] : value;
-}
-
 /** A number and the words round it. Null for a bare number, and for any other value. */
 function split(value) {
   if (typeof value !== "string" || isNumber(value)) return null;

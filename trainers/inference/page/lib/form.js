@@ -1,21 +1,23 @@
 // The demo page's form: a control for each part of an input, and what there is to say of their values.
 
 import { element } from "./dom.js";
-import { tabularTask } from "./tabular.js";
+import { rowReader } from "./rows.js";
 import { strip } from "./values.js";
 
 const readable = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6, useGrouping: false });
 
 export function createForm(description) {
-  const table = description.task === "tabular" ? tabularTask(description) : null;
+  const table = description.task === "tabular" ? rowReader(description.preprocessing) : null;
   const { pair } = description.preprocessing.columns;
   const fields = table?.fields ?? [{ name: "text" }, ...(pair === null ? [] : [{ name: "pair" }])];
   const controls = fields.map((field) => (table ? cellControl(field) : element("textarea", { rows: 3, dir: "auto" })));
   const input = () => Object.fromEntries(fields.map(({ name }, at) => [name, controls[at].value]));
   const title = (name) => (table ? name : (description.preprocessing.columns[name] ?? name));
+  const labelled = controls.map((each, at) => element("label", {}, [element("span", {}, [title(fields[at].name)]), each]));
+  const lists = fields.flatMap(({ suggestions }, at) => (suggestions ? [suggest(controls[at], suggestions, at)] : []));
 
   return {
-    elements: controls.map((each, at) => element("label", {}, [element("span", {}, [title(fields[at].name)]), each])),
+    elements: [...labelled, ...lists],
     input,
     fill(sample) {
       fields.forEach(({ name }, at) => {
@@ -40,8 +42,17 @@ export function createForm(description) {
 
 function cellControl({ categories }) {
   if (!categories) return element("input", { placeholder: "missing" });
-  const options = categories.filter((category) => category !== null).map((category) => new Option(category, category));
-  return element("select", {}, [new Option("(missing)", ""), ...options]);
+  return element("select", {}, [new Option("(missing)", ""), ...optionsOf(categories)]);
+}
+
+/** A list for a control that takes other values too. */
+function suggest(control, categories, number) {
+  control.setAttribute("list", `suggestions-${number}`);
+  return element("datalist", { id: `suggestions-${number}` }, optionsOf(categories));
+}
+
+function optionsOf(categories) {
+  return categories.filter((category) => category !== null).map((category) => new Option(category, category));
 }
 
 function notesOn(cells, { medians, ranges = {} }) {

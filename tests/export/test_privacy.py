@@ -1,0 +1,128 @@
+"""An export publishes no training value, and another program can still make a table's features."""
+
+import json
+import re
+import shutil
+import unicodedata
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import recipes
+from tests.support import ROOT, close_to, manifest, snapshot, succeed
+from tests.tables import PERSONAL, personal_rows
+from trainers import Predictor
+from trainers.runs.manifest import file_checksum, verify_checksums
+from trainers.tasks.table_privacy import readable_categories, rounded_range
+
+ROWS = personal_rows()
+PRIVATE = ["@example.org", "zebulon", "quackenbush", "lighthouse", str(ROWS[0]["salary"]), str(ROWS[-1]["salary"])]
+BUNDLES = ["web", "server", "paddlejs"]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("personal")
+    return recipes.tabular.run({"train": ROWS, **PERSONAL, "export": BUNDLES, "output_dir": folder}).output_dir
+
+
+def found_in(folder, values):
+    files = {name: content.lower() for name, content in snapshot(folder).items()}
+    return {(name, value) for name in files for value in values if value.lower().encode() in files[name]}
+
+
+def test_only_the_common_categories_of_small_columns_can_be_read(run):
+    assert set(manifest(run)["bundles"]) == set(BUNDLES)
+    assert found_in(run / "export", [*PRIVATE, str(run)]) == set()
+    assert {value for _, value in found_in(run, PRIVATE)} == set(PRIVATE)
+    assert manifest(run)["preprocessing"]["categories"] == {"plan": ["basic", "gold"], "job": [None, "clerk", "nurse"]}
+
+
+def test_a_program_that_follows_the_docs_gets_the_answers_of_predictor(run):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tabular.md").read_text(encoding="utf-8"), re.DOTALL)
+    exec(code, docs := {})
+    hash_of, fitted = docs["hash_of"], manifest(run)["preprocessing"]
+
+    def has_term(row):
+        words = re.findall(r"[^\W_]+|[!?]", unicodedata.normalize("NFKC", row["note"]).lower())
+        return {hash_of("note", term) for term in [*words, *map(" ".join, pairwise(words))]}.__contains__
+
+    def from_manifest(row):
+        features = [row["salary"]]
+        for name in fitted["columns"]["categorical"]:
+            features += [each == (row[name] and hash_of(name, row[name])) for each in fitted["category_hashes"][name]]
+        terms = np.float32(list(map(has_term(row), fitted["term_hashes"]["note"])))
+        return [*features, *terms / np.linalg.norm(terms)]
+
+    def from_table_json(row, column, median=None, category=False, category_hash=None, term_hash=None):
+        if term_hash:
+            return has_term(row)(term_hash) / np.sqrt(sum(map(has_term(row), fitted["term_hashes"]["note"])))
+        return row[column] if median else row[column] == category or hash_of(column, row[column]) == category_hash
+
+    rows = [*ROWS[:9], ROWS[0] | {"email": "new@example.org", "note": "ＺＥＢＵＬＯＮ wants more!"}]
+    features = np.float32(list(map(from_manifest, rows)))
+    (probabilities,) = onnxruntime.InferenceSession(run / "export/model.onnx").run(None, {"features": features})
+    expected = [list(answer["scores"].values()) for answer in Predictor.load(run).predict(rows)]
+    np.testing.assert_allclose(probabilities, expected, atol=1e-6)
+    listed = json.loads((run / "export/paddlejs/table.json").read_bytes())["features"]
+    np.testing.assert_allclose([[from_table_json(row, **each) for each in listed] for row in rows], features, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("counts", "readable"),
+    [
+        ({"a": 5, "b": 9, "rare": 4, None: 1}, {"a", "b", None}),
+        ({f"shop {at}": 5 for at in range(20)}, {None, *(f"shop {at}" for at in range(20))}),
+        ({f"customer {at}": 50 for at in range(21)}, set()),
+        ({"Ada": 6, "Bo": 3, "Cy": 3, None: 100}, set()),
+        ({"ada@example.org": 50, "bo@example.org": 50}, set()),
+    ],
+)
+def test_a_readable_category_is_common_and_one_of_a_small_closed_set(counts, readable):
+    assert readable_categories(Counter(counts)) == readable
+
+
+@pytest.mark.parametrize(
+    ("exact", "rounded"),
+    [
+        ((31_234.56, 987_654.32), [31_000, 990_000]),
+        ((59.91273, 59.95621), [59.912, 59.957]),
+        ((-12.345, -0.0123), [-13, -0.012]),
+        ((0.0, 0.3), [0, 0.3]),
+        ((1234.5, 1234.5), [1200, 1300]),
+    ],
+)
+def test_a_range_is_rounded_outwards(exact, rounded):
+    assert rounded_range(*exact) == rounded
+
+
+def test_a_run_that_starts_from_it_keeps_its_features_and_shows_what_has_become_common(run, tmp_path):
+    more = [*ROWS, *(row | {"job": "lighthouse keeper", "plan": "trial", "salary": 1} for row in ROWS[:9])]
+    recipes.tabular.run({"train": more, **PERSONAL, "init_from": run, "output_dir": tmp_path})
+    old, new = (manifest(each)["preprocessing"] for each in (run, tmp_path))
+    assert (new["category_hashes"], new["term_hashes"]) == (old["category_hashes"], old["term_hashes"])
+    assert new["categories"] == {"plan": ["basic", "gold"], "job": [None, "clerk", "lighthouse keeper", "nurse"]}
+
+
+def test_exporting_an_old_run_again_replaces_the_values_in_its_manifest_and_in_its_bundles(tmp_path):
+    run = shutil.copytree(ROOT / "tests/released/format-2/tabular", tmp_path / "run")
+    rows = [[3, "blue"], [3, "red"]]
+    before = Predictor.load(run).predict(rows)
+    succeed("export", run)
+    assert found_in(run / "export", ['"blue"']) == set()
+    assert set(verify_checksums(run / "export")["variants"]) == {"fp32", "fp16", "int8"}
+    assert Predictor.load(run).predict(rows) == close_to(before, 0)
+
+    run = shutil.copytree(ROOT / "tests/released/format-1/tabular", tmp_path / "bundled")
+    old = manifest(run)  # format 1 has no checksum of its own, so a bundle can be added as it would have been
+    (run / "export/paddlejs").mkdir()
+    (run / "export/paddlejs/table.json").write_text(json.dumps(old["preprocessing"]))
+    old["files"]["paddlejs/table.json"] = file_checksum(run / "export/paddlejs/table.json")
+    (run / "export/manifest.json").write_text(json.dumps(old | {"bundles": {"paddlejs": {}}}))
+    assert len(found_in(run / "export", ['"blue"'])) == 2
+    succeed("export", run, "--formats", "server")
+    assert found_in(run / "export", ['"blue"']) == set()
+    assert set(manifest(run)["bundles"]) == {"paddlejs", "server"}
