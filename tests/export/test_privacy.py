@@ -8,13 +8,18 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from scipy.spatial.distance import cdist
+from sklearn.preprocessing import StandardScaler
 
 import recipes
+from tests.labelled import blob_rows
 from tests.support import ROOT, close_to, manifest, snapshot, succeed
 from tests.tables import PERSONAL, personal_rows
 from trainers import Predictor
+from trainers.onnx.familiarity import REFERENCES
 from trainers.runs.manifest import file_checksum, verify_checksums
 from trainers.tasks.table_privacy import readable_categories, rounded_range
 
@@ -97,6 +102,16 @@ def test_a_readable_category_is_common_and_one_of_a_small_closed_set(counts, rea
 )
 def test_a_range_is_rounded_outwards(exact, rounded):
     assert rounded_range(*exact) == rounded
+
+
+def test_no_row_can_be_read_from_the_familiarity_of_a_linear_model(tmp_path):
+    rows = blob_rows(160)
+    settings = {"hidden_sizes": 0, "backend": "torch", "epochs": 3, "target_precision": 0.5}
+    recipes.tabular.run({"train": rows[:60], "dev": rows[60:], **settings, "output_dir": tmp_path})
+    stored = {each.name: each for each in onnx.load(tmp_path / "export/model.onnx").graph.initializer}
+    centred = onnx.numpy_helper.to_array(stored[REFERENCES]).T / -2
+    scaled = StandardScaler().fit_transform([[row[name] for name in "xyz"] for row in rows[:60]])
+    assert len(centred) == 12 and cdist(centred, scaled).min() > 0.01
 
 
 def test_a_run_that_starts_from_it_keeps_its_features_and_shows_what_has_become_common(run, tmp_path):
