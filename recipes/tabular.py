@@ -26,7 +26,7 @@ from trainers.runs.manifest import MANIFEST, read_versioned
 from trainers.tasks.multi_label import MultiLabelTabularTask
 from trainers.tasks.tabular import TabularTask
 from trainers.utils.errors import InputError
-from trainers.workflows.folders import run_folder
+from trainers.workflows.earlier_runs import resumed_settings
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -58,7 +58,7 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     task_class, head_class = (MultiLabelTabularTask, SigmoidHead) if several else (TabularTask, SoftmaxHead)
     task, earlier = task_class.fit(splits.train, mark_missing=config.hidden_sizes is None), earlier_model(config)
     if earlier is None:
-        encoder = _new_encoder(task, splits.train.examples, plain=config.hidden_sizes is not None)
+        encoder = _new_encoder(task, splits.train.examples, config)
     elif earlier.task.name == task.name:
         task = task.with_features_of(cast(TabularTask, earlier.task))
         encoder = cast(MLP | TabM, earlier.architecture.encoder)
@@ -78,14 +78,15 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     return Experiment.of("tabular", config, splits, task, architecture, start)
 
 
-def _new_encoder(task: TabularTask, examples: Sequence[TableExample], *, plain: bool) -> MLP | TabM:
-    if plain:
+def _new_encoder(task: TabularTask, examples: Sequence[TableExample], config: Config) -> MLP | TabM:
+    if config.hidden_sizes is not None:
         return MLP.fit(task.filled_numbers(examples), task.width)
     categories, terms = (
         [task.places[name].stop - task.places[name].start for name in names]
         for names in (task.columns.categorical, task.columns.texts)
     )
-    return TabM.fit(task.numbers(examples), task.fills, categories, terms)
+    exact_edges = resumed_settings(config).get("exact_bin_edges", False)
+    return TabM.fit(task.numbers(examples), task.fills, categories, terms, exact_edges)
 
 
 def load(config: Config) -> Splits[TableExample]:
@@ -111,8 +112,8 @@ def with_earlier_ids(config: Config) -> Config:
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "tabular"))
-    if config.resume:  # the first release's default was a plain MLP
-        config = config.with_defaults(hidden_sizes=run_folder(config).saved_settings().get("hidden_sizes"))
+    # The first release's default was a plain MLP.
+    config = config.with_defaults(hidden_sizes=resumed_settings(config).get("hidden_sizes"))
     return run_recipe(config, load, build)
 
 

@@ -114,6 +114,12 @@ def test_no_row_can_be_read_from_the_familiarity_of_a_linear_model(tmp_path):
     assert len(centred) == 12 and cdist(centred, scaled).min() > 0.01
 
 
+def test_no_edge_of_a_bin_is_one_rows_value(run):
+    stored = {each.name: each for each in onnx.load(run / "export/model.onnx").graph.initializer}
+    lows = onnx.numpy_helper.to_array(stored["lows"]).reshape(-1, 1)
+    assert len(lows) > 15 and cdist(lows, [[row["salary"]] for row in ROWS]).min() > 1
+
+
 def test_a_run_that_starts_from_it_keeps_its_features_and_shows_what_has_become_common(run, tmp_path):
     more = [*ROWS, *(row | {"job": "lighthouse keeper", "plan": "trial", "salary": 1} for row in ROWS[:9])]
     recipes.tabular.run({"train": more, **PERSONAL, "init_from": run, "output_dir": tmp_path})

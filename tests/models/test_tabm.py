@@ -85,8 +85,8 @@ def test_the_scale_is_scikit_learns_and_the_bins_are_centred():
 
 
 def test_a_column_that_is_mostly_zero_keeps_bins_and_a_scale_for_the_rest():
-    fitted = fit_bins(np.concatenate([np.zeros(5000), np.arange(1, 202)]), 0, 48)
-    assert (len(fitted.edges), fitted.center, fitted.scale) == (49, 0, 101)
+    fitted = fit_bins(np.concatenate([np.zeros(5000), np.arange(1, 402)]), 0, 48)
+    assert (len(fitted.edges), fitted.center, fitted.scale) == (49, 0, 201)
 
 
 def test_a_wide_table_gets_fewer_bins_and_smaller_embeddings():

@@ -83,6 +83,11 @@ def connected(keys: Array) -> Array:
     return np.asarray(csgraph.connected_components(links, directed=False)[1][: len(keys)])
 
 
+def or_single(clusters: Array | None, count: int) -> Array:
+    """The clusters, or each example by itself where they are too few to resample, as in a file of one document."""
+    return np.arange(count) if clusters is None or len(np.unique(clusters)) < FEWEST_GROUPS else clusters
+
+
 def can_be_split(groups: Iterable[int], before: Iterable[int]) -> bool:
     """Whether joining the groups of `before` into these has left enough of them apart."""
     sizes, largest_before = Counter(groups), max(Counter(before).values())

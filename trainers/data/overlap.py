@@ -14,6 +14,8 @@ from trainers.data.examples import Columns, Dataset, TableExample, kept_of
 from trainers.data.groups import can_be_split, connected, group_columns, groups_of
 from trainers.data.tables import categories
 from trainers.utils.arrays import Array
+from trainers.utils.console import say
+from trainers.utils.errors import InputError
 
 NO_HASHES: Array = np.zeros(0, np.uint64)
 _MANY_COPIES = 10  # of each input, on average: more than an accident makes
@@ -93,6 +95,15 @@ class Learnt:
         if self.is_complete or (len(self.hashes) and not known.any()):
             return known
         return known | ~examples.among(self.dev)
+
+
+def new_examples(dataset: Dataset[Any], overlap: Array) -> Array:
+    """The mask of those outside the `overlap`, for a choice or a comparison that needs some."""
+    if overlap.all():
+        raise InputError(f"A model has learnt from every input or group of {dataset.name}. Give examples that are new.")
+    if overlap.any():
+        say(f"{dataset.name}: {overlap.sum():,} examples are left out, since a model has learnt from them.")
+    return ~overlap
 
 
 def input_hashes(examples: Sequence[Any], columns: Columns) -> Array:

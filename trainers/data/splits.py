@@ -14,7 +14,7 @@ import numpy as np
 from trainers.config.data import NO_GROUPS, DataConfig
 from trainers.config.reading import FileOptions
 from trainers.data.examples import Dataset, E, Note
-from trainers.data.groups import FEWEST_GROUPS, group_columns, groups_of
+from trainers.data.groups import group_columns, groups_of
 from trainers.data.keeping import Keep
 from trainers.data.overlap import Hashes, Learnt
 from trainers.data.report import listed
@@ -55,8 +55,7 @@ class Splits(Generic[E]):
     def clusters(self, name: str) -> Array:
         """A number for each example of a split, the same for those whose errors are not independent."""
         hashes = self.hashes[name]
-        linked = hashes.linked() if name in ("train", self.held_out) else hashes.linked_by_group()
-        return linked if len(np.unique(linked)) >= FEWEST_GROUPS else np.arange(len(linked))
+        return hashes.linked() if name in ("train", self.held_out) else hashes.linked_by_group()
 
     def in_folds(self) -> Array:
         """The places in train of the examples that some fold holds out."""

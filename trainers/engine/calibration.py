@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainers.data.groups import or_single
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.held_out import HeldOut
 from trainers.models.heads.head import Head
@@ -65,7 +66,7 @@ class Predictions:
 
 def parts(clusters: Array) -> Array:
     """The part that each example is in for cross-fitting. No cluster is split."""
-    distinct, places = np.unique(clusters, return_inverse=True)
+    distinct, places = np.unique(or_single(clusters, len(clusters)), return_inverse=True)
     return np.asarray(seeds.generator(0, "cross-fitting").permutation(len(distinct))[places] % _PARTS)
 
 

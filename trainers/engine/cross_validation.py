@@ -133,7 +133,7 @@ def _outputs(experiment: Experiment, backend: Backend, encoded: Sequence[Encoded
     if not experiment.architecture.head.pools:
         return outputs_of(task, experiment.architecture, backend, encoded)
     neighbours = neighbours_of(
-        task, experiment.architecture.head, reference_examples(experiment.splits.train.examples), backend
+        task, experiment.architecture, reference_examples(experiment.splits.train.examples), backend
     )
 
     def logits_and_distance(batch: Arrays) -> Arrays:

@@ -52,7 +52,7 @@ def _familiarity(model: SavedModel, backend: Backend, examples: Examples) -> tup
     task, held_out = model.task, examples.examples
     if not examples.references:
         say(f"This run kept no training examples, so half of {examples.name} stands in for them in `familiarity`.")
-    neighbours = neighbours_of(task, model.architecture.head, examples.references or held_out[::2], backend)
+    neighbours = neighbours_of(task, model.architecture, examples.references or held_out[::2], backend)
     if examples.out_of_fold is not None:
         distances = np.array(examples.out_of_fold["distance"])
     else:

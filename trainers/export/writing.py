@@ -20,7 +20,7 @@ from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
 from trainers.inference.samples import Samples
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
-from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json, write_checksums
+from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json, read_manifest, write_checksums
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.registry import save_task
 from trainers.tasks.task import rows_of
@@ -59,6 +59,14 @@ def export(
     manifest = found or _write_fp32(path, model, framework, examples, target_precision)
     sound = _sound_parts(path, manifest)
     wanted = {name for name in formats if redo or name not in sound}
+    if redo:  # what a migration changed is written down, since the stored form may hold training values
+        wanted |= {name for name, entry in earlier_bundles.items() if entry.get("outdated")}
+        if read_manifest(path) != read_json(path / MANIFEST):
+            kept = {
+                file: each for file, each in manifest["files"].items() if part_of(file) in (SHARED, *_parts(manifest))
+            }
+            with revising(path, "fp32") as folder:
+                write_checksums(folder, manifest, known=kept)
     if "web" in wanted and model.task.tokenizer is not None and "int8" not in sound:
         wanted.add("int8")  # a page takes an encoder in int8 if it can
 

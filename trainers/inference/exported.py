@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from trainers.data.examples import Dataset
+from trainers.data.overlap import Learnt
 from trainers.inference.exports import VARIANTS, open_export
 from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.registry import load_task
 from trainers.tasks.running import MOST_PADDING, answers_of, by_example, start_inference
-from trainers.tasks.scoring import Outcome, all_scores, found_in, outcomes_of
+from trainers.tasks.scoring import Outcome, found_in, outcomes_of, scores_with_overlap
 from trainers.tasks.task import Answer, Encoded, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
@@ -102,11 +104,15 @@ class ExportedModel:
         return outcomes_of(self.task, examples, (answer for _, answer in self.answered(examples)))
 
     def scores(
-        self, examples: Sequence[Any], encoded: Sequence[Encoded], out_of_scope: Iterable[Any] | None = None
+        self,
+        dataset: Dataset[Any],
+        encoded: Sequence[Encoded],
+        learnt: Learnt,
+        out_of_scope: Iterable[Any] | None = None,
     ) -> dict[str, Any]:
         """As a split's entry in metrics.json. An export that abstains also tells what it keeps."""
         task, outcomes, kept, familiarity = self.task, [], [], []
-        for example, plain in zip(examples, answers_of(task, encoded, self.outputs), strict=True):
+        for example, plain in zip(dataset.examples, answers_of(task, encoded, self.outputs), strict=True):
             answer = self.finished(plain)
             outcomes += outcomes_of(task, [example], [answer])
             if "abstain" in answer:
@@ -114,7 +120,10 @@ class ExportedModel:
                 familiarity.append(answer["familiarity"])
             elif self.abstention:
                 kept += map(self.abstention.keeps, found_in(task, example, plain).values())
-        scores = all_scores(task, outcomes)
+        hashes = learnt.hashes_of(dataset)
+        scores = scores_with_overlap(task, outcomes, hashes.among(learnt.hashes), hashes.linked_by_group())
+        if not len(learnt.hashes):  # an export alone cannot tell
+            del scores["overlap"]
         if self.abstention:
             scores["abstention"] = self.abstention.scores(outcomes, np.array(kept, bool))
         if out_of_scope is not None:

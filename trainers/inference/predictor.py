@@ -9,6 +9,7 @@ import numpy as np
 
 from trainers.inference.exported import ExportedModel
 from trainers.inference.reading import InputReader
+from trainers.runs.learnt import load_learnt
 from trainers.tasks.task import Answer
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
@@ -54,13 +55,13 @@ class Predictor:
                 "--out-of-scope needs a model of texts or tables that abstains. "
                 "`python -m recipes export RUN --target-precision P` makes one."
             )
-        dataset = self._reader.labelled(data, options)
+        learnt = load_learnt(model.folder)
+        dataset = self._reader.labelled(data, options, learnt.group_columns)
         encoded = model.task.encode(dataset.examples)
         for note in model.task.notes(dataset.examples, encoded):
             say(f"{dataset.name}: {note}")
         alike: dict[str, Any] = {
             name: options[name] for name in ("encoding", "decimal", "date_order") if name in options
         }
-        return model.scores(
-            dataset.examples, encoded, None if out_of_scope is None else self._reader.stream(out_of_scope, alike)
-        )
+        others = None if out_of_scope is None else self._reader.stream(out_of_scope, alike)
+        return model.scores(dataset, encoded, learnt, others)

@@ -31,10 +31,10 @@ class InputReader:
     def stream(self, path: Any, options: Mapping[str, Any], keep_columns: Sequence[str] = ()) -> Iterator[Any]:
         return self._reader.stream(path, self._checked(options), self._task.columns, Keep("keep_columns", keep_columns))
 
-    def labelled(self, source: Any, options: Mapping[str, Any]) -> Dataset[Any]:
+    def labelled(self, source: Any, options: Mapping[str, Any], group_columns: Sequence[str] = ()) -> Dataset[Any]:
         checked = self._checked(options)
         like = replace(self._task.columns, labels=self._task.labels)  # a converted or an old model's lack them
-        dataset = self._reader.read(source, checked, like, "test")
+        dataset = self._reader.read(source, checked, like, "test", Keep("group_column", group_columns, required=False))
         if count_labels(dataset) and not checked.allow_unseen_labels:  # texts without entities can show false ones
             check_shares_labels(dataset, self._task.labels)
         for note in (*dataset.notes, *unknown_labels(dataset, self._task.labels)):

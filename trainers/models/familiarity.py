@@ -12,6 +12,7 @@ MOST_REFERENCES = 2000
 SMALLEST_RATIO = 1e-6  # rounding can take a distance below 0
 _ODDS = (1 - UNFAMILIAR) / UNFAMILIAR
 _CHUNK = 4096
+_GROUP_SIZE = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,17 @@ class Neighbours:
         chunks = np.split(vectors, range(_CHUNK, len(vectors), _CHUNK))
         nearest = np.concatenate([(lengths - 2 * chunk @ references.T).min(axis=1) for chunk in chunks])
         return (nearest + np.square(vectors).sum(axis=1)).clip(min=0)
+
+
+def group_means(vectors: Array) -> Array:
+    """The means of groups of five neighbours, from the outermost inwards, so that none is one example's vector."""
+    left, means = vectors.astype(np.float64), []
+    while len(left) >= 2 * _GROUP_SIZE:
+        outermost = left[np.square(left - left.mean(axis=0)).sum(axis=1).argmax()]
+        order = np.square(left - outermost).sum(axis=1).argsort(kind="stable")
+        means.append(left[order[:_GROUP_SIZE]].mean(axis=0))
+        left = left[order[_GROUP_SIZE:]]
+    return np.array([*means, left.mean(axis=0)], np.float32)
 
 
 @dataclass(frozen=True)

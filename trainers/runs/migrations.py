@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from trainers.tasks.table_privacy import category_hashes, rounded_range
+
 Content = dict[str, Any]
 
 
@@ -53,7 +55,25 @@ def _from_version_2(content: Content) -> Content:
         settings = content["settings"] = {**content["settings"], "split_by_row": True}
         if content["recipe"] != "iris":  # no id or document made a group unasked
             settings["group_column"] = settings.get("group_column") or "none"
+        if content["recipe"] == "tabular":
+            settings["exact_bin_edges"] = True
+    if content.get("task") == "tabular":
+        content = _with_hashed_values(content)
     return content
+
+
+def _with_hashed_values(manifest: Content) -> Content:
+    """Version 2 listed all of a table's categories and terms. It kept no counts, so none is known to be common."""
+    fitted = dict(manifest["preprocessing"])
+    categories, terms = fitted["categories"], fitted.pop("terms", {})
+    fitted |= {
+        "categories": {},
+        "category_hashes": {name: category_hashes(name, each) for name, each in categories.items()},
+        "term_hashes": {name: category_hashes(name, each) for name, each in terms.items()},
+        "ranges": {name: rounded_range(*each) for name, each in fitted.get("ranges", {}).items()},
+    }
+    bundles = {name: {**entry, "outdated": True} for name, entry in manifest.get("bundles", {}).items()}
+    return {**manifest, "preprocessing": fitted, **({"bundles": bundles} if bundles else {})}
 
 
 _UPGRADES = [_from_version_1, _from_version_2]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainers.data.groups import or_single
 from trainers.data.report import shown
 from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.running import answers_of
@@ -72,7 +73,7 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
     labels = all_labels(task, (outcome.gold for outcome in outcomes))
     tally, count = Tally(labels, outcomes), len(outcomes)
     bins, counts = reliability(outcomes), tally.counts()
-    distinct, cluster_of = np.unique(np.arange(count) if clusters is None else clusters, return_inverse=True)
+    distinct, cluster_of = np.unique(or_single(clusters, count), return_inverse=True)
 
     def scores_of(drawn: Array) -> dict[str, float]:
         return task.scores(tally.counts(np.bincount(drawn, minlength=len(distinct))[cluster_of]))

@@ -1,14 +1,17 @@
 """Runs side by side, and whether their scores on the same data differ by more than chance."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trainers.data.overlap import new_examples
 from trainers.inference.exported import ExportedModel
 from trainers.inference.reading import InputReader
 from trainers.runs.folder import RunFolder
+from trainers.runs.learnt import load_learnt
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.tasks.scoring import Outcome, Tally, all_labels, score_of
 from trainers.tasks.task import Task
@@ -75,16 +78,24 @@ def _scores_and_sizes(folder: RunFolder) -> dict[str, Any]:
 
 
 def _on_data(folders: Sequence[RunFolder], data: Any, options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    models = [ExportedModel.open(folder.path) for folder in folders]
+    datasets, overlaps = [], []
+    for model, learnt in ((model, load_learnt(model.folder)) for model in models):
+        datasets.append(InputReader(model.task).labelled(data, options, learnt.group_columns))
+        overlaps.append(learnt.includes(datasets[-1]))
+    for folder, model, dataset in zip(folders, models, datasets, strict=True):
+        golds = [list(map(each.task.gold, own.examples)) for each, own in ((models[0], datasets[0]), (model, dataset))]
+        if model.task.metric != models[0].task.metric or golds[0] != golds[1]:
+            raise InputError(f"{folders[0]} and {folder} read different labels from --data, so they cannot be paired.")
+    new = new_examples(datasets[0], np.logical_or.reduce(overlaps))
+
     tested: list[dict[str, Any]] = []
-    for folder in folders:
-        model = ExportedModel.open(folder.path)
-        task, outcomes = model.task, model.outcomes(InputReader(model.task).labelled(data, options).examples)
+    for model, dataset in zip(models, datasets, strict=True):
+        task, outcomes = model.task, model.outcomes(list(compress(dataset.examples, new)))
         tested.append({"examples": len(outcomes), "metric": task.metric, "score": score_of(task, outcomes)})
         if len(tested) == 1:
             baseline = outcomes
             continue
-        if task.metric != tested[0]["metric"] or [each.gold for each in outcomes] != [each.gold for each in baseline]:
-            raise InputError(f"{folders[0]} and {folder} read different labels from --data, so they cannot be paired.")
         p_value = paired_p_value(task, baseline, outcomes)
         difference = tested[-1]["score"] - tested[0]["score"]
         tested[-1] |= {"difference": difference, "p_value": p_value, "significant": p_value < SIGNIFICANT}

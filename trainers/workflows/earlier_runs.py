@@ -17,10 +17,14 @@ from trainers.workflows.folders import run_folder
 C = TypeVar("C", bound=DataConfig)
 
 
+def resumed_settings(config: RunConfig) -> dict[str, Any]:
+    """Those that the run to resume began with, or none for a new run."""
+    return run_folder(config).saved_settings() if config.resumes else {}
+
+
 def with_earlier_settings(config: C) -> C:
     """Fills in the settings that must not change for a flag that is left out."""
-    folder = run_folder(config)
-    saved = folder.saved_settings() if config.resumes else {}
+    folder, saved = run_folder(config), resumed_settings(config)
     config = config.with_defaults(**{name: saved.get(name) for name in ("group_column", "dev_fraction")})
     if saved and config.formats() and folder.config.is_file():
         with suppress(DamagedError):
@@ -50,7 +54,7 @@ def earlier_target(init_from: str) -> float | None:
 
 def splits_by_row(config: RunConfig) -> bool:
     """Whether the run to resume began with splits that take no account of equal inputs or earlier models."""
-    return config.resumes and bool(run_folder(config).saved_settings().get("split_by_row"))
+    return bool(resumed_settings(config).get("split_by_row"))
 
 
 def split(splits: Splits[Any], config: DataConfig) -> Splits[Any]:

@@ -161,7 +161,7 @@ def _show_abstention(experiment: Experiment, folder: RunFolder) -> None:
     from trainers.inference.exported import ExportedModel
 
     model = ExportedModel.open(folder.export)
-    scores = model.scores(experiment.splits.by_name["test"].examples, experiment.encoded["test"])
+    scores = model.scores(experiment.splits.by_name["test"], experiment.encoded["test"], experiment.splits.learnt)
     show(f"test, abstaining: {headline(scores['abstention'])}")
 
 

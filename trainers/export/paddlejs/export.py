@@ -58,9 +58,10 @@ def _features(task: TabularTask) -> Iterator[dict[str, Any]]:
     for name in columns.dates:
         yield from ({"column": name, "part": part, "median": task.medians[f"{name}: {part}"]} for part in DATE_PARTS)
     for name in columns.categorical:
-        key, values = (
-            ("category", task.categories[name]) if name in task.categories else ("bucket", range(HASHED_WIDTH))
-        )
-        yield from ({"column": name, key: value} for value in values)
+        if name not in task.category_hashes:
+            yield from ({"column": name, "bucket": bucket} for bucket in range(HASHED_WIDTH))
+        readable = task.readable_by_hash(name) | {None: None}
+        for each in task.category_hashes.get(name, ()):
+            yield {"column": name, **({"category": readable[each]} if each in readable else {"category_hash": each})}
     for name in columns.texts:
-        yield from ({"column": name, "term": term} for term in task.terms[name])
+        yield from ({"column": name, "term_hash": each} for each in task.term_hashes[name])

@@ -8,6 +8,7 @@ from trainers.utils.arrays import Array
 
 _NARROWEST = 1e-30  # so that its inverse is a float32
 _AROUND_FILL = 2**-21  # a few float32 steps
+_FEWEST_ROWS = 5
 
 
 class Binned(NamedTuple):
@@ -17,10 +18,12 @@ class Binned(NamedTuple):
     means: list[float]  # of how far a number has come through each bin
 
 
-def fit_bins(numbers: Array, fill: float, bins: int) -> Binned:
+def fit_bins(numbers: Array, fill: float, bins: int, exact_edges: bool = False) -> Binned:
     """`fill` stands in for each NaN. Two narrow bins around it let a model tell that it is missing."""
     values, counts = np.unique(np.where(np.isnan(numbers), fill, numbers).astype(np.float64), return_counts=True)
     edges = _quantiles(values, counts, bins)
+    if not exact_edges:
+        edges = _without_rare_values(edges, values, counts)
     if np.isnan(numbers).any():
         edges = np.union1d(edges, np.float32(fill * np.array([1 - _AROUND_FILL, 1, 1 + _AROUND_FILL])))
     means = [np.average(through(values, edges[at : at + 2]), weights=counts) for at in range(len(edges) - 1)]
@@ -40,6 +43,14 @@ def inverse(widths: Array) -> Array:
 def through(values: Array, edges: Array) -> Array:
     """0 below a bin, 1 above it, and linear within."""
     return ((values - edges[0]) * inverse(np.diff(edges))).clip(0, 1)
+
+
+def _without_rare_values(edges: Array, values: Array, counts: Array) -> Array:
+    """Edges go into the export. So one that few rows have becomes the mean of the five rows around it."""
+    ordered = values.repeat(counts)
+    starts = (ordered.searchsorted(edges) // _FEWEST_ROWS * _FEWEST_ROWS).clip(max=max(0, len(ordered) - _FEWEST_ROWS))
+    means = np.array([ordered[start : start + _FEWEST_ROWS].mean() for start in starts], np.float32)
+    return np.unique(np.where(counts[values.searchsorted(edges)] < _FEWEST_ROWS, means, edges))
 
 
 def _quantiles(values: Array, counts: Array, bins: int) -> Array:

@@ -41,6 +41,11 @@ class Encoder(ABC):
         """Whether realistic inputs can be made up for it."""
         return True
 
+    @property
+    def reveals_input(self) -> bool:
+        """Whether its vector is just the input, scaled."""
+        return False
+
     def pretrained_shapes(self) -> Shapes:
         return {}
 

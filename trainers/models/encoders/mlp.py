@@ -43,6 +43,10 @@ class MLP(TableEncoder):
     def knows_input_scale(self) -> bool:
         return set(self.scale) != {1}
 
+    @property
+    def reveals_input(self) -> bool:
+        return not self.hidden_sizes
+
     def new_shapes(self) -> Shapes:
         shapes: dict[str, tuple[int, ...]] = {}
         for index, (inputs, outputs) in enumerate(pairwise(self.sizes)):

@@ -63,11 +63,15 @@ class TabM(TableEncoder):
     dropout: float = 0.1
 
     @classmethod
-    def fit(cls, numbers: Array, fills: Array, categories: Sequence[int], terms: Sequence[int]) -> "TabM":
+    def fit(
+        cls, numbers: Array, fills: Array, categories: Sequence[int], terms: Sequence[int], exact_edges: bool = False
+    ) -> "TabM":
         """`numbers` has NaN where `fills` will stand in. The others are the widths of the blocks that follow them."""
         count = max(1, numbers.shape[1])
         bins = max(1, min(_MOST_BINS, _BINS_OF_ALL // count))
-        fitted = [fit_bins(column, fill, bins) for column, fill in zip(numbers.T, fills.tolist(), strict=True)]
+        fitted = [
+            fit_bins(column, fill, bins, exact_edges) for column, fill in zip(numbers.T, fills.tolist(), strict=True)
+        ]
         blocks: list[list[int]] = []
         for width, size in [
             *((each, 16 * (each > _MOST_UNEMBEDDED)) for each in categories),
