@@ -52,13 +52,17 @@ def _run(
         config = with_output_dir(settings.of(saved | flags), name)
         if launch := cluster.launch_command(config):
             os.execv(launch[0], [*launch, *program, *arguments])
+        folder = RunFolder(str(config.output_dir))
+        earlier_starts = folder.start_times()
         try:
             run(config)
         except KeyboardInterrupt as stop:
+            # Until an overwriting run has started, --resume would continue the run that it was to replace.
+            order = "--overwrite" if config.overwrite and folder.start_times() <= earlier_starts else "--resume"
             kept = [argument for argument in arguments if argument not in ("--overwrite", "--resume")]
             named = config.train_url or {"output_dir", "train_url"} & flags.keys()
-            folder = [] if named else ["--output-dir", str(config.output_dir)]
-            command = join_command([sys.executable, *program, *kept, *folder, "--resume"])
+            place = [] if named else ["--output-dir", str(config.output_dir)]
+            command = join_command([sys.executable, *program, *kept, *place, order])
             stop.args = (f"{str(stop) or 'Interrupted.'} To continue:\n{command}",)
             raise
 

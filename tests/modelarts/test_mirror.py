@@ -107,14 +107,32 @@ def test_a_folder_that_is_behind_storage_catches_up_and_one_of_another_run_is_re
 def test_a_run_in_storage_is_replaced_only_on_request(storage, kept):
     assert cli(*BRIEF, *kept).status == 0
     assert f"{storage.address}/run already holds a run" in cli(*BRIEF, *kept).err
-    storage.requests.clear()
-    with dying_after(1):
-        cli(*BRIEF, *kept, "--overwrite", "--seed", 1)
-    assert storage.objects("run/").keys() == {"run.json", "config.json"}
-    assert [method for method, key in storage.requests if key] == sorted(m for m, key in storage.requests if key)
+    before, new = storage.objects("run/"), [*BRIEF, *kept, "--seed", 1, "--max-steps", 5]
+    assert f"The earlier run in {storage.address}/run is kept." in cli(*new, "--overwrite", "--lr", 1e30).err
+    assert storage.objects("run/") == before
+    with dying_after(4):
+        cli(*new, "--overwrite")
+    assert before.items() < storage.objects("run/").items()
+    assert "Resuming after step 3" in cli(*new, "--output-dir", "elsewhere", "--resume").err
+    assert storage.objects("run/") == own_files("elsewhere")
+    assert len(losses("elsewhere")) == 5
 
     storage.put("theirs/config.json")
     assert "but no run.json" in cli(*BRIEF, "--train_url", f"{storage.address}/theirs", "--overwrite").err
+
+
+@pytest.mark.parametrize("refused", ["run/export/model.onnx", "run/run.json", "run/metrics.json"])
+def test_a_new_run_is_whole_in_storage_before_the_old_one_is_touched(storage, kept, refused):
+    command = [*TABULAR, *kept, "--hidden-sizes", 4]
+    assert cli(*command).status == 0
+    new = [*command, "--max-steps", 2]
+    storage.fault = lambda method, key: 403 if (method, key) == ("PUT", refused) else None
+    assert f"--train_url {storage.address}/run --resume" in cli(*new, "--overwrite", "--output-dir", "lost").err
+    storage.fault = lambda method, key: None
+    assert "Finish that with --resume first" in cli(*command, "--overwrite").err
+    assert "has finished" in cli(*new, "--output-dir", "elsewhere", "--resume").err
+    assert storage.objects("run/") == own_files("elsewhere")
+    assert best_bytes("elsewhere") == best_bytes("lost")
 
 
 def test_a_bucket_that_cannot_be_written_to_is_found_out_before_training(storage, kept):

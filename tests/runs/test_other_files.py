@@ -230,8 +230,30 @@ OLD = {"model": "old", "gone/a": "old", "web/page": "old", "web/edited": "old"}
 NEW = {"model": "new", "web/page": "new", "web/edited": "new", "taken": "new", "added/a": "new"}
 
 
+def move_in(path):
+    source = path.parent.parent / "elsewhere"
+    save(source, NEW)
+    saved_folder.move(source, path)
+
+
+def test_a_change_of_several_steps_is_made_whole_or_not_at_all(tmp_path):
+    save(path := tmp_path / "export", OLD)
+    check, before = plant(path), snapshot(tmp_path)
+    with pytest.raises(Crash), saved_folder.all_or_nothing(path) as copy:
+        save(copy, NEW)
+        raise Crash
+    assert snapshot(tmp_path) == before
+    with saved_folder.all_or_nothing(path) as copy:
+        assert verify_checksums(copy)["files"].keys() == OLD.keys()
+        save(copy, NEW)
+    assert (verify_checksums(path)["files"].keys(), list(tmp_path.iterdir())) == (NEW.keys(), [path])
+    check()
+
+
 @pytest.mark.parametrize("crash", [False, True], ids=["error", "crash"])
-@pytest.mark.parametrize("change", [lambda path: save(path, NEW), saved_folder.remove], ids=["replace", "remove"])
+@pytest.mark.parametrize(
+    "change", [lambda path: save(path, NEW), move_in, saved_folder.remove], ids=["replace", "move", "remove"]
+)
 def test_they_survive_a_failure_at_any_point_and_the_folder_is_never_half_new(tmp_path, monkeypatch, change, crash):
     def attempt(number):
         path = tmp_path / str(number) / "export"

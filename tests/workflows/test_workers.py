@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,14 @@ import psutil
 import pytest
 
 from benchmarks.kills import steps_logged, wait_for_step
-from tests.support import cli, dying_after, losses, save_tiny_model
+from tests.support import cli, dying_after, losses, save_tiny_model, snapshot
 
 # 108 rows, so the last batch of an epoch has a single row, and the others divide unevenly.
 TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
 
 
 @contextlib.contextmanager
-def launched(launcher, arguments, run):
+def launched(launcher, arguments, run, order="--resume"):
     """Yields the launcher's process. No worker outlives the block."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -37,7 +38,7 @@ def launched(launcher, arguments, run):
         ],
     }[launcher]
     command = [scripts / launcher, "--master_addr=127.0.0.1", f"--master_port={port}", *flags]
-    command += ["-m", "recipes", *arguments, "--output-dir", run, "--resume"]
+    command += ["-m", "recipes", *arguments, "--output-dir", run, order]
     environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
     environment["MS_NODE_TIMEOUT"] = "10"  # seconds until msrun's scheduler gives a worker up
     with run.with_suffix(".log").open("w") as log:
@@ -114,10 +115,15 @@ def test_a_refusal_that_only_the_first_worker_meets_ends_the_job(tmp_path, launc
     assert "--lr was 0.01" in run.with_suffix(".log").read_text()
 
 
-def test_a_signal_to_one_worker_stops_both_at_a_saved_step(tmp_path):
-    run = tmp_path / "run"
-    with launched("torchrun", [*TABULAR, "--epochs", 100_000, "--save-steps", 100_000], run) as process:
-        wait_for_step(process, run, 4)
+def test_a_signal_to_one_worker_stops_both_at_a_saved_step_and_keeps_the_run_to_overwrite(tmp_path):
+    run, new = tmp_path / "run", tmp_path / "run" / ".replacement"
+    assert cli(*TABULAR, "--backend", "torch", "--output-dir", run).status == 0
+    before = snapshot(run)
+    with launched("torchrun", [*TABULAR, "--epochs", 100_000, "--save-steps", 100_000], run, "--overwrite") as process:
+        while steps_logged(new) < 4:
+            assert process.poll() is None
+            time.sleep(0.01)
         next(each for each in workers_of(process) if each.environ()["RANK"] == "1").terminate()
         assert process.wait(120) != 0
-    assert [path.name for path in (run / "checkpoints").iterdir()] == [f"checkpoint-{steps_logged(run)}"]
+    assert [path.name for path in (new / "checkpoints").iterdir()] == [f"checkpoint-{steps_logged(new)}"]
+    assert before.items() < snapshot(run).items()

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.backends.protocol import Backend
+from trainers.engine.loop import Diverged
 from trainers.models.architecture import Architecture
 from trainers.models.heads.head import HEAD_PREFIXES
 from trainers.tasks.scoring import Outcome
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.errors import RunError
 
 
 class Evaluation(NamedTuple):
@@ -27,5 +27,5 @@ def framework_outputs(architecture: Architecture, backend: Backend) -> Callable[
 def finite_logits(backend: Backend, batch: Arrays) -> Array:
     logits = backend.logits(batch)
     if not np.isfinite(logits).all():
-        raise RunError("The model's outputs are not finite. Earlier checkpoints are kept. Try a lower --lr.")
+        raise Diverged("The model's outputs are not finite. Try a lower --lr.")
     return logits

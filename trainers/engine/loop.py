@@ -20,6 +20,10 @@ from trainers.utils.arrays import Arrays
 from trainers.utils.errors import RunError
 
 
+class Diverged(RunError):
+    """Training gave numbers that are not finite."""
+
+
 class Callback:
     """Is told of a run's events, in the order of the methods here. It fails the run by raising."""
 
@@ -153,6 +157,6 @@ def _check_finite(loop: Loop, record: Record) -> None:
             raise diverged(f"The {name} is {value} at step {record['step']}", loop)
 
 
-def diverged(what: str, loop: Loop) -> RunError:
+def diverged(what: str, loop: Loop) -> Diverged:
     wider = ", or --precision fp32" if loop.backend.options.precision == "fp16" else ""
-    return RunError(f"{what}, so the run stops. Earlier checkpoints are kept. Try a lower --lr{wider}.")
+    return Diverged(f"{what}, so the run stops. Try a lower --lr{wider}.")

@@ -54,6 +54,10 @@ class Checkpoints:
         for step in self.steps()[:-count]:
             self.remove(step)
 
+    def remove_all(self) -> None:
+        for step in self.steps():
+            self.remove(step)
+
     def remove(self, step: int) -> None:
         if self.path(step).is_symlink():  # the user moved it somewhere to keep it
             return

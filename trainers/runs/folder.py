@@ -3,51 +3,43 @@
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from trainers.config.run import FolderConfig
 from trainers.config.settings import flag
 from trainers.runs import saved_folder
-from trainers.runs.checkpoints import Checkpoints
-from trainers.runs.events import remove_events
+from trainers.runs.layout import IDENTITY, REPLACEMENT, RunLayout
 from trainers.runs.manifest import DamagedError, is_sound, read_json, read_versioned
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.runs.progress import Record
-from trainers.storage import files
+from trainers.storage import files, locks
 from trainers.storage.paths import check_utf8
-from trainers.utils.errors import InputError, RunError
+from trainers.utils.addresses import paths_of
+from trainers.utils.errors import InputError, RecipeError, RunError
 
-IDENTITY = "run.json"
 BEST_FILES = ("model.safetensors", "tokenizer.json")
 _LONGEST_NAME = "n" * 128
 
 
-class RunFolder:
+class RunFolder(RunLayout):
     place_flag = "--output-dir"
-
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
-        self.identity = self.path / IDENTITY
-        self.config = self.path / "config.json"
-        self.metrics = self.path / "metrics.json"
-        self.history = self.path / "history.jsonl"
-        self.plot = self.path / "loss.png"
-        self.review = self.path / "review.json"
-        self.report = self.path / "report.html"
-        self.tensorboard = self.path / "tensorboard"
-        self.examples = self.path / "examples.json"
-        self.held_out = self.path / "held_out.safetensors"
-        self.suspects = self.path / "suspects.csv"
-        self.best = self.path / "best"
-        self.export = self.path / "export"
-        self.checkpoints = Checkpoints(self.path / "checkpoints")
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def at_home(self) -> "RunFolder":
+        """The folder itself, or for a replacement that of the run which it replaces."""
+        return RunFolder(self.home)
+
+    def replacement(self) -> "RunFolder":
+        """Where a run that overwrites this one is made."""
+        return RunFolder(self.home / REPLACEMENT)
+
+    def for_run(self, config: FolderConfig) -> "RunFolder":
+        """Where a run with these settings writes: apart, if it overwrites another."""
+        return self.replacement() if config.overwrite and self.holds_run() else self
 
     def holds_run(self) -> bool:
         return self.holds(self.identity)
@@ -71,8 +63,14 @@ class RunFolder:
 
     def saved_settings(self) -> dict[str, Any]:
         """Those that alter the result, as the run in this folder was started with."""
-        identity = read_versioned(self.identity) if self.identity.exists() else self.kept_identity()
+        path = next(filter(Path.exists, (self._whole_replacement / IDENTITY, self.identity)), None)
+        identity = read_versioned(path) if path else self.kept_identity()
         return (identity or {}).get("settings", {})
+
+    def start_times(self) -> set[int]:
+        """When the run and any replacement began, which tells them from a later one."""
+        identities = (self.identity, self.path / REPLACEMENT / IDENTITY, self._whole_replacement / IDENTITY)
+        return {path.stat().st_mtime_ns for path in identities if os.path.isfile(path)}  # noqa: PTH113 (never raises)
 
     def read_history(self) -> list[Record]:
         return [json.loads(line) for line in self.history.read_bytes().splitlines()]
@@ -85,13 +83,6 @@ class RunFolder:
         except (DamagedError, FileNotFoundError, ValueError):
             return False
         return is_sound(self.best)
-
-    def holds_suspects(self) -> bool:
-        """Whether suspects.csv is the run's to write. Without --folds, a file of that name is the user's."""
-        try:
-            return bool(read_json(self.identity).get("settings", {}).get("folds"))
-        except (DamagedError, OSError):
-            return False
 
     def unfinished_warning(self) -> str | None:
         if not self.metrics.exists() and (self.history.exists() or self.checkpoints.steps()):
@@ -124,6 +115,9 @@ class RunFolder:
             found += filter(Path.is_symlink, map(self.checkpoints.path, self.checkpoints.steps()))
         found += saved_folder.in_the_way(self.best, BEST_FILES if has_tokenizer else BEST_FILES[:1])
         refuse_in_the_way(found)
+        named = {path for value in config.to_json().values() for path in paths_of(value)} if config.overwrite else ()
+        if inputs := [path for path in self.plain_files() if str(path) in named]:
+            raise InputError(f"{inputs[0]} is an input, and --overwrite would remove it. Copy it, and give the copy.")
 
     def check_export_names(self, exported: Collection[str]) -> None:
         if exported:
@@ -131,106 +125,88 @@ class RunFolder:
 
     def check_outside(self, source: str) -> None:
         """Refuse to start from what the run would write over."""
-        path = Path(source).expanduser()
-        if path.exists() and any(path.resolve().is_relative_to(each.resolve()) for each in self.contents()):
-            raise InputError(f"{source} lies in {self}, and would be overwritten. Give another --output-dir.")
+        path, home = Path(source).expanduser(), RunLayout(self.home)
+        written = [*home.contents(), home.path / REPLACEMENT]
+        if path.exists() and any(path.resolve().is_relative_to(each.resolve()) for each in written):
+            raise InputError(f"{source} lies in {self.at_home()}, and would be overwritten. Give another --output-dir.")
 
     def lock(self) -> AbstractContextManager[object]:
-        """The lock is the system's, so it ends with the process."""
-        try:
-            return FileLock(self.path / ".lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(f"Another process is working in {self.path}. Wait for it, or stop it.") from None
+        """A run and its replacement have one lock."""
+        return locks.acquire(
+            self.home / ".lock", f"Another process is working in {self.home}. Wait for it, or stop it."
+        )
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, config: FolderConfig) -> Iterator[None]:
+        """Within the block, a failure says what is kept and how to go on."""
         try:
             yield
         except OSError as error:
-            if isinstance(error, FileNotFoundError) and not str(error.filename).startswith(str(self.path)):
-                raise RunError(f"{error}. What was saved in {self.path} is whole, and --resume goes on.") from error
-            raise RunError(
-                f"Could not write the run in {self.path}: {error}. What was saved before is whole. "
-                "Make room or fix the disk, then run again with --resume."
-            ) from error
+            if isinstance(error, FileNotFoundError) and not str(error.filename).startswith(str(self.home)):
+                cause, remedy = f"{error}.", "Fix that"
+            else:
+                cause, remedy = f"Could not write the run in {self.path}: {error}.", "Make room or fix the disk"
+            has_started = self.identity.exists() or RunLayout(self.home)._whole_replacement.exists()
+            how = " with --resume" if "resume" in config.names() and has_started else ""
+            raise RunError(f"{cause} What was saved before is whole. {remedy}, then run again{how}.") from error
+
+    @contextmanager
+    def keeping_earlier_run(self) -> Iterator[None]:
+        """Within the block, a replacement's failure says that the earlier run is as it was."""
+        try:
+            yield
+        except RecipeError as error:
+            if self.is_replacement:
+                new = f" The new one is in {self}." if self.identity.exists() else ""
+                resume = " --resume finishes it, also with other export settings." if self.metrics.exists() else ""
+                note = f"The earlier run in {self.at_home()} is kept.{new}{resume}"
+                # A command to paste must stay alone on the last line.
+                error.args = (f"{note}\n{error}" if "\n" in str(error) else f"{error} {note}",)
+            raise
 
     @contextmanager
     def claim(self, recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
         """Hold the folder for a run that starts or resumes."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        home = self.at_home()
+        home.path.mkdir(parents=True, exist_ok=True)
         with self.lock():
-            self.check_free(config)  # again, now that no one else can get in
-            settings = config.to_json()
-            identity = identity_of(recipe, config, fingerprints)
-            resuming = config.resumes and self.identity.exists()
-            if resuming:
+            home.check_free(config)  # again, now that no one else can get in
+            home.recover()
+            settings, identity = config.to_json(), identity_of(recipe, config, fingerprints)
+            if config.resumes and self.identity.exists():
                 self.check_same(read_versioned(self.identity), identity)
-            self.recover()
-            if not resuming:
-                self._remove_run()
+                self.recover()
+            else:
+                if self.path != home.for_run(config).path:
+                    raise InputError(f"Another process has changed {home} meanwhile. Run the command again.")
+                home.discard_replacement()
+                if self.is_replacement:
+                    home.start_replacement()
                 files.replace_file(self.identity, files.json_file({"format_version": FORMAT_VERSION, **identity}))
             # These two are orders, not settings: repeating the run must not overwrite it.
             orders = dict.fromkeys(settings.keys() & {"resume", "overwrite"}, False)
             files.replace_file(self.config, files.json_file(settings | orders))
             yield
 
-    def recover(self) -> None:
-        """Tidy up after a process that was killed while it wrote here."""
-        for path in self.plain_files():
-            with suppress(OSError):
-                files.aside(path, "partial").unlink()
-        for path in (self.best, self.export):
-            saved_folder.recover(path)
-        self.checkpoints.recover()
-
-    def remove_results(self) -> None:
-        """All that is written once training has ended. First goes metrics.json, which marks the run as finished."""
-        if not self.review.exists() and not self.metrics.exists():  # it never came as far as writing these
-            for path in filter(Path.exists, (self.plot, self.examples, self.report)):
-                saved_folder.back_up(path, path)
-        for path in (self.metrics, self.plot, self.examples, self.report, *[self.suspects] * self.holds_suspects()):
-            path.unlink(missing_ok=True)
-        saved_folder.remove(self.export)
-
-    def _remove_run(self) -> None:
-        self.remove_results()
-        for step in self.checkpoints.steps():
-            self.checkpoints.remove(step)
-        saved_folder.remove(self.best)
-        remove_events(self.tensorboard)
-        for path in (self.review, self.history, self.held_out, self.config):
-            path.unlink(missing_ok=True)
-        for path in (self.checkpoints.folder, self.tensorboard):
-            with suppress(OSError):  # it is absent, or a link, or holds other files
-                path.rmdir()
-
-    def plain_files(self) -> list[Path]:
-        """Those that lie in the run's folder itself."""
-        return [
-            self.identity,
-            self.config,
-            self.history,
-            self.review,
-            self.metrics,
-            self.plot,
-            self.report,
-            self.examples,
-            self.held_out,
-            *[self.suspects] * self.holds_suspects(),
-        ]
-
-    def contents(self) -> list[Path]:
-        """All that a run writes, besides its identity."""
-        return [*self.plain_files()[1:], self.best, self.export, self.checkpoints.folder, self.tensorboard]
+    def put_in_place(self) -> "RunFolder":
+        """For a run that is whole, under its lock. A replacement takes the earlier run's place, which is returned."""
+        self.publish()
+        if not self.is_replacement:
+            return self
+        home = self.at_home()
+        home.accept_replacement()
+        return home
 
     def check_same(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         """Refuse to resume a run as another. Both are identities.
 
         A setting or a fingerprint that the run's release did not have yet is no change.
         """
+        way_back = f" To resume the earlier run instead, delete {self}." if self.is_replacement else ""
         if then.get("recipe") != now["recipe"]:
             raise InputError(
-                f"{self} holds a run of {then.get('recipe')}, not of {now['recipe']}. Give another {self.place_flag}."
+                f"{self} holds a run of {then.get('recipe')}, not of {now['recipe']}. "
+                f"Give another {self.place_flag}.{way_back}"
             )
         changes = [
             f"{flag(name)} was {then['settings'][name]} and is now {value}"
@@ -246,7 +222,7 @@ class RunFolder:
         if changes:
             raise InputError(
                 f"Cannot resume {self}: {'; '.join(changes)}. Go back to what the run had, "
-                f"or start a new one in another {self.place_flag}."
+                f"or start a new one in another {self.place_flag}.{way_back}"
             )
 
 

@@ -1,12 +1,13 @@
 """A run's folder that is kept in object storage too, so that the run outlives its machine.
 
 Storage has no rename. So a folder's manifest is written after its files and removed before them, and a checkpoint
-without one does not count.
+without one does not count. A run that overwrites another is sent to `.replacement`, and once it is whole, again
+to its place.
 """
 
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,9 +19,10 @@ from trainers.config.run import FolderConfig
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import CHECKPOINT_FILES
 from trainers.runs.events import EVENT_FILE, is_own_event_file, own_event_files
-from trainers.runs.folder import BEST_FILES, IDENTITY, RunFolder, check_unclaimed, refuse_in_the_way
+from trainers.runs.folder import BEST_FILES, RunFolder, check_unclaimed, refuse_in_the_way
+from trainers.runs.layout import IDENTITY, REPLACEMENT
 from trainers.runs.manifest import MANIFEST, holds_manifest, listed_files, read_versioned
-from trainers.storage.remote import download, open_store
+from trainers.storage.remote import Store, download
 from trainers.utils.addresses import Address
 from trainers.utils.console import say
 from trainers.utils.errors import InputError, RunError
@@ -28,6 +30,7 @@ from trainers.utils.shell import join_command
 
 _IN_CHECKPOINT = re.compile(r"checkpoints/checkpoint-([1-9][0-9]*)/(.+)")
 _EXPORT_MANIFEST = f"export/{MANIFEST}"
+_MOVING = f"{REPLACEMENT}.moving"  # it stands in storage while a replacement is being sent to its place
 
 
 class MirroredFolder(RunFolder):
@@ -35,14 +38,21 @@ class MirroredFolder(RunFolder):
 
     place_flag = "--train_url"
 
-    def __init__(self, path: str | Path, remote: Address) -> None:
+    def __init__(self, path: str | Path, remote_home: Address, store: Store) -> None:
         super().__init__(path)
-        self._remote, self._store = remote, open_store()
+        self._remote_home, self._store = remote_home, store
+        self._remote = remote_home / REPLACEMENT if self.is_replacement else remote_home
         self._sent: dict[str, tuple[int, ...]] = {}  # the state in which each file was last the same on both sides
         self._own: set[str] = set()  # what was found to be the run's in storage, and may outlast its manifest there
 
     def __str__(self) -> str:
         return str(self._remote)
+
+    def at_home(self) -> "MirroredFolder":
+        return MirroredFolder(self.home, self._remote_home, self._store)
+
+    def replacement(self) -> "MirroredFolder":
+        return MirroredFolder(self.home / REPLACEMENT, self._remote_home, self._store)
 
     def holds(self, file: Path) -> bool:
         return super().holds(file) or file.name in self._store.names(self._remote)
@@ -50,6 +60,11 @@ class MirroredFolder(RunFolder):
     def check_free(self, config: FolderConfig) -> None:
         super().check_free(config)
         tops = {name.partition("/")[0] for name in self._store.names(self._remote)}
+        if _MOVING in tops and REPLACEMENT in tops and not config.resumes:
+            raise InputError(
+                f"{self.replacement()} holds a finished run that was stopped on its way to {self}. "
+                "Finish that with --resume first, or give another --train_url."
+            )
         present = tops & {path.name for path in (self.identity, *self.contents())}
         check_unclaimed(str(self._remote), present, config, self.place_flag)
 
@@ -73,7 +88,7 @@ class MirroredFolder(RunFolder):
 
     def restore(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".restoring"):  # the workers of one machine may share the folder
+        with FileLock(self.home / ".restoring"):  # the workers of one machine may share the folder
             names = self._remote_names()
             if IDENTITY not in names:
                 return
@@ -100,30 +115,56 @@ class MirroredFolder(RunFolder):
     @contextmanager
     def claim(self, recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> Iterator[None]:
         with super().claim(recipe, config, fingerprints):
-            if not config.resumes:  # an old checkpoint must never stand beside the new run.json
-                self._remove(self._remote_names())
             self.publish()  # a bucket that cannot be written to is found out before training
             yield
 
     def publish(self) -> None:
-        try:
-            there, here = set(self._remote_names()), {name: _state(self.path / name) for name in self._local_names()}
-            changed = {name for name, state in here.items() if name not in there or self._sent.get(name) != state}
-            markers = set(map(_marker, changed)) & here.keys()
-            self._remove(markers & there)
-            for name in sorted(changed | markers, key=_order):
-                self._store.put(self.path / name, self._remote / name)
-                self._sent[name] = here[name]
-                self._own.add(name)
-            self._remove(there - here.keys())  # last: an old checkpoint goes only once the new one is whole
-        except RunError as error:
-            flags = join_command(["--output-dir", str(self.path), "--train_url", str(self._remote), "--resume"])
-            raise RunError(
-                f"{error} The run's files are kept in {self.path}. To send them and go on, run again with {flags}."
-            ) from error
+        with self._advising():
+            self._send(lambda name: True)
 
     def publish_file(self, file: Path) -> None:
         self._store.put(file, self._remote / file.name)
+
+    def discard_replacement(self) -> None:
+        """In storage its run.json goes first, so that a resume never takes up what is left of it."""
+        replacement = self.replacement()
+        for name in sorted(replacement._remote_names(), key=_order):
+            self._store.remove(replacement._remote / name)
+        super().discard_replacement()
+
+    def accept_replacement(self) -> None:
+        """The replacement is whole in storage, and stays there until it has been sent to its place too."""
+        super().accept_replacement()
+        with self._advising():
+            self._store.put(self.identity, self._remote / _MOVING)
+            self._send(lambda name: name.startswith("export/"))  # first, so that it is away for the shortest time
+            # An old checkpoint must never stand beside the new run.json.
+            self._remove(name for name in self._remote_names() if name != IDENTITY and name not in self._sent)
+            self._send(lambda name: True)
+            self._store.remove(self._remote / _MOVING)
+            self.discard_replacement()
+
+    def _send(self, is_wanted: Callable[[str], bool]) -> None:
+        there = set(filter(is_wanted, self._remote_names()))
+        here = {name: _state(self.path / name) for name in filter(is_wanted, self._local_names())}
+        changed = {name for name, state in here.items() if name not in there or self._sent.get(name) != state}
+        markers = set(map(_marker, changed)) & here.keys()
+        self._remove(markers & there)
+        for name in sorted(changed | markers, key=_order):
+            self._store.put(self.path / name, self._remote / name)
+            self._sent[name] = here[name]
+            self._own.add(name)
+        self._remove(there - here.keys())  # last: an old checkpoint goes only once the new one is whole
+
+    @contextmanager
+    def _advising(self) -> Iterator[None]:
+        try:
+            yield
+        except RunError as error:
+            flags = join_command(["--output-dir", str(self.home), "--train_url", str(self._remote_home), "--resume"])
+            raise RunError(
+                f"{error} The run's files are kept in {self.path}. To send them and go on, run again with {flags}."
+            ) from error
 
     def _remove(self, names: Iterable[str]) -> None:
         for name in sorted(names, key=_order, reverse=True):

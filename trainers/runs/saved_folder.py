@@ -8,6 +8,7 @@ own name, other files never leave it, and `recover` finishes what a crash cut sh
 import contextlib
 import filecmp
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -38,6 +39,43 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         recover(path)
     files.sync(path.parent)
+
+
+@contextlib.contextmanager
+def all_or_nothing(path: Path) -> Iterator[Path]:
+    """Yields a copy of the folder, for a change of several steps. It replaces the folder if the block ends well."""
+    copy = files.aside(path, "copy")
+    recover(copy)
+    files.discard(copy)
+    try:
+        for name in (*listed_files(path), MANIFEST):
+            if (path / name).is_file():
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                files.sync(shutil.copyfile(path / name, copy / name))
+        yield copy
+        move(copy, path)
+    finally:
+        files.discard(copy)
+
+
+def move(source: Path, path: Path) -> None:
+    """Replace the folder by one that was saved elsewhere on its disk, if there is one."""
+    if not holds_manifest(source):
+        return
+    try:
+        if _is_folder(path):
+            path.rename(files.aside(path, "previous"))
+        elif os.path.lexists(path):
+            back_up(path, path)
+        source.rename(path)
+    finally:
+        recover(path)
+
+
+def merge(source: Path, path: Path) -> None:
+    """Move a file or a folder, if it is there. What is in its way gets a backup."""
+    if os.path.lexists(source):
+        _move(source, path, path)
 
 
 def remove(path: Path) -> None:
@@ -85,8 +123,10 @@ def _finish_replacing(path: Path) -> None:
     if holds_manifest(partial):
         _delete_listed(previous, partial, path)
         _move(partial, previous, path)
-    elif holds_manifest(path):  # as format 1's swap left it, with the new folder in place
+    elif holds_manifest(path):  # as `move` leaves it, with the new folder in place
         _delete_listed(previous, None, path)
+        for taken in filter(os.path.lexists, in_the_way(previous, listed_files(path))):
+            back_up(taken, path / taken.relative_to(previous))
     _move(previous, path, path)
 
 

@@ -1,6 +1,7 @@
 """Writing that a crash cannot tear: write aside, sync, and rename into place."""
 
 import contextlib
+import glob
 import hashlib
 import itertools
 import json
@@ -38,7 +39,7 @@ def replace_file(path: Path, content: bytes) -> None:
 @contextlib.contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """Yields where to write a file, which takes the place of `path` if the block ends well."""
-    partial = aside(path, "partial")
+    partial = _new_partial(path)
     try:
         yield partial
         sync(partial)
@@ -51,7 +52,7 @@ def replacing_file(path: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def creating_folder(path: Path) -> Iterator[Path]:
     """Yields an empty folder, which becomes `path` if the block ends well and `path` is still absent or empty."""
-    partial = aside(path, f"{secrets.token_hex(4)}.partial")
+    partial = _new_partial(path)
     partial.mkdir(parents=True)
     try:
         yield partial
@@ -81,6 +82,17 @@ def unused(path: Path) -> Path:
 
 def aside(path: Path, state: str) -> Path:
     return path.with_name(f".{path.name}.{state}")
+
+
+def _new_partial(path: Path) -> Path:
+    """A name that no other writer of `path` has."""
+    return aside(path, f"{secrets.token_hex(4)}.partial")
+
+
+def discard_partials(path: Path) -> None:
+    """What killed writers of `path` left. The caller's lock must keep living ones out."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
+        discard(partial)
 
 
 def discard(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from trainers.backends.placement import check_devices, check_joined
 from trainers.backends.protocol import Backend, ComputeOptions, Workers
 from trainers.config.run import RunConfig
 from trainers.engine.fit import Trainable, fit
-from trainers.engine.loop import Callback
+from trainers.engine.loop import Callback, Diverged
 from trainers.export.names import check_run_names
 from trainers.report.page import write_report
 from trainers.report.plots import plot_losses
@@ -19,7 +19,7 @@ from trainers.report.review import review
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import Checkpoint
 from trainers.runs.folder import RunFolder
-from trainers.runs.manifest import read_json
+from trainers.runs.manifest import holds_manifest, read_json
 from trainers.runs.saved_model import load_weights
 from trainers.storage import files
 from trainers.tasks.cautions import cautions
@@ -56,8 +56,8 @@ def run(
     if "tensorboard" in config.log_to and not is_trial_run():
         require("--log-to tensorboard", "tensorboard")
     placement = experiment.placement()
-    folder.check_free(config)
-    check_run_names(folder, config, has_tokenizer=has_tokenizer)
+    folder.at_home().check_free(config)
+    check_run_names(folder.at_home(), config, has_tokenizer=has_tokenizer)
     if config.dry_run:
         check_devices(placement)
     check()
@@ -68,29 +68,37 @@ def run(
     check_joined(backend)
     chosen: dict[str, Any] = {"backend": placement.backend, "device": backend.device}
     config = replace(config, **chosen, **in_place_of_auto(config, backend.options))
-    workers = backend.workers
+    workers, folder = backend.workers, folder.for_run(config)
     workers.barrier()  # every worker has looked at the folder before the main process writes to it
-    claim = folder.claim(experiment.recipe, config, fingerprints) if workers.is_main_process else nullcontext()
-    with folder.writing(), claim:
-        experiment = prepare(backend, folder) if prepare else experiment
-        if workers.all_reduce_number(workers.is_main_process and folder.is_finished()):
-            say(f"The run in {folder} has finished. Only what is missing is written.")
-        else:
-            _train_and_score(experiment, backend, folder, command, brief)
-        if not workers.is_main_process:
-            return Result.of(config, {})
-        try:
-            # All that follows comes from best/, so a resume can write what a finished run lacks.
-            backend.load_weights(load_weights(folder.best))
-            if show_samples:
-                show_samples(backend)
-            _finish(folder, partial(export, experiment, backend, folder))
-        except RecipeError:
-            folder.publish()  # an export that fails must not cost the trained weights
-            raise
-        folder.publish()
-        if config.train_url:
-            show(f"kept at: {config.train_url}")
+    with ExitStack() as held:
+        with folder.keeping_earlier_run(), folder.writing(config):
+            if workers.is_main_process:
+                held.enter_context(folder.claim(experiment.recipe, config, fingerprints))
+            try:
+                experiment = prepare(backend, folder) if prepare else experiment
+                if workers.all_reduce_number(workers.is_main_process and folder.is_finished()):
+                    say(f"The run in {folder} has finished. Only what is missing is written.")
+                else:
+                    _train_and_score(experiment, backend, folder, command, brief)
+            except Diverged:
+                # It can never finish, and has nothing to keep, so --resume must not take it up.
+                if workers.is_main_process and folder.is_replacement and not _holds_weights(folder):
+                    folder.at_home().discard_replacement()
+                raise
+            if not workers.is_main_process:
+                return Result.of(config, {})
+            try:
+                # All that follows comes from best/, so a resume can write what a finished run lacks.
+                backend.load_weights(load_weights(folder.best))
+                if show_samples:
+                    show_samples(backend)
+                _finish(folder, partial(export, experiment, backend, folder))
+            except RecipeError:
+                folder.publish()  # an export that fails must not cost the trained weights
+                raise
+        with folder.writing(config):
+            folder = folder.put_in_place()
+        _show_places(folder, config)
         return Result.of(config, read_json(folder.metrics))
 
 
@@ -101,7 +109,7 @@ def in_place_of_auto(config: RunConfig, options: ComputeOptions) -> dict[str, An
 def _compute_options(experiment: Trainable, folder: RunFolder) -> ComputeOptions:
     if not experiment.config.resume:
         return experiment.compute_options()
-    with folder.writing():
+    with folder.writing(experiment.config):
         folder.restore()
     # What auto chose at the start holds for the whole run, on whatever hardware it resumes.
     return experiment.compute_options().resolved(**folder.saved_settings())
@@ -119,11 +127,20 @@ def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
         export()
     finally:  # a variant that fails its gate is a reason to look at the report
         write_report(folder)
+
+
+def _holds_weights(folder: RunFolder) -> bool:
+    return holds_manifest(folder.best) or bool(folder.checkpoints.steps())
+
+
+def _show_places(folder: RunFolder, config: RunConfig) -> None:
     if folder.holds_suspects():
         show(f"suspects: {folder.suspects}")
     if folder.report.exists():
         show(f"report: {folder.report}")
     show(f"run: {folder.path}")
+    if config.train_url:
+        show(f"kept at: {config.train_url}")
 
 
 def _train_and_score(

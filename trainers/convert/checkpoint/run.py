@@ -22,7 +22,7 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
     """Nothing is written unless every weight has its place."""
     if "://" in (config.output_dir or ""):
         raise InputError(f"--output-dir must be a local folder, not {config.output_dir}.")
-    folder = RunFolder(absolute(config.output_dir or fresh_folder("converted")))
+    folder = RunFolder(absolute(config.output_dir or fresh_folder("converted"))).at_home()
     folder.check_free(config)
     folder.check_outside(source)
     model = _read(source, config)
@@ -33,11 +33,14 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
     check_run_names(folder, config, has_tokenizer=model.task.tokenizer is not None)
     check_formats(config.formats(), model.task)
     check_without_examples(model, config.formats())
-    with folder.writing(), folder.claim("convert checkpoint", config, {}):
-        model.save(folder.best)
-    if config.formats():
-        export_run(folder.path, config.formats(), config.max_metric_drop, None, {})
-    return folder.path
+    folder = folder.for_run(config)
+    with folder.keeping_earlier_run():
+        with folder.writing(config), folder.claim("convert checkpoint", config, {}):
+            model.save(folder.best)
+        if config.formats():
+            export_run(folder.path, config.formats(), config.max_metric_drop, None, {})
+    with folder.writing(config), folder.lock():
+        return folder.put_in_place().path
 
 
 def _read(source: str, config: CheckpointConfig) -> SavedModel:
