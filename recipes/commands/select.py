@@ -1,6 +1,6 @@
 """List the inputs of a pool that are most worth labelling, the most useful first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,13 +34,15 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError(
             "CSV has a row for each entity, not for each text. Give --output-format label-studio or doccano."
         )
-    answers = []
-    for example, answer in select(
-        model, InputReader(model.task).stream(pool, flags, config.keep_columns), config.count
-    ):
-        # A person has to read it, and to find it again.
-        line = example.line
-        place = {"file": file_of(line), "line": int(line)} if file_of(line) else {"line": int(line)}
-        kept = kept_cells(example)
-        answers.append(Answered(example, answer, {**kept, **place, **inputs_by_name(example), **kept}))
-    write_answers(answers, config)
+
+    def answers() -> Iterator[Answered]:
+        """Lazy, so that the output is reserved before the work begins."""
+        examples = InputReader(model.task).stream(pool, flags, config.keep_columns)
+        for example, answer in select(model, examples, config.count):
+            # A person has to read it, and to find it again.
+            line = example.line
+            place = {"file": file_of(line), "line": int(line)} if file_of(line) else {"line": int(line)}
+            kept = kept_cells(example)
+            yield Answered(example, answer, {**kept, **place, **inputs_by_name(example), **kept})
+
+    write_answers(answers(), config)

@@ -19,6 +19,7 @@ from trainers.inference.session import Session
 from trainers.onnx import files
 from trainers.onnx.fp16 import to_fp16
 from trainers.onnx.probing import array_of, observe
+from trainers.storage.locks import sole_writer
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError, RecipeError, RunError
@@ -50,6 +51,11 @@ def convert_to_fp16(
         raise InputError(f"{source} is not a file.")
     if not target.parent.is_dir() or target.is_dir():
         raise InputError(f"{target} cannot be written. Name a file in a folder that exists.")
+    with _failing_as(RunError, f"{source} could not be converted, and nothing was written"), sole_writer(target):
+        return _convert(source, target, hidden_size, heads, inputs)
+
+
+def _convert(source: Path, target: Path, hidden_size: int | None, heads: int | None, inputs: Path | None) -> Conversion:
     with _failing_as(InputError, f"{source} is not an ONNX model that onnxruntime can load"):
         stored_in = {source, *files.external_files(source)}
         model, original = files.load(source), Session(source)
@@ -72,10 +78,7 @@ def convert_to_fp16(
     with _failing_as(InputError, f"The sizes of {source} could not be read, so give --hidden-size and --num-heads"):
         hidden_size, heads = _sizes(model, batches[0], hidden_size, heads)
 
-    with (
-        _failing_as(RunError, f"{source} could not be converted, and nothing was written"),
-        tempfile.TemporaryDirectory(dir=target.parent, prefix=".converting-") as scratch,
-    ):
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".converting-") as scratch:
         before = Counter(node.op_type for node in model.graph)
         model = _fused(model, hidden_size, heads, Path(scratch))
         gained = Counter(node.op_type for node in model.graph) - before

@@ -13,7 +13,9 @@ from trainers.config.settings import Settings, setting
 from trainers.data.cells import Number, peek
 from trainers.data.examples import file_of, kept_of, place_of
 from trainers.inference import annotation_tools
-from trainers.storage import files, spreadsheets
+from trainers.runs.layout import RunLayout
+from trainers.runs.manifest import MANIFEST, listed_files
+from trainers.storage import files, locks, spreadsheets
 from trainers.tasks.task import Answer
 from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError
@@ -57,6 +59,10 @@ class OutputOptions(Settings):
         for source in (each for each in sources if each.exists()):
             if path.resolve().is_relative_to(source.resolve()) or (path.exists() and path.samefile(source)):
                 raise InputError(f"--output {path} would be written over or into {source}. Give another name.")
+        run = RunLayout(model.resolve().parent)
+        own = [*run.plain_files(), *(run.best / name for name in (*listed_files(run.best), MANIFEST))]
+        if run.identity.exists() and path.resolve() in own:
+            raise InputError(f"--output {path} is one of the run's own files. Give another name.")
 
 
 class Answered(NamedTuple):
@@ -72,7 +78,7 @@ def kept_cells(example: Any) -> dict[str, Any]:
 
 
 def write_answers(answers: Iterable[Answered], options: OutputOptions) -> None:
-    """A file appears only once it is whole."""
+    """A file appears only once it is whole. While `answers` are being made, no other job may write it."""
     write = _WRITERS[options.format]
     if options.top_k:
         answers = (each._replace(answer=_top(each.answer, options.top_k)) for each in answers)
@@ -91,6 +97,7 @@ def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
         return
     try:
         with (
+            locks.sole_writer(path),
             files.replacing_file(path.resolve()) as partial,
             partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as opened,
         ):
@@ -132,6 +139,7 @@ def _doccano(file: TextIO, answers: Iterable[Answered], options: OutputOptions) 
 
 
 def _label_studio(file: TextIO, answers: Iterable[Answered], options: OutputOptions) -> None:
+    _, answers = peek(answers, 1)  # an input that is refused must leave no "[" on standard output
     file.write("[")
     for number, (example, answer, kept) in enumerate(answers):
         task = annotation_tools.label_studio(example, answer)

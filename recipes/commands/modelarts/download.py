@@ -6,7 +6,7 @@ from pathlib import Path
 from recipes.commands.modelarts.shared import site_parser, take_site
 from trainers.modelarts.service import Service
 from trainers.modelarts.settings import Site
-from trainers.storage import files
+from trainers.storage import files, locks
 from trainers.storage.obs_store import ObsStore
 from trainers.storage.remote import download
 from trainers.utils.addresses import Address, absolute, is_remote
@@ -30,7 +30,7 @@ def download_command(arguments: Sequence[str]) -> None:
     if not names:
         raise RunError(f"{source} holds nothing. `modelarts logs` tells whether the job came as far as training.")
     try:
-        with files.creating_folder(target.resolve()) as folder:
+        with locks.sole_writer(target), files.creating_folder(target.resolve()) as folder:
             for name in names:
                 download(store, source / name, folder, name)
     except OSError as error:
