@@ -109,7 +109,7 @@ def _compare(config: Config) -> Result:
     if not results["adam"].metrics:  # a dry run, or not the worker that writes
         return Result.of(config, {})
 
-    plot_losses(parent.plot, {name: folder.read_history() for name, folder in folders.items()})
+    plot_losses(parent.plot, {name: folder.at_home().read_history() for name, folder in folders.items()})
     parent.publish_file(parent.plot)
     show(f"\n{'optimizer':<10}{'rate':>6}{'epochs':>8}{'last loss':>11}{'test accuracy':>15}")
     for name, result in results.items():

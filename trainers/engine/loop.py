@@ -57,6 +57,7 @@ class Loop:
     evaluate: Callable[[], dict[str, Any]] | None = None
     metric: str | None = None  # the score that picks the best weights, if not the first
     callbacks: Sequence[Callback] = ()
+    keeps_last: bool = False  # whatever dev scores
     pause_every: int = 1  # steps that are queued before their losses are read, so that a GPU never idles
     # While it is open, the backend holds the weights that are scored and kept, which may not be those that it trains.
     scored_weights: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -130,7 +131,7 @@ class Loop:
         gained = progress.best_score is None or math.isnan(progress.best_score) or score > progress.best_score
         progress.epochs_since_gain = 0 if gained else progress.epochs_since_gain + 1
         # A small dev set is soon perfect. Of equal scores the later wins, having learnt more.
-        if gained or score == progress.best_score:
+        if gained or score == progress.best_score or self.keeps_last:
             progress.best_step, progress.best_score = progress.step, score
             self.best_weights = self.backend.weights()
         return self._record(dev=scores)

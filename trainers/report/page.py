@@ -77,7 +77,7 @@ def write_report(folder: RunFolder) -> None:
     export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
     reliability = {name: split["reliability"] for name, split in review["splits"].items()}
     page = _template().render(
-        name=folder.path.name,
+        name=folder.home.name,
         recipe=read_json(folder.identity)["recipe"],
         config=read_json(folder.config),
         metrics=read_json(folder.metrics),

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from trainers.data.examples import Dataset
 from trainers.data.overlap import Hashes, Learnt
 from trainers.runs.examples import load_examples
-from trainers.runs.folder import RunFolder
+from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import DamagedError, holds_manifest, read_json, read_manifest, write_arrays
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.storage import files
@@ -30,9 +30,9 @@ def save_learnt(path: Path, learnt: Learnt) -> None:
 
 def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Learnt:
     """`path` is a run, or its `best/` or `export/`. `followed` has the runs that led here from a later one."""
-    folder = RunFolder(Path(path).expanduser().resolve())
-    if folder.path.name in (folder.best.name, folder.export.name) and not folder.holds_run():
-        folder = RunFolder(folder.path.parent)
+    folder = RunLayout(Path(path).expanduser().resolve())
+    if folder.path.name in (folder.best.name, folder.export.name) and not folder.identity.exists():
+        folder = RunLayout(folder.path.parent)
     if folder.learnt.exists():
         try:
             with safe_open(folder.learnt, "numpy") as file:
@@ -46,7 +46,7 @@ def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Le
     return _from_kept_examples(folder, followed | {folder.path})
 
 
-def _from_kept_examples(folder: RunFolder, followed: frozenset[Path]) -> Learnt:
+def _from_kept_examples(folder: RunLayout, followed: frozenset[Path]) -> Learnt:
     """A run without a record has kept its dev set, and some or all of its training examples."""
     task, config = load_task(read_manifest(folder.best), folder.best), read_json(folder.config)
     kept = load_examples(folder.examples, task)

@@ -16,6 +16,7 @@ from trainers.export.formats import check_formats
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
+from trainers.storage.locks import sole_writer
 from trainers.storage.paths import check_utf8
 from trainers.tasks.running import infer
 from trainers.tasks.task import Answer, Encoded, Task, rows_of
@@ -62,7 +63,8 @@ class TrainedModel:
         check_formats(formats, task)
         path.parent.mkdir(parents=True, exist_ok=True)
         framework = self._open("cpu"), rows_of(task.encode(self.examples.examples))
-        export(path, self.saved, lambda: framework, formats, self.examples, max_drop, "replace", target_precision)
+        with sole_writer(path):
+            export(path, self.saved, lambda: framework, formats, self.examples, max_drop, "replace", target_precision)
         return path
 
     def __getstate__(self) -> dict[str, Any]:

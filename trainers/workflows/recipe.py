@@ -72,7 +72,7 @@ def run_recipe(
             brief=brief,
         )
     if brief and on_terminal() and result.metrics:
-        say(f"next: {_next_command(experiment, folder)}")
+        say(f"next: {_next_command(experiment, folder.at_home())}")
     return result
 
 

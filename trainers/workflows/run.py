@@ -118,8 +118,9 @@ def _compute_options(experiment: Trainable, folder: RunFolder) -> ComputeOptions
 def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
     if not folder.plot.exists():
         plot_losses(folder.plot, {"loss": folder.read_history()})
-    for split, scores in read_json(folder.metrics).items():
-        if split != "train":
+    metrics = read_json(folder.metrics)
+    for split, scores in metrics.items():
+        if split != "train" and not (split == "dev" and scores == metrics.get("cv")):
             show(f"{split}: {headline(scores)}")
             for caution in cautions(scores):
                 warn(f"{split}: {caution}")
@@ -154,7 +155,7 @@ def _train_and_score(
     if not backend.workers.is_main_process:
         return
     experiment, calibration = experiment.calibrated(backend)
-    evaluations = experiment.evaluations(backend)
+    evaluations = experiment.evaluations(backend, fitted.progress)
     if not folder.review.exists():  # an export that was made of the unfinished run is not calibrated
         saved_folder.remove(folder.export)
     experiment.save_model(folder.best, fitted.weights)

@@ -18,6 +18,7 @@ from trainers.export.paddlejs.readers.program import Program
 from trainers.export.paddlejs.readers.translate import translate
 from trainers.export.paddlejs.writer import MODEL_FILE, Written, chunk_file, write
 from trainers.inference.session import Session
+from trainers.storage.locks import sole_writer
 from trainers.utils.errors import InputError, RunError
 
 
@@ -50,7 +51,7 @@ def convert_to_paddlejs(
         raise InputError(f"--outputDir {folder} holds a {taken[0]} of no earlier conversion. Move it, or name another.")
     difference = _check_against_onnxruntime(source, program, graph, written) if is_onnx else None
     try:
-        _save(written, folder, earlier)
+        _save(written, folder)
     except OSError as error:
         raise RunError(f"Could not write to {folder}: {error.strerror}.") from None
     return Conversion(graph, written, difference)
@@ -90,14 +91,14 @@ def _check_against_onnxruntime(source: Path, program: Program, graph: Graph, wri
         raise RunError(f"{source} failed its check once converted, and nothing was written: {error}.") from None
 
 
-def _save(written: Written, folder: Path, earlier: list[str]) -> None:
+def _save(written: Written, folder: Path) -> None:
     """The runtime answers with any chunks that it finds, so no model.json ever stands beside another's."""
     folder.mkdir(parents=True, exist_ok=True)
     files = written.files
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".converting-") as scratch:
+    with sole_writer(folder / MODEL_FILE), tempfile.TemporaryDirectory(dir=folder, prefix=".converting-") as scratch:
         for name, content in files.items():
             Path(scratch, name).write_bytes(content)
-        for name in earlier:
+        for name in _earlier_files(folder):  # anew, since another job may have finished meanwhile
             (folder / name).unlink(missing_ok=True)
         for name in files:
             Path(scratch, name).replace(folder / name)
