@@ -7,7 +7,17 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from benchmarks.common import TINY_BERT
-from tests.support import NER_SAMPLE, TABLE_SAMPLE, cli, close_to, manifest, padded_batch, save_tiny_model, snapshot
+from tests.support import (
+    MODERN_TOKENS,
+    NER_SAMPLE,
+    TABLE_SAMPLE,
+    cli,
+    close_to,
+    manifest,
+    padded_batch,
+    save_tiny_model,
+    snapshot,
+)
 from trainers import Predictor
 from trainers.inference.reading import InputReader
 from trainers.inference.session import Session
@@ -102,8 +112,8 @@ def test_a_short_a_long_and_an_empty_row_give_finite_outputs_and_the_same_labels
 
 def test_int8_products_are_per_channel_and_cannot_saturate_16_bits(runs):
     graph = files.load(runs("ner") / "export" / "model.int8.onnx").graph
-    products = [node for node in graph if node.op_type in ("MatMulInteger", "QAttention")]
-    assert sorted(node.op_type for node in products) == ["MatMulInteger"] * 6 + ["QAttention"] * 2
+    products = [node for node in graph if node.op_type in ("MatMulIntegerToFloat", "QAttention")]
+    assert sorted(node.op_type for node in products) == ["MatMulIntegerToFloat"] * 6 + ["QAttention"] * 2
     for node in products:
         weights = array_of(node.inputs[1])
         assert weights.dtype == np.int8
@@ -116,10 +126,43 @@ def test_int8_attention_ignores_the_padding(runs):
     session, batch = Session(runs("text") / "export" / "model.int8.onnx"), padded_batch([4, 40])
     alone = Session(runs("text") / "export" / "model.onnx")({name: value[:1, :4] for name, value in batch.items()})
     np.testing.assert_allclose(session(batch)["probabilities"][:1], alone["probabilities"], atol=0.03)
+    alone = session({name: value[:1, :4] for name, value in batch.items()})
+    np.testing.assert_allclose(session(batch)["probabilities"][:1], alone["probabilities"], atol=2e-6)
 
 
-def test_a_foreign_encoder_gets_both_variants(tmp_path):
-    flags = ["--model", save_tiny_model(tmp_path / "albert", "albert"), "--max-steps", 2, "--max-metric-drop", 1]
+def assert_alone_as_in_a_batch(run):
+    """Beside longer, shorter and stranger inputs. Only the fp32 head's last bits may differ."""
+    texts = ["Oslo", "Maria flew to Oslo on Monday.", "My lamp stopped working. " * 9, "我在北京 !!! 9 9 9", "a refund"]
+    rows = ["170,7.3,red,smooth", "67,4.6,yellow,rough", "90000,-700,red,rough"]
+    inputs, predictor = rows if manifest(run)["task"] == "tabular" else texts, Predictor.load(run, "int8")
+    assert predictor.predict(inputs) == close_to([predictor.predict([each])[0] for each in inputs], 2e-6)
+
+
+@pytest.mark.parametrize("recipe", ["ner", "text", "tabular"])
+def test_an_int8_answer_does_not_depend_on_its_batch(runs, recipe):
+    assert_alone_as_in_a_batch(runs(recipe))
+
+
+def test_smoothing_keeps_the_outputs_and_narrows_the_gap_between_channels(runs, tmp_path):
+    source, batch = runs("text") / "export" / "model.onnx", padded_batch([9, 30])
+    model = files.load(source)
+
+    def gap():
+        (product,) = model.graph.initializers["encoder.layers.1.expand.weight"].consumers()
+        peaks = np.abs(observe(model, batch)[product.inputs[0].name]).max(axis=(0, 1))
+        return peaks.max() / np.median(peaks)
+
+    before = gap()
+    int8.smooth(model, [batch])
+    assert gap() < 0.75 * before
+    files.save(model, tmp_path / "smoothed.onnx")
+    smoothed, plain = (Session(each)(batch)["probabilities"] for each in (tmp_path / "smoothed.onnx", source))
+    np.testing.assert_allclose(smoothed, plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "changes"), [("albert", {}), ("modernbert", MODERN_TOKENS)])
+def test_other_encoders_get_both_variants(tmp_path, kind, changes):
+    flags = ["--model", save_tiny_model(tmp_path / kind, kind, **changes), "--max-steps", 2, "--max-metric-drop", 1]
     assert cli("text", *flags, "--export", "int8", "fp16", "--output-dir", tmp_path / "run").status == 0
     fp32, *others = (
         Predictor.load(tmp_path / "run", name).predict("Oslo wins")[0] for name in ("fp32", "fp16", "int8")
@@ -127,6 +170,7 @@ def test_a_foreign_encoder_gets_both_variants(tmp_path):
     for answer in others:
         assert answer["scores"] == pytest.approx(fp32["scores"], abs=0.02)
         assert answer["scores"] != fp32["scores"]
+    assert_alone_as_in_a_batch(tmp_path / "run")
 
 
 def test_a_finished_run_is_exported_without_its_data_files(tmp_path):
@@ -171,6 +215,18 @@ def test_a_variant_that_loses_too_much_is_not_written_and_the_rest_is(runs, tmp_
     assert (output.status, "int8 was not written" in output.err, "in fp32" in output.err) == (1, True, True)
     assert set(snapshot(run / "export")) == {"manifest.json", "tokenizer.json", "model.onnx", "model.fp16.onnx"}
     assert set(variants(run)) == {"fp32", "fp16"}
+
+
+def test_a_dev_set_too_small_to_show_a_loss_does_not_pass_a_broken_variant(runs, tmp_path, monkeypatch):
+    run = shutil.copytree(runs("text"), tmp_path / "run", ignore=shutil.ignore_patterns("export", "checkpoints"))
+    monkeypatch.setattr(int8, "_IN_STORAGE", 0.4)  # every text gets one label
+    assert cli("export", run, "--formats", "int8", "--max-metric-drop", 1).status == 0
+    label = Predictor.load(run, "int8").predict("a")[0]["label"]
+    kept = json.loads((run / "examples.json").read_text())
+    kept["examples"] = [each for each in kept["examples"] if each["label"] == label]
+    (run / "examples.json").write_text(json.dumps(kept))
+    output = cli("export", run, "--formats", "int8")
+    assert (output.status, "accuracy 1.0000 against" in output.err) == (1, True)
 
 
 def test_the_most_sensitive_layer_is_left_in_fp32_before_giving_up(runs, tmp_path):

@@ -1,6 +1,6 @@
 """A model's whole graph, from its encoder's builder and its head's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.onnx import files
+from trainers.onnx import files, int8
 from trainers.onnx.encoders import foreign, mlp, modern_bert, post_norm, tabm
 from trainers.onnx.familiarity import add_familiarity
 from trainers.onnx.heads.cosine import add_cosine
@@ -61,9 +61,14 @@ def write_onnx(architecture: Architecture, weights: Arrays, path: Path, familiar
     files.save(ir.Model(graph.graph, ir_version=_IR_VERSION, producer_name="classifier-recipes"), path)
 
 
-def convert_to_int8(model: ir.Model, encoder: Encoder, keep: Collection[str]) -> None:
-    """In place, and in the way that suits the encoder. `keep` names weights that stay as they are."""
+def convert_to_int8(model: ir.Model, encoder: Encoder, keep: Collection[str], batches: Sequence[Arrays]) -> None:
+    """In place, and in the way that suits the encoder. `keep` names weights that stay as they are.
+
+    The `batches` give the activations their scales.
+    """
+    int8.smooth(model, batches)
     _builder(encoder).to_int8(model, encoder, keep)
+    int8.calibrate(model, batches)
 
 
 def _builder(part: Encoder | Head) -> Any:

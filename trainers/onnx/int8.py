@@ -1,6 +1,7 @@
 """A graph with 8-bit weights, scaled for each output channel."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from functools import partial
 
 import numpy as np
@@ -9,13 +10,15 @@ from onnx_ir.passes.common import DeduplicateHashedInitializersPass
 
 from trainers.onnx import files
 from trainers.onnx.graph import FLOAT, Graph
-from trainers.onnx.probing import array_of, weight_of
-from trainers.utils.arrays import Array
+from trainers.onnx.probing import array_of, ranges_of, weight_of
+from trainers.utils.arrays import Array, Arrays
 
 # Processors without VNNI add two products in 16 bits. 2 x 255 x 64 fits there, and 2 x 255 x 127 does not.
 _IN_PRODUCTS = 64
 _IN_STORAGE = 127
 _FEWEST_ROWS = 8  # restoring the rows of a smaller table, as of segments, would cost time and save no space
+_AFTER_NORM = re.compile(r"encoder\.layers\.\d+\.(query_key_value|expand)\.weight")  # in the built-in encoders
+_LEAST_PEAK = 1e-2  # a channel that was silent may not stay so
 
 
 def quantize(weights: Array, axis: int, largest: int) -> tuple[Array, Array]:
@@ -30,7 +33,7 @@ def rounded_weights(weights: Array) -> Array:
 
 
 def rounded_activations(values: Array) -> Array:
-    """As DynamicQuantizeLinear leaves them: 256 levels over the whole tensor."""
+    """As the graph leaves them: 256 levels over the whole tensor."""
     step = (values.max(initial=0) - values.min(initial=0)) / 255 or 1
     return np.rint(values / step) * step
 
@@ -43,8 +46,11 @@ def to_int8(model: ir.Model, keep: Collection[str] = (), *, activations: bool = 
         if activations and weight is not None and node.op_type == "Gather" and len(array_of(weight)) < _FEWEST_ROWS:
             continue
         if weight is not None and weight.name not in keep:
-            rewrite = _look_up if node.op_type == "Gather" else _integer_product if activations else _float_product
-            graph.replace(node.outputs[0], partial(rewrite, graph, node, array_of(weight)))
+            if node.op_type == "MatMul" and activations:
+                _replace_product(graph, node, array_of(weight))
+            else:
+                rewrite = _look_up if node.op_type == "Gather" else _float_product
+                graph.replace(node.outputs[0], partial(rewrite, graph, node, array_of(weight)))
     files.tidy(model)
     DeduplicateHashedInitializersPass()(model)  # layers may share a matrix, as ALBERT's do
 
@@ -69,12 +75,58 @@ def fuse_attention(model: ir.Model, layers: int, heads: int, keep: Collection[st
     files.tidy(model)
 
 
-def _integer_product(graph: Graph, node: ir.Node, weights: Array) -> ir.Value:
-    """In the form that onnxruntime fuses, with the bias after it, into one operator."""
+def smooth(model: ir.Model, batches: Iterable[Arrays]) -> None:
+    """A normalisation's output has a few channels far larger than the rest, which would leave those few levels.
+
+    So each channel shares its size with the weights that read it, as in SmoothQuant (Xiao and others, 2023).
+    """
+    graph = Graph({}, model.graph, prefix="smoothed.")
+    weights = [value for name, value in model.graph.initializers.items() if _AFTER_NORM.fullmatch(name)]
+    products = [weight.consumers()[0] for weight in weights]
+    ranges = ranges_of(model, [node.inputs[0] for node in products], batches)
+    for weight, node, (lows, highs) in zip(weights, products, ranges, strict=True):
+        matrix = array_of(weight)
+        peaks = np.maximum(-lows, highs), np.abs(matrix).max(axis=1)
+        factors = np.sqrt(np.divide(*(np.maximum(each, _LEAST_PEAK) for each in peaks)))
+        node.replace_input_with(0, graph.op("Mul", node.inputs[0], 1 / factors))
+        weight.const_value = ir.tensor(matrix * factors[:, None], name=weight.name)
+    files.tidy(model)
+
+
+def calibrate(model: ir.Model, batches: Iterable[Arrays]) -> None:
+    """Fix each activation's scale to its range on `batches`. A dynamic scale would depend on the rest of a batch."""
+    graph = Graph({}, model.graph, prefix="calibrated.")
+    nodes = [node for node in model.graph if node.op_type == "DynamicQuantizeLinear"]
+    ranges = ranges_of(model, [node.inputs[0] for node in nodes], batches)
+    for node, (lows, highs) in zip(nodes, ranges, strict=True):
+        low, high = float(lows.min(initial=0)), float(highs.max(initial=0))  # zero must be one of the levels
+        step = (high - low) / 255 or 1.0
+        scale, zero = graph.constant(step), graph.constant(np.rint([-low / step]).astype(np.uint8).reshape(()))
+        quantized = graph.op("QuantizeLinear", node.inputs[0], scale, zero)
+        ir.convenience.replace_all_uses_with(node.outputs, [quantized, scale, zero])
+    files.tidy(model)
+
+
+def _replace_product(graph: Graph, node: ir.Node, weights: Array) -> None:
+    """By one of onnxruntime's operators, which also adds the bias. It fuses them only where scales are dynamic."""
     whole, scales = quantize(weights, 0, _IN_PRODUCTS)
-    values, scale, zero = graph.ops("DynamicQuantizeLinear", 3, node.inputs[0])
-    product = graph.op("MatMulInteger", values, whole, zero)
-    return graph.op("Mul", graph.op("Cast", product, to=FLOAT), graph.op("Mul", scale, scales[0]))
+    result, bias = _with_bias(node.outputs[0], weights.shape[1])
+
+    def product() -> ir.Value:
+        values, scale, zero = graph.ops("DynamicQuantizeLinear", 3, node.inputs[0])
+        return graph.op("com.microsoft.MatMulIntegerToFloat", values, whole, scale, scales[0], zero, None, bias)
+
+    graph.replace(result, product)
+
+
+def _with_bias(product: ir.Value, size: int) -> tuple[ir.Value, ir.Value | None]:
+    """The product after its bias, and that bias. Without one, the product itself."""
+    readers = product.consumers()
+    if len(readers) == 1 and readers[0].op_type == "Add":
+        bias = readers[0].inputs[1]
+        if bias is not None and bias.is_initializer() and array_of(bias).shape == (size,):
+            return readers[0].outputs[0], bias
+    return product, None
 
 
 def _float_product(graph: Graph, node: ir.Node, weights: Array) -> ir.Value:

@@ -1,6 +1,7 @@
 """What flows through a graph on given inputs. One run tells every value's type, shape and range."""
 
 import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +9,47 @@ import onnx_ir as ir
 
 from trainers.inference.session import Session
 from trainers.onnx import files
+from trainers.onnx.graph import Graph
 from trainers.utils.arrays import Array, Arrays
 
 
 def observe(model: ir.Model, batch: Arrays) -> dict[str, Array]:
     """Every tensor of the main graph by name, with its inputs and weights."""
+    graph = model.graph
+    values = [value for node in graph for value in node.outputs if value.name and not value.is_graph_output()]
+    computed = _session(model, values)(batch)
+    weights = {name: array_of(value) for name, value in graph.initializers.items()}
+    return {name: value for name, value in {**batch, **weights, **computed}.items() if isinstance(value, np.ndarray)}
+
+
+def ranges_of(
+    model: ir.Model, values: Sequence[ir.Value | None], batches: Iterable[Arrays]
+) -> list[tuple[Array, Array]]:
+    """The lowest and the highest number in each channel, which is the last axis, of each value."""
+    if not values:
+        return []
+    graph = Graph({}, model.graph, prefix="range.")
+    rows = [graph.op("Flatten", value, axis=-1) for value in values]
+    lows, highs = ([graph.op(kind, each, [0]) for each in rows] for kind in ("ReduceMin", "ReduceMax"))
+    outputs = list(map(_session(model, [*lows, *highs]), batches))
+
+    def seen(value: ir.Value) -> Array:
+        return np.concatenate([each[value.name or ""] for each in outputs])
+
+    ranges = [(seen(low).min(axis=0), seen(high).max(axis=0)) for low, high in zip(lows, highs, strict=True)]
+    files.tidy(model)
+    return ranges
+
+
+def _session(model: ir.Model, more_outputs: Sequence[ir.Value]) -> Session:
     graph, own_outputs = model.graph, list(model.graph.outputs)
-    graph.outputs.extend(value for node in graph for value in node.outputs if value.name and value not in own_outputs)
+    graph.outputs.extend(more_outputs)
     with tempfile.TemporaryDirectory() as folder:
         try:
             files.save(model, Path(folder, "probed.onnx"))
         finally:
             graph.outputs[:] = own_outputs
-        computed = Session(Path(folder, "probed.onnx"), optimize=False)(batch)
-    weights = {name: array_of(value) for name, value in graph.initializers.items()}
-    return {name: value for name, value in {**batch, **weights, **computed}.items() if isinstance(value, np.ndarray)}
+        return Session(Path(folder, "probed.onnx"), optimize=False)
 
 
 def array_of(weight: ir.Value) -> Array:

@@ -24,5 +24,5 @@ def build(spec: MLP, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
 
 
 def to_int8(model: ir.Model, spec: Encoder, keep: Collection[str]) -> None:
-    # Activations share one scale in a batch, so one outlying row of a table would spoil all the others.
+    # A table's numbers have no bounds, so no fixed scale would suit its activations.
     int8.to_int8(model, keep, activations=False)
