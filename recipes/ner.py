@@ -27,7 +27,7 @@ from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.tasks.ner import NerTask
 from trainers.tasks.segmentation import Segmentation
-from trainers.tasks.spans import SpanTask
+from trainers.tasks.spans import SpanTask, have_overlaps
 from trainers.tasks.units import UnitRule, choose_rule
 from trainers.utils.errors import InputError
 from trainers.workflows.folders import run_folder
@@ -46,7 +46,7 @@ class Config(NerOptions, EncoderConfig):
     """Fine-tune an encoder to find named entities, and export it to ONNX with its decoder."""
 
     head: Literal["crf", "softmax", "span", "global-pointer"] | None = setting(
-        None, "what finds the entities; the last two let them nest and overlap (default: crf)"
+        None, "what finds the entities; the last two let them nest and overlap (default: crf, or span if they do)"
     )
     crf_lr: float = setting(1e-2, "learning rate of the CRF's transitions", at_least=0)
     units: UnitRule | None = setting(None, "what gets a tag (default: characters for Chinese, otherwise words)")
@@ -70,6 +70,9 @@ class Config(NerOptions, EncoderConfig):
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Experiment:
+    if config.head is None and config.crf_lr == Config.crf_lr and have_overlaps(splits.train.examples):
+        config = replace(config, head="span")
+        log.info("Entities nest or overlap in train, so the head is span, which can learn them.")
     config, pretrained, start = start_from_encoder(config, "ner", splits.train)
     train, grown = splits.train.examples, grown_task(config, start)
     if (config.head, start.learnt_with().get("head")) == ("span", "global-pointer"):  # its name in the first release
@@ -110,7 +113,8 @@ def load(config: Config) -> Splits[NerExample]:
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "ner"))
     if config.resume and (saved := run_folder(config).saved_settings()):
-        config = config.with_defaults(segmentation=saved.get("segmentation"))  # a later release may choose otherwise
+        # A later release may choose otherwise.
+        config = config.with_defaults(segmentation=saved.get("segmentation"), head=saved.get("head"))
         if (config.head, saved.get("head")) == ("span", "global-pointer"):  # its name in the first release
             config = replace(config, head="global-pointer")
     return run_recipe(config, load, build)

@@ -6,7 +6,7 @@ import pytest
 
 import recipes
 from benchmarks.common import TINY_BERT
-from tests.support import NER_SAMPLE, cli, losses, save_tiny_model
+from tests.support import NER_SAMPLE, cli, losses, save_tiny_model, succeed
 from trainers import InputError, Predictor
 
 
@@ -105,3 +105,20 @@ def test_a_doccano_export_trains_with_every_span_accounted_for(real_data, tiny_b
     assert "454 examples, 444 entities" in output.err
     assert "cannot be found exactly: 6 (lines" in output.err
     assert json.loads((tmp_path / "metrics.json").read_text())["test"]["entities"] == 444
+
+
+def test_nested_entities_choose_the_span_head_unless_another_is_named_or_resumed(tiny_bert, tmp_path):
+    def labelled(before):
+        spans = [(0, 12, "ORG"), (8, 12, "LOC")]
+        entities = [{"start": len(before) + a, "end": len(before) + b, "label": label} for a, b, label in spans]
+        return {"text": f"{before}bank of oslo wins", "entities": entities}
+
+    (tmp_path / "train.json").write_text(json.dumps([labelled(each) for each in ("", "visit ", "in the ", "to my ")]))
+    command = ["ner", "--train", tmp_path / "train.json", "--model", tiny_bert, "--dev-fraction", 0, "--dropout", 0]
+    command += ["--lr", 5e-3, "--other-lr", 0.02, "--resume"]
+    flat = [*command, "--max-steps", 1, "--export", "none", "--output-dir", tmp_path / "flat"]
+    assert "without --head span, cannot be learnt: 4" in succeed(*flat, "--head", "crf")
+    assert "has finished" in succeed(*flat)
+    succeed(*command, "--max-steps", 40, "--init-from", tmp_path / "flat", "--output-dir", tmp_path / "nested")
+    (answer,) = Predictor.load(tmp_path / "nested").predict("visit bank of oslo wins")
+    assert found(answer) == [("bank of oslo", "ORG"), ("oslo", "LOC")]

@@ -41,9 +41,8 @@ class SpanTask(EntityTask):
         """For the span head. It can also find all that the task of an `earlier` model could."""
         texts = {each.text[start:end] for each in train for start, end, _ in each.spans}
         width = _SPARE_UNITS + max(len(cut_units(text, self.units)[0]) for text in texts)
-        overlaps = any(a.end > b.start for each in train for a, b in pairwise(sorted(each.spans)))
         width = max(width, getattr(earlier, "width", None) or 0)
-        overlaps = overlaps or getattr(earlier, "overlaps", False)
+        overlaps = have_overlaps(train) or getattr(earlier, "overlaps", False)
         return replace(self, width=min(width, self.max_length), threshold=_THRESHOLD, overlaps=overlaps)
 
     def tuned(self, dev: DevAnswers) -> "SpanTask":
@@ -114,6 +113,11 @@ class SpanTask(EntityTask):
                 labels[index].append((mention.kind, places[index][first], places[index][last]))
         faults = [_TOO_LONG for mention in mentions if not _holding(windows, mention)]
         return [np.array(each, np.int32).reshape(-1, 3) for each in labels], faults + [_TOO_WIDE] * len(too_wide)
+
+
+def have_overlaps(examples: Sequence[NerExample]) -> bool:
+    """Whether any entities nest or overlap."""
+    return any(a.end > b.start for each in examples for a, b in pairwise(sorted(each.spans)))
 
 
 def _likeliest_apart(scored: Sequence[tuple[Mention, float]], units: int) -> list[tuple[Mention, float]]:
