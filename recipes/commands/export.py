@@ -29,9 +29,7 @@ def main(arguments: Sequence[str]) -> None:
 
     from trainers.workflows.export import export_run
 
-    folder = export_run(
-        run, config.formats, config.max_metric_drop, config.data, flags, config.target_precision, config.samples
-    )
+    folder = export_run(run, config.formats, config, config.data, flags, config.target_precision, config.samples)
     manifest = read_json(folder / MANIFEST)
     for variant in manifest["variants"].values():
         show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")

@@ -20,11 +20,13 @@ from tests.support import (
 )
 from trainers import Predictor
 from trainers.data.examples import Columns, TextExample
-from trainers.export.formats import check_formats
 from trainers.export.hf import export, heads
 from trainers.export.hf.check import check_folder
 from trainers.models.architecture import Architecture
+from trainers.models.heads.cosine import CosineHead
+from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained import families
 from trainers.models.pretrained.loading import load_pretrained
@@ -46,15 +48,15 @@ def classifier(folder, pool):
     return SavedModel(task, architecture, encoder | new)
 
 
-def export_classifier(folder, pool, run):
+def export_classifier(folder, pool, run, format="hf"):
     classifier(folder, pool).save(run / "best")
     # The check has to pass over what the pipeline reads in another way: a long text, and an empty second one.
     pairs = [*((a, b) for a in TEXTS for b in TEXTS[:2]), ("oslo " * 70, "a"), ("oslo", "")]
     (run / "data.json").write_text(json.dumps([{"text": a, "pair": b, "label": "9"} for a, b in pairs]))
-    return cli("export", run, "--formats", "hf", "--data", run / "data.json")
+    return cli("export", run, "--formats", format, "--data", run / "data.json")
 
 
-def train_ner(folder, *flags):
+def train_ner(folder, *flags, format="hf"):
     def labelled(before, name, label, after):
         span = {"start": len(before), "end": len(before + name), "label": label}
         return {"text": before + name + after, "entities": [span]}
@@ -63,19 +65,19 @@ def train_ner(folder, *flags):
     rows = [labelled(a, *name, b) for name in names for a in ("", "visit £", "😀") for b in (".", " wins")]
     (folder / "train.json").write_text(json.dumps(rows))
     flags = ["--train", folder / "train.json", "--dev-fraction", 0, *flags, "--output-dir", folder / "run"]
-    output = cli("ner", "--backend", "torch", "--export", "hf", *flags)
+    output = cli("ner", "--backend", "torch", "--export", format, *flags)
     assert output.status == 0, output.err
     return folder / "run", output.err, [row["text"] for row in rows]
 
 
-def pipeline(task, run):
+def pipeline(task, run, format="hf"):
     import transformers
 
-    return transformers.pipeline(task, str(run / "export" / "hf"))
+    return transformers.pipeline(task, str(run / "export" / format))
 
 
-def entry(run):
-    return manifest(run)["bundles"]["hf"]
+def entry(run, format="hf"):
+    return manifest(run)["bundles"][format]
 
 
 @pytest.mark.parametrize(
@@ -114,13 +116,15 @@ def test_the_pipeline_finds_a_softmax_taggers_entities(tiny_bert, tmp_path, unit
     assert entry(run)["check"]["same_entities"] == len(texts)
 
 
-def test_a_crf_leaves_the_fine_tuned_encoder_and_says_so(tiny_bert, tmp_path):
-    run, said, _ = train_ner(tmp_path, "--model", tiny_bert, "--lr", 1e-2, "--max-steps", 2)
-    assert "only the fine-tuned encoder, without the head or its spelling hints: transformers has no CRF" in said
-    assert (entry(run)["pipeline"], "CRF" in entry(run)["head_left_out"]) == ("feature-extraction", True)
-    assert np.shape(pipeline("feature-extraction", run)("visit oslo")) == (1, 4, 32)
+def test_a_crf_is_refused_before_training_and_its_encoder_is_a_format_of_its_own(tiny_bert, tmp_path):
+    refused = cli("ner", "--model", tiny_bert, "--export", "hf", "--output-dir", tmp_path / "run")
+    assert (refused.status, (tmp_path / "run").exists()) == (2, False)
+    assert all(words in refused.err for words in ("no CRF", "--head softmax --spelling no", "hf-encoder"))
 
-    written, began = (load_pretrained(str(each)).read_weights() for each in (run / "export" / "hf", tiny_bert))
+    run, _, _ = train_ner(tmp_path, "--model", tiny_bert, "--lr", 1e-2, "--max-steps", 2, format="hf-encoder")
+    assert entry(run, "hf-encoder")["pipeline"] == "feature-extraction"
+    assert np.shape(pipeline("feature-extraction", run, "hf-encoder")("visit oslo")) == (1, 4, 32)
+    written, began = (load_pretrained(str(each)).read_weights() for each in (run / "export" / "hf-encoder", tiny_bert))
     trained = {name: value for name, value in best_weights(run).items() if name.startswith("encoder.")}
     np.testing.assert_equal(written, trained)
     assert not np.allclose(*(each["encoder.layers.0.expand.weight"] for each in (written, began)), atol=1e-4)
@@ -128,28 +132,34 @@ def test_a_crf_leaves_the_fine_tuned_encoder_and_says_so(tiny_bert, tmp_path):
 
 def test_a_foreign_encoder_is_written_under_its_own_name(tmp_path):
     model = classifier(save_tiny_model(tmp_path / "model", "albert", embedding_size=16), "pooler")
-    (folder := tmp_path / "export" / "hf").mkdir(parents=True)
-    written = export.write_hf(model, tmp_path / "unused.onnx", [TextExample(text, "oslo") for text in TEXTS], folder)
-    assert ("not for albert" in written["head_left_out"], written["check"]["passed"]) == (True, True)
-    loaded = pipeline("feature-extraction", tmp_path).model
+    (folder := tmp_path / "export" / "hf-encoder").mkdir(parents=True)
+    written = export.write_hf_encoder(
+        model, tmp_path / "unused.onnx", [TextExample(text, "oslo") for text in TEXTS], folder
+    )
+    assert written["check"]["passed"]
+    assert "not for albert" in heads.obstacle(model.architecture, model.task.tokenizer)
+    loaded = pipeline("feature-extraction", tmp_path, "hf-encoder").model
     assert type(loaded).__name__ == "AlbertModel"
     for name, value in loaded.state_dict().items():
         assert np.array_equal(value, model.weights[f"encoder.model.{name}"])
     assert str(tmp_path) not in (folder / "config.json").read_text()
 
 
-def test_each_head_that_the_pipeline_would_miscompute_is_left_out(tiny_bert, tmp_path):
+def test_each_head_that_the_pipeline_would_miscompute_is_refused_with_the_flags_that_fit(tiny_bert, tmp_path):
     bert = load_pretrained(str(tiny_bert))
     roberta = load_pretrained(str(save_tiny_model(tmp_path, "xlm-roberta"))).encoder
     unigram = Tokenizer(models.Unigram([(each, -1.0) for each in VOCABULARY], 1))
     cases = [
-        (Architecture(bert.encoder, SoftmaxHead(3, "mean")), bert.tokenizer, "--pool pooler would"),
+        (Architecture(bert.encoder, SoftmaxHead(3, "mean")), bert.tokenizer, "with --pool pooler"),
+        (Architecture(bert.encoder, CosineHead(3, "mean")), bert.tokenizer, "--few-shot no --pool pooler"),
+        (Architecture(bert.encoder, SigmoidHead(3, "pooler")), bert.tokenizer, "several labels"),
+        (Architecture(bert.encoder, SpanHead(3, 5)), bert.tokenizer, "with --head softmax"),
         (Architecture(bert.encoder, SoftmaxHead(17, "cls")), bert.tokenizer, "room for 16 classes"),
-        (Architecture(roberta, SoftmaxHead(3, "cls")), unigram, "--pool pooler would"),
+        (Architecture(roberta, SoftmaxHead(3, "cls")), unigram, "with --pool pooler"),
         (
             Architecture(replace(bert.encoder, spelling=True), TaggingHead(2, crf=False)),
             bert.tokenizer,
-            "--spelling no would",
+            "--spelling no",
         ),
         (Architecture(roberta, TaggingHead(2, crf=False)), unigram, "only with a WordPiece"),
     ]
@@ -173,9 +183,10 @@ def test_a_wrong_model_is_not_written(tiny_bert, tmp_path, monkeypatch, pool, fi
         return check_folder(folder, *others)
 
     monkeypatch.setattr(export, "check_folder", spoil_and_check)
-    output = export_classifier(tiny_bert, pool, run := tmp_path / "run")
+    format = "hf-encoder" if pool == "mean" else "hf"
+    output = export_classifier(tiny_bert, pool, run := tmp_path / "run", format)
     assert (output.status, message in output.err) == (1, True), output.err
-    assert [(run / "export" / name).exists() for name in ("model.onnx", "hf")] == [True, False]
+    assert [(run / "export" / name).exists() for name in ("model.onnx", format)] == [True, False]
 
 
 def test_without_torch_it_is_written_and_marked_unchecked(tiny_bert, tmp_path):
@@ -186,11 +197,9 @@ def test_without_torch_it_is_written_and_marked_unchecked(tiny_bert, tmp_path):
     assert (snapshot(run / "export" / "hf"), entry(run)["check"]) == (checked, None)
 
 
-def test_a_head_that_will_be_left_out_is_known_without_training(tiny_bert, capsys):
-    for pool, warned in (("mean", True), ("pooler", False)):
-        model = classifier(tiny_bert, pool)
-        check_formats(["hf"], model.task, model.architecture)
-        assert ("--pool pooler would carry over" in capsys.readouterr().err) == warned
+def test_the_export_command_refuses_a_head_that_transformers_lacks(tiny_bert, tmp_path):
+    output = export_classifier(tiny_bert, "mean", tmp_path)
+    assert (output.status, "--pool pooler" in output.err, (tmp_path / "export").exists()) == (2, True, False)
 
 
 @pytest.mark.parametrize("recipe", ["iris", "tabular"])

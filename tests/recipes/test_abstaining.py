@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 
 import numpy as np
@@ -7,8 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 import recipes
 from tests.labelled import blob_rows, topic_rows, write_csv
-from tests.support import NER_SAMPLE, cli, manifest, succeed
+from tests.support import NER_SAMPLE, cli, manifest, snapshot, succeed
 from trainers import InputError, Predictor
+from trainers.runs.manifest import verify_checksums, write_checksums
 
 FAR = [{"x": 9.0 + at, "y": 9.0, "z": -7.0} for at in range(20)]
 
@@ -37,9 +40,7 @@ def test_a_plain_export_keeps_its_outputs_and_still_gives_vectors(plain):
 
 
 def test_the_export_command_makes_every_variant_abstain_and_keep_its_precision(run, tmp_path):
-    assert "For a precision of 0.95" in succeed(
-        "export", run, "--target-precision", 0.95, "--formats", "fp16", "paddlejs"
-    )
+    assert "For a precision of 0.95" in succeed("export", run, "--target-precision", 0.95, "--formats", "fp16")
     new = blob_rows(3000, 2, spread=1)
     files = "--data", write_csv(tmp_path / "new.csv", new), "--out-of-scope", write_csv(tmp_path / "far.csv", FAR)
     for variant in ("fp32", "fp16", "int8"):
@@ -65,10 +66,52 @@ def test_an_export_goes_on_abstaining_when_it_is_added_to_or_repaired(run):
     assert manifest(run)["abstention"] == rule
 
 
-def test_a_target_that_is_out_of_reach_is_said_and_no_answer_is_kept(run):
-    assert "warning: A precision of 0.9999 is out of reach" in succeed("export", run, "--target-precision", 0.9999)
+def test_a_target_that_is_out_of_reach_fails_names_the_highest_and_leaves_the_export(run):
+    before, output = snapshot(run / "export"), cli("export", run, "--target-precision", 0.9999)
+    assert (output.status, snapshot(run / "export")) == (1, before)
+    highest = float(re.search(r"--target-precision (\S+) or less", output.err)[1])
+    assert cli("export", run, "--target-precision", highest + 0.001).status == 1
+    succeed("export", run, "--target-precision", highest)
+
+
+def test_after_training_for_such_a_target_the_printed_command_or_a_resume_exports(tmp_path):
+    run, train = tmp_path / "my run", write_csv(tmp_path / "train.csv", blob_rows(300))
+    command = ["tabular", "--train", train, "--epochs", 4, "--export", "paddlejs", "--allow-no-abstention"]
+    command += ["--output-dir", run, "--resume"]
+    output = cli(*command, "--target-precision", 0.9999)
+    assert (output.status, (run / "export").exists()) == (1, False)
+    words = shlex.split(output.err.splitlines()[-1])
+    succeed(*words[3:])
+    assert "has finished" in succeed(*command)
+    assert manifest(run)["abstention"]["target_precision"] == float(words[-1])
+    assert list(manifest(run)["bundles"]) == ["paddlejs"]
+    succeed(*command, "--target-precision", 0.5)
+    assert manifest(run)["abstention"]["target_precision"] == 0.5
+
+
+def test_an_export_that_declines_every_answer_opens(run):
+    succeed("export", run, "--target-precision", 0.9)
+    described = {key: value for key, value in manifest(run).items() if key not in ("files", "checksum")}
+    described["abstention"] |= {"threshold": None, "coverage": 0.0, "precision": None}
+    (run / "export" / "manifest.json").unlink()
+    write_checksums(run / "export", described)
+    succeed("export", run, "--formats", "fp16")
     assert all(answer["abstain"] for answer in Predictor.load(run).predict(blob_rows(30)))
-    assert "out of reach" in (run / "report.html").read_text()
+
+
+def test_a_format_that_cannot_abstain_needs_the_users_word_whichever_comes_first(run):
+    def refused(*flags):
+        before, output = snapshot(run / "export"), cli("export", run, *flags)
+        return (output.status, "--allow-no-abstention" in output.err, snapshot(run / "export")) == (2, True, before)
+
+    succeed("export", run, "--formats", "paddlejs")
+    bundle = snapshot(run / "export" / "paddlejs")
+    assert refused("--target-precision", 0.9)
+    succeed("export", run, "--target-precision", 0.9, "--allow-no-abstention")
+    assert refused("--formats", "paddlejs")
+    succeed("export", run, "--target-precision", 0.8)
+    assert snapshot(run / "export" / "paddlejs") == bundle
+    assert "paddlejs/model.json" in verify_checksums(run / "export")["files"]
 
 
 def test_a_run_that_kept_no_training_examples_can_abstain_too(run):
@@ -134,7 +177,12 @@ def test_entities_below_the_threshold_are_left_out(tiny_bert, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"), [(["--dev-fraction", 0], "needs held-out examples"), (["--export", "none"], "writes none")]
+    ("flags", "message"),
+    [
+        (["--dev-fraction", 0], "needs held-out examples"),
+        (["--export", "none"], "writes none"),
+        (["--export", "paddlejs"], "cannot abstain"),
+    ],
 )
 def test_what_cannot_abstain_is_refused_before_training(flags, message, tmp_path):
     refused = cli("tabular", "--target-precision", 0.9, *flags, "--output-dir", tmp_path / "run")

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -5,7 +7,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_curve
 
 from trainers.models.familiarity import Familiarity, Neighbours
-from trainers.tasks.abstention import Abstention, coverage_table
+from trainers.tasks.abstention import Abstention, OutOfReachError, coverage_table
 from trainers.tasks.scoring import Outcome
 
 
@@ -18,8 +20,11 @@ def calibrated(count, random):
 @pytest.mark.parametrize("size", [100, 400, 3000])
 def test_the_kept_answers_reach_the_target_on_new_data_most_of_the_time(size):
     random = np.random.default_rng(0)
-    rules = [Abstention.fit(0.85, *calibrated(size, random), None, "dev") for _ in range(300)]
-    precisions = np.array([(1 + rule.threshold) / 2 for rule in rules if rule.threshold is not None])
+    rules = []
+    for _ in range(300):
+        with suppress(OutOfReachError):
+            rules.append(Abstention.fit(0.85, *calibrated(size, random), None, "dev"))
+    precisions = np.array([(1 + rule.threshold) / 2 for rule in rules])
     assert len(precisions) > 200
     assert np.mean(precisions >= 0.85) > 0.75
     assert 0.85 < precisions.mean() < 0.85 + 1 / size**0.5
@@ -27,10 +32,10 @@ def test_the_kept_answers_reach_the_target_on_new_data_most_of_the_time(size):
 
 def test_the_margin_is_that_of_wilsons_interval():
     right = np.arange(80) >= 6
-    rule = Abstention.fit(0.99, np.full(80, 0.9), right, None, "dev")
+    rule = Abstention.fit(0.878, np.full(80, 0.9), right, None, "dev")
     assert rule.reachable == pytest.approx(binomtest(74, 80).proportion_ci(0.8, "wilson").low, abs=1e-4)
-    assert (rule.threshold, rule.coverage, rule.keeps(1.0)) == (None, 0, False)
-    assert "0.99 is out of reach: dev can vouch for at most 0.878" in str(rule)
+    with pytest.raises(OutOfReachError, match=r"0\.879 is out of reach\. The highest that dev can show is 0\.878"):
+        Abstention.fit(0.879, np.full(80, 0.9), right, None, "dev")
 
 
 def test_unfamiliar_answers_count_for_nothing():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -14,13 +15,29 @@ from trainers.config.techniques import Averaging
 from trainers.utils.addresses import Address, absolute, is_remote
 from trainers.utils.errors import InputError
 
-ExportFormat = Literal["onnx", "fp16", "int8", "web", "paddlejs", "hf", "server"]
+ExportFormat = Literal["onnx", "fp16", "int8", "web", "paddlejs", "hf", "hf-encoder", "server"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class GateConfig(Settings):
+    """How far an export may differ from the run."""
+
     max_metric_drop: float = operational(0.01, "what an fp16 or int8 export may lose against fp32", at_least=0)
+    max_disagreement: float = operational(
+        0.005, "fraction of the inputs on which the web bundle may give another answer than fp32", at_least=0
+    )
+    allow_no_abstention: bool = operational(
+        False, "write hf and paddlejs for a model that abstains, though they do not"
+    )
+
+    def check_abstaining(self, formats: Iterable[str]) -> None:
+        """For a model that abstains."""
+        if (unable := sorted({"hf", "paddlejs"}.intersection(formats))) and not self.allow_no_abstention:
+            raise InputError(
+                f"{' and '.join(unable)} cannot abstain, and so would not keep to --target-precision. "
+                "onnx, web and server can. To have it answer every input, give --allow-no-abstention."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """An export's fp32 graph, of a built-in model or the user's own. It appears only once it has passed its check."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,12 @@ def write_checked(
     write: Callable[[Path], None],
     check: Callable[[Session], dict[str, Any]],
     describe: Callable[[Path], dict[str, Any]],
+    staying: Mapping[str, str] | None = None,
 ) -> None:
-    """Replace the export at `path`. `describe` gives the manifest's entries, and may write more files."""
+    """Replace the export at `path`. `describe` gives the manifest's entries, and may write more files.
+
+    `staying` has the checksums of the earlier export's files that stay.
+    """
     with revising(path, "fp32") as folder:
         file = folder / VARIANTS["fp32"]
         write(file)
@@ -33,7 +37,7 @@ def write_checked(
                 f"The weights are kept in {path.with_name('best')}."
             ) from error
         graph = {"inputs": session.inputs, "outputs": session.outputs, "check": checked}
-        write_checksums(folder, {**describe(folder), **graph, "variants": {"fp32": file_entry(file)}})
+        write_checksums(folder, {**describe(folder), **graph, "variants": {"fp32": file_entry(file)}}, known=staying)
     say(f"The ONNX export passed its check. Its largest difference is {checked['largest_difference']:.1e}.")
 
 

@@ -15,6 +15,7 @@ _VENDOR = (
     "sha256.js",
     "sha256.LICENSE.txt",
 )
+_FOR_TRANSFORMERS = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
 
 def check_run_names(folder: RunFolder, config: FolderConfig, *, has_tokenizer: bool) -> None:
@@ -27,11 +28,12 @@ def exported_names(formats: Sequence[str], *, has_tokenizer: bool) -> list[str]:
     """But for the web bundle's chunks, which are named by their hashes."""
     if not formats:
         return []
-    wanted = {"fp32", *formats, *(["int8"] if "web" in formats and has_tokenizer else [])}
+    wanted = {"fp32", *formats, *(["int8", "fp16"] if "web" in formats and has_tokenizer else [])}
     bundles = {
         "web": [*page_files(), "bundle.json", *(f"vendor/{name}" for name in _VENDOR)],
         "paddlejs": ["model.json", "table.json", "chunk_1.dat"],
-        "hf": ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"],
+        "hf": _FOR_TRANSFORMERS,
+        "hf-encoder": _FOR_TRANSFORMERS,
     }
     if "server" in wanted:  # only then, since it walks the packages
         bundles["server"] = [*source_files(), *WRITTEN, "model/manifest.json", "model/model.onnx"]

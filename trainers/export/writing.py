@@ -9,19 +9,22 @@ from typing import Any, Literal
 import onnx
 
 from trainers.backends.protocol import Backend
+from trainers.config.run import GateConfig
 from trainers.export.abstaining import fit_abstaining
 from trainers.export.check import Reference, compare
 from trainers.export.checked import file_entry, revising, write_checked
-from trainers.export.hf.export import write_hf
+from trainers.export.hf.export import write_hf, write_hf_encoder
 from trainers.export.server.export import write_server
 from trainers.export.variants import Variants
 from trainers.export.web.export import write_web
+from trainers.export.web.gate import WebGate
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
 from trainers.inference.samples import Samples
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json, read_manifest, write_checksums
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.abstention import Abstention
 from trainers.tasks.registry import save_task
 from trainers.tasks.task import rows_of
 from trainers.utils.arrays import Arrays
@@ -32,6 +35,7 @@ Manifest = dict[str, Any]
 # Opens a backend that has the model's weights and computes on the CPU, and gives real rows to compare on.
 Framework = Callable[[], tuple[Backend, Sequence[Arrays]]]
 Writer = Callable[[Path], dict[str, Any]]  # writes into a folder, and returns its entry for the manifest
+_WITHOUT_THRESHOLD = ("paddlejs", "hf", "hf-encoder")
 
 
 def export(
@@ -40,23 +44,26 @@ def export(
     framework: Framework,
     formats: Sequence[str],
     examples: Examples,
-    max_drop: float,
+    gate: GateConfig,
     mode: Literal["complete", "redo", "replace"],
     target_precision: float | None = None,
     samples: Samples | None = None,
 ) -> None:
     """Add the formats to the export. What is there stays, but "redo" makes those that are named again.
 
-    A `target_precision` that the export lacks, or any under "redo", changes the graph, so all is made again from that.
+    A `target_precision` that the export lacks, or any under "redo", changes the graph, so its variants are made again.
     """
     found, redo = None if mode == "replace" else _sound_manifest(path), mode == "redo"
     outdated: list[str] = []
     earlier_bundles = dict(found.get("bundles", {})) if found else {}
+    if target_precision or (found and "abstention" in found):
+        gate.check_abstaining(formats if found and "abstention" in found else [*formats, *earlier_bundles])
     if found and target_precision and (redo or target_precision != target_precision_of(found)):
-        gates = [each["max_metric_drop"] for each in found["variants"].values() if "max_metric_drop" in each]
-        outdated, max_drop, found = _parts(found), max([max_drop, *gates]), None
+        outdated, gate = [name for name in _parts(found) if name not in _WITHOUT_THRESHOLD], _widened(gate, found)
         formats = [*formats, *outdated]
-    manifest = found or _write_fp32(path, model, framework, examples, target_precision)
+        manifest = _write_fp32(path, model, framework, examples, target_precision, found)
+    else:
+        manifest = found or _write_fp32(path, model, framework, examples, target_precision, {})
     sound = _sound_parts(path, manifest)
     wanted = {name for name in formats if redo or name not in sound}
     if redo:  # what a migration changed is written down, since the stored form may hold training values
@@ -67,14 +74,7 @@ def export(
             }
             with revising(path, "fp32") as folder:
                 write_checksums(folder, manifest, known=kept)
-    if "web" in wanted and model.task.tokenizer is not None and "int8" not in sound:
-        wanted.add("int8")  # a page takes an encoder in int8 if it can
-
-    if "abstention" in manifest:
-        for name in sorted(wanted & {"paddlejs", "hf"}):
-            warn(f"{name} gets the model without `familiarity` and the threshold, so it never abstains.")
-
-    variants = cache(lambda: Variants(path / VARIANTS["fp32"], model, examples, max_drop))
+    variants = cache(lambda: Variants(path / VARIANTS["fp32"], model, examples, gate.max_metric_drop))
     failures: dict[str, str] = {}
 
     def variant(name: str, folder: Path) -> dict[str, Any]:
@@ -86,20 +86,17 @@ def export(
         return lambda folder: write(folder, offered) | ({"samples": offered} if offered else {})
 
     def server(folder: Path, offered: Samples) -> dict[str, Any]:
-        passed = [name for name in manifest["variants"] if name in sound | wanted and name not in failures]
-        return write_server(path, manifest, passed, offered, folder)
+        return write_server(path, manifest, [name for name in manifest["variants"] if is_ready(name)], offered, folder)
 
     def web(folder: Path, offered: Samples) -> dict[str, Any]:
-        in_int8 = model.task.tokenizer is not None and "int8" not in failures
-        return write_web(path, manifest, "int8" if in_int8 else "fp32", folder, offered)
+        entry = {**write_web(path, manifest, for_web["variant"], folder, offered), **for_web}
+        say(f"The web bundle holds {entry['variant']}. {entry['disagreement']:.2%} of its answers differ from fp32's.")
+        return entry
 
     def paddlejs(folder: Path) -> dict[str, Any]:
         from trainers.export.paddlejs.export import write_paddlejs
 
         return write_paddlejs(path, manifest, rows_of(model.task.encode(examples.examples)), folder)
-
-    def hf(folder: Path) -> dict[str, Any]:
-        return write_hf(model, path / VARIANTS["fp32"], examples.examples, folder)
 
     # In order: a bundle is made from the variants. Any name that is not a variant's gets a subfolder.
     writers: dict[str, Writer] = {
@@ -107,18 +104,42 @@ def export(
         "int8": partial(variant, "int8"),
         "web": with_demo("web", web),
         "paddlejs": paddlejs,
-        "hf": hf,
+        "hf": partial(write_hf, model, path / VARIANTS["fp32"], examples.examples),
+        "hf-encoder": partial(write_hf_encoder, model, path / VARIANTS["fp32"], examples.examples),
         "server": with_demo("server", server),
     }
-    for name in filter(wanted.__contains__, writers):
+
+    def add(name: str) -> None:
+        nonlocal manifest
         try:
             manifest = _add(path, manifest, name, writers[name])
         except RunError as failure:
             earlier = name in sound and manifest["variants"].get(name)
             failures[name] = str(failure) + (f" The {name} that passed on {earlier['data']} stays." if earlier else "")
             failures[name] += f" The earlier {name} is gone, since it had another threshold." * (name in outdated)
-    if "int8" in failures and "int8" not in formats:
-        warn(f"{failures.pop('int8')} So the web bundle takes fp32.")
+        else:
+            sound.add(name)
+
+    def is_ready(name: str) -> bool:
+        return name in sound and name not in failures
+
+    def smallest_that_agrees() -> dict[str, Any]:
+        """A table's model is small as it is."""
+        if model.task.tokenizer is not None:
+            rule = Abstention(**manifest["abstention"]) if "abstention" in manifest else None
+            web_gate = WebGate(path, model.task, rule, examples, gate.max_disagreement)
+            for name in ("int8", "fp16"):
+                if name not in sound | wanted:
+                    add(name)
+                    if failure := failures.pop(name, None):  # it was not asked for
+                        say(failure)
+                if is_ready(name) and (figures := web_gate.check(name)):
+                    return {"variant": name, **figures}
+        return {"variant": "fp32", "disagreement": 0.0}
+
+    for name in filter(wanted.__contains__, writers):
+        for_web = smallest_that_agrees() if name == "web" else {}
+        add(name)
     if failures:
         raise RunError(f"{' '.join(failures.values())} The rest of {path} is kept.")
 
@@ -130,6 +151,15 @@ def target_precision_of(manifest: Manifest) -> float | None:
 
 def _parts(manifest: Manifest) -> list[str]:
     return [*manifest["variants"], *manifest.get("bundles", ())]
+
+
+def _widened(gate: GateConfig, manifest: Manifest) -> GateConfig:
+    """So that a part which is made again gets no stricter gate than it had."""
+    entries = [*manifest["variants"].values(), *manifest.get("bundles", {}).values()]
+    return GateConfig(
+        max_metric_drop=max(gate.max_metric_drop, *(each.get("max_metric_drop", 0) for each in entries)),
+        max_disagreement=max(gate.max_disagreement, *(each.get("max_disagreement", 0) for each in entries)),
+    )
 
 
 def _sound_manifest(path: Path) -> Manifest | None:
@@ -160,23 +190,27 @@ def _sound_parts(path: Path, manifest: Manifest) -> set[str]:
 
 
 def _write_fp32(
-    path: Path, model: SavedModel, framework: Framework, examples: Examples, target: float | None
+    path: Path, model: SavedModel, framework: Framework, examples: Examples, target: float | None, earlier: Manifest
 ) -> Manifest:
+    """Of the `earlier` export of these weights, the bundles stay that have no threshold."""
+    bundles = {name: entry for name, entry in earlier.get("bundles", {}).items() if name in _WITHOUT_THRESHOLD}
+    staying = {file: checksum for file, checksum in earlier.get("files", {}).items() if part_of(file) in bundles}
     backend, rows = framework()
     rule, familiarity = fit_abstaining(model, backend, examples, target) if target else (None, None)
     familiar = (lambda batch: familiarity.of_vectors(backend.vectors(batch))) if familiarity else None
     reference = Reference(backend.logits, rows, familiar)
 
     def describe(folder: Path) -> dict[str, Any]:
-        return save_task(model.task, folder) | ({"abstention": asdict(rule)} if rule else {})
+        abstention = {"abstention": asdict(rule)} if rule else {}
+        return save_task(model.task, folder) | abstention | ({"bundles": bundles} if bundles else {})
 
     def write(file: Path) -> None:
         write_onnx(model.architecture, model.weights, file, familiarity)
         onnx.checker.check_model(file, full_check=True)
 
-    write_checked(path, write, lambda session: compare(session, model, reference), describe)
+    write_checked(path, write, lambda session: compare(session, model, reference), describe, staying)
     if rule:
-        (warn if rule.threshold is None else say)(str(rule))
+        say(str(rule))
     return read_json(path / MANIFEST)
 
 

@@ -1,5 +1,6 @@
 """Declining the answers that are too unsure for a target precision."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,15 +10,24 @@ from trainers.models.familiarity import UNFAMILIAR
 from trainers.tasks.scoring import Outcome
 from trainers.tasks.task import Answer, Task
 from trainers.utils.arrays import Array
+from trainers.utils.errors import RunError
 
 _Z = 1.2816  # the precision on new data is above the bound 9 times in 10
 _COVERAGES = (1, 0.95, 0.9, 0.8, 0.7, 0.5, 0.25)
 
 
+class OutOfReachError(RunError):
+    """No threshold gives the target precision. `highest` is a target that one does give, or 0."""
+
+    def __init__(self, message: str, highest: float) -> None:
+        super().__init__(message)
+        self.highest = highest
+
+
 @dataclass(frozen=True)
 class Abstention:
     target_precision: float
-    threshold: float | None  # None where the target is out of reach, so that every answer is declined
+    threshold: float | None  # None declines every answer
     min_familiarity: float | None  # None for entities
     data: str  # what it was chosen on, with the three figures below
     coverage: float
@@ -30,10 +40,12 @@ class Abstention:
         floor = None if familiarity is None else UNFAMILIAR
         familiar = np.ones(len(right), bool) if familiarity is None else familiarity >= UNFAMILIAR
         thresholds, kept, correct = _curve(confidences[familiar], right[familiar])
-        bounds = _lower_bound(correct, kept)
+        bounds = lower_bound(correct, kept)
         reachable = float(bounds.max(initial=0))
         if reachable < target:
-            return cls(target, None, floor, data, 0.0, None, reachable)
+            highest = math.floor(1000 * reachable) / 1000
+            message = f"A precision of {target:g} is out of reach. The highest that {data} can show is {highest:g}."
+            raise OutOfReachError(message, highest)
         at = np.flatnonzero(bounds >= target)[-1]
         # Halfway to the next answer, so that a runtime's rounding decides nothing. With none left, all are kept.
         threshold = float(thresholds[at : at + 2].mean()) if at + 1 < len(thresholds) else float(thresholds[at]) - 1e-4
@@ -93,7 +105,7 @@ def _curve(confidences: Array, right: Array) -> tuple[Array, Array, Array]:
     return -negated, counts.cumsum(), np.bincount(places, right, len(counts)).cumsum()
 
 
-def _lower_bound(correct: Array, count: Array) -> Array:
+def lower_bound(correct: Array, count: Array) -> Array:
     """Wilson's, one-sided."""
     spread = _Z * np.sqrt(correct * (count - correct) / count + _Z**2 / 4)
     return (correct + _Z**2 / 2 - spread) / (count + _Z**2)

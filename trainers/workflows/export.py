@@ -7,6 +7,8 @@ from typing import Any
 
 from trainers.backends.placement import Placement, open_backend, reference_framework
 from trainers.backends.protocol import Backend
+from trainers.config.run import GateConfig
+from trainers.config.settings import flag
 from trainers.data.splits import count_labels
 from trainers.export.abstaining import check_can_abstain
 from trainers.export.formats import check_formats
@@ -21,10 +23,12 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.paths import check_utf8
+from trainers.tasks.abstention import OutOfReachError
 from trainers.tasks.task import rows_of
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError, RunError
+from trainers.utils.shell import join_command
 
 
 def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
@@ -43,7 +47,7 @@ def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
 def export_run(
     run: Path,
     formats: Sequence[str],
-    max_drop: float,
+    gate: GateConfig,
     data: Any,
     options: Mapping[str, Any],
     target_precision: float | None = None,
@@ -52,7 +56,7 @@ def export_run(
     """Variants are scored on `data`, or else on the examples that the run kept, or else on made-up ones."""
     folder, model = open_run(run)
     folder.check_export_names(exported_names(formats, has_tokenizer=model.task.tokenizer is not None))
-    check_formats(formats, model.task)
+    check_formats(formats, model.task, model.architecture)
     if samples is not None and not {"web", "server"} & set(formats):
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
@@ -80,11 +84,31 @@ def export_run(
 
     with _writing(folder):
         try:
-            export(folder.export, model, framework, formats, examples, max_drop, "redo", target_precision, offered)
+            export(folder.export, model, framework, formats, examples, gate, "redo", target_precision, offered)
+        except OutOfReachError as error:
+            lower = f"--target-precision {error.highest:g} or less, or " if error.highest else ""
+            raise RunError(f"{error} The export is as it was. Give {lower}more examples with --data.") from None
         finally:
             if folder.report.exists() and not folder.report.is_symlink():
                 write_report(folder)
     return folder.export
+
+
+@contextmanager
+def naming_export_command(folder: RunFolder, formats: Sequence[str], gate: GateConfig) -> Iterator[None]:
+    """Around the export that follows training: a target that is out of reach must not cost another training."""
+    try:
+        yield
+    except OutOfReachError as error:
+        words = ["python", "-m", "recipes", "export", str(folder.path), "--formats", *formats]
+        for name in GateConfig.names():
+            if (value := getattr(gate, name)) != getattr(GateConfig, name):
+                words += [flag(name)] if value is True else [flag(name), str(value)]
+        target = [f"{error.highest:g}"] if error.highest else ["P", "--data", "FILE"]
+        raise RunError(
+            f"{error} Nothing was exported, and the weights are kept. To export them:\n"
+            + join_command([*words, "--target-precision", *target])
+        ) from None
 
 
 def _target_to_restore(folder: RunFolder) -> float | None:

@@ -5,7 +5,7 @@ import pytest
 import recipes
 from tests.export.web.support import WebModel
 from tests.labelled import blob_rows, topic_rows
-from tests.support import close_to
+from tests.support import close_to, manifest
 from trainers import Predictor
 
 
@@ -24,10 +24,12 @@ def test_rows(several, page, tmp_path):
     assert WebModel(page, tmp_path / "export" / "web").predict(inputs) == close_to(expected, 1e-4)
 
 
-def test_texts_in_windows(tiny_bert, page, tmp_path):
+def test_texts_in_windows_and_in_fp16(tiny_bert, page, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainers.onnx.int8._IN_STORAGE", 0.4)  # every embedding rounds to zero
     settings = {"model": tiny_bert, "epochs": 1, "max_length": 16, "target_precision": 0.6, "max_metric_drop": 1}
     recipes.text.run({"train": topic_rows(12), **settings, "export": "web", "output_dir": tmp_path})
     inputs = ["a b c d e f a b", "我在北京工作", "g h i j k l " * 9]
-    expected = Predictor.load(tmp_path, "int8").predict(inputs)
+    assert manifest(tmp_path)["bundles"]["web"]["variant"] == "fp16"
+    expected = Predictor.load(tmp_path).predict(inputs)
     assert {each["abstain"] for each in expected} == {True, False}
-    assert WebModel(page, tmp_path / "export" / "web").predict(inputs) == close_to(expected, 0.02)
+    assert WebModel(page, tmp_path / "export" / "web").predict(inputs) == close_to(expected, 2e-3)

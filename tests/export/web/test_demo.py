@@ -113,7 +113,7 @@ def test_the_span_head_gives_pythons_entities_and_the_page_nests_their_marks(pag
     (tmp_path / "train.json").write_text(json.dumps(rows))
     flags = ["--train", tmp_path / "train.json", "--model", tiny_bert, "--head", "span", "--max-length", 16]
     flags += ["--lr", 5e-3, "--other-lr", 0.02, "--max-steps", 40, "--dropout", 0, "--dev-fraction", 0]
-    run = train("ner", tmp_path / "run", *flags, "--export", "web")
+    run = train("ner", tmp_path / "run", *flags, "--export", "web", "--max-disagreement", 1)
 
     texts = [*(row["text"] for row in rows), *AWKWARD[:3], " ".join(row["text"] for row in rows)]
     expected = Predictor.load(run, "int8").predict(texts)

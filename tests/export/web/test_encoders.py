@@ -15,7 +15,7 @@ from trainers.export.web.export import write_web
 
 # Short windows, so that real sentences have seams. The gate has its own tests.
 QUICKLY = ["--model", TINY_BERT, "--lr", 1e-3, "--other-lr", 1e-2, "--batch-size", 16, "--max-length", 32]
-QUICKLY += ["--dev-fraction", 0.02, "--max-metric-drop", 1, "--export", "web"]
+QUICKLY += ["--dev-fraction", 0.02, "--max-metric-drop", 1, "--max-disagreement", 1, "--export", "web"]
 # A last bit of a float can tip an activation into the next of int8's 256 steps, and that can tip a near tie.
 TOLERANCE = {"fp32": 1e-4, "int8": 0.02}
 TIPPED_FRACTION = {"fp32": 0, "int8": 0.01}
@@ -94,7 +94,7 @@ def test_pairs_are_taken_in_every_form_and_other_inputs_are_refused(page, tiny_b
     flags = ["--train", tmp_path / "train.json", "--text-column", "First Part", "--pair-column", "second"]
     flags += ["--model", tiny_bert, "--lr", 1e-2, "--max-steps", 15, "--max-length", 16, "--dev-fraction", 0]
     run = train("text", tmp_path / "run", *flags)
-    assert cli("export", run, "--formats", "web").status == 0
+    assert cli("export", run, "--formats", "web", "--max-disagreement", 1).status == 0
     model, predictor = WebModel(page, run / "export" / "web"), Predictor.load(run, "int8")
 
     inputs = [["oslo", "lima"], {"first_part": "lima", "SECOND": "oslo"}, {"text": "bank", "pair": ""}, AWKWARD[2:4]]

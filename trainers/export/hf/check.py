@@ -40,8 +40,8 @@ def check_folder(folder: Path, kind: str, model: SavedModel, fp32: Path, example
             check = compare(session, model, Reference(lambda batch: pipeline.outputs(batch) * temperature, rows))
             check |= _compare_answers(pipeline, kind, model, session, examples)
     except RunError as error:
-        raise RunError(f"The hf export failed its check and was not written: {error}.") from error
-    say(f"The hf export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
+        raise RunError(f"The {folder.name} export failed its check and was not written: {error}.") from error
+    say(f"The {folder.name} export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
     if kind == "token-classification":  # it takes each word's likeliest tag, not the likeliest legal path
         say(f"The pipeline finds the same entities as predict in {check['same_entities']} of {check['texts']} texts.")
     return check

@@ -1,4 +1,4 @@
-"""The model for transformers' `pipeline`: with its head where that computes the same, or else the encoder alone."""
+"""The model for transformers' `pipeline`: with its head, or the encoder alone."""
 
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from typing import Any, cast
 from tokenizers import Tokenizer
 
 from trainers.export.hf.check import check_folder
-from trainers.export.hf.heads import TheirHead, their_head, warn_of_obstacle
+from trainers.export.hf.heads import TheirHead, their_head
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.encoders.modern_bert import ModernBert
@@ -38,25 +38,39 @@ Folder = tuple[dict[str, Any], Arrays]  # a configuration and its weights
 
 def write_hf(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path) -> dict[str, Any]:
     """Fill `folder`, check it against the `fp32` ONNX file, and return its entry for the manifest."""
-    encoder, tokenizer, preprocessing = model.architecture.encoder, model.task.tokenizer, model.task.to_json()
-    assert tokenizer  # check_formats refuses a table
-    entry: dict[str, Any]
-    if reason := warn_of_obstacle(model.architecture, tokenizer):
-        entry = {"pipeline": "feature-extraction", "head_left_out": reason}
-        config, weights = look_up(_ENCODER_ALONE, type(encoder), "The hf export")(encoder, model, tokenizer)
-    else:
-        head = their_head(model, tokenizer)
-        entry = {"pipeline": head.pipeline}
-        config, weights = _with_head(cast(PostNormEncoder, encoder), model, head)
-        if "units" in preprocessing:
-            tokenizer = cutting_units(tokenizer, preprocessing["units"])
+    tokenizer, preprocessing = model.task.tokenizer, model.task.to_json()
+    assert tokenizer  # check_formats refuses a table, and a head that transformers lacks
+    head = their_head(model, tokenizer)
+    config, weights = _with_head(cast(PostNormEncoder, model.architecture.encoder), model, head)
+    if "units" in preprocessing:
+        tokenizer = cutting_units(tokenizer, preprocessing["units"])
+    _write_files(folder, config, weights, tokenizer, model)
+    return _checked(folder, head.pipeline, model, fp32, examples)
+
+
+def write_hf_encoder(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path) -> dict[str, Any]:
+    """As `write_hf`, without the head."""
+    encoder, tokenizer = model.architecture.encoder, model.task.tokenizer
+    assert tokenizer
+    config, weights = look_up(_ENCODER_ALONE, type(encoder), "The hf-encoder export")(encoder, model, tokenizer)
+    _write_files(folder, config, weights, tokenizer, model)
+    return _checked(folder, "feature-extraction", model, fp32, examples)
+
+
+def _write_files(
+    folder: Path, config: dict[str, Any], weights: Arrays, tokenizer: Tokenizer, model: SavedModel
+) -> None:
     (folder / "config.json").write_bytes(json_file(config | {"dtype": "float32"}))
     write_arrays(folder / "model.safetensors", weights, metadata={"format": "pt"})
-    _write_tokenizer(folder, tokenizer, cast(Transformer, encoder), preprocessing["max_length"])
+    encoder = cast(Transformer, model.architecture.encoder)
+    _write_tokenizer(folder, tokenizer, encoder, model.task.to_json()["max_length"])
+
+
+def _checked(folder: Path, pipeline: str, model: SavedModel, fp32: Path, examples: Sequence[Any]) -> dict[str, Any]:
     if find_spec("torch") is None:
-        warn("hf is not checked, since that needs torch, which is not installed.")
-        return entry | {"check": None}
-    return entry | {"check": check_folder(folder, entry["pipeline"], model, fp32, examples)}
+        warn(f"{folder.name} is not checked, since that needs torch, which is not installed.")
+        return {"pipeline": pipeline, "check": None}
+    return {"pipeline": pipeline, "check": check_folder(folder, pipeline, model, fp32, examples)}
 
 
 def _foreign_alone(encoder: ForeignEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:

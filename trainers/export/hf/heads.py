@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer, models
@@ -11,14 +10,18 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.heads import bio
+from trainers.models.heads.cosine import CosineHead
+from trainers.models.heads.global_pointer import GlobalPointerHead
+from trainers.models.heads.head import Head
 from trainers.models.heads.pooled import Pooling
+from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.families import Family, family_of, in_a_family, model_type
 from trainers.models.pretrained.hugging_face import SEQUENCE_HEADS
 from trainers.runs.saved_model import SavedModel
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.console import warn
 
 Linear = tuple[Array, Array]
 
@@ -39,30 +42,22 @@ def their_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
     return "pooler" if SEQUENCE_HEADS[model_type(family_of(known, tokenizer))][1] == "tanh" else "cls"
 
 
-def warn_of_obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
-    """Say, and return, why the head is left out, if it is."""
-    if reason := obstacle(architecture, tokenizer):
-        lacking = " or its spelling hints" if "spelling" in architecture.new_shapes() else ""
-        warn(f"hf gets only the fine-tuned encoder, without the head{lacking}: {reason}.")
-    return reason
-
-
 def obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
-    """Why transformers' pipeline cannot answer as this model does, if it cannot."""
+    """Why transformers' pipeline cannot answer as this model does, if it cannot, and the flags that would fit."""
     head = architecture.head
     if (encoder := in_a_family(architecture.encoder)) is None:
-        return f"a head is written only for BERT and its like, not for {architecture.encoder.name}"
+        return f"a head is written only for a --model of BERT's family, not for {architecture.encoder.name}"
     if encoder.is_static:
-        return "transformers' classifiers read the first token, which without layers sees no text"
-    if type(head) not in _CONVERTERS:
+        return "transformers' classifiers read the first token, which without layers sees no text. Train with layers"
+    if type(head) not in _OBSTACLES:
         return f"transformers has no pipeline that answers as the {head.kind} head does"
-    return _CONVERTERS[type(head)].obstacle(encoder, head, tokenizer)
+    return _OBSTACLES[type(head)](encoder, head, tokenizer)
 
 
 def their_head(model: SavedModel, tokenizer: Tokenizer) -> TheirHead:
     """For a model that meets no `obstacle`."""
     encoder, head = model.architecture.encoder, model.architecture.head
-    return _CONVERTERS[type(head)].convert(encoder, head, tokenizer, model.weights, model.task.labels)
+    return _CONVERTERS[type(head)](encoder, head, tokenizer, model.weights, model.task.labels)
 
 
 def _classifier_obstacle(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer: Tokenizer) -> str | None:
@@ -71,10 +66,21 @@ def _classifier_obstacle(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer:
         return None
     if head.pool != "cls" or activation == "tanh":
         pool = their_pooling(encoder, tokenizer)
-        return f"transformers has no --pool {head.pool} for this encoder. --pool {pool} would carry over"
+        return f"transformers has no --pool {head.pool} for this encoder. Train with --pool {pool}"
     if 2 * head.classes > encoder.hidden_size:
         return f"transformers' head for this encoder has room for {encoder.hidden_size // 2} classes"
     return None
+
+
+def _cosine_obstacle(encoder: PostNormEncoder, head: CosineHead, tokenizer: Tokenizer) -> str:
+    return (
+        "transformers has no cosine head. "
+        f"Train with --few-shot no --pool {their_pooling(encoder, tokenizer)}, and not from a few-shot run"
+    )
+
+
+def _sigmoid_obstacle(encoder: PostNormEncoder, head: SigmoidHead, tokenizer: Tokenizer) -> str:
+    return "transformers' pipeline has no threshold for each of several labels. Export to onnx, web or server"
 
 
 def _classifier(
@@ -95,15 +101,22 @@ def _classifier_family(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer: T
 
 
 def _tagger_obstacle(encoder: PostNormEncoder, head: TaggingHead, tokenizer: Tokenizer) -> str | None:
+    lacks = {"CRF": head.crf, "tagger of two layers": head.middle_size, "spelling hints": encoder.spelling}
+    return _entities_obstacle([part for part, is_used in lacks.items() if is_used], encoder, tokenizer)
+
+
+def _span_obstacle(encoder: PostNormEncoder, head: Head, tokenizer: Tokenizer) -> str | None:
+    return _entities_obstacle(["head for entities that may nest"], encoder, tokenizer)
+
+
+def _entities_obstacle(lacking: Sequence[str], encoder: PostNormEncoder, tokenizer: Tokenizer) -> str | None:
+    flags = "--head softmax" + " --spelling no" * encoder.spelling
     if not isinstance(tokenizer.model, models.WordPiece):
-        return "the pipeline finds the edges of words only with a WordPiece tokenizer, such as BERT's"
-    if head.crf:
-        return "transformers has no CRF. --head softmax would carry over"
-    if head.middle_size:
-        return "transformers' tagger has one linear layer, not two"
-    if encoder.spelling:
-        return "the pipeline gives no spelling hints. --spelling no would carry over"
-    return None
+        return (
+            "the pipeline finds the edges of words only with a WordPiece tokenizer. "
+            f"Train with {flags} and a --model that has one, such as BERT"
+        )
+    return f"transformers has no {' and no '.join(lacking)}. Train with {flags}" if lacking else None
 
 
 def _tagger(
@@ -114,14 +127,14 @@ def _tagger(
     return TheirHead(family, "token-classification", f"{family}ForTokenClassification", tags, named)
 
 
-class _Converter(NamedTuple):
-    obstacle: Callable[..., str | None]
-    convert: Callable[..., TheirHead]
-
-
-_CONVERTERS: dict[type, _Converter] = {
-    SoftmaxHead: _Converter(_classifier_obstacle, _classifier),
-    TaggingHead: _Converter(_tagger_obstacle, _tagger),
+_CONVERTERS: dict[type, Callable[..., TheirHead]] = {SoftmaxHead: _classifier, TaggingHead: _tagger}
+_OBSTACLES: dict[type, Callable[..., str | None]] = {
+    SoftmaxHead: _classifier_obstacle,
+    CosineHead: _cosine_obstacle,
+    SigmoidHead: _sigmoid_obstacle,
+    TaggingHead: _tagger_obstacle,
+    SpanHead: _span_obstacle,
+    GlobalPointerHead: _span_obstacle,
 }
 
 

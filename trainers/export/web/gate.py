@@ -1,0 +1,68 @@
+"""Whether a smaller variant gives the answers of fp32, which `serve` gives by default, often enough for a page."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from trainers.engine.augmentation import augmented
+from trainers.inference.session import open_session
+from trainers.runs.examples import Examples
+from trainers.tasks.abstention import Abstention, lower_bound
+from trainers.tasks.running import answers_of
+from trainers.tasks.task import Item, Task
+from trainers.utils.console import say
+from trainers.utils.sampling import evenly
+
+_FEWEST_INPUTS, _MOST_INPUTS = 1000, 4000
+
+
+class WebGate:
+    def __init__(
+        self, export: Path, task: Task, abstention: Abstention | None, examples: Examples, limit: float
+    ) -> None:
+        """For a model of texts. `limit` is the fraction of the answers that may differ."""
+        assert task.tokenizer
+        self._export, self._task, self._abstention, self._limit = export, task, abstention, limit
+        inputs, self._name = _unseen_inputs(examples, task.tokenizer)
+        self._encoded = task.encode(inputs)
+
+    def check(self, variant: str) -> dict[str, Any] | None:
+        """The figures for the manifest, or None if the variant fails. A margin allows for chance in the sample."""
+        same = np.array([own == other for own, other in zip(self._answers(variant), self._in_fp32, strict=True)])
+        count, disagreement = len(same), float(np.mean(~same))
+        bound = 1 - float(lower_bound(same.sum(), np.array(count)))
+        say(
+            f"web: {variant} gives another answer than fp32 on {disagreement:.2%} of {count:,} inputs ({self._name}). "
+            f"With a margin that is {bound:.2%}, and --max-disagreement allows {self._limit:.2%}."
+        )
+        figures = {"disagreement": disagreement, "max_disagreement": self._limit, "examples": count, "data": self._name}
+        return figures if bound <= self._limit else None
+
+    @cached_property
+    def _in_fp32(self) -> list[tuple[set[Item], bool]]:
+        return self._answers("fp32")
+
+    def _answers(self, variant: str) -> list[tuple[set[Item], bool]]:
+        """Without their scores: the labels or the entities, and whether it is declined."""
+        task, rule = self._task, self._abstention
+        plain = answers_of(task, self._encoded, open_session(self._export, variant))
+        answers = (rule.applied(task, each) if rule else each for each in plain)
+        return [(set(task.found(each)), each.get("abstain", False)) for each in answers]
+
+
+def _unseen_inputs(examples: Examples, tokenizer: Tokenizer) -> tuple[Sequence[Any], str]:
+    """With their name. A model is sure of its training inputs, so they would hide differences unless altered."""
+    held_out = evenly(examples.examples, _MOST_INPUTS) if examples.scored else []
+    if (missing := _FEWEST_INPUTS - len(held_out)) <= 0:
+        return held_out, examples.name
+    sources = examples.references or examples.examples
+    copies = augmented(sources, math.ceil(missing / len(sources)), tokenizer, seed=0)
+    places = np.linspace(0, len(copies) - 1, missing).round().astype(int).tolist()
+    altered = [type(sources[0])(*copies[place]) for place in places]
+    name = f"altered copies of {'training inputs' if examples.references else examples.name}"
+    return [*held_out, *altered], f"{examples.name} and {name}" if held_out else name
