@@ -70,7 +70,7 @@ def ours(line: str) -> dict[str, Any]:
         config, metric = result.config, "f1" if recipe is recipes.ner else "accuracy"
         scores = {split: result.metrics[split][metric] for split in ("dev", "test") if split in result.metrics}
         if line in (f"{compared(name)} --seed 0" for name in EPOCHS):
-            export = export_run(folder, ["fp16", "int8"], config.max_metric_drop, None, {})
+            export = export_run(folder, ["fp16", "int8"], config, None, {})
             for variant in ("fp16", "int8"):
                 scores[variant] = Predictor.load(folder, variant).evaluate(config.test)[metric]
                 size = (export / f"model.{variant}.onnx").stat().st_size / (export / "model.onnx").stat().st_size

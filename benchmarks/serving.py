@@ -13,6 +13,7 @@ from benchmarks.common import BERT_BASE, MINILM, broad_twitter, in_new_process, 
 from benchmarks.peers import Peer
 from trainers import Predictor
 from trainers.config.reading import NerOptions
+from trainers.config.run import GateConfig
 from trainers.data import ner
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.saved_model import SavedModel
@@ -55,7 +56,7 @@ def time_exports(model: str, run: Path, rounds: int) -> None:
     shutil.copytree(run, copy, ignore=shutil.ignore_patterns("export", "checkpoints", "report.html"))
 
     def export_and_check() -> None:
-        shutil.rmtree(export_run(copy, ["onnx"], 0, None, {}))
+        shutil.rmtree(export_run(copy, ["onnx"], GateConfig(), None, {}))
 
     exporters = {
         "ours": lambda: write_onnx(saved.architecture, saved.weights, run.with_name("ours.onnx")),

@@ -67,14 +67,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         *,
         target_precision: float | None = None,
         max_metric_drop: float = GateConfig.max_metric_drop,
+        max_disagreement: float = GateConfig.max_disagreement,
+        allow_no_abstention: bool = False,
     ) -> Path:
         """Write a checked export, which `Predictor.load` and `python -m recipes predict` open. Its labels are text."""
         check_is_fitted(self)
-        wanted = DataConfig.of({"export": formats, "max_metric_drop": max_metric_drop})
+        gate = {"max_metric_drop": max_metric_drop, "max_disagreement": max_disagreement}
+        wanted = DataConfig.of({"export": formats, **gate, "allow_no_abstention": allow_no_abstention})
         abstention = AbstentionConfig(target_precision=target_precision)
         target = abstention.with_defaults(target_precision=self._earlier_target).target_precision
         with warning_in_python():
-            return self.model_.export(Path(path).expanduser(), wanted.formats(), wanted.max_metric_drop, target)
+            return self.model_.export(Path(path).expanduser(), wanted.formats(), wanted, target)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -74,5 +74,5 @@ def test_a_recipe_that_a_script_calls_checks_its_exports_in_fp32(tmp_path):
     if NEWER:
         backends.fp32_precision = "ieee"  # on which torch's exporter fails
     chosen = flags()
-    succeed("text", "--model", folder, "--max-steps", 1, "--export", "hf", "--output-dir", tmp_path / "run")
+    succeed("text", "--model", folder, "--max-steps", 1, "--export", "hf-encoder", "--output-dir", tmp_path / "run")
     assert flags() == chosen

@@ -89,11 +89,11 @@ def test_the_gradients_are_those_of_transformers(folder, monkeypatch, cheap_drop
 
 def test_both_backends_train_it_alike_and_each_format_passes_its_check(folder, tmp_path):
     command = ["ner", "--model", folder, "--max-steps", 4, "--lr", 3e-3, "--precision", "fp32", "--dropout", 0]
-    formats = ["--export", "fp16", "int8", "hf", "--max-metric-drop", 1]
+    formats = ["--export", "fp16", "int8", "hf-encoder", "--max-metric-drop", 1]
     succeed(*command, *formats, "--backend", "torch", "--output-dir", tmp_path / "torch")
     succeed(*command, "--backend", "mindspore", "--output-dir", tmp_path / "mindspore")
     assert losses(tmp_path / "mindspore") == pytest.approx(losses(tmp_path / "torch"), rel=1e-3)
-    assert manifest(tmp_path / "torch")["bundles"]["hf"]["check"]["passed"]
+    assert manifest(tmp_path / "torch")["bundles"]["hf-encoder"]["check"]["passed"]
 
 
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])

@@ -94,7 +94,7 @@ def test_a_killed_run_ends_with_the_same_weights_and_thresholds(recipe, settings
 
 def test_it_is_exported_later_and_starts_another_run(recipe, settings, run, tmp_path):
     copy = shutil.copytree(run.output_dir, tmp_path / "copy", ignore=shutil.ignore_patterns("export"))
-    succeed("export", copy, "--formats", "int8", "hf" if recipe == "text" else "paddlejs")
+    succeed("export", copy, "--formats", "int8", "hf-encoder" if recipe == "text" else "paddlejs")
     assert manifest(copy)["preprocessing"] == manifest(run.output_dir)["preprocessing"]
     unmoved = {"init_from": copy, "optimizer": "none", "epochs": 1, "output_dir": tmp_path / "next"}
     assert getattr(recipes, recipe).run(settings | unmoved).metrics.test == run.metrics.test

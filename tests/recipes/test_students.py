@@ -188,7 +188,17 @@ def test_a_student_does_not_overwrite_its_teacher(run_of, tiny_bert, tmp_path):
 
 def test_a_static_run_is_no_start_for_what_needs_layers(tiny_bert, tmp_path):
     succeed(
-        "text", "--model", tiny_bert, "--layers", 0, "--max-steps", 1, "--export", "hf", "--output-dir", tmp_path / "a"
+        "text",
+        "--model",
+        tiny_bert,
+        "--layers",
+        0,
+        "--max-steps",
+        1,
+        "--export",
+        "hf-encoder",
+        "--output-dir",
+        tmp_path / "a",
     )
     for command in (["ner"], ["text", "--pool", "cls"]):
         assert "without layers" in cli(*command, "--init-from", tmp_path / "a", "--output-dir", tmp_path / "b").err

@@ -242,7 +242,8 @@ def test_an_export_of_a_run_that_died_in_its_last_scoring_is_made_again(tmp_path
 def test_the_pooling_that_hf_implies_does_not_stop_a_resume(tiny_bert, tmp_path):
     command = ["text", "--model", tiny_bert, "--max-steps", 1, "--resume", "--output-dir", tmp_path]
     succeed(*command)
-    assert "only the fine-tuned encoder" in succeed(*command, "--export", "hf")
+    assert "no --pool mean" in cli(*command, "--export", "hf").err
+    succeed(*command, "--export", "hf-encoder")
 
 
 def test_a_fingerprint_that_a_later_release_adds_does_not_stop_a_resume_but_a_new_split_does(tmp_path, monkeypatch):

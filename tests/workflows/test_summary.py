@@ -64,7 +64,7 @@ def test_a_model_that_does_not_beat_the_commonest_class_is_warned_of(tmp_path):
     warning = "test: The model does not beat the commonest class: always answering 'up' gives accuracy 0.5556"
     assert warning in said and "dev: The model" not in said
     assert "does not beat the commonest class" in (tmp_path / "run" / "report.html").read_text()
-    assert "too small to gate a variant reliably: with only 20 gold" in said
+    assert "on the dev set, and accuracy" in said  # 20 rows are too few to gate fp16 on
 
     scores = [float(line.split("accuracy ")[1][:6]) for line in said.splitlines() if " dev: accuracy" in line]
     gains = sum(score > max(scores[:epoch], default=-1) for epoch, score in enumerate(scores))

@@ -55,6 +55,8 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
                 )
         if self.target_precision and not self.formats():
             raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
+        if self.target_precision:
+            self.check_abstaining(self.formats())
 
     def sources(self) -> dict[str, object]:
         given = {"train": self.train, "dev": self.dev, "test": self.test}

@@ -51,7 +51,7 @@ class ExportedModel:
         except (KeyError, TypeError) as error:
             raise DamagedError(f"{export / MANIFEST} is damaged: {error!r}.") from error
         session = open_session(export, variant)
-        # An int8 encoder skips its padding, and other batches would give it other scales.
+        # An int8 encoder skips its padding.
         most_padding = MOST_PADDING if session.device == "cpu" and variant != "int8" else math.inf
         return cls(export, task, session, abstention, most_padding)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from trainers.backends.placement import Placement, open_backend, reference_framework
 from trainers.backends.protocol import Backend
+from trainers.config.run import GateConfig
 from trainers.engine.cross_validation import CrossValidation
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import Experiment
@@ -51,7 +52,7 @@ class TrainedModel:
         _warn_of_notes(task, examples, encoded)
         return infer(task, encoded, framework_outputs(architecture, self._backend))
 
-    def export(self, path: Path, formats: Sequence[str], max_drop: float, target_precision: float | None) -> Path:
+    def export(self, path: Path, formats: Sequence[str], gate: GateConfig, target_precision: float | None) -> Path:
         """It replaces an export that is there, and nothing else."""
         from trainers.export.writing import export  # onnxruntime is slow to import
 
@@ -60,11 +61,11 @@ class TrainedModel:
         if not is_export and path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{path} is neither an empty folder nor an export. Give another.")
         task = self.saved.task
-        check_formats(formats, task)
+        check_formats(formats, task, self.saved.architecture)
         path.parent.mkdir(parents=True, exist_ok=True)
         framework = self._open("cpu"), rows_of(task.encode(self.examples.examples))
         with sole_writer(path):
-            export(path, self.saved, lambda: framework, formats, self.examples, max_drop, "replace", target_precision)
+            export(path, self.saved, lambda: framework, formats, self.examples, gate, "replace", target_precision)
         return path
 
     def __getstate__(self) -> dict[str, Any]:

@@ -136,6 +136,7 @@ def _prepare(experiment: Experiment, backend: Backend, folder: RunFolder) -> Exp
 
 def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:
     from trainers.export.writing import export  # onnxruntime is slow to import
+    from trainers.workflows.export import naming_export_command
     from trainers.workflows.student import compare_with_teacher
 
     config, model = experiment.config, SavedModel.load(folder.best)
@@ -148,10 +149,8 @@ def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None
         return
     examples, target = load_examples(folder.examples, model.task), getattr(config, "target_precision", None)
     rows = joined([experiment.rows(split) for split in experiment.encoded])
-    with backend.on_cpu():
-        export(
-            folder.export, model, lambda: (backend, rows), formats, examples, config.max_metric_drop, "complete", target
-        )
+    with backend.on_cpu(), naming_export_command(folder, formats, config):
+        export(folder.export, model, lambda: (backend, rows), formats, examples, config, "complete", target)
     compare_with_teacher(experiment, folder)
     if target and "test" in experiment.encoded:
         _show_abstention(experiment, folder)

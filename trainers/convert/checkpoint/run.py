@@ -31,14 +31,14 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
     if broken := [name for name, value in model.weights.items() if not np.isfinite(value).all()]:
         raise InputError(f"{source} has weights that are not finite, in {', '.join(broken)}.")
     check_run_names(folder, config, has_tokenizer=model.task.tokenizer is not None)
-    check_formats(config.formats(), model.task)
+    check_formats(config.formats(), model.task, model.architecture)
     check_without_examples(model, config.formats())
     folder = folder.for_run(config)
     with folder.keeping_earlier_run():
         with folder.writing(config), folder.claim("convert checkpoint", config, {}):
             model.save(folder.best)
         if config.formats():
-            export_run(folder.path, config.formats(), config.max_metric_drop, None, {})
+            export_run(folder.path, config.formats(), config, None, {})
     with folder.writing(config), folder.lock():
         return folder.put_in_place().path
 

@@ -1,5 +1,4 @@
 // Encoded inputs to answers. Follows trainers/inference/predictor.py and trainers/tasks/task.py.
-// An int8 encoder has one scale for a whole batch, so only Python's batches give Python's answers.
 
 const CHUNK = 1024; // inputs that are sorted by length together
 const BATCH_TOKENS = 2048;
