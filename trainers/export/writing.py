@@ -21,6 +21,7 @@ from trainers.export.web.gate import WebGate
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
 from trainers.inference.samples import Samples
 from trainers.onnx.architecture import write_onnx
+from trainers.runs import saved_folder
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json, read_manifest, write_checksums
 from trainers.runs.saved_model import SavedModel
@@ -54,11 +55,35 @@ def export(
     A `target_precision` that the export lacks, or any under "redo", changes the graph, so its variants are made again.
     """
     found, redo = None if mode == "replace" else _sound_manifest(path), mode == "redo"
-    outdated: list[str] = []
+    has_new_threshold = bool(found and target_precision and (redo or target_precision != target_precision_of(found)))
+    write = partial(_write_parts, model, framework, formats, examples, gate, target_precision, samples)
+    if has_new_threshold or (mode == "replace" and holds_manifest(path)):
+        # A new graph ends every earlier variant, so these stay until all the new ones have passed.
+        with saved_folder.all_or_nothing(path) as copy:
+            if failures := write(copy, found, redo, has_new_threshold):
+                raise RunError(f"{failures} {path} is as it was.")
+    elif failures := write(path, found, redo, has_new_threshold):
+        raise RunError(f"{failures} The rest of {path} is kept.")
+
+
+def _write_parts(
+    model: SavedModel,
+    framework: Framework,
+    formats: Sequence[str],
+    examples: Examples,
+    gate: GateConfig,
+    target_precision: float | None,
+    samples: Samples | None,
+    path: Path,
+    found: Manifest | None,
+    redo: bool,
+    has_new_threshold: bool,
+) -> str:
+    """Return the messages of the parts that failed."""
     earlier_bundles = dict(found.get("bundles", {})) if found else {}
     if target_precision or (found and "abstention" in found):
         gate.check_abstaining(formats if found and "abstention" in found else [*formats, *earlier_bundles])
-    if found and target_precision and (redo or target_precision != target_precision_of(found)):
+    if found and has_new_threshold:
         outdated, gate = [name for name in _parts(found) if name not in _WITHOUT_THRESHOLD], _widened(gate, found)
         formats = [*formats, *outdated]
         manifest = _write_fp32(path, model, framework, examples, target_precision, found)
@@ -116,7 +141,6 @@ def export(
         except RunError as failure:
             earlier = name in sound and manifest["variants"].get(name)
             failures[name] = str(failure) + (f" The {name} that passed on {earlier['data']} stays." if earlier else "")
-            failures[name] += f" The earlier {name} is gone, since it had another threshold." * (name in outdated)
         else:
             sound.add(name)
 
@@ -140,8 +164,7 @@ def export(
     for name in filter(wanted.__contains__, writers):
         for_web = smallest_that_agrees() if name == "web" else {}
         add(name)
-    if failures:
-        raise RunError(f"{' '.join(failures.values())} The rest of {path} is kept.")
+    return " ".join(failures.values())
 
 
 def target_precision_of(manifest: Manifest) -> float | None:
