@@ -17,11 +17,12 @@ from trainers.engine import log
 from trainers.engine.experiment import Experiment
 from trainers.engine.few_shot import has_few_examples, named_examples
 from trainers.engine.multi_label import multi_label_start
+from trainers.engine.pooling import choose_pooling
 from trainers.engine.starting import start_from_encoder
 from trainers.export.hf.heads import their_pooling
 from trainers.models.architecture import Architecture
 from trainers.models.heads.cosine import CosineHead
-from trainers.models.heads.pooled import Pooling
+from trainers.models.heads.pooled import PoolingOrModules
 from trainers.models.heads.sigmoid import SigmoidHead
 from trainers.models.heads.softmax import SoftmaxHead
 from trainers.tasks.multi_label import MultiLabelTextTask
@@ -41,8 +42,8 @@ SAMPLE = Path(__file__).parent / "samples" / "text.csv"
 class Config(TextOptions, EncoderConfig):
     """Fine-tune an encoder to classify texts or pairs of texts, and export it to ONNX."""
 
-    pool: Pooling | None = setting(
-        None, "how the tokens' states become one (default: mean, but for --export hf and --layers 0)"
+    pool: PoolingOrModules | None = setting(
+        None, "how the tokens' states become one (default: a sentence encoder's own way, and for most others mean)"
     )
     long_text: LongText | None = setting(None, "what happens to a text that passes --max-length (default: windows)")
     few_shot: Literal["yes", "no"] | None = setting(
@@ -53,9 +54,9 @@ class Config(TextOptions, EncoderConfig):
 def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     few_shot, several = is_few_shot(config, splits.training_file), splits.train.columns.multi_label
     config, pretrained, start = start_from_encoder(config, "text", splits.train, few_shot)
-    pool = their_pooling(pretrained.encoder, pretrained.tokenizer) if "hf" in config.export else "mean"
-    if pretrained.encoder.is_static:
-        config = _static(config)
+    if "hf" in config.export and not pretrained.encoder.is_static:
+        config = config.with_defaults(pool=their_pooling(pretrained.encoder, pretrained.tokenizer))
+    pool, modules = choose_pooling(config.pool, pretrained, start)
     config = config.with_defaults(pool=pool, long_text="windows", few_shot="yes" if few_shot else "no")
     assert config.max_length and config.long_text
     labels, activation = sorted(count_labels(splits.train)), start.learnt_with().get("pooler_activation", "tanh")
@@ -63,21 +64,13 @@ def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     if few_shot or (not several and start.keeps_head(labels, CosineHead.kind)):
         head_class = CosineHead
     task = task_class(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.long_text)
-    head = head_class(len(labels), config.pool, activation, dropout=config.head_dropout)
+    head = head_class(len(labels), pool, activation, dropout=config.head_dropout, modules=modules)
     start = multi_label_start(start, config, labels, splits.train) if several else start
     names = named_examples(labels) if few_shot else []
     if few_shot:
         more = f", with {len(names):,} labels' names as examples" if names else ""
         log.info(f"Training few-shot, from the encoder's class means{more}. --few-shot no turns that off.")
     return Experiment.of("text", config, splits, task, Architecture(pretrained.encoder, head), start, names)
-
-
-def _static(config: Config) -> Config:
-    if config.pool in ("cls", "pooler"):
-        raise InputError(
-            f"--pool {config.pool} reads the first token, which without layers sees no text. Give mean or max."
-        )
-    return config.with_defaults(pool="max")
 
 
 def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:

@@ -103,6 +103,21 @@ def test_a_pruned_classifier_trains_with_dropout(folder, tmp_path, backend):
     assert manifest(tmp_path)["check"]["passed"]
 
 
+@pytest.mark.parametrize("legacy", [False, True], ids=["built in", "through transformers"])
+def test_the_keys_for_transformers_4_are_written_too(tmp_path, legacy):
+    old = {"global_rope_theta": 500.0, "local_rope_theta": 700.0, "global_attn_every_n_layers": 2}
+    tokens = {f"{role}_token_id": token for role, token in {"pad": 0, "bos": 2, "cls": 2, "eos": 3, "sep": 3}.items()}
+    pretrained = load_pretrained(
+        str(save_tiny_model(tmp_path, "modernbert", num_hidden_layers=3, **old, **tokens)), legacy
+    )
+    if legacy:
+        began = {key: value for key, value in pretrained.encoder.config.items() if key not in old}
+        written = modern_bert.with_version_4_keys(began)
+    else:
+        written = modern_bert.configuration(pretrained.encoder, pretrained.tokenizer)
+    assert {key: written[key] for key in old | tokens} == old | tokens
+
+
 def test_a_variant_with_biases_runs_through_transformers(tmp_path):
     variant = save_tiny_model(tmp_path, "modernbert", attention_bias=True, **MODERN_TOKENS)
     assert load_pretrained(str(variant)).encoder.kind == "foreign"

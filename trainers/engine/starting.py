@@ -30,7 +30,7 @@ from trainers.tasks.registry import manifest_entries
 from trainers.tasks.task import Task
 from trainers.tasks.units import without_units
 from trainers.utils.addresses import absolute
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Arrays, Shapes
 from trainers.utils.errors import InputError
 
 C = TypeVar("C", bound=EncoderConfig)
@@ -38,6 +38,7 @@ C = TypeVar("C", bound=EncoderConfig)
 _SAMPLE_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 _DEFAULT_LENGTH = 256
 _INHERITED = ("max_length", "pool", "long_text", "head", "units", "spelling")
+_POOLER = ("pooler.weight", "pooler.bias")  # BERT's, which a model may lack
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Start:
     from_data: Arrays = field(default_factory=dict)  # new weights that are not drawn from the seed
     few_shot: bool = False  # the word embeddings stay as they are, and a new head starts from the class means
     kept_layers: float = 1.0  # the fraction that --layers leaves
+    resumes: bool = False  # a run that has begun goes on with the model that it began with
 
     def learnt_with(self) -> dict[str, Any]:
         """The settings under which the earlier run's weights mean what they did."""
@@ -76,9 +78,12 @@ class Start:
             _check_same_encoder(self.earlier, task, {**new, **given})
             given = {name: value for name, value in self.earlier.weights.items() if not name.startswith(HEAD_PREFIXES)}
             if self.keeps_head(task.labels, architecture.head.kind):
+                _check_same_width(self.earlier, new)
                 # The fingerprint of format 1 has the head only if it has the same labels.
                 with_head = given if set(task.labels) == set(self.earlier.task.labels) else new
                 with_head |= inherited_head(self.earlier, task.labels, new)
+        if self.pretrained and (lacking := {name for name in new if name.startswith("pooler.")} - {*given, *_POOLER}):
+            given |= _module_weights(self.pretrained, {name: new[name].shape for name in lacking})
         if "pooler.weight" in new and "pooler.weight" not in given:
             log.warning("There is no pretrained pooler for --pool pooler to use, so it starts from new weights.")
         given = {name: value for name, value in given.items() if name in new or name.startswith("encoder.")}
@@ -106,7 +111,7 @@ def start_from_encoder(
     config: C, task: str, train: Dataset[Any], few_shot: bool = False
 ) -> tuple[C, Pretrained, Start]:
     """Find the encoder, and resolve the defaults that depend on it."""
-    earlier = earlier_model(config)
+    earlier, resumes = earlier_model(config), config.resume and RunFolder(config.output_dir or "").holds_run()
     learnt_with = Start(earlier=earlier).learnt_with()
     inherited = [name for name in _INHERITED if name in learnt_with and name in config.names()]
     config = config.with_defaults(**{name: learnt_with[name] for name in inherited})
@@ -120,7 +125,7 @@ def start_from_encoder(
     else:
         name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train, few_shot))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
-        config, pretrained = replace(config, model=name), _load(name, earlier, config.legacy_encoder)
+        config, pretrained = replace(config, model=name), _load(name, earlier, config.legacy_encoder, resumes)
     kept_layers = 0.0 if pretrained.encoder.is_static else 1.0
     if config.layers is not None:
         kept_layers = config.layers / max(1, count_layers(pretrained.encoder.pretrained_shapes()))
@@ -133,7 +138,11 @@ def start_from_encoder(
         config = config.with_defaults(dropout=0.0)
     if config.dropout is not None:
         pretrained = replace(pretrained, encoder=pretrained.encoder.with_dropout(config.dropout))
-    start = Start(pretrained, earlier, few_shot=few_shot, kept_layers=kept_layers)
+    if pretrained.encoder.needs_fp32:
+        if config.precision not in ("auto", "fp32"):
+            raise InputError(f"A {pretrained.encoder.name} overflows in --precision {config.precision}. Give fp32.")
+        config = replace(config, precision="fp32")
+    start = Start(pretrained, earlier, few_shot=few_shot, kept_layers=kept_layers, resumes=resumes)
     return config.with_defaults(max_length=min(_DEFAULT_LENGTH, window)), pretrained, start
 
 
@@ -149,9 +158,24 @@ def _check_same_encoder(earlier: SavedModel, task: Task, needed: Arrays) -> None
         raise InputError("--model has another vocabulary than the run of --init-from. Leave out --model.")
 
 
-def _load(name: str, earlier: SavedModel | None, legacy: bool) -> Pretrained:
+def _check_same_width(earlier: SavedModel, new: Arrays) -> None:
+    then, now = (weights["head.weight"].shape[1] for weights in (earlier.weights, new))
+    if then != now:
+        raise InputError(f"The head of --init-from reads vectors of {then} numbers, not of {now}. Leave out --pool.")
+
+
+def _module_weights(pretrained: Pretrained, shapes: Shapes) -> Arrays:
+    weights = pretrained.read_module_weights()
+    try:
+        return fit_weights(weights, shapes)
+    except InputError as error:
+        raise InputError(f"The modules of --model do not match their own configuration. {error}") from None
+
+
+def _load(name: str, earlier: SavedModel | None, legacy: bool, resumes: bool) -> Pretrained:
     legacy = legacy or bool(earlier and earlier.architecture.encoder.kind == ForeignEncoder.kind)  # so its weights fit
-    pretrained, own = load_pretrained(name, legacy), earlier.task.tokenizer if earlier else None
+    pretrained = load_pretrained(name, legacy, allow_unused=resumes or earlier is not None)
+    own = earlier.task.tokenizer if earlier else None
     if own and own.get_vocab() == pretrained.tokenizer.get_vocab():  # a converted run may case its text otherwise
         return replace(pretrained, tokenizer=own)
     return replace(pretrained, tokenizer=without_units(pretrained.tokenizer))

@@ -8,7 +8,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from trainers.backends.mindspore.layers import Batch
+from trainers.backends.mindspore.layers import CAST, SLICE, Batch
 from trainers.utils.arrays import Arrays
 
 _LINES = 1024
@@ -25,9 +25,9 @@ class Dropout(nn.Cell):
         if self.rate == 0 or "noise" not in batch:
             return values
         width = values.shape[-1]
-        kept = ops.greater_equal(ops.slice(batch["noise"], (0, 0), (_LINES, width)), self.rate)
-        masks = ops.mul(ops.cast(kept, ms.float32), 1 / (1 - self.rate))
-        lines = ops.slice(batch["noise_lines"], (self.site, 0), (1, values.size // width))
+        kept = ops.greater_equal(SLICE(batch["noise"], (0, 0), (_LINES, width)), self.rate)
+        masks = ops.mul(CAST(kept, ms.float32), 1 / (1 - self.rate))
+        lines = SLICE(batch["noise_lines"], (self.site, 0), (1, values.size // width))
         return ops.mul(values, ops.reshape(ops.gather(masks, lines, 0), values.shape))
 
 
@@ -36,6 +36,7 @@ class Sites:
 
     def __init__(self) -> None:
         self._count = 0
+        self.least_width = 0
 
     def dropout(self, rate: float) -> Dropout:
         self._count += rate > 0
@@ -46,4 +47,5 @@ class Sites:
         if not self._count:
             return {}
         lines = random.integers(_LINES, size=(self._count, vectors), dtype=np.int32)
+        width = max(width, self.least_width)
         return {"noise": random.random((_LINES, width), np.float32), "noise_lines": lines}

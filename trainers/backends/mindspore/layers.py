@@ -11,9 +11,13 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from trainers.utils.arrays import SHORTEST
+
 Parameters = Mapping[str, Parameter]
 Batch = Mapping[str, Tensor]
 
+# The functions `cast` and `slice` are marked for removal. Their primitives are not.
+CAST, SLICE = ops.Cast(), ops.Slice()
 _TYPES = {"fp32": ms.float32, "fp16": ms.float16, "bf16": ms.bfloat16}
 _LARGEST, _SUM = ops.ReduceMax(keep_dims=True), ops.ReduceSum(keep_dims=True)
 
@@ -38,9 +42,9 @@ class Product(nn.Cell):
     def construct(self, left: Tensor, right: Tensor) -> Tensor:
         if self.rounded == ms.float32:
             return self.multiply(left, right)
-        left, right = ops.cast(left, self.rounded), ops.cast(right, self.rounded)
-        product = self.multiply(ops.cast(left, self.operands), ops.cast(right, self.operands))
-        return ops.cast(ops.cast(product, self.rounded), ms.float32)
+        left, right = CAST(left, self.rounded), CAST(right, self.rounded)
+        product = self.multiply(CAST(left, self.operands), CAST(right, self.operands))
+        return CAST(CAST(product, self.rounded), ms.float32)
 
 
 class Linear(nn.Cell):
@@ -86,6 +90,10 @@ def log_softmax(logits: Tensor) -> Tensor:
     """
     shifted = ops.sub(logits, ops.stop_gradient(_LARGEST(logits, -1)))
     return ops.sub(shifted, ops.log(_SUM(ops.exp(shifted), -1)))
+
+
+def unit_length(vectors: Tensor) -> Tensor:
+    return vectors * ops.rsqrt(ops.maximum((vectors * vectors).sum(axis=1, keepdims=True), SHORTEST * SHORTEST))
 
 
 def activate(kind: str, values: Tensor) -> Tensor:

@@ -95,6 +95,7 @@ class Transformer(Encoder):
     positions: int
     segments: int
     spelling: bool = False  # whether it adds a learnt vector for each token's spelling
+    source: str | None = None  # NAME@COMMIT, if it came from the hub
 
     @property
     def output_size(self) -> int:
@@ -109,6 +110,11 @@ class Transformer(Encoder):
         """Whether it has embeddings alone."""
         shapes = self.pretrained_shapes()
         return bool(shapes) and not count_layers(shapes)
+
+    @property
+    def needs_fp32(self) -> bool:
+        """Whether it cannot be trained in bf16 or fp16."""
+        return False
 
     @abstractmethod
     def with_dropout(self, rate: float) -> "Transformer": ...

@@ -20,6 +20,10 @@ class ForeignEncoder(Transformer):
     def torch_only(self) -> str:
         return f"a --model that is not built in ({self.name})"
 
+    @property
+    def needs_fp32(self) -> bool:
+        return self.name == "deberta"  # it masks its 16-bit attention scores with the lowest fp32 number
+
     def with_dropout(self, rate: float) -> "ForeignEncoder":
         rates = [key for key, value in self.config.items() if _is_dropout(key, value)]
         return replace(self, config=self.config | dict.fromkeys(rates, rate))

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
 from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.pretrained.source import Source
+from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
 from trainers.utils.quiet import hushed_libraries
@@ -27,12 +29,35 @@ class ForeignNetwork(nn.Module):
         return self.model(input_ids=input_ids, attention_mask=attention_mask.to(input_ids.device), **segments)[0]
 
 
-def read_weights(name: str) -> Arrays:
-    """A model's weights under transformers' names, from any kind of file that it reads."""
+@torch.no_grad()
+def is_causal(spec: ForeignEncoder) -> bool:
+    """Whether the first state stays the same when the tokens after it change. Random weights show that too."""
+    with hushed_libraries():
+        network, tokens = ForeignNetwork(spec).eval(), torch.arange(5, 13)[None]
+        others = torch.cat([tokens[:, :1], tokens[:, 1:] + 8], dim=1)
+        first, second = (network(each, torch.ones_like(each))[0, 0] for each in (tokens, others))
+    return torch.allclose(first, second, rtol=1e-6, atol=1e-6 * float(first.abs().max()))
+
+
+def read_weights(source: Source) -> tuple[Arrays, list[str]]:
+    """The weights under transformers' names, from any file that it reads, and the encoder's that it leaves out."""
     with hushed_libraries():
         model, report = AutoModel.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            source.name, revision=source.commit, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise InputError(f"--model {name} lacks {len(missing)} of its weights, such as {missing[0]}. Choose another.")
-    return {key: value.numpy() for key, value in model.state_dict().items()}
+        raise InputError(
+            f"--model {source.name} lacks {len(missing)} of its weights, such as {missing[0]}. Choose another."
+        )
+    weights = {key: value.numpy() for key, value in model.state_dict().items()}
+    # transformers draws a missing pooler anew each time, and a resume must find the same weights.
+    weights |= initial_weights({key: weights[key].shape for key in report["missing_keys"]}, seed=0)
+    parts = {key.partition(".")[0] for key in weights} - {"pooler"}
+    left_out = (key.removeprefix(f"{model.base_model_prefix}.") for key in report["unexpected_keys"])
+    return weights, [key for key in left_out if key.partition(".")[0] in parts and _is_learnt(key, weights)]
+
+
+def _is_learnt(key: str, weights: Arrays) -> bool:
+    """Old files also hold constants. GPT-2's mask is even named `bias`, but has no weight beside it."""
+    module, _, leaf = key.rpartition(".")
+    return leaf == "weight" or (leaf == "bias" and f"{module}.weight" in weights)

@@ -1,22 +1,21 @@
 """A pretrained encoder and its tokenizer, from the hub or a folder."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (importing it lets NumPy read bfloat16 weights)
-from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from optim.groups import count_layers, up_to_layer
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.foreign import ForeignEncoder
-from trainers.models.pretrained import hugging_face, modern_bert, old_folders
+from trainers.models.heads.pooled import Modules
+from trainers.models.pretrained import hugging_face, modern_bert, old_folders, sentence_modules
+from trainers.models.pretrained.source import Source, loading
 from trainers.models.weights import fit_weights
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
@@ -25,6 +24,9 @@ from trainers.utils.errors import InputError
 _POST_NORM: dict[str, Any] = dict.fromkeys(hugging_face.MODEL_TYPES, hugging_face)
 _FAMILIES = {**_POST_NORM, "modernbert": modern_bert}
 _NO_LIMIT = 1 << 20
+_IN_A_BUILT_IN_ENCODER = re.compile(
+    r"((bert|roberta|distilbert|electra|model)\.)?(embeddings|encoder|transformer|layers|final_norm)\."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,24 @@ class Pretrained:
     encoder: Transformer
     tokenizer: Tokenizer
     read_weights: Callable[[], Arrays]  # put off, so that a dry run downloads no weights
+    source: Source | None = None  # of its modules, which were trained to read the highest layer
+
+    def modules(self) -> Modules | None:
+        """A sentence encoder's pooling, and the layers after it."""
+        return sentence_modules.read_modules(self.source) if self.source else None
+
+    def read_module_weights(self) -> Arrays:
+        return sentence_modules.read_module_weights(self.source) if self.source else {}
+
+    def is_causal(self) -> bool:
+        """Whether a token sees only those before it, as in a language model. No built-in encoder is causal."""
+        # Only the machine that submits a job may lack torch, and the job asks again.
+        if not isinstance(self.encoder, ForeignEncoder) or find_spec("torch") is None:
+            return False
+        from trainers.models.pretrained.foreign import is_causal
+
+        with loading(self.source.name if self.source else self.encoder.name):
+            return is_causal(self.encoder)
 
     def window(self, asked: int | None) -> int:
         """`--max-length`, or without it all that the encoder reads."""
@@ -44,17 +64,24 @@ class Pretrained:
         encoder, layers = self.encoder.with_layers(count), count_layers(self.encoder.pretrained_shapes())
         if count > layers:
             raise InputError(f"--layers must be at most {layers}, the model's own, not {count}.")
-        return Pretrained(encoder, self.tokenizer, lambda: up_to_layer(self.read_weights(), count))
+        source = self.source if count == layers else None
+        return Pretrained(encoder, self.tokenizer, lambda: up_to_layer(self.read_weights(), count), source)
 
 
-def load_pretrained(name: str, legacy: bool = False) -> Pretrained:
-    """With `legacy`, only those encoders are built in that were in the first release."""
+def load_pretrained(name: str, legacy: bool = False, allow_unused: bool = False) -> Pretrained:
+    """With `legacy`, only those encoders are built in that were in the first release.
+
+    Without `allow_unused`, reading the weights fails if the encoder has no use for some of its own.
+    """
     from transformers import AutoTokenizer
 
-    config = read_config(name)
-    with _loading(name):
+    source = Source.of(name)
+    config = _read_config(source)
+    with loading(name):
         options = old_folders.tokenizer_options(Path(name))
-        tokenizer = AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False, **options)
+        tokenizer = AutoTokenizer.from_pretrained(
+            source.name, revision=source.commit, config=config, trust_remote_code=False, **options
+        )
         if config.is_encoder_decoder:
             raise InputError(f"--model {name} is an encoder-decoder ({config.model_type}). Choose an encoder.")
         family: Any = (_POST_NORM if legacy else _FAMILIES).get(config.model_type)
@@ -68,42 +95,36 @@ def load_pretrained(name: str, legacy: bool = False) -> Pretrained:
             f"--model {name} has {config.vocab_size:,} embeddings but a tokenizer of {len(tokenizer):,} tokens. "
             "Put the model's own tokenizer.json or vocab.txt beside it."
         )
-    read_weights = partial(_read_built_in, name, encoder, family.rename) if built_in else partial(_read_foreign, name)
-    return Pretrained(encoder, tokenizer.backend_tokenizer, read_weights)
+    read = partial(_read_built_in, source, encoder, family.rename) if built_in else partial(_read_foreign, source)
+
+    def read_weights() -> Arrays:
+        weights, unused = read()
+        if unused and not allow_unused:
+            raise InputError(
+                f"--model {name} has {len(unused)} weight(s) in its encoder that a {config.model_type} does not use, "
+                f"such as {min(unused)}. Without them it would not compute what it was trained to. Choose another."
+            )
+        return weights
+
+    return Pretrained(replace(encoder, source=source.pinned), tokenizer.backend_tokenizer, read_weights, source)
 
 
 def read_config(name: str) -> Any:
-    from transformers import AutoConfig
-
-    if not Path(name).is_dir() and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
-        raise InputError(f"--model {name} is neither a folder nor a name on the Hugging Face hub.")
-    with _loading(name):
-        if settings := old_folders.old_settings(Path(name)):
-            return AutoConfig.for_model("bert", **settings)
-        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+    return _read_config(Source.of(name))
 
 
 def read_files(name: str) -> Arrays:
     """All that a model's files hold, under the names that they have there."""
-    from transformers.utils import cached_file
-
-    def find(file: str) -> Any:
-        return cached_file(name, file, _raise_exceptions_for_missing_entries=False)
-
-    with _loading(name):
-        for file, read in (("model.safetensors", load_file), ("pytorch_model.bin", _read_pickle)):
-            if whole := find(file):
-                return read(whole)
-            if index := find(f"{file}.index.json"):
-                shards = dict.fromkeys(json.loads(Path(index).read_bytes())["weight_map"].values())
-                return {key: value for shard in shards for key, value in read(cached_file(name, shard)).items()}
-        raise ValueError("it has neither model.safetensors nor pytorch_model.bin")
+    return Source.of(name).read_weights()
 
 
-def _read_pickle(file: str) -> Arrays:
-    from trainers.models.pretrained.state_dicts import read_arrays
+def _read_config(source: Source) -> Any:
+    from transformers import AutoConfig
 
-    return read_arrays(Path(file))
+    with loading(source.name):
+        if settings := old_folders.old_settings(Path(source.name)):
+            return AutoConfig.for_model("bert", **settings)
+        return AutoConfig.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
 
 
 def _foreign(config: Any, tokenizer_limit: int) -> ForeignEncoder:
@@ -113,32 +134,24 @@ def _foreign(config: Any, tokenizer_limit: int) -> ForeignEncoder:
     return ForeignEncoder(config=saved, hidden_size=config.hidden_size, positions=limit, segments=segments)
 
 
-def _read_foreign(name: str) -> Arrays:
+def _read_foreign(source: Source) -> tuple[Arrays, list[str]]:
+    """The weights, and the names of the encoder's that are left over."""
     from trainers.models.pretrained.foreign import read_weights
 
-    with _loading(name):
-        return {f"encoder.model.{key}": value for key, value in read_weights(name).items()}
+    with loading(source.name):
+        weights, unused = read_weights(source)
+    return {f"encoder.model.{key}": value for key, value in weights.items()}, unused
 
 
-def _read_built_in(name: str, encoder: Transformer, rename: Callable[[Arrays], Arrays]) -> Arrays:
-    weights = rename(read_files(name))
+def _read_built_in(
+    source: Source, encoder: Transformer, rename: Callable[[Arrays], Arrays]
+) -> tuple[Arrays, list[str]]:
+    theirs = source.read_weights()
+    weights = rename(theirs)
     body = {key: value for key, value in weights.items() if key.startswith("encoder.")}
     try:
         fit_weights(body, encoder.pretrained_shapes())
     except InputError as error:
-        raise InputError(f"--model {name} does not match its own configuration. {error}") from None
-    return weights
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # transformers and its parsers raise all kinds
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise InputError(
-            f"--model {name} could not be loaded. Check the name, or give a folder with config.json, the tokenizer "
-            f"and the weights. The cause: {reason}"
-        ) from error
+        raise InputError(f"--model {source.name} does not match its own configuration. {error}") from None
+    learnt = (key for key in theirs if _IN_A_BUILT_IN_ENCODER.match(key) and key.endswith((".weight", ".bias")))
+    return weights, [key for key in learnt if not rename({key: theirs[key]})]

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.pretrained.hugging_face import ACTIVATIONS
@@ -52,9 +53,9 @@ def describe(config: dict[str, Any]) -> ModernBert | None:
     )
 
 
-def configuration(encoder: ModernBert) -> dict[str, Any]:
+def configuration(encoder: ModernBert, tokenizer: Tokenizer) -> dict[str, Any]:
     thetas = {_GLOBAL: encoder.global_theta, _LOCAL: encoder.local_theta}
-    return {
+    config = {
         "model_type": "modernbert",
         "architectures": ["ModernBertModel"],
         **{theirs: getattr(encoder, ours) for ours, theirs in _SAME.items()},
@@ -63,9 +64,36 @@ def configuration(encoder: ModernBert) -> dict[str, Any]:
         "local_attention": 2 * encoder.radius,
         "rope_parameters": {kind: {"rope_type": "default", "rope_theta": theta} for kind, theta in thetas.items()},
         "hidden_activation": encoder.activation.replace("gelu_tanh", "gelu_pytorch_tanh"),
-        # Its defaults are those of one vocabulary. The tokenizer's files name the special tokens.
-        **{f"{token}_token_id": None for token in ("pad", "bos", "eos", "cls", "sep")},
+        **{f"{role}_token_id": token for role, token in _special_tokens(tokenizer).items()},
     }
+    return with_version_4_keys(config)
+
+
+def with_version_4_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """For any model with rotary positions. transformers 4 ignores `rope_parameters`, and would take its defaults."""
+    rotary = config.get("rope_parameters") or {}
+    if "rope_theta" in rotary:
+        scaling = {} if rotary.get("rope_type", "default") == "default" else {"rope_scaling": rotary}
+        return config | {"rope_theta": rotary["rope_theta"]} | scaling
+    if config["model_type"] != "modernbert":
+        return config
+    is_global = [kind == _GLOBAL for kind in config["layer_types"]]
+    layers = range(len(is_global))
+    periods = (each + 1 for each in layers if is_global == [index % (each + 1) == 0 for index in layers])
+    return config | {
+        "global_rope_theta": rotary[_GLOBAL]["rope_theta"],
+        "local_rope_theta": rotary[_LOCAL]["rope_theta"],
+        "global_attn_every_n_layers": next(periods, None),  # it has no other pattern, and stops at None
+    }
+
+
+def _special_tokens(tokenizer: Tokenizer) -> dict[str, int | None]:
+    """transformers' defaults are those of one vocabulary."""
+    frame = tokenizer.encode("")
+    around = [token for token, is_real in zip(frame.ids, frame.attention_mask, strict=True) if is_real]
+    first, last = (around[0], around[-1]) if around else (None, None)
+    pads = (token for name in ("[PAD]", "<pad>") if (token := tokenizer.token_to_id(name)) is not None)
+    return {"pad": next(pads, None), "bos": first, "cls": first, "eos": last, "sep": last}
 
 
 def rename(theirs: Arrays) -> dict[str, Array]:

@@ -1,35 +1,75 @@
 """An encoder that is not built in, by torch's exporter."""
 
+import tempfile
 from collections.abc import Collection
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
+from trainers.models.architecture import Architecture
 from trainers.models.encoders.foreign import ForeignEncoder
 from trainers.models.heads.head import Head
-from trainers.onnx import int8
-from trainers.onnx.files import without_notes
+from trainers.onnx import files, int8
 from trainers.onnx.graph import OPSET, TOKENS, Graph, token_inputs
 from trainers.utils.arrays import Arrays
-from trainers.utils.errors import RunError
+from trainers.utils.errors import InputError, RunError
 from trainers.utils.quiet import hushed_libraries
 
 
 def build(spec: ForeignEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
-    exported = _export(spec, weights, token_inputs(head.reads_pairs)).graph
-    for each in exported.inputs:
-        each.shape = ir.Shape(TOKENS)
-    return Graph(weights, exported), exported.outputs.pop()
-
-
-def _export(spec: ForeignEncoder, weights: Arrays, inputs: list[str]) -> ir.Model:
-    """A graph from `inputs` to the last hidden states, for any batch and length."""
     import torch
 
     from trainers.models.pretrained.foreign import ForeignNetwork
-    from trainers.utils.torch_fp32 import full_fp32
 
     network = ForeignNetwork(spec).eval()
     network.load_state_dict({key: torch.tensor(weights[f"encoder.{key}"]) for key in network.state_dict()})
+    exported = _export(network, spec, token_inputs(head.reads_pairs)).graph
+    return Graph(weights, exported), exported.outputs.pop()
+
+
+def try_export(architecture: Architecture) -> None:
+    """Refuse, before it is trained, an encoder whose export would fail. It is tried with random weights."""
+    spec = architecture.encoder
+    if not isinstance(spec, ForeignEncoder) or find_spec("torch") is None:  # a job has torch, and tries again
+        return
+    from trainers.models.pretrained.foreign import ForeignNetwork
+
+    network, inputs = ForeignNetwork(spec).eval(), token_inputs(architecture.head.reads_pairs)
+    try:
+        _compare(_export(network, spec, inputs), network, inputs)
+    except Exception as error:  # onnxruntime's errors have no common base
+        raise InputError(
+            f"This --model, a {spec.name}, cannot be exported. Choose another, or train with --export none. "
+            f"The cause: {str(error).strip().splitlines()[0]}"
+        ) from error
+
+
+def _compare(exported: ir.Model, network: Any, inputs: list[str]) -> None:
+    """At a shape that the exporter did not see."""
+    import torch
+
+    from trainers.inference.session import Session
+
+    mask = (np.arange(12) < np.array([[12], [9], [5]])).astype(np.int64)
+    batch = {"input_ids": mask * np.arange(5, 17), "attention_mask": mask, "token_type_ids": 0 * mask}
+    with tempfile.TemporaryDirectory() as folder:
+        files.save(exported, path := Path(folder, "model.onnx"))
+        (states,) = Session(path)(batch).values()
+    with torch.no_grad(), hushed_libraries():
+        expected = network(*(torch.from_numpy(batch[name]) for name in inputs)).numpy()
+    if states.shape != expected.shape or not np.allclose(states[mask > 0], expected[mask > 0], rtol=1e-2, atol=1e-2):
+        raise RunError("its graph does not compute what the model does")
+
+
+def _export(network: Any, spec: ForeignEncoder, inputs: list[str]) -> ir.Model:
+    """A graph from `inputs` to the last hidden states, for any batch and length."""
+    import torch
+
+    from trainers.utils.torch_fp32 import full_fp32
+
     example = tuple(torch.ones(2, 7, dtype=torch.int64) for _ in inputs)
     example[1][1, 4:] = 0  # an all-ones mask lets a model take a path that ignores it
     axes = [{0: "batch", 1: "length"}] * len(inputs)
@@ -47,7 +87,9 @@ def _export(spec: ForeignEncoder, weights: Arrays, inputs: list[str]) -> ir.Mode
     except torch.onnx.OnnxExporterError as error:
         raise RunError(f"torch cannot export a {spec.name} encoder: {error.__cause__}") from error
     assert program is not None
-    return without_notes(program.model)
+    for each in program.model.graph.inputs:
+        each.shape = ir.Shape(TOKENS)
+    return files.without_notes(program.model)
 
 
 def to_int8(model: ir.Model, spec: ForeignEncoder, keep: Collection[str]) -> None:
