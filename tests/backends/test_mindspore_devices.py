@@ -1,10 +1,13 @@
 """What is asked of MindSpore in a job that starts one process for each Ascend NPU. Its answers are imitated."""
 
 import os
+import re
 from unittest import mock
 
 import pytest
+from mindspore import ops
 
+from tests.support import ROOT
 from trainers.backends.mindspore import devices
 from trainers.utils.errors import InputError
 
@@ -58,3 +61,10 @@ def test_variables_that_cannot_work_are_named(framework, changes, message):
     with pytest.raises(InputError, match=message):
         start(PLATFORM | changes)
     framework.init.assert_not_called()
+
+
+def test_no_operator_is_used_that_mindspore_has_marked_for_removal():
+    files = [*(ROOT / "trainers" / "backends" / "mindspore").rglob("*.py"), ROOT / "optim" / "mindspore_adapter.py"]
+    used = {name for file in files for name in re.findall(r"\bops\.(\w+)", file.read_text("utf-8"))}
+    mark = "deprecated and will be removed"
+    assert {name for name in used if mark in (getattr(ops, name).__doc__ or "")} == set()

@@ -46,8 +46,8 @@ class InFp16(nn.Cell):
         self.multiply = primitive(**options)
 
     def construct(self, left, right):
-        left_half, right_half = (ops.cast(ops.cast(each, ms.float16), ms.float32) for each in (left, right))
-        return ops.cast(ops.cast(self.multiply(left_half, right_half), ms.float16), left.dtype)
+        left_half, right_half = (ops.Cast()(ops.Cast()(each, ms.float16), ms.float32) for each in (left, right))
+        return ops.Cast()(ops.Cast()(self.multiply(left_half, right_half), ms.float16), left.dtype)
 
 
 def name_the_npu(monkeypatch, name):
@@ -166,7 +166,7 @@ def test_loss_scaling_skips_overflows_as_torchs_own_scaler_does_and_resumes(monk
     for step in range(12):
         optimizer = mindspore_adapter.MindSporeOptimizer(settings, groups, {"w": ours}, scale_loss=True)
         for key, value in state.items():
-            ops.assign(optimizer.state[key], value)
+            ops.Assign()(optimizer.state[key], value)
         optimizer.set_steps_done(step)
         factor = np.array([1.0, -2.0, np.inf if step in (1, 2, 7) else 0.5], np.float32)
         gradient = 2 * ours.asnumpy() * factor * optimizer.loss_scale

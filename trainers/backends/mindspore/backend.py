@@ -21,6 +21,8 @@ from trainers.models.architecture import Architecture
 from trainers.models.weights import fit_weights
 from trainers.utils.arrays import Array, Arrays, Shapes
 
+_ASSIGN = ops.Assign()
+
 
 class ParameterBackend:
     """All that does not depend on how the network runs."""
@@ -191,4 +193,4 @@ def _copy_out(parameters: Parameters) -> Arrays:
 
 def _copy_in(arrays: Arrays, parameters: Parameters, strict: bool) -> None:
     for name, value in fit_weights(arrays, _shapes(parameters), strict=strict).items():
-        ops.assign(parameters[name], Tensor(value, parameters[name].dtype))  # compiled graphs ignore set_data()
+        _ASSIGN(parameters[name], Tensor(value, parameters[name].dtype))  # compiled graphs ignore set_data()

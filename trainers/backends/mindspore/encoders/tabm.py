@@ -7,7 +7,7 @@ from mindspore import ParameterTuple, Tensor, ops
 
 from trainers.backends.mindspore.buckets import Piece, in_one_piece
 from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Parameters, Target
+from trainers.backends.mindspore.layers import SLICE, Batch, Parameters, Target
 from trainers.backends.mindspore.parts import EncoderCell
 from trainers.models.encoders.tabm import TabM
 from trainers.utils.arrays import Arrays
@@ -69,7 +69,7 @@ class TabMCell(EncoderCell):
         if self.numbers is not None:
             parts.append(ops.reshape(ops.transpose(self.embed(batch["numbers"], self.numbers), (1, 0, 2)), (rows, -1)))
         for index, (start, end) in enumerate(self.blocks):
-            block, embedding = ops.slice(features, (0, start), (rows, end - start)), self.embedding_of[index]
+            block, embedding = SLICE(features, (0, start), (rows, end - start)), self.embedding_of[index]
             parts.append(block if embedding < 0 else ops.matmul(block, self.embeddings[embedding]))
         return ops.cat(parts, 1)
 

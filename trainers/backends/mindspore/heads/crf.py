@@ -7,7 +7,7 @@ are multiplied in pairs, so the graph grows with the logarithm of the length, wh
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from trainers.backends.mindspore.layers import Batch, Parameters, Target
+from trainers.backends.mindspore.layers import SLICE, Batch, Parameters, Target
 from trainers.models.heads.crf import CRF_WEIGHTS, FORBIDDEN, CRFParameters
 from trainers.utils.arrays import Arrays
 
@@ -41,7 +41,7 @@ class CRF(nn.Cell):
             left, right = self.unstack(ops.reshape(steps, (rows, length, 2, tags, tags)))
             steps = self._log_product(left, right)
         ends = ops.sub(ops.reshape(self.end, (1, 1, tags, 1)), ops.gather(self.end, batch["last_tag"], 0))
-        return ops.reshape(self._log_product(ops.slice(steps, (0, 0, 0, 0), (rows, 1, 1, tags)), ends), (rows,))
+        return ops.reshape(self._log_product(SLICE(steps, (0, 0, 0, 0), (rows, 1, 1, tags)), ends), (rows,))
 
     def _log_product(self, left: Tensor, right: Tensor) -> Tensor:
         """log(exp(left) @ exp(right)). The largest scores are set aside and added again, so they need no gradient."""
@@ -58,9 +58,9 @@ class ProductByElements(nn.Cell):
         width = right.shape[3]
         parts = []
         for first, count in _parts(inner, _MOST_TERMS // (rows * length * height * width)):
-            columns = ops.expand_dims(ops.slice(left, (0, 0, 0, first), (rows, length, height, count)), 4)
-            lines = ops.expand_dims(ops.slice(right, (0, 0, first, 0), (rows, length, count, width)), 2)
-            parts.append(ops.mul(columns, lines).sum(axis=3))
+            columns = SLICE(left, (0, 0, 0, first), (rows, length, height, count))
+            lines = SLICE(right, (0, 0, first, 0), (rows, length, count, width))
+            parts.append(ops.mul(ops.unsqueeze(columns, 4), ops.unsqueeze(lines, 2)).sum(axis=3))
         return ops.addn(parts)
 
 

@@ -5,7 +5,7 @@ from mindspore import Tensor, ops
 
 from trainers.backends.mindspore.buckets import Piece
 from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Parameters, Target
+from trainers.backends.mindspore.layers import SLICE, Batch, Parameters, Target
 from trainers.backends.mindspore.parts import HeadCell
 from trainers.models.heads.span import BEGINNING_PRIOR, INSIDE_PRIOR, KEY_SIZE, SpanHead, spans_from
 from trainers.utils.arrays import Arrays
@@ -47,4 +47,4 @@ class SpanCell(HeadCell):
         return ops.reshape(each, (rows, -1)).sum(axis=1)
 
     def _part(self, values: Tensor, first: int, size: int, widths: int) -> Tensor:
-        return ops.slice(values, (0, 0, first), (values.shape[0], widths, size))
+        return SLICE(values, (0, 0, first), (values.shape[0], widths, size))
