@@ -10,13 +10,15 @@ from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file, save_file
+from transformers import AutoModel
 from urllib3.connection import HTTPConnection
 
 from recipes.commands.modelarts import inside
 from tests.modelarts import stand_in
 from tests.modelarts.containers import build_image
 from tests.modelarts.stand_in import MINDSPORE, OLD_PYTHON, TORCH
-from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, cli, dying_after, python, snapshot
+from tests.sentence_encoders import dense, pooling, save_sentence_encoder
+from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, TEXT_SAMPLE, cli, dying_after, python, snapshot
 from trainers.modelarts.bundle import Bundle
 from trainers.modelarts.engines import objection
 from trainers.modelarts.requirements import job_requirements
@@ -173,7 +175,7 @@ def test_the_hubs_model_that_the_data_chose_goes_up(modelarts, service, storage,
     output = modelarts("submit", "--engine", TORCH, "--", "text", "--train", "reviews.csv")
     assert output.status == 0, output.err
     job = json.loads(code_of(storage, service.jobs[0])["job.json"])
-    assert job["settings"]["model"] is None
+    assert (job["settings"]["model"], job["model_source"]) == (None, f"google-bert/bert-base-chinese@{commit}")
     stored = storage.objects()
     model = {Path(each).name: stored[each.removeprefix(f"{storage.address}/")] for each in job["folders"]["model"]}
     assert model == snapshot(tiny_bert)
@@ -199,6 +201,24 @@ def test_the_job_starts_from_the_weights_of_an_earlier_run(modelarts, service, s
     inside.main(["job.json"])
     name = service.jobs[0].body["metadata"]["name"]
     assert storage.objects(f"team/jobs/{name}/run/best/")["model.safetensors"] == weights
+
+
+def test_a_mindspore_job_gets_sharded_weights_and_a_sentence_encoders_modules(
+    modelarts, service, storage, tiny_bert, monkeypatch
+):
+    model = save_sentence_encoder(tiny_bert, Path("given"), pooling("cls"), dense(32, 8))
+    (model / WEIGHTS).unlink()
+    AutoModel.from_pretrained(tiny_bert).save_pretrained(model, max_shard_size="40KB")
+    assert len(list(model.glob("model-*.safetensors"))) > 1
+    submit = ["submit", "--", "text", "--train", TEXT_SAMPLE, "--model", model]
+    output = modelarts(*submit)
+    assert output.status == 0, output.err
+    Path("job.json").write_bytes(code_of(storage, service.jobs[0])["job.json"])
+    monkeypatch.setenv("S3_ENDPOINT", storage.url)
+    inside.main(["job.json", "--dry-run"])
+    settings = json.loads(Path("settings.json").read_bytes())
+    assert (settings["backend"], settings["pool"]) == ("mindspore", "modules")
+    assert snapshot(settings["model"]) == snapshot(model)
 
 
 def test_data_in_storage_is_checked_and_not_sent_again(modelarts, storage):
@@ -296,7 +316,7 @@ def test_weights_that_only_an_absent_torch_reads_go_unchecked(modelarts, tiny_be
     def without_torch(file):
         raise ModuleNotFoundError("No module named 'torch'", name="torch")
 
-    monkeypatch.setattr("trainers.models.pretrained.loading._read_pickle", without_torch)
+    monkeypatch.setattr("trainers.models.pretrained.source._read_pickle", without_torch)
     output = modelarts("submit", "--engine", TORCH, "--", "ner", "--train", NER_SAMPLE, "--model", model)
     assert (output.status, "are not checked" in output.err) == (0, True)
 
@@ -310,7 +330,7 @@ def test_sentencepiece_is_installed_for_a_model_that_has_no_other_tokenizer(tmp_
         Path(name).touch()
     settings = dict.fromkeys(["data_url", "train", "dev", "test"]) | {"model": ".", "backend": "torch", "log_to": []}
     Bundle(Address.parse("obs://bucket"), "job").fill("text", settings, tmp_path)
-    assert ("sentencepiece" in Path("packages.txt").read_text().split()) == needed
+    assert ("sentencepiece" in Path("packages.txt").read_text()) == needed
 
 
 def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
@@ -322,7 +342,7 @@ def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
     ner = names("ner", model="bert", train="hf://names")
     assert "scikit-learn" in iris & table
     assert table - iris == {"openpyxl", "pyarrow", "tensorboard"}
-    assert ner - table == {"transformers", "datasets", "requests"}
+    assert ner - table == {"transformers", "huggingface-hub", "datasets", "requests"}
     assert not (iris | table | ner) & {"torch", "mindspore", "moxing"}
 
 

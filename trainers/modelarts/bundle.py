@@ -17,6 +17,7 @@ from trainers.config.settings import flag
 from trainers.data.formats import brat
 from trainers.data.formats.folders import visible_files
 from trainers.modelarts import payload, requirements
+from trainers.models.pretrained.source import Source
 from trainers.storage.files import json_file, sha256_of
 from trainers.storage.obs_store import ObsStore
 from trainers.utils.addresses import Address, paths_of
@@ -40,22 +41,25 @@ class Bundle:
 
     def fill(self, recipe: str, settings: Mapping[str, Any], scratch: Path) -> None:
         """`settings` are resolved and name local files. Those in job.json name the copies."""
-        folders = {}
-        if settings.get("model"):
-            folders["model"] = payload.model_files(settings["model"], settings["backend"])
+        folders, source = {}, Source.of(settings["model"]) if settings.get("model") else None
+        if source:
+            folders["model"] = payload.model_files(source, settings["backend"], settings.get("pool"))
         if settings.get("init_from"):
-            folders["init_from"] = payload.earlier_run_files(settings["init_from"])
+            folders["init_from"] = {path.name: path for path in payload.earlier_run_files(settings["init_from"])}
         if settings.get("teacher"):
-            folders["teacher"] = payload.teacher_files(settings["teacher"])
-        self._packages = requirements.job_requirements(
-            recipe, settings, [path.name for path in folders.get("model", ())]
-        )
+            folders["teacher"] = {path.name: path for path in payload.teacher_files(settings["teacher"])}
+        self._packages = requirements.job_requirements(recipe, settings, folders.get("model", ()))
         self._job = {
             "recipe": recipe,
             "python": str(requirements.python_versions()).removeprefix(">="),
             "framework": str(requirements.framework_requirement(settings["backend"])).partition(";")[0],
             "settings": {**settings, **self._add_data(recipe, settings), **dict.fromkeys(folders), "output_dir": None},
-            "folders": {name: [str(self._add(path)) for path in paths] for name, paths in folders.items()},
+            "folders": {
+                folder: [str(self._add(path, name)) for name, path in paths.items()]
+                for folder, paths in folders.items()
+            },
+            "files": str(self._shared),
+            "model_source": source and source.pinned,
             "restart_mark": self._restart_mark,
         }
         # The settings go in a file, since the platform does not say how it quotes parameters.

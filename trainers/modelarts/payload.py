@@ -7,6 +7,8 @@ from pathlib import Path
 
 from trainers.inference.exports import SHARED, open_export, part_of
 from trainers.models.pretrained.old_folders import CONFIG_FILES
+from trainers.models.pretrained.sentence_modules import MODULES_FILE, listed_modules
+from trainers.models.pretrained.source import Source, loading
 from trainers.runs.folder import best_of
 from trainers.runs.manifest import MANIFEST, verify_checksums
 from trainers.utils.errors import InputError
@@ -18,6 +20,7 @@ _PACKAGE_FILES = ("*.py", "*.css", "*.html", "*.js", "package*.json", "samples/*
 SENTENCEPIECE_FILES = ("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model")
 _CONFIG_AND_TOKENIZER = (
     *CONFIG_FILES,
+    MODULES_FILE,
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt"),
     *SENTENCEPIECE_FILES,
@@ -42,15 +45,33 @@ def pack_code(target: Path) -> None:
                 archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
-def model_files(name: str, backend: str) -> list[Path]:
-    """Of a folder, or of a model on the hub, which is fetched into its cache."""
-    readable = _WEIGHTS if backend == "torch" else _WEIGHTS[:1]  # the others are read through torch
+def model_files(source: Source, backend: str, pool: str | None = None) -> dict[str, Path]:
+    """By their names in the model's folder. A model on the hub is fetched into its cache."""
+    readable = _WEIGHTS if backend == "torch" else _WEIGHTS[:2]  # the others are read through torch
     for weights in readable:
-        folder = Path(name) if Path(name).is_dir() else _from_hub(name, [*_CONFIG_AND_TOKENIZER, *weights])
+        folder = _folder(source, [*_CONFIG_AND_TOKENIZER, *weights])
         if (folder / weights[0]).is_file():
-            return _matching(folder, [*_CONFIG_AND_TOKENIZER, *weights])
+            own = {path.name: path for path in _matching(folder, [*_CONFIG_AND_TOKENIZER, *weights])}
+            return own | _module_files(source, backend, pool)
     wanted = " or ".join(weights[0] for weights in readable)
-    raise InputError(f"--model {name} has no {wanted}, which a job on {backend} needs. Choose another model.")
+    raise InputError(f"--model {source.name} has no {wanted}, which a job on {backend} needs. Choose another model.")
+
+
+def _module_files(source: Source, backend: str, pool: str | None) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    with loading(source.name):
+        for module in listed_modules(source):
+            names = ["config.json"]
+            if module.kind in ("Dense", "LayerNorm"):
+                is_pickled = source.find(f"{module.folder}model.safetensors") is None
+                names.append("pytorch_model.bin" if is_pickled else "model.safetensors")
+                if is_pickled and backend != "torch" and pool == "modules":
+                    raise InputError(
+                        f"--model {source.name} has no {module.folder}model.safetensors, which a job on {backend} "
+                        "needs. Choose another model, or give --pool mean."
+                    )
+            files |= {module.folder + name: path for name in names if (path := source.find(module.folder + name))}
+    return files
 
 
 def earlier_run_files(run: str) -> list[Path]:
@@ -69,13 +90,10 @@ def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
     return [path for path in paths if path.is_file() and not path.name.startswith(".")]
 
 
-def _from_hub(name: str, patterns: list[str]) -> Path:
+def _folder(source: Source, patterns: list[str]) -> Path:
+    if source.commit is None:
+        return Path(source.name)
     from huggingface_hub import snapshot_download
 
-    try:
-        return Path(snapshot_download(name, allow_patterns=patterns))
-    except Exception as error:  # the hub's client has no common base for its network and file errors
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise InputError(
-            f"--model {name} could not be fetched. Give a folder that holds it. The cause: {reason}"
-        ) from error
+    with loading(source.name):
+        return Path(snapshot_download(source.name, revision=source.commit, allow_patterns=patterns))

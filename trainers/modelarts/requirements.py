@@ -30,8 +30,11 @@ def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Coll
         path for name in ("train", "dev", "test", "unlabelled", "data_url") for path in paths_of(settings.get(name))
     ]
     has_encoder = "model" in settings
+    has_pieces = any(name in model_files for name in SENTENCEPIECE_FILES)
     needed = {
         "transformers": has_encoder,
+        "huggingface-hub": has_encoder,
+        "sentencepiece": has_pieces and "tokenizer.json" not in model_files,  # transformers converts the file with it
         "onnxscript": has_encoder and settings["backend"] == "torch",  # torch exports foreign encoders through it
         "scikit-learn": recipe == "tabular" or (recipe == "iris" and not sources),  # to find leaks; for its Iris
         "openpyxl": bool(sources),
@@ -39,8 +42,6 @@ def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Coll
     } | dict.fromkeys(_FRAMEWORKS, False)
     extras = set(settings["log_to"]) | {"datasets" for source in sources if source.startswith(hub.PREFIX)}
     packages = _declared(extras | {"server"} & set(settings.get("export", ())))
-    if "tokenizer.json" not in model_files and any(name in model_files for name in SENTENCEPIECE_FILES):
-        packages.setdefault("sentencepiece", Requirement("sentencepiece"))  # transformers converts the file with it
     return [f"{name}{each.specifier}" for name, each in sorted(packages.items()) if needed.get(name, True)]
 
 
