@@ -16,7 +16,7 @@ from mindspore import Parameter, Tensor, ops
 from optim.groups import ParameterGroup
 from optim.settings import AVERAGE, FIRST_LOSS_SCALE, LOSS_SCALE_PATIENCE, LOWEST_LOSS_SCALE, OptimizerSettings
 
-_ADAM, _MOMENTUM = ops.Adam(), ops.ApplyMomentum()
+_ADAM, _MOMENTUM, _ASSIGN = ops.Adam(), ops.ApplyMomentum(), ops.Assign()
 
 
 @dataclass
@@ -83,7 +83,7 @@ class MindSporeOptimizer:
         if self._scale:
             self._scale.update(skipped)
             for name, value in self._scale_state().items():
-                ops.assign(self.state[name], value)
+                _ASSIGN(self.state[name], value)
         # On the CPU a product is ten times as fast as a quotient.
         factor = 1 / (scale * max(1.0, (norm + 1e-6) / (settings.max_grad_norm or math.inf)))
         for group, rate in zip(self._groups, rates, strict=True):
@@ -93,7 +93,7 @@ class MindSporeOptimizer:
                     self._update(name, gradient, rate, group.weight_decay)
                 if settings.average_decay:
                     average, weight = self.state[f"{AVERAGE}.{name}"], settings.average_weight(self._steps_done)
-                    ops.assign(average, average + _scalar(weight) * (self.trained[name] - average))
+                    _ASSIGN(average, average + _scalar(weight) * (self.trained[name] - average))
         return 0.0 if skipped else norm
 
     def _scale_state(self) -> dict[str, Tensor]:
@@ -103,12 +103,12 @@ class MindSporeOptimizer:
     def _update(self, name: str, gradient: Tensor, rate: float, decay: float) -> None:
         settings, weight = self._settings, self.trained[name]
         if decay and settings.name == "adamw":
-            ops.assign(weight, weight * _scalar(1 - rate * decay))
+            _ASSIGN(weight, weight * _scalar(1 - rate * decay))
         elif decay:
             gradient = gradient + weight * _scalar(decay)
 
         if settings.name == "sgd":
-            ops.assign(weight, weight - gradient * _scalar(rate))
+            _ASSIGN(weight, weight - gradient * _scalar(rate))
         elif settings.name == "momentum":
             _MOMENTUM(weight, self.state[f"velocity.{name}"], _scalar(rate), gradient, _scalar(settings.momentum))
         else:

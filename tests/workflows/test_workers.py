@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from benchmarks.kills import steps_logged, wait_for_step
-from tests.support import cli, dying_after, losses, save_tiny_model, snapshot
+from tests.support import NER_SAMPLE, cli, dying_after, losses, save_tiny_model, snapshot
 
 # 108 rows, so the last batch of an epoch has a single row, and the others divide unevenly.
 TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
@@ -78,6 +78,12 @@ def test_ner_under_torchrun(tmp_path, tiny_bert):
     # 151 rows: steps of 25 + 25 + 25, and then a single row.
     flags = ["--batch-size", 25, "--gradient-accumulation-steps", 3, "--epochs", 2, "--dropout", 0, "--device", "cpu"]
     assert_two_workers_match_one("torchrun", ["ner", "--model", tiny_bert, "--precision", "fp32", *flags], tmp_path)
+
+
+def test_a_student_under_torchrun(tmp_path, tiny_bert, run_of):
+    flags = ["--model", tiny_bert, "--teacher", run_of("ner"), "--train", NER_SAMPLE, "--augment", 2, "--layers", 1]
+    flags += ["--max-steps", 4, "--dropout", 0, "--device", "cpu", "--precision", "fp32"]
+    assert_two_workers_match_one("torchrun", ["ner", *flags], tmp_path)
 
 
 def test_ner_under_msrun(tmp_path):

@@ -35,6 +35,15 @@ class Workers:
         """The main process's."""
         return self.all_reduce(values * self.is_main_process)
 
+    def all_gather(self, content: bytes) -> list[bytes]:
+        """Each worker's, by rank. Sums of bytes are exact, also where they are taken in fp32."""
+        sizes = np.zeros(self.count, np.int64)
+        sizes[self.rank] = len(content)
+        ends = self.all_reduce(sizes.view(np.uint8)).view(np.int64).cumsum()
+        joined = np.zeros(ends[-1], np.uint8)
+        joined[ends[self.rank] - len(content) : ends[self.rank]] = np.frombuffer(content, np.uint8)
+        return [part.tobytes() for part in np.split(self.all_reduce(joined), ends[:-1])]
+
     def barrier(self) -> None:
         self.all_reduce_number(0)
 

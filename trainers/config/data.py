@@ -76,7 +76,9 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
 class EncoderConfig(EncoderTechniques, DataConfig):
     """What a recipe takes that fine-tunes a pretrained encoder."""
 
-    model: str | None = operational(None, "a Hugging Face name, or a folder (default: by the data's script)")
+    model: str | None = operational(
+        None, "a Hugging Face NAME or NAME@REVISION, or a folder (default: by the data's script)"
+    )
     legacy_encoder: bool = setting(
         False, "run ModernBERT through transformers; set by itself for the first release's runs"
     )

@@ -1,5 +1,6 @@
 """All that other models contribute before an experiment's own is trained."""
 
+from trainers.backends.protocol import Workers
 from trainers.engine.cross_validation import CrossValidation
 from trainers.engine.distillation import taught
 from trainers.engine.experiment import Experiment
@@ -13,9 +14,9 @@ def needs_preparing(experiment: Experiment) -> bool:
     )
 
 
-def prepared(experiment: Experiment, validation: CrossValidation) -> Experiment:
+def prepared(experiment: Experiment, validation: CrossValidation, workers: Workers) -> Experiment:
     if experiment.teacher:
-        return taught(experiment, validation.store)
+        return taught(experiment, validation.store, workers)
     if can_complete(experiment):
         experiment = with_earlier_types(experiment, validation.store)
     if _stays_smoothed(experiment):

@@ -7,6 +7,7 @@ from typing import Any
 from trainers.inference.exports import VARIANTS
 from trainers.utils.arrays import Arrays
 from trainers.utils.hardware import threads_allowed
+from trainers.utils.launch import devices_present, launcher
 
 # Read at import. Left on, onnxruntime reports its use to its maker over the network.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -28,7 +29,8 @@ class Session:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers: list[Any] = ["CPUExecutionProvider"]
         if use_gpu and _CUDA in onnxruntime.get_available_providers():
-            providers.insert(0, (_CUDA, {"use_tf32": 0}))  # TF32 would not keep to what the check showed
+            # TF32 would not keep to what the check showed.
+            providers.insert(0, (_CUDA, {"use_tf32": 0, "device_id": _own_gpu()}))
         if with_vectors:
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
         self._session = onnxruntime.InferenceSession(
@@ -46,6 +48,11 @@ class Session:
 def open_session(export: Path, variant: str) -> Session:
     """On CUDA where onnxruntime has that, but for int8, whose operators are the CPU's."""
     return Session(export / VARIANTS[variant], use_gpu=variant != "int8")
+
+
+def _own_gpu() -> int:
+    """Under torchrun each worker has one, unless there are more workers than GPUs."""
+    return int(os.environ["LOCAL_RANK"]) % (devices_present("cuda") or 1) if launcher() == "torchrun" else 0
 
 
 def _giving_vectors(path: Path) -> bytes:

@@ -37,7 +37,7 @@ class TrainedModel:
         experiment.check_labels_stay()
         _warn_of_notes(experiment.task, experiment.splits.train.examples, experiment.encoded["train"])
         backend, _ = experiment.open_backend(experiment.compute_options())
-        experiment = prepared(experiment, CrossValidation(backend.options))
+        experiment = prepared(experiment, CrossValidation(backend.options), backend.workers)
         weights = fit(experiment, backend).weights
         experiment, _ = experiment.calibrated(backend)
         saved = SavedModel(experiment.task, experiment.architecture, weights)

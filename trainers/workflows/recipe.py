@@ -105,6 +105,10 @@ def _check(experiment: Experiment) -> None:
             "A target precision needs held-out examples, and train has none to spare. "
             "Give --dev, or --target-precision 0."
         )
+    if config.formats() and experiment.architecture.encoder.torch_only and not experiment.start.resumes:
+        from trainers.onnx.encoders.foreign import try_export  # onnxruntime is slow to import
+
+        try_export(experiment.architecture)
     if is_trial_run():  # what a job would find out only once it is paid for
         _check_resumable(experiment, _first_weights_digest(experiment))
 
@@ -131,7 +135,8 @@ def _prepare(experiment: Experiment, backend: Backend, folder: RunFolder) -> Exp
     backend.workers.barrier()  # the main process has cleared what an earlier run left
     store = HeldOutFile(folder.held_out, folder.publish if is_main else None)
     backend.workers.barrier()
-    return prepared(experiment, CrossValidation(backend.options, store, lambda: [ProgressBar()] * is_main))
+    validation = CrossValidation(backend.options, store, lambda: [ProgressBar()] * is_main)
+    return prepared(experiment, validation, backend.workers)
 
 
 def _export(experiment: Experiment, backend: Backend, folder: RunFolder) -> None:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
         if job["restart_mark"]:
             _fail_once(Address.parse(job["restart_mark"]), Path(job_file))
         if not settings.exists():
-            folders = {name: _fetch(each, Path(_FOLDERS[name]).absolute()) for name, each in job["folders"].items()}
+            folders = {name: _fetch(job, name) for name in job["folders"]}
             files.replace_file(settings, files.json_file(job["settings"] | folders))
     getattr(recipes, job["recipe"]).main(["--config", str(settings), *from_platform])
 
@@ -45,10 +46,11 @@ def _fail_once(mark: Address, content: Path) -> None:
     say("The job has failed once, for --test-restart, and now goes on.")
 
 
-def _fetch(addresses: Sequence[str], folder: Path) -> str:
-    store = open_store()
-    for address in map(Address.parse, addresses):
-        download(store, address, folder, address.name)
+def _fetch(job: dict[str, Any], setting: str) -> str:
+    store, folder = open_store(), Path(_FOLDERS[setting]).absolute()
+    for address in job["folders"][setting]:
+        _digest, _, name = address.removeprefix(f"{job['files']}/").partition("/")
+        download(store, Address.parse(address), folder, name)
     return str(folder)
 
 

@@ -76,7 +76,8 @@ def _checked(folder: Path, pipeline: str, model: SavedModel, fp32: Path, example
 def _foreign_alone(encoder: ForeignEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
     prefix = "encoder.model."
     weights = {name.removeprefix(prefix): value for name, value in model.weights.items() if name.startswith(prefix)}
-    return {key: value for key, value in encoder.config.items() if key not in _OUTDATED}, weights
+    config = {key: value for key, value in encoder.config.items() if key not in _OUTDATED}
+    return modern_bert.with_version_4_keys(config), weights
 
 
 def _post_norm_alone(encoder: PostNormEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
@@ -86,7 +87,7 @@ def _post_norm_alone(encoder: PostNormEncoder, model: SavedModel, tokenizer: Tok
 
 
 def _modern_bert_alone(encoder: ModernBert, model: SavedModel, tokenizer: Tokenizer) -> Folder:
-    return modern_bert.configuration(encoder), modern_bert.their_weights(model.weights)
+    return modern_bert.configuration(encoder, tokenizer), modern_bert.their_weights(model.weights)
 
 
 _ENCODER_ALONE: dict[type, Callable[..., Folder]] = {

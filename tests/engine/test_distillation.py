@@ -1,0 +1,54 @@
+"""A teacher's work, shared among workers."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+
+import recipes
+from tests.labelled import topic_rows
+from trainers.backends.protocol import Workers
+from trainers.engine.distillation import taught
+from trainers.engine.teacher import Teacher
+
+
+def on_threads(count, work):
+    """Each thread is a worker. Their sums are taken in fp32, as on MindSpore."""
+    barrier, given = threading.Barrier(count, timeout=60), {}
+
+    def all_reduce(rank, values):
+        given[rank] = values.astype(np.float32)
+        barrier.wait()
+        total = sum(given.values()).astype(values.dtype)
+        barrier.wait()
+        return total
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, [Workers(rank, count, partial(all_reduce, rank)) for rank in range(count)]))
+
+
+def test_all_gather_is_exact_for_any_size():
+    contents = [b"", np.random.default_rng(0).bytes(2**24 + 1), b"\xff"]
+    assert on_threads(3, lambda workers: workers.all_gather(contents[workers.rank]) == contents) == [True] * 3
+
+
+@pytest.mark.parametrize("first_has_answers", [False, True])
+def test_each_text_is_answered_once_and_all_workers_get_all_answers(run_of, tiny_bert, monkeypatch, first_has_answers):
+    settings = {"train": topic_rows(7, 0), "model": tiny_bert, "teacher": run_of("text"), "augment": 0}
+    config = recipes.text.Config.of(settings | {"dev_fraction": 0})
+    experiment, store = recipes.text.build(config, recipes.text.load(config)), {}
+    alone = [row["targets"] for row in taught(experiment, store, Workers()).taught_rows]
+    asked, answer = [], Teacher.soft_answers
+
+    def counted(teacher, examples, labels):
+        asked.append(len(examples))
+        return answer(teacher, examples, labels)
+
+    monkeypatch.setattr(Teacher, "soft_answers", counted)
+    stores = [store if first_has_answers else {}, {}]
+    for each in on_threads(2, lambda workers: taught(experiment, stores[workers.rank], workers)):
+        np.testing.assert_allclose([row["targets"] for row in each.taught_rows], alone, atol=1e-5)
+    total = len(experiment.splits.train.examples)
+    assert sorted(asked) == [total // 2, total - total // 2]
