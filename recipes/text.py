@@ -28,7 +28,7 @@ from trainers.models.heads.softmax import SoftmaxHead
 from trainers.tasks.multi_label import MultiLabelTextTask
 from trainers.tasks.text import LongText, TextTask
 from trainers.utils.errors import InputError
-from trainers.workflows.folders import run_folder
+from trainers.workflows.earlier_runs import resumed_settings
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -87,16 +87,20 @@ def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:
     return suits and not needs_usual_head and not is_small and has_few_examples(train)
 
 
+def needs_folds(config: Config, train: Dataset[TextExample]) -> bool:
+    """With few examples a class, none can be spared for a dev set, and folds are cheap."""
+    return is_few_shot(config, train) or (bool(config.init_from) and not config.teacher and has_few_examples(train))
+
+
 def load(config: Config) -> Splits[TextExample]:
-    splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(is_few_shot, config))
+    splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(needs_folds, config))
     return with_unlabelled(splits, config.unlabelled, TextTask.reader.stream, TextOptions(encoding=config.encoding))
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "text"))
-    if config.resume and (saved := run_folder(config).saved_settings()):
-        # These followed from what may have changed since: --export, and the release.
-        config = config.with_defaults(**{name: saved.get(name) for name in ("pool", "dev_fraction", "few_shot")})
+    saved = resumed_settings(config)  # these followed from what may have changed since: --export, and the release
+    config = config.with_defaults(pool=saved.get("pool"), few_shot=saved.get("few_shot"))
     return run_recipe(config, load, build)
 
 

@@ -42,7 +42,7 @@ class TextClassifier(Classifier):
         return Dataset("X", "Python", self._examples(inputs, columns), columns)
 
     def _experiment(self, config: text.Config, train: Dataset[TextExample]) -> Experiment:
-        splits = Splits({"train": train}, use_folds="always" if text.is_few_shot(config, train) else "never")
+        splits = Splits({"train": train}, use_folds="always" if text.needs_folds(config, train) else "never")
         return text.build(config, split(splits, config))
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:

@@ -48,11 +48,10 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
         has_dev = self.dev is not None or (not self.folds if self.dev_fraction is None else self.dev_fraction > 0)
         if self.patience and not has_dev:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
-        for name in ("target_precision",) if getattr(self, "teacher", None) else ("target_precision", "unlabelled"):
-            if getattr(self, name, None) is not None and not has_dev and not self.folds:
-                raise InputError(
-                    f"{flag(name)} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0."
-                )
+        self_trains = getattr(self, "unlabelled", None) is not None and not getattr(self, "teacher", None)
+        if (self.target_precision or self_trains) and not has_dev and not self.folds:
+            name = "--target-precision" if self.target_precision else "--unlabelled"
+            raise InputError(f"{name} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0.")
         if self.target_precision and not self.formats():
             raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
         if self.target_precision:

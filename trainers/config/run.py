@@ -43,7 +43,10 @@ class GateConfig(Settings):
 @dataclass(frozen=True, kw_only=True)
 class AbstentionConfig(Settings):
     target_precision: float | None = operational(
-        None, "let the export abstain, so that this fraction of its other answers is right", above=0, below=1
+        None,
+        "let the export abstain, so that this fraction of its other answers is right; 0 for never",
+        at_least=0,
+        below=1,
     )
 
 

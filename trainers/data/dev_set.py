@@ -31,10 +31,9 @@ def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = 
         splits = _with_dev_or_folds(splits, config, earlier)
     if config.folds:
         splits = _with_asked_folds(splits, config.folds, config.seed)
-    has_dev = "dev" in splits.by_name
-    if config.patience and not has_dev:
-        raise InputError(f"--patience watches the dev score, and {splits.train.name} has none to spare. Give --dev.")
-    picks_weights = has_dev and (bool(config.patience) or _can_pick_weights(splits))
+    if config.patience and not splits.has_held_out_dev:
+        raise InputError("--patience watches a dev set that the model does not learn from. Give such a --dev.")
+    picks_weights = splits.has_held_out_dev and (bool(config.patience) or _can_pick_weights(splits))
     return replace(_with_record(splits, earlier), dev_picks_weights=picks_weights)
 
 
@@ -88,7 +87,7 @@ def _with_hashes(splits: Splits[E], group_column: str | None) -> Splits[E]:
 def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     own: list[Array] = [splits.hashes["train"].distinct(), input_hashes(splits.unlabelled, splits.train.columns)]
     hashes = np.unique(np.concatenate([*own, *(model.hashes for model in earlier)]))
-    dev = splits.hashes["dev"].distinct() if "dev" in splits.hashes else NO_HASHES
+    dev = splits.hashes["dev"].distinct() if splits.has_held_out_dev else NO_HASHES
     is_complete = all(model.is_complete for model in earlier)
     return replace(splits, learnt=replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete))
 
@@ -96,12 +95,15 @@ def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
 def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
     if "dev" not in splits.by_name or not (overlap := splits.overlap("dev")).any():
         return splits
-    dev, by_name, hashes = splits.by_name["dev"], dict(splits.by_name), dict(splits.hashes)
-    by_name["dev"], hashes["dev"] = _chosen(dev, ~overlap), hashes["dev"][~overlap]
     if overlap.all():
-        warn(f"The model learns from every input or group of {dev.name}, so the run goes on as if without --dev.")
-        del by_name["dev"], hashes["dev"]
-    return replace(splits, by_name=by_name, hashes=hashes, overlap_of_dev=_chosen(dev, overlap).examples)
+        return replace(splits, dev_is_learnt=True)
+    dev = splits.by_name["dev"]
+    return replace(
+        splits,
+        by_name={**splits.by_name, "dev": _chosen(dev, ~overlap)},
+        hashes={**splits.hashes, "dev": splits.hashes["dev"][~overlap]},
+        overlap_of_dev=_chosen(dev, overlap).examples,
+    )
 
 
 def _unlearnt(splits: Splits[Any], earlier: Sequence[Learnt]) -> Array:
@@ -167,7 +169,7 @@ def _with_asked_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
     unseen = "" if free.all() else f" that {_EARLIER} has not learnt from"
     count = len(np.unique(hashes.linked()[free]))
     message = f"--folds {folds} needs at least as many {kind}{unseen}, and {splits.train.name} has {count}."
-    if free.all() or "dev" not in splits.by_name:
+    if free.all() or not splits.has_held_out_dev:
         raise InputError(message)
     warn(f"{message} So only dev is scored.")
     return splits

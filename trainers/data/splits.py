@@ -36,11 +36,16 @@ class Splits(Generic[E]):
     may_hold_out: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each training example
     fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # the same; -1 for one that is in no fold
     dev_picks_weights: bool = False
-    overlap_of_dev: Sequence[E] = ()  # the examples of its file that the model learns from
+    overlap_of_dev: Sequence[E] = ()  # the examples of its file that the model learns from, which are left out
+    dev_is_learnt: bool = False  # all of it, so it is scored as test is, and chooses nothing
 
     @property
     def train(self) -> Dataset[E]:
         return self.by_name["train"]
+
+    @property
+    def has_held_out_dev(self) -> bool:
+        return "dev" in self.by_name and not self.dev_is_learnt
 
     @property
     def training_file(self) -> Dataset[E]:

@@ -193,7 +193,7 @@ class Experiment:
 
     def calibrated(self, backend: Backend) -> tuple["Experiment", dict[str, float]]:
         """On dev, or else on the out-of-fold outputs."""
-        if "dev" in self.encoded:
+        if self.splits.has_held_out_dev:
             with_outputs = replace(
                 self, dev_outputs=outputs_of(self.task, self.architecture, backend, self.encoded["dev"])
             )
@@ -230,7 +230,7 @@ class Experiment:
             on_folds = self.fold_predictions().evaluation(self.calibration)
             found["dev"] = _with(on_folds, overlap=splits.overlap_of_folds(), **self.out_of_fold.column_scores)
             found |= {"cv": found["dev"]} if getattr(self.config, "folds", None) else {}
-        if "dev" in self.encoded:
+        if splits.has_held_out_dev:
             on_dev = self.dev_predictions().evaluation(self.calibration)
             scores = without_optimism(on_dev.scores, progress.picks, task) | {
                 "overlap": int(splits.overlap("dev").sum())
@@ -238,11 +238,11 @@ class Experiment:
             found["dev"] = _with(on_dev, **scores, **self.column_scores(backend, self.sample("dev")))
         if "dev" in found and splits.overlap_of_dev:
             found["dev"] = _with(found["dev"], overlap=len(splits.overlap_of_dev))
-        if "test" in self.encoded:
-            examples, encoded = self.sample("test")
+        for name in [name for name in ("dev", "test") if name in self.encoded and name not in found]:
+            examples, encoded = self.sample(name)
             outcomes = predict_outcomes(task, examples, encoded, framework_outputs(self.architecture, backend))
-            scores = scores_with_overlap(task, outcomes, splits.overlap("test"), splits.clusters("test"))
-            found["test"] = Evaluation(scores, outcomes, describing(examples))
+            scores = scores_with_overlap(task, outcomes, splits.overlap(name), splits.clusters(name))
+            found[name] = Evaluation(scores, outcomes, describing(examples))
         return found
 
     def suspects(self) -> Iterator[tuple[int, Suspect]]:

@@ -26,5 +26,5 @@ def prepared(experiment: Experiment, validation: CrossValidation, workers: Worke
 
 def _stays_smoothed(experiment: Experiment) -> bool:
     """Whether nothing that is held out would take the label smoothing out of the probabilities."""
-    is_held_out = "dev" in experiment.encoded or experiment.splits.folds
+    is_held_out = experiment.splits.has_held_out_dev or experiment.splits.folds
     return experiment.smooths_labels and experiment.architecture.head.pools and not is_held_out

@@ -55,7 +55,8 @@ def export(
     A `target_precision` that the export lacks, or any under "redo", changes the graph, so its variants are made again.
     """
     found, redo = None if mode == "replace" else _sound_manifest(path), mode == "redo"
-    has_new_threshold = bool(found and target_precision and (redo or target_precision != target_precision_of(found)))
+    differs = found is not None and target_precision not in (None, target_precision_of(found) or 0)
+    has_new_threshold = differs or bool(found and target_precision and redo)
     write = partial(_write_parts, model, framework, formats, examples, gate, target_precision, samples)
     if has_new_threshold or (mode == "replace" and holds_manifest(path)):
         # A new graph ends every earlier variant, so these stay until all the new ones have passed.
@@ -81,7 +82,7 @@ def _write_parts(
 ) -> str:
     """Return the messages of the parts that failed."""
     earlier_bundles = dict(found.get("bundles", {})) if found else {}
-    if target_precision or (found and "abstention" in found):
+    if target_precision or (found and "abstention" in found and not has_new_threshold):
         gate.check_abstaining(formats if found and "abstention" in found else [*formats, *earlier_bundles])
     if found and has_new_threshold:
         outdated, gate = [name for name in _parts(found) if name not in _WITHOUT_THRESHOLD], _widened(gate, found)

@@ -18,6 +18,8 @@ from trainers.data.formats import brat
 from trainers.data.formats.folders import visible_files
 from trainers.modelarts import payload, requirements
 from trainers.models.pretrained.source import Source
+from trainers.runs.layout import RunLayout
+from trainers.runs.learnt import load_learnt, save_learnt
 from trainers.storage.files import json_file, sha256_of
 from trainers.storage.obs_store import ObsStore
 from trainers.utils.addresses import Address, paths_of
@@ -48,6 +50,11 @@ class Bundle:
             folders["init_from"] = {path.name: path for path in payload.earlier_run_files(settings["init_from"])}
         if settings.get("teacher"):
             folders["teacher"] = {path.name: path for path in payload.teacher_files(settings["teacher"])}
+        for name in folders.keys() & {"init_from", "teacher"}:  # so that the job holds out nothing that they learnt
+            record = RunLayout(scratch / name).learnt
+            record.parent.mkdir()
+            save_learnt(record, load_learnt(settings[name]))
+            folders[name][record.name] = record
         self._packages = requirements.job_requirements(recipe, settings, folders.get("model", ()))
         self._job = {
             "recipe": recipe,

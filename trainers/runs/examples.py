@@ -36,7 +36,7 @@ class Examples:
 def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] | None) -> Examples:
     """The dev set, or where there is none, examples from all over train. Never the test set, which chooses nothing."""
     references = reference_examples(splits.train.examples)
-    if "dev" in splits.by_name:
+    if splits.has_held_out_dev:
         return Examples(_DEV, splits.by_name["dev"].examples, True, references)
     return Examples(_TRAIN, evenly(splits.train.examples, _MOST_INPUTS), False, references, out_of_fold)
 

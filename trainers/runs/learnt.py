@@ -1,19 +1,22 @@
 """A run's record of what its model has learnt from. It lies outside the export, which may be published."""
 
 import json
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from trainers.data.examples import Dataset
-from trainers.data.overlap import Hashes, Learnt
-from trainers.runs.examples import load_examples
+from trainers.data.overlap import Hashes, Learnt, new_examples
+from trainers.runs.examples import Examples, load_examples
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import DamagedError, holds_manifest, read_json, read_manifest, write_arrays
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.storage import files
 from trainers.tasks.registry import load_task
+from trainers.tasks.task import Task
 
 _FACTS = "learnt"
 _UNKNOWN = Learnt(is_complete=False)
@@ -31,7 +34,9 @@ def save_learnt(path: Path, learnt: Learnt) -> None:
 def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Learnt:
     """`path` is a run, or its `best/` or `export/`. `followed` has the runs that led here from a later one."""
     folder = RunLayout(Path(path).expanduser().resolve())
-    if folder.path.name in (folder.best.name, folder.export.name) and not folder.identity.exists():
+    if folder.path.name in (folder.best.name, folder.export.name) and not (
+        folder.identity.exists() or folder.learnt.exists()
+    ):
         folder = RunLayout(folder.path.parent)
     if folder.learnt.exists():
         try:
@@ -44,6 +49,14 @@ def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Le
     if folder.path in followed or not (folder.examples.exists() and holds_manifest(folder.best)):
         return _UNKNOWN
     return _from_kept_examples(folder, followed | {folder.path})
+
+
+def held_out_part(kept: Examples, task: Task, learnt: Learnt) -> Examples:
+    """Without the scored examples that the model has learnt from."""
+    if not kept.scored:
+        return kept
+    dataset = Dataset(kept.name, "", kept.examples, task.columns)
+    return replace(kept, examples=list(compress(kept.examples, new_examples(dataset, learnt.includes(dataset)))))
 
 
 def _from_kept_examples(folder: RunLayout, followed: frozenset[Path]) -> Learnt:

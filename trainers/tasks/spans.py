@@ -67,10 +67,18 @@ class SpanTask(EntityTask):
         return {**batch, "labels": labels, UNMARKED: self._unmarked(rows)}
 
     def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
-        kinds, firsts, lasts = np.nonzero(outputs["spans"] > self.threshold)
+        return self._spans_above(self.threshold, row, outputs)
+
+    def _spans_above(self, threshold: float, row: Arrays, outputs: Arrays) -> Arrays:
+        kinds, firsts, lasts = np.nonzero(outputs["spans"] > threshold)
         units_so_far = row["unit_mask"].cumsum()
         mentions = np.stack([units_so_far[firsts] - 1, units_so_far[lasts], kinds], axis=1)
         return {"mentions": mentions, "chances": outputs["spans"][kinds, firsts, lasts]}
+
+    def condense_with_gold(self, row: Arrays, outputs: Arrays) -> Arrays:
+        """It keeps the spans for any threshold that may yet be chosen."""
+        lowest = self.threshold if self.width is None else _LOWEST_THRESHOLD
+        return {**self._spans_above(lowest, row, outputs), "gold_chances": self._gold_chances(row, outputs)}
 
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
         """Entities come by their start, the longer first."""
@@ -80,7 +88,7 @@ class SpanTask(EntityTask):
                 output["mentions"].tolist(), output["chances"].tolist(), strict=True
             ):
                 mention = Mention(window.start + first, window.start + stop, kind)
-                if _best_window(encoded.windows, mention) == window:
+                if chance > self.threshold and _best_window(encoded.windows, mention) == window:
                     scored.append((mention, chance))
         scored.sort(key=lambda each: (each[0].first, -each[0].stop, each[0].kind))
         return self._answer(encoded, scored if self.overlaps else _likeliest_apart(scored, len(encoded.units)))

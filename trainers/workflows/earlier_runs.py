@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
@@ -26,30 +26,28 @@ def with_earlier_settings(config: C) -> C:
     """Fills in the settings that must not change for a flag that is left out."""
     folder, saved = run_folder(config), resumed_settings(config)
     config = config.with_defaults(**{name: saved.get(name) for name in ("group_column", "dev_fraction")})
-    if saved and config.formats() and folder.config.is_file():
-        with suppress(DamagedError):
-            return config.with_defaults(target_precision=read_json(folder.config).get("target_precision"))
-    return with_earlier_target(config) if config.formats() else config
-
-
-def with_earlier_target(config: C) -> C:
-    """A model that takes the place of one that abstains must abstain too."""
-    if config.init_from is None or config.target_precision is not None:
+    if not config.formats() or config.target_precision is not None:
         return config
-    if target := earlier_target(config.init_from):
+    if saved and folder.config.is_file():
+        return config.with_defaults(target_precision=_target_of(folder))
+    if config.init_from and (target := earlier_target(config.init_from)):
         say(f"The target precision of --init-from stays: {target:g}. --target-precision 0 turns it off.")
-    return config.with_defaults(target_precision=target)
+        return config.with_defaults(target_precision=target)
+    return config
 
 
 def earlier_target(init_from: str) -> float | None:
+    """A model that takes the place of one that abstains must abstain too."""
+    return _target_of(RunFolder(best_of(Path(init_from).expanduser()).parent))
+
+
+def _target_of(folder: RunFolder) -> float | None:
     """That of the export, which may have been set after training, or else of the run's settings."""
-    folder = RunFolder(best_of(Path(init_from).expanduser()).parent)
-    if (folder.export / MANIFEST).is_file():
-        holder = read_json(folder.export / MANIFEST).get("abstention", {})
-    else:
-        holder = read_json(folder.config) if folder.config.is_file() else {}
-    target: float | None = holder.get("target_precision")
-    return target
+    with suppress(DamagedError):
+        return cast(float | None, read_json(folder.export / MANIFEST).get("abstention", {}).get("target_precision"))
+    with suppress(DamagedError):
+        return read_json(folder.config).get("target_precision")
+    return None
 
 
 def splits_by_row(config: RunConfig) -> bool:

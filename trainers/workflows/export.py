@@ -9,6 +9,7 @@ from trainers.backends.placement import Placement, open_backend, reference_frame
 from trainers.backends.protocol import Backend
 from trainers.config.run import GateConfig
 from trainers.config.settings import flag
+from trainers.data.overlap import Learnt
 from trainers.data.splits import count_labels
 from trainers.export.abstaining import check_can_abstain
 from trainers.export.formats import check_formats
@@ -20,6 +21,7 @@ from trainers.inference.samples import read_samples
 from trainers.report.page import write_report
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
+from trainers.runs.learnt import held_out_part, load_learnt
 from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.paths import check_utf8
@@ -61,8 +63,11 @@ def export_run(
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
+    if target_precision is None:
+        target_precision = _target_to_restore(folder)
+    learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on what it has
     if data is not None:
-        dataset = InputReader(model.task).labelled(data, options)
+        dataset = InputReader(model.task).labelled(data, options, learnt.group_columns)
         if count_labels(dataset).keys().isdisjoint(model.task.labels):
             raise InputError(f"{dataset.name} has none of the model's labels, so it can test nothing. Give another.")
         examples = Examples(Path(dataset.name).name, dataset.examples, True, kept.references if kept else ())
@@ -74,7 +79,8 @@ def export_run(
         if {"fp16", "int8"} & set(formats) or ("web" in formats and model.task.tokenizer):
             warn("This run has no examples, so variants are tried on generated inputs. --data FILE is a surer test.")
 
-    if target_precision := target_precision or _target_to_restore(folder):
+    if target_precision:
+        examples = held_out_part(examples, model.task, learnt)
         check_can_abstain(examples)
 
     def framework() -> tuple[Backend, Sequence[Arrays]]:

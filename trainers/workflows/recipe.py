@@ -100,7 +100,9 @@ def _check(experiment: Experiment) -> None:
     if not experiment.rows("train"):
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     _check_labels(experiment)
-    if getattr(config, "target_precision", None) and "dev" not in experiment.encoded and not experiment.splits.folds:
+    if getattr(config, "target_precision", None) and not (
+        experiment.splits.has_held_out_dev or experiment.splits.folds
+    ):
         raise InputError(
             "A target precision needs held-out examples, and train has none to spare. "
             "Give --dev, or --target-precision 0."

@@ -74,7 +74,9 @@ def _measured(model: ExportedModel, examples: Sequence[Any]) -> tuple[Array, Arr
 
 def _familiarity(model: ExportedModel, kept: Examples, pool_vectors: Array) -> Familiarity:
     """As an export that abstains has it. Where the run held nothing out, the pool is all that it has not seen."""
-    references, held_out = kept.references or kept.examples, kept.examples if kept.scored and kept.references else ()
+    references, held_out = kept.references or kept.examples, []
+    if kept.scored and kept.references:  # the dev set of an earlier release may repeat training inputs
+        held_out = _distinct(kept.examples, references)[0]
     saved = SavedModel.load(RunFolder(model.folder.parent).best)
     vectors = saved.architecture.head.prototypes(saved.weights)
     neighbours = Neighbours(

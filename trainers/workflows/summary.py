@@ -97,7 +97,9 @@ def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
         yield f"{count:,} examples are never held out, since an earlier model has or may have learnt from them"
     if name == "dev" and splits.overlap_of_dev and splits.held_out != name:
         yield Note("Examples whose input or group the model learns from, left out", _lines(splits.overlap_of_dev))
-    if name == "dev" and not splits.dev_picks_weights:
+    if name == "dev" and splits.dev_is_learnt:
+        yield "The model learns from all of these inputs or groups, so they choose nothing and their score says little"
+    elif name == "dev" and not splits.dev_picks_weights:
         yield "Dev is too small to pick the weights, or lacks a label, so the last weights are kept"
     if name == "test" and (known := _lines(compress(examples, splits.overlap(name)))):
         yield Note("Examples whose input or group the model learns from; test is also scored without them", known)
