@@ -51,12 +51,16 @@ def _encoder_and_head(kind: str, **fields: Any) -> Content:
 
 def _from_version_2(content: Content) -> Content:
     content = dict(content)
-    if content.get("recipe") in ("iris", "text", "tabular", "ner") and "settings" in content:
-        settings = content["settings"] = {**content["settings"], "split_by_row": True}
-        if content["recipe"] != "iris":  # no id or document made a group unasked
-            settings["group_column"] = settings.get("group_column") or "none"
-        if content["recipe"] == "tabular":
-            settings["exact_bin_edges"] = True
+    settings = content.get("settings", {})
+    if content.get("recipe") == "iris" and settings:
+        content["settings"] = {**settings, "split_by_row": True}
+    if "dev_fraction" in settings and content.get("recipe") != "own":  # no id or document made a group unasked
+        content["settings"] = settings | {
+            "split_by_row": True,
+            "has_dev": content["fingerprints"].get("dev data") is not None,
+            "group_column": settings.get("group_column") or "none",
+            "exact_bin_edges": True,
+        }
     if content.get("task") == "tabular":
         content = _with_hashed_values(content)
     return content
