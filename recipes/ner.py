@@ -30,7 +30,7 @@ from trainers.tasks.segmentation import Segmentation
 from trainers.tasks.spans import SpanTask, have_overlaps
 from trainers.tasks.units import UnitRule, choose_rule
 from trainers.utils.errors import InputError
-from trainers.workflows.folders import run_folder
+from trainers.workflows.earlier_runs import earlier_ids, resumed_settings
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -106,13 +106,13 @@ def load(config: Config) -> Splits[NerExample]:
         dataset = NerTask.reader.read(*arguments, **options)
         return dataset if config.context else without_neighbours(dataset)  # which the run would keep
 
-    splits = load_splits(config, read, SAMPLE)
+    splits = load_splits(config, read, SAMPLE, known_ids=earlier_ids(config))
     return with_unlabelled(splits, config.unlabelled, NerTask.reader.stream, NerOptions(encoding=config.encoding))
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "ner"))
-    if config.resume and (saved := run_folder(config).saved_settings()):
+    if saved := resumed_settings(config):
         # A later release may choose otherwise.
         config = config.with_defaults(segmentation=saved.get("segmentation"), head=saved.get("head"))
         if (config.head, saved.get("head")) == ("span", "global-pointer"):  # its name in the first release

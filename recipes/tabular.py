@@ -26,7 +26,7 @@ from trainers.runs.manifest import MANIFEST, read_versioned
 from trainers.tasks.multi_label import MultiLabelTabularTask
 from trainers.tasks.tabular import TabularTask
 from trainers.utils.errors import InputError
-from trainers.workflows.earlier_runs import resumed_settings
+from trainers.workflows.earlier_runs import earlier_ids, resumed_settings
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -90,14 +90,15 @@ def _new_encoder(task: TabularTask, examples: Sequence[TableExample], config: Co
 
 
 def load(config: Config) -> Splits[TableExample]:
-    return with_cheap_folds(load_splits(with_earlier_ids(config), TabularTask.reader.read, SAMPLE))
+    splits = load_splits(with_id_features(config), TabularTask.reader.read, SAMPLE, known_ids=earlier_ids(config))
+    return with_cheap_folds(splits)
 
 
 def with_cheap_folds(splits: Splits[TableExample]) -> Splits[TableExample]:
     return replace(splits, use_folds="if needed") if len(splits.train.examples) <= _MOST_ROWS_FOR_FOLDS else splits
 
 
-def with_earlier_ids(config: Config) -> Config:
+def with_id_features(config: Config) -> Config:
     """An id that the model of `--init-from` reads stays a feature, or its weights would not fit."""
     if config.init_from is None or not (path := best_of(config.init_from) / MANIFEST).is_file():
         return config

@@ -28,7 +28,7 @@ from trainers.models.heads.softmax import SoftmaxHead
 from trainers.tasks.multi_label import MultiLabelTextTask
 from trainers.tasks.text import LongText, TextTask
 from trainers.utils.errors import InputError
-from trainers.workflows.earlier_runs import resumed_settings
+from trainers.workflows.earlier_runs import earlier_ids, resumed_settings
 from trainers.workflows.legacy import with_earlier_reading
 from trainers.workflows.recipe import run_recipe
 from trainers.workflows.result import Result
@@ -93,7 +93,7 @@ def needs_folds(config: Config, train: Dataset[TextExample]) -> bool:
 
 
 def load(config: Config) -> Splits[TextExample]:
-    splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(needs_folds, config))
+    splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(needs_folds, config), earlier_ids(config))
     return with_unlabelled(splits, config.unlabelled, TextTask.reader.stream, TextOptions(encoding=config.encoding))
 
 

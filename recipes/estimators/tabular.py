@@ -13,9 +13,10 @@ from trainers.config.reading import TableOptions
 from trainers.data import tabular as tables
 from trainers.data.cells import find
 from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.groups import is_source_id
 from trainers.data.splits import Splits, keeping_groups
 from trainers.engine.experiment import Experiment
-from trainers.workflows.earlier_runs import split
+from trainers.workflows.earlier_runs import earlier_ids, split
 
 
 @taking_settings(tabular.Config)
@@ -46,7 +47,7 @@ class TabularClassifier(Classifier):
         return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
     def _read(self, config: tabular.Config, inputs: Sequence[Any]) -> Dataset[TableExample]:
-        config = tabular.with_earlier_ids(self._with_types(config, list(inputs[0])))
+        config = tabular.with_id_features(self._with_types(config, list(inputs[0])))
         # The reader needs a column of labels, but the real ones must not be read as a file's would.
         key = next(
             name
@@ -54,16 +55,17 @@ class TabularClassifier(Classifier):
             if find(name, list(inputs[0])) is None
         )
         rows = ({**row, key: "ab"[at % 2]} for at, row in enumerate(inputs))
-        return tables.read(rows, replace(config, label_column=key), keep=keeping_groups(config))
+        return tables.read(rows, replace(config, label_column=key), keep=keeping_groups(config, earlier_ids(config)))
 
     def _with_types(self, config: tabular.Config, names: Sequence[str]) -> tabular.Config:
         """The types of the columns of `X` decide, where the settings do not."""
         named = {*config.numeric_columns, *config.categorical_columns, *config.date_columns, *config.text_columns}
         unnamed = {name for at, name in enumerate(names, 1) if not {name, str(at)} & named}
+        categories = [name for name in self._categorical if name in unnamed and not is_source_id(name)]
         return replace(
             config,
             numeric_columns=(*config.numeric_columns, *filter(unnamed.__contains__, self._numeric)),
-            categorical_columns=(*config.categorical_columns, *filter(unnamed.__contains__, self._categorical)),
+            categorical_columns=(*config.categorical_columns, *categories),
         )
 
     def _experiment(self, config: tabular.Config, train: Dataset[TableExample]) -> Experiment:

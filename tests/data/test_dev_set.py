@@ -11,9 +11,12 @@ from hypothesis import strategies as st
 from recipes import ner, tabular, text
 from trainers.data.dev_set import with_dev
 from trainers.data.examples import Columns, Dataset, Line, TextExample, kept_of
-from trainers.data.overlap import Learnt, input_hashes
+from trainers.data.groups import groups_of
+from trainers.data.overlap import Hashes, Learnt, input_hashes
 from trainers.data.splits import Splits, count_labels
+from trainers.runs.learnt import save_learnt
 from trainers.utils.errors import InputError
+from trainers.workflows import earlier_runs
 
 # A text's number, how it is spelt, its label, and its customer if it has one.
 ROWS = st.lists(
@@ -140,7 +143,7 @@ def test_of_two_ids_that_would_join_all_rows_the_persons_makes_the_groups():
 
 def test_the_label_under_an_ids_name_and_each_files_own_numbering_are_no_groups(tmp_path):
     for part in "ab":
-        lines = [f"{at},{part} text of number {at},{at % 40},intent{at % 40}\n" for at in range(200)]
+        lines = [f"{at},{part} text of number {at},{at % 40},intent{at % 40 if at else 1}\n" for at in range(200)]
         (tmp_path / f"{part}.csv").write_text("id,text,intent_id,label\n" + "".join(lines))
     assert not split(text, train=tmp_path).hashes["train"].groups
 
@@ -202,8 +205,9 @@ def test_a_file_that_has_grown_keeps_its_dev_set_and_adds_a_tenth_of_what_is_new
 
 def test_after_a_model_with_a_part_of_a_record_only_its_dev_set_is_held_out_of_the_same_data():
     rows, columns = table(3000), Columns(numeric=["x"])
-    train, dev = sides(split(tabular, train=rows[:1500]))
-    partly = Learnt(input_hashes(train[::10], columns), input_hashes(dev, columns), is_complete=False)
+    first = split(tabular, train=rows[:1500])
+    train, dev = sides(first)
+    partly = Learnt(input_hashes(train[::10], columns), first.learnt.dev, is_complete=False)
     assert sides(split(tabular, [partly], train=rows))[1] == dev
     assert len(sides(split(tabular, [partly], train=rows[1500:]))[1]) == 150
     unknown = split(tabular, [Learnt(is_complete=False)], train=rows)
@@ -222,3 +226,33 @@ def test_folds_stand_in_where_they_are_cheap_and_dev_would_be_small_or_lack_a_cl
 def test_a_small_dev_set_does_not_pick_the_weights(count, picks):
     rows = [{"text": f"a text of number {at}", "label": "ab"[at % 2]} for at in range(count)]
     assert split(text, train=rows).dev_picks_weights == picks
+
+
+def test_a_copy_of_what_an_earlier_dev_set_had_may_have_been_learnt():
+    rows = table(1500)
+    dev = Hashes.of_training_file(tabular.load(tabular.Config(train=rows[:200])).train)
+    splits = split(tabular, [Learnt(dev=dev.distinct(), is_complete=False)], train=rows + rows[:100])
+    held_out = [splits.train.examples[at] for at in splits.in_folds()] or splits.by_name["dev"].examples
+    assert {each.line for each in held_out} == set(range(101, 201))
+
+
+def test_a_new_file_of_a_few_small_categories_is_not_taken_for_the_learnt_one():
+    random = np.random.default_rng(0)
+    rows = [{name: random.choice(list("pqr")) for name in ("u", "v", "label")} for _ in range(2400)]
+    splits = split(tabular, [split(tabular, train=rows[:1200]).learnt], train=rows[1200:])
+    assert len(splits.by_name["dev"].examples) == 120 and not splits.overlap("dev").any()
+
+
+def test_a_given_file_is_resampled_by_the_groups_that_train_is_split_by():
+    rows = table(1600, product_id=lambda at: f"p{at * 7 % 101}", user_id=lambda at: f"u{at // 4}")
+    splits = split(tabular, train=rows[:1200], dev=rows[1200:])
+    assert len(set(splits.clusters("dev"))) == 100 and splits.dev_picks_weights
+
+
+def test_an_earlier_models_groups_stay_groups(tmp_path):
+    rows = table(1500, shop=lambda at: f"s{at % 100 if at < 1400 else at}")
+    first = split(tabular, train=rows[:1000], group_column="shop")
+    save_learnt(tmp_path / "learnt.safetensors", first.learnt)
+    config = tabular.Config(train=rows, init_from=str(tmp_path))
+    dev = earlier_runs.split(tabular.load(config), config).by_name["dev"].examples
+    assert dev and not {rows[each.line - 1]["shop"] for each in dev} & set(groups_of(first.train.examples))

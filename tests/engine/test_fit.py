@@ -34,7 +34,7 @@ def test_fit_gives_a_runs_weights_and_history_without_a_file_or_a_word(
 
     run = recipe.run(config).output_dir
     np.testing.assert_equal(fitted.weights, best_weights(run))
-    assert fitted.progress.history == history(run)
+    assert fitted.history == history(run)
 
 
 def needs_torch(kind):

@@ -111,6 +111,7 @@ def test_a_rare_class_is_scored_beside_always_answering_the_commonest(tmp_path):
     }
     assert dev["baseline"] == pytest.approx({"label": "ok", **guess})
     assert "always answering 'ok': accuracy 0.9980, macro_f1 0.4995" in result.out
+    assert dev["intervals"]["macro_f1"][1] < 0.9
     assert "never finds 'fraud'" in result.err
 
 
@@ -138,6 +139,15 @@ def test_label_smoothing_does_not_stay_in_the_probabilities_without_a_dev_set(tm
     assert metrics.test.calibration_error < 0.02  # the smoothing alone would give 0.067
 
 
+def test_a_handful_of_new_rows_is_learnt_and_leaves_the_earlier_temperature(tmp_path):
+    rows = blob_rows(150)
+    first = train(tmp_path / "first", rows, epochs=5)
+    wrong = [{**row, "label": "a"} for row in blob_rows(12, 1) if row["label"] == "b"]
+    second = train(tmp_path / "second", rows + wrong, epochs=1, init_from=tmp_path / "first")
+    assert "dev" not in second and second.train.examples == 154
+    assert second.train.temperature == first.train.temperature != 1
+
+
 def test_a_model_that_starts_from_another_keeps_its_target_precision_and_its_classes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = blob_rows(1200, spread=1)
@@ -145,10 +155,12 @@ def test_a_model_that_starts_from_another_keeps_its_target_precision_and_its_cla
     succeed(*table, write_csv(tmp_path / "a.csv", rows[:1000]), "--output-dir", "first")
     succeed("export", "first", "--target-precision", 0.9)
     again = [*table, write_csv(tmp_path / "b.csv", rows), "--init-from", "first"]
-    succeed(*again, "--output-dir", "second")
+    succeed(*again, "--export", "none", "--output-dir", "second")
+    succeed("export", "second")
     assert manifest(tmp_path / "second")["abstention"]["target_precision"] == 0.9
     succeed(*again, "--target-precision", 0, "--output-dir", "third")
-    assert "abstention" not in manifest(tmp_path / "third")
+    succeed("export", "second", "--target-precision", 0)
+    assert "abstention" not in manifest(tmp_path / "third") | manifest(tmp_path / "second")
 
     fewer = [
         *table,

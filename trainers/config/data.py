@@ -52,7 +52,7 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
         if (self.target_precision or self_trains) and not has_dev and not self.folds:
             name = "--target-precision" if self.target_precision else "--unlabelled"
             raise InputError(f"{name} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0.")
-        if self.target_precision and not self.formats():
+        if self.target_precision and not self.formats() and not self.init_from:  # whose target a later export needs
             raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
         if self.target_precision:
             self.check_abstaining(self.formats())

@@ -18,17 +18,26 @@ from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
 FOLDS_AS_DEV = 3
-FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
+_FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 _FEWEST_GROUPS = 20  # in a dev set that picks the weights
+_FEWEST_NEW = 30
 _EARLIER = "the model of --init-from or --teacher"
 
 
 def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = ()) -> Splits[E]:
     """`earlier` has what the teacher and the model of `--init-from` have learnt from."""
-    splits = _without_overlap_of_dev(_with_record(_with_hashes(splits, config.group_column), earlier))
+    splits = _with_hashes(splits, config.group_column)
+    earlier = [model for model in earlier if not model.shares_only_by_chance(splits.hashes["train"])]
+    splits = _without_overlap_of_dev(_with_record(splits, earlier))
     splits = replace(splits, may_hold_out=_unlearnt(splits, earlier))
     if _wants_dev(splits, config):
-        splits = _with_dev_or_folds(splits, config, earlier)
+        split = _with_dev_or_folds(splits, config, earlier)
+        if not splits.may_hold_out.any() or (config.dev_fraction is None and holds_out_too_little(split)):
+            warn(
+                f"Nothing is held out: too little of {splits.train.name} is new to {_EARLIER}. Give --dev for a score."
+            )
+        else:
+            splits = split
     if config.folds:
         splits = _with_asked_folds(splits, config.folds, config.seed)
     if config.patience and not splits.has_held_out_dev:
@@ -47,7 +56,14 @@ def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
     return replace(splits, folds=folds, fold_of=fold_of)
 
 
-def with_dev_by_row(splits: Splits[E], config: DataConfig) -> Splits[E]:
+def holds_out_too_little(splits: Splits[Any]) -> bool:
+    """Whether earlier models leave a handful of examples, which would give a wrong temperature and say nothing."""
+    held = len(splits.by_name["dev"].examples) if splits.held_out else len(splits.in_folds())
+    usual = DEV_FRACTION * len(splits.train.examples)
+    return not splits.may_hold_out.all() and held < min(_FEWEST_NEW, usual / 2)
+
+
+def with_dev_by_row(splits: Splits[E], config: DataConfig, has_dev: bool) -> Splits[E]:
     """For a stored run that began so: only `--group-column` keeps examples together, and any dev picks the weights."""
     splits, folds = _with_hashes(splits, config.group_column), config.folds or 0
     groups = groups_of(splits.train.examples)
@@ -55,11 +71,12 @@ def with_dev_by_row(splits: Splits[E], config: DataConfig) -> Splits[E]:
     if _wants_dev(splits, config):
         if config.dev_fraction is None:
             folds = FOLDS_AS_DEV
-        elif (taken := held_out(splits.train.examples, linked, config.dev_fraction, config.seed)).any():
+        elif has_dev:
+            taken = held_out(splits.train.examples, linked, config.dev_fraction, config.seed)
             splits, linked = _split(splits, "dev", ~taken, taken), linked[~taken]
     if folds:
         splits = replace(splits, folds=folds, fold_of=assign_folds(splits.train.examples, linked, folds, config.seed))
-    return replace(_with_record(splits, ()), dev_picks_weights="dev" in splits.by_name)
+    return replace(_with_record(splits, ()), dev_picks_weights="dev" in splits.by_name, by_row=True)
 
 
 def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = False) -> Splits[E]:
@@ -78,7 +95,7 @@ def _wants_dev(splits: Splits[Any], config: DataConfig) -> bool:
 def _with_hashes(splits: Splits[E], group_column: str | None) -> Splits[E]:
     named = group_column not in (None, NO_GROUPS)
     train = Hashes.of_training_file(splits.train, named)
-    columns = group_columns(splits.train.examples)
+    columns = group_columns(splits.train.examples) if named else list(train.groups)
     learnt = Learnt(group_columns=columns, named_groups=named, inputs_recur=train.inputs_recur)
     hashes = {name: train if name == "train" else learnt.hashes_of(each) for name, each in splits.by_name.items()}
     return replace(splits, hashes=hashes, learnt=learnt, may_hold_out=np.zeros(len(train.inputs), bool))
@@ -89,7 +106,10 @@ def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     hashes = np.unique(np.concatenate([*own, *(model.hashes for model in earlier)]))
     dev = splits.hashes["dev"].distinct() if splits.has_held_out_dev else NO_HASHES
     is_complete = all(model.is_complete for model in earlier)
-    return replace(splits, learnt=replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete))
+    learnt = replace(
+        splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete, examples=len(splits.train.examples)
+    )
+    return replace(splits, learnt=learnt)
 
 
 def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
@@ -118,7 +138,6 @@ def _unlearnt(splits: Splits[Any], earlier: Sequence[Learnt]) -> Array:
 def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt]) -> Splits[E]:
     train, hashes = splits.train, splits.hashes["train"]
     if not splits.may_hold_out.any():
-        warn(f"Nothing is held out or scored, since {_EARLIER} may have learnt all of {train.name}. Give --dev.")
         return splits
     drawn = _drawn_for_dev(splits, config.dev_fraction or DEV_FRACTION, config.seed, earlier)
     taken = with_every_label(train.examples, hashes.linked(), drawn, splits.may_hold_out)
@@ -178,7 +197,7 @@ def _with_asked_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
 def _can_pick_weights(splits: Splits[Any]) -> bool:
     labels, groups = count_labels(splits.by_name["dev"]), len(np.unique(splits.clusters("dev")))
     has_every_label = count_labels(splits.train).keys() <= labels.keys()
-    return has_every_label and labels.total() >= FEWEST_LABELS and groups >= _FEWEST_GROUPS
+    return has_every_label and labels.total() >= _FEWEST_LABELS and groups >= _FEWEST_GROUPS
 
 
 def _split(splits: Splits[E], name: str, in_train: Array, held: Array) -> Splits[E]:

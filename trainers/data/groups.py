@@ -62,12 +62,20 @@ def _marks_groups(name: str, cells: Sequence[str], lines: Sequence[int], labels:
     # Each file may count its own rows from 1, which is no repetition.
     if len({(file_of(lines[at]), cells[at]) for at in present}) == len(present):
         return False
-    if labels and len({(cells[at], labels[at]) for at in present}) == values <= len(set(labels)):
-        return False  # the label under another name, such as intent_id
+    if labels and _names_the_label([cells[at] for at in present], [labels[at] for at in present]):
+        return False
     if is_source_id(name):
         return values >= _FEWEST_SOURCES or is_document_id(name)
     # A category, such as store_id, has few values with many rows each.
     return values > FEWEST_TO_TELL and values > len(present) / values
+
+
+def _names_the_label(cells: Sequence[str], labels: Sequence[Any]) -> bool:
+    """Whether the column is the label under another name, such as intent_id, but for a few corrections."""
+    commonest: Counter[str] = Counter()
+    for (cell, _), count in Counter(zip(cells, labels, strict=True)).items():
+        commonest[cell] = max(commonest[cell], count)
+    return len(commonest) <= 1.2 * len(set(labels)) and commonest.total() >= 0.9 * len(cells)
 
 
 def connected(keys: Array) -> Array:

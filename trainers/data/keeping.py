@@ -23,6 +23,7 @@ class Keep:
     names: Sequence[str] = ()
     required: bool = True
     finds_ids: bool = False  # whether a training file's repeated ids and documents are kept, in place of `names`
+    known_ids: Sequence[str] = ()  # the columns that are ids whatever their names and values
 
     def places(self, table: Table) -> list[int]:
         return list(self._places(table).values())
@@ -34,12 +35,12 @@ class Keep:
 
     def with_ids(self, labelled: Labelled, table: Table, taken: Collection[int]) -> tuple[Labelled, list[int]]:
         """Finds the repeated ids beside the `taken` columns. Returns the rows that keep them, and their places."""
-        places = {name: at for at, name in enumerate(table.names) if at not in taken and is_id_name(name)}
+        places = {name: at for at, name in enumerate(table.names) if at not in taken and self._may_be_id(name)}
         if not self.finds_ids or not places:
             return labelled, []
         rows, labels = zip(*labelled, strict=True)
         cells = {name: [row.cells[at] for row in rows] for name, at in places.items()}
-        ids = repeated_ids(cells, [row.line for row in rows], labels)
+        ids = self._ids(cells, [row.line for row in rows], labels)
         if ids:
             labelled = list(zip(replace(self, names=ids).on_rows(rows, table), labels, strict=True))
         return labelled, [places[name] for name in ids]
@@ -47,13 +48,25 @@ class Keep:
     def on_records(self, records: Records, report: Report) -> Records:
         if self.finds_ids:
             whole = list(records)
-            return Keep(self.setting, _ids_among(whole), required=False).on_records(iter(whole), report)
+            return Keep(self.setting, self._ids_among(whole), required=False).on_records(iter(whole), report)
         return self._on_records(records, report) if self.names else records
 
     def refuse(self, report: Report) -> None:
         """For a format without columns."""
         if self.names and self.required:
             raise report.error(f"{flag(self.setting)} needs named columns or keys, as in CSV or JSON Lines.")
+
+    def _may_be_id(self, name: str) -> bool:
+        return is_id_name(name) or find(name, self.known_ids) is not None
+
+    def _ids(self, cells: Mapping[str, Sequence[str]], lines: Sequence[int], labels: Sequence[Any] = ()) -> list[str]:
+        known = [name for name in cells if find(name, self.known_ids) is not None]
+        return list(dict.fromkeys([*known, *repeated_ids(cells, lines, labels)]))
+
+    def _ids_among(self, records: Sequence[tuple[int, Any]]) -> list[str]:
+        fields = [_fields(record) for _, record in records]
+        keys = [key for key in dict.fromkeys(key for each in fields for key in each) if self._may_be_id(str(key))]
+        return self._ids({key: [cell(each.get(key)) for each in fields] for key in keys}, [line for line, _ in records])
 
     def _places(self, table: Table) -> dict[str, int]:
         """By the names that were asked for, since each file may spell them its own way."""
@@ -74,12 +87,6 @@ class Keep:
 
 
 NOTHING = Keep()
-
-
-def _ids_among(records: Sequence[tuple[int, Any]]) -> list[str]:
-    fields = [_fields(record) for _, record in records]
-    keys = [key for key in dict.fromkeys(key for each in fields for key in each) if is_id_name(str(key))]
-    return repeated_ids({key: [cell(each.get(key)) for each in fields] for key in keys}, [line for line, _ in records])
 
 
 def _with(line: int, kept: Mapping[str, str]) -> Line:

@@ -26,19 +26,17 @@ class Hashes:
     """Those of each example in a set. 0 stands for none."""
 
     inputs: Array
-    rows: Array  # of the input, the label and the number of equal examples before it; only a training file has them
+    # A training file's rows are told apart even where their inputs are equal: the hash of the input and the label,
+    # plus the number of such examples before this one.
+    rows: Array
     groups: Mapping[str, Array]  # by column
     inputs_recur: bool = False  # then an equal input is no sign of the same example
 
     @classmethod
-    def of(cls, dataset: Dataset[Any], named_groups: bool = False, inputs_recur: bool = False) -> "Hashes":
+    def of_training_file(cls, dataset: Dataset[Any], named_groups: bool = False) -> "Hashes":
         """`named_groups` says that the user named the columns of groups. Their cells then make one group together."""
         inputs = input_hashes(dataset.examples, dataset.columns)
-        return cls(inputs, np.zeros_like(inputs), _group_hashes(dataset.examples, named_groups), inputs_recur)
-
-    @classmethod
-    def of_training_file(cls, dataset: Dataset[Any], named_groups: bool = False) -> "Hashes":
-        inputs, groups = input_hashes(dataset.examples, dataset.columns), _group_hashes(dataset.examples, named_groups)
+        groups = _group_hashes(dataset.examples, group_columns(dataset.examples), named_groups)
         hash_of_labels = cache(lambda labels: hash_text("\n".join(labels)))
         labelled = inputs + np.array([hash_of_labels(tuple(each.labels)) for each in dataset.examples], np.uint64)
         groups = groups if named_groups else _splittable(groups)
@@ -66,7 +64,9 @@ class Hashes:
         return connected(self._keys()[:, 1:])
 
     def _keys(self) -> Array:
-        return np.column_stack([self.rows if self.inputs_recur else self.inputs, *self.groups.values()])
+        if not self.inputs_recur:
+            return np.column_stack([self.inputs, *self.groups.values()])
+        return np.column_stack([np.zeros_like(self.rows) if self.groups else self.rows, *self.groups.values()])
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,20 @@ class Learnt:
     hashes: Array = field(default_factory=NO_HASHES.copy)
     dev: Array = field(default_factory=NO_HASHES.copy)  # what is known to have been held out from it
     is_complete: bool = True  # a converted model has no record, and a run of an earlier release a part of one
+    examples: int = 0  # in its own training set
     # How the hashes were made, so that those of other files are made alike.
     group_columns: Sequence[str] = ()
     named_groups: bool = False
     inputs_recur: bool = False
 
     def hashes_of(self, dataset: Dataset[Any]) -> Hashes:
-        return Hashes.of(dataset, self.named_groups, self.inputs_recur)
+        inputs = input_hashes(dataset.examples, dataset.columns)
+        groups = _group_hashes(dataset.examples, self.group_columns, self.named_groups)
+        return Hashes(inputs, np.zeros_like(inputs), groups, self.inputs_recur)
+
+    def shares_only_by_chance(self, file: Hashes) -> bool:
+        """Where inputs must recur, a new file repeats most of the model's rows. One that has grown has all of them."""
+        return file.inputs_recur and not file.groups and file.among(self.hashes).sum() < self.examples
 
     def includes(self, dataset: Dataset[Any]) -> Array:
         """For each example of a file that was read with the `group_columns`, whether the model is known to have it."""
@@ -94,13 +101,16 @@ class Learnt:
         # A sample of its training data that shares nothing with these shows that they are other data.
         if self.is_complete or (len(self.hashes) and not known.any()):
             return known
-        return known | ~examples.among(self.dev)
+        return known | ~np.isin(examples.rows, self.dev)  # by row, since a copy of a dev example may have been learnt
 
 
 def new_examples(dataset: Dataset[Any], overlap: Array) -> Array:
     """The mask of those outside the `overlap`, for a choice or a comparison that needs some."""
     if overlap.all():
-        raise InputError(f"A model has learnt from every input or group of {dataset.name}. Give examples that are new.")
+        hint = " If each file numbers its own groups, train with --group-column none." * any(
+            groups_of(dataset.examples)
+        )
+        raise InputError(f"A model has learnt from every input or group of {dataset.name}. Give new examples.{hint}")
     if overlap.any():
         say(f"{dataset.name}: {overlap.sum():,} examples are left out, since a model has learnt from them.")
     return ~overlap
@@ -123,13 +133,12 @@ def hash_text(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest(), "little")
 
 
-def _group_hashes(examples: Sequence[Any], joined: bool) -> dict[str, Array]:
+def _group_hashes(examples: Sequence[Any], names: Sequence[str], joined: bool) -> dict[str, Array]:
     def hashed(name: str, cells: Sequence[str]) -> Array:
         values = {cell: categories.read(str(cell)) for cell in set(cells)}
         hashes = {cell: hash_text(f"{fold(name)}\1{value}") if value else 0 for cell, value in values.items()}
         return np.array([hashes[cell] for cell in cells], np.uint64)
 
-    names = group_columns(examples)
     if joined and names:
         return {", ".join(names): hashed("".join(names), groups_of(examples))}
     return {name: hashed(name, [kept_of(each.line).get(name, "") for each in examples]) for name in names}
@@ -159,7 +168,9 @@ def _must_recur(dataset: Dataset[Any], inputs: Array) -> bool:
     for name in dataset.examples[0].cells:
         counts = Counter(example.cells[name] for example in dataset.examples)
         chance *= sum((count / rows) ** 2 for count in counts.values())  # that two rows agree in the columns so far
-        tells_rows_apart = len(counts) > max(categories.FEWEST_TO_TELL, 0.75 * distinct)
-        if rows * chance < 1 or tells_rows_apart:
+        equal_rows_are_unlikely = rows * chance < 1
+        column_tells_rows_apart = len(counts) > max(categories.FEWEST_TO_TELL, 0.75 * distinct)
+        if equal_rows_are_unlikely or column_tells_rows_apart:
             return False
-    return distinct * chance >= 0.5 or rows >= _MANY_COPIES * distinct
+    has_half_of_the_possible_rows = distinct * chance >= 0.5
+    return has_half_of_the_possible_rows or rows >= _MANY_COPIES * distinct

@@ -38,6 +38,7 @@ class Splits(Generic[E]):
     dev_picks_weights: bool = False
     overlap_of_dev: Sequence[E] = ()  # the examples of its file that the model learns from, which are left out
     dev_is_learnt: bool = False  # all of it, so it is scored as test is, and chooses nothing
+    by_row: bool = False  # as a stored run began: with no regard to equal inputs or earlier models
 
     @property
     def train(self) -> Dataset[E]:
@@ -46,6 +47,11 @@ class Splits(Generic[E]):
     @property
     def has_held_out_dev(self) -> bool:
         return "dev" in self.by_name and not self.dev_is_learnt
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether there is a dev set or there are folds to calibrate on."""
+        return self.has_held_out_dev or bool(self.folds)
 
     @property
     def training_file(self) -> Dataset[E]:
@@ -69,9 +75,9 @@ class Splits(Generic[E]):
     def fold(self, number: int) -> tuple[Array, Array]:
         """The places in train of what a fold's model learns from, and of what is held out from it."""
         hashes, held_out = self.hashes["train"], self.fold_of == number
-        # Other groups may have the same inputs, and the fold does without those. A split by row marks none here.
-        shared = hashes.among(hashes[held_out & self.may_hold_out].distinct())
-        return np.flatnonzero(~held_out & ~shared), np.flatnonzero(held_out)
+        # Other groups may have the same inputs, and the fold does without those.
+        left_out = held_out if self.by_row else held_out | hashes.among(hashes[held_out].distinct())
+        return np.flatnonzero(~left_out), np.flatnonzero(held_out)
 
     def overlap_of_folds(self) -> int:
         hashes, folds = self.hashes["train"], map(self.fold, range(self.folds))
@@ -109,11 +115,12 @@ def load_splits(
     read: Callable[..., Dataset[E]],
     sample: Path,
     is_too_small: Callable[[Dataset[E]], bool] = lambda train: False,
+    known_ids: Sequence[str] = (),
 ) -> Splits[E]:
     """The files as they were given. `is_too_small` says whether train has no example to spare for a dev set."""
     if config.train is None:
         warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
-    keep = keeping_groups(config)
+    keep = keeping_groups(config, known_ids)
     train = read(sample if config.train is None else config.train, config, keep=keep)
     like_train = Keep(keep.setting, keep.names or group_columns(train.examples), required=False)
     others = {
@@ -124,9 +131,10 @@ def load_splits(
     return Splits({"train": train, **others}, use_folds="always" if is_too_small(train) else "never")
 
 
-def keeping_groups(config: DataConfig) -> Keep:
+def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
+    """`known_ids` are the columns that marked an earlier model's groups."""
     if config.group_column is None:
-        return Keep("group_column", finds_ids=True)
+        return Keep("group_column", finds_ids=True, known_ids=known_ids)
     return Keep("group_column", [] if config.group_column == NO_GROUPS else [config.group_column])
 
 

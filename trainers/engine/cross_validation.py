@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from trainers.backends.protocol import Backend, ComputeOptions
-from trainers.data.dev_set import FOLDS_AS_DEV, with_folds
+from trainers.data.dev_set import FOLDS_AS_DEV, holds_out_too_little, with_folds
 from trainers.engine import log
 from trainers.engine.evaluation import finite_logits
 from trainers.engine.experiment import Experiment
@@ -60,13 +60,13 @@ class CrossValidation:
     def calibrated_without_dev(self, experiment: Experiment) -> Experiment:
         """With the temperature of folds that are trained for that alone, and only until they have answered enough."""
         splits = with_folds(experiment.splits, FOLDS_AS_DEV, experiment.config.seed)
-        if not splits.folds:
+        if not splits.folds or holds_out_too_little(splits):
             return experiment
         log.info("Without a dev set, folds find the temperature that undoes the label smoothing.")
         sizes = np.bincount(splits.fold_of[splits.in_folds()]).cumsum()
         count = min(splits.folds, 1 + int(sizes.searchsorted(_ENOUGH_TO_CALIBRATE)))
         splits = replace(splits, folds=count, fold_of=np.where(splits.fold_of < count, splits.fold_of, -1))
-        folded = self.prepared(replace(experiment, splits=splits))
+        folded = self.prepared(replace(experiment, splits=replace(splits, unlabelled=())))
         return replace(experiment, architecture=folded.calibrated_on(folded.fold_predictions()).architecture)
 
     def _self_trained(self, experiment: Experiment) -> Experiment:

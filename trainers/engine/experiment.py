@@ -90,7 +90,7 @@ class Experiment:
             config = choose_student_schedule(config, defaults, rows + len(rows_of(task.encode(splits.unlabelled))))
         else:
             config = choose_schedule(config, defaults, rows)
-        if isinstance(config, DataConfig) and not splits.folds:
+        if isinstance(config, DataConfig) and "dev" in splits.by_name and not splits.folds:
             config = config.with_defaults(dev_fraction=DEV_FRACTION)
         extra = task.encode(extra) if extra else ()
         return cls(recipe, config, splits, task, architecture, start, encoded, extra, teacher=teacher)

@@ -20,7 +20,7 @@ from trainers.engine.loop import Callback, EarlyStopping, Loop
 from trainers.engine.techniques import averages_in_place
 from trainers.engine.used_rows import TOKENS, UsedRows, decays_in_proportion
 from trainers.runs.checkpoints import Checkpoint
-from trainers.runs.progress import Progress
+from trainers.runs.progress import Progress, Record
 from trainers.utils.arrays import Array, Arrays, Shapes
 
 _MOST_STEPS_AHEAD = 10
@@ -80,6 +80,10 @@ class FitResult:
     weights: Arrays  # the best on dev, or else the last
     progress: Progress
     summary: dict[str, Any]  # what metrics.json says of training
+
+    @property
+    def history(self) -> list[Record]:
+        return self.progress.history
 
 
 def fit(

@@ -16,9 +16,9 @@ def updated_picks(picks: Sequence[Pick], task: Task, counts: Array) -> list[Pick
     `counts` is `[parts, labels, 3]`, for the epoch that has just ended.
     """
     total = counts.sum(axis=0)
-    choosing = [total, *(total - part for part in counts)]
-    scores = [task.scores(each)[task.metric] for each in choosing]
-    new = [(score, each.tolist()) for score, each in zip(scores, [total, *counts], strict=True)]
+    # Each pair has the counts that choose the epoch, and those that are then scored at it.
+    pairs = [(total, total), *((total - part, part) for part in counts)]
+    new = [(task.scores(choosing)[task.metric], scored.tolist()) for choosing, scored in pairs]
     return [now if now[0] >= before[0] else before for before, now in zip(picks or new, new, strict=True)]
 
 

@@ -74,5 +74,6 @@ def _from_kept_examples(folder: RunLayout, followed: frozenset[Path]) -> Learnt:
         np.concatenate([learnt.distinct(), *(model.hashes for model in earlier)]),
         dev.distinct(),
         is_complete=has_all and all(model.is_complete for model in earlier),
+        examples=len(train),
         inputs_recur=learnt.inputs_recur,
     )

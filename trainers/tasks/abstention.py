@@ -13,6 +13,7 @@ from trainers.utils.arrays import Array
 from trainers.utils.errors import RunError
 
 _Z = 1.2816  # the precision on new data is above the bound 9 times in 10
+_PARTS = 5
 _COVERAGES = (1, 0.95, 0.9, 0.8, 0.7, 0.5, 0.25)
 
 
@@ -39,18 +40,23 @@ class Abstention:
         """The lowest threshold at which the kept answers' precision, less a margin, reaches the target."""
         floor = None if familiarity is None else UNFAMILIAR
         familiar = np.ones(len(right), bool) if familiarity is None else familiarity >= UNFAMILIAR
-        thresholds, kept, correct = _curve(confidences[familiar], right[familiar])
-        bounds = lower_bound(correct, kept)
-        reachable = float(bounds.max(initial=0))
+        _, kept, correct = _curve(confidences[familiar], right[familiar])
+        reachable = float(lower_bound(correct, kept).max(initial=0))
         if reachable < target:
             highest = math.floor(1000 * reachable) / 1000
             message = f"A precision of {target:g} is out of reach. The highest that {data} can show is {highest:g}."
             raise OutOfReachError(message, highest)
-        at = np.flatnonzero(bounds >= target)[-1]
-        # Halfway to the next answer, so that a runtime's rounding decides nothing. With none left, all are kept.
-        threshold = float(thresholds[at : at + 2].mean()) if at + 1 < len(thresholds) else float(thresholds[at]) - 1e-4
-        coverage, precision = float(kept[at] / len(right)), float(correct[at] / kept[at])
-        return cls(target, threshold, floor, data, coverage, precision, reachable)
+        threshold = _threshold(target, confidences[familiar], right[familiar])
+        # The figures are cross-fitted: each part of the answers gets the threshold that the other parts give.
+        part_of, is_kept = np.arange(len(right)) % _PARTS, np.zeros(len(right), bool)
+        for part in range(_PARTS):
+            own, others = familiar & (part_of == part), familiar & (part_of != part)
+            fitted = (
+                _threshold(target, confidences[others], right[others], familiar.sum()) if others.any() else threshold
+            )
+            is_kept[own] = confidences[own] >= fitted
+        precision = float(right[is_kept].sum() / max(1, is_kept.sum()))
+        return cls(target, threshold, floor, data, float(is_kept.mean()), precision, reachable)
 
     def keeps(self, confidence: float) -> bool:
         return self.threshold is not None and confidence >= self.threshold
@@ -97,6 +103,16 @@ def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
     places = dict.fromkeys(int(np.searchsorted(kept, each * kept[-1])) for each in _COVERAGES if len(kept))
     columns = {"threshold": thresholds, "coverage": kept / kept.max(initial=1), "precision": correct / kept}
     return [{name: float(values[at]) for name, values in columns.items()} for at in places]
+
+
+def _threshold(target: float, confidences: Array, right: Array, answers: int | None = None) -> float:
+    """The lowest that reaches the target, or else the surest. The margin is that of so many `answers`."""
+    thresholds, kept, correct = _curve(confidences, right)
+    scale = (answers or len(right)) / len(right)
+    bounds = lower_bound(scale * correct, scale * kept)
+    at = np.flatnonzero(bounds >= min(target, bounds.max()))[-1]
+    # Halfway to the next answer, so that a runtime's rounding decides nothing. With none left, all are kept.
+    return float(thresholds[at : at + 2].mean()) if at + 1 < len(thresholds) else float(thresholds[at]) - 1e-4
 
 
 def _curve(confidences: Array, right: Array) -> tuple[Array, Array, Array]:

@@ -3,20 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainers.data.dev_set import FEWEST_LABELS
 from trainers.data.report import listed, shown
 
 _MOST_NAMED = 5
-
-
-def too_small(gold_labels: int, name: str, purpose: str) -> str | None:
-    """`gold_labels` counts the set's labels or entities, each as often as it occurs."""
-    if gold_labels >= FEWEST_LABELS:
-        return None
-    return (
-        f"{name} is too small to {purpose} reliably: with only {gold_labels} gold label(s), "
-        "a single one moves the score by more than a point."
-    )
 
 
 def no_better_than_guessing(scores: Mapping[str, Any]) -> str | None:

@@ -76,7 +76,13 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
     distinct, cluster_of = np.unique(or_single(clusters, count), return_inverse=True)
 
     def scores_of(drawn: Array) -> dict[str, float]:
-        return task.scores(tally.counts(np.bincount(drawn, minlength=len(distinct))[cluster_of]))
+        resampled = tally.counts(np.bincount(drawn, minlength=len(distinct))[cluster_of])
+        scores = task.scores(resampled)
+        # A label that is never found must not drop out of the mean for want of being drawn.
+        lost = (counts[:, 0] == 0) & counts.any(axis=1) & ~resampled.any(axis=1)
+        if "macro_f1" in scores and lost.any():
+            scores["macro_f1"] = task.scores(np.where(lost[:, None], counts, resampled))["macro_f1"]
+        return scores
 
     sizes = {name: min(size, len(distinct)) for name, size in _sample_sizes(outcomes, counts).items()}
     intervals = bootstrap_intervals(scores_of, len(distinct), sizes)

@@ -68,10 +68,11 @@ def _finished(path: Path) -> RunFolder:
 
 def _scores_and_sizes(folder: RunFolder) -> dict[str, Any]:
     metrics, exported = read_json(folder.metrics), folder.export / MANIFEST
+    metrics |= {"test without overlap": new} if (new := metrics.get("test", {}).get("without_overlap")) else {}
     variants = read_json(exported)["variants"] if exported.exists() else {}
     scores = {
         split: {name: value for name, value in metrics[split].items() if isinstance(value, int | float)}
-        for split in ("dev", "cv", "test")
+        for split in ("dev", "cv", "test", "test without overlap")
         if split in metrics
     }
     return {"scores": scores, "bytes": {name: each["bytes"] for name, each in variants.items()}}

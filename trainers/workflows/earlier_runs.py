@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
 from trainers.data.dev_set import with_dev, with_dev_by_row
+from trainers.data.overlap import Learnt
 from trainers.data.splits import Splits
 from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.learnt import load_learnt
@@ -26,9 +27,9 @@ def with_earlier_settings(config: C) -> C:
     """Fills in the settings that must not change for a flag that is left out."""
     folder, saved = run_folder(config), resumed_settings(config)
     config = config.with_defaults(**{name: saved.get(name) for name in ("group_column", "dev_fraction")})
-    if not config.formats() or config.target_precision is not None:
+    if config.target_precision is not None:
         return config
-    if saved and folder.config.is_file():
+    if saved and folder.config.is_file() and (config.formats() or config.init_from):
         return config.with_defaults(target_precision=_target_of(folder))
     if config.init_from and (target := earlier_target(config.init_from)):
         say(f"The target precision of --init-from stays: {target:g}. --target-precision 0 turns it off.")
@@ -38,7 +39,8 @@ def with_earlier_settings(config: C) -> C:
 
 def earlier_target(init_from: str) -> float | None:
     """A model that takes the place of one that abstains must abstain too."""
-    return _target_of(RunFolder(best_of(Path(init_from).expanduser()).parent))
+    folder = RunFolder(best_of(Path(init_from).expanduser()).parent)
+    return _target_of(folder) if folder.holds_run() else None
 
 
 def _target_of(folder: RunFolder) -> float | None:
@@ -55,8 +57,18 @@ def splits_by_row(config: RunConfig) -> bool:
     return bool(resumed_settings(config).get("split_by_row"))
 
 
+def earlier_ids(config: DataConfig) -> list[str]:
+    """The columns that marked the groups of the teacher, or of the model of `--init-from`."""
+    return [name for model in _records(config) for name in model.group_columns]
+
+
 def split(splits: Splits[Any], config: DataConfig) -> Splits[Any]:
     """Holds out a dev set or folds, from what no earlier model has learnt from."""
     if splits_by_row(config):
-        return with_dev_by_row(splits, config)
-    return with_dev(splits, config, [load_learnt(run) for run in config.earlier_runs() if Path(run).exists()])
+        return with_dev_by_row(splits, config, resumed_settings(config)["has_dev"])
+    return with_dev(splits, config, _records(config))
+
+
+def _records(config: DataConfig) -> list[Learnt]:
+    """A run that is not there is refused later, when its model is read."""
+    return [load_learnt(run) for run in config.earlier_runs() if Path(run).expanduser().exists()]

@@ -7,16 +7,14 @@ from trainers.config.data import DataConfig
 from trainers.runs.folder import best_of
 from trainers.runs.manifest import MANIFEST, read_versioned
 from trainers.utils.console import say
-from trainers.workflows.earlier_runs import with_earlier_settings
-from trainers.workflows.folders import run_folder
+from trainers.workflows.earlier_runs import resumed_settings
 
 C = TypeVar("C", bound=DataConfig)
 
 
 def with_earlier_reading(config: C) -> C:
     """Sets `legacy_reading` if the run to resume has it, or else the table to start from, whose features must stay."""
-    config = with_earlier_settings(config)
-    saved = run_folder(config).saved_settings() if config.resumes else {}
+    saved = resumed_settings(config)
     if saved.get("legacy_encoder"):
         config = cast(C, replace(cast(Any, config), legacy_encoder=True))
     if not saved and config.init_from and (path := best_of(config.init_from) / MANIFEST).is_file():

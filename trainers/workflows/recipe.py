@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from trainers.backends.protocol import Backend
+from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
 from trainers.data.splits import Splits, check_shares_labels
@@ -55,6 +56,8 @@ def run_recipe(
 
     On a terminal, a `brief` run prints no lines of loss, and ends with the command to type next.
     """
+    if isinstance(config, DataConfig):
+        config = earlier_runs.with_earlier_settings(config)
     folder = run_folder(config)
     folder.check_free(config)  # before the data is read, which takes long
     for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
@@ -100,12 +103,10 @@ def _check(experiment: Experiment) -> None:
     if not experiment.rows("train"):
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     _check_labels(experiment)
-    if getattr(config, "target_precision", None) and not (
-        experiment.splits.has_held_out_dev or experiment.splits.folds
-    ):
+    if config.formats() and getattr(config, "target_precision", None) and not experiment.splits.holds_out:
         raise InputError(
-            "A target precision needs held-out examples, and train has none to spare. "
-            "Give --dev, or --target-precision 0."
+            "A target precision needs examples that the model does not learn from, and there are none. "
+            "Give such a --dev, or --target-precision 0."
         )
     if config.formats() and experiment.architecture.encoder.torch_only and not experiment.start.resumes:
         from trainers.onnx.encoders.foreign import try_export  # onnxruntime is slow to import
@@ -130,7 +131,7 @@ def _check_labels(experiment: Experiment) -> None:
 def _prepare(experiment: Experiment, backend: Backend, folder: RunFolder) -> Experiment:
     is_main = backend.workers.is_main_process
     # A resumed run that began without a record has none of its earlier models in `learnt`.
-    if is_main and not folder.learnt.exists() and not earlier_runs.splits_by_row(experiment.config):
+    if is_main and not folder.learnt.exists() and not experiment.splits.by_row:
         save_learnt(folder.learnt, experiment.splits.learnt)
     if not needs_preparing(experiment):
         return experiment

@@ -94,11 +94,12 @@ def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     if name == "train" and hashes.inputs_recur:
         yield "So few different rows are possible that equal ones count as different examples"
     if name == "train" and splits.may_hold_out.any() and (count := np.count_nonzero(~splits.may_hold_out)):
-        yield f"{count:,} examples are never held out, since an earlier model has or may have learnt from them"
+        yield f"{count:,} examples are never held out, since they are or may be learnt from another model"
     if name == "dev" and splits.overlap_of_dev and splits.held_out != name:
         yield Note("Examples whose input or group the model learns from, left out", _lines(splits.overlap_of_dev))
     if name == "dev" and splits.dev_is_learnt:
-        yield "The model learns from all of these inputs or groups, so they choose nothing and their score says little"
+        hint = "; if each file numbers its own groups, give --group-column none" if hashes.groups else ""
+        yield f"The model learns from all of these inputs or groups, so they choose nothing{hint}"
     elif name == "dev" and not splits.dev_picks_weights:
         yield "Dev is too small to pick the weights, or lacks a label, so the last weights are kept"
     if name == "test" and (known := _lines(compress(examples, splits.overlap(name)))):
