@@ -61,7 +61,9 @@ def test_down_a_chain_of_runs_nothing_that_is_held_out_was_learnt_from(runs, use
             rest, held_out = ([train[at] for at in places] for places in splits.fold(fold))
             assert held_out and not marks(held_out) & (marks(rest) | learnt)
         learnt |= marks(train)
-        if "dev" in splits.by_name:
+        if splits.dev_is_learnt:
+            assert all(marks([each]) & learnt for each in splits.by_name["dev"].examples)
+        elif "dev" in splits.by_name:
             assert splits.by_name["dev"].examples and not marks(splits.by_name["dev"].examples) & learnt
         # Only a copy of what is learnt may be missing from both sides.
         kept = {int(each.line) for each in splits.training_file.examples}
@@ -253,6 +255,6 @@ def test_an_earlier_models_groups_stay_groups(tmp_path):
     rows = table(1500, shop=lambda at: f"s{at % 100 if at < 1400 else at}")
     first = split(tabular, train=rows[:1000], group_column="shop")
     save_learnt(tmp_path / "learnt.safetensors", first.learnt)
-    config = tabular.Config(train=rows, init_from=str(tmp_path))
+    config = tabular.Config(train=rows, init_from=str(tmp_path), dev_fraction=0.1)
     dev = earlier_runs.split(tabular.load(config), config).by_name["dev"].examples
     assert dev and not {rows[each.line - 1]["shop"] for each in dev} & set(groups_of(first.train.examples))

@@ -9,9 +9,7 @@ import recipes
 from tests.support import best_weights, history
 from trainers import InputError
 from trainers.backends.placement import Placement, open_backend
-from trainers.data import ner, tabular, text
 from trainers.data.dev_set import with_dev
-from trainers.data.splits import load_splits
 from trainers.engine.fit import fit
 from trainers.models.architecture import ENCODERS, HEADS, Architecture
 from trainers.models.encoders.encoder import Encoder
@@ -20,14 +18,12 @@ from trainers.models.heads.softmax import SoftmaxHead
 from trainers.onnx import architecture as graphs
 
 
-@pytest.mark.parametrize(("name", "reader"), [("tabular", tabular), ("text", text), ("ner", ner)])
-def test_fit_gives_a_runs_weights_and_history_without_a_file_or_a_word(
-    name, reader, tiny_bert, tmp_path, monkeypatch, capfd
-):
+@pytest.mark.parametrize("name", ["tabular", "text", "ner"])
+def test_fit_gives_a_runs_weights_and_history_without_a_file_or_a_word(name, tiny_bert, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     recipe, model = getattr(recipes, name), {} if name == "tabular" else {"model": tiny_bert}
     config = recipe.Config.of({"train": recipe.SAMPLE, "epochs": 2, "backend": "torch", "export": "none", **model})
-    splits = with_dev(load_splits(config, reader.read, recipe.SAMPLE), config)
+    splits = with_dev(recipe.load(config), config)
     capfd.readouterr()
     fitted = fit(recipe.build(config, splits))
     assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])

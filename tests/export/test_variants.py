@@ -29,7 +29,7 @@ TINY = ["--model", TINY_BERT, "--lr", 5e-4, "--epochs", 8]
 RECIPES = {
     "ner": (TINY, "Maria flew to Oslo on Monday."),
     "text": (TINY, "My lamp stopped working."),
-    "tabular": (["--backend", "torch"], "170,7.3,red,smooth"),
+    "tabular": (["--backend", "torch", "--dev-fraction", 0.1], "170,7.3,red,smooth"),
     "iris": (["--backend", "mindspore"], "5.0,3.4,1.5,0.2"),
 }
 

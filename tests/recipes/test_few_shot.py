@@ -85,10 +85,10 @@ def test_few_examples_are_all_trained_on_and_folds_stand_in_for_dev(flags, tiny_
 @pytest.mark.parametrize(
     ("more", "head", "trained_on"),
     [
-        (["--few-shot", "no"], "softmax", 16),
-        (["--pool", "pooler"], "softmax", 16),
+        (["--few-shot", "no"], "softmax", 15),
+        (["--pool", "pooler"], "softmax", 15),
         (["--dev-fraction", 0.17], "cosine", 15),
-        (["--patience", 2], "cosine", 16),
+        (["--patience", 2], "cosine", 15),
         (["--fgm", "--dev-fraction", 0], "cosine", 18),
     ],
 )

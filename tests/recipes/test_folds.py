@@ -19,7 +19,12 @@ def test_folds_score_every_example_and_list_the_changed_labels_first(tmp_path):
     run = tmp_path / "run"
     succeed("tabular", "--train", write_csv(tmp_path / "rows.csv", rows), *QUICK, "--folds", 5, "--output-dir", run)
     metrics = json.loads((run / "metrics.json").read_text())
-    assert (list(metrics), metrics["train"]["examples"], metrics["cv"]["examples"]) == (["train", "cv"], 150, 150)
+    assert (list(metrics), metrics["train"]["examples"], metrics["cv"]["examples"]) == (
+        ["train", "dev", "cv"],
+        150,
+        150,
+    )
+    assert metrics["dev"] == metrics["cv"]
     assert metrics["cv"]["accuracy"] == 147 / 150
     assert metrics["train"]["temperature"] != 1
     assert (set(metrics["cv"]["importance"]), metrics["cv"]["likely_leaks"]) == (set("xyz"), {})
@@ -42,7 +47,9 @@ def test_groups_show_what_new_customers_would_score(tmp_path):
         for _ in range(6)
     ]
     settings = {"train": rows, "folds": 4, "hidden_sizes": [64], "epochs": 40, "backend": "torch", "export": "none"}
-    mixed = recipes.tabular.run({**settings, "drop_columns": ["customer"], "output_dir": tmp_path / "mixed"})
+    mixed = recipes.tabular.run(
+        {**settings, "drop_columns": ["customer"], "group_column": "none", "output_dir": tmp_path / "mixed"}
+    )
     apart = recipes.tabular.run({**settings, "group_column": "customer", "output_dir": tmp_path / "apart"})
     assert mixed.metrics.cv.accuracy > 0.9
     assert apart.metrics.cv.accuracy < 0.7

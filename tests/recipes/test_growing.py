@@ -78,14 +78,14 @@ def test_a_new_type_is_added_and_the_old_ones_stay(people_and_places, tmp_path):
         cli(*command, "--partial", "--output-dir", tmp_path / "broken")
     assert "marks the types" not in succeed(*command, "--partial", "--output-dir", tmp_path / "broken")
     assert best_bytes(tmp_path / "broken") == best_bytes(tmp_path / "grown")
-    said = succeed(*command, "--dry-run", "--output-dir", tmp_path / "lost")
-    assert "loses them: 'LOC', 'PER'. --partial keeps them." in said
+    refused = cli(*command, "--dry-run", "--output-dir", tmp_path / "lost")
+    assert refused.status == 2 and "would lose them: 'LOC', 'PER'. Give --partial" in refused.err
 
 
 def test_a_tagger_keeps_the_weights_of_each_type_that_stays(people_and_places, tmp_path):
     train = write(tmp_path / "new.jsonl", ["ORG", "PER"])
     settings = {"train": train, "init_from": people_and_places, "optimizer": "none", "max_steps": 1, "export": "none"}
-    recipes.ner.run({**settings, "output_dir": tmp_path / "run"})
+    recipes.ner.run({**settings, "drop_labels": True, "output_dir": tmp_path / "run"})
     old, new, kept = best_weights(people_and_places), best_weights(tmp_path / "run"), [0, 3, 4]  # O, B-PER and I-PER
     for name in ("head.weight", "head.bias", "crf.start_transitions", "crf.end_transitions"):
         np.testing.assert_array_equal(new[name][kept], old[name][kept])

@@ -46,7 +46,7 @@ def customers():
 
 @pytest.mark.parametrize("rows", [noise(200) * 4, customers()], ids=["copies", "ids"])
 def test_noise_scores_at_chance_on_dev_and_on_the_folds(rows, tmp_path):
-    metrics = train(tmp_path, rows, dev_fraction=0.25, folds=2, epochs=8, test=rows[:200])
+    metrics = train(tmp_path, rows, dev_fraction=0.25, folds=2, epochs=12, test=rows[:200])
     assert_at_chance(metrics.dev)
     assert_at_chance(metrics.cv)
     assert metrics.test.accuracy > 0.8  # so a leak would have shown

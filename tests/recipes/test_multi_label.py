@@ -73,7 +73,10 @@ def test_an_answer_has_the_labels_that_reach_the_manifests_thresholds(run, setti
         assert list(answer) == ["labels", "scores"]
         reaching = [label for label, score in answer["scores"].items() if score >= thresholds[label]]
         assert answer["labels"] == sorted(reaching, key=lambda label: -answer["scores"][label])
-    assert manifest(run.output_dir)["variants"]["int8"]["fp32_score"] == pytest.approx(run.metrics.dev.micro_f1)
+    dev = Predictor.load(run.output_dir).evaluate(settings["dev"])
+    assert manifest(run.output_dir)["variants"]["int8"]["fp32_score"] == pytest.approx(
+        dev.get("without_overlap", dev)["micro_f1"]
+    )
 
 
 def test_mindspore_takes_the_same_steps(recipe, settings, tmp_path):
@@ -134,7 +137,7 @@ def test_the_browser_answers_as_python_does(recipe, settings, run, page, tmp_pat
 
 def test_the_report_has_the_thresholds_and_marks_wrong_labels(page, tmp_path):
     rows = examples("tabular", 60, 0)
-    dev = [*rows, {"oslo": 4, "bank": 4, "wins": 0, "labels": ["city", "<b>new</b>"]}]
+    dev = [*examples("tabular", 60, 1), {"oslo": 4, "bank": 4, "wins": 0, "labels": ["city", "<b>new</b>"]}]
     recipes.tabular.run({"train": rows, "dev": dev, "backend": "torch", "output_dir": tmp_path})
     page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
     cells = page.locator(".labels").evaluate("t => [...t.rows].map(r => [...r.cells].map(c => c.textContent.trim()))")

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import recipes
-from tests.support import TABLE_SAMPLE
+from tests.labelled import blob_rows
 from trainers import Predictor
 from trainers.data.examples import Columns
 from trainers.models.heads.softmax import SoftmaxHead
@@ -71,9 +71,10 @@ def test_the_interval_of_an_f1_is_scipys_over_whole_texts(tokenizer):
 
 
 def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):
-    settings = {"train": TABLE_SAMPLE, "backend": "torch", "max_steps": 3}
-    fitted = recipes.tabular.run({**settings, "dev": TABLE_SAMPLE, "output_dir": tmp_path / "fitted"})
-    plain = recipes.tabular.run({**settings, "test": TABLE_SAMPLE, "dev_fraction": 0, "output_dir": tmp_path / "plain"})
+    settings = {"train": blob_rows(120), "backend": "torch", "max_steps": 3, "label_smoothing": 0}
+    new = blob_rows(90, seed=1)
+    fitted = recipes.tabular.run({**settings, "dev": new, "output_dir": tmp_path / "fitted"})
+    plain = recipes.tabular.run({**settings, "test": new, "dev_fraction": 0, "output_dir": tmp_path / "plain"})
     temperature = fitted.metrics.train.temperature
     assert (abs(temperature - 1) > 0.2, plain.metrics.train.temperature) == (True, 1)
     rows = [each["cells"] for each in json.loads((tmp_path / "fitted/examples.json").read_text())["examples"]]
@@ -88,10 +89,10 @@ def test_the_temperature_suits_whole_texts_and_not_their_windows(tiny_bert, tmp_
     random = np.random.default_rng(0)
     words = [
         random.choice(["oslo", "lima"], 10 * (1 + n % 4), p=[0.7 - 0.4 * (n % 2), 0.3 + 0.4 * (n % 2)])
-        for n in range(60)
+        for n in range(120)
     ]
-    texts = [{"text": " ".join(each), "label": "ab"[n % 2]} for n, each in enumerate(words)]
+    texts = [{"text": f"{n} " + " ".join(each), "label": "ab"[n % 2]} for n, each in enumerate(words)]
     settings = {"model": tiny_bert, "max_length": 8, "max_steps": 30, "lr": 2e-3, "other_lr": 2e-2, "dropout": 0}
-    run = recipes.text.run({**settings, "train": texts, "dev": texts, "output_dir": tmp_path})
-    scores = [[*each["scores"].values()] for each in Predictor.load(run.output_dir).predict(texts)]
+    run = recipes.text.run({**settings, "train": texts[:60], "dev": texts[60:], "output_dir": tmp_path})
+    scores = [[*each["scores"].values()] for each in Predictor.load(run.output_dir).predict(texts[60:])]
     assert fit_temperature(np.log(scores), np.arange(60) % 2) == pytest.approx(1, abs=0.01)

@@ -35,7 +35,7 @@ def test_the_same_labels_keep_every_weight_and_the_settings_that_they_were_learn
 @pytest.mark.parametrize("recipe", ["ner", "text"])
 def test_other_labels_get_a_new_head_even_of_the_same_size(tagger, tmp_path, recipe):
     (tmp_path / "new.conll").write_text("a B-X\nb B-Y\nc B-Z\n\n" * 4)
-    data = ["--train", tmp_path / "new.conll"] if recipe == "ner" else []
+    data = ["--train", tmp_path / "new.conll", "--drop-labels"] if recipe == "ner" else []
     assert "starts anew" in cli(recipe, "--init-from", tagger, *data, *FROZEN, "--output-dir", tmp_path / "run").err
     earlier = best_weights(tagger)
     for name, value in best_weights(tmp_path / "run").items():

@@ -106,10 +106,8 @@ def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     hashes = np.unique(np.concatenate([*own, *(model.hashes for model in earlier)]))
     dev = splits.hashes["dev"].distinct() if splits.has_held_out_dev else NO_HASHES
     is_complete = all(model.is_complete for model in earlier)
-    learnt = replace(
-        splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete, examples=len(splits.train.examples)
-    )
-    return replace(splits, learnt=learnt)
+    learnt = replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete, earlier=earlier)
+    return replace(splits, learnt=replace(learnt, examples=len(splits.train.examples)))
 
 
 def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:

@@ -77,6 +77,7 @@ class Learnt:
     dev: Array = field(default_factory=NO_HASHES.copy)  # what is known to have been held out from it
     is_complete: bool = True  # a converted model has no record, and a run of an earlier release a part of one
     examples: int = 0  # in its own training set
+    earlier: Sequence["Learnt"] = ()  # its teacher's and its earlier model's, by which a resume splits as before
     # How the hashes were made, so that those of other files are made alike.
     group_columns: Sequence[str] = ()
     named_groups: bool = False
@@ -165,6 +166,8 @@ def _must_recur(dataset: Dataset[Any], inputs: Array) -> bool:
     rows, distinct, chance = len(inputs), len(np.unique(inputs)), 1.0
     if distinct == rows or not isinstance(dataset.examples[0], TableExample):
         return False
+    if list(dataset.examples[0].cells) == list(dataset.columns.categorical[:1]):
+        return True  # all that a model can learn of one column of categories is what each of them means
     for name in dataset.examples[0].cells:
         counts = Counter(example.cells[name] for example in dataset.examples)
         chance *= sum((count / rows) ** 2 for count in counts.values())  # that two rows agree in the columns so far

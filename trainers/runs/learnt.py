@@ -18,15 +18,18 @@ from trainers.storage import files
 from trainers.tasks.registry import load_task
 from trainers.tasks.task import Task
 
-_FACTS = "learnt"
+_ARRAYS, _FACTS = ("hashes", "dev"), "learnt"
 _UNKNOWN = Learnt(is_complete=False)
 
 
 def save_learnt(path: Path, learnt: Learnt) -> None:
-    facts = dict(vars(learnt))
-    arrays = {name: facts.pop(name) for name in ("hashes", "dev")}
+    records = [learnt, *learnt.earlier]
+    arrays = {f"{at}.{name}": getattr(each, name) for at, each in enumerate(records) for name in _ARRAYS}
+    facts = [
+        {name: value for name, value in vars(each).items() if name not in (*_ARRAYS, "earlier")} for each in records
+    ]
     # Under one key, since safetensors writes several in no fixed order.
-    metadata = {_FACTS: json.dumps({"format_version": FORMAT_VERSION, **facts})}
+    metadata = {_FACTS: json.dumps({"format_version": FORMAT_VERSION, "records": facts})}
     with files.replacing_file(path) as partial:
         write_arrays(partial, arrays, metadata)
 
@@ -41,9 +44,11 @@ def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Le
     if folder.learnt.exists():
         try:
             with safe_open(folder.learnt, "numpy") as file:
-                facts = json.loads(file.metadata()[_FACTS])
-                del facts["format_version"]
-                return Learnt(file.get_tensor("hashes"), file.get_tensor("dev"), **facts)
+                own, *earlier = (
+                    Learnt(**{name: file.get_tensor(f"{at}.{name}") for name in _ARRAYS}, **facts)
+                    for at, facts in enumerate(json.loads(file.metadata()[_FACTS])["records"])
+                )
+                return replace(own, earlier=earlier)
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise DamagedError(f"{folder.learnt} is damaged. Restore it, or remove it and give --dev.") from error
     if folder.path in followed or not (folder.examples.exists() and holds_manifest(folder.best)):

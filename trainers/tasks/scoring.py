@@ -13,6 +13,7 @@ from trainers.tasks.task import Answer, Encoded, Item, Task
 from trainers.utils.arrays import Array, Arrays
 
 _CONFIDENCE_BINS = 15
+_FEWEST_MISSES = 3  # fewer may be bad luck
 
 
 class Outcome(NamedTuple):
@@ -75,11 +76,13 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
     bins, counts = reliability(outcomes), tally.counts()
     distinct, cluster_of = np.unique(or_single(clusters, count), return_inverse=True)
 
+    # A label that was missed every time must not drop out of the mean where none of its few examples is drawn.
+    never_found = (counts[:, 0] == 0) & (counts[:, 2] >= _FEWEST_MISSES)
+
     def scores_of(drawn: Array) -> dict[str, float]:
         resampled = tally.counts(np.bincount(drawn, minlength=len(distinct))[cluster_of])
         scores = task.scores(resampled)
-        # A label that is never found must not drop out of the mean for want of being drawn.
-        lost = (counts[:, 0] == 0) & counts.any(axis=1) & ~resampled.any(axis=1)
+        lost = never_found & ~resampled.any(axis=1)
         if "macro_f1" in scores and lost.any():
             scores["macro_f1"] = task.scores(np.where(lost[:, None], counts, resampled))["macro_f1"]
         return scores

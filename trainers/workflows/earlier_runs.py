@@ -70,5 +70,7 @@ def split(splits: Splits[Any], config: DataConfig) -> Splits[Any]:
 
 
 def _records(config: DataConfig) -> list[Learnt]:
-    """A run that is not there is refused later, when its model is read."""
+    if config.resumes and (folder := run_folder(config)).learnt.exists():  # the models may have moved without theirs
+        return list(load_learnt(folder.path).earlier)
+    # A run that is not there is refused later, when its model is read.
     return [load_learnt(run) for run in config.earlier_runs() if Path(run).expanduser().exists()]
