@@ -6,6 +6,7 @@ import shutil
 import unicodedata
 from collections import Counter
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -19,9 +20,12 @@ from tests.labelled import blob_rows
 from tests.support import ROOT, close_to, manifest, snapshot, succeed
 from tests.tables import PERSONAL, personal_rows
 from trainers import Predictor
+from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.models.encoders.bins import without_rare_values
 from trainers.onnx.familiarity import REFERENCES
-from trainers.runs.manifest import file_checksum, verify_checksums
+from trainers.runs.manifest import file_checksum, verify_checksums, write_checksums
 from trainers.tasks.table_privacy import readable_categories, rounded_range
+from trainers.tasks.tabular import TabularTask
 
 ROWS = personal_rows()
 PRIVATE = ["@example.org", "zebulon", "quackenbush", "lighthouse", str(ROWS[0]["salary"]), str(ROWS[-1]["salary"])]
@@ -118,6 +122,54 @@ def test_no_edge_of_a_bin_is_one_rows_value(run):
     stored = {each.name: each for each in onnx.load(run / "export/model.onnx").graph.initializer}
     lows = onnx.numpy_helper.to_array(stored["lows"]).reshape(-1, 1)
     assert len(lows) > 15 and cdist(lows, [[row["salary"]] for row in ROWS]).min() > 1
+
+
+@pytest.mark.parametrize("repeats", ["by an id", "by a name alone", "as copies"])
+def test_rows_that_repeat_for_each_person_make_no_value_common(tmp_path, repeats):
+    random = np.random.default_rng(0)
+    salaries = random.uniform(2e4, 9e4, 19).round(2).tolist()
+    rows = [
+        {"name": f"Quackenbush {'abcdefghijklmnopqrs'[at]}", "salary": salary, "plan": ["basic", "gold"][at % 2]}
+        | ({"patient_id": f"P{at}"} if repeats == "by an id" else {})
+        | {"pulse": at + 0.5 if repeats == "as copies" else random.normal(), "label": "ny"[at % 3 == 0]}
+        for at, salary in enumerate(salaries)
+        for _ in range(9)
+    ]
+    settings = {"categorical_columns": ["name"], "backend": "torch", "max_steps": 1, "dev_fraction": 0}
+    recipes.tabular.run({"train": rows, **settings, "output_dir": tmp_path})
+    fitted = manifest(tmp_path)["preprocessing"]
+    assert fitted["categories"] == {"plan": ["basic", "gold"]}
+    stored = [onnx.numpy_helper.to_array(each) for each in onnx.load(tmp_path / "export/model.onnx").graph.initializer]
+    published = np.concatenate([[fitted["medians"]["salary"]], *(each.ravel() for each in stored)])
+    assert np.abs(published[:, None] - salaries).min() > 1
+
+
+def test_a_value_is_common_by_its_sources_and_not_by_its_rows():
+    numbers, sources = np.repeat([1.0, 2, 4, 8, 16, 32], 6), np.r_[np.repeat(range(5), 6), 10:16]
+    assert without_rare_values(np.array([4, 5, 32]), numbers, sources) == pytest.approx([6.2, 5, 32])
+
+
+def test_equal_rows_all_count_in_a_table_of_a_few_small_categories():
+    rows = [TableExample({"deck": deck, "sex": sex}, "yes") for deck in "ABC" for sex in "fm"] * 20
+    task = TabularTask.fit(Dataset("", "", rows, Columns(label="label", categorical=["deck", "sex"])))
+    assert task.categories == {"deck": ["A", "B", "C"], "sex": ["f", "m"]}
+
+
+def test_exporting_an_old_linear_model_again_takes_the_rows_out_of_its_familiarity(tmp_path):
+    rows, settings = blob_rows(160), {"hidden_sizes": 0, "backend": "torch", "epochs": 3, "target_precision": 0.5}
+    with mock.patch("trainers.engine.familiarity.group_means", lambda vectors: vectors):
+        recipes.tabular.run({"train": rows[:60], "dev": rows[60:], **settings, "output_dir": tmp_path})
+    described = {key: value for key, value in manifest(tmp_path).items() if key not in ("files", "checksum")}
+    (tmp_path / "export/manifest.json").unlink()
+    write_checksums(tmp_path / "export", described | {"format_version": 2})
+
+    def references():
+        stored = {each.name: each for each in onnx.load(tmp_path / "export/model.onnx").graph.initializer}
+        return stored[REFERENCES].dims[1]
+
+    assert references() == 60
+    succeed("export", tmp_path)
+    assert (references(), manifest(tmp_path)["abstention"]["target_precision"]) == (12, 0.5)
 
 
 def test_a_run_that_starts_from_it_keeps_its_features_and_shows_what_has_become_common(run, tmp_path):

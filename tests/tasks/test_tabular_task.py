@@ -18,7 +18,7 @@ def examples(rows):
 
 def test_features_equal_those_of_scikit_learn_fitted_on_train_alone():
     train = Dataset("train", "csv", examples(TRAIN), Columns(numeric=("x", "y"), categorical=("z",)))
-    task = TabularTask.fit(train)
+    task = TabularTask.fit(train, exact_medians=True)
     mlp = MLP.fit(task.filled_numbers(train.examples), task.width)
     encoded = task.encode(examples(NEW))
     ours = (task.collate([each.rows[0] for each in encoded])["features"] - mlp.mean) / mlp.scale

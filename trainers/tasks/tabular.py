@@ -15,10 +15,11 @@ from trainers.data import limits, tabular
 from trainers.data.examples import Columns, Dataset, Note, TableExample
 from trainers.data.splits import count_labels
 from trainers.data.tables import units
+from trainers.models.encoders.bins import without_rare_values
 from trainers.models.encoders.encoder import TableEncoder
 from trainers.tasks import table_features
 from trainers.tasks.classification import Classification
-from trainers.tasks.table_privacy import category_hashes, hash_of, readable_categories, rounded_range
+from trainers.tasks.table_privacy import category_hashes, hash_of, readable_categories, rounded_range, sources_by_column
 from trainers.tasks.task import Encoded, Reader, TrainingDefaults
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
@@ -48,12 +49,15 @@ class TabularTask(Classification):
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the numeric columns, for the demo to warn
 
     @classmethod
-    def fit(cls, train: Dataset[TableExample], *, mark_missing: bool = False) -> "TabularTask":
+    def fit(
+        cls, train: Dataset[TableExample], *, mark_missing: bool = False, exact_medians: bool = False
+    ) -> "TabularTask":
         """With `mark_missing`, a model can tell what stands in for a missing number from a real one."""
-        columns, examples = train.columns, train.examples
+        columns, examples, sources = train.columns, train.examples, sources_by_column(train)
         categories, hashes = {}, {}
         for name in columns.categorical:
-            counts = Counter(each.cells[name] for each in examples)
+            cells = (each.cells[name] for each in examples)
+            counts = Counter(cell for cell, _ in set(zip(cells, sources[name].tolist(), strict=True)))
             if len(counts.keys() - {None}) > limits.CATEGORIES:
                 continue
             ordered = sorted(counts, key=lambda cell: cell or "")
@@ -67,7 +71,10 @@ class TabularTask(Classification):
         }
         task = cls(sorted(count_labels(train)), columns, {}, categories, hashes, terms)
         numbers = dict(zip(task.number_names, task.numbers(examples, np.float64).T, strict=True))
-        medians = {name: _median(column, mark_missing) for name, column in numbers.items()}
+        medians = {
+            name: _median(numbers[name], None if exact_medians else whose, mark_missing)
+            for name, whose in zip(numbers, task.by_number(sources), strict=True)
+        }
         filled = (name for name in columns.numeric if not np.isnan(numbers[name]).all())
         ranges = {name: _usual_range(numbers[name]) for name in filled}
         return dataclasses.replace(task, medians=medians, ranges=ranges)
@@ -115,6 +122,11 @@ class TabularTask(Classification):
     def number_names(self) -> list[str]:
         parts = (f"{name}: {part}" for name in self.columns.dates for part in table_features.DATE_PARTS)
         return [*self.columns.numeric, *parts]
+
+    def by_number(self, by_column: Mapping[str, Array]) -> list[Array]:
+        """For each of the `number_names`, what its column has."""
+        parts = (name for name in self.columns.dates for _ in table_features.DATE_PARTS)
+        return [by_column[name] for name in (*self.columns.numeric, *parts)]
 
     @cached_property
     def places(self) -> dict[str, slice]:
@@ -251,10 +263,12 @@ def _usual_range(numbers: Array) -> list[float]:
     return rounded_range(float(present[len(present) // 100]), float(present[-1 - len(present) // 100]))
 
 
-def _median(numbers: Array, mark_missing: bool) -> float:
+def _median(numbers: Array, sources: Array | None, mark_missing: bool) -> float:
     """To mark the missing ones, it is moved by two millionths, onto a float32 that no real cell is likely to have."""
     present = numbers[~np.isnan(numbers)]
     median = float(np.median(present)) if len(present) else 0.0
+    if sources is not None:
+        median = float(without_rare_values(np.array([median]), numbers, sources)[0])
     if not mark_missing or len(present) == len(numbers):
         return median
     return float(np.float32(median - np.copysign(max(abs(median), 1e-3) * 2**-19, median)))

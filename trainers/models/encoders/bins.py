@@ -8,7 +8,7 @@ from trainers.utils.arrays import Array
 
 _NARROWEST = 1e-30  # so that its inverse is a float32
 _AROUND_FILL = 2**-21  # a few float32 steps
-_FEWEST_ROWS = 5
+_FEWEST_SOURCES = 5
 
 
 class Binned(NamedTuple):
@@ -18,12 +18,15 @@ class Binned(NamedTuple):
     means: list[float]  # of how far a number has come through each bin
 
 
-def fit_bins(numbers: Array, fill: float, bins: int, exact_edges: bool = False) -> Binned:
-    """`fill` stands in for each NaN. Two narrow bins around it let a model tell that it is missing."""
+def fit_bins(numbers: Array, fill: float, bins: int, sources: Array | None = None) -> Binned:
+    """`fill` stands in for each NaN. Two narrow bins around it let a model tell that it is missing.
+
+    With the numbers' `sources`, no rare value is in the result.
+    """
     values, counts = np.unique(np.where(np.isnan(numbers), fill, numbers).astype(np.float64), return_counts=True)
     edges = _quantiles(values, counts, bins)
-    if not exact_edges:
-        edges = _without_rare_values(edges, values, counts)
+    if sources is not None:
+        edges = np.unique(without_rare_values(edges, numbers, sources))
     if np.isnan(numbers).any():
         edges = np.union1d(edges, np.float32(fill * np.array([1 - _AROUND_FILL, 1, 1 + _AROUND_FILL])))
     means = [np.average(through(values, edges[at : at + 2]), weights=counts) for at in range(len(edges) - 1)]
@@ -32,6 +35,8 @@ def fit_bins(numbers: Array, fill: float, bins: int, exact_edges: bool = False) 
     # Where most numbers are equal, the others give the scale.
     distances = np.abs(present - median)
     scale = high - low or (np.median(distances[distances > 0]) if distances.any() else 0)
+    if sources is not None:  # from a quartile or a median of 0, the scale is a cell too
+        median, scale = without_rare_values(np.array([median]), numbers, sources)[0], float(f"{scale:.3g}")
     return Binned(float(median), float(scale), edges.tolist(), np.round(means, 6).tolist())
 
 
@@ -45,12 +50,22 @@ def through(values: Array, edges: Array) -> Array:
     return ((values - edges[0]) * inverse(np.diff(edges))).clip(0, 1)
 
 
-def _without_rare_values(edges: Array, values: Array, counts: Array) -> Array:
-    """Edges go into the export. So one that few rows have becomes the mean of the five rows around it."""
-    ordered = values.repeat(counts)
-    starts = (ordered.searchsorted(edges) // _FEWEST_ROWS * _FEWEST_ROWS).clip(max=max(0, len(ordered) - _FEWEST_ROWS))
-    means = np.array([ordered[start : start + _FEWEST_ROWS].mean() for start in starts], np.float32)
-    return np.unique(np.where(counts[values.searchsorted(edges)] < _FEWEST_ROWS, means, edges))
+def without_rare_values(chosen: Array, numbers: Array, sources: Array) -> Array:
+    """For values that go into an export. One that under five sources have becomes the mean of the five around it.
+
+    `sources` says whose each of the `numbers` is. The fives never overlap but at the end, so two means reveal no cell.
+    """
+    present = ~np.isnan(numbers)
+    numbers, sources = numbers[present].astype(np.float64), sources[present]
+    order = np.lexsort((sources, numbers))
+    is_new = (np.diff(numbers[order], prepend=-np.inf) != 0) | (np.diff(sources[order], prepend=-1) != 0)
+    ordered, result = numbers[order][is_new], chosen.astype(np.float64)
+    for at, value in enumerate(chosen):
+        first, end = ordered.searchsorted(value), ordered.searchsorted(value, "right")
+        if 0 < end - first < _FEWEST_SOURCES:
+            start = min(first // _FEWEST_SOURCES * _FEWEST_SOURCES, max(0, len(ordered) - _FEWEST_SOURCES))
+            result[at] = np.float32(ordered[start : start + _FEWEST_SOURCES].mean())
+    return result
 
 
 def _quantiles(values: Array, counts: Array, bins: int) -> Array:

@@ -64,13 +64,22 @@ class TabM(TableEncoder):
 
     @classmethod
     def fit(
-        cls, numbers: Array, fills: Array, categories: Sequence[int], terms: Sequence[int], exact_edges: bool = False
+        cls,
+        numbers: Array,
+        fills: Array,
+        categories: Sequence[int],
+        terms: Sequence[int],
+        sources: Sequence[Array] = (),
     ) -> "TabM":
-        """`numbers` has NaN where `fills` will stand in. The others are the widths of the blocks that follow them."""
+        """`numbers` has NaN where `fills` will stand in. The others are the widths of the blocks that follow them.
+
+        With the `sources` of each column of numbers, it keeps none of their rare values.
+        """
         count = max(1, numbers.shape[1])
         bins = max(1, min(_MOST_BINS, _BINS_OF_ALL // count))
         fitted = [
-            fit_bins(column, fill, bins, exact_edges) for column, fill in zip(numbers.T, fills.tolist(), strict=True)
+            fit_bins(numbers[:, at], fill, bins, sources[at] if sources else None)
+            for at, fill in enumerate(fills.tolist())
         ]
         blocks: list[list[int]] = []
         for width, size in [
