@@ -116,6 +116,22 @@ def test_the_pipeline_finds_a_softmax_taggers_entities(tiny_bert, tmp_path, unit
     assert entry(run)["check"]["same_entities"] == len(texts)
 
 
+def test_a_tagger_that_is_still_unsure_decodes_as_the_pipeline_does_or_is_refused(tiny_bert, tmp_path):
+    flags = ["--model", tiny_bert, "--head", "softmax", "--max-steps", 1]
+    run, _, texts = train_ner(tmp_path, *flags)
+    found = pipeline("token-classification", run)(texts, aggregation_strategy="first")
+    assert any(found)
+    for theirs, ours in zip(found, Predictor.load(run).predict(texts), strict=True):
+        assert [(each["start"], each["end"], each["entity_group"]) for each in theirs] == [
+            (each["start"], each["end"], each["label"]) for each in ours["entities"]
+        ]
+
+    train_ner(tmp_path, *flags, "--overwrite", format="onnx")
+    refused = cli("export", run, "--formats", "hf")
+    assert (refused.status, "--decoding greedy" in refused.err, (run / "export/hf").exists()) == (1, True, False)
+    assert cli("export", run, "--formats", "hf", "--max-disagreement", 1).status == 0
+
+
 def test_a_crf_is_refused_before_training_and_its_encoder_is_a_format_of_its_own(tiny_bert, tmp_path):
     refused = cli("ner", "--model", tiny_bert, "--export", "hf", "--output-dir", tmp_path / "run")
     assert (refused.status, (tmp_path / "run").exists()) == (2, False)

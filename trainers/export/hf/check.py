@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trainers.data.examples import NerExample
 from trainers.export.check import RTOL, Reference, compare
 from trainers.inference.session import Session
 from trainers.runs.saved_model import SavedModel
@@ -20,16 +21,17 @@ from trainers.utils.sampling import evenly
 if TYPE_CHECKING:
     from trainers.backends.torch.pipelines import Pipeline
 
-_MOST_EXAMPLES, _STATE_ROWS = 100, 8
+_MOST_EXAMPLES, _MOST_TAGGED_TEXTS, _STATE_ROWS = 100, 1000, 8
 _ATOL = 1e-4  # hidden states are not probabilities: they reach tens, and round accordingly
 
 
-def check_folder(folder: Path, kind: str, model: SavedModel, fp32: Path, examples: Sequence[Any]) -> dict[str, Any]:
+def check_folder(
+    folder: Path, kind: str, model: SavedModel, fp32: Path, examples: Sequence[Any], max_disagreement: float
+) -> dict[str, Any]:
     """Raise at the first difference, or return what was compared. `kind` is the pipeline's task."""
     from trainers.backends.torch.pipelines import Pipeline
 
-    examples = evenly(examples, _MOST_EXAMPLES)
-    rows = rows_of(model.task.encode(examples))
+    rows = rows_of(model.task.encode(evenly(examples, _MOST_EXAMPLES)))
     try:
         pipeline = Pipeline(kind, folder)
         if kind == "feature-extraction":
@@ -38,12 +40,13 @@ def check_folder(folder: Path, kind: str, model: SavedModel, fp32: Path, example
             session, temperature = Session(fp32), model.architecture.head.calibration().get("temperature", 1.0)
             # Their head has the temperature in it, and `compare` divides by it.
             check = compare(session, model, Reference(lambda batch: pipeline.outputs(batch) * temperature, rows))
-            check |= _compare_answers(pipeline, kind, model, session, examples)
+            if kind == "token-classification":
+                check |= _compare_entities(pipeline, model.task, session, examples, max_disagreement)
+            else:
+                check |= _compare_answers(pipeline, model.task, session, evenly(examples, _MOST_EXAMPLES))
     except RunError as error:
         raise RunError(f"The {folder.name} export failed its check and was not written: {error}.") from error
     say(f"The {folder.name} export passed its check. Its largest difference is {check['largest_difference']:.1e}.")
-    if kind == "token-classification":  # it takes each word's likeliest tag, not the likeliest legal path
-        say(f"The pipeline finds the same entities as predict in {check['same_entities']} of {check['texts']} texts.")
     return check
 
 
@@ -55,20 +58,34 @@ def _compare_states(pipeline: "Pipeline", model: SavedModel, batch: Arrays) -> d
     return {"passed": True, "rtol": RTOL, "atol": _ATOL, "largest_difference": difference}
 
 
-def _compare_answers(
-    pipeline: "Pipeline", kind: str, model: SavedModel, session: Session, examples: Sequence[Any]
+def _compare_entities(
+    pipeline: "Pipeline", task: Task, session: Session, examples: Sequence[Any], limit: float
 ) -> dict[str, int]:
+    """Of whole texts, long ones too, as a user gives them to either."""
+    texts = [
+        each.text for each in evenly(examples, _MOST_TAGGED_TEXTS) if each.text and not SURROGATE.search(each.text)
+    ]
+    answers = infer(task, task.encode(list(map(NerExample, texts))), session)
+    same = sum(pipeline.entities(text) == set(task.found(each)) for text, each in zip(texts, answers, strict=True))
+    differing = len(texts) - same
+    outcome = f"pipeline finds other entities than predict in {differing:,} of {len(texts):,} texts"
+    if differing > limit * len(texts):
+        raise RunError(
+            f"the {outcome}, and --max-disagreement allows {limit:.2%}. It reads as a run does that is trained with "
+            "--decoding greedy --segmentation none, no --context, and a --max-length that holds each text"
+        )
+    say(f"The {outcome}.")
+    return {"texts": len(texts), "same_entities": same}
+
+
+def _compare_answers(pipeline: "Pipeline", task: Task, session: Session, examples: Sequence[Any]) -> dict[str, int]:
     """From the text on, so that the tokenizer and the labels count too."""
-    task = model.task
     fitting = [
         (example, encoded)
         for example, encoded in zip(examples, task.encode(examples), strict=True)
         if _is_read_alike(task, example, encoded)
     ]
     answers = zip(fitting, infer(task, [encoded for _, encoded in fitting], session), strict=True)
-    if kind == "token-classification":
-        same = sum(pipeline.entities(example.text) == set(task.found(answer)) for (example, _), answer in answers)
-        return {"texts": len(fitting), "same_entities": same}
     for (example, _), answer in answers:
         _compare_scores(pipeline.scores(example.text, example.pair), answer)
     return {"texts": len(fitting)}

@@ -36,7 +36,9 @@ _ROLES = {
 Folder = tuple[dict[str, Any], Arrays]  # a configuration and its weights
 
 
-def write_hf(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path) -> dict[str, Any]:
+def write_hf(
+    model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path, max_disagreement: float
+) -> dict[str, Any]:
     """Fill `folder`, check it against the `fp32` ONNX file, and return its entry for the manifest."""
     tokenizer, preprocessing = model.task.tokenizer, model.task.to_json()
     assert tokenizer  # check_formats refuses a table, and a head that transformers lacks
@@ -45,7 +47,7 @@ def write_hf(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Pat
     if "units" in preprocessing:
         tokenizer = cutting_units(tokenizer, preprocessing["units"])
     _write_files(folder, config, weights, tokenizer, model)
-    return _checked(folder, head.pipeline, model, fp32, examples)
+    return _checked(folder, head.pipeline, model, fp32, examples, max_disagreement)
 
 
 def write_hf_encoder(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path) -> dict[str, Any]:
@@ -66,11 +68,13 @@ def _write_files(
     _write_tokenizer(folder, tokenizer, encoder, model.task.to_json()["max_length"])
 
 
-def _checked(folder: Path, pipeline: str, model: SavedModel, fp32: Path, examples: Sequence[Any]) -> dict[str, Any]:
+def _checked(
+    folder: Path, pipeline: str, model: SavedModel, fp32: Path, examples: Sequence[Any], limit: float = 0
+) -> dict[str, Any]:
     if find_spec("torch") is None:
         warn(f"{folder.name} is not checked, since that needs torch, which is not installed.")
         return {"pipeline": pipeline, "check": None}
-    return {"pipeline": pipeline, "check": check_folder(folder, pipeline, model, fp32, examples)}
+    return {"pipeline": pipeline, "check": check_folder(folder, pipeline, model, fp32, examples, limit)}
 
 
 def _foreign_alone(encoder: ForeignEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:

@@ -1,4 +1,4 @@
-"""A tag for each unit of a text, with a CRF or without. Either way, only legal paths are decoded."""
+"""A tag for each unit of a text, with a CRF or without. Unless it is `greedy`, only legal paths are decoded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class TaggingHead(Head):
     # Those of a converted model. As where it was trained, every token gets one, and any may follow any other.
     tags: Sequence[str] | None = None
     middle_size: int = 0  # a converted model may have a ReLU layer before the last
+    greedy: bool = False  # each unit gets its likeliest tag, as in transformers' pipeline
 
     @property
     def num_logits(self) -> int:
@@ -38,7 +39,7 @@ class TaggingHead(Head):
         return {**middle, **super().shapes(self.middle_size or input_size), **crf}
 
     def constraints(self) -> CRFParameters:
-        return CRFParameters.free(len(self.tags)) if self.tags else bio.constraints(self.types)
+        return CRFParameters.free(self.num_logits) if self.tags or self.greedy else bio.constraints(self.types)
 
     def crf_parameters(self, weights: Arrays) -> CRFParameters:
         return self.constraints() + CRFParameters.of(weights) if self.crf else self.constraints()
