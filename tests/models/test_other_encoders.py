@@ -165,6 +165,14 @@ def test_a_file_is_absent_only_if_the_mirror_says_so(cache, tmp_path, monkeypatc
             read_modules(source)
 
 
+def test_offline_a_cache_that_does_not_know_of_modules_is_told_from_one_that_knows_of_none(cache):
+    source, absent = Source("team/model", "a" * 40), cache / "models--team--model" / ".no_exist" / ("a" * 40)
+    absent.mkdir(parents=True)
+    assert source.may_hide("modules.json")
+    (absent / "modules.json").touch()
+    assert not source.may_hide("modules.json")
+
+
 def test_a_revision_is_loaded_and_its_commit_recorded(cache, tiny_bert, tmp_path):
     model, commits = cache / "models--team--model", {"main": "a" * 40, "v1": "b" * 40}
     shutil.copytree(tiny_bert, model / "snapshots" / commits["main"])

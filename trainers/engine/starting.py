@@ -108,10 +108,10 @@ def earlier_model(config: DataConfig) -> SavedModel | None:
 
 
 def start_from_encoder(
-    config: C, task: str, train: Dataset[Any], few_shot: bool = False
+    config: C, task: str, train: Dataset[Any], few_shot: bool = False, resumes: bool = False
 ) -> tuple[C, Pretrained, Start]:
-    """Find the encoder, and resolve the defaults that depend on it."""
-    earlier, resumes = earlier_model(config), config.resume and RunFolder(config.output_dir or "").holds_run()
+    """Find the encoder, and resolve the defaults that depend on it. `resumes` is for a run that has begun."""
+    earlier = earlier_model(config)
     learnt_with = Start(earlier=earlier).learnt_with()
     inherited = [name for name in _INHERITED if name in learnt_with and name in config.names()]
     config = config.with_defaults(**{name: learnt_with[name] for name in inherited})

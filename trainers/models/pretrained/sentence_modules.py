@@ -9,6 +9,7 @@ import numpy as np
 from trainers.models.heads.pooled import Layer, Modules, PoolerActivation
 from trainers.models.pretrained.source import Source, loading
 from trainers.utils.arrays import Arrays
+from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
 MODULES_FILE = "modules.json"
@@ -44,6 +45,11 @@ def listed_modules(source: Source) -> list[Listed]:
 
 def read_modules(source: Source) -> Modules | None:
     """None for a model that does not say how it pools."""
+    if source.may_hide(MODULES_FILE):
+        warn(
+            f"The cache does not know whether {source.name} has a {MODULES_FILE}, so it is not pooled as a sentence "
+            "encoder. If it is one, run once without HF_HUB_OFFLINE. Otherwise --pool ends this warning."
+        )
     if not (listed := _followed(source)):
         return None
     with loading(source.name):

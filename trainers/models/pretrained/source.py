@@ -55,6 +55,14 @@ class Source:
                 raise
             return None
 
+    def may_hide(self, file: str) -> bool:
+        """Whether the model may have this file though `find` gives none: offline, the cache may not know."""
+        if self.commit is None:
+            return False
+        from huggingface_hub import constants, try_to_load_from_cache
+
+        return constants.HF_HUB_OFFLINE and try_to_load_from_cache(self.name, file, revision=self.commit) is None
+
     def read_weights(self, folder: str = "") -> Arrays:
         """All that its files of weights hold, under the names that they have there. `folder` ends in a slash."""
         with loading(self.name):
