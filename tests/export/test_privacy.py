@@ -111,7 +111,7 @@ def test_a_range_is_rounded_outwards(exact, rounded):
 def test_no_row_can_be_read_from_the_familiarity_of_a_linear_model(tmp_path):
     rows = blob_rows(160)
     settings = {"hidden_sizes": 0, "backend": "torch", "epochs": 3, "target_precision": 0.5}
-    recipes.tabular.run({"train": rows[:60], "dev": rows[60:], **settings, "output_dir": tmp_path})
+    recipes.tabular.run({"train": rows[:60] * 5, "dev": rows[60:], **settings, "output_dir": tmp_path})
     stored = {each.name: each for each in onnx.load(tmp_path / "export/model.onnx").graph.initializer}
     centred = onnx.numpy_helper.to_array(stored[REFERENCES]).T / -2
     scaled = StandardScaler().fit_transform([[row[name] for name in "xyz"] for row in rows[:60]])

@@ -96,7 +96,7 @@ def test_a_table_names_every_bad_cell_what_it_fills_in_and_what_is_far_out(place
         predict(page, mass="4.5", beak="")
         assert page.locator(".note").all_text_contents() == [
             "mass: 4.5 lies far outside the usual range in training, 2700 to 6300. Check its unit.",
-            "Filled in with the training median: beak (19).",
+            "Filled in with the training median: beak (18).",  # the mean of 16 to 20
             "Read as missing: isle.",
         ]
         page.get_by_label("isle").select_option("A")

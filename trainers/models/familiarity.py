@@ -34,7 +34,7 @@ class Neighbours:
 
 def group_means(vectors: Array) -> Array:
     """The means of groups of five neighbours, from the outermost inwards, so that none is one example's vector."""
-    left, means = vectors.astype(np.float64), []
+    left, means = np.unique(vectors, axis=0).astype(np.float64), []  # the mean of five copies is the row itself
     while len(left) >= 2 * _GROUP_SIZE:
         outermost = left[np.square(left - left.mean(axis=0)).sum(axis=1).argmax()]
         order = np.square(left - outermost).sum(axis=1).argsort(kind="stable")

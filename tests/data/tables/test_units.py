@@ -214,7 +214,7 @@ def test_paddlejs_is_told_the_unit(tmp_path, write):
     flags = ["--backend", "torch", "--epochs", 1, "--dev-fraction", 0, "--export", "paddlejs"]
     succeed("tabular", "--train", train, *flags, "--output-dir", tmp_path / "run")
     table = json.loads((tmp_path / "run/export/paddlejs/table.json").read_bytes())
-    assert table["features"] == [{"column": "share", "median": 4, "unit": "%"}]
+    assert table["features"] == [{"column": "share", "median": 2, "unit": "%"}]  # the mean of 0 to 4
 
 
 def test_an_id_stays_out_beside_the_dropped_columns():
