@@ -89,14 +89,16 @@ def test_after_training_for_such_a_target_the_printed_command_or_a_resume_export
     assert manifest(run)["abstention"]["target_precision"] == 0.5
 
 
-def test_an_export_that_declines_every_answer_opens(run):
+def test_an_export_that_declines_every_answer_opens_but_needs_a_new_target_to_grow(run):
     succeed("export", run, "--target-precision", 0.9)
     described = {key: value for key, value in manifest(run).items() if key not in ("files", "checksum")}
     described["abstention"] |= {"threshold": None, "coverage": 0.0, "precision": None}
     (run / "export" / "manifest.json").unlink()
     write_checksums(run / "export", described)
-    succeed("export", run, "--formats", "fp16")
+    before, refused = snapshot(run / "export"), cli("export", run, "--formats", "fp16")
+    assert (refused.status, "declines every answer" in refused.err, snapshot(run / "export")) == (1, True, before)
     assert all(answer["abstain"] for answer in Predictor.load(run).predict(blob_rows(30)))
+    succeed("export", run, "--formats", "fp16", "--target-precision", 0.9)
 
 
 def test_a_format_that_cannot_abstain_needs_the_users_word_whichever_comes_first(run):

@@ -1,12 +1,19 @@
 """What can be known of the export's formats before training."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from trainers.export.hf.heads import obstacle
 from trainers.export.server.requirements import require_server
 from trainers.models.architecture import Architecture
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
+
+
+def with_encoder_for_hf(formats: Sequence[str], task: Task, architecture: Architecture) -> tuple[Any, ...]:
+    """hf-encoder takes the place of hf, if transformers lacks the head."""
+    lacks_head = task.tokenizer is not None and obstacle(architecture, task.tokenizer)
+    return tuple("hf-encoder" if name == "hf" and lacks_head else name for name in formats)
 
 
 def check_formats(formats: Sequence[str], task: Task, architecture: Architecture, *, dry_run: bool = False) -> None:

@@ -34,9 +34,9 @@ _CALIBRATED_EXAMPLES, _MADE_UP_EXAMPLES, _CALIBRATED_TOKENS = 500, 60, 8192
 
 
 class Variants:
-    def __init__(self, source: Path, model: SavedModel, examples: Examples, max_drop: float) -> None:
+    def __init__(self, source: Path, model: SavedModel, examples: Examples) -> None:
         self._source, self._encoder, self._task = source, model.architecture.encoder, model.task
-        self._model, self._examples, self._max_drop = model, examples, max_drop
+        self._model, self._examples = model, examples
         self._encoded = model.task.encode(examples.examples)
         self._gold = [model.task.gold(example) for example in examples.examples]
         self._found_in_fp32 = self._found(Session(source)) or []
@@ -44,9 +44,9 @@ class Variants:
         self._in_train: Variants | None = None
         if examples.scored and examples.references and sum(map(len, self._gold)) < _FEWEST_LABELS:
             in_train = Examples("saved training examples", evenly(examples.references, _MOST_IN_TRAIN), scored=True)
-            self._in_train = Variants(source, model, in_train, max_drop)
+            self._in_train = Variants(source, model, in_train)
 
-    def write(self, variant: str, folder: Path) -> dict[str, Any]:
+    def write(self, variant: str, folder: Path, max_drop: float) -> dict[str, Any]:
         """Returns the variant's entry for the manifest, or raises if it loses too much."""
         path = folder / VARIANTS[variant]
         for keep in self._attempts(variant):
@@ -58,9 +58,9 @@ class Variants:
                 _, drop_in_train, outcome_in_train = self._in_train._measure(session)
                 drop, outcome = max(drop, drop_in_train), f"{outcome}, and {outcome_in_train}"
             say(f"{variant}: {outcome}" + (f", with {len(keep)} layer(s) in fp32" if keep else ""))
-            if drop <= self._max_drop + 1e-12:
-                return {**entry, "max_metric_drop": self._max_drop, "kept_in_fp32": keep}
-        raise RunError(f"{variant} was not written: it has {outcome}, and --max-metric-drop is {self._max_drop}.")
+            if drop <= max_drop + 1e-12:
+                return {**entry, "max_metric_drop": max_drop, "kept_in_fp32": keep}
+        raise RunError(f"{variant} was not written: it has {outcome}, and --max-metric-drop is {max_drop}.")
 
     def _measure(self, session: Session) -> tuple[dict[str, Any], float, str]:
         """The figures for the manifest, what is lost against fp32, and both in words."""

@@ -3,15 +3,15 @@
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from trainers.config.run import FolderConfig
 from trainers.config.settings import flag
 from trainers.runs import saved_folder
 from trainers.runs.layout import IDENTITY, REPLACEMENT, RunLayout
-from trainers.runs.manifest import DamagedError, is_sound, read_json, read_versioned
+from trainers.runs.manifest import MANIFEST, DamagedError, is_sound, read_json, read_versioned
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.runs.progress import Record
 from trainers.storage import files, locks
@@ -66,6 +66,14 @@ class RunFolder(RunLayout):
         path = next(filter(Path.exists, (self._whole_replacement / IDENTITY, self.identity)), None)
         identity = read_versioned(path) if path else self.kept_identity()
         return (identity or {}).get("settings", {})
+
+    def target_precision(self) -> float | None:
+        """That of the export, which may have been set after training, or else of the run's settings."""
+        with suppress(DamagedError):
+            return cast(float | None, read_json(self.export / MANIFEST).get("abstention", {}).get("target_precision"))
+        with suppress(DamagedError):
+            return read_json(self.config).get("target_precision")
+        return None
 
     def start_times(self) -> set[int]:
         """When the run and any replacement began, which tells them from a later one."""

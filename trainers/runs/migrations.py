@@ -1,4 +1,4 @@
-"""What earlier releases saved, in today's form. Files are migrated as they are read, and never rewritten for it."""
+"""What earlier releases saved, in today's form. Files are migrated as they are read, and reading rewrites none."""
 
 from typing import Any
 
@@ -59,11 +59,24 @@ def _from_version_2(content: Content) -> Content:
             "split_by_row": True,
             "has_dev": content["fingerprints"].get("dev data") is not None,
             "group_column": settings.get("group_column") or "none",
-            "exact_bin_edges": True,
+            "exact_bin_edges": True,  # and medians
+            "allow_no_abstention": True,
+            "hf_may_lack_head": True,
         }
+    if content.get("recipe") == "ner" and settings:
+        content["settings"] = {**content["settings"], "decoding": "viterbi"}
     if content.get("task") == "tabular":
         content = _with_hashed_values(content)
+        if "abstention" in content:  # `familiarity` had a vector for each training row, whatever that showed
+            content = _with_mark(content, "fp32", "references_are_rows")
+    if content.get("task") in ("text", "ner") and "int8" in content.get("variants", ()):
+        content = _with_mark(content, "int8", "depends_on_batch")
     return content
+
+
+def _with_mark(manifest: Content, variant: str, mark: str) -> Content:
+    variants = manifest["variants"]
+    return {**manifest, "variants": {**variants, variant: {**variants[variant], mark: True}}}
 
 
 def _with_hashed_values(manifest: Content) -> Content:
@@ -76,7 +89,7 @@ def _with_hashed_values(manifest: Content) -> Content:
         "term_hashes": {name: category_hashes(name, each) for name, each in terms.items()},
         "ranges": {name: rounded_range(*each) for name, each in fitted.get("ranges", {}).items()},
     }
-    bundles = {name: {**entry, "outdated": True} for name, entry in manifest.get("bundles", {}).items()}
+    bundles = {name: {**entry, "lists_values": True} for name, entry in manifest.get("bundles", {}).items()}
     return {**manifest, "preprocessing": fitted, **({"bundles": bundles} if bundles else {})}
 
 

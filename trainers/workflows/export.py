@@ -1,20 +1,20 @@
 """Exporting a run that has finished."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from trainers.backends.placement import Placement, open_backend, reference_framework
 from trainers.backends.protocol import Backend
-from trainers.config.run import GateConfig
+from trainers.config.run import GateConfig, RunConfig
 from trainers.config.settings import flag
 from trainers.data.overlap import Learnt
 from trainers.data.splits import count_labels
 from trainers.export.abstaining import check_can_abstain
 from trainers.export.formats import check_formats
 from trainers.export.names import exported_names
-from trainers.export.writing import export, target_precision_of
+from trainers.export.writing import export
 from trainers.inference.exports import SHARED, verify_parts
 from trainers.inference.reading import InputReader
 from trainers.inference.samples import read_samples
@@ -22,13 +22,13 @@ from trainers.report.page import write_report
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.learnt import held_out_part, load_learnt
-from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json
+from trainers.runs.manifest import DamagedError, holds_manifest
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.paths import check_utf8
 from trainers.tasks.abstention import OutOfReachError
 from trainers.tasks.task import rows_of
 from trainers.utils.arrays import Arrays
-from trainers.utils.console import warn
+from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError, RunError
 from trainers.utils.shell import join_command
 
@@ -63,8 +63,8 @@ def export_run(
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
-    if target_precision is None:
-        target_precision = _target_to_restore(folder)
+    if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model):
+        target_precision = folder.target_precision()  # the new graph must abstain as the earlier one did
     learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on what it has
     if data is not None:
         dataset = InputReader(model.task).labelled(data, options, learnt.group_columns)
@@ -97,37 +97,40 @@ def export_run(
         finally:
             if folder.report.exists() and not folder.report.is_symlink():
                 write_report(folder)
+        if folder.is_replacement and folder.is_finished():  # only its export was missing
+            folder = folder.put_in_place()
+            say(f"The new run has taken the place of the earlier one in {folder}.")
     return folder.export
 
 
 @contextmanager
-def naming_export_command(folder: RunFolder, formats: Sequence[str], gate: GateConfig) -> Iterator[None]:
+def naming_export_command(folder: RunFolder, formats: Sequence[str], config: RunConfig) -> Iterator[None]:
     """Around the export that follows training: a target that is out of reach must not cost another training."""
     try:
         yield
     except OutOfReachError as error:
-        words = ["python", "-m", "recipes", "export", str(folder.path), "--formats", *formats]
+        run, first_step = str(folder.path), ""
+        if config.train_url:  # the machine of a job is gone when its log is read
+            run = str(Path("RUN", folder.path.relative_to(folder.home)))
+            first_step = ", fetch the job's run with `python -m recipes modelarts download JOB RUN`, and then run"
+        words = ["python", "-m", "recipes", "export", run, "--formats", *formats]
         for name in GateConfig.names():
-            if (value := getattr(gate, name)) != getattr(GateConfig, name):
+            if (value := getattr(config, name)) != getattr(GateConfig, name):
                 words += [flag(name)] if value is True else [flag(name), str(value)]
         target = [f"{error.highest:g}"] if error.highest else ["P", "--data", "FILE"]
         raise RunError(
-            f"{error} Nothing was exported, and the weights are kept. To export them:\n"
+            f"{error} Nothing was exported, and the weights are kept. To export them{first_step}:\n"
             + join_command([*words, "--target-precision", *target])
         ) from None
 
 
-def _target_to_restore(folder: RunFolder) -> float | None:
-    """An export that was lost or damaged must abstain as before when it is written anew."""
-    with suppress(DamagedError):
-        if (target := target_precision_of(read_json(folder.export / MANIFEST))) is not None:
-            with suppress(DamagedError):
-                verify_parts(folder.export, SHARED, "fp32")
-                return None
-        return target
-    with suppress(DamagedError):
-        return read_json(folder.config).get("target_precision")
-    return None
+def _graph_can_stay(folder: RunFolder, model: SavedModel) -> bool:
+    """Not if it is lost or damaged, or if training rows can be read from it."""
+    try:
+        entry = verify_parts(folder.export, SHARED, "fp32")["variants"]["fp32"]
+    except DamagedError:
+        return False
+    return not (entry.get("references_are_rows") and model.architecture.encoder.reveals_input)
 
 
 @contextmanager

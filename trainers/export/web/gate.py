@@ -10,7 +10,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.engine.augmentation import augmented
-from trainers.inference.session import open_session
+from trainers.inference.exports import VARIANTS
+from trainers.inference.session import Session
 from trainers.runs.examples import Examples
 from trainers.tasks.abstention import Abstention, lower_bound
 from trainers.tasks.running import answers_of
@@ -50,7 +51,8 @@ class WebGate:
     def _answers(self, variant: str) -> list[tuple[set[Item], bool]]:
         """Without their scores: the labels or the entities, and whether it is declined."""
         task, rule = self._task, self._abstention
-        plain = answers_of(task, self._encoded, open_session(self._export, variant))
+        session = Session(self._export / VARIANTS[variant])  # on the CPU, as in a page: a GPU rounds fp16 otherwise
+        plain = answers_of(task, self._encoded, session)
         answers = (rule.applied(task, each) if rule else each for each in plain)
         return [(set(task.found(each)), each.get("abstain", False)) for each in answers]
 
