@@ -48,6 +48,9 @@ class Config(NerOptions, EncoderConfig):
     head: Literal["crf", "softmax", "span", "global-pointer"] | None = setting(
         None, "what finds the entities; the last two let them nest and overlap (default: crf, or span if they do)"
     )
+    decoding: Literal["viterbi", "greedy"] | None = setting(
+        None, "the likeliest legal tags, or each unit's likeliest tag (default: viterbi, or greedy for --export hf)"
+    )
     crf_lr: float = setting(1e-2, "learning rate of the CRF's transitions", at_least=0)
     units: UnitRule | None = setting(None, "what gets a tag (default: characters for Chinese, otherwise words)")
     spelling: Literal["yes", "no"] | None = setting(
@@ -73,7 +76,7 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     if config.head is None and config.crf_lr == Config.crf_lr and have_overlaps(splits.train.examples):
         config = replace(config, head="span")
         log.info("Entities nest or overlap in train, so the head is span, which can learn them.")
-    config, pretrained, start = start_from_encoder(config, "ner", splits.train)
+    config, pretrained, start = start_from_encoder(config, "ner", splits.train, resumes=bool(resumed_settings(config)))
     train, grown = splits.train.examples, grown_task(config, start)
     if (config.head, start.learnt_with().get("head")) == ("span", "global-pointer"):  # its name in the first release
         log.info("The head of --init-from is a GlobalPointer, and stays one.")
@@ -95,7 +98,8 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
         task, head = SpanTask(*fitted), GlobalPointerHead(len(labels), config.max_length, dropout=config.head_dropout)
     else:
         task, middle_size = NerTask(*fitted), start.learnt_with().get("middle_size", 0)
-        head = TaggingHead(len(labels), config.head == "crf", middle_size=middle_size, dropout=config.head_dropout)
+        crf, greedy = config.head == "crf", config.decoding == "greedy"
+        head = TaggingHead(len(labels), crf, middle_size=middle_size, greedy=greedy, dropout=config.head_dropout)
     task = for_documents(task, train, grown, config.segmentation, config.context)
     architecture = Architecture(replace(pretrained.encoder, spelling=spelling), head)
     return Experiment.of("ner", config, splits, task, architecture, start)
@@ -114,7 +118,7 @@ def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "ner"))
     if saved := resumed_settings(config):
         # A later release may choose otherwise.
-        config = config.with_defaults(segmentation=saved.get("segmentation"), head=saved.get("head"))
+        config = config.with_defaults(**{name: saved.get(name) for name in ("segmentation", "head", "decoding")})
         if (config.head, saved.get("head")) == ("span", "global-pointer"):  # its name in the first release
             config = replace(config, head="global-pointer")
     return run_recipe(config, load, build)
@@ -135,6 +139,11 @@ def _suited(config: Config, encoder: Transformer) -> Config:
         raise InputError(f"--crf-lr is the rate of a CRF, and the {config.head} head has none. Drop it.")
     if config.spelling == "yes" and not encoder.takes_spelling:
         raise InputError("--spelling yes needs a built-in encoder, such as BERT, as --model. Drop it.")
+    if config.decoding == "greedy" and config.head != "softmax":
+        raise InputError("--decoding greedy needs --head softmax.")
+    if config.head == "softmax" and "hf" in config.export:  # as transformers' pipeline reads
+        config = config.with_defaults(decoding="greedy", segmentation="none")
+    config = config.with_defaults(decoding="viterbi")
     return config.with_defaults(spelling="yes" if encoder.takes_spelling and config.head != "softmax" else "no")
 
 

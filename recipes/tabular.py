@@ -10,7 +10,7 @@ from trainers.config.data import DataConfig
 from trainers.config.paths import with_output_dir
 from trainers.config.reading import TableOptions
 from trainers.config.settings import setting
-from trainers.data.examples import TableExample
+from trainers.data.examples import Dataset, TableExample
 from trainers.data.groups import is_id_name
 from trainers.data.splits import Splits, load_splits
 from trainers.engine.experiment import Experiment
@@ -24,6 +24,7 @@ from trainers.models.heads.softmax import SoftmaxHead
 from trainers.runs.folder import best_of
 from trainers.runs.manifest import MANIFEST, read_versioned
 from trainers.tasks.multi_label import MultiLabelTabularTask
+from trainers.tasks.table_privacy import sources_by_column
 from trainers.tasks.tabular import TabularTask
 from trainers.utils.errors import InputError
 from trainers.workflows.earlier_runs import earlier_ids, resumed_settings
@@ -56,9 +57,10 @@ class Config(TableOptions, DataConfig):
 def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     several = splits.train.columns.multi_label
     task_class, head_class = (MultiLabelTabularTask, SigmoidHead) if several else (TabularTask, SoftmaxHead)
-    task, earlier = task_class.fit(splits.train, mark_missing=config.hidden_sizes is None), earlier_model(config)
+    exact, earlier = resumed_settings(config).get("exact_bin_edges", False), earlier_model(config)
+    task = task_class.fit(splits.train, mark_missing=config.hidden_sizes is None, exact_medians=exact)
     if earlier is None:
-        encoder = _new_encoder(task, splits.train.examples, config)
+        encoder = _new_encoder(task, splits.train, config, exact)
     elif earlier.task.name == task.name:
         task = task.with_features_of(cast(TabularTask, earlier.task))
         encoder = cast(MLP | TabM, earlier.architecture.encoder)
@@ -78,15 +80,15 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     return Experiment.of("tabular", config, splits, task, architecture, start)
 
 
-def _new_encoder(task: TabularTask, examples: Sequence[TableExample], config: Config) -> MLP | TabM:
+def _new_encoder(task: TabularTask, train: Dataset[TableExample], config: Config, exact: bool) -> MLP | TabM:
     if config.hidden_sizes is not None:
-        return MLP.fit(task.filled_numbers(examples), task.width)
+        return MLP.fit(task.filled_numbers(train.examples), task.width)
     categories, terms = (
         [task.places[name].stop - task.places[name].start for name in names]
         for names in (task.columns.categorical, task.columns.texts)
     )
-    exact_edges = resumed_settings(config).get("exact_bin_edges", False)
-    return TabM.fit(task.numbers(examples), task.fills, categories, terms, exact_edges)
+    sources = [] if exact else task.by_number(sources_by_column(train))
+    return TabM.fit(task.numbers(train.examples), task.fills, categories, terms, sources)
 
 
 def load(config: Config) -> Splits[TableExample]:

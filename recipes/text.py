@@ -53,7 +53,9 @@ class Config(TextOptions, EncoderConfig):
 
 def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     few_shot, several = is_few_shot(config, splits.training_file), splits.train.columns.multi_label
-    config, pretrained, start = start_from_encoder(config, "text", splits.train, few_shot)
+    config, pretrained, start = start_from_encoder(
+        config, "text", splits.train, few_shot, bool(resumed_settings(config))
+    )
     if "hf" in config.export and not pretrained.encoder.is_static:
         config = config.with_defaults(pool=their_pooling(pretrained.encoder, pretrained.tokenizer))
     pool, modules = choose_pooling(config.pool, pretrained, start)

@@ -54,8 +54,6 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
             raise InputError(f"{name} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0.")
         if self.target_precision and not self.formats() and not self.init_from:  # whose target a later export needs
             raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
-        if self.target_precision:
-            self.check_abstaining(self.formats())
 
     def sources(self) -> dict[str, object]:
         given = {"train": self.train, "dev": self.dev, "test": self.test}

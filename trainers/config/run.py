@@ -25,7 +25,7 @@ class GateConfig(Settings):
 
     max_metric_drop: float = operational(0.01, "what an fp16 or int8 export may lose against fp32", at_least=0)
     max_disagreement: float = operational(
-        0.005, "fraction of the inputs on which the web bundle may give another answer than fp32", at_least=0
+        0.005, "fraction of the inputs on which web or hf may give another answer than fp32", at_least=0
     )
     allow_no_abstention: bool = operational(
         False, "write hf and paddlejs for a model that abstains, though they do not"

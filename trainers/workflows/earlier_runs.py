@@ -1,17 +1,18 @@
 """What a run takes over from the run that it resumes, and from those that it starts from or learns from."""
 
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
 from trainers.data.dev_set import with_dev, with_dev_by_row
 from trainers.data.overlap import Learnt
 from trainers.data.splits import Splits
+from trainers.engine.experiment import Experiment
+from trainers.export.formats import with_encoder_for_hf
 from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.learnt import load_learnt
-from trainers.runs.manifest import MANIFEST, DamagedError, read_json
 from trainers.utils.console import say
 from trainers.workflows.folders import run_folder
 
@@ -30,7 +31,7 @@ def with_earlier_settings(config: C) -> C:
     if config.target_precision is not None:
         return config
     if saved and folder.config.is_file() and (config.formats() or config.init_from):
-        return config.with_defaults(target_precision=_target_of(folder))
+        return config.with_defaults(target_precision=folder.target_precision())
     if config.init_from and (target := earlier_target(config.init_from)):
         say(f"The target precision of --init-from stays: {target:g}. --target-precision 0 turns it off.")
         return config.with_defaults(target_precision=target)
@@ -40,16 +41,17 @@ def with_earlier_settings(config: C) -> C:
 def earlier_target(init_from: str) -> float | None:
     """A model that takes the place of one that abstains must abstain too."""
     folder = RunFolder(best_of(Path(init_from).expanduser()).parent)
-    return _target_of(folder) if folder.holds_run() else None
+    return folder.target_precision() if folder.holds_run() else None
 
 
-def _target_of(folder: RunFolder) -> float | None:
-    """That of the export, which may have been set after training, or else of the run's settings."""
-    with suppress(DamagedError):
-        return cast(float | None, read_json(folder.export / MANIFEST).get("abstention", {}).get("target_precision"))
-    with suppress(DamagedError):
-        return read_json(folder.config).get("target_precision")
-    return None
+def with_earlier_formats(experiment: Experiment) -> Experiment:
+    """A run that has begun exports what its command meant then."""
+    config, saved = experiment.config, resumed_settings(experiment.config)
+    if saved.get("allow_no_abstention"):
+        config = replace(config, allow_no_abstention=True)
+    if saved.get("hf_may_lack_head"):
+        config = replace(config, export=with_encoder_for_hf(config.export, experiment.task, experiment.architecture))
+    return replace(experiment, config=config) if saved else experiment
 
 
 def splits_by_row(config: RunConfig) -> bool:

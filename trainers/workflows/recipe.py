@@ -63,7 +63,7 @@ def run_recipe(
     for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
         folder.check_outside(start)
     with showing_log():
-        experiment = build(config, split(load(config), config))
+        experiment = earlier_runs.with_earlier_formats(build(config, split(load(config), config)))
         result = run(
             experiment,
             check=partial(_check, experiment),
@@ -103,11 +103,13 @@ def _check(experiment: Experiment) -> None:
     if not experiment.rows("train"):
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     _check_labels(experiment)
-    if config.formats() and getattr(config, "target_precision", None) and not experiment.splits.holds_out:
-        raise InputError(
-            "A target precision needs examples that the model does not learn from, and there are none. "
-            "Give such a --dev, or --target-precision 0."
-        )
+    if config.formats() and getattr(config, "target_precision", None):
+        config.check_abstaining(config.formats())
+        if not experiment.splits.holds_out:
+            raise InputError(
+                "A target precision needs examples that the model does not learn from, and there are none. "
+                "Give such a --dev, or --target-precision 0."
+            )
     if config.formats() and experiment.architecture.encoder.torch_only and not experiment.start.resumes:
         from trainers.onnx.encoders.foreign import try_export  # onnxruntime is slow to import
 
