@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from recipes.commands.running import recipe_main
 from trainers.config.data import DataConfig
@@ -48,6 +48,9 @@ class Config(TableOptions, DataConfig):
     batch_size: int | None = setting(  # type: ignore[assignment]
         None, "examples in a batch, over all devices together (default: by the rows)", at_least=1
     )
+    dev_folds: Literal["yes", "no"] | None = setting(
+        None, "score on three folds in place of a dev set (default: if that would be too small, and they are cheap)"
+    )
     dropout: float = 0.1
     # The ensemble has both, unless they are set to 0.
     ema: float | None = None  # type: ignore[assignment]
@@ -74,6 +77,7 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     config = config.with_defaults(
         ema=0.0 if config.optimizer == "none" else None, label_smoothing=0.0 if several else None
     )
+    config = config.with_defaults(dev_folds="no" if splits.use_folds == "never" or splits.held_out else "yes")
     architecture = Architecture(replace(encoder, dropout=config.dropout), head_class(len(task.labels)))
     start = Start(earlier=earlier)
     start = multi_label_start(start, config, task.labels, splits.train) if several else start
@@ -93,11 +97,15 @@ def _new_encoder(task: TabularTask, train: Dataset[TableExample], config: Config
 
 def load(config: Config) -> Splits[TableExample]:
     splits = load_splits(with_id_features(config), TabularTask.reader.read, SAMPLE, known_ids=earlier_ids(config))
-    return with_cheap_folds(splits)
+    return with_dev_folds(splits, config)
 
 
-def with_cheap_folds(splits: Splits[TableExample]) -> Splits[TableExample]:
-    return replace(splits, use_folds="if needed") if len(splits.train.examples) <= _MOST_ROWS_FOR_FOLDS else splits
+def with_dev_folds(splits: Splits[TableExample], config: Config) -> Splits[TableExample]:
+    """Folds triple the time, which is known to be short only under the default schedule."""
+    if config.dev_folds is not None:
+        return replace(splits, use_folds="always" if config.dev_folds == "yes" else "never")
+    are_cheap = len(splits.train.examples) <= _MOST_ROWS_FOR_FOLDS and not (config.epochs or config.max_steps)
+    return replace(splits, use_folds="if needed" if are_cheap else "never")
 
 
 def with_id_features(config: Config) -> Config:
@@ -115,8 +123,8 @@ def with_id_features(config: Config) -> Config:
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = with_earlier_reading(with_output_dir(Config.of(config), "tabular"))
-    # The first release's default was a plain MLP.
-    config = config.with_defaults(hidden_sizes=resumed_settings(config).get("hidden_sizes"))
+    saved = resumed_settings(config)  # these followed from the release, and from which flags were left out
+    config = config.with_defaults(hidden_sizes=saved.get("hidden_sizes"), dev_folds=saved.get("dev_folds"))
     return run_recipe(config, load, build)
 
 

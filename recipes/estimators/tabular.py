@@ -69,7 +69,7 @@ class TabularClassifier(Classifier):
         )
 
     def _experiment(self, config: tabular.Config, train: Dataset[TableExample]) -> Experiment:
-        return tabular.build(config, split(tabular.with_cheap_folds(Splits({"train": train})), config))
+        return tabular.build(config, split(tabular.with_dev_folds(Splits({"train": train}), config), config))
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
         options = TableOptions.of({name: getattr(self, name) for name in ("decimal", "date_order")})

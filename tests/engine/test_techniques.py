@@ -117,7 +117,6 @@ def test_class_weights_of_tags_count_units_and_not_their_later_tokens():
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_the_moving_average_is_what_is_scored_and_exported(tmp_path, backend):
     command = ["tabular", "--backend", backend, "--max-steps", 4, "--save-steps", 1, "--keep-checkpoints", 4]
-    command += ["--dev-fraction", 0.1]
     assert cli(*command, "--ema", 0.8, "--lr", 0.3, "--output-dir", tmp_path / "ema").status == 0
     assert cli(*command, "--lr", 0.3, "--output-dir", tmp_path / "plain").status == 0
     assert losses(tmp_path / "ema") == losses(tmp_path / "plain")

@@ -48,8 +48,8 @@ def test_a_data_frame_is_fitted_in_silence_and_saved_as_a_checked_export(tmp_pat
     assert Predictor.load("model").predict(frame)[0]["score"] == pytest.approx(
         model.predict_proba(frame)[0].max(), abs=1e-5
     )
-    with pytest.raises(RunError, match=r"0\.999 is out of reach"):
-        model.save("model", target_precision=0.999)
+    with pytest.raises(RunError, match=r"0\.99 is out of reach"):
+        model.save("model", target_precision=0.99)
     with pytest.raises(InputError, match="neither an empty folder nor an export"):
         model.save(tmp_path)
 

@@ -101,7 +101,18 @@ def test_a_dev_set_that_is_too_small_leaves_the_last_weights(tmp_path):
 
 def test_a_rare_class_is_scored_beside_always_answering_the_commonest(tmp_path):
     rows = [{**row, "label": "fraud" if at < 3 else "ok"} for at, row in enumerate(noise(1500))]
-    flags = ["--epochs", 2, "--backend", "torch", "--export", "none", "--output-dir", tmp_path / "run"]
+    flags = [
+        "--epochs",
+        2,
+        "--dev-folds",
+        "yes",
+        "--backend",
+        "torch",
+        "--export",
+        "none",
+        "--output-dir",
+        tmp_path / "run",
+    ]
     result = cli("tabular", "--train", write_csv(tmp_path / "a.csv", rows), *flags)
     dev, gold = json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"], [row["label"] for row in rows]
     assert (dev["per_class"]["fraud"]["examples"], dev["per_class"]["fraud"]["recall"]) == (3, 0)
@@ -113,6 +124,14 @@ def test_a_rare_class_is_scored_beside_always_answering_the_commonest(tmp_path):
     assert "always answering 'ok': accuracy 0.9980, macro_f1 0.4995" in result.out
     assert dev["intervals"]["macro_f1"][1] < 0.9
     assert "never finds 'fraud'" in result.err
+
+
+def test_a_small_table_that_was_scored_on_folds_repeats_from_its_settings(tmp_path):
+    rows = write_csv(tmp_path / "a.csv", blob_rows(30))
+    first = train(tmp_path / "first", rows, hidden_sizes=[0])
+    succeed("tabular", "--config", tmp_path / "first/config.json", "--output-dir", tmp_path / "again")
+    assert first.dev.examples == first.train.examples == 30
+    assert json.loads((tmp_path / "again/metrics.json").read_bytes())["dev"] == first.dev
 
 
 def test_thresholds_are_not_scored_on_the_examples_that_chose_them(tmp_path):
@@ -141,7 +160,7 @@ def test_label_smoothing_does_not_stay_in_the_probabilities_without_a_dev_set(tm
 
 def test_a_handful_of_new_rows_is_learnt_and_leaves_the_earlier_temperature(tmp_path):
     rows = blob_rows(150)
-    first = train(tmp_path / "first", rows, epochs=5)
+    first = train(tmp_path / "first", rows, epochs=5, dev_folds="yes")
     wrong = [{**row, "label": "a"} for row in blob_rows(12, 1) if row["label"] == "b"]
     second = train(tmp_path / "second", rows + wrong, epochs=1, init_from=tmp_path / "first")
     assert "dev" not in second and second.train.examples == 154

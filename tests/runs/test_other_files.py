@@ -18,7 +18,6 @@ from trainers.runs.checkpoints import Checkpoints
 from trainers.runs.manifest import verify_checksums, write_checksums
 
 TABULAR = ["tabular", "--backend", "torch", "--max-steps", 6, "--save-steps", 2, "--max-metric-drop", 1]
-TABULAR += ["--dev-fraction", 0.1]
 RELEASED = ROOT / "tests" / "released" / "format-1"
 ROW = "170,7.3,red,smooth"
 

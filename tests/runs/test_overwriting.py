@@ -17,7 +17,7 @@ from trainers import Predictor, RunError, Trainer
 from trainers.engine.loop import Loop
 from trainers.runs.folder import RunFolder
 
-OLD = ["tabular", "--backend", "torch", "--hidden-sizes", 4, "--max-steps", 3, "--save-steps", 2, "--dev-fraction", 0.1]
+OLD = ["tabular", "--backend", "torch", "--hidden-sizes", 4, "--max-steps", 3, "--save-steps", 2]
 NEW = [*OLD, "--max-steps", 4, "--seed", 1]
 ROW = "170,7.3,red,smooth"
 
