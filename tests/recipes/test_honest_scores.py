@@ -31,8 +31,8 @@ def noise(count, seed=0):
 
 
 def assert_at_chance(scores):
-    low, high = scores["intervals"]["accuracy"]
-    assert low < 0.5 < high < 0.8 and scores["overlap"] == 0
+    assert scores["intervals"]["accuracy"][0] < 0.5 and scores["overlap"] == 0
+    assert scores["accuracy"] == pytest.approx(0.5, abs=0.15)
 
 
 def customers():

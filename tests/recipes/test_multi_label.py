@@ -137,7 +137,10 @@ def test_the_browser_answers_as_python_does(recipe, settings, run, page, tmp_pat
 
 def test_the_report_has_the_thresholds_and_marks_wrong_labels(page, tmp_path):
     rows = examples("tabular", 60, 0)
-    dev = [*examples("tabular", 60, 1), {"oslo": 4, "bank": 4, "wins": 0, "labels": ["city", "<b>new</b>"]}]
+    dev = [
+        *({**row, "oslo": row["oslo"] + 1e-3} for row in rows),
+        {"oslo": 4, "bank": 4, "wins": 0, "labels": ["city", "<b>new</b>"]},
+    ]
     recipes.tabular.run({"train": rows, "dev": dev, "backend": "torch", "output_dir": tmp_path})
     page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
     cells = page.locator(".labels").evaluate("t => [...t.rows].map(r => [...r.cells].map(c => c.textContent.trim()))")

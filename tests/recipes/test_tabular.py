@@ -19,7 +19,7 @@ def run(tmp_path_factory):
 
 
 def test_a_dataframe_trains_without_its_id_and_evaluate_gives_the_test_figures(run):
-    assert (run.config.backend, run.metrics.dev.examples, run.metrics.test.accuracy > 0.95) == ("torch", 12, True)
+    assert (run.config.backend, run.metrics.dev.examples, run.metrics.test.accuracy > 0.95) == ("torch", 120, True)
     assert Predictor.load(run.output_dir).evaluate(TABLE_SAMPLE) == run.metrics.test
 
 
@@ -55,6 +55,8 @@ def test_a_run_that_diverges_names_the_step_and_keeps_a_finite_checkpoint(tmp_pa
         "constant",
         "--warmup-proportion",
         0,
+        "--dev-folds",
+        "no",
     ]
     output = cli(
         "tabular", "--backend", "torch", *wild, "--save-steps", 1, "--keep-checkpoints", 1, "--train_url", tmp_path

@@ -73,6 +73,6 @@ def test_a_dry_run_says_what_was_understood_and_writes_nothing(tiny_bert, tmp_pa
         "2 labels: good 2, bad 2",
         "windows: 1 (line 4)",
         "Labels that train lacks ('odd'), which count as misses: 1 (line 2)",
-        "also appear in train, which inflates the score: 1 (line 3)",
+        "test is also scored without them: 1 (line 3)",
     ):
         assert said in output.out

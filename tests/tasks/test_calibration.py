@@ -71,7 +71,7 @@ def test_the_interval_of_an_f1_is_scipys_over_whole_texts(tokenizer):
 
 
 def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):
-    settings = {"train": blob_rows(120), "backend": "torch", "max_steps": 3, "label_smoothing": 0}
+    settings = {"train": blob_rows(120), "backend": "torch", "max_steps": 15, "label_smoothing": 0}
     new = blob_rows(90, seed=1)
     fitted = recipes.tabular.run({**settings, "dev": new, "output_dir": tmp_path / "fitted"})
     plain = recipes.tabular.run({**settings, "test": new, "dev_fraction": 0, "output_dir": tmp_path / "plain"})

@@ -232,7 +232,7 @@ def test_a_checkpoint_of_a_newer_release_is_refused_and_not_taken_for_damage(tmp
 def test_an_export_of_a_run_that_died_in_its_last_scoring_is_made_again(tmp_path):
     command = [*TABULAR, "--resume", "--output-dir"]
     succeed(*command, tmp_path / "unbroken")
-    with mock.patch("trainers.engine.experiment.Experiment.evaluate", side_effect=KeyboardInterrupt):
+    with mock.patch("trainers.engine.experiment.Experiment.evaluations", side_effect=KeyboardInterrupt):
         cli(*command, tmp_path / "broken")
     succeed("export", tmp_path / "broken")
     succeed(*command, tmp_path / "broken")

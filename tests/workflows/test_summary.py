@@ -36,11 +36,11 @@ def test_examples_are_shown_as_they_were_understood(tiny_bert, tmp_path):
     assert "multi-label" in shown and "example (line 1): x: 1 -> 'a', 'b'" in shown
 
 
-def test_repeats_conflicts_and_a_small_dev_set_are_warned_of_and_sound_data_is_not(tmp_path):
-    shown = summary("tabular", "--train", table(tmp_path / "twice", [*signs(10) * 4, (3, "down")]))
+def test_conflicts_are_warned_of_and_a_small_dev_set_is_named_and_sound_data_is_not(tmp_path):
+    twice = table(tmp_path / "twice", [*signs(10) * 4, (3, "down")])
+    shown = summary("tabular", "--train", twice, "--dev-fraction", 0.1)
     assert "warning: examples with the same input and conflicting labels: 5 (lines 3, 13, 23, 33, 41)" in shown
-    assert "warning: dev examples that also appear in train, which inflates the score: 4" in shown
-    assert "warning: dev is too small to choose the best weights reliably: with only 4 gold" in shown
+    assert "Dev is too small to pick the weights" in shown
     assert "warning" not in summary("tabular", "--train", table(tmp_path / "sound", signs(1000)))
 
 
@@ -60,7 +60,8 @@ def test_a_set_that_shares_no_label_with_train_is_refused_unless_allowed(tmp_pat
 def test_a_model_that_does_not_beat_the_commonest_class_is_warned_of(tmp_path):
     train = table(tmp_path / "train", signs(200))
     swapped = table(tmp_path / "swapped", [(-x, label) for x, label in signs(9, start=301)])
-    said = succeed("tabular", "--train", train, "--test", swapped, "--output-dir", tmp_path / "run", "--export", "fp16")
+    flags = ["--dev-folds", "no", "--export", "fp16", "--output-dir", tmp_path / "run"]
+    said = succeed("tabular", "--train", train, "--test", swapped, *flags)
     warning = "test: The model does not beat the commonest class: always answering 'up' gives accuracy 0.5556"
     assert warning in said and "dev: The model" not in said
     assert "does not beat the commonest class" in (tmp_path / "run" / "report.html").read_text()

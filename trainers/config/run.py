@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -30,14 +29,6 @@ class GateConfig(Settings):
     allow_no_abstention: bool = operational(
         False, "write hf and paddlejs for a model that abstains, though they do not"
     )
-
-    def check_abstaining(self, formats: Iterable[str]) -> None:
-        """For a model that abstains."""
-        if (unable := sorted({"hf", "paddlejs"}.intersection(formats))) and not self.allow_no_abstention:
-            raise InputError(
-                f"{' and '.join(unable)} cannot abstain, and so would not keep to --target-precision. "
-                "onnx, web and server can. To have it answer every input, give --allow-no-abstention."
-            )
 
 
 @dataclass(frozen=True, kw_only=True)

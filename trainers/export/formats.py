@@ -1,8 +1,9 @@
 """What can be known of the export's formats before training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from trainers.config.run import GateConfig
 from trainers.export.hf.heads import obstacle
 from trainers.export.server.requirements import require_server
 from trainers.models.architecture import Architecture
@@ -33,3 +34,12 @@ def check_formats(formats: Sequence[str], task: Task, architecture: Architecture
         from trainers.export.web.export import prepare_web  # onnxruntime is slow to import
 
         prepare_web(task, dry_run=dry_run)
+
+
+def check_abstaining(formats: Iterable[str], gate: GateConfig) -> None:
+    """Refuse the formats that cannot abstain, for a model that does."""
+    if (unable := sorted({"hf", "paddlejs"}.intersection(formats))) and not gate.allow_no_abstention:
+        raise InputError(
+            f"{' and '.join(unable)} cannot abstain, and so would not keep to --target-precision. "
+            "onnx, web and server can. To have it answer every input, give --allow-no-abstention."
+        )

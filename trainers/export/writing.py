@@ -13,6 +13,7 @@ from trainers.config.run import GateConfig
 from trainers.export.abstaining import fit_abstaining
 from trainers.export.check import Reference, compare
 from trainers.export.checked import revising, write_checked
+from trainers.export.formats import check_abstaining
 from trainers.export.parts import Manifest, PartWriter, Request, entries_of, section_of
 from trainers.inference.exports import SHARED, part_of, verify_parts
 from trainers.inference.samples import Samples
@@ -55,7 +56,7 @@ def export(
         _check_answers_some(earlier)
     if target or (keeps_graph and earlier_target):
         # A bundle that stands beside an abstaining graph has been allowed already.
-        gate.check_abstaining(formats if earlier_target else [*formats, *earlier.get("bundles", ())])
+        check_abstaining(formats if earlier_target else [*formats, *earlier.get("bundles", ())], gate)
     if keeps_graph and redo:
         _save_migrated(path, earlier)
 

@@ -15,7 +15,7 @@ from trainers.engine.cross_validation import CrossValidation
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import MODEL_FINGERPRINT, Experiment
 from trainers.engine.preparing import needs_preparing, prepared
-from trainers.export.formats import check_formats
+from trainers.export.formats import check_abstaining, check_formats
 from trainers.inference.annotation_tools import inputs_by_name
 from trainers.report.review import command_to_repeat
 from trainers.report.suspects import write_suspects
@@ -104,7 +104,7 @@ def _check(experiment: Experiment) -> None:
         raise InputError(f"{experiment.splits.train.name} has no text that the tokenizer can read.")
     _check_labels(experiment)
     if config.formats() and getattr(config, "target_precision", None):
-        config.check_abstaining(config.formats())
+        check_abstaining(config.formats(), config)
         if not experiment.splits.holds_out:
             raise InputError(
                 "A target precision needs examples that the model does not learn from, and there are none. "
