@@ -26,6 +26,7 @@ from trainers.runs.manifest import MANIFEST, read_versioned
 from trainers.tasks.multi_label import MultiLabelTabularTask
 from trainers.tasks.table_privacy import sources_by_column
 from trainers.tasks.tabular import TabularTask
+from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError
 from trainers.workflows.earlier_runs import earlier_ids, resumed_settings
 from trainers.workflows.legacy import with_earlier_reading
@@ -61,9 +62,10 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     several = splits.train.columns.multi_label
     task_class, head_class = (MultiLabelTabularTask, SigmoidHead) if several else (TabularTask, SoftmaxHead)
     exact, earlier = resumed_settings(config).get("exact_bin_edges", False), earlier_model(config)
-    task = task_class.fit(splits.train, mark_missing=config.hidden_sizes is None, exact_medians=exact)
+    sources = sources_by_column(splits.train)
+    task = task_class.fit(splits.train, sources, mark_missing=config.hidden_sizes is None, exact_medians=exact)
     if earlier is None:
-        encoder = _new_encoder(task, splits.train, config, exact)
+        encoder = _new_encoder(task, splits.train, config, [] if exact else task.by_number(sources))
     elif earlier.task.name == task.name:
         task = task.with_features_of(cast(TabularTask, earlier.task))
         encoder = cast(MLP | TabM, earlier.architecture.encoder)
@@ -84,14 +86,15 @@ def build(config: Config, splits: Splits[TableExample]) -> Experiment:
     return Experiment.of("tabular", config, splits, task, architecture, start)
 
 
-def _new_encoder(task: TabularTask, train: Dataset[TableExample], config: Config, exact: bool) -> MLP | TabM:
+def _new_encoder(
+    task: TabularTask, train: Dataset[TableExample], config: Config, sources: Sequence[Array]
+) -> MLP | TabM:
     if config.hidden_sizes is not None:
         return MLP.fit(task.filled_numbers(train.examples), task.width)
     categories, terms = (
         [task.places[name].stop - task.places[name].start for name in names]
         for names in (task.columns.categorical, task.columns.texts)
     )
-    sources = [] if exact else task.by_number(sources_by_column(train))
     return TabM.fit(task.numbers(train.examples), task.fills, categories, terms, sources)
 
 

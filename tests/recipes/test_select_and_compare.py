@@ -1,11 +1,12 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
 import recipes
-from tests.labelled import blob_rows, read_csv, write_csv
+from tests.labelled import blob_rows, read_csv, topic_rows, write_csv
 from tests.support import cli, succeed
 from trainers import Predictor
 
@@ -35,6 +36,14 @@ def test_select_takes_unsure_inputs_from_every_border_and_passes_over_the_useles
     answers = Predictor.load(runs[0]).predict(new)
     assert max(float(each["score"]) for each in chosen) < np.quantile([answer["score"] for answer in answers], 0.25)
     assert len({frozenset(sorted(answers[at]["scores"], key=answers[at]["scores"].get)[1:]) for at in places}) == 3
+
+
+def test_after_a_run_that_held_nothing_out_select_does_not_take_the_pool_for_strange(tiny_bert, tmp_path):
+    settings = {"model": tiny_bert, "dev_fraction": 0, "epochs": 10, "lr": 5e-3, "output_dir": tmp_path / "run"}
+    recipes.text.run({"train": topic_rows(2), **settings})
+    pool = write_csv(tmp_path / "pool.csv", topic_rows(100, seed=1))
+    said = succeed("select", tmp_path / "run", "--input", pool, "--count", 5)
+    assert int(re.search(r"(\d+) that are far", said)[1]) <= 15
 
 
 def test_select_says_when_the_pool_runs_out(runs, tmp_path):

@@ -50,10 +50,18 @@ class TabularTask(Classification):
 
     @classmethod
     def fit(
-        cls, train: Dataset[TableExample], *, mark_missing: bool = False, exact_medians: bool = False
+        cls,
+        train: Dataset[TableExample],
+        sources: Mapping[str, Array] | None = None,
+        *,
+        mark_missing: bool = False,
+        exact_medians: bool = False,
     ) -> "TabularTask":
-        """With `mark_missing`, a model can tell what stands in for a missing number from a real one."""
-        columns, examples, sources = train.columns, train.examples, sources_by_column(train)
+        """With `mark_missing`, a model can tell what stands in for a missing number from a real one.
+
+        `sources` is `sources_by_column(train)`, for a caller that has it already.
+        """
+        columns, examples, sources = train.columns, train.examples, sources or sources_by_column(train)
         categories, hashes = {}, {}
         for name in columns.categorical:
             cells = (each.cells[name] for each in examples)
