@@ -80,7 +80,7 @@ def test_the_advice_after_a_failed_upload_can_be_pasted(storage, tmp_path):
 
 
 def test_a_restart_does_not_turn_a_failed_export_into_a_success(storage, kept, monkeypatch):
-    def fail_the_gate(variants, variant, folder):
+    def fail_the_gate(variants, variant, folder, max_drop):
         raise RunError(f"{variant} was not written.")
 
     monkeypatch.setattr("trainers.export.variants.Variants.write", fail_the_gate)
