@@ -18,7 +18,7 @@ from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
 FOLDS_AS_DEV = 3
-_FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
+FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 _FEWEST_GROUPS = 20  # in a dev set that picks the weights
 _FEWEST_NEW = 30
 _EARLIER = "the model of --init-from or --teacher"
@@ -195,7 +195,7 @@ def _with_asked_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
 def _can_pick_weights(splits: Splits[Any]) -> bool:
     labels, groups = count_labels(splits.by_name["dev"]), len(np.unique(splits.clusters("dev")))
     has_every_label = count_labels(splits.train).keys() <= labels.keys()
-    return has_every_label and labels.total() >= _FEWEST_LABELS and groups >= _FEWEST_GROUPS
+    return has_every_label and labels.total() >= FEWEST_LABELS and groups >= _FEWEST_GROUPS
 
 
 def _split(splits: Splits[E], name: str, in_train: Array, held: Array) -> Splits[E]:

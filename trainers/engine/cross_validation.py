@@ -72,7 +72,7 @@ class CrossValidation:
     def _self_trained(self, experiment: Experiment) -> Experiment:
         """Each model's student learns from that model's answers alone, so it has seen no held-out label either."""
         has_dev = experiment.splits.has_held_out_dev
-        if not has_dev and not experiment.splits.folds:
+        if not experiment.splits.holds_out:
             log.warning("Without a dev set nothing can show that self-training gains, so --unlabelled is not used.")
             return experiment
         pool = experiment.task.encode(experiment.splits.unlabelled)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -180,12 +181,16 @@ class Experiment:
         config = self.config
         return [FastGradientMethod(config.fgm)] if isinstance(config, EncoderConfig) and config.fgm else []
 
+    @cached_property
+    def _dev_parts(self) -> Array:
+        return parts(self.splits.clusters("dev"))
+
     def dev_scores(self, backend: Backend, progress: Progress) -> dict[str, Any]:
         task, examples, workers = self.task, self.splits.by_name["dev"].examples, backend.workers
         mine = slice(workers.rank, None, workers.count)
         model = framework_outputs(self.architecture, backend)
         outcomes = predict_outcomes(task, examples[mine], self.encoded["dev"][mine], model)
-        tally, part_of = Tally(all_labels(task, map(task.gold, examples)), outcomes), parts(self.splits.clusters("dev"))
+        tally, part_of = Tally(all_labels(task, map(task.gold, examples)), outcomes), self._dev_parts
         counts = workers.all_reduce(np.stack([tally.counts(part_of[mine] == part) for part in np.unique(part_of)]))
         if self.dev_picks_weights and len(counts) > 1:
             progress.picks = updated_picks(progress.picks, task, counts)
@@ -194,9 +199,8 @@ class Experiment:
     def calibrated(self, backend: Backend) -> tuple["Experiment", dict[str, float]]:
         """On dev, or else on the out-of-fold outputs."""
         if self.splits.has_held_out_dev:
-            with_outputs = replace(
-                self, dev_outputs=outputs_of(self.task, self.architecture, backend, self.encoded["dev"])
-            )
+            outputs = outputs_of(self.task, self.architecture, backend, self.encoded["dev"])
+            with_outputs = replace(self, dev_outputs=outputs)
             calibrated = with_outputs.calibrated_on(with_outputs.dev_predictions())
         else:
             calibrated = self.calibrated_on(self.fold_predictions()) if self.out_of_fold else self
@@ -232,9 +236,8 @@ class Experiment:
             found |= {"cv": found["dev"]} if getattr(self.config, "folds", None) else {}
         if splits.has_held_out_dev:
             on_dev = self.dev_predictions().evaluation(self.calibration)
-            scores = without_optimism(on_dev.scores, progress.picks, task) | {
-                "overlap": int(splits.overlap("dev").sum())
-            }
+            scores = without_optimism(on_dev.scores, progress.picks, task)
+            scores["overlap"] = int(splits.overlap("dev").sum())
             found["dev"] = _with(on_dev, **scores, **self.column_scores(backend, self.sample("dev")))
         if "dev" in found and splits.overlap_of_dev:
             found["dev"] = _with(found["dev"], overlap=len(splits.overlap_of_dev))

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from trainers.data.dev_set import FEWEST_LABELS
 from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session, open_session
 from trainers.onnx import files, fp16, int8
@@ -29,7 +30,7 @@ from trainers.utils.sampling import evenly
 # The fractions of the layers that stay in fp32 in the attempts after the first.
 _FALL_BACKS = (0.05, 0.2, 0.5)
 _PROBED_TOKENS = 512
-_FEWEST_LABELS, _MOST_IN_TRAIN = 100, 1000
+_MOST_IN_TRAIN = 1000
 _CALIBRATED_EXAMPLES, _MADE_UP_EXAMPLES, _CALIBRATED_TOKENS = 500, 60, 8192
 
 
@@ -42,7 +43,7 @@ class Variants:
         self._found_in_fp32 = self._found(Session(source)) or []
         # Where the held-out score cannot show a loss, the training examples must show none either.
         self._in_train: Variants | None = None
-        if examples.scored and examples.references and sum(map(len, self._gold)) < _FEWEST_LABELS:
+        if examples.scored and examples.references and sum(map(len, self._gold)) < FEWEST_LABELS:
             in_train = Examples("saved training examples", evenly(examples.references, _MOST_IN_TRAIN), scored=True)
             self._in_train = Variants(source, model, in_train)
 
