@@ -111,7 +111,8 @@ def load(config: Config) -> Splits[NerExample]:
         return dataset if config.context else without_neighbours(dataset)  # which the run would keep
 
     splits = load_splits(config, read, SAMPLE, known_ids=earlier_ids(config))
-    return with_unlabelled(splits, config.unlabelled, NerTask.reader.stream, NerOptions(encoding=config.encoding))
+    options = NerOptions(encoding=config.encoding, skipped_rules=config.skipped_rules)
+    return with_unlabelled(splits, config.unlabelled, NerTask.reader.stream, options)
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

@@ -96,7 +96,8 @@ def needs_folds(config: Config, train: Dataset[TextExample]) -> bool:
 
 def load(config: Config) -> Splits[TextExample]:
     splits = load_splits(config, TextTask.reader.read, SAMPLE, partial(needs_folds, config), earlier_ids(config))
-    return with_unlabelled(splits, config.unlabelled, TextTask.reader.stream, TextOptions(encoding=config.encoding))
+    options = TextOptions(encoding=config.encoding, skipped_rules=config.skipped_rules)
+    return with_unlabelled(splits, config.unlabelled, TextTask.reader.stream, options)
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

@@ -60,7 +60,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_settings(self, settings: type[Settings]) -> None:
         for name, hint in get_type_hints(settings).items():
-            if flag(name) in self._flags:
+            if flag(name) in self._flags or not settings.rule(name).has_flag:
                 continue
             kind, default = without_none(hint), getattr(settings, name)
             options: dict[str, Any] = {"help": settings.rule(name).help.replace("%", "%%")}

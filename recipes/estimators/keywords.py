@@ -12,7 +12,7 @@ _BEYOND_RESULT = (
     *("date_order", "decimal"),
     *(f"{kind}_columns" for kind in ("drop", "categorical", "numeric", "date", "text")),
 )
-_FOR_FILES = ("legacy_reading", "legacy_encoder")
+_FOR_FILES = ("legacy_reading", "legacy_encoder", "skipped_rules")
 
 
 def taking_settings(config: type[Settings], without: Collection[str] = ()) -> Callable[[type[E]], type[E]]:

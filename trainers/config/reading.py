@@ -7,6 +7,18 @@ from trainers.config.settings import Settings, setting
 from trainers.utils.errors import InputError
 
 Format = Literal["auto", "csv", "tsv", "json", "jsonl", "xlsx", "parquet", "conll", "fasttext", "lines"]
+# The rules that decide what a file's examples are. A saved run lists those that it was trained without.
+ReadingRule = Literal[
+    "certain encoding",  # an encoding is never guessed among several
+    "shown cells",  # a sheet's number formats, merged cells and escapes count
+    "escaped formulas",  # the apostrophe that keeps a cell from being a formula is no part of it
+    "normalised values",  # the spellings of a value, or of "no value", are one
+    "joined labels",  # classes that are made of other classes are split
+    "certain label column",  # the label is never guessed among several columns
+    "tool layouts",  # those of spaCy, Rasa and Argilla
+    "agreed annotations",  # of several annotations of one input, the majority counts
+    "unannotated records",  # a record without the key for entities is unlabelled
+]
 
 
 def _option(default: Any, help: str) -> Any:
@@ -23,6 +35,7 @@ class FileOptions(Settings):
     sheet: str | None = _option(None, "the sheet of a workbook that holds several tables, by name or number")
     allow_unseen_labels: bool = _option(False, "score a dev or test set even if it shares no label with train")
     legacy_reading: bool = setting(False, "train on files as the first release read them; set by itself for its runs")
+    skipped_rules: tuple[ReadingRule, ...] = setting((), "the rules that a saved run reads without", has_flag=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,6 +48,9 @@ class FileOptions(Settings):
                 "a".encode(self.encoding)
             except (LookupError, ValueError):
                 raise InputError(f"--encoding must name an encoding such as utf-8, not {self.encoding!r}.") from None
+
+    def follows(self, rule: ReadingRule) -> bool:
+        return rule not in self.skipped_rules and not self.legacy_reading
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,7 @@ class Rule:
     at_most: float | None = None
     alone: float | None = None  # what the flag means without a value, and what true means
     alters_result: bool = True  # a resume refuses a change to such a setting
+    has_flag: bool = True  # or else only a saved run gives it a value
 
 
 def setting(default: Any, help: str, **rule: Any) -> Any:

@@ -153,6 +153,7 @@ class Columns:
     labels: Sequence[str] = field(default=(), compare=False)  # as spelt here, for other files to be matched to
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels
     legacy_reading: bool = False  # as the first release read: no units, codes, placeholders, dates or free text
+    skipped_rules: Sequence[str] = ()  # the reading rules that do not apply to this model's files
 
     @property
     def features(self) -> dict[str, Sequence[str]]:

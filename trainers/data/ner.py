@@ -32,7 +32,9 @@ def read(
     source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[NerExample]:
     """A labelled source. Without `like` it is the training set, which must hold entities."""
-    columns = like or Columns(label=options.tag_column, tokens=options.token_column)
+    columns = like or Columns(
+        label=options.tag_column, tokens=options.token_column, skipped_rules=options.skipped_rules
+    )
     options = options.with_defaults(tag_column=columns.label)
     if options.legacy_reading:
         options = replace(options, offset_newline="as-written", allow_cut_words=True)

@@ -17,7 +17,7 @@ class InputReader:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._reader, self._options = task.reader, task.reader.options
-        self._defaults = self._options()
+        self._defaults = self._options.of({"skipped_rules": task.columns.skipped_rules})
 
     def values(self, inputs: Any, options: Mapping[str, Any]) -> Iterator[Any]:
         """Inputs given in Python. A lone string, mapping or row of a DataFrame is one input."""
@@ -47,4 +47,4 @@ class InputReader:
                 raise InputError(f"{flag(name)} does not apply to a {self._task.name} model.")
         if options.get("pair_column") is not None and self._task.columns.pair is None:
             raise InputError("--pair-column does not apply to a model of single texts.")
-        return self._options.of(options) if options else self._defaults
+        return replace(self._defaults, **options) if options else self._defaults

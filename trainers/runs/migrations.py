@@ -6,6 +6,11 @@ from trainers.tasks.table_privacy import category_hashes, rounded_range
 
 Content = dict[str, Any]
 
+_RULES_SINCE_VERSION_3 = [
+    *("certain encoding", "shown cells", "escaped formulas", "normalised values", "joined labels"),
+    *("certain label column", "tool layouts", "agreed annotations", "unannotated records"),
+]
+
 
 def migrate(content: Content) -> Content:
     for upgrade in _UPGRADES[content["format_version"] - 1 :]:
@@ -63,6 +68,12 @@ def _from_version_2(content: Content) -> Content:
             "allow_no_abstention": True,
             "hf_may_lack_head": True,
         }
+    if content.get("recipe") in ("text", "tabular", "ner") and settings:
+        content["settings"] = {**content["settings"], "skipped_rules": _RULES_SINCE_VERSION_3}
+    if content.get("task") in ("text", "tabular", "ner"):
+        fitted = content["preprocessing"]
+        columns = {**fitted["columns"], "skipped_rules": _RULES_SINCE_VERSION_3}
+        content["preprocessing"] = {**fitted, "columns": columns}
     if content.get("recipe") == "ner" and settings:
         content["settings"] = {**content["settings"], "decoding": "viterbi"}
     if content.get("task") == "tabular":

@@ -65,9 +65,8 @@ def read_training(table: Table, rows: Sequence[Row], places: Places, options: La
     """The labelled rows, and how other files are to be read alike."""
     labelled, roles = _read_training(table, rows, places, options)
     classes = {label for _, each in labelled for label in ([each] if isinstance(each, str) else each)}
-    return labelled, replace(
-        roles, labels=sorted(classes), missing_labels=options.missing_labels, legacy_reading=options.legacy_reading
-    )
+    roles = replace(roles, labels=sorted(classes), missing_labels=options.missing_labels)
+    return labelled, replace(roles, legacy_reading=options.legacy_reading, skipped_rules=options.skipped_rules)
 
 
 def read_like(table: Table, rows: Sequence[Row], places: Places, options: LabelOptions, like: Columns) -> Labelled:
