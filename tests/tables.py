@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from trainers.data import tabular
+
 DATES = {
     **dict.fromkeys(["2024-03-05", "2024/3/5", "2024.03.05", "20240305", "２０２４－０３－０５"], "2024-03-05"),
     **dict.fromkeys(["2024年3月5日", "2024年03月05号 星期二", "24年3月5日", "2024 年 3 月 5 日"], "2024-03-05"),
@@ -65,3 +67,8 @@ def with_telling_gaps(count):
         }
         for gap in gaps
     ]
+
+
+def example_of(reader, value, like, options=None):
+    """One input that is given in Python."""
+    return next(tabular.examples([value], like, options)) if reader is tabular else reader.example(value, like, options)

@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from trainers.config.data import DataConfig
 from trainers.config.run import AbstentionConfig, GateConfig
+from trainers.data.by_column import labels_of, with_kept, with_labels
 from trainers.data.cells import cell
-from trainers.data.examples import Columns, Dataset, Label, Line
+from trainers.data.column import Column
+from trainers.data.examples import Columns, Dataset, Label
 from trainers.engine.experiment import Experiment
 from trainers.utils.arrays import Array
 from trainers.utils.console import warn, warning_in_python
@@ -120,13 +122,12 @@ def _classes_and_labels(y: Any) -> tuple[Array, list[Label]]:
 
 
 def _labelled(train: Dataset[Any], labels: Sequence[Label]) -> Dataset[Any]:
-    examples = [replace(each, label=label) for each, label in zip(train.examples, labels, strict=True)]
-    known = sorted({label for each in examples for label in each.labels})
+    examples = with_labels(train.examples, labels)
+    known = sorted({label for each in labels_of(examples).values for label in each})
     columns = replace(train.columns, labels=known, multi_label=isinstance(labels[0], tuple))
     return replace(train, examples=examples, columns=columns)
 
 
 def _grouped(train: Dataset[Any], groups: Any) -> Dataset[Any]:
-    pairs = zip(train.examples, column_or_1d(np.asarray(groups, object)), strict=True)
-    examples = [replace(each, line=Line(each.line, kept={_GROUPS: cell(group)})) for each, group in pairs]
-    return replace(train, examples=examples)
+    cells = Column.of(map(cell, column_or_1d(np.asarray(groups, object))))
+    return replace(train, examples=with_kept(train.examples, {_GROUPS: cells}))

@@ -73,4 +73,4 @@ class TabularClassifier(Classifier):
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
         options = TableOptions.of({name: getattr(self, name) for name in ("decimal", "date_order")})
-        return [tables.example(row, columns, options) for row in inputs]
+        return list(tables.examples(inputs, columns, options))

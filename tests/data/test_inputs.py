@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.tables import example_of
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
 from trainers.data.examples import Columns, NerExample, TextExample
@@ -114,7 +115,7 @@ def test_one_input():
         assert text.example(value, PAIR) == TextExample("x", "y")
     row = {"SIZE": np.float32(2.5), "colour": 3, "other": None}
     for value in (row, pd.Series(row), [3, 2.5], np.array([3, 2.5]), "3, 2.5", '{"size": 2.5, "colour": 3}'):
-        assert tabular.example(value, TABLE).cells == {"colour": "3", "size": "2.5"}
+        assert example_of(tabular, value, TABLE).cells == {"colour": "3", "size": "2.5"}
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_one_input():
 )
 def test_one_bad_input(reader, value, like, message):
     with pytest.raises(InputError, match=message):
-        reader.example(value, like)
+        example_of(reader, value, like)
 
 
 @pytest.mark.parametrize("choice", ["body", "2"])

@@ -80,7 +80,8 @@ class NerOptions(FileOptions):
 class LabelOptions(FileOptions):
     label_column: str | None = _option(None, "the column of labels, by name or number from 1")
     label_columns: tuple[str, ...] = _option((), "columns of 0 and 1, one for each label, by name or number from 1")
-    multi_label: bool = _option(False, "an example may have several labels, joined as in a|b, a,b or a;b")
+    multi_label: bool = _option(False, "an example may have several labels, in a list or joined as in a|b")
+    single_label: bool = _option(False, "each label is one class, even if it looks like several that are joined")
     label_separator: str | None = _option(None, "what joins an example's labels, or tab; implies --multi-label")
     missing_labels: tuple[str, ...] | None = _option(
         None, "labels that mean no label, in place of N/A, null, ? and the like; alone, every label is a class"
@@ -90,6 +91,8 @@ class LabelOptions(FileOptions):
         super().__post_init__()
         if self.label_columns and self.label_column is not None:
             raise InputError("Give --label-column for one column of labels or --label-columns for 0 and 1, not both.")
+        if self.single_label and (self.multi_label or self.label_separator is not None):
+            raise InputError("--single-label and --multi-label or --label-separator contradict each other. Give one.")
         if self.label_separator is None:
             return
         if self.label_columns:

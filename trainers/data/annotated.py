@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, TextOptions
-from trainers.data.cells import Row, find, peek
+from trainers.data.cells import find, peek
 from trainers.data.examples import Columns
 from trainers.data.formats import label_studio, prodigy
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
 from trainers.data.tables import columns, joining, labels, records, text_columns
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table, open_table
 
 L = TypeVar("L", bound=LabelOptions)
@@ -24,7 +25,7 @@ def load(
     expected: Collection[str],
     options: L,
     like: Columns | None,
-) -> tuple[Table, list[Row], L]:
+) -> tuple[Table, Rows, L]:
     """As `joining.load`. A tool says where its labels are, so the options come back with that as --label-column."""
     if options.legacy_reading:
         return *joining.load(parts, whole, opener, expected), options
@@ -77,7 +78,7 @@ def flat_export_as_records(
     return records.of_table(table, streaming), table.semicolons
 
 
-def _check_one_label(table: Table, rows: Sequence[Row]) -> None:
+def _check_one_label(table: Table, rows: Rows) -> None:
     """Nothing tells the annotation from a column that was imported with the texts, be it one named "label"."""
     rivals = [name for index, name in enumerate(table.names) if labels.holds_classes(rows, index)]
     if len(rivals) > 1:

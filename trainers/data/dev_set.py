@@ -11,8 +11,9 @@ from trainers.config.data import DEV_FRACTION, NO_GROUPS, DataConfig
 from trainers.data.examples import Dataset, E
 from trainers.data.folds import assign_folds, held_out, with_every_label
 from trainers.data.groups import connected, group_columns, groups_of
-from trainers.data.overlap import NO_HASHES, Hashes, Learnt, hash_text, input_hashes
+from trainers.data.overlap import NO_HASHES, Hashes, Learnt, distinct_hashes, hash_text, input_hashes
 from trainers.data.splits import Splits, count_labels, groups_by_label
+from trainers.utils import sequences
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
@@ -52,7 +53,7 @@ def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
     if len(np.unique(linked[places])) < folds:
         return splits
     fold_of = np.full(len(linked), -1)
-    fold_of[places] = assign_folds(_at(splits.train, places), linked[places], folds, seed)
+    fold_of[places] = assign_folds(sequences.take(splits.train.examples, places), linked[places], folds, seed)
     return replace(splits, folds=folds, fold_of=fold_of)
 
 
@@ -103,7 +104,7 @@ def _with_hashes(splits: Splits[E], group_column: str | None) -> Splits[E]:
 
 def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     own: list[Array] = [splits.hashes["train"].distinct(), input_hashes(splits.unlabelled, splits.train.columns)]
-    hashes = np.unique(np.concatenate([*own, *(model.hashes for model in earlier)]))
+    hashes = distinct_hashes([*own, *(model.hashes for model in earlier)])
     dev = splits.hashes["dev"].distinct() if splits.has_held_out_dev else NO_HASHES
     is_complete = all(model.is_complete for model in earlier)
     learnt = replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete, earlier=earlier)
@@ -166,7 +167,7 @@ def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Seq
 
     def take(pool: Array, share: float) -> None:
         if len(places := np.flatnonzero(pool)):
-            taken[places] = held_out(_at(splits.train, places), linked[places], share, seed)
+            taken[places] = held_out(sequences.take(splits.train.examples, places), linked[places], share, seed)
 
     in_earlier_dev = hashes.among(np.concatenate([NO_HASHES, *(model.dev for model in earlier)]))
     was_dev, wanted = free & np.isin(linked, linked[in_earlier_dev]), fraction * len(free)
@@ -210,9 +211,5 @@ def _split(splits: Splits[E], name: str, in_train: Array, held: Array) -> Splits
     )
 
 
-def _at(dataset: Dataset[E], places: Array) -> Sequence[E]:
-    return [dataset.examples[at] for at in places.tolist()]
-
-
 def _chosen(dataset: Dataset[E], mask: Array) -> Dataset[E]:
-    return replace(dataset, examples=_at(dataset, np.flatnonzero(mask)))
+    return replace(dataset, examples=sequences.take(dataset.examples, np.flatnonzero(mask)))

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Generic, NamedTuple, TypeVar
 
+from trainers.config.reading import ReadingRule
+
 Label = str | tuple[str, ...]  # a class, or in multi-label data the labels that apply, sorted
+_PLACES_SHOWN = 5
 
 
 class Line(int):
@@ -149,11 +152,15 @@ class Columns:
     label_punctuation: str = ""  # separators that occur inside labels, and so separate none in another file
     fasttext: bool = False  # whether the labels had fastText's prefix
     units: Mapping[str, str] = field(default_factory=dict)  # of the numeric columns that have one
+    booleans: Sequence[str] = ()  # the numeric columns that have only 0 and 1, for which no and yes may stand
     decimal_commas: bool = False  # if the training data had them, 3.500 may be a whole number in any input
     labels: Sequence[str] = field(default=(), compare=False)  # as spelt here, for other files to be matched to
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels
     legacy_reading: bool = False  # as the first release read: no units, codes, placeholders, dates or free text
     skipped_rules: Sequence[str] = ()  # the reading rules that do not apply to this model's files
+
+    def follows(self, rule: ReadingRule) -> bool:
+        return rule not in self.skipped_rules and not self.legacy_reading
 
     @property
     def features(self) -> dict[str, Sequence[str]]:
@@ -172,14 +179,20 @@ class Note:
 
     message: str
     lines: Sequence[int] = ()
+    values: Sequence[str] = ()  # the cells that it is about, as a message quotes them
 
     def __str__(self) -> str:
+        message = f"{self.message} ({', '.join(self.values)})" if self.values else self.message
         if not self.lines:
-            return self.message
-        places = list(dict.fromkeys(map(place_of, self.lines)))
+            return message
+        places: dict[str, None] = {}
+        for line in self.lines:
+            places[place_of(line)] = None
+            if len(places) > _PLACES_SHOWN:
+                break
         unit = "" if file_of(self.lines[0]) else "lines " if len(places) > 1 else "line "
-        first = ", ".join(places[:5]) + (", ..." if len(places) > 5 else "")
-        return f"{self.message}: {len(self.lines):,} ({unit}{first})"
+        first = ", ".join(list(places)[:_PLACES_SHOWN]) + (", ..." if len(places) > _PLACES_SHOWN else "")
+        return f"{message}: {len(self.lines):,} ({unit}{first})"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Which examples are held out together. Each label is split in proportion, and no group is split."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from trainers.data.groups import groups_of
+from trainers.data.by_column import labels_of
+from trainers.data.column import Column, count_items, first_places, paired, renumbered
+from trainers.data.groups import has_groups
 from trainers.utils import seeds
 from trainers.utils.arrays import Array
 
@@ -21,74 +23,94 @@ def assign_folds(examples: Sequence[Any], linked: Array, folds: int, seed: int) 
 def held_out(examples: Sequence[Any], linked: Array, fraction: float, seed: int) -> Array:
     """For each example, whether it is held out. Those with the same number in `linked` are so together."""
     random = seeds.generator(seed, "split")
-    if any(groups_of(examples)):
+    if has_groups(examples):
         return np.asarray(_assign(examples, linked, np.array([1 - fraction, fraction]), random) == 1)
-    stratum_of, strata = _strata(examples), defaultdict(list)
-    for index in random.permutation(len(examples)).tolist():
-        strata[stratum_of[index]].append(index)
-    # An example's turn comes when the fraction taken of its label would reach it. The last of each label has none.
-    turns = [((rank + 0.5) / len(each), index) for each in strata.values() for rank, index in enumerate(each[:-1])]
-    members, taken = _members(linked), np.zeros(len(examples), bool)
-    wanted = max(1, round(fraction * len(examples)))
-    for _, index in sorted(turns):
-        group = members[linked[index]]
-        if index == group[0] and len(group) <= 2 * wanted:  # one turn a group, or the large ones would come first
-            taken[group], wanted = True, wanted - len(group)
-    return taken
+    order, sizes = _turns(_strata(examples), random), np.bincount(linked)
+    order = order[first_places(linked, len(sizes))[linked[order]] == order]  # or the large groups would come first
+    taken, wanted = np.zeros(len(sizes), bool), max(1, round(fraction * len(examples)))
+    for group in linked[order]:
+        if sizes[group] <= 2 * wanted:
+            taken[group], wanted = True, wanted - sizes[group]
+        if wanted <= 0:
+            break
+    return np.asarray(taken[linked])
 
 
 def with_every_label(examples: Sequence[Any], linked: Array, taken: Array, free: Array) -> Array:
     """`taken`, changed so that every label is learnt and, as far as a few more `free` groups allow, scored."""
-    taken, members = taken.copy(), _members(linked)
-    labels_of = {group: {label for at in own for label in examples[at].labels} for group, own in members.items()}
-    groups_with = defaultdict(list)
-    for group in sorted(members, key=lambda group: len(members[group])):
-        for label in sorted(labels_of[group]):
-            groups_with[label].append(group)
+    sizes, labels, groups_with = np.bincount(linked), labels_of(examples), groups_with_label(examples, linked)
+    is_held, is_free = np.zeros((2, len(sizes)), bool)
+    is_held[linked], is_free[linked] = taken, free
 
-    def in_train(label: str) -> list[int]:
-        return [group for group in groups_with[label] if not taken[members[group][0]]]
+    def is_spare(group: int) -> bool:
+        own = {label for code in np.unique(labels.codes[linked == group]) for label in labels.values[code]}
+        return all(np.count_nonzero(~is_held[groups_with[label]]) > 1 for label in own)
 
-    for label, groups in groups_with.items():
-        if not in_train(label):
-            taken[members[groups[-1]]] = False
-    largest = _MOST_GROWTH * taken.sum()
-    for label, groups in sorted(groups_with.items(), key=lambda each: -len(each[1])):
-        if len(in_train(label)) < len(groups):
-            continue
-        spare = (each for each in groups if free[members[each][0]] and all(in_train(x)[1:] for x in labels_of[each]))
-        if (found := next(spare, None)) is not None and taken.sum() + len(members[found]) <= largest:
-            taken[members[found]] = True
-    return taken
+    for groups in groups_with.values():
+        if is_held[groups].all():
+            is_held[groups[-1]] = False
+    room = (_MOST_GROWTH - 1) * sizes[is_held].sum()
+    for groups in sorted(groups_with.values(), key=len, reverse=True):
+        if len(groups) > 1 and sizes[groups[0]] <= room and not is_held[groups].any():
+            found = next(filter(is_spare, groups[is_free[groups]]), None)
+            if found is not None and sizes[found] <= room:
+                is_held[found], room = True, room - sizes[found]
+    return np.asarray(is_held[linked])
 
 
-def _members(linked: Array) -> dict[int, list[int]]:
-    members = defaultdict(list)
-    for index, group in enumerate(linked.tolist()):
-        members[group].append(index)
-    return members
+def groups_with_label(examples: Sequence[Any], linked: Array) -> dict[str, Array]:
+    """For each label, the numbers in `linked` of the examples that have it. The smallest group comes first."""
+    labels, sizes, parts = labels_of(examples), np.bincount(linked), defaultdict(list)
+    by_value = np.split(linked[labels.codes.argsort(kind="stable")], labels.sizes().cumsum())
+    for value, groups in zip(labels.values, by_value, strict=False):
+        for label in value:
+            parts[label].append(groups)
+    distinct = {label: np.sort(np.concatenate(each)) for label, each in parts.items()}
+    distinct = {label: each[np.diff(each, prepend=-1) > 0] for label, each in distinct.items()}
+    return {label: each[sizes[each].argsort(kind="stable")] for label, each in distinct.items()}
 
 
-def _strata(examples: Sequence[Any]) -> list[str]:
+def _strata(examples: Sequence[Any]) -> Column[str]:
     """An example counts under its rarest label or entity type."""
-    counts = Counter(label for example in examples for label in example.labels)
-    return [min(example.labels, key=counts.__getitem__, default="") for example in examples]
+    labels = labels_of(examples)
+    counts = count_items(labels.values, labels.sizes())
+    return labels.map(lambda each: min(each, key=counts.__getitem__, default=""))
+
+
+def _turns(strata: Column[str], random: np.random.Generator) -> Array:
+    """The examples in the order in which the fraction taken of their label would reach them, but the last of each."""
+    shuffled, sizes = random.permutation(len(strata)), strata.sizes()
+    turns = np.empty(len(strata))
+    for rows in np.split(shuffled[strata.codes[shuffled].argsort(kind="stable")], sizes.cumsum()[:-1]):
+        turns[rows] = (np.arange(len(rows)) + 0.5) / len(rows)
+        turns[rows[-1]] = np.inf
+    return turns.argsort(kind="stable")[: -len(sizes)]
 
 
 def _assign(examples: Sequence[Any], linked: Array, fractions: Array, random: np.random.Generator) -> Array:
     """From the largest group down, each goes to the part that is furthest from its fraction of the group's labels."""
-    groups = list(_members(linked).values())
-    groups = sorted((groups[at] for at in random.permutation(len(groups))), key=len, reverse=True)
-    _, strata, totals = np.unique(_strata(examples), return_inverse=True, return_counts=True)
+    groups, strata = renumbered(linked, int(linked.max()) + 1)[1], _strata(examples)
+    sizes, totals, shares = np.bincount(groups), strata.sizes().tolist(), fractions.tolist()
+    order = random.permutation(len(sizes))
+    order = order[(-sizes[order]).argsort(kind="stable")]
+    _, first, counts = np.unique(paired(groups, strata.codes), return_index=True, return_counts=True)
+    labels, starts = strata.codes[first], groups[first].searchsorted(np.arange(len(sizes) + 1))
 
-    parts, sizes = np.zeros(len(examples), np.int64), np.zeros(len(fractions))
-    filled = np.zeros((len(totals), len(fractions)))
-    for left, group in zip(range(len(groups), 0, -1), groups, strict=True):
-        labels, counts = np.unique(strata[group], return_counts=True)
-        excess = (counts / totals[labels]) @ (filled[labels] + counts[:, None] / 2) / fractions
-        if left <= np.count_nonzero(sizes == 0):  # no part may stay empty
-            excess[sizes > 0] = np.inf
-        parts[group] = part = np.lexsort([sizes / fractions, excess.round(9)])[0]
-        filled[labels, part] += counts
-        sizes[part] += len(group)
-    return parts
+    part_of, part_sizes = np.zeros(len(sizes), np.int64), [0] * len(shares)
+    filled = [[0] * len(totals) for _ in shares]  # for each part, the examples of each label
+
+    def excess(part: int, own: Sequence[tuple[int, int]]) -> tuple[int, float]:
+        weighted = sum(count / totals[label] * (filled[part][label] + count / 2) for label, count in own)
+        return round(weighted / shares[part] * 1e9), part_sizes[part] / shares[part]
+
+    for left, group in zip(range(len(order), 0, -1), order, strict=True):
+        own_rows = slice(starts[group], starts[group + 1])
+        own = list(zip(labels[own_rows].tolist(), counts[own_rows].tolist(), strict=True))
+        must_fill = left <= part_sizes.count(0)  # no part may stay empty
+        part_of[group] = part = min(
+            (excess(at, own), at) for at, size in enumerate(part_sizes) if not (must_fill and size)
+        )[1]
+        for label, count in own:
+            filled[part][label] += count
+            part_sizes[part] += count
+    return np.asarray(part_of[groups])

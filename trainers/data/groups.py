@@ -1,15 +1,15 @@
 """Groups: examples that have one source, such as a customer or a document, and so tell of each other's labels."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from trainers.data.examples import file_of, kept_of
+from trainers.data.by_column import lines_of
+from trainers.data.column import Column, Lines, paired
+from trainers.data.placeholders import is_no_value
 from trainers.data.tables.categories import FEWEST_TO_TELL
-from trainers.data.tables.numerals import MISSING
 from trainers.utils.arrays import Array
 
 DOCUMENT = "document"  # the name of the groups that a column file marks
@@ -26,13 +26,18 @@ _SOURCE_NAME = re.compile(rf"(?i)({_SOURCES})[\W_]?(name|number|code)?")
 _ANY_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid))$|[a-z](Id|ID)$|编号$")
 
 
-def groups_of(examples: Sequence[Any]) -> list[str]:
+def groups_of(examples: Sequence[Any]) -> Column[str]:
     """Each example's group, or an empty text where it has none."""
-    return ["".join(kept_of(example.line).values()).strip() for example in examples]
+    kept = list(lines_of(examples).kept.values()) or [Column.repeating("", len(examples))]
+    return (kept[0] if len(kept) == 1 else Column.of(map("".join, zip(*kept, strict=True)))).map(str.strip)
+
+
+def has_groups(examples: Sequence[Any]) -> bool:
+    return any(groups_of(examples).values)
 
 
 def group_columns(examples: Sequence[Any]) -> list[str]:
-    return list(dict.fromkeys(name for example in examples for name in kept_of(example.line)))
+    return list(lines_of(examples).kept)
 
 
 def is_id_name(name: str) -> bool:
@@ -50,45 +55,49 @@ def is_document_id(name: str) -> bool:
     return bool(_DOCUMENT_ID.fullmatch(name))
 
 
-def repeated_ids(cells: Mapping[str, Sequence[str]], lines: Sequence[int], labels: Sequence[Any] = ()) -> list[str]:
+def repeated_ids(cells: Mapping[str, Column[str]], lines: Lines, labels: Column[Any] | None = None) -> list[str]:
     """Of the columns that are named like ids, those whose values mark groups. The surest comes first."""
     found = [name for name in cells if _marks_groups(name, cells[name], lines, labels)]
-    return sorted(found, key=lambda name: (not is_source_id(name), len(set(cells[name]))))
+    return sorted(found, key=lambda name: (not is_source_id(name), len(cells[name].values)))
 
 
-def _marks_groups(name: str, cells: Sequence[str], lines: Sequence[int], labels: Sequence[Any]) -> bool:
-    present = [at for at, cell in enumerate(cells) if cell.strip().lower() not in MISSING]
-    values = len({cells[at] for at in present})
+def _marks_groups(name: str, column: Column[str], lines: Lines, labels: Column[Any] | None) -> bool:
+    if len(column.values) == len(column):
+        return False
+    present = np.flatnonzero(~column.mask(is_no_value))
+    codes = column.codes[present]
     # Each file may count its own rows from 1, which is no repetition.
-    if len({(file_of(lines[at]), cells[at]) for at in present}) == len(present):
+    if len(np.unique(paired(lines.file_codes()[present], codes))) == len(present):
         return False
-    if labels and _names_the_label([cells[at] for at in present], [labels[at] for at in present]):
+    if labels and _names_the_label(codes, labels.codes[present]):
         return False
+    values = len(np.unique(codes))
     if is_source_id(name):
         return values >= _FEWEST_SOURCES or is_document_id(name)
     # A category, such as store_id, has few values with many rows each.
     return values > FEWEST_TO_TELL and values > len(present) / values
 
 
-def _names_the_label(cells: Sequence[str], labels: Sequence[Any]) -> bool:
+def _names_the_label(values: Array, labels: Array) -> bool:
     """Whether the column is the label under another name, such as intent_id, but for a few corrections."""
-    commonest: Counter[str] = Counter()
-    for (cell, _), count in Counter(zip(cells, labels, strict=True)).items():
-        commonest[cell] = max(commonest[cell], count)
-    return len(commonest) <= 1.2 * len(set(labels)) and commonest.total() >= 0.9 * len(cells)
+    _, first, sizes = np.unique(paired(values, labels), return_index=True, return_counts=True)
+    commonest = np.zeros(int(values.max()) + 1, np.int64)
+    np.maximum.at(commonest, values[first], sizes)
+    return bool(np.count_nonzero(commonest) <= 1.2 * len(np.unique(labels)) and commonest.sum() >= 0.9 * len(values))
 
 
 def connected(keys: Array) -> Array:
     """A number for each row of `keys`, the same for rows that share a key directly or through others. 0 is no key."""
     present = keys != 0
-    distinct, places = np.unique(keys[present], return_inverse=True)
-    if len(distinct) == len(places):
+    ordered = np.sort(keys[present])
+    if not (ordered[1:] == ordered[:-1]).any():
         return np.arange(len(keys))
     from scipy.sparse import coo_array, csgraph  # slow to import
 
-    size = len(keys) + len(distinct)
-    links = coo_array((np.ones(len(places)), (np.nonzero(present)[0], len(keys) + places)), shape=(size, size))
-    return np.asarray(csgraph.connected_components(links, directed=False)[1][: len(keys)])
+    rows = np.nonzero(present)[0].astype(np.int32)[keys[present].argsort()]
+    shares = np.flatnonzero(ordered[1:] == ordered[:-1])
+    links = coo_array((np.ones(len(shares), bool), (rows[shares], rows[shares + 1])), shape=(len(keys), len(keys)))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
 def or_single(clusters: Array | None, count: int) -> Array:
@@ -96,7 +105,7 @@ def or_single(clusters: Array | None, count: int) -> Array:
     return np.arange(count) if clusters is None or len(np.unique(clusters)) < FEWEST_GROUPS else clusters
 
 
-def can_be_split(groups: Iterable[int], before: Iterable[int]) -> bool:
+def can_be_split(groups: Array, before: Array) -> bool:
     """Whether joining the groups of `before` into these has left enough of them apart."""
-    sizes, largest_before = Counter(groups), max(Counter(before).values())
-    return max(sizes.values()) <= max(largest_before, sizes.total() / 4) and len(sizes) >= FEWEST_GROUPS
+    sizes = np.bincount(groups)
+    return bool(sizes.max() <= max(np.bincount(before).max(), len(groups) / 4) and len(sizes) >= FEWEST_GROUPS)

@@ -6,11 +6,13 @@ from typing import Any
 
 from trainers.config.settings import flag
 from trainers.data.cells import Row, cell, find, key_of
+from trainers.data.column import Column, Lines
 from trainers.data.examples import Line, file_of
 from trainers.data.formats.sources import Records
 from trainers.data.groups import is_id_name, repeated_ids
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.data.tables.targets import Labelled
 
@@ -28,7 +30,11 @@ class Keep:
     def places(self, table: Table) -> list[int]:
         return list(self._places(table).values())
 
-    def on_rows(self, rows: Iterable[Row], table: Table) -> Iterable[Row]:
+    def on_rows(self, rows: Rows, table: Table) -> Rows:
+        kept = {name: rows.columns[at] for name, at in self._places(table).items()}
+        return Rows(rows.columns, replace(rows.lines, kept=kept)) if kept else rows
+
+    def on_stream(self, rows: Iterable[Row], table: Table) -> Iterable[Row]:
         if not (places := self._places(table)):
             return rows
         return (Row(_with(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
@@ -38,12 +44,9 @@ class Keep:
         places = {name: at for at, name in enumerate(table.names) if at not in taken and self._may_be_id(name)}
         if not self.finds_ids or not places:
             return labelled, []
-        rows, labels = zip(*labelled, strict=True)
-        cells = {name: [row.cells[at] for row in rows] for name, at in places.items()}
-        ids = self._ids(cells, [row.line for row in rows], labels)
-        if ids:
-            labelled = list(zip(replace(self, names=ids).on_rows(rows, table), labels, strict=True))
-        return labelled, [places[name] for name in ids]
+        rows, labels = labelled
+        ids = self._ids({name: rows.columns[at] for name, at in places.items()}, rows.lines, labels)
+        return Labelled(replace(self, names=ids).on_rows(rows, table), labels), [places[name] for name in ids]
 
     def on_records(self, records: Records, report: Report) -> Records:
         if self.finds_ids:
@@ -59,14 +62,15 @@ class Keep:
     def _may_be_id(self, name: str) -> bool:
         return is_id_name(name) or find(name, self.known_ids) is not None
 
-    def _ids(self, cells: Mapping[str, Sequence[str]], lines: Sequence[int], labels: Sequence[Any] = ()) -> list[str]:
+    def _ids(self, cells: Mapping[str, Column[str]], lines: Lines, labels: Column[Any] | None = None) -> list[str]:
         known = [name for name in cells if find(name, self.known_ids) is not None]
         return list(dict.fromkeys([*known, *repeated_ids(cells, lines, labels)]))
 
     def _ids_among(self, records: Sequence[tuple[int, Any]]) -> list[str]:
         fields = [_fields(record) for _, record in records]
         keys = [key for key in dict.fromkeys(key for each in fields for key in each) if self._may_be_id(str(key))]
-        return self._ids({key: [cell(each.get(key)) for each in fields] for key in keys}, [line for line, _ in records])
+        cells = {key: Column.of(cell(each.get(key)) for each in fields) for key in keys}
+        return self._ids(cells, Lines.of([line for line, _ in records]))
 
     def _places(self, table: Table) -> dict[str, int]:
         """By the names that were asked for, since each file may spell them its own way."""

@@ -22,8 +22,8 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records, open_source
 from trainers.data.groups import DOCUMENT
 from trainers.data.keeping import NOTHING, Keep
+from trainers.data.relabel import in_one_spelling
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import labels
 from trainers.data.tables.records import first_rows
 from trainers.utils.errors import InputError
 
@@ -50,7 +50,7 @@ def read(
         raise report.error("it is empty: there is no sentence to read.")
     if like is None:
         _check_types(examples, report)
-    return Dataset(report.name, report.describe(), examples, columns, report.notes())
+    return in_one_spelling(Dataset(report.name, report.describe(), examples, columns, report.notes()), columns.labels)
 
 
 def stream(path: Any, options: NerOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:
@@ -224,6 +224,5 @@ def _check_types(examples: list[NerExample], report: Report) -> None:
             types.setdefault(span.label, found.line)
         if len(types) > limits.CLASSES:
             raise report.error(f"there are over {limits.CLASSES:,} entity types, the limit. Merge some.", found.line)
-    labels.note_lookalikes("Entity types", types, report)
     if not types:
         raise report.error("there is no entity to learn from. Tag some, or say where the tags are with --tag-column.")

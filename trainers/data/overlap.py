@@ -1,18 +1,20 @@
 """Hashes of inputs and groups. They tell which examples a model has learnt from, without holding the examples."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from trainers.data.by_column import cells_of, labels_of, lines_of, numbers_of
 from trainers.data.cells import fold
-from trainers.data.examples import Columns, Dataset, TableExample, kept_of
-from trainers.data.groups import can_be_split, connected, group_columns, groups_of
+from trainers.data.column import Column
+from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.groups import can_be_split, connected, group_columns, groups_of, has_groups
 from trainers.data.tables import categories
+from trainers.data.values import spelling_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
@@ -37,8 +39,7 @@ class Hashes:
         """`named_groups` says that the user named the columns of groups. Their cells then make one group together."""
         inputs = input_hashes(dataset.examples, dataset.columns)
         groups = _group_hashes(dataset.examples, group_columns(dataset.examples), named_groups)
-        hash_of_labels = cache(lambda labels: hash_text("\n".join(labels)))
-        labelled = inputs + np.array([hash_of_labels(tuple(each.labels)) for each in dataset.examples], np.uint64)
+        labelled = inputs + _hashed(labels_of(dataset.examples), lambda labels: hash_text("\n".join(labels)))
         groups = groups if named_groups else _splittable(groups)
         return cls(inputs, labelled + _equal_ones_before(labelled), groups, _must_recur(dataset, inputs))
 
@@ -48,20 +49,27 @@ class Hashes:
 
     def distinct(self) -> Array:
         """All the hashes, as a model that learns from these examples records them."""
-        return np.setdiff1d(np.concatenate([self.inputs, self.rows, *self.groups.values()]), np.zeros(1, np.uint64))
+        return distinct_hashes([self.inputs, self.rows, *self.groups.values()])
 
     def among(self, hashes: Array) -> Array:
         """For each example, whether its input or one of its groups is in `hashes`."""
-        return np.asarray(np.isin(self._keys(), hashes).any(axis=1))
+        keys, ordered = self._keys(), np.sort(hashes, kind="stable")
+        if not len(ordered):
+            return np.zeros(len(keys), bool)
+        return np.asarray((ordered.take(ordered.searchsorted(keys), mode="clip") == keys).any(axis=1))
 
     def linked(self) -> Array:
         """A number for each example, the same for those that should stay on one side of a split."""
-        linked, by_group = connected(self._keys()), self.linked_by_group()
-        # A sentence that stands in every document would join them all.
-        return linked if not self.groups or can_be_split(linked, by_group) else by_group
+        return self._linked
 
     def linked_by_group(self) -> Array:
         return connected(self._keys()[:, 1:])
+
+    @cached_property
+    def _linked(self) -> Array:
+        linked, by_group = connected(self._keys()), self.linked_by_group()
+        # A sentence that stands in every document would join them all.
+        return linked if not self.groups or can_be_split(linked, by_group) else by_group
 
     def _keys(self) -> Array:
         if not self.inputs_recur:
@@ -108,41 +116,67 @@ class Learnt:
 def new_examples(dataset: Dataset[Any], overlap: Array) -> Array:
     """The mask of those outside the `overlap`, for a choice or a comparison that needs some."""
     if overlap.all():
-        hint = " If each file numbers its own groups, train with --group-column none." * any(
-            groups_of(dataset.examples)
-        )
+        hint = " If each file numbers its own groups, train with --group-column none." * has_groups(dataset.examples)
         raise InputError(f"A model has learnt from every input or group of {dataset.name}. Give new examples.{hint}")
     if overlap.any():
         say(f"{dataset.name}: {overlap.sum():,} examples are left out, since a model has learnt from them.")
     return ~overlap
 
 
+def distinct_hashes(parts: Sequence[Array]) -> Array:
+    """In order. np.unique is several times as slow, and as large."""
+    hashes = np.concatenate([np.zeros(1, np.uint64), *parts])
+    hashes.sort()
+    return np.asarray(hashes[1:][hashes[1:] != hashes[:-1]])
+
+
 def input_hashes(examples: Sequence[Any], columns: Columns) -> Array:
-    """Letter case and spacing in a text make no difference, and nor does the order of a table's columns."""
-    numeric = set(columns.numeric)
-
-    def spelt(example: Any) -> str:
-        if not isinstance(example, TableExample):
-            return "\0".join(" ".join(text.casefold().split()) for text in example.inputs if text is not None)
-        cells = sorted(zip(example.cells, example.inputs, strict=True))
-        return "\0".join(repr(float(cell)) if cell and name in numeric else cell or "" for name, cell in cells)
-
-    return np.fromiter((hash_text(spelt(example)) for example in examples), np.uint64, len(examples))
+    """The spelling of values and the spacing of texts make no difference, and nor does the order of columns."""
+    if examples and isinstance(examples[0], TableExample):
+        return _row_hashes(examples, columns)
+    texts = (
+        "\0".join(" ".join(text.casefold().split()) for text in each.inputs if text is not None) for each in examples
+    )
+    return np.fromiter(map(hash_text, texts), np.uint64, len(examples))
 
 
 def hash_text(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest(), "little")
 
 
+def _row_hashes(examples: Sequence[TableExample], columns: Columns) -> Array:
+    hashes, numeric, categorical = np.zeros(len(examples), np.uint64), set(columns.numeric), set(columns.categorical)
+    for name in sorted(examples[0].cells):
+        if name in numeric:
+            hashes += (numbers_of(examples, name) + 0.0).view(np.uint64)  # -0 becomes 0
+        else:
+            cells = cells_of(examples, name).map(lambda cell: cell or "")
+            hashes += _hashed(cells.map(spelling_of(columns).key) if name in categorical else cells, hash_text)
+        _scramble(hashes)
+    return hashes
+
+
+def _scramble(hashes: Array) -> None:
+    """In place, as a step of SplitMix64 does: each bit then depends on all the others."""
+    hashes += np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        hashes ^= hashes >> np.uint64(shift)
+        hashes *= np.uint64(factor)
+
+
+def _hashed(column: Column[Any], hash_of: Callable[[Any], int]) -> Array:
+    return np.fromiter(map(hash_of, column.values), np.uint64)[column.codes]
+
+
 def _group_hashes(examples: Sequence[Any], names: Sequence[str], joined: bool) -> dict[str, Array]:
-    def hashed(name: str, cells: Sequence[str]) -> Array:
-        values = {cell: categories.read(str(cell)) for cell in set(cells)}
-        hashes = {cell: hash_text(f"{fold(name)}\1{value}") if value else 0 for cell, value in values.items()}
-        return np.array([hashes[cell] for cell in cells], np.uint64)
+    def hashed(name: str, column: Column[str]) -> Array:
+        prefix = f"{fold(name)}\1"
+        return _hashed(column, lambda cell: hash_text(prefix + value) if (value := categories.read(str(cell))) else 0)
 
     if joined and names:
         return {", ".join(names): hashed("".join(names), groups_of(examples))}
-    return {name: hashed(name, [kept_of(each.line).get(name, "") for each in examples]) for name in names}
+    kept = lines_of(examples).kept if names else {}
+    return {name: hashed(name, kept.get(name) or Column.repeating("", len(examples))) for name in names}
 
 
 def _splittable(groups: Mapping[str, Array]) -> dict[str, Array]:
@@ -157,20 +191,21 @@ def _splittable(groups: Mapping[str, Array]) -> dict[str, Array]:
 
 def _equal_ones_before(values: Array) -> Array:
     order, counts = values.argsort(kind="stable"), np.empty(len(values), np.uint64)
-    counts[order] = np.arange(len(values)) - values[order].searchsorted(values[order])
+    ordered = values[order]
+    counts[order] = np.arange(len(values)) - ordered.searchsorted(ordered)
     return counts
 
 
 def _must_recur(dataset: Dataset[Any], inputs: Array) -> bool:
     """Whether a table has so few possible rows that unrelated ones are often equal, and new ones will be too."""
-    rows, distinct, chance = len(inputs), len(np.unique(inputs)), 1.0
+    rows, distinct, chance = len(inputs), len(distinct_hashes([inputs])), 1.0
     if distinct == rows or not isinstance(dataset.examples[0], TableExample):
         return False
     if list(dataset.examples[0].cells) == list(dataset.columns.categorical[:1]):
         return True  # all that a model can learn of one column of categories is what each of them means
     for name in dataset.examples[0].cells:
-        counts = Counter(example.cells[name] for example in dataset.examples)
-        chance *= sum((count / rows) ** 2 for count in counts.values())  # that two rows agree in the columns so far
+        counts = cells_of(dataset.examples, name).sizes()
+        chance *= float(np.square(counts / rows).sum())  # that two rows agree in the columns so far
         equal_rows_are_unlikely = rows * chance < 1
         column_tells_rows_apart = len(counts) > max(categories.FEWEST_TO_TELL, 0.75 * distinct)
         if equal_rows_are_unlikely or column_tells_rows_apart:

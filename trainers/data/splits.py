@@ -13,14 +13,19 @@ import numpy as np
 
 from trainers.config.data import NO_GROUPS, DataConfig
 from trainers.config.reading import FileOptions
+from trainers.data.by_column import concatenated, in_order, labels_of
+from trainers.data.column import count_items
 from trainers.data.examples import Dataset, E, Note
+from trainers.data.folds import groups_with_label
 from trainers.data.groups import group_columns, groups_of
 from trainers.data.keeping import Keep
 from trainers.data.overlap import Hashes, Learnt
+from trainers.data.relabel import in_one_spelling
 from trainers.data.report import listed
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
+from trainers.utils.sequences import take
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,8 @@ class Splits(Generic[E]):
     @property
     def training_file(self) -> Dataset[E]:
         """Train, with what was held out of it."""
-        parts = (dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out))
-        return dataclasses.replace(self.train, examples=[example for part in parts for example in part])
+        parts = [dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out)]
+        return dataclasses.replace(self.train, examples=concatenated(parts))
 
     def overlap(self, name: str) -> Array:
         """For each example of a split, whether the model learns from its input or its group."""
@@ -88,7 +93,10 @@ class Splits(Generic[E]):
         parts = {name: dataset.examples for name, dataset in self.by_name.items()}
         parts |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
         return {
-            **{f"{name} data": _digest([each.inputs, each.target] for each in part) for name, part in parts.items()},
+            **{
+                f"{name} data": _digest([each.inputs, each.target] for each in in_order(part))
+                for name, part in parts.items()
+            },
             "grouping": _digest(filter(None, groups_of(self.train.examples))),
         }
 
@@ -101,13 +109,13 @@ def _digest(values: Iterable[object]) -> str:
 
 
 def count_labels(dataset: Dataset[Any]) -> Counter[str]:
-    return Counter(label for example in dataset.examples for label in example.labels)
+    labels = labels_of(dataset.examples)
+    return count_items(labels.values, labels.sizes())
 
 
 def groups_by_label(dataset: Dataset[Any], linked: Array) -> Counter[str]:
     """As `count_labels`, but the examples with the same number in `linked` count as one."""
-    pairs = zip(dataset.examples, linked.tolist(), strict=True)
-    return Counter(label for label, _ in {(label, group) for each, group in pairs for label in each.labels})
+    return Counter({label: len(groups) for label, groups in groups_with_label(dataset.examples, linked).items()})
 
 
 def load_splits(
@@ -129,6 +137,16 @@ def load_splits(
         if name in ("dev", "test")
     }
     return Splits({"train": train, **others}, use_folds="always" if is_too_small(train) else "never")
+
+
+def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
+    """With the labels spelt as the `known` ones of an earlier model are, and in all files as in train."""
+    train = in_one_spelling(splits.train, known) if known else splits.train
+    spelt = list(count_labels(train))
+    by_name = {
+        name: train if name == "train" else in_one_spelling(each, spelt) for name, each in splits.by_name.items()
+    }
+    return dataclasses.replace(splits, by_name=by_name)
 
 
 def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
@@ -171,7 +189,10 @@ def check_shares_labels(dataset: Dataset[Any], labels: Sequence[str]) -> None:
 
 def unknown_labels(dataset: Dataset[Any], labels: Sequence[str]) -> list[Note]:
     known = set(labels)
-    cases = [(label, each.line) for each in dataset.examples for label in each.labels if label not in known]
+    lacking = np.flatnonzero(labels_of(dataset.examples).mask(lambda each: not known.issuperset(each)))
+    cases = [
+        (label, each.line) for each in take(dataset.examples, lacking) for label in each.labels if label not in known
+    ]
     if not cases:
         return []
     names = list(dict.fromkeys(label for label, _ in cases))

@@ -1,28 +1,34 @@
 """Examples for tabular classification: numbers, dates, categories and free text, and a label."""
 
 import csv
-import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from trainers.config.reading import FileOptions, TableOptions
 from trainers.data import annotated
 from trainers.data.announcing import announced
+from trainers.data.by_column import Features, TableExamples
 from trainers.data.cells import Row, by_name, cell, is_list
-from trainers.data.examples import Columns, Dataset, TableExample, file_of
+from trainers.data.column import Column
+from trainers.data.examples import Columns, Dataset, Note, TableExample, file_of
 from trainers.data.formats import folders
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, open_source
 from trainers.data.groups import is_source_id
 from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import columns, features, indicators, joining, outliers, targets
-from trainers.data.tables.feature_cells import DECIMAL_COMMAS, cell_reader
-from trainers.data.tables.packing import packed_by_name
+from trainers.data.tables import columns, features, joining, label_column, label_values, outliers, targets
+from trainers.data.tables.feature_cells import DECIMAL_COMMAS, FeatureReader
+from trainers.data.tables.rows import Rows, concatenated, texts_of, with_values
 from trainers.data.tables.table import Table, open_table
+from trainers.data.values import spelling_of
+from trainers.utils.sequences import spooled
 
 
 def read(
@@ -32,30 +38,30 @@ def read(
     expected = columns.expected_names(like, options.label_column, *options.label_columns)
     with open_source(source, options, split, _in_subfolders) as (parts, report):
         table, rows, options = annotated.load(parts, report, partial(open_table, options), expected, options, like)
-    training, rows = like is None, list(keep.on_rows(rows, table))
+    is_training, rows = like is None, keep.on_rows(rows, table)
     if like is None:
-        labelled, like = _read_training(table, rows, options, keep)
+        (rows, labels), like = _read_training(table, rows, options, keep)
         places = columns.match(table, like, columns.inputs(like), {})
     else:
         places, label = targets.match(table, like, options, columns.inputs(like), {})
         joining.check_shared(table, label.values())
-        labelled = targets.read_like(table, rows, label, options, like)
+        rows, labels = targets.read_like(table, rows, label, options, like)
     joining.check_shared(table, places)
 
-    cells_of = {}
-    for file, own_rows in itertools.groupby(rows, key=lambda row: file_of(row.line)):  # each has its own decimal mark
-        own = replace(table, semicolons=table.semicolons_by_file.get(file, table.semicolons))
-        cells_of[file] = cell_reader(own, list(own_rows), like, places, options)
-    cells = packed_by_name((cells_of[file_of(row.line)](row).values() for row, _ in labelled), columns.inputs(like))
-    examples = [TableExample(own, label, row.line) for own, (row, label) in zip(cells, labelled, strict=True)]
-    if training:
-        like = replace(like, decimal_commas=DECIMAL_COMMAS in report.format and not options.legacy_reading)
-    for name in columns.inputs(like):
-        if lines := [found.line for found in examples if found.cells[name] is None]:
-            report.note(f"Missing cells in {shown(name)}", *lines)
+    cells = _features(table, rows, dict(zip(columns.inputs(like), places, strict=True)), like, options)
+    if is_training:
+        cells |= {name: _in_one_spelling(name, cells[name], rows, like, report) for name in like.categorical}
+        like = replace(
+            like,
+            booleans=tuple(name for name in like.numeric if _are_zeros_and_ones(cells[name])),
+            decimal_commas=DECIMAL_COMMAS in report.format and not options.legacy_reading,
+        )
     for name in like.numeric:
-        outliers.note(name, examples, report)
-    return Dataset(report.name, report.describe(), examples, like, report.notes())
+        outliers.note(name, cells[name], rows.lines, report)
+    lines = {name: rows.lines.where(texts_of(column).are_null()[column.codes]) for name, column in cells.items()}
+    missing = [Note(f"Missing cells in {shown(name)}", each) for name, each in lines.items() if each]
+    examples = TableExamples.of(cells, labels, rows.lines)
+    return Dataset(report.name, report.describe(), examples, like, (*report.notes(), *missing))
 
 
 def stream(path: Any, options: TableOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TableExample]:
@@ -64,22 +70,34 @@ def stream(path: Any, options: TableOptions, like: Columns, keep: Keep = NOTHING
         yield from announced(parts, report, partial(_inputs, options, like, keep))
 
 
-def example(value: Any, like: Columns, options: TableOptions | None = None) -> TableExample:
-    """One input: a mapping by column name, the features in training order, or either as text (JSON or CSV)."""
-    options = options or TableOptions()
-    report = Report("The input")
-    wanted = columns.inputs(like)
-    value = _parse(value, options.delimiter or ",", report) if isinstance(value, str) else by_name(value)
-    if isinstance(value, Mapping):
-        heading, values = [str(key) for key in value], list(value.values())
-    elif is_list(value) and len(value) == len(wanted):
-        heading, values = wanted, list(value)
-    else:
-        raise report.error(f"{shown(value)} is not the {len(wanted)} values of {listed(wanted)}, in order or by name.")
-    row = Row(0, [cell(item) for item in values])
-    table = Table(heading, True, iter([row]), report, semicolons=options.delimiter == ";")
-    places = columns.match(table, like, wanted, {}, names_only=True)
-    return TableExample(cell_reader(table, [row], like, places, options)(row))
+def examples(inputs: Iterable[Any], like: Columns, options: TableOptions | None = None) -> Iterator[TableExample]:
+    """Each input is a mapping by column name, the features in training order, or either as text (JSON or CSV)."""
+    options, report, names = options or TableOptions(), Report("The input"), columns.inputs(like)
+    rows = list(_in_training_order(inputs, like, options, report))
+    reader = FeatureReader(like, options, report, semicolons=options.delimiter == ";")
+    for name, values in zip(names, zip(*rows, strict=True), strict=False):
+        reader.look_at(name, values)
+    return (TableExample(dict(zip(names, map(reader.read, names, row), strict=True))) for row in rows)
+
+
+def _in_training_order(
+    inputs: Iterable[Any], like: Columns, options: TableOptions, report: Report
+) -> Iterator[list[str]]:
+    wanted, places_by_heading = columns.inputs(like), {}
+    for given in inputs:
+        value = _parse(given, options.delimiter or ",", report) if isinstance(given, str) else by_name(given)
+        if isinstance(value, Mapping):
+            heading, cells = tuple(map(str, value)), [cell(item) for item in value.values()]
+            if heading not in places_by_heading:
+                table = Table(heading, True, iter([Row(0, cells)]), report)
+                places_by_heading[heading] = columns.match(table, like, wanted, {}, names_only=True)
+            yield [cells[index] for index in places_by_heading[heading]]
+        elif is_list(value) and len(value) == len(wanted):
+            yield [cell(item) for item in value]
+        else:
+            raise report.error(
+                f"{shown(value)} is not the {len(wanted)} values of {listed(wanted)}, in order or by name."
+            )
 
 
 def _in_subfolders(files: Sequence[File], options: FileOptions, report: Report) -> Sequence[File]:
@@ -92,37 +110,82 @@ def _inputs(
 ) -> Iterator[TableExample]:
     content = annotated.inputs(content, options, like, report)
     table = open_table(options, content, columns.expected_names(like), report, streaming=True)
-    if table.first_rows:
-        wanted = columns.inputs(like)
-        places = columns.match(table, like, wanted, {})
-        cells_of = cell_reader(table, table.first_rows, like, places, options)
-        table.report.format.append(columns.described(table, wanted, places))
-        for row in keep.on_rows(table.rows, table):
-            yield TableExample(cells_of(row), line=row.line)
+    if not table.first_rows:
+        return
+    names = columns.inputs(like)
+    places, reader = columns.match(table, like, names, {}), FeatureReader(like, options, report, table.semicolons)
+    report.format.append(columns.described(table, names, places))
+
+    def looked_at(rows: Rows) -> Rows:
+        rows = Rows([rows.columns[index] for index in places], keep.on_rows(rows, table).lines)
+        for name, column in zip(names, rows.columns, strict=True):
+            reader.look_at_column(name, column)
+        return rows
+
+    for rows in spooled(map(looked_at, table.blocks())):
+        cells = {
+            name: reader.read_column(name, each, rows.lines) for name, each in zip(names, rows.columns, strict=True)
+        }
+        yield from TableExamples.of(cells, None, rows.lines).with_dicts()
 
 
-def _read_training(
-    table: Table, rows: Sequence[Row], options: TableOptions, keep: Keep
-) -> tuple[targets.Labelled, Columns]:
+def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) -> tuple[targets.Labelled, Columns]:
     dropped = [*columns.all_chosen(table, "drop_columns", options.drop_columns or ()), *keep.places(table)]
-    label = targets.chosen(table, options) or targets.named(table, rows, options, dropped)
-    if options.label_columns:
-        others = {*dropped, *columns.all_chosen(table, "categorical_columns", options.categorical_columns)}
-        if both := [name for name, index in label.items() if index in others]:
-            raise table.report.error(
-                f"--label-columns names {listed(both)}, and so does --drop-columns or --categorical-columns. "
-                "Name each column once."
-            )
-    if not label:
-        label = targets.guessed(table, rows, options, dropped)
-        if not options.legacy_reading:
-            indicators.check_guess(table, rows, min(label.values()), dropped)
+    forced = features.forced_kinds(table, options)
+    label = targets.chosen(table, options)
+    if options.label_columns and (both := [name for name, index in label.items() if index in (*dropped, *forced)]):
+        raise table.report.error(
+            f"--label-columns names {listed(both)}, and so does --drop-columns or --categorical-columns. "
+            "Name each column once."
+        )
+    label = label or targets.place(table, label_column.named(table, rows, options, dropped))
+    label = label or targets.place(table, label_column.guessed(table, rows, options, dropped))
     joining.check_shared(table, label.values())
     labelled, roles = targets.read_training(table, rows, label, options)
     # An id that is named as a feature is a category, but a person's or a document's still marks groups.
-    named = [index for index in features.forced_kinds(table, options) if not is_source_id(table.names[index])]
+    named = [index for index in forced if not is_source_id(table.names[index])]
     labelled, ids = keep.with_ids(labelled, table, [*label.values(), *named])
-    return labelled, features.choose(table, [row for row, _ in labelled], roles, dropped, ids, options)
+    leaks = dict.fromkeys(ids, "holds ids that repeat, and is no feature; --group-column none reads it as one")
+    if len(label) == 1 and options.follows("certain label column"):
+        copies = label_column.copies(table, labelled.rows, *label.values())
+        leaks |= dict.fromkeys(copies, "gives the label away, and is no feature; --categorical-columns keeps it")
+    for index, reason in leaks.items():
+        if index not in (*dropped, *forced) and options.drop_columns != ():
+            dropped.append(index)
+            table.report.note(f"The column {shown(table.names[index])} {reason}")
+    return labelled, features.choose(table, labelled.rows, roles, dropped, options)
+
+
+def _features(
+    table: Table, rows: Rows, places: Mapping[str, int], like: Columns, options: TableOptions
+) -> dict[str, Column[str | None]]:
+    """Each file has its own decimal mark, and its own order of dates."""
+    by_file: list[Features] = []
+    for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows.lines.file_codes())) + 1):
+        part = rows.take(own)
+        semicolons = table.semicolons_by_file.get(file_of(part.lines[0]), table.semicolons)
+        reader = FeatureReader(like, options, table.report, semicolons)
+        for name, index in places.items():
+            reader.look_at_column(name, part.columns[index])
+        by_file.append({name: reader.read_column(name, part.columns[at], part.lines) for name, at in places.items()})
+    return {name: concatenated([cells[name] for cells in by_file]) for name in places}
+
+
+def _in_one_spelling(
+    name: str, column: Column[str | None], rows: Rows, like: Columns, report: Report
+) -> Column[str | None]:
+    spellings = spelling_of(like).commonest(
+        Counter({value: count for value, count in column.counts().items() if value})
+    )
+    if not (changed := {value: spelt for value, spelt in spellings.items() if value != spelt}):
+        return column
+    message = label_values.in_other_spelling(f"Categories of {shown(name)}", changed)
+    report.note(message, *rows.lines.of_value(column, changed.__contains__))
+    return with_values(column, texts_of(column).of([value and spellings[value] for value in column.values]))
+
+
+def _are_zeros_and_ones(column: Column[str | None]) -> bool:
+    return len(column.values) <= 5 and {float(value) for value in column.values if value} == {0, 1}
 
 
 def _parse(text: str, delimiter: str, report: Report) -> Any:

@@ -16,6 +16,7 @@ from trainers.data.formats.sources import Content, open_source
 from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, shown
 from trainers.data.tables import columns, joining, targets, text_columns
+from trainers.data.tables.records import HEADER_ROWS
 from trainers.data.tables.table import Table, open_table
 from trainers.utils.errors import InputError
 
@@ -34,7 +35,7 @@ def read(
         rows = fasttext.with_lists(rows, index)
         report.format.append(fasttext.NAME)
         options = options if like or options.label_columns else options.with_defaults(label_column=table.names[index])
-    rows = list(keep.on_rows(rows, table))
+    rows = keep.on_rows(rows, table)
     if like is None:
         texts, label = text_columns.choose(table, rows, options, keep.places(table))
         joining.check_shared(table, [*texts, *label.values()])
@@ -46,7 +47,7 @@ def read(
         texts, label = targets.match(table, like, options, *_wanted(table, like, options))
         joining.check_shared(table, [*texts, *label.values()])
         labelled = targets.read_like(table, rows, label, options, like)
-    examples = [_example(table, row, texts, name) for row, name in labelled]
+    examples = [_example(table, row, texts, name) for row, name in zip(*labelled, strict=True)]
     if not any(found.text.strip() for found in examples):
         raise report.error(f"the text column {shown(table.names[texts[0]])} is empty. Check --text-column.")
     if empty := [found.line for found in examples if not found.text.strip() or found.pair == ""]:
@@ -89,7 +90,7 @@ def inputs(
     else:
         texts = columns.match(table, like, *_wanted(table, like, options))
     report.format.append(columns.described(table, ["text", "pair"][: len(texts)], texts))
-    return (_example(table, row, texts) for row in keep.on_rows(table.rows, table))
+    return (_example(table, row, texts) for row in keep.on_stream(table.rows, table))
 
 
 def example(value: Any, like: Columns, options: TextOptions | None = None) -> TextExample:
@@ -125,7 +126,23 @@ def _open_labelled(
     if isinstance(content, TextFile) and not options.legacy_reading and fasttext.is_fasttext(content, options, like):
         text, label = _heading(like)
         return Table([label, text], True, fasttext.rows(content), report)
+    if isinstance(content, TextFile) and _has_texts_alone(content, options):
+        raise report.error(
+            "this is a text a line, with no labels. Give a table with a column of texts and one of labels."
+        )
     return open_table(options, content, expected, report)
+
+
+def _has_texts_alone(file: TextFile, options: TextOptions) -> bool:
+    """Whether the lines have no header, and no more delimiters than writing has."""
+    if options.format != "auto" or options.delimiter:
+        return options.format == "lines"
+    delimiter, lines = delimited.delimiter_of(file, options), file.head_lines()[:SAMPLE_ROWS]
+    rows = delimited.sample(lines, delimiter, skip_spaces=False)
+    if not rows or any(len(row) > 1 and text_columns.usual_text(row) is not None for row in rows[:HEADER_ROWS]):
+        return False
+    are_writing = sum(all(cell.startswith(" ") for cell in row[1:]) for row in rows) > 0.8 * len(rows)
+    return are_writing and delimited.regularity(rows[len(rows) // 2 :]) < 0.9  # below any titles
 
 
 def _choices(options: TextOptions | NerOptions) -> list[str | None]:
@@ -177,7 +194,7 @@ def _is_plain(file: TextFile, options: TextOptions | NerOptions, like: Columns) 
     called_table = name.endswith((".csv", ".tsv"))
     regular = all(len(row) == len(rows[0]) for row in rows)
     text_name = options.text_column or like.text or "text"
-    for row in rows[: 30 if called_table else 1]:  # a header, perhaps below titles
+    for row in rows[: HEADER_ROWS if called_table else 1]:  # a header, perhaps below titles
         if find(text_name, row) is not None and (called_table or (regular and len(row) > 1)):
             return False
         if text_columns.usual_text(row) is not None and called_table:

@@ -8,7 +8,8 @@ from trainers.config.settings import flag
 from trainers.data.examples import Dataset
 from trainers.data.keeping import Keep
 from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
-from trainers.tasks.task import Task
+from trainers.tasks.task import Task, check_suits
+from trainers.utils.addresses import paths_of
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
 
@@ -25,11 +26,12 @@ class InputReader:
             inputs = inputs.to_dict("records")
         elif isinstance(inputs, str | Mapping) or (self._task.tokenizer is None and hasattr(inputs, "to_dict")):
             inputs = [inputs]
-        checked = self._checked(options)
-        return (self._reader.example(value, self._task.columns, checked) for value in inputs)
+        return self._reader.examples(inputs, self._task.columns, self._checked(options))
 
     def stream(self, path: Any, options: Mapping[str, Any], keep_columns: Sequence[str] = ()) -> Iterator[Any]:
-        return self._reader.stream(path, self._checked(options), self._task.columns, Keep("keep_columns", keep_columns))
+        keep, name = Keep("keep_columns", keep_columns), ", ".join(paths_of(path)) or "the input"
+        examples = self._reader.stream(path, self._checked(options), self._task.columns, keep)
+        return iter(self._task.checked(examples, name, says_notes=True))
 
     def labelled(self, source: Any, options: Mapping[str, Any], group_columns: Sequence[str] = ()) -> Dataset[Any]:
         checked = self._checked(options)
@@ -37,6 +39,7 @@ class InputReader:
         dataset = self._reader.read(source, checked, like, "test", Keep("group_column", group_columns, required=False))
         if count_labels(dataset) and not checked.allow_unseen_labels:  # texts without entities can show false ones
             check_shares_labels(dataset, self._task.labels)
+        check_suits(self._task, dataset)
         for note in (*dataset.notes, *unknown_labels(dataset, self._task.labels)):
             say(f"{dataset.name}: {note}")
         return dataset

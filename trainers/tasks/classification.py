@@ -1,6 +1,6 @@
 """What the tasks with one label an example share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -32,6 +32,9 @@ class Classification:
         """Only training reads it, and training knows all its labels. Any other gets -1."""
         return self._targets.get(example.label, _UNKNOWN)
 
+    def checked(self, examples: Iterable[Any], source: str, says_notes: bool = False) -> Iterable[Any]:
+        return examples
+
     def collate_labels(self, rows: Sequence[Arrays]) -> Arrays:
         return {"labels": np.array([row["labels"] for row in rows], np.int64)}
 
@@ -46,7 +49,13 @@ class Classification:
             probabilities = softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
         label = self.labels[int(probabilities.argmax())]
-        return {"label": label, "score": scores[label], "scores": scores, **familiarity_of(outputs)}
+        return {
+            "label": label,
+            "score": scores[label],
+            "scores": scores,
+            **familiarity_of(outputs),
+            **notices_of(encoded),
+        }
 
     def tuned(self, dev: DevAnswers) -> Any:
         return self
@@ -88,3 +97,7 @@ def familiarity_of(outputs: Sequence[Arrays]) -> Answer:
         if "familiarity" in outputs[0]
         else {}
     )
+
+
+def notices_of(encoded: Encoded) -> Answer:
+    return {"notices": list(encoded.notices)} if encoded.notices else {}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from trainers.tasks.entity_encoding import EncodedText, EntityEncoding
 from trainers.tasks.entity_suspects import entity_suspects
 from trainers.tasks.scoring import found_in, per_label, precision_recall_f1
 from trainers.tasks.segmentation import BLANK_LINE
-from trainers.tasks.task import Answer, DevAnswers, Item, Reader, Suspect, counted
+from trainers.tasks.task import Answer, DevAnswers, Item, Reader, Suspect, counted, one_by_one
 from trainers.utils.arrays import Array, Arrays
 
 Scored = Sequence[tuple[tuple[int, int, int], float]]  # mentions, each with its score
@@ -26,8 +26,11 @@ class EntityTask(EntityEncoding):
     name: ClassVar[str] = "ner"
     head: ClassVar[str | None] = None
     metric: ClassVar[str] = "f1"
-    reader: ClassVar[Reader] = Reader(NerOptions, ner.read, ner.stream, ner.example)
+    reader: ClassVar[Reader] = Reader(NerOptions, ner.read, ner.stream, one_by_one(ner.example))
     base_rate = 3e-5
+
+    def checked(self, examples: Iterable[Any], source: str, says_notes: bool = False) -> Iterable[Any]:
+        return examples
 
     def tuned(self, dev: DevAnswers) -> Any:
         return self

@@ -9,7 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.data.examples import TableExample, TextExample
-from trainers.tasks.classification import Classification, familiarity_of
+from trainers.tasks.classification import Classification, familiarity_of, notices_of
 from trainers.tasks.scoring import precision_recall_f1
 from trainers.tasks.tabular import TabularTask
 from trainers.tasks.task import Answer, DevAnswers, Encoded, Item, Suspect
@@ -41,7 +41,7 @@ class MultiLabel(Classification):
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
         chosen = [label for label, score in scores.items() if score >= self.thresholds[label]]
         chosen.sort(key=scores.__getitem__, reverse=True)
-        return {"labels": chosen, "scores": scores, **familiarity_of(outputs)}
+        return {"labels": chosen, "scores": scores, **familiarity_of(outputs), **notices_of(encoded)}
 
     def tuned(self, dev: DevAnswers) -> Any:
         examples, answers = zip(*dev(), strict=True)

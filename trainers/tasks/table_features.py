@@ -17,27 +17,21 @@ DATE_PARTS = ("days", "month", "day", "weekday", "hour")
 _BUCKETS = 4096
 HASHED_WIDTH = 2 * _BUCKETS
 _MOST_TERMS = 8192
-_MOST_ZEROS = 32
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[\p{So}!?]")
 
 
 def date_parts(cell: str) -> list[float]:
-    """Of what `dates.read` gives. The days since 1970 are the trend, and the others are cycles."""
+    """Of what `dates.read` gives. The trend is in days since 1970 in UTC, and the cycles are in local time."""
     moment = datetime.fromisoformat(cell if "-" in cell else f"{EPOCH.date()} {cell}")
     hour = moment.hour + moment.minute / 60 + moment.second / 3600
-    return [(moment - EPOCH) / timedelta(days=1), moment.month, moment.day, moment.weekday(), hour]
+    instant = moment.replace(tzinfo=None) - EPOCH - (moment.utcoffset() or timedelta())
+    return [instant / timedelta(days=1), moment.month, moment.day, moment.weekday(), hour]
 
 
 def buckets(category: str | None) -> list[int]:
     """One in each of two tables, so that two categories seldom share both. Leading zeros are often lost."""
     digest = zlib.crc32(re.sub("^0+(?=[0-9]+$)", "", category or "").encode(errors="surrogatepass"))
     return [digest % _BUCKETS, _BUCKETS + digest // _BUCKETS % _BUCKETS]
-
-
-def zero_padded(category: str | None) -> list[str]:
-    """Digits with each number of leading zeros, since a spreadsheet drops them. Nothing for another category."""
-    digits = re.fullmatch("0*([1-9][0-9]*|0)", category or "")
-    return ["0" * zeros + digits[1] for zeros in range(_MOST_ZEROS + 1)] if digits else []
 
 
 def terms_of(text: str | None) -> set[str]:

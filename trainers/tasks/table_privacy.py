@@ -1,13 +1,13 @@
 """What a table's model saves in place of training values, since its export may be published."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from itertools import product
 
 import numpy as np
 
+from trainers.data.by_column import cells_of
 from trainers.data.examples import Dataset, TableExample
 from trainers.data.groups import groups_of
 from trainers.data.overlap import Hashes
@@ -24,9 +24,9 @@ def hash_of(column: str, value: str) -> str:
     return hashlib.sha256(f"{column}\n{value}".encode(errors="surrogatepass")).hexdigest()[:_HASH_DIGITS]
 
 
-def category_hashes(column: str, categories: Iterable[str | None]) -> list[str | None]:
+def category_hashes(column: str, categories: Iterable[str | None], key: Callable[[str], str] = str) -> list[str | None]:
     """None, the missing cell, stays None."""
-    return [None if category is None else hash_of(column, category) for category in categories]
+    return [None if category is None else hash_of(column, key(category)) for category in categories]
 
 
 def sources_by_column(train: Dataset[TableExample]) -> dict[str, Array]:
@@ -35,8 +35,9 @@ def sources_by_column(train: Dataset[TableExample]) -> dict[str, Array]:
     A source is a group, or else a row with its copies. In a column of personal values, each value has one source.
     """
     hashes = Hashes.of_training_file(train)
-    rows = (hashes.rows if hashes.inputs_recur else hashes.inputs).tolist()
-    sources = _numbered([group or row for group, row in zip(groups_of(train.examples), rows, strict=True)])
+    groups = groups_of(train.examples)
+    rows = np.unique(hashes.rows if hashes.inputs_recur else hashes.inputs, return_inverse=True)[1]
+    sources = np.where(groups.mask(bool), groups.codes, rows + len(groups.values))
     personal = _personal_columns(train)
     return {name: personal.get(name, sources) for names in train.columns.features.values() for name in names}
 
@@ -46,25 +47,15 @@ def _personal_columns(train: Dataset[TableExample]) -> dict[str, Array]:
     columns = train.columns
     if not columns.categorical:
         return {}
-    numbered, codes = {}, set()
+    alike, codes = defaultdict[bytes, dict[str, Array]](dict), set()
     for name in (name for names in columns.features.values() for name in names):
-        cells = [example.cells[name] for example in train.examples]
-        values = set(cells)
-        if _MANY_VALUES <= len(values) < len(cells):
-            numbered[name] = _numbered(cells)
-            if name in columns.numeric and all(len(value or "") <= _LONGEST_CODE for value in values):
+        cells = cells_of(train.examples, name)
+        if _MANY_VALUES <= len(cells.values) < len(cells):
+            alike[hashlib.blake2b(cells.codes.astype(np.int32).tobytes()).digest()][name] = cells.codes
+            if name in columns.numeric and all(len(value or "") <= _LONGEST_CODE for value in cells.values):
                 codes.add(name)  # it tells nothing without the category
-    personal = set()
-    for name, other in product(numbered.keys() & columns.categorical, numbered):
-        if name != other and np.array_equal(numbered[name], numbered[other]):
-            personal |= {name, other}
-    return {name: numbered[name] for name in personal - codes}
-
-
-def _numbered(values: Sequence[object]) -> Array:
-    """Equal values get one number, in the order in which they first come."""
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int32)
+    matching = (each for each in alike.values() if len(each) > 1 and not each.keys().isdisjoint(columns.categorical))
+    return {name: numbered for each in matching for name, numbered in each.items() if name not in codes}
 
 
 def readable_categories(counts: Counter[str | None]) -> set[str | None]:

@@ -1,30 +1,33 @@
 """Rows of a table to one class each."""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from itertools import accumulate, chain
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
 
 from trainers.config.reading import TableOptions
 from trainers.data import limits, tabular
+from trainers.data.by_column import cells_of, numbers_of, targets_of
+from trainers.data.column import Column, paired
 from trainers.data.examples import Columns, Dataset, Note, TableExample
 from trainers.data.splits import count_labels
 from trainers.data.tables import units
+from trainers.data.values import Spelling, spelling_of
 from trainers.models.encoders.bins import without_rare_values
 from trainers.models.encoders.encoder import TableEncoder
-from trainers.tasks import table_features
+from trainers.tasks import table_features, table_notices
 from trainers.tasks.classification import Classification
+from trainers.tasks.table_notices import Unusable
 from trainers.tasks.table_privacy import category_hashes, hash_of, readable_categories, rounded_range, sources_by_column
-from trainers.tasks.task import Encoded, Reader, TrainingDefaults
+from trainers.tasks.task import Encoded, OneRowEach, Reader, TrainingDefaults
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
 from trainers.utils.sampling import evenly
-from trainers.utils.sequences import Mapped
 
 _VOCABULARY_TEXTS = 100_000
 _CACHED_VALUES = 1 << 16
@@ -38,7 +41,7 @@ class TabularTask(Classification):
     """
 
     name: ClassVar[str] = "tabular"
-    reader: ClassVar[Reader] = Reader(TableOptions, tabular.read, tabular.stream, tabular.example)
+    reader: ClassVar[Reader] = Reader(TableOptions, tabular.read, tabular.stream, tabular.examples)
     tokenizer: ClassVar[None] = None
 
     medians: Mapping[str, float]  # stand in for missing numbers; a converted model has none
@@ -64,27 +67,28 @@ class TabularTask(Classification):
         columns, examples, sources = train.columns, train.examples, sources or sources_by_column(train)
         categories, hashes = {}, {}
         for name in columns.categorical:
-            cells = (each.cells[name] for each in examples)
-            counts = Counter(cell for cell, _ in set(zip(cells, sources[name].tolist(), strict=True)))
-            if len(counts.keys() - {None}) > limits.CATEGORIES:
+            cells = cells_of(examples, name)
+            if len(cells.values) - (None in cells.values) > limits.CATEGORIES:
                 continue
+            once_a_source = np.unique(paired(cells.codes, sources[name]), return_index=True)[1]
+            counts = cells.take(once_a_source).counts()
             ordered = sorted(counts, key=lambda cell: cell or "")
-            hashes[name] = category_hashes(name, ordered)
+            hashes[name] = category_hashes(name, ordered, spelling_of(columns).key)
             if readable := readable_categories(counts):
                 categories[name] = [category for category in ordered if category in readable]
         sample = evenly(examples, _VOCABULARY_TEXTS)
         terms = {
-            name: [hash_of(name, term) for term in table_features.vocabulary(each.cells[name] for each in sample)]
+            name: [hash_of(name, term) for term in table_features.vocabulary(cells_of(sample, name))]
             for name in columns.texts
         }
         task = cls(sorted(count_labels(train)), columns, {}, categories, hashes, terms)
-        numbers = dict(zip(task.number_names, task.numbers(examples, np.float64).T, strict=True))
-        medians = {
-            name: _median(numbers[name], None if exact_medians else whose, mark_missing)
-            for name, whose in zip(numbers, task.by_number(sources), strict=True)
-        }
-        filled = (name for name in columns.numeric if not np.isnan(numbers[name]).all())
-        ranges = {name: _usual_range(numbers[name]) for name in filled}
+        medians, ranges = {}, {}
+        for name, whose, numbers in zip(
+            task.number_names, task.by_number(sources), task._numbers(examples), strict=True
+        ):
+            medians[name] = _median(numbers, None if exact_medians else whose, mark_missing)
+            if len(medians) <= len(columns.numeric) and not np.isnan(numbers).all():
+                ranges[name] = _usual_range(numbers)
         return dataclasses.replace(task, medians=medians, ranges=ranges)
 
     def with_features_of(self, earlier: "TabularTask") -> "TabularTask":
@@ -106,6 +110,7 @@ class TabularTask(Classification):
             categorical=earlier.columns.categorical,
             dates={name: self.columns.dates[name] for name in earlier.columns.dates},
             texts=earlier.columns.texts,
+            booleans=earlier.columns.booleans,
             units={**self.columns.units, **earlier.columns.units},
         )
         categories = {}
@@ -124,7 +129,7 @@ class TabularTask(Classification):
 
     def readable_by_hash(self, column: str) -> dict[str | None, str | None]:
         readable = self.categories.get(column, ())
-        return dict(zip(category_hashes(column, readable), readable, strict=True))
+        return dict(zip(category_hashes(column, readable, self._spelling.key), readable, strict=True))
 
     @cached_property
     def number_names(self) -> list[str]:
@@ -158,32 +163,43 @@ class TabularTask(Classification):
         """What stands in for each of the numbers."""
         return np.array([self.medians.get(name, np.nan) for name in self.number_names], np.float32)
 
-    def numbers(self, examples: Sequence[TableExample], dtype: type = np.float32) -> Array:
+    def numbers(self, examples: Sequence[TableExample]) -> Array:
         """`[rows, numbers]`, with NaN for a missing one."""
-        shape = len(examples), len(self.number_names)
-        return np.fromiter(chain.from_iterable(map(self._numbers, examples)), dtype, np.prod(shape)).reshape(shape)
+        numbers = np.empty((len(self.number_names), len(examples)), np.float32)
+        for place, column in enumerate(self._numbers(examples)):
+            numbers[place] = column
+        return numbers.T
 
     def training_defaults(self, encoder: TableEncoder) -> TrainingDefaults:
         return TrainingDefaults(encoder.rate, encoder.steps, encoder.most_epochs, "{:,} rows")
 
     def encode(self, examples: Sequence[TableExample]) -> Sequence[Encoded]:
         """The rows are views of a few arrays. `slots` are a row's other features that are not 0."""
-        numbers, labels = self.filled_numbers(examples), np.array([self.target(each) for each in examples])
-        slot_of = lru_cache(_CACHED_VALUES)(self._slot_of)  # for this call alone, so that a server keeps no input
-        found = [np.array(self._slots_of(each, slot_of), np.int32).tobytes() for each in examples]
-        slots, starts = np.frombuffer(b"".join(found), np.int32), np.cumsum([0, *(len(each) // 4 for each in found)])
+        numbers, targets = self.filled_numbers(examples), targets_of(examples)
+        labels = [self.target(examples[row]) for row in targets.first_rows().tolist()]
+        category_slots = np.column_stack([np.empty((len(examples), 0), np.int32), *self._category_slots(examples)])
+        term_slots = [self._term_slots(cells_of(examples, name), name) for name in self.columns.texts]
+        notices = defaultdict(list)
+        for unusable in self._unusable(examples):
+            for row in unusable.rows.tolist():
+                notices[row].append(unusable)
 
-        def row(at: int) -> Encoded:
-            return Encoded(
-                [{"numbers": numbers[at], "slots": slots[starts[at] : starts[at + 1]], "labels": labels[at]}]
-            )
+        def row_at(at: int) -> Encoded:
+            slots = np.concatenate([category_slots[at], *(each[at] for each in term_slots)])
+            row = {"numbers": numbers[at], "slots": slots, "labels": labels[targets.codes[at]]}
+            return Encoded([row], notices=[each.notice(examples[at]) for each in notices.get(at, ())])
 
-        return Mapped(row, range(len(examples)))
+        return OneRowEach(row_at, range(len(examples)))
 
     def notes(self, examples: Sequence[TableExample], encoded: Sequence[Encoded]) -> list[Note]:
-        counts = (each.rows[0]["slots"].tolist().count(_UNSEEN) for each in encoded)
-        unseen = [each.line for each, count in zip(examples, counts, strict=True) for _ in range(count)]
-        return [Note("Cells with a category that the model lacks, read as none of its own", unseen)] if unseen else []
+        return [each.note(examples) for each in self._unusable(examples)]
+
+    def checked(
+        self, examples: Iterable[TableExample], source: str, says_notes: bool = False
+    ) -> Iterable[TableExample]:
+        closed = self.categories if self.columns.follows("normalised values") else ()
+        examples = table_notices.refusing_mismatch(examples, self._unusable, closed, source)
+        return table_notices.with_notes(examples, self._unusable, source) if says_notes else examples
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays:
         features = np.zeros((len(rows), self.width), np.float32)
@@ -224,17 +240,19 @@ class TabularTask(Classification):
         known = {**self.category_hashes, **self.term_hashes}
         return {name: {value: at for at, value in enumerate(known[name], self.places[name].start)} for name in known}
 
-    def _slot_of(self, column: str, value: str | None) -> int:
-        """Of a category or a term."""
-        return self._slots[column].get(None if value is None else hash_of(column, value), _UNSEEN)
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return spelling_of(self.columns)
 
-    def _numbers(self, example: TableExample) -> list[float]:
-        cells = example.cells
-        numbers = [np.nan if (cell := cells[name]) is None else float(cell) for name in self.columns.numeric]
+    def _numbers(self, examples: Sequence[TableExample]) -> Iterator[Array]:
+        """A column for each of the `number_names`."""
+        for name in self.columns.numeric:
+            numbers = numbers_of(examples, name)
+            yield np.where(np.isinf(numbers), np.nan, numbers)
         for name in self.columns.dates:
-            cell = cells[name]
-            numbers += [np.nan] * len(table_features.DATE_PARTS) if cell is None else table_features.date_parts(cell)
-        return numbers
+            cells, missing = cells_of(examples, name), [np.nan] * len(table_features.DATE_PARTS)
+            parts = np.array([missing if cell is None else table_features.date_parts(cell) for cell in cells.values])
+            yield from parts.reshape(-1, len(missing))[cells.codes].T
 
     def filled_numbers(self, examples: Sequence[TableExample]) -> Array:
         numbers = self.numbers(examples)
@@ -246,23 +264,38 @@ class TabularTask(Classification):
                 f"{self.number_names[column]} is missing{where}, and a converted model has no value to fill in. "
                 "Give one."
             )
-        return np.where(missing, self.fills, numbers)
+        np.copyto(numbers, self.fills, where=missing)
+        return numbers
 
-    def _slots_of(self, example: TableExample, slot_of: Callable[[str, str | None], int]) -> list[int]:
-        slots = []
+    def _category_slots(self, examples: Sequence[TableExample]) -> Iterator[Array]:
         for name in self.columns.categorical:
-            cell = example.cells[name]
-            if name not in self.category_hashes:
-                slots += [self.places[name].start + bucket for bucket in table_features.buckets(cell)]
-                continue
-            slot = slot_of(name, cell)
-            if slot == _UNSEEN and not self.columns.legacy_reading:
-                alike = {slot_of(name, code) for code in table_features.zero_padded(cell)} - {_UNSEEN}
-                slot = alike.pop() if len(alike) == 1 else _UNSEEN
-            slots.append(slot)
-        for name in self.columns.texts:
-            slots += sorted({slot_of(name, term) for term in table_features.terms_of(example.cells[name])} - {_UNSEEN})
-        return slots
+            cells = cells_of(examples, name)
+            if name in self.category_hashes:
+                slots = np.array([self._slot_of(name, cell) for cell in cells.values], np.int32)
+            else:
+                buckets = [table_features.buckets(self._spelling.key(cell or "")) for cell in cells.values]
+                slots = np.array(buckets, np.int32) + self.places[name].start
+            yield slots[cells.codes]
+
+    def _slot_of(self, column: str, category: str | None) -> int:
+        slots = self._slots[column]
+        if category is not None and not self.columns.legacy_reading:
+            category = self._spelling.match(category, lambda key: hash_of(column, key) in slots) or category
+        return slots.get(category and hash_of(column, category), _UNSEEN)
+
+    def _term_slots(self, texts: Column[str | None], name: str) -> Column[Array]:
+        slot_of = lru_cache(_CACHED_VALUES)(lambda term: self._slots[name].get(hash_of(name, term), _UNSEEN))
+        slots = (sorted(set(map(slot_of, table_features.terms_of(text))) - {_UNSEEN}) for text in texts.values)
+        return Column([np.array(each, np.int32) for each in slots], texts.codes)
+
+    def _unusable(self, examples: Sequence[TableExample]) -> list[Unusable]:
+        found = [
+            Unusable(name, True, np.flatnonzero(np.isinf(numbers_of(examples, name)))) for name in self.columns.numeric
+        ]
+        for name in self.category_hashes:
+            unknown = cells_of(examples, name).map(partial(self._slot_of, name)).mask(_UNSEEN.__eq__)
+            found.append(Unusable(name, False, np.flatnonzero(unknown)))
+        return [each for each in found if len(each.rows)]
 
 
 def _usual_range(numbers: Array) -> list[float]:

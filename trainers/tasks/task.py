@@ -1,13 +1,14 @@
 """What every task does."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.config.reading import FileOptions
+from trainers.data.by_column import in_order
 from trainers.data.examples import Columns, Dataset, Note
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped
@@ -23,6 +24,11 @@ class Encoded:
     """One example as the model's rows: one, or one for each window of a long text."""
 
     rows: Sequence[Arrays]
+    notices: Sequence[str] = field(default=(), kw_only=True)  # for the answer: what of the input could not be used
+
+
+class OneRowEach(Mapped[Encoded]):
+    """A list would make each of a large table's rows an object."""
 
 
 class Reader(NamedTuple):
@@ -31,7 +37,12 @@ class Reader(NamedTuple):
     options: type[FileOptions]
     read: Callable[..., Dataset[Any]]
     stream: Callable[..., Iterator[Any]]
-    example: Callable[..., Any]
+    examples: Callable[..., Iterator[Any]]  # from inputs that are given in Python
+
+
+def one_by_one(example: Callable[..., Any]) -> Callable[..., Iterator[Any]]:
+    """`Reader.examples`, where no input tells how to read another."""
+    return lambda inputs, like, options: (example(value, like, options) for value in inputs)
 
 
 class TrainingDefaults(NamedTuple):
@@ -76,6 +87,9 @@ class Task(Protocol):
 
     def notes(self, examples: Sequence[Any], encoded: Sequence[Any]) -> list[Note]:
         """What of these examples is cut, filled in or cannot be learnt."""
+
+    def checked(self, examples: Iterable[Any], source: str, says_notes: bool = False) -> Iterable[Any]:
+        """The examples of a later file, which is refused if it does not suit the model."""
 
     def collate(self, rows: Sequence[Arrays]) -> Arrays: ...
 
@@ -125,6 +139,11 @@ class Task(Protocol):
     def example_from_json(self, saved: dict[str, Any]) -> Any: ...
 
 
+def check_suits(task: Task, dataset: Dataset[Any]) -> None:
+    for _ in task.checked(in_order(dataset.examples), dataset.name):
+        pass
+
+
 def pad_and_stack(rows: Sequence[Arrays], leave_out: str | None = None) -> Arrays:
     """A batch of rows of tokens, with zeros to their right."""
     lengths = np.array([len(row["input_ids"]) for row in rows])
@@ -136,7 +155,7 @@ def pad_and_stack(rows: Sequence[Arrays], leave_out: str | None = None) -> Array
 
 
 def rows_of(encoded: Sequence[Encoded]) -> Sequence[Arrays]:
-    if all(len(example.rows) == 1 for example in encoded):  # a list would make each of a large table's rows an object
+    if isinstance(encoded, OneRowEach) or all(len(example.rows) == 1 for example in encoded):
         return Mapped(lambda example: example.rows[0], encoded)
     return [row for example in encoded for row in example.rows]
 

@@ -14,7 +14,7 @@ from trainers.data import text
 from trainers.data.examples import Columns, Note, TextExample
 from trainers.models.encoders.encoder import Encoder
 from trainers.tasks.classification import Classification
-from trainers.tasks.task import Encoded, Reader, pad_and_stack
+from trainers.tasks.task import Encoded, Reader, one_by_one, pad_and_stack
 from trainers.tasks.tokenized import Tokenized
 from trainers.tasks.tokenizing import Frame, WordCache
 from trainers.tasks.windows import cut_windows
@@ -33,7 +33,7 @@ class TextTask(Tokenized, Classification):
     """Each window of a long text is trained on its label, and their logits are averaged."""
 
     name: ClassVar[str] = "text"
-    reader: ClassVar[Reader] = Reader(TextOptions, text.read, text.stream, text.example)
+    reader: ClassVar[Reader] = Reader(TextOptions, text.read, text.stream, one_by_one(text.example))
     base_rate = 5e-5
 
     tokenizer: Tokenizer

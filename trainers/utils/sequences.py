@@ -1,17 +1,22 @@
 """Sequences whose items take no memory."""
 
+import pickle
+import tempfile
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, TypeVar
 
+from trainers.utils.arrays import Array
+
 T = TypeVar("T")
+_MOST_SPOOLED_BYTES = 1 << 22  # in memory
 
 
 class Mapped(Sequence[T]):
     """As `map`, but with a length and in any order. An item is computed each time that it is read."""
 
-    def __init__(self, function: Callable[[Any], T], keys: Sequence[Any]) -> None:
+    def __init__(self, function: Callable[[Any], T], keys: Sequence[Any] | Array) -> None:
         self._function, self._keys = function, keys
 
     def __len__(self) -> int:
@@ -47,3 +52,19 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
         yield from held
         raise
     yield from held
+
+
+def take(items: Sequence[T], places: Array) -> Sequence[T]:
+    """The items at those places. A sequence that is stored in arrays does it by itself."""
+    return items.take(places) if hasattr(items, "take") else [items[at] for at in places.tolist()]
+
+
+def spooled(items: Iterable[T]) -> Iterator[T]:
+    """Gives the first item only once the last is made. Many of them wait in a temporary file."""
+    with tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES) as file:
+        for item in items:
+            pickle.dump(item, file)
+        end = file.tell()
+        file.seek(0)
+        while file.tell() < end:
+            yield pickle.load(file)

@@ -13,6 +13,7 @@ from trainers.engine.experiment import Experiment
 from trainers.export.formats import with_encoder_for_hf
 from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.learnt import load_learnt
+from trainers.runs.manifest import MANIFEST, holds_manifest, read_versioned
 from trainers.utils.console import say
 from trainers.workflows.folders import run_folder
 
@@ -62,6 +63,13 @@ def splits_by_row(config: RunConfig) -> bool:
 def earlier_ids(config: DataConfig) -> list[str]:
     """The columns that marked the groups of the teacher, or of the model of `--init-from`."""
     return [name for model in _records(config) for name in model.group_columns]
+
+
+def earlier_labels(config: DataConfig) -> list[str]:
+    """Those of the teacher, and of the model of `--init-from`. A run that is not there is refused later."""
+    runs = (Path(run).expanduser() for run in config.earlier_runs())
+    folders = (next(filter(holds_manifest, (best_of(run), RunFolder(run).export, run)), None) for run in runs)
+    return [label for folder in folders if folder for label in read_versioned(folder / MANIFEST).get("labels", ())]
 
 
 def split(splits: Splits[Any], config: DataConfig) -> Splits[Any]:

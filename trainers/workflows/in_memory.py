@@ -1,7 +1,7 @@
 """A model that is trained, kept and asked in memory, as an estimator needs it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,4 +87,5 @@ class TrainedModel:
 
 def _warn_of_notes(task: Task, examples: Sequence[Any], encoded: Sequence[Encoded]) -> None:
     for note in task.notes(examples, encoded):
-        warn(f"{note.message}: {len(note.lines):,}." if note.lines else note.message)
+        message = str(replace(note, lines=()))
+        warn(f"{message}: {len(note.lines):,}." if note.lines else message)

@@ -10,7 +10,7 @@ from trainers.backends.protocol import Backend
 from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
-from trainers.data.splits import Splits, check_shares_labels
+from trainers.data.splits import Splits, check_shares_labels, with_labels_of
 from trainers.engine.cross_validation import CrossValidation
 from trainers.engine.evaluation import framework_outputs
 from trainers.engine.experiment import MODEL_FINGERPRINT, Experiment
@@ -27,6 +27,7 @@ from trainers.runs.saved_model import SavedModel
 from trainers.storage import files
 from trainers.tasks.running import infer
 from trainers.tasks.scoring import headline
+from trainers.tasks.task import check_suits
 from trainers.utils import seeds
 from trainers.utils.console import on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError
@@ -63,7 +64,9 @@ def run_recipe(
     for start in filter(None, (getattr(config, name, None) for name in ("model", "init_from"))):
         folder.check_outside(start)
     with showing_log():
-        experiment = earlier_runs.with_earlier_formats(build(config, split(load(config), config)))
+        known = earlier_runs.earlier_labels(config) if isinstance(config, DataConfig) else []
+        splits = split(with_labels_of(load(config), known), config)
+        experiment = earlier_runs.with_earlier_formats(build(config, splits))
         result = run(
             experiment,
             check=partial(_check, experiment),
@@ -123,10 +126,9 @@ def _check_labels(experiment: Experiment) -> None:
     if config.resume and run_folder(config).holds_run():
         return
     experiment.check_labels_stay()
-    if getattr(config, "allow_unseen_labels", False):
-        return
-    for name, dataset in splits.by_name.items():
-        if name not in ("train", splits.held_out):
+    for dataset in (each for name, each in splits.by_name.items() if name not in ("train", splits.held_out)):
+        check_suits(experiment.task, dataset)
+        if not getattr(config, "allow_unseen_labels", False):
             check_shares_labels(dataset, experiment.task.labels)
 
 

@@ -2,18 +2,19 @@
 
 import dataclasses
 import textwrap
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import compress
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from trainers.data.by_column import concatenated, labels_of, lines_of, targets_of
+from trainers.data.column import first_places
 from trainers.data.examples import Columns, Dataset, Note, file_of, place_of
 from trainers.data.splits import Splits, count_labels, unknown_labels
 from trainers.tasks.task import Encoded, Task
+from trainers.utils.arrays import Array
 from trainers.utils.console import on_one_line
-from trainers.utils.sequences import Mapped, joined
+from trainers.utils.sequences import Mapped, joined, take
 
 _MOST_LABELS_SHOWN = 200
 _SAMPLES, _LONGEST_SAMPLE = 3, 120
@@ -26,9 +27,9 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
             continue
         # A file is described whole, with what was held out of it.
         parts = [name, *([splits.held_out] if name == "train" and splits.held_out else [])]
-        examples = [example for part in parts for example in splits.by_name[part].examples]
+        examples = concatenated([splits.by_name[part].examples for part in parts])
         order = _file_order(examples)
-        examples, rows = [examples[at] for at in order], Mapped(joined([encoded[p] for p in parts]).__getitem__, order)
+        examples, rows = take(examples, order), Mapped(joined([encoded[part] for part in parts]).__getitem__, order)
         whole = dataclasses.replace(dataset, examples=examples)
 
         details = [*(_columns(dataset.columns) if name == "train" else []), _labels(whole)]
@@ -39,7 +40,7 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
         details = [_wrapped(detail) for detail in details if detail]
         remarks: list[Note | str] = [*dataset.notes, *task.notes(examples, rows), *unknown_labels(whole, task.labels)]
         remarks += [each for part in parts for each in _about_split(splits, part)]
-        warnings = _conflicts(examples)
+        warnings = _conflicts(examples, np.concatenate([splits.hashes[part].inputs for part in parts])[order])
         unwrapped = [*(_samples(examples) if name == "train" else []), *remarks, *(f"warning: {w}" for w in warnings)]
         lines.append(on_one_line(f"{name}: {dataset.name} ({dataset.format}): {task.describe_size(examples)}"))
         lines += [*details, *(f"  {on_one_line(str(each))}" for each in unwrapped)]
@@ -48,18 +49,15 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
     return "\n".join(lines)
 
 
-def _file_order(examples: Sequence[Any]) -> list[int]:
-    files = dict.fromkeys(file_of(example.line) for example in examples)
-    rank = {file: index for index, file in enumerate(files)}
-    return sorted(range(len(examples)), key=lambda at: (rank[file_of(examples[at].line)], examples[at].line))
+def _file_order(examples: Sequence[Any]) -> Array:
+    lines = lines_of(examples)
+    return np.lexsort((lines.numbers, lines.file_codes()))
 
 
 def _samples(examples: Sequence[Any]) -> list[str]:
     """The first examples that differ in their labels, and rather those that have some."""
-    first: dict[frozenset[str], Any] = {}
-    for example in examples:
-        first.setdefault(frozenset(example.labels), example)
-    labelled = [example for example in first.values() if example.labels]
+    first = take(examples, labels_of(examples).map(frozenset).first_rows()[: _SAMPLES + 1])
+    labelled = [example for example in first if example.labels]
     others = [example for example in examples[:_SAMPLES] if example not in labelled]
     return [
         f"example ({'' if file_of(each.line) else 'line '}{place_of(each.line)}): "
@@ -72,17 +70,11 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_SAMPLE else f"{text[:_LONGEST_SAMPLE]}..."
 
 
-def _digest(example: Any) -> int:
-    """It stands for the inputs, which for a large table would not fit the memory."""
-    return hash(example.inputs)
-
-
-def _conflicts(examples: Sequence[Any]) -> list[Note]:
-    by_input = defaultdict(list)
-    for example in examples:
-        by_input[_digest(example)].append(example)
-    groups = (group for group in by_input.values() if len({example.target for example in group}) > 1)
-    lines = [example.line for group in groups for example in group]
+def _conflicts(examples: Sequence[Any], input_hashes: Array) -> list[Note]:
+    inputs = np.unique(input_hashes, return_inverse=True)[1]
+    targets = targets_of(examples).codes
+    differs = targets != targets[first_places(inputs, len(inputs))[inputs]]
+    lines = lines_of(examples).where(np.isin(inputs, inputs[differs]))
     return [Note("examples with the same input and conflicting labels", lines)] if lines else []
 
 
@@ -96,18 +88,14 @@ def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     if name == "train" and splits.may_hold_out.any() and (count := np.count_nonzero(~splits.may_hold_out)):
         yield f"{count:,} examples are never held out, since they are or may be learnt from another model"
     if name == "dev" and splits.overlap_of_dev and splits.held_out != name:
-        yield Note("Examples whose input or group the model learns from, left out", _lines(splits.overlap_of_dev))
+        yield Note("Examples whose input or group the model learns from, left out", lines_of(splits.overlap_of_dev))
     if name == "dev" and splits.dev_is_learnt:
         hint = "; if each file numbers its own groups, give --group-column none" if hashes.groups else ""
         yield f"The model learns from all of these inputs or groups, so they choose nothing{hint}"
     elif name == "dev" and not splits.dev_picks_weights:
         yield "Dev is too small to pick the weights, or lacks a label, so the last weights are kept"
-    if name == "test" and (known := _lines(compress(examples, splits.overlap(name)))):
+    if name == "test" and (known := lines_of(examples).where(splits.overlap(name))):
         yield Note("Examples whose input or group the model learns from; test is also scored without them", known)
-
-
-def _lines(examples: Iterable[Any]) -> list[int]:
-    return [example.line for example in examples]
 
 
 def _columns(columns: Columns) -> list[str]:

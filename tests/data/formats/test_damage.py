@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.tables import example_of
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
 from trainers.data.examples import Columns
@@ -95,4 +96,4 @@ def test_records_of_any_shape(path, records):
     for reader, _, like in READERS:
         for record in records:
             with contextlib.suppress(InputError):
-                assert_usable(reader.example(record, like), like)
+                assert_usable(example_of(reader, record, like), like)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.tables import DATES, NO_DATES, TIMES
+from tests.tables import DATES, NO_DATES, TIMES, example_of
 from trainers.config.reading import TableOptions
 from trainers.data import tabular
 from trainers.data.tables import dates
@@ -56,13 +56,13 @@ def test_a_day_and_month_that_could_swap_are_not_guessed():
 
 def test_new_rows_are_read_in_the_order_of_training():
     like = read([f"{day:%d/%m/%Y}" for day in DAYS])[0].columns
-    assert [tabular.example([cell, 1], like).cells["when"] for cell in ("03/04/2024", "2024-04-03")] == [
+    assert [example_of(tabular, [cell, 1], like).cells["when"] for cell in ("03/04/2024", "2024-04-03")] == [
         "2024-04-03"
     ] * 2
-    assert tabular.example(["03/04/2024", 1], like, TableOptions(date_order="mdy")).cells["when"] == "2024-03-04"
+    assert example_of(tabular, ["03/04/2024", 1], like, TableOptions(date_order="mdy")).cells["when"] == "2024-03-04"
     for cell, fault in {"04/13/2024": "--date-order", "14:30": "not a date", "soon": "not a date"}.items():
         with pytest.raises(InputError, match=fault):
-            tabular.example([cell, 1], like)
+            example_of(tabular, [cell, 1], like)
 
 
 @pytest.mark.parametrize(("stray", "fault"), [("soon", "is not a date"), ("01/31/2024", "does not fit the order dmy")])

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from tests.tables import example_of
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
 from trainers.data.examples import Columns, NerExample, TextExample
@@ -148,7 +149,7 @@ def test_commas_part_columns_unless_in_a_name():
 
 def test_one_input_with_options_or_as_a_series():
     options = TableOptions(decimal="comma", delimiter=";")
-    assert tabular.example("1,234;2", NUMBERS, options).cells == {"a": "1.234", "b": "2"}
+    assert example_of(tabular, "1,234;2", NUMBERS, options).cells == {"a": "1.234", "b": "2"}
     row = pd.Series({"label": "x", "Text": "Oslo"})
     assert (text.example(row, TEXT), ner.example(row, Columns())) == (TextExample("Oslo"), NerExample("Oslo"))
     assert text.example({"said": "hi"}, TEXT, TextOptions(text_column="said")).text == "hi"

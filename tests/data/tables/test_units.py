@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support import succeed
+from tests.tables import example_of
 from trainers.config.reading import TableOptions
 from trainers.data import tabular
 from trainers.tasks.tabular import TabularTask
@@ -178,7 +179,7 @@ def test_a_later_file_has_the_training_unit_or_none():
     with pytest.raises(InputError, match="row 2: '5 g' in the column 'x' is in 'g', but the training data is in 'kg'"):
         read("3 kg", "5 g", like=like)
     with pytest.raises(InputError, match=r"is in '\$', but"):
-        tabular.example("$5,1", like)
+        example_of(tabular, "$5,1", like)
 
 
 def test_a_file_without_a_header(write):
@@ -239,5 +240,9 @@ def test_rupees_are_grouped_in_lakhs_and_a_point_may_group_crowns():
 def test_after_decimal_commas_a_lone_point_is_in_doubt():
     like = read("2.659", "0,12").columns
     with pytest.raises(InputError, match=r"could be 3\.500 or 3500"):
-        tabular.example(["3.500", 0], like)
-    assert [tabular.example([value, 0], like).cells["x"] for value in ("3.5", 3.512, "3,5")] == ["3.5", "3.512", "3.5"]
+        example_of(tabular, ["3.500", 0], like)
+    assert [example_of(tabular, [value, 0], like).cells["x"] for value in ("3.5", 3.512, "3,5")] == [
+        "3.5",
+        "3.512",
+        "3.5",
+    ]

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from trainers.config.reading import TextOptions
 from trainers.data.cells import SAMPLE_ROWS, Row, cell
+from trainers.data.column import Column
 from trainers.data.examples import Columns
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
+from trainers.data.tables.rows import Rows
 
 NAME = "fastText"
 PREFIX = "__label__"
@@ -42,20 +44,19 @@ def rows(file: TextFile) -> Iterator[Row]:
             yield Row(number, [cell(labels or None), text])
 
 
-def label_column(rows: Sequence[Row]) -> int | None:
+def label_column(rows: Rows) -> int | None:
     """Where a table has such labels and nothing else, as when a spreadsheet has saved the file."""
-    for index, column in enumerate(zip(*(row.cells for row in rows[:SAMPLE_ROWS]), strict=True)):
-        if any(PREFIX in value for value in column) and not any(without_labels(row.cells[index]) for row in rows):
+    for index, column in enumerate(rows.columns):
+        if not any(map(without_labels, column.values)) and any(PREFIX in value for value in column.values):
             return index
     return None
 
 
-def with_lists(rows: Sequence[Row], index: int) -> list[Row]:
+def with_lists(rows: Rows, index: int) -> Rows:
     """The labels in that column as lists."""
-    return [
-        Row(line, [*cells[:index], cell(_LABEL.findall(cells[index]) or None), *cells[index + 1 :]])
-        for line, cells in rows
-    ]
+    column = rows.columns[index]
+    lists = Column([cell(_LABEL.findall(value) or None) for value in column.values], column.codes)
+    return Rows([*rows.columns[:index], lists, *rows.columns[index + 1 :]], rows.lines)
 
 
 def without_labels(line: str) -> str:

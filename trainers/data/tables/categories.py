@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
 
-from trainers.data import limits, names
+from trainers.data import limits, names, placeholders
 from trainers.data.cells import Nested
 from trainers.data.report import Report, shown
 from trainers.data.tables import numerals
@@ -22,32 +21,7 @@ def read(written: str, decimal_commas: bool = False) -> str | None:
     # pandas writes 1 as 1.0 once its column has a gap. Three zeros could be thousands.
     if (whole := re.fullmatch(r"(-?\d+)([.,])00?", value)) and (whole[2] == "." or decimal_commas):
         return whole[1]
-    return None if value.lower() in numerals.MISSING else value
-
-
-def matcher(known: Iterable[str], decimal_commas: bool = False) -> Callable[[str], str]:
-    """Spells a value as the one `known` value that it stands for, even if a spreadsheet dropped its leading zeros."""
-
-    def forms(value: str) -> tuple[str, str]:
-        category = read(value, decimal_commas) or value
-        return category, re.sub(r"^0+(?=[0-9]+$)", "", category)
-
-    exact = set(known)
-    by_category: dict[str, list[str]] = {}
-    by_number: dict[str, list[str]] = {}
-    for value in exact:
-        category, number = forms(value)
-        by_category.setdefault(category, []).append(value)
-        by_number.setdefault(number, []).append(value)
-
-    def spelt(value: str) -> str:
-        if value in exact:
-            return value
-        category, number = forms(value)
-        alike = by_category.get(category) or by_number.get(number, [])
-        return alike[0] if len(alike) == 1 else value
-
-    return spelt
+    return None if value.lower() in placeholders.MISSING else value
 
 
 def are_codes(counts: Counter[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Dates and times as people write them, to ISO 8601. A time counts as it is written, whatever its zone."""
+"""Dates and times as people write them, to ISO 8601. A time keeps its hour, and the offset of its zone."""
 
 import re
 import unicodedata
@@ -18,9 +18,14 @@ _MONTH = {short: number for number, name in enumerate(_MONTHS.split(), 1) for sh
 _TIME = re.compile(
     r"(?:(?<=\d)t|(?<=\d{4}):|\bat |(上午|下午|早上|晚上|凌晨|中午) ?|(?<!\d))"
     r"(\d\d?)(?:[:时時点](\d\d?)分?(?::?(\d\d?)(?:[.,]\d+)?秒?)?(?!\d)|[时時点]|(?= ?[ap]\.?m\b))"
-    r" ?(?:([ap])\.?m\b\.?)? ?(?:z\b|utc|gmt|[a-z]{1,3}[sd]t\b|cet\b)? ?(?:[+-]\d\d?(?::?\d\d)?)?(?: \(.*\))?",
+    r" ?(?:([ap])\.?m\b\.?)? ?(z\b|utc|gmt|[a-z]{1,3}[sd]t\b|cet\b)? ?(?:([+-]\d\d?)(?::?(\d\d))?)?(?: \(.*\))?",
     re.ASCII,
 )
+# Hours from UTC. A name that several zones share, such as CST or IST, tells none.
+_ZONES = {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "bst": 1, "cet": 1, "cest": 2, "eest": 3}
+_ZONES |= {"jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d:\d\d)(?:\.\d+)?Z?)?", re.ASCII)  # most cells
+_OFFSET = re.compile(r"(?<=:\d\d)[+-]\d\d:\d\d$")
 _WEEKDAY = re.compile(
     r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b|\(?(?:星期|周)[一二三四五六日天]\)?",
     re.ASCII,
@@ -62,6 +67,10 @@ def read(cell: str, form: str) -> str | None:
     return found[orders[0]]
 
 
+def without_zone(moment: str) -> str:
+    return _OFFSET.sub("", moment)
+
+
 def orders_of(all_readings: Collection[Collection[str]]) -> list[str]:
     """Those in which each is a date. A short year is taken to come first only where nothing else fits."""
     fitting = [order for order in (DMY, MDY, YMD) if all(order in each for each in all_readings)]
@@ -70,15 +79,20 @@ def orders_of(all_readings: Collection[Collection[str]]) -> list[str]:
 
 def readings(cell: str) -> dict[str, str]:
     """What the cell stands for, in each form that it fits. A date that has one reading in all of them is under AUTO."""
+    if iso := _ISO.fullmatch(cell):
+        with suppress(ValueError):
+            datetime.fromisoformat(written := " ".join(filter(None, iso.groups())))
+            return {AUTO: written}
     text = " ".join(unicodedata.normalize("NFKC", cell).lower().split()) if len(cell) <= _LONGEST else ""
     if compact := _COMPACT.fullmatch(text):
         text = "{}-{}-{}".format(*compact.groups()) + (" {3}:{4}:{5}".format(*compact.groups()) if compact[4] else "")
     elif unix := _UNIX.fullmatch(text):
         return {AUTO: (EPOCH + timedelta(seconds=int(unix[1]))).isoformat(" ")}
-    clock = ""
+    clock = offset = ""
     if found := _TIME.search(text):
-        if not (clock := _clock(*found.groups())):
+        if not (clock := _clock(*found.groups()[:5])):
             return {}
+        offset = _offset(*found.groups()[5:])
         text = f"{text[: found.start()]} {text[found.end() :]}"
     text = _ORDINAL.sub("", _WEEKDAY.sub("", text)).strip(" ,.")
     if clock and not text:
@@ -87,7 +101,7 @@ def readings(cell: str) -> dict[str, str]:
     for form, (year, month, day) in _days(text).items():
         century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as POSIX has it
         with suppress(ValueError):
-            valid[form] = f"{date(century + int(year), int(month), int(day))} {clock}".strip()
+            valid[form] = f"{date(century + int(year), int(month), int(day))} {clock}{offset}".strip()
     return valid
 
 
@@ -101,6 +115,14 @@ def _clock(period: str | None, hours: str, minutes: str | None, seconds: str | N
         return time(hour, int(minutes or 0), int(seconds or 0)).isoformat()
     except ValueError:
         return ""
+
+
+def _offset(zone: str | None, hours: str | None, minutes: str | None) -> str:
+    """As +08:00. Nothing for UTC, which a time without a zone is taken to be in."""
+    hours, minutes = hours or f"{_ZONES.get(zone or '', 0):+}", minutes or "00"
+    if abs(int(hours)) > 14 or int(minutes) > 59 or not (int(hours) or int(minutes)):
+        return ""
+    return f"{hours[0]}{hours[1:]:0>2}:{minutes}"
 
 
 def _days(text: str) -> dict[str, tuple[str, str, str]]:

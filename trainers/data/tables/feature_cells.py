@@ -1,66 +1,143 @@
-"""A row's features as text that needs no further guess, each by its column's kind."""
+"""Features as text that needs no further guess, each by its column's kind."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+
+import numpy as np
 
 from trainers.config.reading import TableOptions
-from trainers.data.cells import Nested, Row
+from trainers.data.cells import SAMPLE_ROWS, Nested
+from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns
-from trainers.data.report import shown
-from trainers.data.tables import categories, columns, dates, numerals, units
-from trainers.data.tables.table import Table
+from trainers.data.report import Report, shown
+from trainers.data.tables import categories, date_columns, dates, numerals, units
+from trainers.data.tables.rows import texts_of, with_values
+from trainers.data.values import spelling_of, truth
 
-Cells = dict[str, str | None]
 DECIMAL_COMMAS = "decimal commas"
+_BOTH_MARKS = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1.234 may be a thousand
 
 
-def cell_reader(
-    table: Table, sample: Sequence[Row], like: Columns, places: Sequence[int], options: TableOptions
-) -> Callable[[Row], Cells]:
-    """Settles the decimal mark on `sample`. `places` are those of the inputs, in training order."""
-    place_of = dict(zip(columns.inputs(like), places, strict=True))
-    mark = _decimal_mark(sample, like, place_of) if options.decimal == "auto" else options.decimal
-    if mark == "comma" and DECIMAL_COMMAS not in table.report.format:
-        table.report.format.append(DECIMAL_COMMAS)
-    for name, index in place_of.items():
-        if name in like.units and any(numerals.is_number(row.cells[index]) for row in sample):
-            table.report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(like.units[name])}")
+class FeatureReader:
+    """For one file. It looks at all the values first, since they settle the decimal mark and the order of dates."""
 
-    number = partial(units.read, mark=mark, semicolons=table.semicolons or like.decimal_commas)
-    readers: dict[str, Callable[[str], str | None]] = {
-        **{name: partial(number, unit=like.units.get(name)) for name in like.numeric},
-        **{name: partial(dates.read, form=_form(form, options)) for name, form in like.dates.items()},
-        **dict.fromkeys(like.categorical, partial(categories.read, decimal_commas=table.semicolons)),
-        **dict.fromkeys(like.texts, _text),
-    }
+    def __init__(self, like: Columns, options: TableOptions, report: Report, semicolons: bool = False) -> None:
+        self._like, self._options, self._report, self._semicolons = like, options, report, semicolons
+        self._spelling, self._numeric = spelling_of(options), set(like.numeric)
+        self._marks: Counter[str | None] = Counter()
+        self._forms: dict[str, set[date_columns.Forms]] = {name: set() for name in like.dates}
+        self._bare: dict[str, list[float]] = {name: [] for name in like.units}  # a sample of the numbers without it
 
-    def cells_of(row: Row) -> Cells:
-        cells: Cells = {}
-        for name, index in place_of.items():
-            written = row.cells[index]
-            try:
-                cells[name] = readers[name](written)
-            except ValueError as error:
-                raise table.report.error(f"{shown(written)} in the column {shown(name)} {error}.", row.line) from None
-        return cells
+    def look_at(self, name: str, values: Iterable[str]) -> None:
+        if name in self._forms:
+            self._forms[name] |= date_columns.forms_of(values)
+        for value in values if name in self._numeric else ():
+            number = units.bare(value, self._like.units.get(name))
+            self._marks[numerals.mark_of(number)] += 1
+            if name in self._bare and number is value and len(self._bare[name]) < SAMPLE_ROWS:
+                self._bare[name] += [float(each) for each in numerals.readings(value) if each][:1]
 
-    return cells_of
+    def look_at_column(self, name: str, column: Column[str]) -> None:
+        values = texts_of(column)
+        if name in self._numeric and name not in self._bare and values.marks is None:  # plain numbers, all at once
+            for mark, pattern in numerals.PLAIN.items():
+                plain = values.matches(pattern)
+                if self._marks[mark] < SAMPLE_ROWS:
+                    self._marks[mark] += int(np.sum(plain & ~values.matches(f"{numerals.WHOLE}|{_BOTH_MARKS}")))
+                if not (values := values.take(np.flatnonzero(~plain))):
+                    return
+        self.look_at(name, values)
 
+    def read(self, name: str, value: str, line: Callable[[], int] = int) -> str | None:
+        """None for a missing one. `line` finds the value, for a message."""
+        try:
+            return self._readers[name](value)
+        except ValueError as error:
+            raise self._report.error(f"{shown(value)} in the column {shown(name)} {error}.", line()) from None
 
-def _decimal_mark(sample: Sequence[Row], like: Columns, place_of: dict[str, int]) -> str | None:
-    """Each different number counts once in its column."""
-    return numerals.decimal_mark(
-        units.bare(written, like.units.get(name))
-        for name in like.numeric
-        for written in {row.cells[place_of[name]] for row in sample}
-    )
+    def read_column(self, name: str, column: Column[str], lines: Lines) -> Column[str | None]:
+        values = texts_of(column)
+        others = ~values.matches(self._plain) if name in self._numeric else np.ones(len(values), bool)
+        places = np.flatnonzero(others)
+        read = [
+            self.read(name, value, partial(lambda code: lines.where(column.codes == code)[0], code))
+            for code, value in zip(places.tolist(), values.take(places), strict=True)
+        ]
+        if name in self._numeric and self._mark == "comma":
+            values = values.with_points()
+        elif not read and values.marks is None:
+            return Column(values, column.codes)
+        return with_values(column, values.replaced(others, read))
 
+    @cached_property
+    def _mark(self) -> str | None:
+        """That of most of the numbers that can be read in one way only."""
+        points, commas = self._marks["point"], self._marks["comma"]
+        mark = None if not points + commas else "point" if points >= commas else "comma"
+        mark = mark if self._options.decimal == "auto" else self._options.decimal
+        if mark == "comma" and DECIMAL_COMMAS not in self._report.format:
+            self._report.format.append(DECIMAL_COMMAS)
+        return mark
 
-def _form(trained: str, options: TableOptions) -> str:
-    return trained if trained == dates.CLOCK or options.date_order == dates.AUTO else options.date_order
+    @property
+    def _point_may_group(self) -> bool:
+        return self._semicolons or self._like.decimal_commas
 
+    @property
+    def _plain(self) -> str:
+        is_open = self._mark is None and self._point_may_group
+        return numerals.WHOLE if is_open else numerals.PLAIN[self._mark or "point"]
 
-def _text(written: str) -> str | None:
-    if isinstance(written, Nested):
-        raise ValueError("is not a single value. Give one")
-    return None if written.strip().lower() in numerals.MISSING else written.strip()
+    @cached_property
+    def _readers(self) -> dict[str, Callable[[str], str | None]]:
+        for name, numbers in self._bare.items():
+            self._check_bare(name, numbers)
+        return {
+            **{name: partial(self._number, name) for name in self._like.numeric},
+            **{name: partial(self._date, self._form(name)) for name in self._like.dates},
+            **dict.fromkeys(self._like.categorical, self._category),
+            **dict.fromkeys(self._like.texts, self._text),
+        }
+
+    def _check_bare(self, name: str, numbers: list[float]) -> None:
+        unit = self._like.units[name]
+        are_fractions = len(numbers) > 2 and max(map(abs, numbers)) <= 1
+        if unit == "%" and are_fractions and self._options.follows("shown cells"):
+            raise self._report.error(
+                f"the training data has {shown(name)} in %, and here {max(numbers):g} could be {max(numbers):g}% or "
+                f"{100 * max(numbers):g}%. Write the values with their % sign."
+            )
+        if numbers:
+            self._report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(unit)}")
+
+    def _form(self, name: str) -> str:
+        """The order that a flag gives, or that these dates show, or else the training file's."""
+        trained, asked = self._like.dates[name], self._options.date_order
+        if trained == dates.CLOCK or asked != dates.AUTO:
+            return dates.CLOCK if trained == dates.CLOCK else asked
+        fits = [each for each in self._forms[name] if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]
+        if all(trained in each for each in fits) or len(orders := dates.orders_of(fits)) != 1:
+            return trained
+        self._report.note(f"The dates in {shown(name)} are read in the order {orders[0]}, the only one that fits all")
+        return orders[0]
+
+    def _number(self, name: str, written: str) -> str | None:
+        if self._spelling.is_no_number(written):
+            return None
+        if name in self._like.booleans and not numerals.is_number(written) and (side := truth(written)) is not None:
+            return str(int(side))
+        return units.read(written, self._like.units.get(name), self._mark, self._point_may_group)
+
+    def _date(self, form: str, written: str) -> str | None:
+        moment = None if self._spelling.is_no_number(written) else dates.read(written, form)
+        return dates.without_zone(moment) if moment and not self._options.follows("normalised values") else moment
+
+    def _category(self, written: str) -> str | None:
+        category = categories.read(written, self._semicolons)
+        return None if self._spelling.is_no_value(written) else category
+
+    def _text(self, written: str) -> str | None:
+        if isinstance(written, Nested):
+            raise ValueError("is not a single value. Give one")
+        return None if self._spelling.is_no_value(written) else written.strip()

@@ -2,20 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from trainers.config.reading import TableOptions
 from trainers.data import names
-from trainers.data.cells import SAMPLE_ROWS, Nested, Row
+from trainers.data.cells import SAMPLE_ROWS, Nested
+from trainers.data.column import Lines
 from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
-from trainers.data.tables import categories, columns, date_columns, labels, numerals, units
+from trainers.data.tables import categories, columns, date_columns, dates, labels, numerals, units
+from trainers.data.tables.rows import Rows, texts_of
 from trainers.data.tables.table import Table
+from trainers.data.values import are_booleans, spelling_of
 from trainers.utils.sampling import evenly
 
 _WITH_UNIT = re.compile(r"[$€£¥(]?\s*-?\d[\d.,]*\s*(?:[^\d\s]{1,5})?")
+_LEADING_ZERO = "0[0-9]+"
 _OR_BY_FLAG = "or name the column in --categorical-columns or --drop-columns."
 _FEWEST_WORDS = 2.5  # in free text, on average; a person's name has fewer
 _NEW_VALUES = 0.05  # the share of rows from which free text has a value of their own
@@ -27,20 +34,11 @@ class _Kind(NamedTuple):
     form: str = ""  # the unit of numbers, or how dates are written
 
 
-def choose(
-    table: Table, rows: Sequence[Row], roles: Columns, dropped: Sequence[int], ids: Sequence[int], options: TableOptions
-) -> Columns:
-    """Adds the features to `roles`, which has the labels. `ids` are the columns of ids that repeat."""
+def choose(table: Table, rows: Rows, roles: Columns, dropped: Collection[int], options: TableOptions) -> Columns:
+    """Adds the features to `roles`, which has the labels."""
     targets, forced = set(roles.targets), forced_kinds(table, options)
-    for index in ids:
-        if index not in (*dropped, *forced) and options.drop_columns != ():
-            dropped = [*dropped, index]
-            table.report.note(
-                f"The column {shown(table.names[index])} holds ids that repeat, and is no feature; "
-                "--group-column none reads it as one"
-            )
     found = {
-        name: _kind_of(table, rows, index, forced.get(index), options)
+        name: _Feature(table, rows, index, options).kind(forced.get(index))
         for index, name in enumerate(table.names)
         if name not in targets and index not in dropped
     }
@@ -72,141 +70,193 @@ def forced_kinds(table: Table, options: TableOptions) -> dict[int, str]:
     return forced
 
 
-def _kind_of(table: Table, rows: Sequence[Row], index: int, forced: str | None, options: TableOptions) -> _Kind | None:
-    """None for a column to leave out."""
-    name, legacy, cells = table.names[index], options.legacy_reading, [row.cells[index] for row in rows]
-    counts = Counter(value for cell in cells if (value := cell.strip()).lower() not in numerals.MISSING)
-    if not counts or any(isinstance(cell, Nested) for cell in cells):
-        fault = "holds lists or objects, and is" if counts else "is empty, and"
-        table.report.note(f"The column {shown(name)} {fault} left out")
-        return None
-    is_named_id, guesses = bool(names.ID.search(name)), not forced and not legacy
-    if forced == "date" or (guesses and date_columns.could_be(name, counts)):
-        lines = labels.first_lines(rows, index)
-        if form := date_columns.form_of(name, lines, options.date_order, bool(forced), table.report):
+class _Feature:
+    """One column, and what its values show."""
+
+    def __init__(self, table: Table, rows: Rows, index: int, options: TableOptions) -> None:
+        self.table, self.report, self.options, self.spelling = table, table.report, options, spelling_of(options)
+        self.index, self.name, self.column, self.lines = index, table.names[index], rows.columns[index], rows.lines
+
+    def kind(self, forced: str | None) -> _Kind | None:
+        """None for a column to leave out."""
+        legacy, is_named_id = self.options.legacy_reading, bool(names.ID.search(self.name))
+        guesses, is_plain = not forced and not legacy, self._plain_numbers is not None
+        if not is_plain and (not self._counts or any(isinstance(value, Nested) for value in self.column.values)):
+            fault = "holds lists or objects, and is" if self._counts else "is empty, and"
+            self._note(f"{fault} left out")
+            return None
+        may_be_dates = forced == "date" or (guesses and date_columns.could_be(self.name, self._values))
+        if may_be_dates and (form := self._date_form(bool(forced))):
             return _Kind("date", form)
-    with_units = not legacy and (forced == "numeric" or (guesses and not is_named_id))
-    found = units.of_column(_present(counts), surely_numbers=bool(forced)) if with_units else {}
-    if forced == "text" or (guesses and not is_named_id and not found and _is_free_text(table, name, counts)):
-        return _Kind("text")
-    drops_ids = options.drop_columns is None or bool(options.drop_columns and not legacy)
-    if not forced and drops_ids and not found and _is_id(table, index, counts, len(rows), legacy):
-        table.report.note(
-            f"The column {shown(name)} looks like an id, and is left out; "
-            "--categorical-columns, --numeric-columns or --text-columns keeps it"
-        )
+        with_units = not is_plain and not legacy and (forced == "numeric" or (guesses and not is_named_id))
+        found = self._units(bool(forced)) if with_units else {}
+        if forced == "text" or (guesses and not (is_plain or is_named_id or found) and self._is_free_text()):
+            return _Kind("text")
+        drops_ids = self.options.drop_columns is None or bool(self.options.drop_columns and not legacy)
+        if not forced and drops_ids and not found and self._is_id():
+            self._note(
+                "looks like an id, and is left out; --categorical-columns, --numeric-columns or --text-columns keeps it"
+            )
+            return None
+        if found:
+            is_numeric = self._has_one_unit(found, bool(forced))
+        elif forced:
+            is_numeric = forced == "numeric"
+        else:
+            is_numeric = is_plain or ((legacy or not self._are_codes()) and self._is_numeric())
+        if is_numeric:
+            return _Kind("numeric", next(iter(found), ""))
+        categories.note_if_poor(self.name, self._counts, self.report, guessed=not forced)
+        return _Kind("categorical")
+
+    @cached_property
+    def _plain_numbers(self) -> Sequence[str] | None:
+        """The different values, if they are all numbers as programs write them. Such a column needs no closer look."""
+        values = texts_of(self.column)
+        for pattern in numerals.PLAIN.values():
+            plain = values.matches(pattern)
+            if plain.any() and all(map(self._is_no_number, values.take(np.flatnonzero(~plain)))):
+                numbers = values if plain.all() else values.take(np.flatnonzero(plain))
+                return None if numbers.matches(_LEADING_ZERO).any() else numbers
         return None
-    if found:
-        is_numeric = _has_one_unit(table, rows, index, counts, found, bool(forced))
-    elif forced:
-        is_numeric = forced == "numeric"
-    else:
-        is_numeric = (legacy or not _are_codes(table, index, counts)) and _is_numeric(table, rows, index, counts)
-    if is_numeric:
-        return _Kind("numeric", next(iter(found), ""))
-    labels.note_lookalikes(f"Categories of {shown(name)}", _first_lines(table, rows, index), table.report)
-    categories.note_if_poor(name, counts, table.report, guessed=not forced)
-    return _Kind("categorical")
 
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        """Of the values that are not missing."""
+        counts: Counter[str] = Counter()
+        for value, size in zip(self.column.values, self.column.sizes().tolist(), strict=True):
+            if not self.spelling.is_no_value(value):
+                counts[value.strip()] += size
+        return counts
 
-def _is_free_text(table: Table, name: str, counts: Counter[str]) -> bool:
-    """Phrases, of which so many appear only once that new rows will often have new ones."""
-    once = [value for value, count in counts.items() if count == 1]
-    if len(counts) < categories.FEWEST_TO_TELL or len(once) < _NEW_VALUES * counts.total():
-        return False
-    sample = [value for value in evenly(list(counts), SAMPLE_ROWS) if not numerals.is_number(value)]
-    if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or labels.words(sample) < _FEWEST_WORDS:
-        return False
-    table.report.note(f"The column {shown(name)} is read as free text; --categorical-columns overrides")
-    return True
+    @cached_property
+    def _values(self) -> Sequence[str]:
+        return self._plain_numbers or list(self._counts)
 
+    @cached_property
+    def _present(self) -> dict[str, int]:
+        """As `_counts`, if the column is one of numbers."""
+        return {value: count for value, count in self._counts.items() if not self._is_no_number(value)}
 
-def _present(counts: Counter[str]) -> dict[str, int]:
-    return {value: count for value, count in counts.items() if not numerals.is_missing(value)}
+    def _is_no_number(self, value: str) -> bool:
+        is_infinite = self.options.follows("normalised values") and numerals.infinity(value)
+        return self.spelling.is_no_number(value) or bool(is_infinite)
 
+    def _note(self, what: str, *lines: int) -> None:
+        self.report.note(f"The column {shown(self.name)} {what}", *lines)
 
-def _first_lines(table: Table, rows: Sequence[Row], index: int) -> dict[str, int]:
-    lines: dict[str, int] = {}
-    for written, line in labels.first_lines(rows, index).items():
-        if (category := categories.read(written, table.semicolons)) is not None:
-            lines.setdefault(category, line)
-    return lines
+    def _lines_of(self, *values: str) -> Lines:
+        return self.lines.of_value(self.column, lambda value: value.strip() in values)
 
-
-def _line_of(value: str, rows: Sequence[Row], index: int) -> int:
-    return next(row.line for row in rows if row.cells[index].strip() == value)
-
-
-def _is_id(table: Table, index: int, counts: Counter[str], rows: int, legacy: bool) -> bool:
-    """A value of its own in each row, and then an id's name, a count of the rows, or no numbers."""
-    name, values = table.names[index], list(counts)
-    if name.lower() == "id" and len(counts) > rows / 2:
-        return True
-    if len(counts) < 0.95 * rows:
-        return False
-    whole = all(value.isdigit() for value in values)
-    words = sum(not numerals.is_number(value) and not _WITH_UNIT.fullmatch(value) for value in values) > len(values) / 2
-    if (whole or words) and (names.ID.search(name) or (table.named and name == names.by_position(0))):
-        return True
-    width = 0 if legacy else len(values[0])  # 001, 002, ...
-    counting = any(values == [str(start + step).zfill(width) for step in range(len(values))] for start in (0, 1))
-    return rows >= categories.FEWEST_TO_TELL and (words or (counting and index == 0 and len(table.names) > 2))
-
-
-def _are_codes(table: Table, index: int, counts: Counter[str]) -> bool:
-    name = table.names[index]
-    if not categories.are_codes(counts):
-        return False
-    if names.QUANTITY.search(name):
-        table.report.note(f"The leading zeros in {shown(name)} are read as padding; --categorical-columns overrides")
-        return False
-    table.report.note(
-        f"The column {shown(name)} has leading zeros, so it holds categories; --numeric-columns overrides"
-    )
-    return True
-
-
-def _has_one_unit(
-    table: Table, rows: Sequence[Row], index: int, counts: Counter[str], found: Mapping[str, str], forced: bool
-) -> bool:
-    """Whether all the values are numbers in the first unit that was `found`. If not, only a few pass for categories."""
-    name, (unit, first) = shown(table.names[index]), next(iter(found.items()))
-    numbers = {value: units.bare(value, unit) for value in _present(counts)}
-    strays = [value for value, number in numbers.items() if not (numerals.is_number(number) or number == "-")]
-    if units.is_multiple(unit):  # 800 beside 1.2k
-        strays += [value for value, number in numbers.items() if value == number and value != "0"]
-    if not strays:
-        table.report.note(f"The column {name} is read as numbers in {shown(unit)}; --categorical-columns overrides")
-        return True
-    stray = strays[0]
-    if forced or len(numbers) > categories.FEWEST_TO_TELL:
-        raise table.report.error(
-            f"the column {name} holds numbers in {shown(unit)} such as {shown(first)}, but {shown(stray)} is not one. "
-            f"Write them all in one unit, {_OR_BY_FLAG}",
-            _line_of(stray, rows, index),
+    def _date_form(self, forced: bool) -> str | None:
+        """The form for `dates.read`, or None for another kind of column."""
+        values = [value for value in self._values if not (dates.is_missing(value) or self.spelling.is_no_number(value))]
+        fits, in_digits = date_columns.forms_of(values), all(map(numerals.is_number, values))
+        form = date_columns.form(fits, self.options.date_order)
+        for value in values if fits != {frozenset({dates.AUTO})} else ():
+            try:
+                dates.read(value, form)
+            except ValueError as error:
+                line = self._lines_of(value)[0]
+                if forced or (not in_digits and self.options.follows("normalised values")):
+                    way_out = "" if forced else " If the column holds no dates, name it in --categorical-columns."
+                    raise self.report.error(
+                        f"{shown(value)} in the column {shown(self.name)} {error}.{way_out}", line
+                    ) from None
+                if not in_digits:
+                    self._note(f"is not read as dates: {shown(value)} {error}", line)
+                return None
+        kind = (
+            "times of day" if form == dates.CLOCK else "dates" if form == dates.AUTO else f"dates in the order {form}"
         )
-    message = f"The column {name} is read as categories, since {shown(stray)} is no number in {shown(unit)}"
-    table.report.note(message, _line_of(stray, rows, index))
-    return False
+        if not forced:
+            self._note(f"is read as {kind}; {'--numeric-columns' if in_digits else '--categorical-columns'} overrides")
+        return form
 
+    def _units(self, surely_numbers: bool) -> dict[str, str]:
+        may_have_one = surely_numbers or any(map(units.split, evenly(self._values, SAMPLE_ROWS)))
+        return units.of_column(self._present, surely_numbers) if may_have_one else {}
 
-def _is_numeric(table: Table, rows: Sequence[Row], index: int, counts: Counter[str]) -> bool:
-    name = shown(table.names[index])
-    present = _present(counts)
-    words = {value: count for value, count in present.items() if not numerals.is_number(value)}
-    if not words:
-        return bool(present)
-    share = sum(words.values()) / sum(present.values())
-    if share > 0.5:
-        return False
-    stray = next(iter(words))
-    scale = len(present) <= 10 and min(words.values()) > 1 and share > 0.05  # such as 1, 2, 3 and "more"
-    codes = len(words) > 3 and share > 0.1 and not all(_WITH_UNIT.fullmatch(value) for value in words)
-    if not scale and not codes:
-        raise table.report.error(
-            f"the column {name} holds numbers, but {shown(stray)} is not one. Fix or empty the cell, {_OR_BY_FLAG}",
-            _line_of(stray, rows, index),
+    def _is_free_text(self) -> bool:
+        """Phrases, of which so many appear only once that new rows will often have new ones."""
+        counts = self._counts
+        if len(counts) < categories.FEWEST_TO_TELL or list(counts.values()).count(1) < _NEW_VALUES * counts.total():
+            return False
+        sample = [value for value in evenly(self._values, SAMPLE_ROWS) if not numerals.is_number(value)]
+        if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or labels.words(sample) < _FEWEST_WORDS:
+            return False
+        self._note("is read as free text; --categorical-columns overrides")
+        return True
+
+    def _is_id(self) -> bool:
+        """A value of its own in each row, and then an id's name, a count of the rows, or no numbers."""
+        name, values, rows = self.name, self._values, len(self.column)
+        if name.lower() == "id" and len(values) > rows / 2:
+            return True
+        is_named = names.ID.search(name) or (self.table.named and name == names.by_position(0))
+        if len(values) < 0.95 * rows or (self._plain_numbers and not is_named and self.index):
+            return False
+        sample = list(evenly(values, SAMPLE_ROWS))
+        words = (
+            sum(not numerals.is_number(each) and not _WITH_UNIT.fullmatch(each) for each in sample) > len(sample) / 2
         )
-    lines = [row.line for row in rows if row.cells[index].strip() in words]
-    table.report.note(f"The column {name} is read as categories, for its words such as {shown(stray)}", *lines)
-    return False
+        if is_named and (words or all(map(str.isdigit, sample))):
+            return True
+        width = 0 if self.options.legacy_reading else len(values[0])  # 001, 002, ...
+        steps = evenly(range(len(values)), SAMPLE_ROWS)
+        counting = any(sample == [str(start + step).zfill(width) for step in steps] for start in (0, 1))
+        return rows >= categories.FEWEST_TO_TELL and (
+            words or (counting and not self.index and len(self.table.names) > 2)
+        )
+
+    def _are_codes(self) -> bool:
+        if not categories.are_codes(self._counts):
+            return False
+        if names.QUANTITY.search(self.name):
+            self.report.note(
+                f"The leading zeros in {shown(self.name)} are read as padding; --categorical-columns overrides"
+            )
+            return False
+        self._note("has leading zeros, so it holds categories; --numeric-columns overrides")
+        return True
+
+    def _has_one_unit(self, found: Mapping[str, str], forced: bool) -> bool:
+        """Whether all the values are numbers in the first unit that was `found`. If not, a few pass for categories."""
+        unit, first = next(iter(found.items()))
+        numbers = {value: units.bare(value, unit) for value in self._present}
+        strays = [value for value, number in numbers.items() if not (numerals.is_number(number) or number == "-")]
+        if units.is_multiple(unit):  # 800 beside 1.2k
+            strays += [value for value, number in numbers.items() if value == number and value != "0"]
+        if not strays:
+            self._note(f"is read as numbers in {shown(unit)}; --categorical-columns overrides")
+            return True
+        stray, line = shown(strays[0]), self._lines_of(strays[0])[0]
+        if forced or len(numbers) > categories.FEWEST_TO_TELL:
+            raise self.report.error(
+                f"the column {shown(self.name)} holds numbers in {shown(unit)} such as {shown(first)}, but {stray} is "
+                f"not one. Write them all in one unit, {_OR_BY_FLAG}",
+                line,
+            )
+        self._note(f"is read as categories, since {stray} is no number in {shown(unit)}", line)
+        return False
+
+    def _is_numeric(self) -> bool:
+        present = self._present
+        words = {value: count for value, count in present.items() if not numerals.is_number(value)}
+        if not words:
+            return bool(present)
+        share = sum(words.values()) / sum(present.values())
+        if share > 0.5 or (self.options.follows("normalised values") and are_booleans(present)):
+            return False
+        stray = next(iter(words))
+        scale = len(present) <= 10 and min(words.values()) > 1 and share > 0.05  # such as 1, 2, 3 and "more"
+        codes = len(words) > 3 and share > 0.1 and not all(_WITH_UNIT.fullmatch(value) for value in words)
+        if not scale and not codes:
+            raise self.report.error(
+                f"the column {shown(self.name)} holds numbers, but {shown(stray)} is not one. "
+                f"Fix or empty the cell, {_OR_BY_FLAG}",
+                self._lines_of(stray)[0],
+            )
+        lines = self.lines.of_value(self.column, lambda value: value.strip() in words)
+        self._note(f"is read as categories, for its words such as {shown(stray)}", *lines)
+        return False

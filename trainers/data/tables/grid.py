@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from trainers.data import limits
-from trainers.data.cells import Row, peek
+from trainers.data.cells import SAMPLE_ROWS, Row
 from trainers.data.report import Report
 from trainers.data.tables import header
+
+_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 100_000, 50
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ def find_frame(
     grid: Iterable[Row], choice: str, expected: Collection[str], report: Report, padded: bool
 ) -> tuple[Frame | None, Iterator[Row]]:
     """The frame, or None if the grid is empty, and the rows from the table's first example on."""
-    sample, rows = peek(itertools.dropwhile(_is_empty, (_checked(row, report) for row in grid)))
-    sample = list(itertools.filterfalse(_is_empty, sample))
+    rest = itertools.dropwhile(_is_empty, grid)
+    first = _first_rows(rest, report)
+    sample, rows = list(itertools.filterfalse(_is_empty, first)), itertools.chain(first, rest)
     if not sample:
         return None, rows
     titles, named = header.locate(sample, choice, expected, report)
@@ -42,7 +45,8 @@ def find_frame(
     top, table = sample[titles], sample[titles:]
     start, end = 0, len(top.cells)
     if named or padded:
-        used = {index for row in table for index, value in enumerate(row.cells) if value.strip()}
+        columns = itertools.zip_longest(*(row.cells for row in table), fillvalue="")
+        used = [index for index, column in enumerate(columns) if any(map(str.strip, column))]
         start, end = min(used), 1 + max(index for index in used if padded or index < end)
     from_top = itertools.dropwhile(lambda row: row is not top, rows)
     return Frame(top, named, start, end, padded), itertools.islice(from_top, int(named), None)
@@ -50,9 +54,13 @@ def find_frame(
 
 def body(rows: Iterable[Row], frame: Frame, report: Report, keep_gaps: bool) -> Iterator[Row]:
     """With `keep_gaps`, a row of empty cells between others is an input, so that answers line up with rows."""
-    gap = range(0)
-    for line, cells in rows:
-        if _is_empty(Row(line, cells)):
+    gap, heading = range(0), frame.top.cells
+    for row in rows:
+        line, cells = row
+        if len(cells) == frame.end and not frame.start and not gap and cells[0].strip() and cells != heading:
+            yield row  # as nearly all are, and much faster to tell
+            continue
+        if _is_empty(row):
             if keep_gaps and (frame.padded or len(cells) >= frame.end or frame.end == 1):
                 gap = range(line - len(gap), line + 1)
             continue
@@ -65,7 +73,7 @@ def body(rows: Iterable[Row], frame: Frame, report: Report, keep_gaps: bool) -> 
             )
         yield from (Row(number, frame.cut([])) for number in gap)
         gap = range(0)
-        if frame.named and cells == frame.top.cells and frame.end - frame.start > 1:
+        if frame.named and cells == heading and frame.end - frame.start > 1:
             report.note("Repeats of the header, skipped", line)
         else:
             yield Row(line, frame.cut(cells))
@@ -76,9 +84,16 @@ def check_width(width: int, line: int, report: Report) -> None:
         raise report.error(f"there are {width:,} columns, over the limit of {limits.COLUMNS:,}. Keep fewer.", line)
 
 
-def _checked(row: Row, report: Report) -> Row:
-    check_width(len(row.cells), row.line, report)
-    return row
+def _first_rows(rows: Iterator[Row], report: Report) -> list[Row]:
+    """Fewer of a wide table, whose sample would take longer than all the rest."""
+    first, cells = [], 0
+    for row in itertools.islice(rows, SAMPLE_ROWS):
+        check_width(len(row.cells), row.line, report)
+        first.append(row)
+        cells += len(row.cells)
+        if cells > _SAMPLE_CELLS and len(first) >= _FEWEST_SAMPLE_ROWS:
+            break
+    return first
 
 
 def _is_empty(row: Row) -> bool:

@@ -44,7 +44,7 @@ def locate(rows: Sequence[Row], choice: str, expected: Collection[str], report: 
 
 
 def _filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row.cells)
+    return sum(map(bool, map(str.strip, row.cells)))
 
 
 def _first_row(rows: Sequence[Row], known: Collection[str]) -> int:

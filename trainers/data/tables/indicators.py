@@ -1,16 +1,20 @@
 """Labels as indicator columns: a column of 0 and 1 for each."""
 
-import itertools
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 
-from trainers.data.cells import Row
-from trainers.data.report import listed, shown
+import numpy as np
+
+from trainers.data.column import Column
+from trainers.data.report import shown
 from trainers.data.tables import columns, numerals
+from trainers.data.tables.label_values import LabelSets
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
+from trainers.data.values import truth
 
-_WORDS = {"0": False, "false": False, "no": False, "否": False, "1": True, "true": True, "yes": True, "是": True}
-_ZERO_DECIMALS = re.compile(r"(?<=\d)([.,]00?|\.0+e\+00)$")  # the second as numpy.savetxt writes
+_MOST_SPELLINGS = 8
 
 
 def chosen(table: Table, choices: Sequence[str]) -> dict[str, int]:
@@ -20,47 +24,31 @@ def chosen(table: Table, choices: Sequence[str]) -> dict[str, int]:
     return places
 
 
-def read(table: Table, rows: Sequence[Row], places: Mapping[str, int]) -> list[tuple[Row, tuple[str, ...]]]:
-    """The rows that are labelled, each with the names of its columns that hold 1."""
-    found = []
-    for row in rows:
-        if all(numerals.is_missing(row.cells[index]) for index in places.values()):
-            table.report.note("Rows without a label, left out", row.line)
-            continue
-        applies = {name: _value(row.cells[index]) for name, index in places.items()}
-        for name, index in places.items():
-            if applies[name] is None:
-                written = shown(row.cells[index]) if row.cells[index].strip() else "an empty cell"
-                raise table.report.error(
-                    f"the label column {shown(table.names[index])} must hold 0 or 1, not {written}. "
-                    "Fix it, or check --label-columns.",
-                    row.line,
-                )
-        found.append((row, tuple(sorted(name for name in places if applies[name]))))
-    return found
+def read(table: Table, rows: Rows, places: Mapping[str, int]) -> LabelSets:
+    """For each row, the names of its columns that hold 1."""
+    cells = [rows.columns[index] for index in places.values()]
+    is_labelled = ~np.all([column.mask(numerals.is_missing) for column in cells], axis=0)
+    if not is_labelled.all():
+        table.report.note("Rows without a label, left out", *rows.lines.where(~is_labelled))
+    faults = np.array([column.mask(lambda value: _value(value) is None) & is_labelled for column in cells])
+    if faults.any():
+        row, index = np.argwhere(faults.T)[0]
+        name, written = table.names[list(places.values())[index]], cells[index][row]
+        raise table.report.error(
+            f"the label column {shown(name)} must hold 0 or 1, not "
+            f"{shown(written) if written.strip() else 'an empty cell'}. Fix it, or check --label-columns.",
+            rows.lines[row],
+        )
+    marks = np.column_stack([is_labelled, *(column.mask(_value) for column in cells)])
+    by_marks = Column.of(map(bytes, marks))
+    return by_marks.map(lambda row: tuple(sorted(compress(places, row[1:]))) if row[0] else None)
 
 
-def check_guess(table: Table, rows: Sequence[Row], label: int, taken: Collection[int]) -> list[str]:
-    """Refuses a label that was taken for its place, but ends a one-hot group. Returns the 0/1 columns up to it."""
-    rows = [row for row in rows if row.cells[label].strip()]
-    free = (index for index in range(label, -1, -1) if index not in taken)
-    group: list[str] = []
-    ones = [0] * len(rows)
-    for index in itertools.takewhile(lambda index: _is_indicator(rows, index), free):
-        group.insert(0, table.names[index])
-        ones = [count + bool(_value(row.cells[index])) for count, row in zip(ones, rows, strict=True)]
-        if len(group) > 2 and set(ones) == {1}:  # of two such columns, either says it all
-            raise table.report.error(
-                f"each row has a single 1 in the columns {listed(group)}, so they look like one-hot classes. "
-                "Name them with --label-columns, or one of them with --label-column."
-            )
-    return group
+def is_indicator(column: Column[str]) -> bool:
+    if len(column.values) > _MOST_SPELLINGS:
+        return False
+    return {_value(value) for value in column.values if not numerals.is_missing(value)} == {False, True}
 
 
 def _value(written: str) -> bool | None:
-    word = written.strip().lower()
-    return _WORDS[word] if word in _WORDS else _WORDS.get(_ZERO_DECIMALS.sub("", word))
-
-
-def _is_indicator(rows: Sequence[Row], index: int) -> bool:
-    return {_value(written) for written in {row.cells[index] for row in rows}} == {False, True}
+    return truth(re.sub(r"(?<=\d),00?$|(?<=\d)\.0+e\+00$", "", written.strip()))

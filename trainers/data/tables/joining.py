@@ -1,20 +1,22 @@
 """The tables of several files as one."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 
-from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, find
+from trainers.data.cells import ABSENT, find
+from trainers.data.column import Column, Lines
 from trainers.data.examples import file_of
 from trainers.data.formats.sources import Content, Part
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables.packing import packed
+from trainers.data.tables.rows import Rows, concatenated
 from trainers.data.tables.table import Table, check_cells
 
 Opener = Callable[[Content, Collection[str], Report], Table]  # takes the names that would mark a header
 
 
-def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collection[str]) -> tuple[Table, list[Row]]:
+def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collection[str]) -> tuple[Table, Rows]:
     """Columns are matched by name, in any order. A file without a header has those of the first."""
-    loaded: list[tuple[Table, list[Row]]] = []
+    loaded: list[tuple[Table, Rows]] = []
     for content, report in parts:
         earlier = loaded[0][0].names if loaded and loaded[0][0].named else ()
         table = opener(content, [*expected, *earlier], report)
@@ -29,20 +31,15 @@ def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collect
     places = [_places(table, first, names) for table, _ in loaded]
     check_cells(len(names) * sum(len(rows) for _, rows in loaded), 0, whole)
     joined = Table(names, first.named, iter(()), whole, semicolons=any(table.semicolons for table, _ in loaded))
-    rows: list[Row] = []
-    for (table, own_rows), own_places in zip(loaded, places, strict=True):
+    for (table, _), own_places in zip(loaded, places, strict=True):
         joined.semicolons_by_file[file_of(table.report.located(0))] = table.semicolons
-        order = [own_places.get(index) for index in range(len(names))]
-        for index in range(len(names)):
-            if index not in own_places:
-                joined.lacking.setdefault(index, table)
-        rows += packed(
-            Row(table.report.located(line), [ABSENT if at is None else cells[at] for at in order])
-            for line, cells in own_rows
-        )
-        own_rows.clear()
-    joined.first_rows = rows[:SAMPLE_ROWS]
-    return joined, rows
+        joined.lacking = {at: table for at in range(len(names)) if at not in own_places} | joined.lacking
+    columns = [
+        concatenated([_column(rows, own.get(index)) for (_, rows), own in zip(loaded, places, strict=True)])
+        for index in range(len(names))
+    ]
+    lines = Lines.concatenated([_located(rows.lines, table.report) for table, rows in loaded])
+    return joined, joined.sampled(Rows(columns, lines))
 
 
 def check_shared(table: Table, used: Iterable[int]) -> None:
@@ -53,6 +50,15 @@ def check_shared(table: Table, used: Iterable[int]) -> None:
                 f"there is no column {shown(table.names[index])}, which is read from the other files, but only "
                 f"{listed(other.names)}. Give each file the same columns, or leave that one out."
             )
+
+
+def _column(rows: Rows, index: int | None) -> Column[str]:
+    return Column.repeating(ABSENT, len(rows)) if index is None else rows.columns[index]
+
+
+def _located(lines: Lines, report: Report) -> Lines:
+    files = lines.files or Column.repeating("", len(lines))
+    return replace(lines, files=files.map(lambda file: file or file_of(report.located(0))))
 
 
 def _places(table: Table, first: Table, names: list[str]) -> dict[int, int]:

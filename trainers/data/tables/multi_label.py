@@ -3,26 +3,33 @@
 import ast
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
+from itertools import pairwise
 
-from trainers.data.cells import Listed, Nested, Row, cell
+from trainers.config.reading import LabelOptions
+from trainers.data.cells import SAMPLE_ROWS, Listed, Nested, cell
+from trainers.data.column import Column, Lines
 from trainers.data.formats import fasttext
 from trainers.data.report import listed, shown
+from trainers.data.tables import joined_labels, numerals
+from trainers.data.tables.label_values import LabelSets
 from trainers.data.tables.table import Table
+from trainers.utils.sampling import evenly
 
-SEPARATORS = "|,;｜，；"
+SEPARATORS = "|,;｜，；"  # for --multi-label, where the labels' structure shows none
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _ITEM = rf"{_QUOTED}|-?\d+(?:\.\d+)?(?![\d.])"
 # NumPy prints an array without commas, and a list of its scalars as [np.str_('a')].
 _ELEMENT = re.compile(rf"np\.\w+\(({_ITEM})\)|({_ITEM})")
-_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*,.*|)\)|set\(()\)", re.DOTALL)
+_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*,.*|)\)|set\(()\)|c\((.*)\)|character\(0()\)", re.DOTALL)
+_BARE_LIST = re.compile(r"\[([^\[\]]*)\]|\{([^{}]*)\}|【([^【】]*)】")
 _LIST_OPENING = re.compile(r"""\[\s*['"\[{]|\{\s*['"]""")
 _IN_BRACKETS = re.compile(r"[\[{(（]([^\[\]{}()（）]*)[\]})）]")
 
 
 def items(value: str) -> list[str] | None:
-    """The items of a list, be it stored as one or written out as pandas saves it. None for any other cell."""
+    """The items of a list, be it stored as one or written out as pandas or R saves it. None for any other cell."""
     if isinstance(value, Listed):
         return [cell(item) for item in value.items]
     if isinstance(value, Nested) or not (brackets := _BRACKETED.fullmatch(value.strip())):
@@ -36,16 +43,50 @@ def items(value: str) -> list[str] | None:
         return None
 
 
-def is_several(value: str) -> bool:
+def has_stored_lists(column: Column[str]) -> bool:
     """Whether a cell is a list that cannot pass for one label."""
-    return isinstance(value, Listed) and isinstance(value, Nested) and not any(map(_is_nested, value.items))
+    nested = (value for value in column.values if isinstance(value, Listed) and isinstance(value, Nested))
+    return any(not any(map(_is_nested, value.items)) for value in nested)
 
 
-def are_written_lists(rows: Sequence[Row], index: int) -> bool:
-    """Whether a column is all lists written out as text, some of several names. "[0, 5]" may be a class, of a range."""
-    values = {row.cells[index].strip() for row in rows} - {""}
-    several = any(len(re.findall(_QUOTED, value)) > 1 for value in values)
-    return several and all(items(value) is not None for value in values)
+def has_lists(column: Column[str]) -> bool:
+    """Stored, or written out with several names. A column of empty lists has none."""
+    values = list(evenly(column.values, SAMPLE_ROWS))
+    is_stored = any(isinstance(value, Listed) for value in values) and len(values) > 1 and has_stored_lists(column)
+    return is_stored or any(map(_is_written_list, values))
+
+
+def has_lists_or_joins(column: Column[str]) -> bool:
+    values = [value for value in column.values if isinstance(value, Listed) or not isinstance(value, Nested)]
+    return any(map(items, values)) or bool(separators_in(values) or joined_labels.find(set(values)))
+
+
+def are_lists(column: Column[str], options: LabelOptions) -> bool:
+    """Whether the labels are lists, though no flag says so."""
+    if any(isinstance(value, Nested) for value in column.values):
+        return True
+    if options.legacy_reading or options.single_label or not any(map(_is_written_list, column.values)):
+        return False
+    return options.follows("joined labels") or all(items(value) is not None for value in column.values if value.strip())
+
+
+def with_bare_lists(column: Column[str], are_expected: bool) -> Column[str]:
+    """As lists, if all the labels are lists without quotes, as Java, doccano and PostgreSQL write them."""
+    found = {value: _BARE_LIST.fullmatch(value.strip()) for value in column.values if not numerals.is_missing(value)}
+    if not all(found.values()) or any(
+        isinstance(value, Listed | Nested) or _LIST_OPENING.match(value) for value in found
+    ):
+        return column
+    insides = {value: "".join(match.groups("")) for value, match in found.items() if match}
+    joins = [] if separators_in(insides.values()) else joined_labels.find(list(insides.values()))
+    separator = joins[0].separator if joins else separators_in(insides.values())[:1] or ","
+    lists = {
+        value: items(value) or [part.strip(' "') for part in inside.split(separator) if part.strip()]
+        for value, inside in insides.items()
+    }
+    if not are_expected and (all(len(each) == 1 for each in lists.values()) or _are_ranges(lists.values())):
+        return column
+    return Column([cell(lists[value]) if value in lists else value for value in column.values], column.codes)
 
 
 def separators_in(values: Iterable[str]) -> str:
@@ -53,61 +94,93 @@ def separators_in(values: Iterable[str]) -> str:
     return "".join(separator for separator in SEPARATORS if separator in characters)
 
 
-def find_separator(table: Table, rows: Sequence[Row], index: int, trained: str | None, in_labels: str) -> str | None:
-    """The training file's separator, or else the only one that occurs and is not known to be part of a label."""
-    joined: dict[str, int] = {}
-    for row in rows:
-        value = row.cells[index]
+def find_separator(
+    table: Table,
+    column: Column[str],
+    lines: Lines,
+    options: LabelOptions,
+    trained: str | None = None,
+    in_labels: str = "",
+) -> str | None:
+    """The training file's separator, or the one that the structure shows, or else the only usual one that occurs."""
+    joined = []
+    for value in column.values:
         if (found := items(value)) is not None:
             in_labels += separators_in(found)
         elif not isinstance(value, Nested) and not _LIST_OPENING.match(value.strip()):
-            joined.setdefault(value, row.line)
+            joined.append(value)
     if trained is not None and any(trained in value for value in joined):
         return trained
     candidates = [separator for separator in separators_in(joined) if separator not in in_labels]
-    for value, line in joined.items():
+    if options.follows("joined labels"):
+        joins = joined_labels.find(list(dict.fromkeys(map(str.strip, joined))))
+        by_structure = [join.separator for join in joins if not (join.is_in_names and candidates)]
+        is_settled = len(candidates) == 1 and candidates[0] in by_structure
+        candidates = (
+            candidates if is_settled else [each for each in by_structure if each not in in_labels] or candidates
+        )
+    for value in joined:
         if len(candidates) > 1 and candidates[1] in value:
-            raise table.report.error(
-                f"any of {listed(candidates)} could separate the labels, as in {shown(value)}. "
-                "Name one with --label-separator.",
-                line,
+            fault = f"any of {listed(candidates)} could separate the labels, as in {shown(value)}. Name one"
+        elif len(candidates) == 1 and any(candidates[0] in inside for inside in _IN_BRACKETS.findall(value)):
+            fault = (
+                f'{shown(candidates[0])} would split {shown(value)} inside its brackets. Write ["a", "b"], or name it'
             )
-        if len(candidates) == 1 and any(candidates[0] in inside for inside in _IN_BRACKETS.findall(value)):
-            raise table.report.error(
-                f"{shown(candidates[0])} would split {shown(value)} inside its brackets. "
-                'Write a list as ["a", "b"], or give --label-separator.',
-                line,
-            )
+        else:
+            continue
+        raise table.report.error(f"{fault} with --label-separator.", lines.of_value(column, value.__eq__)[0])
     return candidates[0] if candidates else None
 
 
-def read(table: Table, rows: Sequence[Row], index: int, separator: str | None) -> list[tuple[Row, tuple[str, ...]]]:
-    """The rows that are labelled, each with its labels. An empty list says that no label applies."""
-    found, lists = [], set()
-    for row in rows:
-        value = row.cells[index]
-        if (parts := items(value)) is not None:
-            lists.add(tuple(parts))
-        elif isinstance(value, Nested) or _LIST_OPENING.match(value.strip()):
-            raise _not_labels(table, row, index)
-        else:
+def read(table: Table, column: Column[str], lines: Lines, separator: str | None, options: LabelOptions) -> LabelSets:
+    """An empty list says that no label applies."""
+
+    def labels_of(value: str) -> tuple[str, ...] | None:
+        parts = items(value)
+        is_other = isinstance(value, Nested) or _LIST_OPENING.match(value.strip())
+        if any(isinstance(part, Nested | Listed) for part in parts) if parts is not None else is_other:
+            raise table.report.error(
+                f'labels must be a list of strings or numbers, such as ["a", "b"], not '
+                f"{value if isinstance(value, Nested) else shown(value)}. Fix it, or check --label-column.",
+                lines.of_value(column, value.__eq__)[0],
+            )
+        if parts is None:
             parts = value.split(separator) if separator else [value]
-        if any(isinstance(part, Nested | Listed) for part in parts):
-            raise _not_labels(table, row, index)
         labels = tuple(sorted({part.strip() for part in parts} - {""}))
-        if labels or not parts:
-            found.append((row, labels))
-        elif fasttext.NAME in table.report.format:  # which has no way to write an empty list
-            table.report.note("Rows without a label, left out", row.line)
-        else:
-            table.report.note("Rows without a label, left out; write [] where no label applies", row.line)
-    if _are_multi_hot(lists):
-        raise table.report.error(
-            f"the column {shown(table.names[index])} holds lists of 0 and 1, which name no labels. "
-            "List the labels that apply, or give each label a column and name those with --label-columns.",
-            rows[0].line,
-        )
+        return labels if labels or not parts else None
+
+    found = column.map(labels_of)
+    if unlabelled := lines.of_value(found, lambda each: each is None):
+        hint = "" if fasttext.NAME in table.report.format else "; write [] where no label applies"
+        table.report.note(f"Rows without a label, left out{hint}", *unlabelled)
     return found
+
+
+def check_not_multi_hot(table: Table, column: Column[str], lines: Lines, name: str, options: LabelOptions) -> None:
+    cells = {
+        ", ".join(items(value) or ()) or value.strip() for value in column.values if not numerals.is_missing(value)
+    }
+    are_written = options.follows("joined labels") and not options.single_label
+    if (are_written or any(isinstance(value, Listed) for value in column.values)) and joined_labels.are_multi_hot(
+        cells
+    ):
+        raise table.report.error(
+            f"the column {shown(name)} holds lists of 0 and 1, which name no labels. "
+            "List the labels that apply, or give each label a column of its own.",
+            lines[0],
+        )
+
+
+def _is_written_list(value: str) -> bool:
+    return len(items(value) or ()) > 1 and len(re.findall(_QUOTED, value)) > 1
+
+
+def _are_ranges(lists: Collection[list[str]]) -> bool:
+    """[0, 5] and [5, 10] are classes."""
+    if not all(len(each) == 2 and all(numerals.readings(end)[0] for end in each) for each in lists):
+        return False
+    ranges = sorted([float(numerals.readings(end)[0] or 0) for end in each] for each in lists)
+    return all(low <= high for low, high in pairwise(end for each in ranges for end in each))
 
 
 def _unquoted(item: str) -> str:
@@ -124,20 +197,3 @@ def _unquoted(item: str) -> str:
 
 def _is_nested(item: object) -> bool:
     return isinstance(cell(item), Nested | Listed)
-
-
-def _not_labels(table: Table, row: Row, index: int) -> Exception:
-    value = row.cells[index]
-    return table.report.error(
-        f'labels must be a list of strings or numbers, such as ["a", "b"], not '
-        f"{value if isinstance(value, Nested) else shown(value)}. Fix it, or check --label-column.",
-        row.line,
-    )
-
-
-def _are_multi_hot(lists: set[tuple[str, ...]]) -> bool:
-    """[0, 1] alone may be two label ids, but [1, 0, 1] is not."""
-    values = {item.removesuffix(".0") for found in lists for item in found}
-    same_length = len({len(found) for found in lists}) == 1
-    repeats = any(len(set(found)) < len(found) for found in lists) or {("0", "1"), ("1", "0")} <= lists
-    return same_length and repeats and values <= {"0", "1", "true", "false"}

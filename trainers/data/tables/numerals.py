@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
 from trainers.data.cells import Number
+from trainers.data.placeholders import MISSING_NUMBER
 
 FLOAT32_MAX = 3.4028234e38
-# "None" or "-" can be a category, but never a number.
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
-_MISSING_NUMBER = MISSING | {"none", "nil", "missing", "n.a.", "-", "--", "–", "—", ".", "\\n", "-nan", "缺失"}
-_SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+# In the syntax of RE2: numbers that are read as they stand, and fit a float32. Most cells are such.
+WHOLE = r"-?[0-9]{1,30}"
+_FRACTION = r"-?[0-9]{1,9}(MARK[0-9]+)?[eE](-[0-9]{1,3}|\+?0?[012]?[0-9])|-?[0-9]{1,30}MARK[0-9]+"
+PLAIN = {"point": f"{WHOLE}|{_FRACTION.replace('MARK', '[.]')}", "comma": f"{WHOLE}|{_FRACTION.replace('MARK', ',')}"}
+_INFINITY = re.compile(r"([-+−]?)(?:inf|infinity|∞|1\.#inf)", re.IGNORECASE)
 
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
@@ -20,13 +21,19 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
 _PLAIN_FRACTION = re.compile(r"-?\d+\.(?!\d{3}\Z)\d+", re.ASCII)  # most cells, and much faster to tell
+_STORED = re.compile(r"-?[0-9.]+(?:[eE][+-]?[0-9]+)?")  # with no unit
 _ACCOUNTING = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")  # two ways to write a negative number
 _FROM_POINT, _FROM_COMMA = str.maketrans("", "", ", '’"), str.maketrans(",", ".", ". '’")
 
 
 def is_missing(cell: str) -> bool:
-    word = cell.strip().lower()
-    return word in _MISSING_NUMBER or word in _SPREADSHEET_ERRORS
+    return cell.strip().lower() in MISSING_NUMBER
+
+
+def infinity(cell: str) -> str | None:
+    """As `float` reads it. None for any other cell."""
+    found = _INFINITY.fullmatch(cell.strip())
+    return found and ("inf" if found[1] in "+" else "-inf")
 
 
 def is_number(cell: str) -> bool:
@@ -35,7 +42,7 @@ def is_number(cell: str) -> bool:
 
 def readings(cell: str) -> tuple[str | None, str | None]:
     """The number if the decimal mark is a point, and if it is a comma. None where it is no number."""
-    if isinstance(cell, Number) or (cell.isascii() and cell.isdigit()):
+    if (isinstance(cell, Number) and _STORED.fullmatch(cell)) or (cell.isascii() and cell.isdigit()):
         return str(cell), str(cell)
     if _PLAIN_FRACTION.fullmatch(cell):
         return cell, None
@@ -48,22 +55,18 @@ def readings(cell: str) -> tuple[str | None, str | None]:
     )
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark of most of the numbers that can be read in one way only. None if there is no such number."""
-    points = commas = 0
-    for cell in cells:
-        with_point, with_comma = readings(cell)
-        points += with_point is not None and with_comma is None
-        commas += with_comma is not None and with_point is None
-    return None if not points + commas else "point" if points >= commas else "comma"
+def mark_of(cell: str) -> str | None:
+    """The decimal mark of a number that can be read in one way only."""
+    with_point, with_comma = readings(cell)
+    return None if bool(with_point) == bool(with_comma) else "point" if with_point else "comma"
 
 
 def read(cell: str, mark: str | None, semicolons: bool = False) -> str | None:
     """The number, or None for a missing one. The ValueError for anything else says what is wrong with it."""
     with_point, with_comma = readings(cell)
     if with_point is None and with_comma is None:
-        if is_missing(cell):
-            return None
+        if is_missing(cell) or infinity(cell):
+            return infinity(cell)
         raise ValueError("is not a number. Fix it, or leave the cell empty")
     if mark is not None:
         number = with_point if mark == "point" else with_comma

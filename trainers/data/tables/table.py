@@ -1,10 +1,14 @@
 """Any source as named columns and rows of text."""
 
-from collections import Counter, deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
+
+import numpy as np
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits, names
@@ -14,7 +18,11 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, shown
 from trainers.data.tables import grid
-from trainers.data.tables.packing import packed
+from trainers.data.tables.rows import Rows, rows_in_block
+from trainers.utils.sequences import Mapped
+
+Keyed = Iterator[tuple[int, Sequence[Any], list[str]]]  # each record's line, keys and cells
+_STORED_BLOCKS = 4
 
 
 @dataclass
@@ -28,23 +36,37 @@ class Table:
     lacking: dict[int, "Table"] = field(default_factory=dict)  # of several files, one that lacks the column
 
     @cached_property
-    def first_rows(self) -> list[Row]:
+    def first_rows(self) -> Sequence[Row]:
         """A sample, which `rows` still yields."""
         first, self.rows = peek(self.rows)
         return first
 
-    def load(self) -> list[Row]:
+    def load(self) -> Rows:
         """All the rows of a labelled source."""
-        rows = []
-        for row in packed(self.rows):
-            rows.append(row)
-            check_cells(len(rows) * len(self.names), row.line, self.report)
+        width = len(self.names)
+        rows = self._stored(islice(self.rows, limits.CELLS // max(width, 1)))
+        for more in self.rows:
+            check_cells((len(rows) + 1) * width, more.line, self.report)
         if not rows:
             raise self.report.error("there is a header, but no row below it." if self.names else "it is empty.")
-        if _is_total(rows[-1], rows[:-1]):
-            self.report.note("Rows of totals, left out", rows.pop().line)
-        self.first_rows = rows[:SAMPLE_ROWS]
+        if _ends_in_total(rows):
+            self.report.note("Rows of totals, left out", rows.lines[-1])
+            rows = rows.take(np.arange(len(rows) - 1))
+        return self.sampled(rows)
+
+    def sampled(self, rows: Rows) -> Rows:
+        """Takes the first of these as its own."""
+        self.first_rows = Mapped(rows.__getitem__, range(min(SAMPLE_ROWS, len(rows))))
         return rows
+
+    def blocks(self) -> Iterator[Rows]:
+        """The rows of a source that may not fit the memory."""
+        while rows := self._stored(islice(self.rows, _STORED_BLOCKS * rows_in_block(len(self.names)))):
+            yield rows
+
+    def _stored(self, rows: Iterable[Row]) -> Rows:
+        with _whole_characters(self.report):
+            return Rows.of(rows, len(self.names))
 
 
 def open_table(
@@ -58,7 +80,7 @@ def open_table(
         if options.format == "fasttext":
             raise report.error("--format fasttext holds texts, and a table is needed here. Use the text recipe.")
         delimiter = delimited.delimiter_of(content, options)
-        rows = delimited.rows(content, delimiter)
+        rows = delimited.rows(content, delimiter, options)
     else:
         first, records = peek(content, 1)
         if first and isinstance(first[0][1], Mapping):
@@ -80,35 +102,56 @@ def _cells(record: Any, line: int, report: Report) -> list[str]:
 
 
 def _from_mappings(records: Records, expected: Collection[str], report: Report, streaming: bool) -> Table:
-    first, keyed = peek(_with_keys(records, report, streaming), SAMPLE_ROWS if streaming else None)
-    keys = _keys([(row.line, own) for own, row in first], expected, report)
+    """The columns are known once all records are read, or in a stream the first ones."""
+    keyed = _with_keys(records, report)
+    if streaming:
+        first, keyed = peek(keyed)
+        keys_by_line = [(line, own) for line, own, _ in first]
+    else:
+        keys_by_line, keyed = _kept_in_arrow(keyed, report)
+    keys = _keys(keys_by_line, expected, report)
     if not keys:
-        raise report.error("the records are empty. Give each a key for every column.", first[0][1].line)
-    grid.check_width(len(keys), first[0][1].line, report)
-    check_cells(len(keys) * len(first), first[-1][1].line, report)
+        raise report.error("the records are empty. Give each a key for every column.", keys_by_line[0][0])
+    grid.check_width(len(keys), keys_by_line[0][0], report)
+    check_cells(len(keys) * len(keys_by_line), keys_by_line[-1][0], report)
 
     def rows() -> Iterator[Row]:
-        for own, (line, cells) in keyed:
+        for line, own, cells in keyed:
             by_key = dict(zip(own, cells, strict=True))
             yield Row(line, [by_key.get(key, ABSENT) for key in keys])
 
     return Table(_distinct_names([str(key) for key in keys], report), True, rows(), report)
 
 
-def _with_keys(records: Records, report: Report, streaming: bool) -> Iterator[tuple[Sequence[Any], Row]]:
-    """Each record's keys and its cells, in little memory: all must be read before the columns are known."""
-    waiting: deque[Sequence[Any]] = deque()
+def _with_keys(records: Records, report: Report) -> Keyed:
+    keys: Sequence[Any] = ()
+    for line, record in records:
+        if not isinstance(record, Mapping):
+            raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
+        keys = keys if keys == tuple(record) else tuple(record)  # shared with the record before, if it can be
+        yield line, keys, [cell(value) for value in record.values()]
 
-    def rows() -> Iterator[Row]:
-        keys: Sequence[Any] = ()
-        for line, record in records:
-            if not isinstance(record, Mapping):
-                raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
-            keys = keys if keys == tuple(record) else tuple(record)  # shared with the record before, if it can be
-            waiting.append(keys)
-            yield Row(line, [cell(value) for value in record.values()])
 
-    return ((waiting.popleft(), row) for row in (rows() if streaming else packed(rows())))
+def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[int, Any]], Keyed]:
+    """Reads all the records, into little memory. Returns each one's line and keys, and the records again."""
+    from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
+
+    keys_by_line, blocks = [], []
+    while block := list(islice(keyed, SAMPLE_ROWS)):
+        keys_by_line += [(line, keys) for line, keys, _ in block]
+        with _whole_characters(report):
+            blocks.append(Texts.of([value for _, _, cells in block for value in cells]))
+    cells = chain.from_iterable(blocks)
+    return keys_by_line, ((line, keys, list(islice(cells, len(keys)))) for line, keys in keys_by_line)
+
+
+@contextmanager
+def _whole_characters(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        half = error.object[error.start]
+        raise report.error(f"{half!a} is half of a character that was cut in two. Remove it.") from None
 
 
 def _keys(records: Sequence[tuple[int, Any]], expected: Collection[str], report: Report) -> list[Any]:
@@ -142,8 +185,8 @@ def _distinct_names(heading: Sequence[str], report: Report) -> list[str]:
     return list(distinct)
 
 
-def _is_total(last: Row, others: Sequence[Row]) -> bool:
-    word, *rest = last.cells or [""]
+def _ends_in_total(rows: Rows) -> bool:
+    word, *rest = rows[-1].cells or [""]
     if fold(word).rstrip(":") not in names.TOTAL or any(character.isalpha() for value in rest for character in value):
         return False
-    return bool(others) and all(row.cells[0] != word for row in others)
+    return len(rows) > 1 and rows.columns[0].counts()[word] == 1

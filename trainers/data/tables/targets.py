@@ -1,19 +1,29 @@
-"""Finds and reads a table's labels, be they one class a row or several labels, in one column or in many."""
+"""Reads a table's labels, be they one class a row or several labels, in one column or in many."""
 
-from collections.abc import Collection, Mapping, Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from trainers.config.reading import LabelOptions
-from trainers.data import names
-from trainers.data.cells import Nested, Row, find, fold, pick
-from trainers.data.examples import Columns, Label
+from trainers.data.cells import Listed, Nested, find, pick
+from trainers.data.column import Column, Lines
+from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
-from trainers.data.tables import columns, indicators, label_values, labels, multi_label
+from trainers.data.tables import columns, indicators, joined_labels, label_column, label_values, labels, multi_label
+from trainers.data.tables.label_values import LabelSets
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
+from trainers.data.values import spelling_of
 
 Places = Mapping[str, int]  # the label column, or two or more indicator columns, by name
-Labelled = Sequence[tuple[Row, Label]]
-LabelSets = Sequence[tuple[Row, tuple[str, ...]]]
+
+
+class Labelled(NamedTuple):
+    rows: Rows
+    labels: Column[Any]  # each a class, or a tuple of labels
 
 
 def chosen(table: Table, options: LabelOptions) -> Places:
@@ -22,34 +32,11 @@ def chosen(table: Table, options: LabelOptions) -> Places:
         return indicators.chosen(table, options.label_columns)
     if options.label_column is None:
         return {}
-    return _place(table, columns.chosen(table, "label_column", options.label_column))
+    return place(table, columns.chosen(table, "label_column", options.label_column))
 
 
-def named(table: Table, rows: Sequence[Row], options: LabelOptions, taken: Collection[int]) -> Places:
-    """The column that has a label's name, if there is one."""
-    usual = _by_usual_name(table, taken) if options.multi_label else []
-    if usual:
-        return _place(table, next((index for index in usual if _has_lists_or_joins(rows, index)), usual[0]))
-    return _place(table, labels.named(table, rows, taken, options.legacy_reading))
-
-
-def guessed(table: Table, rows: Sequence[Row], options: LabelOptions, taken: Collection[int]) -> Places:
-    """The last column that could hold classes, or else the column of lists. --multi-label turns that order round."""
-    free = [index for index in range(len(table.names)) if index not in taken]
-    lists = [index for index in free if any(multi_label.is_several(row.cells[index]) for row in rows)]
-    usual = [index for index in _by_usual_name(table, taken) if index in lists]
-    if options.multi_label and not lists:
-        lists = [index for index in free if _has_lists_or_joins(rows, index)][-1:]
-    if lists and (options.multi_label or not any(labels.holds_classes(rows, index) for index in free)):
-        if len(lists) > 1 and not usual:
-            rivals = listed(table.names[index] for index in lists)
-            raise table.report.error(f"the columns {rivals} each hold lists. Name the labels with --label-column.")
-        return _place(table, (usual or lists)[0])
-    label = labels.last_possible(table, rows, taken, options.legacy_reading)
-    if lists:
-        other = shown(table.names[(usual or lists)[0]])
-        table.report.note(f"The column {other} holds lists; --multi-label or --label-column makes them the labels")
-    return _place(table, label)
+def place(table: Table, index: int | None) -> Places:
+    return {} if index is None else {table.names[index]: index}
 
 
 def match(
@@ -61,64 +48,132 @@ def match(
     return places[: len(inputs)], dict(zip(wanted, places[len(inputs) :], strict=True))
 
 
-def read_training(table: Table, rows: Sequence[Row], places: Places, options: LabelOptions) -> tuple[Labelled, Columns]:
+def read_training(table: Table, rows: Rows, places: Places, options: LabelOptions) -> tuple[Labelled, Columns]:
     """The labelled rows, and how other files are to be read alike."""
-    labelled, roles = _read_training(table, rows, places, options)
-    classes = {label for _, each in labelled for label in ([each] if isinstance(each, str) else each)}
-    roles = replace(roles, labels=sorted(classes), missing_labels=options.missing_labels)
-    return labelled, replace(roles, legacy_reading=options.legacy_reading, skipped_rules=options.skipped_rules)
+    roles = Columns(
+        tuple(table.names),
+        missing_labels=options.missing_labels,
+        legacy_reading=options.legacy_reading,
+        skipped_rules=options.skipped_rules,
+    )
+    if len(places) > 1:
+        found, roles = indicators.read(table, rows, places), replace(roles, label_columns=tuple(places))
+    else:
+        [(name, index)] = places.items()
+        found, separator = _read_column(table, rows.columns[index], rows.lines, name, options)
+        found = label_values.of_training(table, found, rows.lines, name, options)
+        roles = replace(roles, label=name, label_separator=separator)
+    labelled = _labelled(table, rows, found, places)
+    labels.check(labelled.labels, labelled.rows.lines, places, table.report)
+    classes = sorted({label for each in labelled.labels.values for label in each})
+    if len(places) > 1 and (unused := sorted(set(places).difference(classes))):
+        table.report.note(f"Label columns without a 1, which cannot be learnt: {listed(unused)}")
+    if not options.multi_label and all(len(each) == 1 for each in labelled.labels.values):
+        return _one_each(table, labelled), replace(roles, labels=classes)
+    if len(places) == 1 and all(len(each) < 2 for each in labelled.labels.values):
+        table.report.note(f"No row has several labels in {listed(places)}; check --label-separator or --label-column")
+    return labelled, replace(
+        roles, labels=classes, multi_label=True, label_punctuation=multi_label.separators_in(classes)
+    )
 
 
-def read_like(table: Table, rows: Sequence[Row], places: Places, options: LabelOptions, like: Columns) -> Labelled:
+def read_like(table: Table, rows: Rows, places: Places, options: LabelOptions, like: Columns) -> Labelled:
     """The labelled rows of a dev or test file, with the training file's kind of label."""
     if options.multi_label and not like.multi_label:
         raise table.report.error(
             "the training data has one label an example, so --multi-label and --label-separator do not apply."
         )
-    index = next(iter(places.values()))
+    name, index = next(iter(places.items()))
+    column, lines = rows.columns[index], rows.lines
     if len(places) > 1:
         found = indicators.read(table, rows, places)
     elif like.multi_label:
+        multi_label.check_not_multi_hot(table, column, lines, name, options)
+        if options.follows("joined labels") and set(like.labels).isdisjoint(column.values):
+            column = multi_label.with_bare_lists(column, are_expected=True)
         separator = options.label_separator or multi_label.find_separator(
-            table, rows, index, like.label_separator, like.label_punctuation
+            table, column, lines, options, like.label_separator, like.label_punctuation
         )
-        found = multi_label.read(table, rows, index, separator)
-    elif any(multi_label.is_several(row.cells[index]) for row in rows):
-        found = multi_label.read(table, rows, index, None)
+        found = multi_label.read(table, column, lines, separator, options)
+    elif multi_label.has_stored_lists(column):
+        found = multi_label.read(table, column, lines, None, options)
     else:
-        found = [(row, (label,)) for row, label in labels.labelled(table, rows, index)]
-    matched = label_values.like_training(table, found, options, like)
-    labelled = matched if like.multi_label else _one_each(table, matched)
-    _check_filled(table, labelled, places)
-    return labelled
+        found = _one_a_row(table, column, lines)
+    labelled = _labelled(table, rows, label_values.like_training(table, found, lines, options, like), places)
+    return labelled if like.multi_label else _one_each(table, labelled)
 
 
-def _read_training(
-    table: Table, rows: Sequence[Row], places: Places, options: LabelOptions
-) -> tuple[Labelled, Columns]:
-    name, index = next(iter(places.items()))
-    if len(places) > 1:
-        found: LabelSets = indicators.read(table, rows, places)
-        roles = Columns(tuple(table.names), label_columns=tuple(places))
-        if unused := sorted(set(places).difference(*(each for _, each in found))):
-            table.report.note(f"Label columns without a 1, which cannot be learnt: {listed(unused)}")
-    elif options.multi_label or _holds_lists(rows, index, options.legacy_reading):
-        separator = options.label_separator or multi_label.find_separator(table, rows, index, None, "")
-        found = label_values.of_training(table, multi_label.read(table, rows, index, separator), name, options)
-        roles = Columns(tuple(table.names), name, label_separator=separator)
-        if options.multi_label and all(len(each) < 2 for _, each in found):
-            table.report.note(f"No row has several labels in {shown(name)}; check --label-separator or --label-column")
-    else:
-        classes = label_values.of_training(table, labels.labelled(table, rows, index), name, options)
-        labels.check(table, classes, name)
-        return classes, Columns(tuple(table.names), name)
+def _read_column(
+    table: Table, column: Column[str], lines: Lines, name: str, options: LabelOptions
+) -> tuple[LabelSets, str | None]:
+    """The labels as they are written, and what joins them."""
+    multi_label.check_not_multi_hot(table, column, lines, name, options)
+    if options.follows("joined labels") and not options.single_label:
+        column = multi_label.with_bare_lists(column, are_expected=options.multi_label)
+    if options.multi_label or multi_label.are_lists(column, options):
+        separator = options.label_separator or multi_label.find_separator(table, column, lines, options)
+    elif not (separator := _certain_separator(table, column, lines, name, options)):
+        return _one_a_row(table, column, lines), None
+    return multi_label.read(table, column, lines, separator, options), separator
 
-    _check_filled(table, found, places)
-    labels.check_several(table, found, places)
-    if not options.multi_label and all(len(each) == 1 for _, each in found):
-        return _one_each(table, found), roles
-    in_labels = multi_label.separators_in(label for _, each in found for label in each)
-    return found, replace(roles, multi_label=True, label_punctuation=in_labels)
+
+def _certain_separator(table: Table, column: Column[str], lines: Lines, name: str, options: LabelOptions) -> str | None:
+    if options.single_label or not options.follows("joined labels"):
+        return None
+    # The items of a list are never split.
+    cells = (value.strip() for value in column.values if not isinstance(value, Listed))
+    is_blank = spelling_of(options).may_be_no_label
+    if not (joins := joined_labels.find(list(dict.fromkeys(value for value in cells if not is_blank(value))))):
+        return None
+    separator, [example, *_], is_certain = joins[0]
+    where = lines.of_value(column, lambda value: separator in value)
+    if is_certain and len(joins) == 1:
+        message = f"Labels that {shown(separator)} joins, such as {shown(example)}, split; --single-label overrides"
+        table.report.note(message, *where)
+        return separator
+    split = " or ".join(f"--label-separator {shlex.quote(join.separator)}" for join in joins)
+    raise table.report.error(
+        f"{shown(example)} in the column {shown(name)} could be several labels or one class. "
+        f"Give {split} to split such labels, or --single-label to keep them whole.",
+        lines.of_value(column, lambda value: value.strip() == example)[0],
+    )
+
+
+def _one_a_row(table: Table, column: Column[str], lines: Lines) -> LabelSets:
+    for value in column.values:
+        if isinstance(value, Nested):
+            where = lines.of_value(column, value.__eq__)[0]
+            raise table.report.error(f"an example takes one label, not {value}. {labels.WAY_OUT}", where)
+    if empty := lines.of_value(column, lambda value: not value.strip()):
+        are_lists = any(isinstance(value, Listed) and not value.strip() for value in column.values)
+        way_out = "; --multi-label keeps those with an empty list" * are_lists
+        table.report.note(f"Rows without a label, left out{way_out}", *empty)
+    if padded := lines.of_value(column, lambda value: value.strip() not in ("", value)):
+        table.report.note("Labels with white space at an edge, trimmed", *padded)
+    return column.map(lambda value: (value.strip(),) if value.strip() else None)
+
+
+def _labelled(table: Table, rows: Rows, found: LabelSets, places: Places) -> Labelled:
+    kept = np.flatnonzero(found.mask(lambda each: each is not None))
+    if not len(kept):
+        raise table.report.error(f"the label column {listed(places)} is empty. {labels.WAY_OUT}")
+    return Labelled(rows.take(kept), found.take(kept))
+
+
+def _one_each(table: Table, labelled: Labelled) -> Labelled:
+    rows, found = labelled
+    if several := next((each for each in found.values if len(each) > 1), None):
+        raise table.report.error(
+            f"the training data has one label an example, but this has {listed(several)}. "
+            "Keep one, or train with --multi-label.",
+            rows.lines.of_value(found, several.__eq__)[0],
+        )
+    if empty := rows.lines.of_value(found, lambda each: not each):
+        table.report.note("Rows without a label, left out", *empty)
+    if len(empty) == len(rows):
+        raise table.report.error("no row has a label.")
+    kept = np.flatnonzero(found.mask(bool))
+    return Labelled(rows.take(kept), found.take(kept).map(lambda each: each[0]))
 
 
 def _expected(table: Table, like: Columns, options: LabelOptions) -> tuple[list[str], Places]:
@@ -135,45 +190,9 @@ def _expected(table: Table, like: Columns, options: LabelOptions) -> tuple[list[
     if settled := columns.by_flag(table, name, "label_column", options.label_column):
         return [name], settled
     if by_name and (like.multi_label or like.label_columns or like.fasttext):  # the usual names stand in for each other
-        inputs = [index for other in columns.inputs(like) if (index := find(other, table.names)) is not None]
-        for index in (find(name, table.names), *_by_usual_name(table, inputs)):
+        inputs = {find(other, table.names) for other in columns.inputs(like)}
+        usual = label_column.with_usual_name(table, [at for at in range(len(table.names)) if at not in inputs])
+        for index in (find(name, table.names), *usual):
             if index is not None:
                 return [name], {name: index}
     return list(like.label_columns) or [name], {}
-
-
-def _one_each(table: Table, found: LabelSets) -> Labelled:
-    for row, each in found:
-        if len(each) > 1:
-            raise table.report.error(
-                f"the training data has one label an example, but this has {listed(each)}. "
-                "Keep one, or train with --multi-label.",
-                row.line,
-            )
-        if not each:
-            table.report.note("Rows without a label, left out", row.line)
-    return [(row, each[0]) for row, each in found if each]
-
-
-def _check_filled(table: Table, found: Labelled, places: Places) -> None:
-    if not found:
-        raise table.report.error(f"no row has a label in {listed(places)}. Check --label-column or --label-columns.")
-
-
-def _place(table: Table, index: int | None) -> Places:
-    return {} if index is None else {table.names[index]: index}
-
-
-def _by_usual_name(table: Table, taken: Collection[int]) -> list[int]:
-    folded = {fold(name): index for index, name in enumerate(table.names) if index not in taken}
-    return [folded[name] for name in (*names.LABEL, *names.LABEL_LIST) if name in folded]
-
-
-def _holds_lists(rows: Sequence[Row], index: int, legacy: bool) -> bool:
-    stored = any(isinstance(row.cells[index], Nested) for row in rows)
-    return stored or (not legacy and multi_label.are_written_lists(rows, index))
-
-
-def _has_lists_or_joins(rows: Sequence[Row], index: int) -> bool:
-    values = {row.cells[index] for row in rows}
-    return bool(multi_label.separators_in(values)) or any(multi_label.items(value) for value in values)

@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from trainers.config.reading import TextOptions
 from trainers.data import names
-from trainers.data.cells import SAMPLE_ROWS, Nested, Row, fold
+from trainers.data.cells import SAMPLE_ROWS, Nested, fold
 from trainers.data.report import listed, shown
-from trainers.data.tables import columns, indicators, labels, numerals, targets, units
+from trainers.data.tables import columns, label_column, labels, numerals, targets, units
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.utils.sampling import evenly
 
@@ -25,9 +28,7 @@ _FILE = re.compile(r"\S*/\S+\.(?:txt|pdf|docx?|jpe?g|png|webp|wav|mp[34])(?:\?\S
 _ID = re.compile(r"(?=.*\d)[\w#.:-]+", re.ASCII)
 
 
-def choose(
-    table: Table, rows: Sequence[Row], options: TextOptions, kept: Sequence[int]
-) -> tuple[list[int], targets.Places]:
+def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) -> tuple[list[int], targets.Places]:
     """Where the text is, with the pair if there is one, and where the labels are. No guess falls on `kept`."""
     label = targets.chosen(table, options)
     text, pair = (
@@ -38,7 +39,7 @@ def choose(
     if len(set(given)) < len(given):
         first = "--label-columns" if options.label_columns else "--label-column"
         raise table.report.error(f"{first}, --text-column and --pair-column must name different columns.")
-    label = label or targets.named(table, rows, options, [*given, *kept])
+    label = label or targets.place(table, label_column.named(table, rows, options, [*given, *kept]))
     guessed = text is None
     if text is None and pair is None:
         text, pair = usual_pair(table.names, label.values()) or (None, None)
@@ -55,10 +56,7 @@ def choose(
         )
     if not label:
         texts = [text] if pair is None else [text, pair]
-        label = targets.guessed(table, rows, options, [*texts, *kept])
-        group = [] if options.legacy_reading else indicators.check_guess(table, rows, min(label.values()), texts)
-        if len(group) > 1:
-            table.report.note(f"The columns {listed(group)} hold 0 and 1; --label-columns makes each a label")
+        label = targets.place(table, label_column.guessed(table, rows, options, [*texts, *kept]))
 
     unused = [index for index in range(len(table.names)) if index not in (*label.values(), text, pair, *kept)]
     if guessed and pair is None and not table.named:  # two sentences and a label, as pair corpora are shared
@@ -86,18 +84,22 @@ def _free(heading: Sequence[str], taken: Collection[int | None]) -> dict[str, in
     return {fold(name): index for index, name in enumerate(heading) if index not in taken}
 
 
-def _values(rows: Sequence[Row], index: int) -> list[str]:
-    values = [row.cells[index] for row in evenly(rows, SAMPLE_ROWS)]
+def _sample(rows: Rows, index: int) -> list[str]:
+    return list(rows.columns[index].take(np.array(evenly(range(len(rows)), SAMPLE_ROWS))))
+
+
+def _values(rows: Rows, index: int) -> list[str]:
+    values = _sample(rows, index)
     return [value if not isinstance(value, Nested) and any(map(str.isalpha, value)) else "" for value in values]
 
 
-def _wordiness(rows: Sequence[Row], index: int) -> float:
+def _wordiness(rows: Rows, index: int) -> float:
     return labels.words(_values(rows, index))
 
 
-def _not_text(table: Table, rows: Sequence[Row], index: int) -> str | None:
+def _not_text(table: Table, rows: Rows, index: int) -> str | None:
     """What nearly all of a column's values are, if that is no text."""
-    cells = (row.cells[index] for row in evenly(rows, SAMPLE_ROWS))
+    cells = _sample(rows, index)
     values = [cell.strip() for cell in cells if not isinstance(cell, Nested) and not numerals.is_missing(cell)]
     unit = next(iter(units.of_column(Counter(values))), None)
     most = 0.9 * len(values)
@@ -117,7 +119,7 @@ def _is_timestamp(value: str) -> bool:
     return bool(_TIME.search(value)) and not any(map(str.isalpha, _TIME_WORDS.sub("", value)))
 
 
-def _wordiest(table: Table, rows: Sequence[Row], taken: Collection[int | None]) -> int:
+def _wordiest(table: Table, rows: Rows, taken: Collection[int | None]) -> int:
     """The column with the most words that vary from row to row."""
 
     def score(index: int) -> float:
@@ -130,6 +132,6 @@ def _wordiest(table: Table, rows: Sequence[Row], taken: Collection[int | None]) 
         raise table.report.error(
             f"none of the columns {listed(table.names)} holds text beside the label. Name one with --text-column, "
             "or use the tabular recipe.",
-            rows[0].line,
+            rows.lines[0],
         )
     return max(scores, key=scores.__getitem__)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from trainers.data.cells import Number
 from trainers.data.report import shown
 from trainers.data.tables import numerals
 
@@ -57,6 +58,7 @@ def split(cell: str) -> Amount | None:
     number = "".join(found.group("outer", "inner", "digits", "closing", "last"))
     number = re.sub(r"(?<=[0-9])[.,]-$", "", number)  # 5,- € is five euros, and no debt
     number = _LAKHS.sub(lambda grouped: grouped[0].replace(",", ""), number, count=1)
+    number = Number(number) if isinstance(cell, Number) else number
     amount = Amount(number, (found["before"] or "").strip(), found["after"] or "", bool(found["gap"]))
     return amount if amount.unit and (numerals.is_number(number) or number == "-") else None
 

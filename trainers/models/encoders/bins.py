@@ -56,7 +56,7 @@ def without_rare_values(chosen: Array, numbers: Array, sources: Array) -> Array:
     `sources` says whose each of the `numbers` is. The fives never overlap but at the end, so two means reveal no cell.
     """
     present = ~np.isnan(numbers)
-    numbers, sources = numbers[present].astype(np.float64), sources[present]
+    numbers, sources = numbers[present].astype(np.float64), sources[present].astype(np.int64)
     order = np.lexsort((sources, numbers))
     is_new = (np.diff(numbers[order], prepend=-np.inf) != 0) | (np.diff(sources[order], prepend=-1) != 0)
     ordered, result = numbers[order][is_new], chosen.astype(np.float64)

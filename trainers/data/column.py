@@ -1,0 +1,161 @@
+"""Columns of values and of lines. Work is done once for each different value, and not for each row."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+
+from trainers.data.examples import Line, file_of, kept_of
+from trainers.utils.arrays import Array
+from trainers.utils.sequences import take
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Sequence[T]):
+    values: Sequence[T]  # each different one, in the order in which they first come
+    codes: Array  # for each row, the place of its value
+
+    @staticmethod
+    def of(cells: Iterable[U]) -> "Column[U]":
+        places: dict[U, int] = {}
+        codes = np.fromiter((places.setdefault(cell, len(places)) for cell in cells), np.int32)
+        return Column(list(places), codes)
+
+    @staticmethod
+    def repeating(value: U, rows: int) -> "Column[U]":
+        return Column([value], np.zeros(rows, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: Any) -> T:  # type: ignore[override]
+        return self.values[int(self.codes[row])]
+
+    def __iter__(self) -> Iterator[T]:
+        return map(list(self.values).__getitem__, self.codes.tolist())
+
+    def take(self, rows: Array) -> "Column[T]":
+        used, codes = renumbered(self.codes[rows], len(self.values))
+        return Column(take(self.values, used), codes)
+
+    def map(self, function: Callable[[T], U]) -> "Column[U]":
+        results = Column.of(map(function, self.values))
+        return Column(results.values, results.codes[self.codes])
+
+    def sizes(self) -> Array:
+        """How many rows have each of the values."""
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def counts(self) -> Counter[T]:
+        counts: Counter[T] = Counter()
+        for value, size in zip(self.values, self.sizes().tolist(), strict=True):
+            counts[value] += size
+        return counts
+
+    def mask(self, test: Callable[[T], object]) -> Array:
+        """For each row, whether its value passes the test."""
+        return np.fromiter((bool(test(value)) for value in self.values), bool)[self.codes]
+
+    def first_rows(self) -> Array:
+        """The first row of each of the values."""
+        return first_places(self.codes, len(self.values))
+
+    def parts_rows_like(self, other: "Column[Any]") -> bool:
+        """Whether the two are one column under other names for its values."""
+        return np.array_equal(self.codes, other.codes)
+
+
+def count_items(values: Iterable[Iterable[T] | None], sizes: Array) -> Counter[T]:
+    """For values that are collections, such as a row's labels."""
+    counts: Counter[T] = Counter()
+    for value, size in zip(values, sizes.tolist(), strict=True):
+        for item in value or ():
+            counts[item] += size
+    return counts
+
+
+def first_places(codes: Array, count: int) -> Array:
+    """Where each code below `count` first comes. For one that never does, the number of the codes."""
+    first = np.full(count, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first
+
+
+def paired(first: Array, second: Array) -> Array:
+    """A number for each row, the same where both of its codes are."""
+    return first.astype(np.int64) << 32 | second.astype(np.int64)
+
+
+def renumbered(codes: Array, count: int) -> tuple[Array, Array]:
+    """The codes that occur, in the order in which they first come, and the place of each code among those."""
+    first = first_places(codes, count)
+    used = codes[np.sort(first[first < len(codes)])]
+    places = np.zeros(count, np.min_scalar_type(len(used)))
+    places[used] = np.arange(len(used))
+    return used, places[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Lines(Sequence[int]):
+    """The lines of many rows, with no object for each."""
+
+    numbers: Array
+    files: Column[str] | None = None
+    kept: Mapping[str, Column[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, lines: Sequence[int]) -> "Lines":
+        numbers = np.array(lines, np.int32)
+        if Line not in set(map(type, lines)):
+            return cls(numbers)
+        names = dict.fromkeys(chain.from_iterable(map(kept_of, lines)))
+        kept = {name: Column.of(kept_of(line).get(name, "") for line in lines) for name in names}
+        return cls(numbers, Column.of(map(file_of, lines)), kept)
+
+    @classmethod
+    def concatenated(cls, parts: Sequence["Lines"]) -> "Lines":
+        def joined(columns: Iterable[Column[str] | None]) -> Column[str]:
+            filled = (column or [""] * len(part) for column, part in zip(columns, parts, strict=True))
+            return Column.of(chain.from_iterable(filled))
+
+        files = joined(part.files for part in parts) if any(part.files for part in parts) else None
+        names = dict.fromkeys(name for part in parts for name in part.kept)
+        kept = {name: joined(part.kept.get(name) for part in parts) for name in names}
+        return cls(np.concatenate([part.numbers for part in parts]), files, kept)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, row: Any) -> int:  # type: ignore[override]
+        number = int(self.numbers[row])
+        if not self.files and not self.kept:
+            return number
+        kept = {name: column[row] for name, column in self.kept.items()}
+        return Line(number, self.files[row] if self.files else "", kept)
+
+    def __iter__(self) -> Iterator[int]:
+        return map(self.__getitem__, range(len(self))) if self.files or self.kept else iter(self.numbers.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def take(self, rows: Array) -> "Lines":
+        kept = {name: column.take(rows) for name, column in self.kept.items()}
+        return Lines(self.numbers[rows], self.files.take(rows) if self.files else None, kept)
+
+    def where(self, mask: Array) -> "Lines":
+        """For a message, which needs no kept cells."""
+        return replace(self, kept={}).take(np.flatnonzero(mask))
+
+    def of_value(self, column: Column[T], test: Callable[[T], object]) -> "Lines":
+        """Those in which the column's value passes the test."""
+        return self.where(column.mask(test))
+
+    def file_codes(self) -> Array:
+        return self.files.codes if self.files else np.zeros(len(self), np.uint8)

@@ -1,0 +1,78 @@
+"""Finds labels that are joined in one cell, by their structure: classes that are made of other classes."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from trainers.data import limits
+from trainers.data.tables import numerals
+from trainers.data.values import normalise
+
+# What may be a separator: a sign, all that stands between two words, or a short word such as "and".
+_SIGN, _GAP = re.compile(r"""[^\w\s()\[\]{}"']"""), re.compile(r"(?<=\w)[\W_]+(?=\w)")
+_WORD = re.compile(r" \w{1,3} |[和与及]")
+_IN_NAMES = re.compile(r"[\w\s.:'-]+")  # what the name of one class is written with
+_MOST_TRIED = 20  # separators
+_FLAG = r"(?:[01](?:\.0?)?|true|false)"
+_MULTI_HOT = re.compile(rf"\W*{_FLAG}(?:[^\w.]+{_FLAG})+\W*", re.IGNORECASE)
+
+
+class Join(NamedTuple):
+    separator: str
+    examples: Sequence[str]  # the classes that it seems to join
+    is_certain: bool
+
+    @property
+    def is_in_names(self) -> bool:
+        return bool(_IN_NAMES.fullmatch(self.separator))
+
+
+def find(classes: Collection[str]) -> list[Join]:
+    """Each separator that could join these classes. One that names are written with comes only for lack of another."""
+    classes = [each for each in classes if not numerals.readings(each)[0] or "," in each][: 10 * limits.CLASSES]
+    joins = [join for separator in _separators(classes) if (join := _join(classes, separator))]
+    joins = [join for join in joins if not join.is_in_names] or joins
+    best: list[Join] = []
+    for join in sorted(joins, key=lambda join: (len(join.examples), len(join.separator)), reverse=True):
+        if not any(join.separator in other.separator or other.separator in join.separator for other in best):
+            best.append(join)  # or it is the same one again, as | is beside ||
+    return best
+
+
+def are_multi_hot(cells: Collection[str]) -> bool:
+    """Whether each is a row of 0 and 1, with a place for each label. [0, 1] alone may be two ids of labels."""
+    if not cells or not all(map(_MULTI_HOT.fullmatch, cells)):
+        return False
+    rows = {tuple(flag[0] in "1tT" for flag in re.findall(_FLAG, cell, re.IGNORECASE)) for cell in cells}
+    widths = set(map(len, rows))
+    return len(widths) == 1 and (widths != {2} or all(len(set(place)) > 1 for place in zip(*rows, strict=True)))
+
+
+def _separators(classes: Collection[str]) -> list[str]:
+    found = Counter[str]()
+    for each in classes:
+        gaps = (gap.strip() or gap for gap in _GAP.findall(each))
+        found.update(list(dict.fromkeys([*gaps, *_SIGN.findall(each), *_WORD.findall(each)])))
+    return [separator for separator, _ in found.most_common(_MOST_TRIED)]
+
+
+def _join(classes: Collection[str], separator: str) -> Join | None:
+    split = {each: [normalise(part) for part in each.split(separator) if part.strip()] for each in classes}
+    joined = {each: own for each, own in split.items() if len(own) > 1}
+    alone = {own[0] for own in split.values() if len(own) == 1}
+    uses = Counter(part for own in split.values() for part in set(own))
+    # In a hierarchy or a grid, such as alarm/set and timer/set, each part keeps its place.
+    moving = {own[0] for own in joined.values()} & {part for own in joined.values() for part in own[1:]}
+    made_of_classes = [each for each, own in joined.items() if alone.issuperset(own)]
+    if _IN_NAMES.fullmatch(separator):
+        is_likely = len(made_of_classes) > len(joined) / 2 and any(
+            moving.intersection(split[x]) for x in made_of_classes
+        )
+        return Join(separator, made_of_classes, False) if is_likely else None
+    free = alone | moving
+    likely = [each for each, own in joined.items() if free.intersection(own) and all(uses[part] > 1 for part in own)]
+    if not likely:
+        return None
+    is_certain = len(made_of_classes) == len(joined) > 1 and not all(map(numerals.is_number, joined))
+    return Join(separator, likely, is_certain)

@@ -1,0 +1,171 @@
+"""Finds the column of labels, where no flag names it. Among several that could be it, none is guessed."""
+
+from collections.abc import Collection, Sequence
+from typing import NoReturn
+
+from trainers.config.reading import LabelOptions, TableOptions
+from trainers.data import names
+from trainers.data.cells import fold
+from trainers.data.column import Column
+from trainers.data.report import listed, shown
+from trainers.data.tables import date_columns, indicators, labels, multi_label, numerals
+from trainers.data.tables.rows import Rows
+from trainers.data.tables.table import Table
+
+_MOST_CODES = 20  # more different numbers are quantities, unless they count the classes
+
+
+def named(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int]) -> int | None:
+    """The column that has a label's name, if there is one."""
+    must_be_sure, free = options.follows("certain label column"), _free(table, taken)
+    free = [index for index in free if not (must_be_sure and _is_prediction(table, index))]
+    if options.multi_label and (found := with_usual_name(table, free)):
+        found = [index for index in found if multi_label.has_lists_or_joins(rows.columns[index])] or found
+    else:
+        found = _with_label_name(table, rows, free, options)
+    if found and must_be_sure:
+        _check_alone(table, rows, _rivals_by_name(table, rows, found, free, options), options)
+    return found[0] if found else None
+
+
+def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int]) -> int:
+    """The only column that could hold the labels."""
+    free = _free(table, taken)
+    if not free or len(table.names) < 2:
+        raise table.report.error(f"there are no labels, but only {listed(table.names)}. Add a column of labels.")
+    likeliest = _likeliest(table, rows, free, options)
+    if not options.follows("certain label column"):
+        return likeliest
+    candidates = _candidates(table, rows, free, likeliest)
+    if options.multi_label:
+        candidates = [each for each in candidates if multi_label.has_lists_or_joins(rows.columns[each])] or candidates
+    _check_alone(table, rows, candidates, options)
+    if not candidates and (_is_prediction(table, likeliest) or _numbers_the_rows(table, rows, likeliest)):
+        _refuse_as_unlabelled(table, likeliest)
+    return candidates[0] if candidates else likeliest
+
+
+def with_usual_name(table: Table, free: Collection[int]) -> list[int]:
+    """The columns that are named as one of several labels is, the likeliest first."""
+    return _by_name(table, free, (*names.LABEL, *names.LABEL_LIST))
+
+
+def copies(table: Table, rows: Rows, label: int) -> list[int]:
+    """The other columns that hold the labels, such as label_name, or a model's answers for them."""
+
+    def is_copy(index: int) -> bool:
+        name, column = table.names[index], rows.columns[index]
+        if _is_prediction(table, index):
+            return set(column.values) - {""} <= set(rows.columns[label].values)
+        is_named = fold(name) in names.LABEL or names.COMPOUND_LABEL.search(name)
+        return bool(is_named) and column.parts_rows_like(rows.columns[label])
+
+    return [index for index in _free(table, [label]) if is_copy(index)]
+
+
+def _free(table: Table, taken: Collection[int]) -> list[int]:
+    """From the right, where labels usually stand."""
+    return sorted(set(range(len(table.names))).difference(taken), reverse=True)
+
+
+def _by_name(table: Table, free: Collection[int], wanted: Sequence[str]) -> list[int]:
+    folded = {fold(table.names[index]): index for index in sorted(free)}
+    return [folded[name] for name in wanted if name in folded]
+
+
+def _is_prediction(table: Table, index: int) -> bool:
+    return bool(names.PREDICTION.search(table.names[index]))
+
+
+def _with_label_name(table: Table, rows: Rows, free: Sequence[int], options: LabelOptions) -> list[int]:
+    """The likeliest first. One that is yet to be filled in counts, to be refused."""
+
+    def fits(index: int) -> bool:
+        column = rows.columns[index]
+        return not labels.fault(column) or (not options.legacy_reading and labels.is_nearly_empty(column))
+
+    is_coordinate = bool(_by_name(table, free, ["x"]))
+    likely = _by_name(table, free, [name for name in names.LIKELY_LABEL if name != "y" or not is_coordinate])
+    compound = [index for index in free if names.COMPOUND_LABEL.search(table.names[index])]
+    others = filter(fits, (*sorted(likely, reverse=True), *compound))
+    return list(dict.fromkeys([*_by_name(table, free, names.LABEL), *others]))
+
+
+def _rivals_by_name(
+    table: Table, rows: Rows, found: Sequence[int], free: Sequence[int], options: LabelOptions
+) -> list[int]:
+    """`found`, but for those whose name is weaker than the first's, and with what a weak name cannot rule out."""
+    name = table.names[found[0]]
+    if fold(name) in names.LABEL and fold(name) != "class":
+        return [index for index in found if fold(table.names[index]) in names.LABEL]
+    if labels.is_nearly_empty(rows.columns[found[0]]):
+        return [found[0]]
+    rivals = [*found, *(index for index in with_usual_name(table, free) if multi_label.has_lists(rows.columns[index]))]
+    is_kind_of_class = fold(name).endswith("class") and fold(name) != "class"  # such as ticket_class
+    if is_kind_of_class or (isinstance(options, TableOptions) and names.FEATURE_OR_LABEL.search(name)):
+        rivals += _candidates(table, rows, free, found[0])[:1]
+    return list(dict.fromkeys(rivals))
+
+
+def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOptions) -> int:
+    """The last column that could hold classes, or else the column of lists. --multi-label turns that order round."""
+    lists = [index for index in free if multi_label.has_stored_lists(rows.columns[index])]
+    if options.multi_label and not lists:
+        lists = [index for index in free if multi_label.has_lists_or_joins(rows.columns[index])]
+    if lists and (options.multi_label or not any(labels.holds_classes(rows, index) for index in free)):
+        return (with_usual_name(table, lists) or lists)[0]
+    filled = (index for index in free if labels.filled(rows.columns[index]) > len(rows) / 2)
+    fallback = None
+    for index in filled:
+        column, fallback = rows.columns[index], index if fallback is None else fallback
+        if not labels.fault(column) and (options.legacy_reading or not labels.are_amounts(column)):
+            return index
+    return free[0] if fallback is None else fallback
+
+
+def _candidates(table: Table, rows: Rows, free: Sequence[int], likeliest: int) -> list[int]:
+    """The columns of lists or of values that repeat, but for ids, dates and quantities that are not the likeliest."""
+
+    def is_candidate(index: int) -> bool:
+        name, column = table.names[index], rows.columns[index]
+        if _is_prediction(table, index) or len(column.values) < 2:
+            return False
+        if not (multi_label.has_lists(column) or labels.repeat(column)):
+            return False
+        is_other = names.ID.search(name) or _are_quantities(column) or date_columns.could_be(name, column.values)
+        return index == likeliest or not is_other
+
+    return list(filter(is_candidate, free))
+
+
+def _are_quantities(column: Column[str]) -> bool:
+    values = [value.strip() for value in column.values if not numerals.is_missing(value)]
+    if len(values) <= _MOST_CODES or not all(map(numerals.is_number, values)):
+        return labels.are_amounts(column)
+    return not any(set(values) == set(map(str, range(start, start + len(values)))) for start in (0, 1))
+
+
+def _numbers_the_rows(table: Table, rows: Rows, index: int) -> bool:
+    name, values = table.names[index], rows.columns[index].values
+    return bool(names.ID.search(name)) or (len(values) == len(rows) > 2 and all(map(numerals.is_number, values)))
+
+
+def _check_alone(table: Table, rows: Rows, rivals: Sequence[int], options: LabelOptions) -> None:
+    """Two columns that part the rows alike, such as the names and the ids of classes, leave no choice."""
+    if all(rows.columns[index].parts_rows_like(rows.columns[rivals[0]]) for index in rivals[1:]):
+        return
+    marks = [table.names[index] for index in sorted(rivals) if indicators.is_indicator(rows.columns[index])]
+    several = " Or name columns of 0 and 1, one for each label, with --label-columns." * (len(marks) > 1)
+    raise table.report.error(
+        f"any of the columns {listed(table.names[index] for index in rivals)} could be the label. "
+        f"Name it with --label-column.{several}"
+    )
+
+
+def _refuse_as_unlabelled(table: Table, index: int) -> NoReturn:
+    name = shown(table.names[index])
+    if _is_prediction(table, index):
+        raise table.report.error(
+            f"there are no labels, but only a model's answers in {name}. To learn from those, give --label-column."
+        )
+    raise table.report.error(f"there are no labels among the columns {listed(table.names)}. Add a column of labels.")

@@ -1,0 +1,90 @@
+"""The rows of a table, stored by column."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from trainers.data.cells import Row
+from trainers.data.column import Column, Lines
+from trainers.utils.arrays import Array
+
+if TYPE_CHECKING:
+    from trainers.data.tables.texts import Texts
+
+_BLOCK_CELLS = 1 << 17  # so many are Python strings at once
+_MOST_BLOCK_ROWS = 1 << 12
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Sequence[Row]):
+    columns: Sequence[Column[str]]
+    lines: Lines
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], width: int) -> "Rows":
+        from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
+
+        blocks, lines = [Texts.of([])], [Lines.of([])]
+        remaining, height = iter(rows), rows_in_block(width)
+        while block := list(islice(remaining, height)):
+            numbers, cells = zip(*block, strict=True)
+            blocks.append(Texts.of(list(chain.from_iterable(zip(*cells, strict=True)))))
+            lines.append(Lines.of(numbers))
+        heights = [len(each) for each in lines]
+
+        def column(index: int) -> Column[str]:
+            parts = [block[index * size : (index + 1) * size] for block, size in zip(blocks, heights, strict=True)]
+            return Texts.concatenated(parts).as_column()
+
+        return cls([column(index) for index in range(width)], Lines.concatenated(lines))
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, row: Any) -> Row:  # type: ignore[override]
+        return Row(self.lines[row], [column[row] for column in self.columns])
+
+    def __iter__(self) -> Iterator[Row]:
+        height = rows_in_block(len(self.columns))
+        for start in range(0, len(self), height):
+            rows = np.arange(start, min(start + height, len(self)))
+            cells = (texts_of(column).take(column.codes[rows]) for column in self.columns)
+            yield from map(Row, self.lines.take(rows), zip(*cells, strict=True))
+
+    def take(self, rows: Array) -> "Rows":
+        """`rows` are in order, and none comes twice."""
+        if len(rows) == len(self):
+            return self
+        return Rows([column.take(rows) for column in self.columns], self.lines.take(rows))
+
+
+def rows_in_block(width: int) -> int:
+    return min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // max(width, 1))
+
+
+def texts_of(column: Column[Any]) -> "Texts":
+    """The column's different values in Arrow."""
+    from trainers.data.tables.texts import Texts
+
+    return column.values if isinstance(column.values, Texts) else Texts.of(column.values)
+
+
+def with_values(column: Column[Any], values: "Texts") -> Column[Any]:
+    """With a new value in the place of each old one. Some of them may be equal."""
+    distinct = values.as_column()
+    return Column(distinct.values, distinct.codes[column.codes])
+
+
+def concatenated(columns: Sequence[Column[Any]]) -> Column[Any]:
+    if len(columns) == 1:
+        return columns[0]
+    parts = [texts_of(column) for column in columns]
+    starts = np.cumsum([0, *map(len, parts[:-1])])
+    codes = np.concatenate(
+        [column.codes.astype(np.int64) + start for column, start in zip(columns, starts, strict=True)]
+    )
+    values = type(parts[0]).concatenated(parts)
+    return with_values(Column(cast(Sequence[Any], values), codes), values)

@@ -1,0 +1,94 @@
+"""Cells in an Arrow array. A Python string for each would take five times the memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trainers.data.cells import Number
+from trainers.data.column import Column, paired, renumbered
+from trainers.utils.arrays import Array
+
+_MOST_STRING_BYTES = 2**31 - 1
+_BATCH = 1 << 12
+
+
+@dataclass(frozen=True, eq=False)
+class Texts(Sequence[Any]):
+    array: pa.Array
+    # Where cells are more than text: the class Number for a stored number, the cell itself for another, or else None.
+    marks: Array | None = None
+    _matches: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, cells: Sequence[str | None]) -> "Texts":
+        array = pa.array(cells, pa.string())
+        if set(map(type, cells)) <= {str, type(None)}:
+            return cls(array)
+        marks = (None if type(cell) is str else Number if type(cell) is Number else cell for cell in cells)
+        return cls(array, np.fromiter(marks, object, len(cells)))
+
+    @classmethod
+    def concatenated(cls, parts: Sequence["Texts"]) -> "Texts":
+        arrays = [part.array for part in parts]
+        if len(arrays) > 1 and sum(array.nbytes for array in arrays) > _MOST_STRING_BYTES:
+            arrays = [array.cast(pa.large_string()) for array in arrays]
+        if all(part.marks is None for part in parts):
+            return cls(pa.concat_arrays(arrays))
+        marks = [np.full(len(part), None) if part.marks is None else part.marks for part in parts]
+        return cls(pa.concat_arrays(arrays), np.concatenate(marks))
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Texts(self.array[index], None if self.marks is None else self.marks[index])
+        text = self.array[index].as_py()
+        return text if self.marks is None else _marked(text, self.marks[index])
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), _BATCH):
+            texts = self.array[start : start + _BATCH].to_pylist()
+            yield from texts if self.marks is None else map(_marked, texts, self.marks[start : start + _BATCH])
+
+    def take(self, places: Array) -> "Texts":
+        return Texts(self.array.take(places), None if self.marks is None else self.marks[places])
+
+    def as_column(self) -> Column[Any]:
+        encoded = self.array.dictionary_encode(null_encoding="encode")
+        codes = encoded.indices.to_numpy()
+        if self.marks is None:
+            return Column(Texts(encoded.dictionary), codes.astype(np.min_scalar_type(len(encoded.dictionary))))
+        kinds = Column.of(map(id, self.marks))  # equal texts differ if their marks do
+        _, first, codes = np.unique(paired(kinds.codes, codes), return_index=True, return_inverse=True)
+        used, codes = renumbered(codes, len(first))
+        return Column(self.take(first[used]), codes)
+
+    def matches(self, pattern: str) -> Array:
+        """For each cell, whether all of it matches. The pattern is in the syntax of RE2."""
+        if pattern not in self._matches:
+            found = pc.match_substring_regex(self.array, f"^(?:{pattern})$")
+            self._matches[pattern] = found.to_numpy(zero_copy_only=False).astype(bool)
+        return self._matches[pattern]
+
+    def are_null(self) -> Array:
+        return np.asarray(self.array.is_null().to_numpy(zero_copy_only=False))
+
+    def with_points(self) -> "Texts":
+        return Texts(pc.replace_substring(self.array, ",", "."))
+
+    def replaced(self, mask: Array, texts: Sequence[str | None]) -> "Texts":
+        """As plain texts, with new ones where the mask is true."""
+        return Texts(pc.replace_with_mask(self.array, pa.array(mask), pa.array(texts, self.array.type)))
+
+    def numbers(self) -> Array:
+        """Of cells that `float` reads. None becomes NaN."""
+        return np.asarray(self.array.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def _marked(text: str, mark: Any) -> Any:
+    return text if mark is None else Number(text) if mark is Number else mark

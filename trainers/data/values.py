@@ -1,0 +1,114 @@
+"""When two spellings are one value, be it a label or a category. The web bundle does the same in JavaScript."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+from trainers.config.reading import FileOptions
+from trainers.data import placeholders
+from trainers.data.examples import Columns
+
+IsKnown = Callable[[str], bool]
+
+_BOOLEANS = (  # false and true
+    *(("false", "true"), ("no", "yes"), ("n", "y"), ("0", "1"), ("否", "是"), ("假", "真"), ("off", "on"), ("f", "t")),
+    *(("falsch", "wahr"), ("nein", "ja"), ("faux", "vrai"), ("non", "oui"), ("falso", "verdadero")),
+)
+_TRUTH = {word: bool(side) for pair in _BOOLEANS for side, word in enumerate(pair)}
+_LOOKALIKES = str.maketrans("‐‒–—−‘’“”。", "-----''\"\".", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")
+_WHOLE_NUMBER = re.compile(r"(?:\+(?!-))?(-?[0-9]+)(?:\.(?:00?|0{4,})(?:e\+00)?)?")  # 1.000 could be a thousand
+_CASE_MATTERS = re.compile(r"(?i:([^\W\d_])\1*)|[a-z][A-Z][a-zA-Z]?")  # A and a, AA and Aa, mW and MW
+_MOST_ZEROS = 32
+
+
+def normalise(value: str) -> str:
+    """The same for spellings that differ in case, width, spacing or a last full stop, or as 1.0 does from 1."""
+    text = " ".join(unicodedata.normalize("NFKC", value).translate(_LOOKALIKES).split())
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    text = _BETWEEN_WORDS.sub(" ", text.removesuffix(".") if text.strip(".") else text)
+    return text if _CASE_MATTERS.fullmatch(text) else text.upper().lower()  # by way of upper case, ß becomes ss
+
+
+def truth(value: str) -> bool | None:
+    """None if the value is no word for true or false."""
+    return _TRUTH.get(normalise(value).lower())
+
+
+def are_booleans(values: Iterable[str]) -> bool:
+    """T and F do not count, since they may be letters like any other."""
+    return all(truth(value) is not None and value.lower() not in ("t", "f") for value in values)
+
+
+class Spelling:
+    """How values are told apart, and from no value at all."""
+
+    def key(self, value: str) -> str:
+        return normalise(value)
+
+    def commonest(self, counts: Counter[str]) -> dict[str, str]:
+        """For each value of a column, its commonest spelling there."""
+        key = truth if are_booleans(counts) else normalise
+        spellings: dict[object, str] = {}
+        return {value: spellings.setdefault(key(value), value) for value, _ in counts.most_common()}
+
+    def match(self, value: str, is_known: IsKnown) -> str | None:
+        """The known key that a value of a later file stands for, if there is just one."""
+        if is_known(key := self.key(value)):
+            return key
+        found = set(filter(is_known, self._stand_ins(key, is_known)))
+        return found.pop() if len(found) == 1 else None
+
+    def is_no_value(self, cell: str) -> bool:
+        return placeholders.is_no_value(cell)
+
+    def is_no_number(self, cell: str) -> bool:
+        return placeholders.is_no_number(cell)
+
+    def may_be_no_label(self, cell: str) -> bool:
+        return placeholders.may_be_no_label(cell)
+
+    def _stand_ins(self, key: str, is_known: IsKnown) -> Iterator[str]:
+        """Spellings that are different values within one file, but which programs turn into each other."""
+        yield from _with_leading_zeros(key)
+        if fraction := re.fullmatch("(-?[0-9]+)[.,]([0-9]?[1-9])0?", key):
+            yield from (f"{fraction[1]}{mark}{fraction[2]}{zero}" for mark in ".," for zero in ("", "0"))
+        if (side := truth(key)) is not None and not is_known("2"):
+            pairs = (*_BOOLEANS, ("N", "Y"), ("F", "T"))
+            yield from (pair[side] for pair in pairs if all(map(is_known, pair)))
+        if len(key) <= 3 and not any(is_known(each) and is_known(each.upper()) for each in string.ascii_lowercase):
+            yield from (key.lower(), key.upper())
+
+
+class ExactSpelling(Spelling):
+    """For a model that was trained without the rule "normalised values"."""
+
+    def key(self, value: str) -> str:
+        return value
+
+    def commonest(self, counts: Counter[str]) -> dict[str, str]:
+        return {value: value for value in counts}
+
+    def is_no_value(self, cell: str) -> bool:
+        return cell.strip().lower() in placeholders.MISSING
+
+    def is_no_number(self, cell: str) -> bool:
+        return cell.strip().lower() in placeholders.MISSING_NUMBER
+
+    def may_be_no_label(self, cell: str) -> bool:
+        return self.is_no_number(cell) or cell.strip().lower() in placeholders.UNLABELLED
+
+    def _stand_ins(self, key: str, is_known: IsKnown) -> Iterator[str]:
+        return _with_leading_zeros(key)
+
+
+def spelling_of(reading: FileOptions | Columns) -> Spelling:
+    return Spelling() if reading.follows("normalised values") else ExactSpelling()
+
+
+def _with_leading_zeros(key: str) -> Iterator[str]:
+    if digits := re.fullmatch("0*([1-9][0-9]*|0)", key):
+        yield from ("0" * zeros + digits[1] for zeros in range(_MOST_ZEROS + 1))

@@ -1,0 +1,99 @@
+"""Tells of the cells that a table's model cannot use. The web bundle has the same notices."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from trainers.data.by_column import cells_of, lines_of
+from trainers.data.examples import Note, TableExample
+from trainers.data.report import listed, shown
+from trainers.data.tables.categories import FEWEST_TO_TELL
+from trainers.utils.arrays import Array
+from trainers.utils.console import say
+from trainers.utils.errors import InputError
+from trainers.utils.sequences import take
+
+_CHUNK = 1024
+_VALUES_SHOWN = 5
+
+
+class Unusable(NamedTuple):
+    """The infinite numbers or the unknown categories of one column."""
+
+    column: str
+    are_numbers: bool
+    rows: Array
+
+    def notice(self, example: TableExample) -> str:
+        column, cell = shown(self.column), example.cells[self.column]
+        if cell is None:
+            return f"The column {column} has no value, and in training it always had one."
+        fault = "which is read as missing" if self.are_numbers else "a category that the model lacks"
+        return f"The column {column} has {shown(cell)}, {fault}."
+
+    def note(self, examples: Sequence[TableExample]) -> Note:
+        own, column = take(examples, self.rows), shown(self.column)
+        what = (
+            f"Infinite numbers in {column}, read as missing" if self.are_numbers else f"Unknown categories in {column}"
+        )
+        counts = cells_of(own, self.column).counts().most_common(_VALUES_SHOWN + 1)
+        return Note(what, lines_of(own), _first(shown(cell) if cell else "no value" for cell, _ in counts))
+
+
+Finder = Callable[[Sequence[TableExample]], list[Unusable]]
+
+
+def refusing_mismatch(
+    examples: Iterable[TableExample], find: Finder, closed: Collection[str], source: str
+) -> Iterator[TableExample]:
+    """Holds the examples back until each `closed` column has shown a known category. If one never does, it refuses."""
+    unmatched = {column: Counter[str | None]() for column in closed}
+    held: list[TableExample] = []
+    for chunk in _chunks(examples):
+        unknown = {each.column: take(chunk, each.rows) for each in find(chunk)} if unmatched else {}
+        for column in list(unmatched):
+            values = _filled(unknown.get(column, ()), column)
+            if values == _filled(chunk, column):
+                unmatched[column] += values
+            else:
+                del unmatched[column]
+        held += chunk
+        if not any(unmatched.values()):
+            yield from held
+            held = []
+    for column, values in unmatched.items():
+        if values.total() >= FEWEST_TO_TELL:
+            raise InputError(
+                f"{source}: none of the {values.total():,} values in the column {shown(column)} is a category that "
+                f"the model knows. It has {listed(values, _VALUES_SHOWN)}. Spell them as the training data does, "
+                "or empty the column if they are all new."
+            )
+    yield from held
+
+
+def with_notes(examples: Iterable[TableExample], find: Finder, source: str) -> Iterator[TableExample]:
+    """After the last example, it says for each column what could not be used."""
+    lines, values = defaultdict[str, list[int]](list), defaultdict[str, Sequence[str]](list)
+    for chunk in _chunks(examples):
+        for note in (each.note(chunk) for each in find(chunk)):
+            lines[note.message] += note.lines
+            values[note.message] = _first(dict.fromkeys([*values[note.message], *note.values]))
+        yield from chunk
+    for message in lines:
+        say(f"{source}: {Note(message, lines[message], values[message])}")
+
+
+def _chunks(examples: Iterable[TableExample]) -> Iterator[list[TableExample]]:
+    remaining = iter(examples)
+    while chunk := list(islice(remaining, _CHUNK)):
+        yield chunk
+
+
+def _filled(examples: Sequence[TableExample], column: str) -> Counter[str | None]:
+    return Counter(cell for each in examples if (cell := each.cells[column]) is not None)
+
+
+def _first(values: Iterable[str]) -> list[str]:
+    first = list(islice(values, _VALUES_SHOWN + 1))
+    return first[:_VALUES_SHOWN] + ["..."] * (len(first) > _VALUES_SHOWN)
