@@ -19,9 +19,34 @@ from tests.support import NER_SAMPLE, cli, dying_after, losses, save_tiny_model,
 # 108 rows, so the last batch of an epoch has a single row, and the others divide unevenly.
 TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
 
+# The command, and a note of whether Gloo's threads run when it returns, and when Python begins to shut down.
+WATCHING_GLOO = """
+import atexit, contextlib, gc, os, time
+from pathlib import Path
+from recipes.__main__ import main
+
+def gloo_runs():
+    names = []
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):
+            names.append((thread / "comm").read_text())
+    return "gloo" in "".join(names)
+
+@atexit.register  # first, so it runs last
+def report():
+    deadline = time.monotonic() + 5  # Linux lists a thread for a moment after it was joined
+    while gloo_runs() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    Path(f"gloo-{os.environ['RANK']}").write_text(f"{ran} {gloo_runs()}")
+
+gc.disable()  # what a collection happens to free must not count
+main()
+ran = gloo_runs()
+"""
+
 
 @contextlib.contextmanager
-def launched(launcher, arguments, run, order="--resume"):
+def launched(launcher, arguments, run, order="--resume", program=("-m", "recipes")):
     """Yields the launcher's process. No worker outlives the block."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -38,7 +63,7 @@ def launched(launcher, arguments, run, order="--resume"):
         ],
     }[launcher]
     command = [scripts / launcher, "--master_addr=127.0.0.1", f"--master_port={port}", *flags]
-    command += ["-m", "recipes", *arguments, "--output-dir", run, order]
+    command += [*program, *arguments, "--output-dir", run, order]
     environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
     environment["MS_NODE_TIMEOUT"] = "10"  # seconds until msrun's scheduler gives a worker up
     with run.with_suffix(".log").open("w") as log:
@@ -78,6 +103,15 @@ def test_ner_under_torchrun(tmp_path, tiny_bert):
     # 151 rows: steps of 25 + 25 + 25, and then a single row.
     flags = ["--batch-size", 25, "--gradient-accumulation-steps", 3, "--epochs", 2, "--dropout", 0, "--device", "cpu"]
     assert_two_workers_match_one("torchrun", ["ner", "--model", tiny_bert, "--precision", "fp32", *flags], tmp_path)
+
+
+def test_gloo_has_stopped_before_python_shuts_down(tmp_path):
+    # A thread that is left aborts its worker now and then, and torchrun kills the first worker before it exports.
+    run, script = tmp_path / "run", tmp_path / "watching.py"
+    script.write_text(WATCHING_GLOO)
+    with launched("torchrun", TABULAR, run, program=[script]) as process:
+        assert process.wait(240) == 0, run.with_suffix(".log").read_text()
+    assert [(tmp_path / f"gloo-{rank}").read_text() for rank in (0, 1)] == ["True False"] * 2
 
 
 def test_a_student_under_torchrun(tmp_path, tiny_bert, run_of):

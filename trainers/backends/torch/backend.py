@@ -67,9 +67,7 @@ class ModuleBackend:
             optimizer, groups, self._trainable(), scale_loss=self.options.precision == "fp16"
         )
         if self.workers.count > 1 and self._learns:
-            self._on_workers = DistributedDataParallel(
-                self.network, find_unused_parameters=not self.uses_all_parameters
-            )
+            self._on_workers = devices.on_workers(self.network, find_unused_parameters=not self.uses_all_parameters)
 
     @devices.known_failures()
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:

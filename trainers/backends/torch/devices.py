@@ -6,10 +6,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any
+from weakref import WeakSet
 
 import torch
 import torch.distributed as distributed
+from torch.nn.parallel import DistributedDataParallel
 
 from trainers.backends.protocol import ComputeOptions, Workers
 from trainers.backends.torch.gpu_support import has_flash_attention, why_unusable
@@ -17,6 +20,8 @@ from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError, RunError
 from trainers.utils.hardware import cpu_quota, keep_freed_memory
 from trainers.utils.launch import launcher
+
+_wrappers: WeakSet[DistributedDataParallel] = WeakSet()
 
 
 def choose_device(asked: str, gpu_ids: Sequence[int]) -> torch.device:
@@ -76,9 +81,28 @@ def join_workers(device: torch.device) -> Workers:
     if launcher() != "torchrun":
         return Workers()
     if not distributed.is_initialized():
+        # DistributedDataParallel would import it later, and its default arguments would hold the group for ever.
+        import_module("torch.distributed.nn")
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        atexit.register(distributed.destroy_process_group)
+        atexit.register(_leave_workers)
     return Workers(distributed.get_rank(), distributed.get_world_size(), partial(_all_reduce, device=device))
+
+
+def on_workers(network: torch.nn.Module, find_unused_parameters: bool) -> DistributedDataParallel:
+    wrapper = DistributedDataParallel(network, find_unused_parameters=find_unused_parameters)
+    _wrappers.add(wrapper)
+    return wrapper
+
+
+def _leave_workers() -> None:
+    """Gloo's threads end only when nothing refers to their group.
+
+    One that frees a tensor while Python shuts down cannot take the GIL, and aborts the process.
+    """
+    # The wrappers go first: theirs must not be the last reference, or they would wait for the threads with the GIL.
+    for wrapper in _wrappers:
+        vars(wrapper).clear()
+    distributed.destroy_process_group()
 
 
 @contextmanager
