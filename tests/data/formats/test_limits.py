@@ -74,8 +74,8 @@ def test_far_cells_of_a_sheet_do_not_widen_or_lengthen_its_rows(tmp_path):
     book.save(tmp_path / "far.xlsx")
     report = Report("far.xlsx")
     with (tmp_path / "far.xlsx").open("rb") as file:
-        rows = list(workbook.read(file, None, report))
-    assert rows == [(1, ["x", None, "label"]), (2, [1, " ", "a"]), (3, []), (4, [2, None, "b"])]
+        rows = list(workbook.read(file, TextOptions(), report))
+    assert rows == [(1, ["x", None, "label"]), (2, ["1", " ", "a"]), (3, []), (4, ["2", None, "b"])]
     assert list(map(str, report.notes())) == [
         "Cells over 1,000 columns to the right of the table, left out: 1 (line 4)"
     ]

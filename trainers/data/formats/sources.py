@@ -110,7 +110,7 @@ def _open_file(path: str, options: FileOptions, report: Report) -> Iterator[Cont
         if format in ("xlsx", "parquet"):
             report.unit = "row"
             report.format.insert(0, "xlsx" if format == "xlsx" else "Parquet")
-            rows = workbook.read(file, options.sheet, report) if format == "xlsx" else parquet.read(file, report)
+            rows = workbook.read(file, options, report) if format == "xlsx" else parquet.read(file, report)
             with closing(rows):
                 yield rows
             return
