@@ -114,7 +114,7 @@ def _open_file(path: str, options: FileOptions, report: Report) -> Iterator[Cont
             with closing(rows):
                 yield rows
             return
-        text = TextFile(file, charsets.choose(file, options.encoding, report), report)
+        text = TextFile(file, charsets.choose(file, options, report), report)
         is_json = format in ("json", "jsonl") or (format == "auto" and json_records.looks_like_json(text.head))
         yield json_records.read(text) if is_json else text
 
