@@ -17,7 +17,7 @@ def read_text(file: File, options: FileOptions, report: Report) -> str:
     """`report` is the file's own."""
     with open_bytes(file.path, report) as content:
         check_readable(content, report)
-        text = TextFile(content, charsets.choose(content, options.encoding, report), report)
+        text = TextFile(content, charsets.choose(content, options, report), report)
         whole = text.rewound().read(limits.RECORD_CHARACTERS + 1)
     if len(whole) > limits.RECORD_CHARACTERS:
         raise report.error(TOO_LONG)

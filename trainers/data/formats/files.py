@@ -85,8 +85,6 @@ class TextFile:
     """Decoded text. Each pass starts from the top, and ends the pass before it."""
 
     def __init__(self, file: IO[bytes], encoding: str, report: Report) -> None:
-        self.binary = file  # it may start with a byte-order mark, and every pass moves its position
-        self.encoding = encoding
         self.report = report
         self._text = io.TextIOWrapper(file, encoding, newline="")
         self.head = self.rewound().read(HEAD_CHARACTERS)

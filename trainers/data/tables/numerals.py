@@ -21,7 +21,6 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
 _PLAIN_FRACTION = re.compile(r"-?\d+\.(?!\d{3}\Z)\d+", re.ASCII)  # most cells, and much faster to tell
-_STORED = re.compile(r"-?[0-9.]+(?:[eE][+-]?[0-9]+)?")  # with no unit
 _ACCOUNTING = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")  # two ways to write a negative number
 _FROM_POINT, _FROM_COMMA = str.maketrans("", "", ", '’"), str.maketrans(",", ".", ". '’")
 
@@ -42,8 +41,10 @@ def is_number(cell: str) -> bool:
 
 def readings(cell: str) -> tuple[str | None, str | None]:
     """The number if the decimal mark is a point, and if it is a comma. None where it is no number."""
-    if (isinstance(cell, Number) and _STORED.fullmatch(cell)) or (cell.isascii() and cell.isdigit()):
-        return str(cell), str(cell)
+    if isinstance(cell, Number):  # perhaps as a sheet shows it, such as (1,234.50)
+        return (number := readings(str(cell))[0]), number
+    if cell.isascii() and cell.isdigit():
+        return cell, cell
     if _PLAIN_FRACTION.fullmatch(cell):
         return cell, None
     text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")).strip()

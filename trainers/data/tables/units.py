@@ -77,7 +77,7 @@ def bare(cell: str, unit: str | None) -> str:
 
 def read(cell: str, unit: str | None, mark: str | None, semicolons: bool) -> str | None:
     """As `numerals.read`, for a column that may have a unit."""
-    if unit is None or not (amount := split(cell)) or not amount.unit:
+    if unit is None or numerals.is_missing(cell) or not (amount := split(cell)) or not amount.unit:
         return numerals.read(cell, mark, semicolons)
     if key(amount.unit) != key(unit):
         raise ValueError(f"is in {shown(amount.unit)}, but the training data is in {shown(unit)}. Convert it")
