@@ -30,7 +30,9 @@ def first_suspects(path: Path, count: int) -> list[dict[str, str]]:
     """None of a file that was saved again in another form."""
     with path.open(encoding=spreadsheets.ENCODING, errors="replace", newline="") as file:
         rows = csv.DictReader(file, restval="")
-        return list(islice(rows, count)) if set(_HEADER) <= set(rows.fieldnames or ()) else []
+        if not set(_HEADER) <= set(rows.fieldnames or ()):
+            return []
+        return [{name: spreadsheets.unescaped(row[name]) for name in _HEADER} for row in islice(rows, count)]
 
 
 def _shortened(text: str) -> str:

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it is meant."""
+"""CSV that a spreadsheet opens as it is meant, and that reads back as it was."""
 
 import csv
 import re
@@ -6,15 +6,24 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 ENCODING = "utf-8-sig"  # without the mark, Excel takes the system's code page
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# Spelt out, since \s is only ASCII in RE2.
+_SPACE = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+# With any apostrophes of its own, which get one more, or else '=a could stand for two texts.
+_FORMULA = f"'*(?:[\t\r]|{_SPACE}*[-=+@\uff1d\uff0b\uff0d\uff20])"
 _NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+ESCAPED = f"^'({_FORMULA})"  # for Python and for Arrow's RE2: replace it with its group
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """`file` is open with `newline=""`."""
-    csv.writer(file).writerows([as_text(each) if isinstance(each, str) else each for each in row] for row in rows)
+    csv.writer(file).writerows([escaped(each) if isinstance(each, str) else each for each in row] for row in rows)
 
 
-def as_text(cell: str) -> str:
+def escaped(cell: str) -> str:
     """An apostrophe goes before what would be run as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    return f"'{cell}" if re.match(_FORMULA, cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def unescaped(cell: str) -> str:
+    """The cell without that apostrophe. Any other apostrophe stays."""
+    return cell[1:] if cell.startswith("'") and re.match(ESCAPED, cell) else cell
