@@ -8,6 +8,7 @@ import pytest
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
 from trainers.data.examples import Columns
+from trainers.data.formats.agreement import OUTVOTED, TIED
 from trainers.utils.errors import InputError
 
 FORMS = ["JSON", "JSON-MIN", "CSV", "TSV", "xlsx"]
@@ -22,10 +23,11 @@ def span(start, end, quote, *labels, name="names"):
     return {"from_name": name, "to_name": "text", "type": "labels", "value": value}
 
 
-def task(number, data, *results, **more):
+def task(number, data, *results, by=(), **more):
     """Each of `results` is one annotation's, the oldest first. None stands for a cancelled one."""
     annotations = [
         {"id": 10 * number + index, "result": result or [], "was_cancelled": result is None}
+        | {"completed_by": by[index] if by else 1 + number % 2}
         for index, result in enumerate(results)
     ]
     data = {"story": data} if isinstance(data, str) else data
@@ -46,7 +48,7 @@ def flat_rows(tasks):
                     results[result["from_name"]] = value if len(value["choices"]) > 1 else value["choices"][0]
                 else:
                     results.setdefault(result["from_name"], []).append(value)
-            own = {"annotator": each["updated_by"], "annotation_id": annotation.get("id")}
+            own = {"annotator": annotation.get("completed_by"), "annotation_id": annotation.get("id")}
             own |= {"created_at": each["created_at"], "updated_at": each["created_at"], "lead_time": 1.5}
             yield {**each["data"], "id": each["id"], **results, **(own if "id" in annotation else dict.fromkeys(own))}
 
@@ -93,7 +95,63 @@ def test_choices(export):
     assert labelled(dataset) == [("It works well", "good"), ("It broke at once", "bad"), ("A fine lamp", "good")]
     assert (dataset.columns.text, dataset.columns.label) == ("story", "mood")
     assert "never annotated, left out" in notes(dataset)
-    assert "the last was read" in notes(dataset)
+    assert "disagree" not in notes(dataset)  # one annotator has corrected the second
+
+
+def votes(number, story, *answers):
+    """Each of another annotator."""
+    return task(number, story, *([choices(*each.split())] if each else [] for each in answers), by=range(1, 9))
+
+
+def test_the_majority_counts_and_a_tie_is_left_out(export):
+    tasks = [votes(1, "so so", "bad", "bad", "good"), votes(2, "hm", "good", "bad"), votes(3, "fine", "good", "", "")]
+    tasks.append(task(4, "at last", *([choices(each)] for each in ("bad", "bad", "good", "good")), by=(1, 1, 1, 2)))
+    dataset = text.read(export(tasks), TextOptions())
+    assert labelled(dataset) == [("so so", "bad"), ("fine", "good"), ("at last", "good")]
+    assert [len(note.lines) for note in dataset.notes if note.message in (OUTVOTED, TIED)] == [1, 1]
+    earlier = text.read(export(tasks), TextOptions(label_column="mood", skipped_rules=("agreed annotations",)))
+    assert labelled(earlier)[:2] == [("so so", "good"), ("hm", "bad")]
+
+
+def test_annotators_of_a_table_of_numbers(export):
+    answers = ["low low high", "high high low", "low high", "low", "high"]
+    tasks = [votes(n, {"size": n * 1.5}, *each.split()) for n, each in enumerate(answers, 1)]
+    found = tabular.read(export(tasks), TableOptions()).examples
+    expected = [(1.5, "low"), (3, "high"), (6, "low"), (7.5, "high")]
+    assert [(float(each.cells["size"]), each.label) for each in found] == expected
+
+
+def test_each_of_several_labels_has_its_own_majority(export):
+    tasks = [votes(1, "one", "a", "a b", "a c"), votes(2, "two", "a b", "b"), votes(3, "three", "a", "b", "c")]
+    tasks += [votes(4, "four", "", "", "a"), votes(5, "five", "b c", "c b")]
+    assert labelled(text.read(export(tasks), TextOptions())) == [("one", ("a",)), ("four", ()), ("five", ("b", "c"))]
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "label"),
+    [
+        ({"ground_truth": True}, {"last_action": "accepted"}, "bad"),
+        ({"last_action": "fixed_and_accepted"}, {}, "bad"),
+        ({"reviews": [{"id": 2, "accepted": True}, {"id": 1, "accepted": False}]}, {}, "bad"),
+        ({}, {"reviews": [{"accepted": False}]}, "bad"),
+        ({}, {"reviews": [{"accepted": False}], "last_action": "updated"}, "good"),
+        ({}, {"last_action": "prediction"}, "bad"),
+        ({"last_action": "rejected"}, {"last_action": "rejected"}, None),
+        ({"completed_by": None}, {"completed_by": None}, "good"),
+    ],
+)
+def test_ground_truth_and_reviews_overrule_the_majority(first, others, label):
+    disputed = votes(9, "so so", "bad", "good", "good")
+    disputed["annotations"] = [each | (others if at else first) for at, each in enumerate(disputed["annotations"])]
+    assert dict(labelled(text.read([*REVIEWS, disputed], TextOptions()))).get("so so") == label
+
+
+def test_our_own_predictions_are_no_labels_beside_an_annotation_or_in_an_export():
+    prediction = {"model_version": "classifier-recipes", "result": [choices("good")]}
+    ours = [{"data": {"story": f"unread {at}"}, "predictions": [prediction]} for at in range(1001)]
+    assert labelled(text.read([*ours, *REVIEWS], TextOptions())) == labelled(text.read(REVIEWS, TextOptions()))
+    with pytest.raises(InputError, match="no task has an annotation"):
+        text.read([{"id": at, "annotations": [], **each} for at, each in enumerate(ours)], TextOptions())
 
 
 def test_several_choices_are_several_labels(export):
@@ -193,6 +251,37 @@ def test_spans(export):
     assert entities(dataset) == expected
     assert "never annotated, left out" in notes(dataset)
     assert "Lima is unread" in [each.text for each in ner.stream(export(STORIES), NerOptions(), dataset.columns)]
+
+
+def test_each_span_has_its_own_majority(export):
+    ann, oslo, saw = span(0, 3, "Ann", "PER"), span(8, 12, "Oslo", "LOC"), span(4, 7, "saw", "PER")
+    answers = {
+        "Ann saw Oslo": [[ann, oslo], [span(0, 4, "Ann ", "PER")], [oslo, saw]],
+        "Ann saw Oslo too": [[ann, oslo], [ann]],
+        "Ann saw it": [[ann], [span(0, 3, "Ann", "ORG")], [span(0, 7, "Ann saw", "PER")]],  # all see an entity there
+        "Ann or not": [[], [], [ann]],
+    }
+    tasks = [task(at, story, *each, by=(1, 2, 3)) for at, (story, each) in enumerate(answers.items(), 1)]
+    dataset = ner.read(export(tasks), NerOptions())
+    assert entities(dataset) == [("Ann saw Oslo", [("Ann", "PER"), ("Oslo", "LOC")]), ("Ann or not", [])]
+    assert [len(note.lines) for note in dataset.notes if note.message == TIED] == [2]
+
+
+def test_what_is_not_read_is_listed():
+    relation = {"from_id": "a", "to_id": "b", "type": "relation", "labels": ["saw"]}
+    tasks = [task(n, f"Ann saw {n}", [span(0, 3, "Ann", "PER"), relation, choices("ab"[n % 2])]) for n in range(4)]
+    assert "Annotations that are not read: 'relations', 'mood'" in notes(ner.read(tasks, NerOptions()))
+    assert "Annotations that are not read: 'names', 'relations'" in notes(text.read(tasks, TextOptions()))
+
+
+def test_the_flag_for_labels_among_the_data_is_named_only_if_there_could_be_some():
+    remark = [{"from_name": "why", "type": "textarea", "value": {"text": ["fine"]}}]
+    with pytest.raises(InputError, match="Annotate some"):
+        text.read([task(n, f"a text {n}", remark) for n in range(4)], TextOptions())
+    tasks = [task(n, {"story": f"a text {n}", "mood": "ab"[n % 2]}, remark) for n in range(4)]
+    with pytest.raises(InputError, match="name them with --label-column"):
+        text.read(tasks, TextOptions())
+    assert labelled(text.read(tasks, TextOptions(label_column="mood")))[1] == ("a text 1", "b")
 
 
 @pytest.mark.parametrize("choice", [None, "story"])

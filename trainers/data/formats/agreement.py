@@ -1,10 +1,10 @@
 """One answer from those of several annotators."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
-from trainers.data.report import Report
+from trainers.data.report import Report, shown
 
 T = TypeVar("T", bound=Hashable)
 
@@ -20,3 +20,43 @@ def majority(answers: Sequence[T], line: int, report: Report) -> T | None:
     (answer, votes), (_, rival_votes) = ranked
     report.note(OUTVOTED if votes > rival_votes else TIED, line)
     return answer if votes > rival_votes else None
+
+
+def majority_of_each(
+    answers: Sequence[Mapping[T, bool]], line: int, report: Report, rivals: Callable[[T, T], bool] | None = None
+) -> list[T] | None:
+    """The labels or spans that most annotators chose, or None for a tie on any one.
+
+    Each annotator says yes or no to an item, or leaves it unanswered. `rivals` tells whether two items answer the same
+    question. If most annotators chose one of them, but not the same, then to keep none would be nobody's answer.
+    """
+    items = list(dict.fromkeys(item for answer in answers for item, yes in answer.items() if yes))
+    votes = {item: Counter(answer[item] for answer in answers if item in answer) for item in items}
+    kept = [item for item in items if votes[item][True] > votes[item][False]]
+
+    def is_open(item: T) -> bool:
+        if votes[item][True] == votes[item][False]:
+            return True
+        if rivals is None or any(rivals(item, other) for other in kept):
+            return False
+        choosers = sum(any(yes and rivals(item, other) for other, yes in answer.items()) for answer in answers)
+        return 2 * choosers > len(answers)
+
+    if any(is_open(item) for item in items if item not in kept):
+        report.note(TIED, line)
+        return None
+    if any(each[False] for each in votes.values()):
+        report.note(OUTVOTED, line)
+    return kept
+
+
+def offsets_of(span: Mapping[str, Any], line: int, report: Report) -> tuple[float, float]:
+    try:
+        return float(span["start"]), float(span["end"])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise report.error(f"a span needs a start, an end and one label, unlike {shown(span)}.", line) from None
+
+
+def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Each starts with a span's start and end."""
+    return one[0] < other[1] and other[0] < one[1]

@@ -1,4 +1,4 @@
-"""Label Studio's exports, to plain records.
+"""Label Studio's exports, to tasks.
 
 JSON has a record for each task, with its `data` and its `annotations`. JSON-MIN, CSV and TSV have a flat row for each
 annotation, in which the data, the results and Label Studio's own columns stand side by side.
@@ -10,30 +10,48 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from trainers.data import names
-from trainers.data.cells import cell, fold, is_list, key_of, peek
+from trainers.config.reading import FileOptions
+from trainers.data.cells import SAMPLE_ROWS, cell, fold, is_list, key_of
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
-from trainers.data.report import Report, listed, shown
+from trainers.data.report import Report, shown
 
 NAME = "Label Studio export"
 MODEL_VERSION = "classifier-recipes"  # of our pre-annotations
+LEVELS = " > "  # between those of a taxonomy, in a label
+BARE = "cell"  # the key of a value that may be a single choice, or any other text
 MARKS = ("annotator", "annotation_id")  # the columns that tell a flat export
 SET_ASIDE = "Records that were rejected, skipped or never annotated, left out"
-_SEVERAL = "Tasks with several annotations, of which the last was read"
 _OWN_COLUMNS = (*MARKS, "id", "created_at", "updated_at", "updated_by", "lead_time", "agreement", "history")
-_LISTS = ("annotations", "completions")  # the second until version 1
-_TASK_KEYS = frozenset(("id", "data", "meta", "predictions", "drafts", *_LISTS))
+LISTS = ("annotations", "completions")  # the second until version 1
+_TASK_KEYS = frozenset(("id", "data", "meta", "predictions", "drafts", *LISTS))
+_EMPTY = ("", "none", "null", "na", "n/a", "nan")
+# By what was last done to an annotation. One that was made from a prediction, and never touched, is a model's.
+_RANKS = {"accepted": 1, "fixed_and_accepted": 1, "rejected": -1, "prediction": -1}
 _WRITTEN_RESULT = re.compile(r"""\s*(\[\s*)?\{\s*['"]""")
 
 Rows = Sequence[tuple[int, dict[str, Any]]]
 
 
+Results = dict[str, list[Any]]  # an annotation's values, by the from_name of their control
+
+
 class Task(NamedTuple):
     line: int
     data: dict[str, Any]
-    results: dict[str, list[Any]] | None  # the values of each control, by its from_name; None without an annotation
+    annotations: Sequence[Results] = ()
     foreign: bool = False  # another tool's record, in a file that was joined to an export
+    to_names: Mapping[str, str] = {}  # of each control, which only JSON tells
+    paths: Mapping[str, list[str]] = {}  # of the keys within keys of the data
+
+
+class _Annotation(NamedTuple):
+    results: Results
+    annotator: str = ""  # empty if the file does not tell
+    rank: int = 0  # 2 for ground truth, 1 if a reviewer accepted it, and -1 if it must not be read
+
+
+_Read = tuple[Task, list[_Annotation]]  # the oldest first
 
 
 def is_flat(keys: Iterable[Any]) -> bool:
@@ -56,133 +74,67 @@ def texts(data: Iterable[Any]) -> Counter[str]:
     written = ((key, value) for record in records for key, value in record.items() if isinstance(value, str))
     lengths: Counter[str] = Counter()
     for key, value in dict.fromkeys(written):
-        if value and not _is_own(key) and not _values(value):
+        if value and not is_own(key) and not _values(value):
             lengths[key] += len(value)
     return lengths
 
 
-def tasks(records: Records, wanted: Collection[str], report: Report) -> list[Task]:
-    """Each with its last annotation. Label Studio's own columns come out empty, unless `wanted` names them."""
-    first, records = peek(records)
-    if not any(_is_task(record) for _, record in first):
-        return list(_from_rows([(line, _checked(record, line, report)) for line, record in records], wanted, report))
-    if all(map(_is_our_prediction, (record for _, record in first))):
-        report.note("No task has an annotation, so the labels are a model's, which nobody has checked")
-        records = (
-            (line, {**each, "annotations": each["predictions"]} if _is_our_prediction(each) else each)
-            for line, each in records
-        )
+def tasks(records: Records, wanted: Collection[str], options: FileOptions, report: Report) -> list[Task]:
+    """Each with the annotations that count. Label Studio's own columns come out empty, unless `wanted` names them."""
+    found, agreed = list(records), options.follows("agreed annotations")
+    if not any(_is_task(record) for _, record in found[:SAMPLE_ROWS]):
+        read = _from_rows([(line, _checked(record, line, report)) for line, record in found], wanted, agreed, report)
+    else:
+        ours = is_ours(found)
+        if ours:
+            report.note("No task has an annotation, so the labels are a model's, which nobody has checked")
+        read = (_task(record, ours, line, report) for line, record in found)
     return [
-        Task(line, _data(record), _last_results(record, line, report))
-        if _is_task(record)
-        else Task(line, _checked(record, line, report), {}, foreign=True)
-        for line, record in records
+        task._replace(annotations=_counted(given) if agreed else _last(given, task.line, report))
+        for task, given in read
     ]
 
 
-def with_labels(found: Sequence[Task], choice: str | None, report: Report) -> tuple[Records, str | None]:
-    """The records to classify, and the key of their labels. That is None where it cannot be told from the data's."""
-    control = _control_of_labels(found, choice, report)
-    if control is None and choice is not None and not is_flat(_keys(found)):  # the labels were imported with the texts
-        return ((task.line, task.data) for task in found), None
-    records = []
-    for line, data, results, foreign in _annotated(found, report):
-        if control is not None and results is not None and not foreign:
-            data = data | {control: [label for value in results.get(control, ()) for label in _labels(value) or ()]}
-        records.append((line, data))
-    return iter(records), control
+def is_ours(records: Sequence[tuple[int, Any]]) -> bool:
+    """A file as `predict` or `select` wrote it. Only there are predictions read, never in a project's export."""
+    return bool(records) and all(_is_our_prediction(record) for _, record in records)
 
 
-def controls_of_spans(found: Sequence[Task], choice: str | None, report: Report) -> list[str] | None:
-    """The one that `choice` names, or else all. None where the spans are among the data, in another tool's layout."""
-    controls = list(dict.fromkeys(name for name, value in _results(found) if _is_span(value)))
-    if not controls and is_flat(_keys(found)):
-        return None
-    if choice is None or fold(choice) in _LISTS or not controls:
-        return list(dict.fromkeys(name for name, _ in _results(found)))
-    if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is None:
-        raise report.error(f"--tag-column {shown(choice)} is not among the annotations {listed(controls)}.")
-    return [key] if key in controls else None
+def control_of_ours(records: Sequence[Any]) -> str:
+    predictions = (each for record in records for each in _objects(record["predictions"]))
+    return next((cell(item.get("from_name")) for each in predictions for item in _objects(each.get("result"))), "label")
 
 
-def text_of_spans(found: Sequence[Task], choice: str | None, trained: str | None, report: Report) -> str | None:
-    """Each project names its text as it likes. Unless a flag or the model names it, it is the one that spans quote."""
-    if (key := key_of(choice or trained, _keys(found))) is not None:
-        return key
-    if choice is not None:
-        raise report.error(f"--text-column must be one of {listed(_keys(found))}, not {shown(choice)}.")
-    lengths = texts(task.data for task in found)
-    quoted: Counter[str] = Counter()
-    for task in found:
-        quotes = [cell(value.get("text")) for _, value in _results([task]) if _is_span(value)]
-        quoted.update(key for key in lengths for quote in quotes if quote and quote in cell(task.data.get(key)))
-    usual = {name: rank for rank, name in enumerate(reversed(names.TEXT), 1)}
-    return max(lengths, key=lambda key: (quoted[key], usual.get(fold(key), 0), lengths[key]), default=None)
+def values_of(found: Iterable[Task]) -> Iterator[tuple[str, Any]]:
+    """Each value of each annotation, with the name of its control."""
+    annotations = (each for task in found for each in task.annotations)
+    return ((name, value) for each in annotations for name, values in each.items() for value in values)
 
 
-def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str] | None, report: Report) -> Records:
-    """The annotated tasks, each as a "text" and its "spans"."""
-    for line, data, results, foreign in _annotated(found, report):
-        if controls is None or foreign:
-            yield line, data
-            continue
-        values = [value for name, each in (results or {}).items() if name in controls for value in each]
-        if not all(map(_is_span, values)):
-            report.note("Annotations that are not labelled spans, left out", line)
-        keys = [text] if text in data else list(texts([data]))
-        if len(keys) != 1 or not isinstance(data[keys[0]], str):
-            raise report.error(f"the task has no text among {listed(data)}. Add it, or check --text-column.", line)
-        yield line, {"text": data[keys[0]], "spans": list(filter(_is_span, values))}
+def _counted(given: Sequence[_Annotation]) -> list[Results]:
+    """Ground truth overrules what a reviewer accepted, and that the rest. Of one annotator's, the last counts."""
+    best = max((each.rank for each in given if each.rank >= 0), default=0)
+    by_annotator = {each.annotator or index: each.results for index, each in enumerate(given) if each.rank == best}
+    return list(by_annotator.values())
 
 
-def _annotated(found: Sequence[Task], report: Report) -> Iterator[Task]:
-    if all(task.results is None for task in found):
-        raise report.error("no task has an annotation. Submit some in Label Studio, and export them again.")
-    for task in found:
-        if task.results is None:
-            report.note(SET_ASIDE, task.line)
-        else:
-            yield task
+def _last(given: Sequence[_Annotation], line: int, report: Report) -> list[Results]:
+    if len(given) > 1:
+        report.note("Tasks with several annotations, of which the last was read", line)
+    return [each.results for each in given[-1:]]
 
 
-def _keys(found: Iterable[Task]) -> list[str]:
-    return list(dict.fromkeys(key for task in found for key in task.data))
-
-
-def _results(found: Iterable[Task]) -> Iterator[tuple[str, Any]]:
-    return ((name, value) for task in found for name, values in (task.results or {}).items() for value in values)
-
-
-def _control_of_labels(found: Sequence[Task], choice: str | None, report: Report) -> str | None:
-    labelled = [(name, value) for name, value in _results(found) if _labels(value) is not None]
-    controls = list(dict.fromkeys(name for name, _ in labelled))
-    if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is not None:
-        return key if key in controls else None
-    controls = list(dict.fromkeys(name for name, value in labelled if "rating" not in value)) or controls
-    if len(controls) > 1:
-        raise report.error(f"the annotations {listed(controls)} each hold labels. Choose one with --label-column.")
-    if controls:
-        return controls[0]
-    spans = any(_is_span(value) for _, value in _results(found))
-    if is_flat(_keys(found)) and (not spans or len(texts(task.data for task in found)) > 1):
-        return None
-    if any(task.results is not None for task in found):
-        way_out = "Use the ner recipe for its spans" if spans else "Name labels among its data with --label-column"
-        raise report.error(f"no annotation of this export holds choices. {way_out}.")
-    return None
-
-
-def _labels(value: Any) -> list[Any] | None:
+def labels_of(value: Any) -> list[Any] | None:
     """Those of a choice, a taxonomy or a rating of the whole text. None for any other value."""
     if not isinstance(value, Mapping) or value.get("start") is not None:
         return None
     for kind in ("choices", "taxonomy"):
         if is_list(value.get(kind)):
-            return [" > ".join(map(cell, path)) if is_list(path) else path for path in value[kind]]
+            return [LEVELS.join(map(cell, path)) if is_list(path) else path for path in value[kind]]
     return None if value.get("rating") is None else [value["rating"]]
 
 
-def _is_span(value: Any) -> bool:
+def is_span(value: Any) -> bool:
     return isinstance(value, Mapping) and value.get("labels") is not None and "start" in value
 
 
@@ -201,89 +153,125 @@ def _is_task(record: Any) -> bool:
     if len(annotations := _annotations(record)):
         return any(isinstance(each, Mapping) and "result" in each for each in annotations)
     has_data = isinstance(record.get("data"), Mapping)
-    return has_data and (any(key in record for key in (*_LISTS, "predictions")) or record.keys() <= _TASK_KEYS)
+    return has_data and (any(key in record for key in (*LISTS, "predictions")) or record.keys() <= _TASK_KEYS)
 
 
 def _is_our_prediction(record: Any) -> bool:
-    """A task as `predict` wrote it. Other models' predictions are never read."""
-    if not _is_task(record) or record.keys() != {"data", "predictions"} or not is_list(record["predictions"]):
+    if not _is_task(record) or record.keys() - {"meta"} != {"data", "predictions"}:
         return False
-    return any(
-        isinstance(each, Mapping) and each.get("model_version") == MODEL_VERSION for each in record["predictions"]
-    )
+    return any(each.get("model_version") == MODEL_VERSION for each in _objects(record["predictions"]))
+
+
+def _objects(items: Any) -> list[Mapping[str, Any]]:
+    return [each for each in items if isinstance(each, Mapping)] if is_list(items) else []
 
 
 def _annotations(task: Mapping[str, Any]) -> Sequence[Any]:
-    return next((task[key] for key in _LISTS if is_list(task.get(key))), ())
+    return next((task[key] for key in LISTS if is_list(task.get(key))), ())
 
 
 def _data(task: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(task.get("data"), Mapping):
-        return dict(_flattened(task["data"]))
-    return {key: value for key, value in task.items() if key not in _LISTS and not _is_own(key)}
+        return {".".join(path): value for path, value in _flattened(task["data"])}
+    return {key: value for key, value in task.items() if key not in LISTS and not is_own(key)}
 
 
-def _flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(data: Mapping[str, Any], *above: str) -> Iterator[tuple[list[str], Any]]:
     """A labelling config can name a key within a key, as $doc.body."""
     for key, value in data.items():
-        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
+        path = [*above, str(key)]
+        yield from _flattened(value, *path) if isinstance(value, Mapping) else [(path, value)]
 
 
-def _last_results(task: Mapping[str, Any], line: int, report: Report) -> dict[str, list[Any]] | None:
-    annotations = [_checked(each, line, report) for each in _annotations(task)]
-    finished = [each for each in annotations if not each.get("was_cancelled") and not each.get("skipped")]
-    if not finished:
-        return None
-    if len(finished) > 1:
-        report.note(_SEVERAL, line)
-    results: dict[str, list[Any]] = {}
-    items = finished[-1].get("result", ())
-    for item in (_checked(each, line, report) for each in (items if is_list(items) else [items] if items else ())):
-        results.setdefault(str(item.get("from_name", "label")), []).append(item.get("value", item))
-    return results
+def _task(record: Any, ours: bool, line: int, report: Report) -> _Read:
+    if not _is_task(record):
+        return Task(line, _checked(record, line, report), foreign=True), [_Annotation({})]
+    given, to_names = [], {}
+    for each in (_checked(each, line, report) for each in (record["predictions"] if ours else _annotations(record))):
+        if each.get("was_cancelled") or each.get("skipped") or (ours and meta_of(record).get("abstain")):
+            continue
+        results: Results = {}
+        items = each.get("result", ())
+        for item in (_checked(one, line, report) for one in (items if is_list(items) else [items] if items else ())):
+            name = str(item.get("from_name", "relations" if "from_id" in item else "label"))
+            results.setdefault(name, []).append(item.get("value", item))
+            if item.get("to_name"):
+                to_names[name] = str(item["to_name"])
+        given.append(_Annotation(results, _annotator(each.get("completed_by")), _rank(each)))
+    data = record["data"] if isinstance(record.get("data"), Mapping) else {}
+    paths = {".".join(path): path for path, _ in _flattened(data) if len(path) > 1}
+    return Task(line, _data(record), to_names=to_names, paths=paths), given
+
+
+def meta_of(task: Mapping[str, Any]) -> Mapping[str, Any]:
+    return task["meta"] if isinstance(task.get("meta"), Mapping) else {}
+
+
+def _annotator(written: Any) -> str:
+    if isinstance(written, Mapping):
+        written = written.get("id") or written.get("email")
+    return "" if fold(cell(written)) in _EMPTY else cell(written).strip().removesuffix(".0")
+
+
+def _rank(annotation: Mapping[str, Any]) -> int:
+    if annotation.get("ground_truth"):
+        return 2
+    if (action := cell(annotation.get("last_action"))) in _RANKS:
+        return _RANKS[action]
+    reviews = sorted(_objects(annotation.get("reviews")), key=lambda review: _number(review.get("id")))
+    if not reviews or action in ("updated", "deleted_review"):  # the review was of what it held before
+        return 0
+    return 1 if reviews[-1].get("accepted") else -1
 
 
 # JSON-MIN, CSV and TSV
 
 
 @functools.lru_cache
-def _is_own(key: object) -> bool:
+def is_own(key: object) -> bool:
     return fold(key) in map(fold, _OWN_COLUMNS)
 
 
-def _from_rows(rows: Rows, wanted: Collection[str], report: Report) -> Iterator[Task]:
+def _from_rows(rows: Rows, wanted: Collection[str], agreed: bool, report: Report) -> Iterator[_Read]:
     keys = list(dict.fromkeys(key for _, row in rows for key in row))
-    decoded = [{key: _values(value) for key, value in row.items() if not _is_own(key)} for _, row in rows]
+    decoded = [{key: _values(value) for key, value in row.items() if not is_own(key)} for _, row in rows]
     shaped = {key for values in decoded for key in values if values[key]}
-    of_spans = {key for values in decoded for key in values if any(map(_is_span, values[key]))}
+    of_spans = {key for values in decoded for key in values if any(map(is_span, values[key]))}
     lengths = texts(row for _, row in rows)
     text = max((key for key in lengths if key not in shaped), key=lengths.__getitem__, default="")
+    plain = [key for key in keys if key not in shaped and not is_own(key)]
+    if agreed:  # what tells tasks apart must not be the label, which a table's numbers may leave as its only text
+        distinct = {key: len({cell(row.get(key)) for _, row in rows}) for key in plain}
+        text = max(plain, key=lambda key: (distinct[key], lengths[key]), default="")
     by_place = _control_by_place(rows) - {text} if report.format[0].startswith(("JSON", "Python")) else set()
     controls = sorted(shaped | by_place, key=keys.index)
     kept = {key_of(choice, keys) for choice in wanted}
-    emptied = dict.fromkeys(key for key in keys if key in shaped or (_is_own(key) and key not in kept))
-    task_id, annotation_id = key_of("id", keys) or "", key_of("annotation_id", keys) or ""
+    emptied = dict.fromkeys(key for key in keys if key in shaped or (is_own(key) and key not in kept))
+    task_id, annotator, annotation_id = (key_of(name, keys) or "" for name in ("id", *MARKS))
 
     by_task: dict[object, list[tuple[int, int]]] = {}
     for index, (_, row) in enumerate(rows):
         task = (cell(row.get(task_id)) or index, cell(row.get(text)))  # joined exports may use an id twice
         by_task.setdefault(task, []).append((_number(row.get(annotation_id)), index))
-    for annotations in by_task.values():
-        number, index = max(annotations)  # not the last row, since Label Studio writes the newest first
-        line, row = rows[index]
-        if len(annotations) > 1:
-            report.note(_SEVERAL, line)
-        results = {
-            key: decoded[index].get(key) or _bare_choice(row.get(key), key in of_spans, line, report)
-            for key in controls
-        }
-        yield Task(line, row | emptied, results if number >= 0 else None)
+    # A single choice is written as data is. It shows as an annotation only where two of a task's differ.
+    repeated = [[rows[index][1] for _, index in each] for each in by_task.values() if agreed and len(each) > 1]
+    differing = [key for key in plain if any(len({cell(row.get(key)) for row in each}) > 1 for each in repeated)]
+    for numbered in by_task.values():
+        given = []
+        for number, index in sorted(numbered):  # Label Studio writes the newest first
+            line, row = rows[index]
+            results = {key: [{BARE: cell(row.get(key))}] for key in differing} | {
+                key: decoded[index].get(key) or _bare_choice(row.get(key), key in of_spans, line, report)
+                for key in controls
+            }
+            given += [_Annotation(results, _annotator(row.get(annotator)))] if number >= 0 else []
+        yield Task(line, row | emptied), given
 
 
 def _number(annotation_id: Any) -> int:
     """-1 without an annotation, and 0 for an id that is no number."""
     written = cell(annotation_id).strip().removesuffix(".0")
-    if fold(written) in ("", "none", "null", "na", "n/a", "nan"):
+    if fold(written) in _EMPTY:
         return -1
     return int(written[:18]) if written.isdecimal() else 0
 
@@ -292,7 +280,7 @@ def _values(written: Any) -> list[Any]:
     """A control's values in a flat row. There are none for data, nor for a single choice, which is written bare."""
     found = literals.parsed(written)
     values = list(found) if is_list(found) else [found]
-    return values if any(_is_span(value) or _labels(value) is not None for value in values) else []
+    return values if any(is_span(value) or labels_of(value) is not None for value in values) else []
 
 
 def _bare_choice(written: Any, for_spans: bool, line: int, report: Report) -> list[Any]:
@@ -308,7 +296,7 @@ def _control_by_place(rows: Rows) -> set[str]:
     between: set[str] = set()
     for keys in {tuple(row) for _, row in rows if "id" in row and "annotator" in row}:
         start, end = keys.index("id"), keys.index("annotator")
-        if not 0 < start < end or not all(map(_is_own, keys[end:])):
+        if not 0 < start < end or not all(map(is_own, keys[end:])):
             return set()
-        between.update(key for key in keys[start + 1 : end] if not _is_own(key))
+        between.update(key for key in keys[start + 1 : end] if not is_own(key))
     return between if len(between) == 1 else set()

@@ -4,17 +4,18 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from trainers.config.reading import FileOptions, LabelOptions
 from trainers.data.cells import cell, fold, is_list, peek
+from trainers.data.formats import agreement, prodigy_votes
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.label_studio import SET_ASIDE
+from trainers.data.formats.prodigy_votes import Group, Opinion, Record, Votes, is_review
 from trainers.data.formats.sources import Part, Records
 from trainers.data.report import Report, listed, shown
 
 NAME = "Prodigy export"
 _ANSWERS = ("accept", "reject", "ignore")
 _LABEL_KEYS = ("label", "accept")  # of a question of yes or no, and of a choice among options
-
-Record = Mapping[str, Any]
 
 
 def is_export(first: Sequence[tuple[int, Any]]) -> bool:
@@ -37,66 +38,159 @@ def joined(parts: Iterable[Part], whole: Report) -> Iterator[Part]:
         yield iter(records), together
 
 
-def with_spans(records: Records, report: Report) -> Records:
-    def merge(decisions: Sequence[Record], line: int) -> Record:
-        spans: dict[object, Any] = {}
-        for decision in decisions:
-            asked = decision.get("spans")
-            if asked is not None and not (is_list(asked) and all(isinstance(span, Mapping) for span in asked)):
+def answered(records: Records, options: FileOptions, report: Report) -> Records:
+    """Without the tasks that nobody has answered, whose labels are a model's. Other records stay as they are."""
+    first, records = peek(records)
+    sample = [record for _, record in first if isinstance(record, Mapping)]
+    if not options.follows("agreed annotations"):
+        return records
+    if not any("_input_hash" in record for record in sample):
+        if not all(map(_is_answer_on_label, sample)) or not any(_answer(each) == "reject" for each in sample):
+            return records
+        return ((line, _with_hash(record)) for line, record in records)
+    found = list(records)
+    has_decisions = is_export(found)
+    open_tasks = [_is_unanswered(record, has_decisions) for _, record in found]
+    if any(open_tasks) and not has_decisions:
+        raise report.error(
+            "no record has an answer, so the labels are a model's suggestions. Answer them in Prodigy, and export them."
+        )
+    if any(open_tasks):
+        report.note(SET_ASIDE, *(line for line, _ in itertools.compress(found, open_tasks)))
+    return (each for each, is_open in zip(found, open_tasks, strict=True) if not is_open)
+
+
+def with_spans(records: Records, options: FileOptions, report: Report) -> Records:
+    found = list(_checked(records, report))
+    agreed = options.follows("agreed annotations")
+    decisions = [each for each in found if _is_decision(each[1])]
+    votes = Votes(decisions, lambda decision: [cell(span.get("label")) for span in _spans(decision) or ()], agreed)
+
+    def merge(group: Group, line: int) -> Record | None:
+        for _, decision in group:
+            if _spans(decision) is None:
                 return decision  # for the reader of spans to refuse
+        spans: dict[tuple[str, ...], Any] = {}
+
+        def opinion(decision: Record) -> Opinion:
+            asked, accepted = _spans(decision) or (), decision["answer"] == "accept"
+            view = str(decision.get("view_id" if is_review(decision) else "_view_id"))
             # To reject a text that was annotated by hand says nothing about any one span.
-            binary = asked is not None and len(asked) == 1 and not str(decision.get("_view_id")).endswith("manual")
-            for span in () if asked is None else asked:
+            binary, items = len(asked) == 1 and not view.endswith("manual"), {}
+            for span in asked:
                 place = tuple(cell(span.get(key)) for key in ("start", "end", "label"))
-                if decision["answer"] == "accept" and span.get("answer") in (None, "accept"):
-                    spans[place] = span
+                if accepted and span.get("answer") in (None, "accept"):
+                    spans[place], items[place] = span, True
                 elif binary or span.get("answer") == "reject":
-                    spans.pop(place, None)
-        if all(decision.get("_view_id") == "ner" for decision in decisions):
+                    items[place] = False
+            return Opinion(items, is_whole=accepted and view not in ("ner", "spans"))
+
+        def overlap(*places: tuple[str, ...]) -> bool:
+            return agreement.overlap(*(agreement.offsets_of(spans[each], line, report) for each in places))
+
+        kept = votes.agreed(group, opinion, overlap, line, report)
+        if all(decision.get("_view_id") == "ner" for _, decision in group):
             report.note("Texts with answers of yes or no alone, read as having only the accepted entities", line)
-        return {**decisions[0], "answer": "accept", "spans": list(spans.values())}
+        return None if kept is None else {**group[0][1], "answer": "accept", "spans": [spans[each] for each in kept]}
 
-    return _merged(_checked(records, report), merge, report)
+    return _merged(found, merge, report)
 
 
-def with_labels(records: Records, choice: str | None, report: Report) -> tuple[Records, str | None]:
+def with_labels(
+    records: Records, choice: str | None, options: LabelOptions, report: Report
+) -> tuple[Records, str | None]:
     """The records to classify, and the key of their labels, unless `choice` names another one."""
     found = list(_checked(records, report))
+    agreed = options.follows("agreed annotations")
     decisions = [record for _, record in found if _is_decision(record)]
     keys = [key for key in _LABEL_KEYS if any(key in decision for decision in decisions)]
     if not keys or choice not in (None, *_LABEL_KEYS):
         ignored = [_is_decision(record) and record["answer"] == "ignore" for _, record in found]
         if any(ignored):
             report.note(SET_ASIDE, *(line for line, _ in itertools.compress(found, ignored)))
-        return (each for each, left_out in zip(found, ignored, strict=True) if not left_out), None
+        rest = [each for each, left_out in zip(found, ignored, strict=True) if not left_out]
+        return _with_agreed_answers(rest, report) if agreed and choice == "answer" else iter(rest), None
     asked = {cell(decision.get("label")) for decision in decisions}
     if keys == ["label"] and len(asked) == 1 and any(decision["answer"] == "reject" for decision in decisions):
         raise report.error(
             f"each record asks about the label {listed(asked)}. Give --label-column answer to learn the answers."
         )
+    votes = Votes([each for each in found if _is_decision(each[1])], _chosen, agreed)
     single = all(map(_is_single_choice, decisions))
+    one_class = single or (keys == ["label"] and not options.multi_label and votes.are_classes())
 
-    def merge(decisions: Sequence[Record], line: int) -> Record:
-        labels: dict[str, None] = {}
-        for decision in decisions:
-            chosen = decision["accept"] if is_list(decision.get("accept")) else [decision.get("label")]
-            if decision["answer"] == "accept":
-                if single and labels and list(labels) != list(map(cell, chosen)):
-                    report.note("Texts with different choices, of which the last was read", line)
-                    labels = {}
-                labels |= dict.fromkeys(filter(None, map(cell, chosen)))
-            else:
-                labels.pop(cell(decision.get("label")), None)
-        return {**decisions[0], choice or keys[0]: list(labels)}
+    def opinion(decision: Record) -> Opinion:
+        if decision["answer"] == "accept":
+            return Opinion(dict.fromkeys(_chosen(decision), True), is_whole=is_list(decision.get("accept")))
+        return Opinion({cell(decision.get("label")): False})
 
-    return _merged(iter(found), merge, report), choice or keys[0]
+    def merge(group: Group, line: int) -> Record | None:
+        if single and not agreed:
+            choices = [_chosen(decision) for _, decision in group if decision["answer"] == "accept"]
+            if any(earlier and earlier != later for earlier, later in itertools.pairwise(choices)):
+                report.note("Texts with different choices, of which the last was read", line)
+            labels: list[str] | None = choices[-1]
+        elif one_class:
+            labels = votes.agreed_class(group, opinion, line, report)
+        else:
+            labels = votes.agreed(group, opinion, None, line, report)
+        return None if labels is None else {**group[0][1], choice or keys[0]: labels}
+
+    return _merged(found, merge, report), choice or keys[0]
+
+
+def _with_agreed_answers(found: Sequence[tuple[int, Any]], report: Report) -> Records:
+    """Where accept and reject are the classes."""
+    for group in _by_text(found, "label"):
+        line, first = group[0]
+        if not _is_decision(first):
+            yield line, first
+            continue
+        given = [own[-1][1]["answer"] for own in prodigy_votes.by_annotator(prodigy_votes.reviewed(group))]
+        if (answer := agreement.majority(given, line, report)) is not None:
+            yield line, {**first, "answer": answer}
+
+
+def _spans(decision: Record) -> Sequence[Record] | None:
+    """None if they are malformed."""
+    spans = () if decision.get("spans") is None else decision["spans"]
+    return list(spans) if is_list(spans) and all(isinstance(span, Mapping) for span in spans) else None
+
+
+def _chosen(decision: Record) -> list[str]:
+    chosen = decision["accept"] if is_list(decision.get("accept")) else [decision.get("label")]
+    return list(filter(None, map(cell, chosen)))
+
+
+def _answer(record: Record) -> str:
+    return fold(cell(record.get("answer")))
+
+
+def _is_answer_on_label(record: Any) -> bool:
+    return isinstance(record, Mapping) and _answer(record) in _ANSWERS and any(key in record for key in _LABEL_KEYS)
+
+
+def _with_hash(record: Any) -> Any:
+    """For an export that someone has stripped of Prodigy's own keys."""
+    if not _is_answer_on_label(record):
+        return record
+    others = (key for key in record if key not in ("answer", *_LABEL_KEYS) and not str(key).startswith("_"))
+    return {**record, "_input_hash": repr([record[key] for key in others if isinstance(record[key], str)])}
+
+
+def _is_unanswered(record: Any, among_decisions: bool) -> bool:
+    if not isinstance(record, Mapping) or record.get("answer") is not None:
+        return False
+    scored = (record, record.get("meta"), *(_spans(record) or ()))
+    has_score = any(isinstance(each, Mapping) and each.get("score") is not None for each in scored)
+    return has_score or (among_decisions and "_input_hash" in record)
 
 
 def _checked(records: Records, report: Report) -> Records:
     """An answer that was retyped must not turn a rejected record into a plain one."""
     for line, record in records:
         if isinstance(record, Mapping) and "_input_hash" in record and record.get("answer") is not None:
-            if (answer := fold(cell(record["answer"]))) not in _ANSWERS:
+            if (answer := _answer(record)) not in _ANSWERS:
                 raise report.error(
                     f"the answer must be one of {listed(_ANSWERS)}, not {shown(record['answer'])}.", line
                 )
@@ -105,7 +199,7 @@ def _checked(records: Records, report: Report) -> Records:
 
 
 def _is_decision(record: Any) -> bool:
-    return isinstance(record, Mapping) and "_input_hash" in record and fold(cell(record.get("answer"))) in _ANSWERS
+    return isinstance(record, Mapping) and "_input_hash" in record and _answer(record) in _ANSWERS
 
 
 def _is_single_choice(decision: Record) -> bool:
@@ -113,19 +207,27 @@ def _is_single_choice(decision: Record) -> bool:
     return is_list(decision.get("accept")) and len(decision["accept"]) <= 1 and style != "multiple"
 
 
-def _merged(records: Records, merge: Callable[[Sequence[Record], int], Record], report: Report) -> Records:
-    """A text stands where it first appears, and is left out unless a record of it was accepted."""
-    by_text: dict[object, list[tuple[int, Any]]] = {}
+def _by_text(records: Iterable[tuple[int, Any]], *more_keys: str) -> Iterable[Group]:
+    groups: dict[object, list[tuple[int, Any]]] = {}
     for index, (line, record) in enumerate(records):
-        text = (cell(record["_input_hash"]), cell(record.get("text"))) if _is_decision(record) else index
-        by_text.setdefault(text, []).append((line, record))
-    for group in by_text.values():
+        keys = ("_input_hash", "text", *more_keys)
+        text = tuple(cell(record.get(key)) for key in keys) if _is_decision(record) else index
+        groups.setdefault(text, []).append((line, record))
+    return groups.values()
+
+
+def _merged(
+    records: Iterable[tuple[int, Any]], merge: Callable[[Group, int], Record | None], report: Report
+) -> Records:
+    """A text stands where it first appears, and is left out unless a record of it was accepted."""
+    for group in _by_text(records):
         line, first = group[0]
         if not _is_decision(first):
             yield line, first
         elif any(record["answer"] == "accept" for _, record in group):
             if len(group) > 1:
                 report.note("Texts with several records, merged", line)
-            yield line, merge([record for _, record in group if record["answer"] != "ignore"], line)
+            if (merged := merge([each for each in group if each[1]["answer"] != "ignore"], line)) is not None:
+                yield line, merged
         else:
             report.note(SET_ASIDE, *(each for each, _ in group))

@@ -1,0 +1,182 @@
+"""The labels or the spans of Label Studio's tasks, as their annotators agree on them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from trainers.data import names
+from trainers.data.cells import cell, fold, is_list, key_of
+from trainers.data.formats import agreement
+from trainers.data.formats.label_studio import (
+    BARE,
+    LISTS,
+    SET_ASIDE,
+    Task,
+    is_flat,
+    is_span,
+    labels_of,
+    texts,
+    values_of,
+)
+from trainers.data.formats.sources import Records
+from trainers.data.report import Report, listed, shown
+
+
+def control_of_labels(found: Sequence[Task], choice: str | None, report: Report) -> str | None:
+    """None where the labels are among the data, or cannot be told from it."""
+    labelled = [(name, value) for name, value in values_of(found) if labels_of(value) is not None]
+    controls = list(dict.fromkeys(name for name, _ in labelled))
+    if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is not None:
+        return key if key in controls else None
+    controls = list(dict.fromkeys(name for name, value in labelled if "rating" not in value)) or controls
+    if controls:
+        return _only(controls, report)
+    spans, others = any(is_span(value) for _, value in values_of(found)), len(_keys(found)) > 1
+    if is_flat(_keys(found)) and (not spans or len(texts(task.data for task in found)) > 1):
+        return None
+    if any(task.annotations for task in found):
+        way_out = "If its data has the labels, name them with --label-column" if others else "Annotate some"
+        raise report.error(
+            "no annotation of this export holds choices, a taxonomy or a rating. "
+            f"{'Use the ner recipe for its spans' if spans else way_out}."
+        )
+    return None
+
+
+def with_labels(
+    found: Sequence[Task], control: str | None, choice: str | None, multi_label: bool, report: Report
+) -> Records:
+    """The records to classify, with the labels under the name of the `control`."""
+    control = control or _bare_control(found, choice, report)
+    _note_unread(found, {control}, report)
+    if control is None and choice is not None and not is_flat(_keys(found)):  # the labels were imported with the texts
+        yield from ((task.line, task.data) for task in found)
+        return
+    tasks = list(_annotated(found, report))
+    answers = [[_labels(each.get(control or "", ())) for each in task.annotations] for task in tasks]
+    multi_label = multi_label or any(len(labels) > 1 for each in answers for labels in each)
+    for task, given in zip(tasks, answers, strict=True):
+        if control is None or task.foreign:
+            yield task.line, task.data
+        elif (labels := _agreed_labels(given, multi_label, task.line, report)) is not None:
+            yield task.line, task.data | {control: labels}
+
+
+def controls_of_spans(found: Sequence[Task], choice: str | None, report: Report) -> list[str] | None:
+    """The one that `choice` names, or else all. None where the spans are among the data, in another tool's layout."""
+    controls = list(dict.fromkeys(name for name, value in values_of(found) if is_span(value)))
+    if not controls and is_flat(_keys(found)):
+        return None
+    if choice is None or fold(choice) in LISTS or not controls:
+        return controls
+    if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is None:
+        raise report.error(f"--tag-column {shown(choice)} is not among the annotations {listed(controls)}.")
+    return [key] if key in controls else None
+
+
+def text_of_spans(found: Sequence[Task], choice: str | None, trained: str | None, report: Report) -> str | None:
+    """Each project names its text as it likes. Unless a flag or the model names it, it is the one that spans quote."""
+    if (key := key_of(choice or trained, _keys(found))) is not None:
+        return key
+    lengths = texts(task.data for task in found)
+    if choice is not None:
+        raise report.error(f"--text-column must be one of {listed(lengths)}, not {shown(choice)}.")
+    quoted: Counter[str] = Counter()
+    for task in found:
+        quotes = [cell(value.get("text")) for _, value in values_of([task]) if is_span(value)]
+        quoted.update(key for key in lengths for quote in quotes if quote and quote in cell(task.data.get(key)))
+    usual = {name: rank for rank, name in enumerate(reversed(names.TEXT), 1)}
+    return max(lengths, key=lambda key: (quoted[key], usual.get(fold(key), 0), lengths[key]), default=None)
+
+
+def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str] | None, report: Report) -> Records:
+    """The annotated tasks, each as a "text" and its "spans"."""
+    _note_unread(found, controls or (), report)
+    for task in _annotated(found, report):
+        line, data = task.line, task.data
+        if controls is None or task.foreign:
+            yield line, data
+            continue
+        given = [[value for name in each if name in controls for value in each[name]] for each in task.annotations]
+        if not all(is_span(value) for values in given for value in values):
+            report.note("Annotations that are not labelled spans, left out", line)
+        keys = [text] if text in data else list(texts([data]))
+        if len(keys) != 1 or not isinstance(data[keys[0]], str):
+            raise report.error(f"the task has no text {shown(text)}, only {listed(data)}. Add it.", line)
+        if (spans := _agreed_spans([list(filter(is_span, values)) for values in given], line, report)) is not None:
+            yield line, {"text": data[keys[0]], "spans": spans}
+
+
+def _labels(values: Iterable[Any]) -> list[Any]:
+    labels = ([value[BARE]] if _is_bare(value) else labels_of(value) or () for value in values)
+    return [label for each in labels for label in each if not isinstance(label, str) or label.strip()]
+
+
+def _is_bare(value: Any) -> bool:
+    return isinstance(value, Mapping) and BARE in value
+
+
+def _bare_control(found: Sequence[Task], choice: str | None, report: Report) -> str | None:
+    """Of a flat export's plain columns, the label, if annotators differ in it. Classes repeat, and remarks do not."""
+    cells: dict[str, list[str]] = {}
+    for name, value in values_of(found):
+        if _is_bare(value) and value[BARE].strip():
+            cells.setdefault(name, []).append(value[BARE])
+    if (key := key_of(choice, _keys(found))) is not None:
+        return key if key in cells else None
+    return _only([name for name, each in cells.items() if len(set(each)) < len(each)], report)
+
+
+def _only(controls: Sequence[str], report: Report) -> str | None:
+    if len(controls) > 1:
+        raise report.error(f"the annotations {listed(controls)} each hold labels. Choose one with --label-column.")
+    return next(iter(controls), None)
+
+
+def _agreed_labels(given: Sequence[list[Any]], multi_label: bool, line: int, report: Report) -> list[Any] | None:
+    if len(given) == 1 or not any(given):
+        return given[0]
+    if not multi_label:  # then to choose nothing is no answer
+        label = agreement.majority([cell(labels[0]) for labels in given if labels], line, report)
+        return None if label is None else [label]
+    chosen = [list(map(cell, labels)) for labels in given]
+    votes = [{label: label in own for each in chosen for label in each} for own in chosen]
+    return agreement.majority_of_each(votes, line, report, rivals=lambda *_: True)
+
+
+def _agreed_spans(given: Sequence[list[Any]], line: int, report: Report) -> list[Any] | None:
+    if len(given) == 1:
+        return given[0]
+    chosen = [dict(each for value in values for each in _by_place(value, line, report)) for values in given]
+    spans = {place: value for own in chosen for place, value in own.items()}
+    votes = [{place: place in own for place in spans} for own in chosen]
+    kept = agreement.majority_of_each(votes, line, report, rivals=agreement.overlap)
+    return None if kept is None else [spans[place] for place in kept]
+
+
+def _by_place(span: Any, line: int, report: Report) -> Iterator[tuple[tuple[float, float, str], Any]]:
+    """A span for each label. A space that was selected with a word makes no other span."""
+    start, end = agreement.offsets_of(span, line, report)
+    quote = cell(span.get("text"))
+    start, end = start + len(quote) - len(quote.lstrip()), end - len(quote) + len(quote.rstrip())
+    for label in span["labels"] if is_list(span["labels"]) else [span["labels"]]:
+        yield (start, end, cell(label)), {**span, "labels": [label]}
+
+
+def _annotated(found: Sequence[Task], report: Report) -> Iterator[Task]:
+    if not any(task.annotations for task in found):
+        raise report.error("no task has an annotation. Submit some in Label Studio, and export them again.")
+    for task in found:
+        if task.annotations:
+            yield task
+        else:
+            report.note(SET_ASIDE, task.line)
+
+
+def _note_unread(found: Sequence[Task], read: Collection[str | None], report: Report) -> None:
+    if unread := list(dict.fromkeys(name for name, _ in values_of(found) if name not in read)):
+        report.note(f"Annotations that are not read: {listed(unread)}")
+
+
+def _keys(found: Iterable[Task]) -> list[str]:
+    return list(dict.fromkeys(key for task in found for key in task.data))

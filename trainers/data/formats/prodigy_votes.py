@@ -1,0 +1,126 @@
+"""What the annotators of a Prodigy export agree on, from their decisions on one text."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from trainers.data.cells import cell
+from trainers.data.formats import agreement
+from trainers.data.report import Report
+
+T = TypeVar("T", bound=Hashable)
+Record = Mapping[str, Any]
+Group = Sequence[tuple[int, Record]]  # decisions, each with its line
+
+
+class Opinion(NamedTuple):
+    items: dict[Any, bool]  # yes or no, to each label or span
+    is_whole: bool = False  # whether it is a no to all others, as when they were chosen or marked by hand
+
+
+class Votes:
+    def __init__(self, decisions: Group, labels_of: Callable[[Record], Iterable[str]], agreed: bool) -> None:
+        """Unless `agreed`, all decisions are taken for one annotator's, and add to each other."""
+        self._agreed, self._decisions, self._labels_of = agreed, decisions, labels_of
+        self._used: dict[Hashable, set[str]] = defaultdict(set)  # the labels that each annotator was asked about
+        for _, decision in decisions:
+            options = decision["options"] if isinstance(decision.get("options"), list) else ()
+            offered = (cell(each.get("id")) for each in options if isinstance(each, Mapping))
+            self._used[_annotator(decision)].update(labels_of(decision), offered)
+
+    def are_classes(self) -> bool:
+        """Whether annotators were asked about several labels, and none has accepted two for one text."""
+        accepted: dict[Hashable, set[str]] = defaultdict(set)
+        for _, decision in self._decisions:
+            if decision["answer"] == "accept":
+                accepted[_annotator(decision), cell(decision["_input_hash"])].update(self._labels_of(decision))
+        several = any(len(labels) > 1 for labels in self._used.values())
+        return self._agreed and several and all(len(labels) < 2 for labels in accepted.values())
+
+    def agreed(
+        self,
+        group: Group,
+        opinion_of: Callable[[Record], Opinion],
+        overlap: Callable[[T, T], bool] | None,
+        line: int,
+        report: Report,
+    ) -> list[T] | None:
+        """The labels or spans that most have chosen, or None for a tie."""
+        if not self._agreed:
+            return _chosen(_folded(group, opinion_of, corrects=False))
+        opinions = self._opinions(group, opinion_of, apart=False)
+
+        def had_one_job(one: Hashable, other: Hashable) -> bool:
+            """Sessions that each had labels of their own say nothing about each other's, unless their spans meet."""
+            if not self._used[one] or not self._used[other] or self._used[one] & self._used[other]:
+                return True
+            pairs = ((a, b) for a in _chosen(opinions[one]) for b in _chosen(opinions[other]))
+            return overlap is not None and any(overlap(*pair) for pair in pairs)
+
+        votes = []
+        for annotator, (items, is_whole) in opinions.items():
+            others = [other for other in opinions if is_whole and other != annotator and had_one_job(annotator, other)]
+            votes.append({item: False for other in others for item in _chosen(opinions[other])} | items)
+        return agreement.majority_of_each(votes, line, report, overlap or (lambda *_: True))
+
+    def agreed_class(
+        self, group: Group, opinion_of: Callable[[Record], Opinion], line: int, report: Report
+    ) -> list[str] | None:
+        """As `agreed`, where a text has one class at most."""
+        votes = [each.items for each in self._opinions(group, opinion_of, apart=True).values()]
+        if (kept := agreement.majority_of_each(votes, line, report)) is None or len(kept) < 2:
+            return kept
+        label = agreement.majority([label for each in votes for label in kept if each.get(label)], line, report)
+        return None if label is None else [label]
+
+    def _opinions(self, group: Group, opinion_of: Callable[[Record], Opinion], apart: bool) -> dict[Hashable, Opinion]:
+        """Each annotator's. With `apart`, each decision that names no annotator is taken for another one's."""
+        review = _folded([each for each in _in_order(group) if is_review(each[1])], opinion_of, corrects=True)
+        if review.is_whole:
+            return {None: review}
+        opinions = {}
+        for index, own in enumerate(by_annotator(group, apart)):
+            annotator = _annotator(own[0][1])
+            items, is_whole = _folded(own, opinion_of, corrects=annotator is not None)
+            opinions[annotator or (index if apart else None)] = Opinion(items | review.items, is_whole)
+        return opinions
+
+
+def is_review(decision: Record) -> bool:
+    return decision.get("_view_id") == "review" or isinstance(decision.get("versions"), list)
+
+
+def reviewed(group: Group) -> Group:
+    """A reviewer overrules the annotators."""
+    return [each for each in group if is_review(each[1])] or group
+
+
+def by_annotator(group: Group, apart: bool = True) -> list[Group]:
+    """Each one's decisions, the oldest first."""
+    own: dict[Hashable, list[tuple[int, Record]]] = defaultdict(list)
+    for index, (line, decision) in enumerate(_in_order(group)):
+        own[_annotator(decision) or (index if apart else None)].append((line, decision))
+    return list(own.values())
+
+
+def _annotator(decision: Record) -> Hashable:
+    return cell(decision.get("_annotator_id")) or cell(decision.get("_session_id")) or None
+
+
+def _in_order(group: Group) -> Group:
+    has_times = all(isinstance(decision.get("_timestamp"), int | float) for _, decision in group)
+    return sorted(group, key=lambda each: each[1]["_timestamp"]) if has_times else group
+
+
+def _folded(group: Group, opinion_of: Callable[[Record], Opinion], corrects: bool) -> Opinion:
+    """With `corrects`, a whole opinion replaces the earlier ones. Otherwise it adds to them."""
+    items: dict[Any, bool] = {}
+    is_whole = False
+    for opinion in (opinion_of(decision) for _, decision in group):
+        items = opinion.items if corrects and opinion.is_whole else items | opinion.items
+        is_whole |= opinion.is_whole
+    return Opinion(items, is_whole)
+
+
+def _chosen(opinion: Opinion) -> list[Any]:
+    return [item for item, yes in opinion.items.items() if yes]
