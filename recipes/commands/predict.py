@@ -43,7 +43,7 @@ def main(arguments: Sequence[str]) -> None:
         Answered(each, answer, kept_cells(each) if says_more else {}) for each, answer in model.answered(examples)
     )
     if output.path is None:
-        write_answers(answers, output)
+        write_answers(answers, output, model.task.columns, model.task.labels)
         return
-    write_answers(with_progress(answers, "inputs"), output)
+    write_answers(with_progress(answers, "inputs"), output, model.task.columns, model.task.labels)
     say(f"answers: {output.path}")

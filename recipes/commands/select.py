@@ -6,9 +6,8 @@ from pathlib import Path
 
 from recipes.commands.flags import export_parser, take
 from trainers.config.settings import setting
-from trainers.data.examples import file_of
-from trainers.inference.annotation_tools import inputs_by_name
-from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
+from trainers.data.examples import file_of, kept_of
+from trainers.inference.writers import Answered, OutputOptions, write_answers
 from trainers.utils.errors import InputError
 
 
@@ -42,7 +41,6 @@ def main(arguments: Sequence[str]) -> None:
             # A person has to read it, and to find it again.
             line = example.line
             place = {"file": file_of(line), "line": int(line)} if file_of(line) else {"line": int(line)}
-            kept = kept_cells(example)
-            yield Answered(example, answer, {**kept, **place, **inputs_by_name(example), **kept})
+            yield Answered(example, answer, kept_of(line), place)
 
-    write_answers(answers(), config)
+    write_answers(answers(), config, model.task.columns, model.task.labels)

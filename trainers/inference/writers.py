@@ -1,6 +1,7 @@
 """Answers in the form that the next tool takes."""
 
 import io
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,14 +11,18 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TextIO
 
 from trainers.config.settings import Settings, setting
-from trainers.data.cells import Number, peek
-from trainers.data.examples import file_of, kept_of, place_of
+from trainers.data.answer_files import BAR, ENTITY_COLUMNS, MISSING_LABELS, MULTI_LABEL, PAIR, beside
+from trainers.data.cells import Listed, Number, key_of, peek
+from trainers.data.examples import Columns, Control, file_of, kept_of, place_of
+from trainers.data.formats.label_studio_project import controls_of
+from trainers.data.tables.label_values import is_blank
 from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
 from trainers.storage import files, locks, spreadsheets
 from trainers.tasks.task import Answer
 from trainers.utils.addresses import paths_of
+from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
 OutputFormat = Literal["jsonl", "csv", "label-studio", "doccano"]
@@ -68,7 +73,14 @@ class OutputOptions(Settings):
 class Answered(NamedTuple):
     example: Any
     answer: Answer
-    kept: Mapping[str, Any]  # what is written beside the answer
+    kept: Mapping[str, Any]  # the input's cells to write beside the answer
+    place: Mapping[str, Any] = {}  # where `select` found the input, which is then written too
+
+
+class _Context(NamedTuple):
+    options: OutputOptions
+    columns: Columns
+    marks: Mapping[str, Any]  # what a reader could not tell from the labels alone
 
 
 def kept_cells(example: Any) -> dict[str, Any]:
@@ -77,13 +89,15 @@ def kept_cells(example: Any) -> dict[str, Any]:
     return {"file": file_of(line)} if file_of(line) and not line else dict(kept_of(line))
 
 
-def write_answers(answers: Iterable[Answered], options: OutputOptions) -> None:
+def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: Columns, labels: Sequence[str]) -> None:
     """A file appears only once it is whole. While `answers` are being made, no other job may write it."""
     write = _WRITERS[options.format]
     if options.top_k:
         answers = (each._replace(answer=_top(each.answer, options.top_k)) for each in answers)
+    marks: dict[str, Any] = {MULTI_LABEL: True} if columns.multi_label else {}
+    marks |= {MISSING_LABELS: []} if any(map(is_blank, labels)) else {}
     with _opened(options.path, spreadsheets.ENCODING if options.format == "csv" and options.path else "utf-8") as file:
-        write(file, answers, options)
+        write(file, answers, _Context(options, columns, marks))
 
 
 @contextmanager
@@ -110,68 +124,122 @@ def _top(answer: Answer, count: int) -> Answer:
     return {**answer, "scores": dict(sorted(answer["scores"].items(), key=lambda each: -each[1])[:count])}
 
 
-def _beside(kept: Mapping[str, Any], taken: Iterable[str]) -> dict[str, Any]:
-    """A column keeps its name, unless the answer has that."""
-    taken = set(taken)
-    return {f"input_{name}" if name in taken else name: value for name, value in kept.items()}
+def _cells(answered: Answered, taken: Iterable[str]) -> dict[str, Any]:
+    """What goes before the answer: the kept columns, and then for `select` the place and the input."""
+    example, _, kept, place = answered
+    inputs = annotation_tools.inputs_by_name(example)
+    taken = {*taken, *place, *({"line"} & inputs.keys())}
+    if not place:
+        return beside(kept, taken)
+    kept, inputs = _apart(example, kept, inputs)
+    return {**beside(kept, {*taken, *inputs}), **place, **beside(inputs, taken)}
+
+
+def _apart(example: Any, kept: Mapping[str, Any], inputs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An input that is also kept is written once, and a table's cell then as its file had it."""
+    is_table = hasattr(example, "cells")
+    same = {name: key for name in kept if (key := key_of(name, inputs)) and (is_table or kept[name] == inputs[key])}
+    others = {name: value for name, value in kept.items() if name not in same}
+    return others, {**inputs, **{key: kept[name] for name, key in same.items() if is_table}}
 
 
 def _typed(kept: Mapping[str, Any]) -> dict[str, Any]:
-    """An id that JSON or Parquet stored as a number stays one."""
-    return {name: _number(value) if isinstance(value, Number) else value for name, value in kept.items()}
+    """An id that JSON or Parquet stored as a number stays one, and a list a list."""
+    return {name: _number(value) if isinstance(value, Number) else _listed(value) for name, value in kept.items()}
+
+
+def _listed(value: Any) -> Any:
+    return json.loads(json.dumps(list(value.items), default=str)) if isinstance(value, Listed) else value
 
 
 def _number(text: str) -> object:
     return int(text) if text.lstrip("-").isdigit() else float(text) if text[-1].isdigit() else text
 
 
-def _json_lines(file: TextIO, answers: Iterable[Answered], options: OutputOptions) -> None:
-    for _, answer, kept in answers:
-        own = {name: value for name, value in _typed(kept).items() if (name, value) != ("text", answer.get("text"))}
-        file.write(files.to_json({**_beside(own, answer), **answer}) + "\n")
+def _json_line(answered: Answered, record: Mapping[str, Any]) -> str:
+    cells = _typed(_cells(answered, record))
+    if "text" in record:  # which needs no copy
+        cells = {name: value for name, value in cells.items() if (name, value) not in _copies(answered, record)}
+    return files.to_json({**cells, **record}) + "\n"
 
 
-def _doccano(file: TextIO, answers: Iterable[Answered], options: OutputOptions) -> None:
-    for example, answer, kept in answers:
-        record = annotation_tools.doccano(example, answer)
-        own = {name: value for name, value in _typed(kept).items() if (name, value) != ("text", record["text"])}
-        file.write(files.to_json({**_beside(own, record), **record}) + "\n")
+def _copies(answered: Answered, record: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    inputs = annotation_tools.inputs_by_name(answered.example)
+    return [*beside(inputs, record).items(), *beside({key: record[key] for key in PAIR if key in record}, PAIR).items()]
 
 
-def _label_studio(file: TextIO, answers: Iterable[Answered], options: OutputOptions) -> None:
-    _, answers = peek(answers, 1)  # an input that is refused must leave no "[" on standard output
-    file.write("[")
-    for number, (example, answer, kept) in enumerate(answers):
-        task = annotation_tools.label_studio(example, answer)
-        own = {name: value for name, value in _typed(kept).items() if (name, value) not in task["data"].items()}
-        file.write(
-            ",\n"[not number :] + files.to_json({**task, "data": {**_beside(own, task["data"]), **task["data"]}})
+def _json_lines(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
+    for each in answers:
+        file.write(_json_line(each, each.answer))
+
+
+def _doccano(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
+    for each in answers:
+        marks = {} if "entities" in each.answer else context.marks
+        file.write(_json_line(each, {**annotation_tools.doccano(each.example, each.answer), **marks}))
+
+
+def _label_studio(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
+    first, answers = peek(answers, 1)  # an input that is refused must leave no "[" on standard output
+    columns = context.columns
+    controls = controls_of(columns, "labels" if first and "entities" in first[0].answer else "choices")
+    paths = columns.label_studio["data"] if columns.label_studio else {}
+    text_key = paths.get(columns.text, [columns.text])[-1] if columns.text else "text"
+    if any(control["to_name"] is None for control in controls):
+        warn(
+            f"Only a JSON export names the tag that shows the input, so the pre-annotations take it to be {text_key!r}."
         )
+    file.write("[")
+    for number, each in enumerate(answers):
+        task = _task(each, controls, context)
+        task["predictions"] = [annotation_tools.prediction(each.answer, controls, text_key)]
+        file.write(",\n"[not number :] + files.to_json(task))
     file.write("\n]\n")
 
 
-def _csv(file: TextIO, answers: Iterable[Answered], options: OutputOptions) -> None:
+def _task(answered: Answered, controls: Sequence[Control], context: _Context) -> dict[str, Any]:
+    example, answer, kept, place = answered
+    kept, inputs = _apart(example, kept, annotation_tools.inputs_by_column(example, context.columns))
+    # Whatever is in a row's data comes back from Label Studio as a feature.
+    shown, hidden = ({}, place) if hasattr(example, "cells") else (place, {})
+    taken = {control["from_name"] for control in controls if "entities" not in answer}
+    kept = beside(_typed(kept), {*taken, *inputs, *shown})
+    cells = {**kept, **shown, **beside(_typed(inputs), taken)}
+    meta = {**hidden, **({"abstain": True} if answer.get("abstain") else {})}
+    if "entities" not in answer:
+        meta |= {**context.marks, **({"kept": list(kept)} if kept else {})}
+    return {"data": annotation_tools.task_data(cells, context.columns, controls), **({"meta": meta} if meta else {})}
+
+
+def _csv(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
     first, answers = peek(answers, 1)
+    top_k = context.options.top_k
     if not first:
-        spreadsheets.write_rows(file, [[*options.keep_columns, "label", "score"]])
+        spreadsheets.write_rows(file, [[*context.options.keep_columns, "label", "score"]])
         return
-    header, kept = _csv_header(first[0].answer, options.top_k), list(first[0].kept)
-    rows = (
-        [*(each.kept.get(name) for name in kept), *row] for each in answers for row in _csv_rows(each, options.top_k)
-    )
-    spreadsheets.write_rows(file, chain([[*_beside(first[0].kept, header), *header]], rows))
+    marks = {} if "entities" in first[0].answer else context.marks
+    header = [*_csv_header(first[0].answer, top_k), *marks]
+    names = list(_cells(first[0], header))
+
+    def rows(answered: Answered) -> Iterator[list[object]]:
+        cells = _cells(answered, header)
+        before = [_listed(cells.get(name)) for name in names]
+        before = [files.to_json(each) if isinstance(each, list) else each for each in before]
+        return ([*before, *row, *map(files.to_json, marks.values())] for row in _csv_rows(answered, top_k))
+
+    spreadsheets.write_rows(file, chain([[*names, *header]], chain.from_iterable(map(rows, answers))))
 
 
 def _csv_header(answer: Answer, top_k: int | None) -> list[str]:
     if "entities" in answer:
-        return ["label", "score", "start", "end", "text", "line"]
+        return ENTITY_COLUMNS
     ranks = range(1 + ("label" in answer), len(answer["scores"]) + 1 if top_k else 0)
     others = [f"{name}_{rank}" for rank in ranks for name in ("label", "score")]
     return ["label", "score", *others, *(name for name in ("abstain", "familiarity") if name in answer)]
 
 
 def _csv_rows(answered: Answered, top_k: int | None) -> list[Sequence[object]]:
-    example, answer, _ = answered
+    example, answer, *_ = answered
     if "entities" in answer:
         names = ("label", "score", "start", "end", "text")
         return [[*(each[name] for name in names), place_of(example.line)] for each in answer["entities"]]
@@ -180,12 +248,18 @@ def _csv_rows(answered: Answered, top_k: int | None) -> list[Sequence[object]]:
         cells, ranked = [answer["label"], answer["score"]], ranked[1:]
     else:
         scores = (f"{answer['scores'][label]:.6f}" for label in answer["labels"] if label in answer["scores"])
-        cells = ["|".join(answer["labels"]), "|".join(scores)]
+        cells = [_joined(answer["labels"]), BAR.join(scores)]
     abstaining = [str(answer["abstain"]).lower(), answer["familiarity"]] if "abstain" in answer else []
     return [[*cells, *chain.from_iterable(ranked), *abstaining]]
 
 
-_WRITERS: dict[OutputFormat, Callable[[TextIO, Iterable[Answered], OutputOptions], None]] = {
+def _joined(labels: Sequence[str]) -> str:
+    """A JSON list, where bars would not read back as these labels."""
+    is_plain = not any(BAR in label or label.startswith("[") for label in labels)
+    return BAR.join(labels) if is_plain else files.to_json(labels)
+
+
+_WRITERS: dict[OutputFormat, Callable[[TextIO, Iterable[Answered], _Context], None]] = {
     "jsonl": _json_lines,
     "csv": _csv,
     "label-studio": _label_studio,

@@ -1,0 +1,292 @@
+"""The files that `predict` and `select` write, read back: without the columns that they add, and with the right label.
+
+The writers take the names of those columns from here.
+"""
+
+import itertools
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from trainers.config.reading import FileOptions, LabelOptions, TextOptions
+from trainers.data import names as column_names
+from trainers.data.cells import cell, find, fold, is_list, key_of
+from trainers.data.examples import Columns
+from trainers.data.formats import label_studio, literals
+from trainers.data.formats.files import TextFile
+from trainers.data.formats.sources import Content, Records
+from trainers.data.report import Report, listed, shown
+from trainers.data.tables import columns, label_values, text_columns
+from trainers.data.tables.labels import holds_classes
+from trainers.data.tables.records import HEADER_ROWS, first_rows, of_table
+from trainers.data.tables.table import Table, open_table
+
+NAME = "answers of predict or select"
+BAR = "|"  # joins several labels in CSV
+PAIR = ("text_a", "text_b")  # for doccano, which shows the two as one text
+# Written where the labels alone would not tell, and named as the flags that they stand for.
+MULTI_LABEL, MISSING_LABELS = "multi_label", "missing_labels"
+ENTITY_COLUMNS = ["label", "score", "start", "end", "text", "line"]
+_PREFIX = "input_"
+_ADDED = re.compile(rf"scores?|(label|score)_\d+|abstain|familiarity|notices|{MULTI_LABEL}|{MISSING_LABELS}")
+_SCORE = re.compile(r"(0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?[eE]-\d+)?")  # as a spreadsheet may save it too
+_WORD = re.compile(r"""[^\s\[\]"',;|]+""")
+
+Record = Mapping[Any, Any]
+
+
+class Layout(NamedTuple):
+    label: str  # the key of the model's answer
+    added: Sequence[str]  # the keys of its scores, and of the input's place
+    inputs: Sequence[str]  # the keys that are known to be the model's inputs
+    multi_label: bool
+    all_classes: bool  # whether a class is spelt as a placeholder, such as NA
+
+    @property
+    def is_selection(self) -> bool:
+        """Then a person is meant to have corrected the answers."""
+        return "line" in self.added
+
+
+def beside(kept: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
+    """A column keeps its name, unless the answer has that. `input_label` then moves on too, so it can be undone."""
+    return {_PREFIX + name if _bare(name) in taken else name: value for name, value in kept.items()}
+
+
+def are_read(options: FileOptions) -> bool:
+    """Earlier runs read them as any other table."""
+    return options.follows("certain label column")
+
+
+def layout_of(records: Sequence[Any]) -> Layout | None:
+    """None unless the first `records` of a file are answers."""
+    if not records or not all(isinstance(record, Mapping) for record in records):
+        return None
+    keys = [key for key in _keys(records) if isinstance(key, str)]
+    label = (
+        "labels" if "labels" in keys and "scores" in keys and "score" not in keys[keys.index("labels") :] else "label"
+    )
+    if label not in keys:
+        return None
+    after = keys[keys.index(label) + 1 :]
+    added = [key for key in after if _ADDED.fullmatch(key)]
+    scores = [cell(record.get("score")).strip() for record in records]
+    numbered = "line" in keys and all(re.fullmatch(r"\d*", cell(record.get("line")).strip()) for record in records)
+    by_class = [record["scores"] for record in records if isinstance(record.get("scores"), Mapping)]
+    if not (by_class and "scores" in added):
+        if "score" not in keys or not (after[:1] == ["score"] or numbered) or not _are_scores(scores):
+            return None
+        added = list(dict.fromkeys(["score", *added]))
+    inputs = []
+    if numbered:
+        at = keys.index("line")
+        inputs = keys[at + 1 : keys.index(label)]
+        added = [*(["file"] if keys[at - 1 : at] == ["file"] else []), "line", *added]
+    multi_label = label == "labels" or MULTI_LABEL in added or any(BAR in each for each in scores)
+    classes = {str(name) for each in by_class for name in each}
+    return Layout(
+        label, added, inputs, multi_label, MISSING_LABELS in added or any(map(label_values.is_blank, classes))
+    )
+
+
+def layout_of_tasks(tasks: Sequence[Record], control: str, keys: Iterable[str]) -> Layout:
+    """For pre-annotations, whose data has these `keys`. The rest is in each task's `meta`."""
+    meta = {key: value for task in tasks for key, value in label_studio.meta_of(task).items()}
+    kept = meta["kept"] if is_list(meta.get("kept")) else ()
+    return Layout(control, (), [key for key in keys if key not in kept], MULTI_LABEL in meta, MISSING_LABELS in meta)
+
+
+def as_records(
+    content: Content, options: FileOptions, report: Report, streaming: bool = False, if_named: Collection[str] = ()
+) -> tuple[Content, bool]:
+    """With `if_named`, only if one of those columns had to take another name."""
+    if options.header == "no" or not are_read(options):
+        return content, False
+    if isinstance(content, TextFile) and not ("label" in content.head and "score" in content.head):
+        return content, False
+    rows, content = first_rows(content, options, report)
+    at = next((at for at, row in enumerate(rows[:HEADER_ROWS]) if {"label", "score"} <= set(row)), None)
+    if at is None or (if_named and not any(_PREFIX + name in rows[at] for name in if_named)):
+        return content, False
+    if not layout_of([dict(zip(rows[at], row, strict=False)) for row in rows[at + 1 :] if row != rows[at]]):
+        return content, False
+    table = open_table(options, content, ("label", "score"), report, streaming)
+    return of_table(table, streaming), table.semicolons
+
+
+def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | None) -> Columns:
+    """What an earlier file calls the columns that our answers call label, text and pair.
+
+    A wrong guess does no harm: the answers then lack a column that is read from that file, and are refused.
+    """
+    free = [name for name in table.names if name not in layout.inputs or name == layout.label]
+    usual = (
+        name
+        for each in (*column_names.LABEL, *column_names.LIKELY_LABEL, *column_names.LABEL_LIST)
+        for name in free
+        if fold(name) == each
+    )
+    last = (name for name in reversed(free) if holds_classes(table.first_rows, table.names.index(name)))
+    label = key_of(options.label_column, table.names) or label or next(usual, None) or next(last, None)
+    if not isinstance(options, TextOptions):
+        return Columns(label=label, categorical=[name for name in table.names if name not in (label, *layout.added)])
+    lengths = label_studio.texts(dict(zip(table.names, row.cells, strict=True)) for row in table.first_rows)
+    places = text_columns.usual_pair(table.names) or (text_columns.usual_text(table.names), None)
+    text, pair = (None if at is None else table.names[at] for at in places)
+    text = key_of(options.text_column, table.names) or text or max(lengths, key=lengths.__getitem__, default=None)
+    return Columns(label=label, text=text, pair=key_of(options.pair_column, table.names) or pair)
+
+
+def labelled(
+    records: Records, layout: Layout, options: LabelOptions, like: Columns | None, report: Report
+) -> tuple[Records, str | None]:
+    """The records to classify, and the key of their labels. `like` has the names that other files give the columns."""
+    found = [(line, _with_pair(record)) for line, record in records]
+    keys = _keys(record for _, record in found)
+    if all(key in (layout.label, "file", *layout.added) for key in keys):
+        raise report.error(
+            "these answers are without their inputs. Predict again with --output-format label-studio, "
+            "or with the input's columns in --keep-columns."
+        )
+    flags, names = _flags(options), _names(keys, layout, like)
+    source = _source_of_labels([record for _, record in found], names, layout, options, like, report)
+    target = source and (like.label if like and like.label and not _chooses(options, like) else source)
+    # A flag or the model may ask for a column that looks like ours, unless another one is waiting for that name.
+    asked_for = {*map(fold, flags), *map(fold, columns.inputs(like) if like else ())}
+    waiting = {target, *(names[key] for key in keys if key not in (source, names[key]))}
+    unread = [key for key in (layout.label, *layout.added) if key in waiting or fold(key) not in asked_for]
+    unread = [key for key in (*unread, *(key for key in keys if like and names[key] == target)) if key != source]
+    if source == layout.label and layout.added:  # pre-annotations have a note of their own
+        report.note("The labels are a model's, unless someone has corrected them")
+    if unread:
+        report.note(f"Columns of a model's answers, not read: {listed(dict.fromkeys(unread))}")
+    names = {key: key if name == target else name for key, name in names.items() if key not in unread}
+    names |= {source: target} if source else {}
+    if any(map(str.isdigit, flags)):  # each column must stay in its place
+        names = {key: key for key in keys}
+        target = source
+    split = options.multi_label or (like is not None and like.multi_label)
+
+    def read(record: Record) -> dict[str, Any]:
+        if source == layout.label:
+            record = {**record, source: _labels(record, layout, split)}
+        return {names[key]: None if key in unread else value for key, value in record.items() if key in names}
+
+    def is_declined(record: Record) -> bool:
+        is_unchecked = not layout.is_selection or record.get(layout.label) == []
+        return source == layout.label and "abstain" in layout.added and is_unchecked and _is_true(record.get("abstain"))
+
+    if declined := [line for line, record in found if is_declined(record)]:
+        report.note("Answers that the model declined, left out unless their 'abstain' is set to false", *declined)
+    return ((line, read(record)) for line, record in found if not is_declined(record)), target
+
+
+def inputs(records: Records, keys: Sequence[str], layout: Layout, like: Columns) -> Records:
+    """With the inputs under the names that the model knows. Every column stays, for --keep-columns."""
+    names = _names([*keys, *(["pair"] if PAIR[1] in keys else [])], layout, like)
+    moved = {key: name for key, name in names.items() if key != name and name in columns.inputs(like)}
+    for line, record in records:
+        record = _with_pair(record)
+        yield line, {**record, **{name: record[key] for key, name in moved.items() if key in record}}
+
+
+def _names(keys: Sequence[Any], layout: Layout, like: Columns | None) -> dict[Any, Any]:
+    """Each column's name before it was written, or the one that other files give it."""
+    taken = {layout.label, *layout.added, "line"}
+    names = {key: key.removeprefix(_PREFIX) if _bare(key) in taken else key for key in keys}
+    for key, name in (("text", like.text), ("pair", like.pair)) if like else ():
+        if key in names and name and find(name, list(map(str, keys))) is None:
+            names[key] = name
+    return names
+
+
+def _source_of_labels(
+    records: Sequence[Record],
+    names: Mapping[Any, Any],
+    layout: Layout,
+    options: LabelOptions,
+    like: Columns | None,
+    report: Report,
+) -> str | None:
+    """The model's answer, or a column of true labels that was kept beside it. None for columns of 0 and 1."""
+    kept = [key for key in names if key not in (layout.label, *layout.added, *layout.inputs)]
+    indicators = options.label_columns or (like.label_columns if like else ())
+    if options.label_columns or (indicators and all(key_of(name, kept) for name in indicators)):
+        return None
+    if _chooses(options, like):
+        if (key := key_of(options.label_column, names)) is None:
+            raise report.error(f"--label-column {shown(options.label_column)} is not among {listed(names)}.")
+        return str(key)
+    known = set(map(fold, columns.inputs(like))) if like else set()
+    filled = [key for key in kept if fold(names[key]) not in known and any(cell(each.get(key)) for each in records)]
+    true = [key for key in filled if like and like.label and fold(names[key]) == fold(like.label)]
+    if true and not layout.is_selection:
+        return str(true[0])
+    if rivals := true or [key for key in filled if _is_rival(records, key, layout.label)]:
+        ours = shown(layout.label)
+        if like:
+            way_out = f"Put the right labels in {ours}, and delete {listed(rivals)}"
+        else:
+            way_out = "Name the one to read with --label-column, and leave a table's other one out with --drop-columns"
+        raise report.error(f"{ours} holds a model's answers, and {listed(rivals)} may hold the true labels. {way_out}.")
+    return layout.label
+
+
+def _chooses(options: LabelOptions, like: Columns | None) -> bool:
+    """A flag that only repeats the name in the other files says nothing about this one."""
+    return options.label_column is not None and not (like and fold(options.label_column) == fold(like.label))
+
+
+def _is_rival(records: Sequence[Record], key: Any, label: str) -> bool:
+    """Whether two columns have the same classes, however they join or spell them."""
+
+    def words(name: Any) -> set[str]:
+        values: list[Any] = [record.get(name) for record in records]
+        written = {cell(item) for value in values for item in (value if is_list(value) else [value])}
+        return {word.removesuffix(".0") for value in written for word in _WORD.findall(value.casefold())}
+
+    own, ours = words(key), words(label)
+    return bool(own & ours) and 2 * len(own & ours) >= max(len(own), len(ours))
+
+
+def _labels(record: Record, layout: Layout, split: bool) -> Any:
+    """As a list, since its items are never split. With `split`, a flag or the model says how a cell joins labels."""
+    value = record.get(layout.label)
+    if not isinstance(value, str):
+        return value
+    if not layout.multi_label:
+        return [value] if value.strip() and not split else value
+    if value.lstrip().startswith("[") and is_list(found := literals.parsed(value)):
+        return found
+    return [label for label in value.split(BAR) if label.strip()]
+
+
+def _with_pair(record: Record) -> Record:
+    first, second = (record.get(key) for key in PAIR)
+    if record.get("text") != f"{first}\n{second}":
+        return record
+    return {key: value for key, value in record.items() if key not in PAIR} | {"text": first, "pair": second}
+
+
+def _flags(options: FileOptions) -> list[str]:
+    """The columns that any flag names."""
+    values = (getattr(options, name) for name in options.names() if name.endswith(("_column", "_columns")))
+    choices = itertools.chain.from_iterable([each] if isinstance(each, str) else each or () for each in values)
+    return columns.parted(list(choices), ())
+
+
+def _are_scores(cells: Sequence[str]) -> bool:
+    scores = {score for each in cells for score in each.split(BAR)}
+    return all(map(_SCORE.fullmatch, scores)) and not {"0"} <= scores <= {"0", "1", ""}
+
+
+def _is_true(value: Any) -> bool:
+    return fold(cell(value)) in ("true", "1")
+
+
+def _keys(records: Iterable[Record]) -> list[Any]:
+    return list(dict.fromkeys(key for record in records for key in record))
+
+
+def _bare(name: Any) -> Any:
+    return re.sub(f"^({_PREFIX})+", "", name) if isinstance(name, str) else name

@@ -1,0 +1,99 @@
+"""The entities that `predict` and `select` write, read back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trainers.config.reading import NerOptions
+from trainers.data import answer_files
+from trainers.data.cells import cell, fold, is_list, key_of, peek
+from trainers.data.entities.annotations import KEYS
+from trainers.data.formats import literals
+from trainers.data.formats.sources import Records
+from trainers.data.report import Report, listed, shown
+
+
+def labelled(records: Records, options: NerOptions, report: Report) -> Records:
+    """Each as a "text" with its spans. Other records stay as they are."""
+    first, records = peek(records)
+    sample = [record for _, record in first if isinstance(record, Mapping)]
+    if has_entity_rows(sample):
+        if (key := whole_text(sample)) is None:
+            raise report.error(
+                "this has a row for each entity, without the texts that they stand in. "
+                "Predict again with --output-format jsonl."
+            )
+        report.format.append(answer_files.NAME)
+        report.note("There is a row for each entity, so any texts without one are missing")
+        return by_text(records, key)
+    if (ours := _key_of_spans(sample)) is None:
+        return records
+    others = [key for key in sample[0] if key not in ("text", ours) and fold(str(key).removeprefix("input_")) in KEYS]
+    if key_of(options.tag_column, sample[0]) not in (None, ours):
+        return records
+    rivals = [key for key in others if any(_holds_spans(record.get(key)) for record in sample)]
+    if rivals and options.tag_column is None:
+        raise report.error(
+            f"{shown(ours)} holds a model's entities, and {listed(rivals)} may hold the true ones. "
+            "Name the one to read with --tag-column."
+        )
+    return ((line, _quoted(_without(record, others))) for line, record in records)
+
+
+def has_entity_rows(sample: Sequence[Mapping[Any, Any]]) -> bool:
+    return (
+        bool(sample) and set(answer_files.ENTITY_COLUMNS) <= sample[0].keys() and bool(answer_files.layout_of(sample))
+    )
+
+
+def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
+    """The kept column in which most entities stand at their offsets, or None."""
+
+    def quotes(row: Mapping[Any, Any], key: Any) -> bool:
+        start, end = (cell(row.get(name)).strip() for name in ("start", "end"))
+        return start.isdecimal() and end.isdecimal() and cell(row.get(key))[int(start) : int(end)] == row.get("text")
+
+    kept = (key for key in sample[0] if key not in answer_files.ENTITY_COLUMNS)
+    return next((key for key in kept if 2 * sum(quotes(row, key) for row in sample) > len(sample)), None)
+
+
+def by_text(rows: Records, key: Any) -> Records:
+    texts: dict[tuple[str, str], tuple[int, dict[str, Any]]] = {}
+    for line, row in rows:
+        kept = {
+            name: value for name, value in _without(row, answer_files.ENTITY_COLUMNS).items() if fold(name) not in KEYS
+        }
+        whole = cell(row.get(key))
+        _, record = texts.setdefault((cell(row.get("line")), whole), (line, {**kept, "text": whole, "spans": []}))
+        if cell(row.get("label")).strip():
+            record["spans"].append({name: row.get(name) for name in ("start", "end", "label", "text")})
+    yield from texts.values()
+
+
+def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
+    """An answer ends each record, in JSON Lines and for doccano."""
+    endings = {tuple(_without(record, ["quotes"]))[-3:] for record in sample}
+    if endings == {("text", "label", "Comments")}:
+        return "label"
+    if {ending[-2:] for ending in endings} != {("text", "entities")}:
+        return None
+    entities = [each for record in sample if is_list(record["entities"]) for each in record["entities"]]
+    return "entities" if all(isinstance(each, Mapping) and "score" in each for each in entities) and entities else None
+
+
+def _quoted(record: Any) -> Any:
+    """A record for doccano, with each of its "quotes" in its span."""
+    spans, quotes = (record.get(key, ()) if isinstance(record, Mapping) else () for key in ("label", "quotes"))
+    if not (is_list(spans) and is_list(quotes) and 0 < len(spans) == len(quotes) and all(map(is_list, spans))):
+        return record
+    keys = ("text", "start_offset", "end_offset", "label")
+    quoted = [dict(zip(keys, [quote, *span], strict=False)) for quote, span in zip(quotes, spans, strict=True)]
+    return {**_without(record, ["quotes"]), "label": quoted}
+
+
+def _holds_spans(value: Any) -> bool:
+    items = literals.parsed(value)
+    return is_list(items) and any(is_list(item) or isinstance(item, Mapping) or item == "O" for item in items)
+
+
+def _without(record: Any, keys: Sequence[Any]) -> Any:
+    return {key: value for key, value in record.items() if key not in keys} if isinstance(record, Mapping) else record
