@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
@@ -147,7 +146,6 @@ def test_entities(folder, form, marked, selects):
     options = NerOptions(tag_column="spans", offset_unit="code-points", offset_newline="as-written")
     selects, answers = selects and form != "csv", entity_answers(records)
     train = written(folder / "out", ner, options, records, form, selects, ("label", "text"), answers)
-    train = replace(train, columns=replace(train.columns, label=None))
     check_reads_back(folder / "out", ner, NerOptions(), train)
 
 
@@ -199,6 +197,17 @@ def test_a_selection_joins_its_training_file_whatever_that_calls_the_columns(tmp
         pd.DataFrame(records).to_csv(own := tmp_path / "train.csv", index=False)
         both = reader.read([path, own] if first else [own, path], options)
         assert (meant(both.examples), both.columns.label) == (meant(train.examples) * 2, train.columns.label)
+
+
+@pytest.mark.parametrize("form", FORMATS[:3])
+def test_dates_units_and_decimal_commas_of_a_selection(tmp_path, form):
+    rows = (f"{at + 10}/03/2024 1{at}:30;{at},5 kg;1.{at}00,125;{'ab'[at % 2]}\n" for at in range(8))
+    (own := tmp_path / "train.csv").write_text("when;weight;size;label\n" + "".join(rows))
+    train = tabular.read(own, TableOptions())
+    answers = [Answered(each, answer(each.label, "ab"), {}, {"line": 2}) for each in train.examples]
+    write_answers(answers, OutputOptions(output=str(path := tmp_path / "out"), output_format=form), train.columns, "ab")
+    check_reads_back(path, tabular, TableOptions(), train)
+    assert meant(tabular.read([own, path], TableOptions()).examples) == meant(train.examples) * 2
 
 
 @pytest.mark.parametrize("name", ["ill", "label"])

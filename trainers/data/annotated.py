@@ -141,7 +141,7 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
     if label_studio.is_export(first, flat=not options.legacy_reading):
         wanted = (options.text_column, options.token_column, options.tag_column, like.text, like.tokens)
         tasks = label_studio.tasks(content, [name for name in wanted if name], options, report)
-        controls = label_studio_labels.controls_of_spans(tasks, options.tag_column, report)
+        controls = label_studio_labels.controls_of_spans(tasks, options.tag_column, label_studio.is_ours(first), report)
         text = label_studio_labels.text_of_spans(tasks, options.text_column, like.text, report)
         content = label_studio_labels.with_spans(tasks, text, controls, report)
         return content, None if controls is None else replace(like, text=text, label_studio=project_of(tasks, controls))

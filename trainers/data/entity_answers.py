@@ -24,19 +24,20 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
             )
         report.format.append(answer_files.NAME)
         report.note("There is a row for each entity, so any texts without one are missing")
-        return by_text(records, key)
+        return _under(by_text(records, key), "spans", options.tag_column)
     if (ours := _key_of_spans(sample)) is None:
         return records
     others = [key for key in sample[0] if key not in ("text", ours) and fold(str(key).removeprefix("input_")) in KEYS]
-    if key_of(options.tag_column, sample[0]) not in (None, ours):
+    if (chosen := key_of(options.tag_column, sample[0])) not in (None, ours):
         return records
     rivals = [key for key in others if any(_holds_spans(record.get(key)) for record in sample)]
-    if rivals and options.tag_column is None:
+    if rivals and chosen is None:
         raise report.error(
             f"{shown(ours)} holds a model's entities, and {listed(rivals)} may hold the true ones. "
             "Name the one to read with --tag-column."
         )
-    return ((line, _quoted(_without(record, others))) for line, record in records)
+    records = ((line, _quoted(_without(record, others))) for line, record in records)
+    return records if chosen else _under(records, ours, options.tag_column)
 
 
 def has_entity_rows(sample: Sequence[Mapping[Any, Any]]) -> bool:
@@ -78,6 +79,12 @@ def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
         return None
     entities = [each for record in sample if is_list(record["entities"]) for each in record["entities"]]
     return "entities" if all(isinstance(each, Mapping) and "score" in each for each in entities) and entities else None
+
+
+def _under(records: Records, key: str, trained: str | None) -> Records:
+    """The spans are looked for under the key that they had in the training file."""
+    for line, record in records:
+        yield line, {**record, trained: record.get(key)} if trained and isinstance(record, Mapping) else record
 
 
 def _quoted(record: Any) -> Any:

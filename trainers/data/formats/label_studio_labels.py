@@ -62,7 +62,7 @@ def with_labels(
             yield task.line, task.data | {control: labels}
 
 
-def controls_of_spans(found: Sequence[Task], choice: str | None, report: Report) -> list[str] | None:
+def controls_of_spans(found: Sequence[Task], choice: str | None, ours: bool, report: Report) -> list[str] | None:
     """The one that `choice` names, or else all. None where the spans are among the data, in another tool's layout."""
     controls = list(dict.fromkeys(name for name, value in values_of(found) if is_span(value)))
     if not controls and is_flat(_keys(found)):
@@ -70,6 +70,8 @@ def controls_of_spans(found: Sequence[Task], choice: str | None, report: Report)
     if choice is None or fold(choice) in LISTS or not controls:
         return controls
     if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is None:
+        if ours:  # `choice` is the key of a training file in another layout
+            return controls
         raise report.error(f"--tag-column {shown(choice)} is not among the annotations {listed(controls)}.")
     return [key] if key in controls else None
 
