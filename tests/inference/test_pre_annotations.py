@@ -136,7 +136,7 @@ def test_a_run_on_a_table_and_the_next_one_keep_the_project(tmp_path):
         {"train": export(tmp_path, *TABLE), "epochs": 1, "dev_fraction": 0, "backend": "torch", "output_dir": first}
     )
     rows = [
-        {"row.size": at % 3, "row.line": "ab"[at % 2], "kind": ["Delivery > Late", "Price > x > 5"][at % 2]}
+        {"row.size": at % 3, "row.line": "ab"[at % 2], "label": ["Delivery > Late", "Price > x > 5"][at % 2]}
         for at in range(8)
     ]
     more = write_csv(tmp_path / "more.csv", rows)

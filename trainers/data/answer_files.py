@@ -17,7 +17,6 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, label_values, text_columns
-from trainers.data.tables.labels import holds_classes
 from trainers.data.tables.records import HEADER_ROWS, first_rows, of_table
 from trainers.data.tables.table import Table, open_table
 
@@ -126,11 +125,12 @@ def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | N
         for name in free
         if fold(name) == each
     )
-    last = (name for name in reversed(free) if holds_classes(table.first_rows, table.names.index(name)))
+    rows = [dict(zip(table.names, row.cells, strict=True)) for row in table.first_rows]
+    last = (name for name in reversed(free) if 1 < len({row[name] for row in rows}) < len(rows))
     label = key_of(options.label_column, table.names) or label or next(usual, None) or next(last, None)
     if not isinstance(options, TextOptions):
         return Columns(label=label, categorical=[name for name in table.names if name not in (label, *layout.added)])
-    lengths = label_studio.texts(dict(zip(table.names, row.cells, strict=True)) for row in table.first_rows)
+    lengths = label_studio.texts(rows)
     places = text_columns.usual_pair(table.names) or (text_columns.usual_text(table.names), None)
     text, pair = (None if at is None else table.names[at] for at in places)
     text = key_of(options.text_column, table.names) or text or max(lengths, key=lengths.__getitem__, default=None)
