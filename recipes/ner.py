@@ -88,7 +88,8 @@ def build(config: Config, splits: Splits[NerExample]) -> Experiment:
     labels, spelling = sorted({*count_labels(splits.train), *(grown.labels if grown else ())}), config.spelling == "yes"
     if config.head in ("crf", "softmax") and len(labels) > _MOST_TAGGED_TYPES:
         log.warning(f"With {len(labels):,} types, scoring and prediction will be slow. --head span is faster.")
-    fitted = (labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.units, spelling)
+    columns = start.with_project(splits.train.columns)
+    fitted = (labels, columns, pretrained.tokenizer, config.max_length, config.units, spelling)
     task: NerTask | SpanTask
     head: Head
     if config.head == "span":

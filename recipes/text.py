@@ -65,7 +65,8 @@ def build(config: Config, splits: Splits[TextExample]) -> Experiment:
     task_class, head_class = (MultiLabelTextTask, SigmoidHead) if several else (TextTask, SoftmaxHead)
     if few_shot or (not several and start.keeps_head(labels, CosineHead.kind)):
         head_class = CosineHead
-    task = task_class(labels, splits.train.columns, pretrained.tokenizer, config.max_length, config.long_text)
+    columns = start.with_project(splits.train.columns)
+    task = task_class(labels, columns, pretrained.tokenizer, config.max_length, config.long_text)
     head = head_class(len(labels), pool, activation, dropout=config.head_dropout, modules=modules)
     start = multi_label_start(start, config, labels, splits.train) if several else start
     names = named_examples(labels) if few_shot else []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
 from trainers.data import answer_files, entity_answers
-from trainers.data.cells import Row, find, peek
+from trainers.data.cells import find, peek
 from trainers.data.examples import Columns, Project
 from trainers.data.formats import label_studio, label_studio_labels, prodigy
 from trainers.data.formats.files import TextFile
@@ -14,6 +14,7 @@ from trainers.data.formats.label_studio_project import project_of
 from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
 from trainers.data.tables import columns, joining, labels, records, text_columns
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table, open_table
 
 L = TypeVar("L", bound=LabelOptions)
@@ -33,7 +34,7 @@ def load(
     expected: Collection[str],
     options: L,
     like: Columns | None,
-) -> tuple[Table, list[Row], L, Project | None]:
+) -> tuple[Table, Rows, L, Project | None]:
     """As `joining.load`. A tool says where its labels are, so the options come back with that as --label-column."""
     if options.legacy_reading:
         return *joining.load(parts, whole, opener, expected), options, None
@@ -156,7 +157,7 @@ def _as_records(content: Content, options: FileOptions, report: Report) -> tuple
     return content, semicolons or in_answers
 
 
-def _only_label(table: Table, rows: Sequence[Row]) -> str | None:
+def _only_label(table: Table, rows: Rows) -> str | None:
     """Nothing tells the annotation from a column that was imported with the texts, be it one named "label"."""
     rivals = [name for index, name in enumerate(table.names) if labels.holds_classes(rows, index)]
     if len(rivals) > 1:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypedDict, TypeVar
 
 from trainers.config.reading import ReadingRule
 
@@ -133,6 +133,20 @@ class TableExample(_Classified):
 E = TypeVar("E", NerExample, TextExample, TableExample)
 
 
+class Control(TypedDict):
+    """A control of a Label Studio project, in the words of its results."""
+
+    from_name: str
+    to_name: str | None  # None where the export does not tell
+    type: str
+    values: Mapping[str, str | Sequence[str]]  # each label as the project writes it; a taxonomy's is a path
+
+
+class Project(TypedDict):
+    controls: Sequence[Control]
+    data: Mapping[str, Sequence[str]]  # for each column, its key in a task's data, after any keys around that
+
+
 @dataclass(frozen=True)
 class Columns:
     """The roles of the training file's columns. It is saved with the model, so that other files are read alike."""
@@ -158,6 +172,7 @@ class Columns:
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels
     legacy_reading: bool = False  # as the first release read: no units, codes, placeholders, dates or free text
     skipped_rules: Sequence[str] = ()  # the reading rules that do not apply to this model's files
+    label_studio: Project | None = field(default=None, compare=False)  # where the training file came from
 
     def follows(self, rule: ReadingRule) -> bool:
         return rule not in self.skipped_rules and not self.legacy_reading

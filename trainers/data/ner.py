@@ -72,7 +72,7 @@ def _read_part(
     content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
 ) -> tuple[list[NerExample], Columns]:
     """The first training file settles the `columns`."""
-    content, _ = annotated.flat_export_as_records(content, options, report)
+    content = annotated.for_entities(content, options, report)
     rows, content = first_rows(content, options, report)
     if list_cells.holds_lists(rows):
         content = list_cells.read(content, options, _names(options, columns), report, streaming=False)
@@ -81,17 +81,9 @@ def _read_part(
         return _from_columns(content, options.with_defaults(token_column=columns.tokens), keep), columns
     elif rows:
         raise report.error("a workbook needs a sentence a row, with its tags or spans as a list in one cell.")
-    first, records = peek(keep.on_records(content, report))
-    if label_studio.is_export(first, flat=not options.legacy_reading):
-        tasks = label_studio.tasks(records, [name for name in _names(options, columns) if name], report)
-        controls = label_studio.controls_of_spans(tasks, options.tag_column, report)
-        text_key = label_studio.text_of_spans(tasks, options.text_column, columns.text, report)
-        records = label_studio.with_spans(tasks, text_key, controls, report)
-        if controls is not None:
-            examples = _from_records(records, replace(options, tag_column=None), report)
-            return examples, replace(columns, text=text_key) if training else columns
-    elif prodigy.is_export(first) and not options.legacy_reading:
-        records = prodigy.with_spans(records, report)
+    records, of_project = annotated.with_spans(keep.on_records(content, report), options, columns, report)
+    if of_project:
+        return _from_records(records, replace(options, tag_column=None), report), of_project if training else columns
     first, records = peek(records, 1)
     if training and first:  # by name, since a number would mean another key in another file
         text_key, token_key = (_key(first[0][1], each) for each in (options.text_column, options.token_column))

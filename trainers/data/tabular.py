@@ -37,7 +37,8 @@ def read(
     """A labelled source. Without `like` it is the training set, which decides the columns."""
     expected = columns.expected_names(like, options.label_column, *options.label_columns)
     with open_source(source, options, split, _in_subfolders) as (parts, report):
-        table, rows, options = annotated.load(parts, report, partial(open_table, options), expected, options, like)
+        opener = partial(open_table, options)
+        table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
     is_training, rows = like is None, keep.on_rows(rows, table)
     if like is None:
         (rows, labels), like = _read_training(table, rows, options, keep)
@@ -53,6 +54,7 @@ def read(
         cells |= {name: _in_one_spelling(name, cells[name], rows, like, report) for name in like.categorical}
         like = replace(
             like,
+            label_studio=project,
             booleans=tuple(name for name in like.numeric if _are_zeros_and_ones(cells[name])),
             decimal_commas=DECIMAL_COMMAS in report.format and not options.legacy_reading,
         )

@@ -29,7 +29,7 @@ def read(
     class_folders = partial(documents.by_class, keys=_heading(like))
     with open_source(source, options, split, class_folders) as (parts, report):
         opener = partial(_open_labelled, options, like)
-        table, rows, options = annotated.load(parts, report, opener, expected, options, like)
+        table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
     may_be_fasttext = not options.legacy_reading and (like is None or like.fasttext)
     if may_be_fasttext and (index := fasttext.label_column(rows)) is not None:
         rows = fasttext.with_lists(rows, index)
@@ -43,6 +43,7 @@ def read(
         labelled, _ = keep.with_ids(labelled, table, [*texts, *label.values()])
         text, *pair = (table.names[index] for index in texts)
         like = replace(roles, text=text, pair=pair[0] if pair else None, fasttext=fasttext.NAME in report.format)
+        like = replace(like, label_studio=project)
     else:
         texts, label = targets.match(table, like, options, *_wanted(table, like, options))
         joining.check_shared(table, [*texts, *label.values()])

@@ -12,7 +12,8 @@ import numpy as np
 
 from optim.groups import count_layers, up_to_layer
 from trainers.config.data import DataConfig, EncoderConfig
-from trainers.data.examples import Dataset
+from trainers.data.examples import Columns, Dataset
+from trainers.data.formats.label_studio_project import inherited
 from trainers.engine import log
 from trainers.engine.defaults import choose_model
 from trainers.engine.inheriting import inherited_head
@@ -49,6 +50,10 @@ class Start:
     few_shot: bool = False  # the word embeddings stay as they are, and a new head starts from the class means
     kept_layers: float = 1.0  # the fraction that --layers leaves
     resumes: bool = False  # a run that has begun goes on with the model that it began with
+
+    def with_project(self, columns: Columns) -> Columns:
+        """Pre-annotations go on fitting the earlier run's Label Studio project."""
+        return inherited(columns, self.earlier.task.columns) if self.earlier else columns
 
     def learnt_with(self) -> dict[str, Any]:
         """The settings under which the earlier run's weights mean what they did."""

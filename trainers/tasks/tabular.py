@@ -15,6 +15,7 @@ from trainers.data import limits, tabular
 from trainers.data.by_column import cells_of, numbers_of, targets_of
 from trainers.data.column import Column, paired
 from trainers.data.examples import Columns, Dataset, Note, TableExample
+from trainers.data.formats.label_studio_project import inherited
 from trainers.data.splits import count_labels
 from trainers.data.tables import units
 from trainers.data.values import Spelling, spelling_of
@@ -112,6 +113,7 @@ class TabularTask(Classification):
             texts=earlier.columns.texts,
             booleans=earlier.columns.booleans,
             units={**self.columns.units, **earlier.columns.units},
+            label_studio=inherited(self.columns, earlier.columns).label_studio,
         )
         categories = {}
         for name, hashes in earlier.category_hashes.items():

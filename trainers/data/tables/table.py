@@ -19,6 +19,7 @@ from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, shown
 from trainers.data.tables import grid
 from trainers.data.tables.rows import Rows, rows_in_block
+from trainers.storage.spreadsheets import unescaped
 from trainers.utils.sequences import Mapped
 
 Keyed = Iterator[tuple[int, Sequence[Any], list[str]]]  # each record's line, keys and cells
@@ -88,6 +89,8 @@ def open_table(
         if first and isinstance(first[0][1], str):
             return Table(["text"], True, (Row(line, [cell(value)]) for line, value in records), report)
         rows = (Row(line, _cells(record, line, report)) for line, record in records)
+    if options.follows("escaped formulas") and (delimiter or report.format[0] == "xlsx"):
+        rows = (Row(row.line, [*map(unescaped, row.cells)]) if "'" in "".join(row.cells) else row for row in rows)
     frame, rows = grid.find_frame(rows, options.header, expected, report, padded=report.format[0] == "xlsx")
     if frame is None:
         return Table([], False, rows, report)
