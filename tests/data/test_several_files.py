@@ -165,7 +165,8 @@ def test_brat_pairs_are_documents(folder):
     ]
     assert notes(dataset) == [
         "Texts without an .ann file, left out: 1 (d4.txt)",
-        "Annotations that are not entities, left out: 2 (d1.ann:4, d1.ann:5)",
+        "Relations, not read: 1 (d1.ann:4)",
+        "Annotators' notes, not read: 1 (d1.ann:5)",
         "Discontinuous entities, read as one for each part: 1 (d2.ann:1)",
     ]
     for given in (sorted(data.iterdir()), sorted(data.glob("*.ann")), sorted(data.glob("*.txt"))):

@@ -16,6 +16,7 @@ from trainers.data.report import Report, listed
 from trainers.data.tables import columns, joining, labels, records, text_columns
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table, open_table
+from trainers.data.tools import plain
 
 L = TypeVar("L", bound=LabelOptions)
 
@@ -45,11 +46,14 @@ def load(
 
     def open_part(content: Content, expected: Collection[str], report: Report) -> Table:
         nonlocal label, project
+        content, tool_key = plain.with_labels(content, options, label, report)
         if isinstance(content, TextFile):
             layouts.append(None)
             tables.append(opener(content, expected, report))
             return tables[-1]
-        content, key, own_project, layout = _labelled(content, options, like, options.label_column or label, report)
+        choice = options.label_column or label
+        found = _Labelled(content, tool_key) if tool_key else _labelled(content, options, like, choice, report)
+        content, key, own_project, layout = found
         project = project or own_project
         if layout:
             others = like or (answer_files.roles_in(tables[0], layout, options, label) if tables else None)
@@ -91,6 +95,7 @@ def load(
 
 def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Content:
     """What to predict on: each task's data, if the source has tasks."""
+    content = plain.inputs(content, options, report)
     if like.text:  # a table needs no help, since its columns must have the training file's names
         content, _ = flat_export_as_records(content, options, report, streaming=True)
     content, _ = answer_files.as_records(
@@ -147,6 +152,7 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
         content = label_studio_labels.with_spans(tasks, text, controls, report)
         return content, None if controls is None else replace(like, text=text, label_studio=project_of(tasks, controls))
     if prodigy.is_export(first) and not options.legacy_reading:
+        report.format.append(prodigy.NAME)
         return prodigy.with_spans(content, options, report), None
     return content, None
 

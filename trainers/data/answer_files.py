@@ -15,8 +15,9 @@ from trainers.data.examples import Columns
 from trainers.data.formats import label_studio, literals
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
+from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import columns, label_values, text_columns
+from trainers.data.tables import columns, text_columns
 from trainers.data.tables.records import HEADER_ROWS, first_rows, of_table
 from trainers.data.tables.table import Table, open_table
 
@@ -83,9 +84,7 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
         added = [*(["file"] if keys[at - 1 : at] == ["file"] else []), "line", *added]
     multi_label = label == "labels" or MULTI_LABEL in added or any(BAR in each for each in scores)
     classes = {str(name) for each in by_class for name in each}
-    return Layout(
-        label, added, inputs, multi_label, MISSING_LABELS in added or any(map(label_values.is_blank, classes))
-    )
+    return Layout(label, added, inputs, multi_label, MISSING_LABELS in added or any(map(may_be_no_label, classes)))
 
 
 def layout_of_tasks(tasks: Sequence[Record], control: str, keys: Iterable[str]) -> Layout:

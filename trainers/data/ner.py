@@ -1,30 +1,32 @@
 """Examples for named entity recognition."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainers.config.reading import NerOptions
+from trainers.config.reading import FileOptions, NerOptions
 from trainers.config.settings import flag
 from trainers.data import annotated, limits, text
 from trainers.data.announcing import announced
 from trainers.data.cells import by_name, fold, key_of, peek, value_of
-from trainers.data.entities import annotations, conll, conll_layout, cut_words, list_cells, offsets, token_spans, tokens
-from trainers.data.entities.counting import Document
+from trainers.data.entities import conll, conll_layout, list_cells, tokens
+from trainers.data.entities import records as entity_records
 from trainers.data.entities.neighbours import Documents
 from trainers.data.examples import Columns, Dataset, NerExample, file_of
-from trainers.data.formats import brat, label_studio, prodigy
+from trainers.data.formats import brat, prodigy, rasa_files, sources
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
+from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, Records, open_source
 from trainers.data.groups import DOCUMENT
 from trainers.data.keeping import NOTHING, Keep
 from trainers.data.relabel import in_one_spelling
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables.records import first_rows
+from trainers.data.tools import plain
 from trainers.utils.errors import InputError
 
 
@@ -35,19 +37,19 @@ def read(
     columns = like or Columns(
         label=options.tag_column, tokens=options.token_column, skipped_rules=options.skipped_rules
     )
-    options = options.with_defaults(tag_column=columns.label)
     if options.legacy_reading:
         options = replace(options, offset_newline="as-written", allow_cut_words=True)
     examples: list[NerExample] = []
-    with open_source(source, options, split, brat.pairs) as (parts, report):
+    with open_source(source, options, split, _in_folders) as (parts, report):
         for content, part in parts if options.partial else prodigy.joined(parts, report):
             found, columns = _read_part(content, options, columns, keep, part, training=like is None and not examples)
-            if not options.allow_cut_words:
-                cut_words.check(found, part)
             found = _with_marked_types(found) if options.partial else found
             examples += found if part is report else (replace(each, line=part.located(each.line)) for each in found)
     if not examples:
-        raise report.error("it is empty: there is no sentence to read.")
+        reasons = [note.message for note in report.notes() if note.lines and "left out" in note.message]
+        raise report.error(
+            f"there are no labels. {reasons[0]}." if reasons else "it is empty: there is no sentence to read."
+        )
     if like is None:
         _check_types(examples, report)
     return in_one_spelling(Dataset(report.name, report.describe(), examples, columns, report.notes()), columns.labels)
@@ -68,10 +70,18 @@ def example(value: Any, like: Columns, options: NerOptions | None = None) -> Ner
     return NerExample(str(found))
 
 
+def _in_folders(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | sources.Documents]:
+    return brat.pairs(rasa_files.in_project(files, options, report), options, report)
+
+
 def _read_part(
     content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
 ) -> tuple[list[NerExample], Columns]:
     """The first training file settles the `columns`."""
+    content, tool_text = plain.with_spans(content, options, columns, report)
+    options = options.with_defaults(tag_column=columns.label)
+    if tool_text:
+        options = replace(options, text_column=tool_text, tag_column="spans")
     content = annotated.for_entities(content, options, report)
     rows, content = first_rows(content, options, report)
     if list_cells.holds_lists(rows):
@@ -83,12 +93,16 @@ def _read_part(
         raise report.error("a workbook needs a sentence a row, with its tags or spans as a list in one cell.")
     records, of_project = annotated.with_spans(keep.on_records(content, report), options, columns, report)
     if of_project:
-        return _from_records(records, replace(options, tag_column=None), report), of_project if training else columns
+        examples = entity_records.to_examples(records, replace(options, tag_column=None), (), report)
+        return examples, of_project if training else columns
     first, records = peek(records, 1)
+    record = first[0][1] if first else None
+    text_key, token_key = (_key(record, each) for each in (options.text_column, options.token_column))
     if training and first:  # by name, since a number would mean another key in another file
-        text_key, token_key = (_key(first[0][1], each) for each in (options.text_column, options.token_column))
         columns = replace(columns, text=text_key, tokens=token_key)
-    return _from_records(_with_usual_keys(records, options, columns, report), options, report), columns
+    inputs = (text_key or columns.text, token_key or columns.tokens)
+    records = _with_usual_keys(records, options, columns, report)
+    return entity_records.to_examples(records, options, inputs, report), columns
 
 
 def _inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, report: Report) -> Iterator[NerExample]:
@@ -99,7 +113,7 @@ def _inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, re
         content, rows = list_cells.read(content, options, _names(options, like), report, streaming=True), []
     if not isinstance(content, TextFile) and not rows:
         records = _with_usual_keys(keep.on_records(content, report), options, like, report)
-        yield from documents.with_neighbours(_unlabelled_records(documents.watching(records), report))
+        yield from documents.with_neighbours(entity_records.to_inputs(documents.watching(records), report))
     elif isinstance(content, TextFile) and not has_lists and _is_column_file(content, options):
         keep.refuse(report)
         options = options.with_defaults(token_column=like.tokens)
@@ -147,56 +161,11 @@ def _from_columns(file: TextFile, options: NerOptions, keep: Keep) -> list[NerEx
     if options.format == "lines":
         raise file.report.error("--format lines has no tags, so it is for prediction only.")
     if options.text_column is not None:
-        raise file.report.error("a column file has no whole texts for --text-column. Give --token-column.")
+        raise file.report.error("a column file has no whole texts for --text-column. Leave it out.")
     documents = Documents()
     sentences = list(conll.sentences(file, options, documents))
     examples = list(documents.with_neighbours(tokens.to_examples(sentences, file.report, options.legacy_reading)))
     return documents.as_groups(examples) if keep.finds_ids or DOCUMENT in keep.names else examples
-
-
-def _from_records(records: Records, options: NerOptions, report: Report) -> list[NerExample]:
-    sentences, documents, bare, marked = [], [], [], Documents()
-    for line, record in marked.watching(records):
-        fields = annotations.fields_of(record, line, report)
-        parsed = annotations.parse(fields, options.tag_column, line, report)
-        if options.tag_column is None and not annotations.is_annotated(fields):
-            bare.append(line)
-        if isinstance(parsed, tokens.Sentence):
-            sentences.append(parsed)
-        elif parsed is not None:
-            documents.append(parsed)
-        else:
-            report.note(label_studio.SET_ASIDE, line)
-    if bare and len(bare) == len(documents) and not sentences:
-        raise report.error("no record has tags or spans. Add them, or name their key with --tag-column.", bare[0])
-    if bare:
-        report.note("Records without a key for spans, read as having no entity", *bare)
-    examples = tokens.to_examples(sentences, report, options.legacy_reading) if sentences else []
-    if sentences and not any(each.marks for each in documents):
-        for untagged in (each for each in documents if each.tokens and not each.text):
-            raise report.error("the tokens have no tags, unlike other records' tokens. Give each one.", untagged.line)
-    examples += _from_spans(documents, options, report) if documents else []
-    return list(marked.with_neighbours(sorted(examples, key=lambda found: found.line)))
-
-
-def _from_spans(documents: list[Document], options: NerOptions, report: Report) -> list[NerExample]:
-    if token_spans.counts_tokens(documents, options, report):
-        return token_spans.to_examples(documents, options, report)
-    return offsets.to_examples(token_spans.with_texts(documents), options, report)
-
-
-def _unlabelled_records(records: Records, report: Report) -> Iterator[NerExample]:
-    first, numbered = peek((line, annotations.fields_of(record, line, report)) for line, record in records)
-    kind = tokens.kind_of([annotations.tokens_of(fields) or () for _, fields in first])
-    if first:
-        report.format.append("reading the " + ("tokens" if annotations.text_of(first[0][1]) is None else "text"))
-    for line, fields in numbered:
-        if (whole := annotations.text_of(fields)) is not None:
-            yield NerExample(whole, line=line)
-        elif (words := annotations.tokens_of(fields)) is not None:
-            yield NerExample(tokens.join(words, kind)[0], line=line)
-        else:
-            raise annotations.lacks_text(fields, line, report)
 
 
 def _with_marked_types(examples: list[NerExample]) -> list[NerExample]:
@@ -217,4 +186,5 @@ def _check_types(examples: list[NerExample], report: Report) -> None:
         if len(types) > limits.CLASSES:
             raise report.error(f"there are over {limits.CLASSES:,} entity types, the limit. Merge some.", found.line)
     if not types:
-        raise report.error("there is no entity to learn from. Tag some, or say where the tags are with --tag-column.")
+        others = (f"{note.message}." for note in report.notes() if "--tag-column" in note.message)
+        raise report.error(f"there is no entity to learn from. {next(others, 'Tag some.')}")

@@ -15,7 +15,7 @@ from trainers.data.answer_files import BAR, ENTITY_COLUMNS, MISSING_LABELS, MULT
 from trainers.data.cells import Listed, Number, key_of, peek
 from trainers.data.examples import Columns, Control, file_of, kept_of, place_of
 from trainers.data.formats.label_studio_project import controls_of
-from trainers.data.tables.label_values import is_blank
+from trainers.data.placeholders import may_be_no_label
 from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
@@ -95,7 +95,7 @@ def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: 
     if options.top_k:
         answers = (each._replace(answer=_top(each.answer, options.top_k)) for each in answers)
     marks: dict[str, Any] = {MULTI_LABEL: True} if columns.multi_label else {}
-    marks |= {MISSING_LABELS: []} if any(map(is_blank, labels)) else {}
+    marks |= {MISSING_LABELS: []} if any(map(may_be_no_label, labels)) else {}
     with _opened(options.path, spreadsheets.ENCODING if options.format == "csv" and options.path else "utf-8") as file:
         write(file, answers, _Context(options, columns, marks))
 

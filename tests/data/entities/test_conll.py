@@ -90,7 +90,7 @@ def test_repairs_are_noted_with_their_lines(write):
         ("Ann\tB-PER\nin\tO\n\n#Oslo\tB-\n", "line 4: 'B-' is not a tag"),
         ("Ann\tB-PER\nin\tO\nOslo\tB-LOC I-ORG\n", "line 3: a token takes one tag"),
         ("Ann 1\nwins 0\n", "line 1: the tag '1' is a number"),
-        ("Ann\nwins\n", "line 1: 'Ann' has no tag"),
+        ("Ann\nwins\n", "there are no labels"),
         ("Ann O\nwins O\n", "no entity"),
     ],
 )
@@ -174,7 +174,7 @@ def test_tag_column_names_a_key_in_misc(write):
 def test_a_treebank_without_tags_is_for_prediction_only(write):
     path = write("".join(TEN.format(number, word) + "_\n" for number, word, _ in TREEBANK))
     assert texts(path) == ["Vino al Banco del Sur del Cairo"]
-    with pytest.raises(InputError, match="'_' is not a tag"):
+    with pytest.raises(InputError, match="there are no labels"):
         ner.read(path, NerOptions())
 
 

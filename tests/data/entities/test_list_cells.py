@@ -62,7 +62,7 @@ def test_flags_name_the_columns(write):
     [
         ("['in' ... 'Oslo']", "['O', 'B-LOC']", "tokens must be a list"),
         ("['in', 'Oslo']", "['O', 'B-L", "tags must be a list"),
-        ("['in', 'Oslo']", "", "2 tokens but 0 tags"),
+        ("['in', 'Oslo']", "[]", "2 tokens but 0 tags"),
     ],
 )
 def test_a_damaged_cell_is_refused(write, tokens, tags, message):

@@ -98,7 +98,7 @@ def test_records_that_were_set_aside_are_noted():
     aside = [TOOLS["Prodigy"] | {"answer": "ignore"}, label_studio(8, 12, was_cancelled=True)]
     dataset = ner.read([label_studio(8, 12), *aside, {"data": {"text": "new"}, "annotations": []}], NerOptions())
     assert len(dataset.examples) == 1
-    assert [note.lines for note in dataset.notes] == [(2, 3, 4)]
+    assert [sorted(note.lines) for note in dataset.notes] == [[2, 3, 4]]
 
 
 @pytest.mark.parametrize(

@@ -5,24 +5,29 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trainers.data.cells import Nested, cell, fold, is_list, pick
+from trainers.data.cells import Nested, cell, count_words, fold, is_list
 from trainers.data.entities import schemes
 from trainers.data.entities.conll_layout import TAG_NAMES
 from trainers.data.entities.counting import Document, Mark
 from trainers.data.entities.tokens import Sentence
 from trainers.data.formats import literals
 from trainers.data.report import Report, listed, shown
+from trainers.data.tables import numerals
 from trainers.utils.errors import InputError
 
 _TEXT_KEYS = ("text", "sentence", "content", "data")
 _TOKEN_KEYS = ("tokens", "tokenizedtext", "words", "token", "chars", "sentence", "text")
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations", "completions", "ner", "entitylist")
+_LABEL_KEYS = ("label", "labels", "type", "tag", "entity")
 _OFFSET_KEYS = (("start", "end"), ("startoffset", "endoffset"), ("startidx", "endidx"))
 # Lists of three are written by many programs; these keys tell some of them apart.
 _LIST_TOOLS = {"bert4torch": "bert4torch", "comments": "doccano", "tokenizedtext": "GLiNER"}
 INPUT_KEYS = frozenset((*_TEXT_KEYS, *_TOKEN_KEYS))
-KEYS = frozenset((*INPUT_KEYS, *TAG_NAMES, *_SPAN_KEYS))
+ANNOTATION_KEYS = tuple(dict.fromkeys((*TAG_NAMES, *_SPAN_KEYS)))
+KEYS = frozenset((*INPUT_KEYS, *ANNOTATION_KEYS))
+_KEYS_IN_SPANS = frozenset((*sum(_OFFSET_KEYS, ()), *_LABEL_KEYS, "text", "id", "tokenstart", "tokenend", "answer"))
 _LIST_KEYS = KEYS.difference(_TEXT_KEYS)
+_FOR_CLASSES = " For the classes of whole texts, use the text recipe."
 _OPENS_LIST = re.compile(r"^\[|\[['\"]")
 _fold_key = functools.lru_cache(fold)  # every record repeats the same few keys
 
@@ -58,55 +63,108 @@ def tokens_of(fields: Mapping[str, Any]) -> list[str] | None:
     return None if _OPENS_LIST.search(spaced) or text_of(fields) is not None else spaced.split()
 
 
-def lacks_text(fields: Mapping[str, Any], line: int, report: Report) -> InputError:
+def input_keys(fields: Mapping[str, Any]) -> list[str | None]:
+    """Those of the text and of the tokens."""
+    text = next((key for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
+    return [text, next((key for key in _TOKEN_KEYS if key in fields and key != text), None)]
+
+
+def check_inputs(records: Sequence[tuple[int, Mapping[str, Any]]], report: Report) -> None:
+    """Where no record has its text or tokens under a usual key, names the flag for each key that could hold them."""
+    if not records or any(text_of(fields) is not None or tokens_of(fields) is not None for _, fields in records):
+        return
+    line, first = records[0]
+    others = {key: [literals.parsed(fields.get(key)) for _, fields in records] for key in first if key not in KEYS}
+    others = {key: values for key, values in others.items() if not any(map(are_tags_or_spans, values))}
+    texts = [key for key, values in others.items() if all(type(value) is str for value in values)]
+    texts = [key for key in texts if any(count_words(value) > 1 for value in others[key])]
+    lists = [key for key, values in others.items() if all(is_list(value) and _flat(value) for value in values)]
+    ways = [
+        f"{flag} for {listed(keys)}" for flag, keys in (("--text-column", texts), ("--token-column", lists)) if keys
+    ]
+    raise lacks_text(first, line, report, f"Give {', or '.join(ways)}." if ways else "Add one.")
+
+
+def lacks_text(fields: Mapping[str, Any], line: int, report: Report, way_out: str = "Add one.") -> InputError:
     for key in _TOKEN_KEYS:
         if isinstance(fields.get(key), str):
             return report.error(f"tokens must be a list such as ['in', 'Oslo'], not {shown(fields[key])}.", line)
     return report.error(
-        f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}. '
-        "Name one with --text-column or --token-column.",
-        line,
+        f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}. {way_out}', line
     )
 
 
-def is_annotated(fields: Mapping[str, Any]) -> bool:
-    """Whether a record has a place for tags or spans, even an empty one. Prodigy gives only its answer then."""
-    return any(key in fields for key in (*TAG_NAMES, *_SPAN_KEYS, "answer"))
+def is_filled(value: Any) -> bool:
+    return len(value) > 0 if is_list(value) or isinstance(value, Mapping) else bool(cell(value).strip())
 
 
-def parse(fields: Mapping[str, Any], tag_key: str | None, line: int, report: Report) -> Sentence | Document | None:
-    """None for a record that its annotator set aside."""
-    keys = [key for key in dict.fromkeys([*TAG_NAMES, *_SPAN_KEYS]) if key in fields]
-    if tag_key is not None:
-        if (index := pick(tag_key, list(fields))) is None:
-            raise report.error(f"--tag-column {shown(tag_key)} is not among the keys {listed(fields)}.", line)
-        keys = [list(fields)[index]]
+def is_annotated(fields: Mapping[str, Any], keys: Sequence[str]) -> bool:
+    """An empty list says that a text has no entity. Prodigy says so with its answer alone."""
+    if text_of(fields) is None and tokens_of(fields) is None and any(map(is_filled, fields.values())):
+        return True  # a faulty record, which is refused
+    return fields.get("answer") in ("accept", "reject", "ignore") or any(_is_known(fields.get(key)) for key in keys)
+
+
+def are_tags_or_spans(value: Any) -> bool:
+    value = schemes.spaced_tags(value) or literals.parsed(value)
+    if is_list(value) and (flat := _flat(value)) is not None:
+        return schemes.has_tags(flat)
+    try:
+        return bool(_document("", None, value, {}, 0, Report("")).marks)
+    except InputError:
+        return False
+
+
+def key_to_read(fields: Mapping[str, Any], keys: Sequence[str]) -> str | None:
+    """Spans come before tags beside a text, and after them beside tokens alone. Then any list, and then any value."""
+    spans_first = text_of(fields) is not None
+
+    def rank(key: str) -> int:
+        value = schemes.spaced_tags(fields[key]) or literals.parsed(fields[key])
+        if not is_filled(value):
+            return 3 if key in _SPAN_KEYS else 4
+        if not is_list(value) and not isinstance(value, Mapping):
+            return 2
+        return int((is_list(value) and _flat(value) is not None) == spans_first)
+
+    return min(keys, key=rank, default=None)
+
+
+def unread_span_keys(spans: Any) -> list[str]:
+    objects = (span for span in (spans if is_list(spans) else ()) if isinstance(span, Mapping))
+    pairs = (pair for span in objects if "from_name" not in span for pair in span.items())
+    return [str(key) for key, value in pairs if _fold_key(key) not in _KEYS_IN_SPANS and is_filled(value)]
+
+
+def parse(fields: Mapping[str, Any], key: str | None, line: int, report: Report) -> Sentence | Document | None:
+    """`key` is that of the tags or spans. None for a record that its annotator set aside."""
     text, tokens = text_of(fields), tokens_of(fields)
     if text is None and tokens is None:
         raise lacks_text(fields, line, report)
     if fields.get("answer") in ("reject", "ignore"):
         return None
-    values = [schemes.spaced_tags(fields[key]) or literals.parsed(fields[key]) for key in keys]
-    filled = [value for value in values if (is_list(value) or isinstance(value, Mapping)) and len(value)]
-    tags = next((flat for value in filled if is_list(value) and (flat := _flat(value))), None)
-    spans = next((value for value in filled if not is_list(value) or _flat(value) is None), None)
-    if not filled and (word := next(filter(_is_word, values), None)):
-        raise report.error(f"spans or tags must be a list, not {shown(word)}.", line)
-    if text is not None and (spans is not None or tags is None):
-        return _document(text, tokens, spans, fields, line, report)
-    if tags is None and tokens and (spans is not None or any(key in _SPAN_KEYS for key in keys)):
-        return _document("", tokens, spans, fields, line, report)
+    value: Any = None if key is None else schemes.spaced_tags(fields[key]) or literals.parsed(fields[key])
+    value = value if is_filled(value) else None
+    tags = _flat(value) if is_list(value) else None
+    if not is_list(value) and not isinstance(value, Mapping | None):
+        raise report.error(f"spans or tags must be a list, not {shown(value)}.{_FOR_CLASSES * (tokens is None)}", line)
+    if tags is None and (text is not None or (tokens and (value is not None or key in _SPAN_KEYS))):
+        return _document(text or "", tokens, value, fields, line, report)
     if tokens is None:  # tags beside a text: one for each word, or else one for each character
         words = _flat(written) if is_list(written := literals.parsed(text)) else None
         words = words or (text or "").split()
-        tokens = words if len(words) == len(tags or ()) else list(text or "")
+        tokens = list(text or "") if len(words) != len(tags or ()) == len(text or "") else words
     if len(tags or ()) != len(tokens):
-        raise report.error(
-            f"there are {len(tokens)} tokens but {len(tags or ())} tags. Give each token one tag, "
-            'under "tags" or the key that --tag-column names.',
-            line,
-        )
+        way_out = " Give each token one tag." if not tags or schemes.has_tags(tags) else _FOR_CLASSES
+        raise report.error(f"there are {len(tokens)} tokens but {len(tags or ())} tags.{way_out}", line)
     return Sentence(tokens, [tag.strip() for tag in tags or ()], [line] * len(tokens)) if tokens else None
+
+
+def _is_known(value: Any) -> bool:
+    value = literals.parsed(value)
+    if is_list(value):
+        return not (flat := _flat(value)) or not schemes.is_unknown(flat)
+    return isinstance(value, Mapping) or not numerals.is_missing(cell(value))
 
 
 def _document(
@@ -159,9 +217,9 @@ def _marks(spans: Any, fields: Mapping[str, Any], line: int, report: Report) -> 
 
 def _keyed(span: Mapping[str, Any], whole: Any) -> list[Mark]:
     keys = _folded(span)
-    for (start, end), tool in zip(_OFFSET_KEYS, ("Prodigy", "doccano", "CMeEE"), strict=True):
+    for (start, end), tool in zip(_OFFSET_KEYS, ("objects", "doccano", "CMeEE"), strict=True):
         if start in keys and end in keys:
-            label_key = next((key for key in ("label", "labels", "type", "tag", "entity") if key in keys), "")
+            label_key = next((key for key in _LABEL_KEYS if key in keys), "")
             quote = next((keys[key] for key in ("text", "entity") if key in keys and key != label_key), None)
             tool = "Label Studio" if label_key == "labels" else tool
             return _labelled(whole, tool, keys[start], keys[end], keys.get(label_key), quote)
@@ -185,10 +243,6 @@ def _mark(whole: Any, tool: str, start: Any, end: Any, label: Any, quote: Any) -
 
 def _folded(mapping: Mapping[Any, Any]) -> dict[str, Any]:
     return {_fold_key(key): value for key, value in mapping.items()}
-
-
-def _is_word(value: Any) -> bool:
-    return not is_list(value) and not isinstance(value, Mapping) and bool(cell(value))
 
 
 def _items(value: Any) -> Sequence[Any]:

@@ -9,18 +9,25 @@ from trainers.data.entities.conll_layout import Layout, is_break, split, starts_
 from trainers.data.entities.neighbours import Documents
 from trainers.data.entities.tokens import Sentence
 from trainers.data.formats.files import TOO_LONG, TextFile
-from trainers.data.report import shown
+from trainers.data.report import Report, shown
+from trainers.utils.errors import InputError
 
 
 def sentences(file: TextFile, options: NerOptions, documents: Documents, labelled: bool = True) -> Iterator[Sentence]:
-    layout = conll_layout.recognise(file, options)
+    layout = conll_layout.recognise(file, options, labelled)
     file.report.format.insert(0, "column file")
     file.report.format += _described(layout, labelled)
     for rows in _rows_by_sentence(file, layout, documents, labelled):
+        if labelled and _is_untagged(rows, layout):
+            file.report.note("Sentences without tags, left out", rows[0][0])
+            continue
         tokens = [fields[layout.token] for _, fields in rows]
+        for number, fields in rows if labelled else ():
+            if len(fields) != layout.width:
+                raise _wrong_width(fields[0], fields, number, layout, file.report)
         tags = [_tag(fields, layout) for _, fields in rows]
         sentence = Sentence(tokens, tags, [number for number, _ in rows])
-        if layout.document_id is not None:
+        if layout.document_id is not None and len(rows[0][1]) == layout.width:
             documents.note_id(rows[0][0], rows[0][1][layout.document_id].strip())
         if layout.numbered:
             if not labelled:  # there may be no column of tags at all
@@ -54,16 +61,10 @@ def _rows_by_sentence(
         if line.startswith("#") and _is_comment(line, fields, layout, inside_sentence=bool(rows)):
             if labelled:  # a stream keeps no notes, which would grow with the file
                 report.note("Comment lines, skipped", number)
-        elif labelled and layout.tag is None:
-            raise report.error(
-                f"{shown(line.strip())} has no tag. Put one after each token, past a tab or space.", number
-            )
+        elif len(fields) == 1 != layout.width and not layout.sentence_ids and layout.token == 0:
+            rows.append((number, fields))  # a token alone, as in a sentence that nobody has tagged
         elif len(fields) != layout.width:
-            raise report.error(
-                f"the row {shown(line.strip())} has {len(fields)} column(s) where the others have {layout.width}. "
-                "Give each token a line with its tag, and leave an empty line between sentences.",
-                number,
-            )
+            raise _wrong_width(line, fields, number, layout, report)
         elif header_ahead:
             header_ahead = False
         else:
@@ -79,8 +80,20 @@ def _rows_by_sentence(
         yield rows
 
 
+def _wrong_width(line: str, fields: Sequence[str], number: int, layout: Layout, report: Report) -> InputError:
+    return report.error(
+        f"the row {shown(line.strip())} has {len(fields)} column(s) where the others have {layout.width}. "
+        "Give each token a line with its tag, and leave an empty line between sentences.",
+        number,
+    )
+
+
+def _is_untagged(rows: Sequence[tuple[int, Sequence[str]]], layout: Layout) -> bool:
+    return schemes.is_unknown(_tag(fields, layout) for _, fields in rows if len(fields) > 1)
+
+
 def _tag(fields: Sequence[str], layout: Layout) -> str:
-    tag = "O" if layout.tag is None else fields[layout.tag].strip()
+    tag = "O" if layout.tag is None or len(fields) == 1 else fields[layout.tag].strip()
     return tag if layout.attribute is None else conllu.tag_in(tag, layout.attribute)
 
 

@@ -24,6 +24,8 @@ _SENTENCE_ID = re.compile(r"(sentence|sent)(#|id|idx|index|no\.?|num|number)?")
 _PHRASE_TYPES = {"NP", "VP", "PP"}  # mark the chunk column of CoNLL-2003, whose tags look like entity tags
 _CSV_DELIMITERS = (",", ";")
 _EMPTY_QUOTED_CELLS = re.compile(r'""([ \t,;]"")+\s*')
+_TOKEN_ALONE = re.compile(r"""(?:[^\s,;]+|[,;]|"[,;]")(?:[ \t,;][_-]?)?\s*""")
+_ENDS_IN_TAG = re.compile(r'([^\w"])"?(O|[BIMELSU]-\w+)"?\s*$')
 _MANY_ROWS = 10  # too many to fall into a pattern by chance
 
 Column = Sequence[str]
@@ -68,15 +70,16 @@ def looks_like_columns(file: TextFile, options: NerOptions) -> bool:
     return rows > 1 and (len(wordy) <= 1 or (outside and typed and (len(wordy) == 2 or rows >= _MANY_ROWS)))
 
 
-def recognise(file: TextFile, options: NerOptions) -> Layout:
+def recognise(file: TextFile, options: NerOptions, labelled: bool) -> Layout:
     report = file.report
     delimiter, columns = _sample(file, options.delimiter)
+    if labelled and file.head.strip() and not _has_tags(columns, options) and _token_lines(file, delimiter):
+        raise report.error(_why_no_tags(file))
     if not columns:
         if all(len(split(line, delimiter)) == 1 for line in _token_lines(file, delimiter)):
             return Layout(delimiter, 1, 0, None, header=False)
         raise report.error(
-            "this is neither a column file (a token and its tag on each line) nor JSON with tags or spans. "
-            "Convert it to one of them, or give its --delimiter."
+            "the lines differ in their number of columns. Give each token a line, with the same columns."
         )
     heading = [column[0] for column in columns]
     header = options.header == "yes" or (options.header == "auto" and _is_header(heading))
@@ -102,6 +105,8 @@ def recognise(file: TextFile, options: NerOptions) -> Layout:
     numbered = not options.legacy_reading and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
     document = next((index for index, name in enumerate(heading) if is_document_id(name)), None)
     quoted = _is_quoted(file, delimiter)
+    if labelled:
+        _note_unread(heading, columns, {token, tag if attribute is None else None, document, *ids}, attribute, report)
     return Layout(delimiter, len(columns), token, tag, header, ids, quoted, numbered, attribute, document)
 
 
@@ -135,8 +140,47 @@ def with_whole_type(fields: list[str], width: int) -> list[str]:
 
 
 def _token_lines(file: TextFile, delimiter: str) -> list[str]:
-    lines = [line for line in file.head_lines() if not is_break(line, delimiter)]
+    """Without the comments, nor the sentences that are tokens alone, unless there is nothing else."""
+    runs = itertools.groupby(file.head_lines(), lambda line: is_break(line, delimiter))
+    sentences = [list(lines) for empty, lines in runs if not empty]
+    lines = [line for each in sentences if not all(map(_TOKEN_ALONE.fullmatch, each)) for line in each]
+    lines = lines if any(map(_ENDS_IN_TAG.search, lines)) else [line for each in sentences for line in each]
     return [line for line in lines if not line.startswith("#")] or lines
+
+
+def _has_tags(columns: Sequence[Column], options: NerOptions) -> bool:
+    """Numbers count, for the message that says what is wrong with them."""
+    if _attribute(columns, options.tag_column) is not None:
+        return True
+    bodies = [column[1:] or column for column in columns]  # the first row may be a header
+    numbers = len(columns) == 2 and all(map(str.isdigit, bodies[1])) and " " not in "".join(bodies[0])
+    return numbers or any(map(schemes.has_tags, [*columns, *bodies]))
+
+
+def _why_no_tags(file: TextFile) -> str:
+    lines = _token_lines(file, " ")
+    before_tags = Counter(found[1] for line in lines if (found := _ENDS_IN_TAG.search(line)))
+    for character, count in before_tags.most_common(1):
+        if count > 0.9 * len(lines) and len(columns := _columns(file, character)) > 1 and schemes.has_tags(columns[-1]):
+            return f"the columns seem to be parted by {shown(character)}. Give --delimiter {shown(character)}."
+    if before_tags.total() > len(lines) / 4:
+        return "many lines have no tag, or columns that others lack. Give each token a line with its tag."
+    return "there are no labels: no column holds tags such as O and B-PER, nor spans. Annotate some texts."
+
+
+def _note_unread(
+    heading: Sequence[str], columns: Sequence[Column], read: set[int | None], attribute: str | None, report: Report
+) -> None:
+    """A column that only numbers the rows, or is the same in all, holds nothing."""
+    unread: list[str] = []
+    for index, (name, column) in enumerate(zip(heading, columns, strict=True)):
+        if attribute is not None and index == conllu.MISC:
+            keys = {key for misc in set(column) for key in conllu.attributes(misc)} - {attribute, ""}
+            unread += map(shown, sorted(keys))
+        elif index not in read and len(set(column)) > 1 and not (index == 0 and _is_id(name, column)):
+            unread.append(shown(name) if name else str(index + 1))
+    if unread:
+        report.note(f"Columns that are not read: {', '.join(unread)}")
 
 
 def _is_quoted(file: TextFile, delimiter: str) -> bool:

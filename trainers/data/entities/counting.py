@@ -39,6 +39,13 @@ class Convention(NamedTuple):
     newline: str = "as-written"
 
 
+class MisfitError(Exception):
+    """Spans that do not fit their text, as they were counted. Another way to count may fit."""
+
+    def __init__(self, fault: str, line: int, way_out: str = "Fix the offsets.") -> None:
+        self.fault, self.line, self.way_out = fault, line, way_out
+
+
 def spans(document: Document, convention: Convention) -> list[Span]:
     """An offset that falls inside a character comes out as -1."""
     index = _indexer(document.text, convention)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from trainers.data.cells import UNSPACED
+from trainers.data.entities.counting import MisfitError
 from trainers.data.examples import NerExample, Span
-from trainers.data.report import Report, shown
+from trainers.data.report import shown
 
 _FEWEST_SPANS = 5
 # More scripts without spaces: Tibetan, Myanmar, Khmer, Yi, and the rarer blocks of Chinese and Japanese.
@@ -16,17 +17,20 @@ _HANGUL = re.compile(r"[\u1100-\u11ff\uac00-\ud7a3]")  # Korean joins particles 
 _HEBREW_OR_ARABIC = re.compile(r"[\u0590-\u06ff]")  # these join them to its start
 
 
-def check(examples: Sequence[NerExample], report: Report) -> None:
-    count = sum(len(example.spans) for example in examples)
-    cut = [(example, span) for example in examples for span in example.spans if _cuts(example.text, span)]
+def check(examples: Sequence[NerExample]) -> None:
+    count, cut = sum(len(example.spans) for example in examples), cutting(examples)
     if count >= _FEWEST_SPANS and len(cut) > count / 2:
         example, (start, end, _) = cut[0]
-        raise report.error(
+        raise MisfitError(
             f"{len(cut):,} of {count:,} entities start or end inside a word, such as {shown(example.text[start:end])} "
-            f"in {shown(example.text[max(0, start - 12) : end + 12])}. If the offsets are shifted, check "
-            "--offset-unit, --offset-end and --offset-newline. If the entities are meant so, give --allow-cut-words.",
+            f"in {shown(example.text[max(0, start - 12) : end + 12])}",
             example.line,
+            "Fix the offsets, or give --allow-cut-words if the entities are meant so.",
         )
+
+
+def cutting(examples: Sequence[NerExample]) -> list[tuple[NerExample, Span]]:
+    return [(example, span) for example in examples for span in example.spans if _cuts(example.text, span)]
 
 
 def _cuts(text: str, span: Span) -> bool:

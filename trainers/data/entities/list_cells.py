@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from trainers.config.reading import NerOptions
 from trainers.data.cells import fold
 from trainers.data.entities import annotations, schemes
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Content, Records
-from trainers.data.report import Report, shown
+from trainers.data.report import Report
 from trainers.data.tables import records
 from trainers.data.tables.table import open_table
 
@@ -41,10 +42,9 @@ def read(
     report.format.append("lists in cells")
     sample = zip(table.names, zip(*(row.cells for row in table.first_rows), strict=True), strict=False)
     lists = [name for name, column in sample if _are_lists([value for value in column if value.strip()])]
+    empty: Any = None if options.follows("unannotated records") else []
     for line, record in records.of_table(table, streaming):
-        for name in () if streaming else (name for name in lists if not record[name].strip()):
-            report.note(f"Empty cells in {shown(name)}, read as empty lists", line)
-        yield line, record | {name: literals.parsed(record[name]) if record[name].strip() else [] for name in lists}
+        yield line, record | {name: literals.parsed(record[name]) if record[name].strip() else empty for name in lists}
 
 
 def _filled(rows: Rows) -> list[list[str]]:

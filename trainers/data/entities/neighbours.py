@@ -14,7 +14,7 @@ from trainers.data.groups import DOCUMENT
 from trainers.data.overlap import hash_text
 
 _EACH_SIDE = 3
-_ID_KEYS = ("document_id", "doc_id", "docid")
+ID_KEYS = ("document_id", "doc_id", "docid")
 
 
 class Documents:
@@ -33,7 +33,7 @@ class Documents:
         """A document starts where its id changes. Among records that have ids, one without stands alone."""
         latest = None
         for line, record in records:
-            ids = map(record.get, _ID_KEYS) if isinstance(record, Mapping) else ()
+            ids = map(record.get, ID_KEYS) if isinstance(record, Mapping) else ()
             own = next((str(each) for each in ids if each is not None), None)
             if own != latest or (own is None and self.starts):
                 self.starts.append(line)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trainers.config.reading import NerOptions
 from trainers.data.entities import counting
-from trainers.data.entities.counting import Convention, Document, Mark, misfits
+from trainers.data.entities.counting import Convention, Document, Mark, MisfitError, misfits
 from trainers.data.entities.tokens import trimmed
 from trainers.data.examples import NerExample, Span
 from trainers.data.report import Report, shown
@@ -13,7 +13,7 @@ from trainers.data.report import Report, shown
 _TOOLS = {
     "doccano": Convention("utf-16"),
     "Label Studio": Convention("utf-16"),
-    "Prodigy": Convention("code-points"),
+    "objects": Convention("code-points"),  # with start, end and label, as Prodigy and spaCy write them
     "CLUENER": Convention("code-points", inclusive=True),
     "bert4torch": Convention("code-points", inclusive=True),
     "CMeEE": Convention("code-points", inclusive=True),
@@ -26,7 +26,7 @@ _USUAL_UNITS = ("code-points", "utf-16")
 def to_examples(documents: Sequence[Document], options: NerOptions, report: Report) -> list[NerExample]:
     marked = [document for document in documents if document.marks]
     tool = marked[0].marks[0].tool if marked else "plain"
-    report.format.append("text with spans" + ("" if tool == "plain" else f" in {tool}'s layout"))
+    report.format.append("text with spans" + ("" if tool in ("plain", "objects") else f" in {tool}'s layout"))
     usual = _file_convention(marked, tool, options, report)
     # Tools changed their conventions between versions, so a quoted text has the last word, unless a flag was given.
     units = [usual.unit, *(*_USUAL_UNITS, "utf-8") * (options.offset_unit == "auto")]
@@ -50,7 +50,7 @@ def _file_convention(documents: Sequence[Document], tool: str, options: NerOptio
     if options.offset_unit == "auto":
         convention = convention._replace(unit=_unit(unquoted, tool, convention, report))
     if options.offset_end == "auto":
-        _check_ends(unquoted, convention, report)
+        _check_ends(unquoted, convention)
     return convention
 
 
@@ -99,19 +99,15 @@ def _unit(documents: Sequence[Document], tool: str, convention: Convention, repo
     return unit
 
 
-def _check_ends(documents: Sequence[Document], convention: Convention, report: Report) -> None:
+def _check_ends(documents: Sequence[Document], convention: Convention) -> None:
     count = _count(documents)
     other = convention._replace(inclusive=not convention.inclusive)
     if count >= 5 and misfits(documents, convention) > count / 2 and misfits(documents, other) <= count / 10:
-        raise report.error(
-            "most spans miss the end of a word by one character. Say what their ends mean "
-            "with --offset-end inclusive or --offset-end exclusive.",
-            documents[0].line,
-        )
+        raise MisfitError("most spans miss the end of a word by one character", documents[0].line)
 
 
 def _is_from_any_program(report: Report) -> bool:
-    """Records in memory or in Parquet come from Python, and count as it does."""
+    """Records in memory, in Parquet or in a known tool's layout come from Python, and count as it does."""
     return report.format[0].startswith(("JSON", "CSV", "TSV", "xlsx"))
 
 
@@ -134,7 +130,7 @@ def to_example(document: Document, conventions: Sequence[Convention], report: Re
     fitting = (reading for reading in readings if all(counting.quoted_right(text, *pair) for pair in reading))
     spans = set()
     for mark, span in next(fitting, None) or zip(marks, counting.spans(document, conventions[0]), strict=True):
-        _check(text, mark, span, line, report)
+        _check(text, mark, span, line)
         tight = trimmed(text, span)
         if tight.start == tight.end:
             report.note("Spans that hold no text, left out", line)
@@ -147,15 +143,13 @@ def to_example(document: Document, conventions: Sequence[Convention], report: Re
     return NerExample(text, tuple(sorted(spans)), line)
 
 
-def _check(text: str, mark: Mark, span: Span, line: int, report: Report) -> None:
+def _check(text: str, mark: Mark, span: Span, line: int) -> None:
     name = f"the span {mark.start}-{mark.end} ({shown(mark.label)})"
-    way_out = "Fix the offsets, or check --offset-unit, --offset-end and --offset-newline."
     if min(mark.start, mark.end) < 0 or max(span.start, span.end) > len(text):
-        raise report.error(f"{name} lies outside the text, which has {len(text):,} characters. {way_out}", line)
+        raise MisfitError(f"{name} lies outside the text, which has {len(text):,} characters", line)
     if min(span.start, span.end) < 0:
-        raise report.error(f"{name} cuts a character in two. {way_out}", line)
+        raise MisfitError(f"{name} cuts a character in two", line)
     if span.end < span.start:
-        raise report.error(f"{name} ends before it starts. {way_out}", line)
+        raise MisfitError(f"{name} ends before it starts", line)
     if not counting.quoted_right(text, mark, span):
-        found = shown(text[span.start : span.end])
-        raise report.error(f"{name} covers {found}, but quotes {shown(mark.quote)}. {way_out}", line)
+        raise MisfitError(f"{name} covers {shown(text[span.start : span.end])}, but quotes {shown(mark.quote)}", line)

@@ -42,6 +42,17 @@ def is_typed(tag: str) -> bool:
     return bool(re.match("[BIMELSU][-_].", tag))
 
 
+def has_tags(values: Iterable[str]) -> bool:
+    """Whether words are a sentence's or a column's tags, though some may be faulty."""
+    words = set(values)
+    return "O" in words or any(map(is_typed, words)) or (bool(words) and all(map(parse, words)))
+
+
+def is_unknown(tags: Iterable[str]) -> bool:
+    """Whether each is only a placeholder for a tag."""
+    return {tag.strip() for tag in tags} <= {"", "_", "-"}
+
+
 def spaced_tags(value: object) -> list[str]:
     """The tags of a text such as "B-PER I-PER O", and none of any other."""
     words = value.split() if isinstance(value, str) else []

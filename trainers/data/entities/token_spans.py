@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trainers.config.reading import NerOptions
 from trainers.data.entities import offsets, tokens
-from trainers.data.entities.counting import Convention, Document, Mark
+from trainers.data.entities.counting import Convention, Document, Mark, MisfitError
 from trainers.data.examples import NerExample
 from trainers.data.report import Report, shown
 
@@ -47,12 +47,7 @@ def _cutting(document: Document, inclusive: bool) -> list[int]:
 
 
 def _places(document: Document) -> list[tuple[int, int]]:
-    """Those of the tokens that the text has, in their order."""
-    places = [(0, 0)]
-    for token in _words(document):
-        if (start := document.text.find(token, places[-1][1])) >= 0:
-            places.append((start, start + len(token)))
-    return places[1:]
+    return tokens.places_in(document.text, _words(document))
 
 
 def with_texts(documents: Sequence[Document]) -> list[Document]:
@@ -65,7 +60,7 @@ def to_examples(documents: Sequence[Document], options: NerOptions, report: Repo
     marks = _marked(documents)
     inclusive = _is_inclusive(marks, report) if options.offset_end == "auto" else options.offset_end == "inclusive"
     for words, mark, line in marks:
-        _check(words, mark, inclusive, line, report)
+        _check(words, mark, inclusive, line)
     kind = tokens.kind_of([_words(document) for document in documents])
     report.format.append(f"spans by {kind}, with {'inclusive' if inclusive else 'exclusive'} ends")
     examples = []
@@ -126,13 +121,12 @@ def _quoted_right(words: Sequence[str], mark: Mark, inclusive: bool) -> bool:
     return mark.quote is None or "".join(found.split()) == "".join(mark.quote.split())
 
 
-def _check(words: Sequence[str], mark: Mark, inclusive: bool, line: int, report: Report) -> None:
+def _check(words: Sequence[str], mark: Mark, inclusive: bool, line: int) -> None:
     name = f"the span {mark.start}-{mark.end} ({shown(mark.label)})"
-    way_out = "Fix the offsets, or check --offset-end; --offset-unit code-points is for spans that count characters."
     if mark.start < 0 or mark.end + inclusive > len(words):
-        raise report.error(f"{name} lies outside the {len(words):,} tokens. {way_out}", line)
+        raise MisfitError(f"{name} lies outside the {len(words):,} tokens", line)
     if mark.end + inclusive <= mark.start:
-        raise report.error(f"{name} holds no token. {way_out}", line)
+        raise MisfitError(f"{name} holds no token", line)
     if not _quoted_right(words, mark, inclusive):
         found = shown(" ".join(words[mark.start : mark.end + inclusive]))
-        raise report.error(f"{name} covers {found}, but quotes {shown(mark.quote)}. {way_out}", line)
+        raise MisfitError(f"{name} covers {found}, but quotes {shown(mark.quote)}", line)

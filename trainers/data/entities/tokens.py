@@ -51,6 +51,15 @@ def join(tokens: Sequence[str], kind: Kind) -> tuple[str, list[tuple[int, int]]]
     return "".join(pieces), places
 
 
+def places_in(text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
+    """Those of the tokens that the text has, in their order."""
+    places = [(0, 0)]
+    for token in tokens:
+        if (start := text.find(token, places[-1][1])) >= 0:
+            places.append((start, start + len(token)))
+    return places[1:]
+
+
 def trimmed(text: str, span: Span) -> Span:
     inside = text[span.start : span.end]
     start = span.end - len(inside.lstrip())
@@ -58,7 +67,7 @@ def trimmed(text: str, span: Span) -> Span:
 
 
 def to_examples(sentences: Sequence[Sentence], report: Report, legacy: bool) -> list[NerExample]:
-    meaning = _parse_tags(sentences, report)
+    meaning = parse_tags(sentences, report)
     tagged = [[meaning[tag] for tag in sentence.tags] for sentence in sentences]
     scheme = schemes.recognise(tagged)
     kind = kind_of([sentence.tokens for sentence in sentences], legacy)
@@ -91,7 +100,7 @@ def _count_positions(tokens: Sequence[str]) -> int:
     return sum(number in (0, 1, before + 1) for before, number in zip([0, *numbers], numbers, strict=False))
 
 
-def _parse_tags(sentences: Sequence[Sentence], report: Report) -> dict[str, schemes.Tag]:
+def parse_tags(sentences: Sequence[Sentence], report: Report) -> dict[str, schemes.Tag]:
     counts = Counter(tag for sentence in sentences for tag in sentence.tags)
     marked = sum(count for tag, count in counts.items() if schemes.parse(tag) not in (None, schemes.OUTSIDE))
     # Without a single O, a column of bare words is more likely parts of speech or text than entity types.
@@ -111,4 +120,4 @@ def _why_not_a_tag(tag: str) -> str:
         return f"a token takes one tag, but {shown(tag)} is several. Keep one of them."
     if tag.isdigit():
         return f"the tag {shown(tag)} is a number, which names no entity type. Write tags such as O and B-PER."
-    return f"{shown(tag)} is not a tag such as O, B-PER or I-PER. Fix it, or choose the tags with --tag-column."
+    return f"{shown(tag)} is not a tag such as O, B-PER or I-PER. Fix it."

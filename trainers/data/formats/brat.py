@@ -13,7 +13,8 @@ from trainers.data.report import Report, shown
 
 _OFFSETS = r"\d{1,18} \d{1,18}(?:;\d{1,18} \d{1,18})*"
 _ENTITY = re.compile(rf"(?P<id>T\S*)\t(?P<type>[^\t]+?) (?P<offsets>{_OFFSETS}) *(?:\t(?P<quote>.*))?")
-_OTHER_ANNOTATION = re.compile(r"[RAMEN#*]\S*\t")  # relations, attributes, events, normalisations, notes, equivalences
+_OTHER_ANNOTATION = re.compile(r"[RAMEN#*]\S*\t")
+_KINDS = {"R*": "Relations", "AM": "Attributes", "E": "Events", "N": "Normalisations", "#": "Annotators' notes"}
 
 
 def pairs(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
@@ -63,7 +64,7 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[int, dict
             quote = None if ";" in entity["offsets"] else entity["quote"]
             spans += [[entity["id"], entity["type"], start, end, quote] for start, end in fragments]
         elif _OTHER_ANNOTATION.match(line):
-            part.note("Annotations that are not entities, left out", number)
+            part.note(next(f"{kind}, not read" for starts, kind in _KINDS.items() if line[0] in starts), number)
         elif line.strip():
             raise part.error(
                 f"{shown(line)} is not an annotation such as 'T1\\tPerson 0 3\\tAda'. Fix or remove it.", number

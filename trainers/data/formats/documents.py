@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits
-from trainers.data.formats import charsets
+from trainers.data.formats import charsets, rasa_files
 from trainers.data.formats.files import TOO_LONG, TextFile, open_bytes
 from trainers.data.formats.folders import File, note_unread_subfolders
 from trainers.data.formats.sources import Documents, check_readable
@@ -33,7 +33,7 @@ def by_class(
         part = report.part(file.name)
         return part.located(0), {keys[0]: read_text(file, options, part).rstrip("\r\n"), keys[1]: file.subfolder}
 
-    for _, group in itertools.groupby(files, key=lambda file: file.folder):
+    for _, group in itertools.groupby(rasa_files.in_project(files, options, report), key=lambda file: file.folder):
         members = list(group)
         texts = [file for file in members if file.subfolder and _is_document(file, options)]
         if len(texts) <= sum(bool(file.subfolder) for file in members) / 2:
@@ -57,6 +57,7 @@ def to_predict(files: Sequence[File], options: FileOptions, report: Report) -> I
         part = report.part(file.name)
         return part.located(0), read_text(file, options, part)
 
+    files = rasa_files.in_project(files, options, report)
     unannotated = (file for file in files if not (file.folder and file.suffix in (".ann", ".conf")))  # brat's
     for are_texts, group in itertools.groupby(unannotated, key=lambda file: _is_document(file, options)):
         members = list(group)

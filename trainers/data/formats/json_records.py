@@ -7,13 +7,15 @@ from typing import Any
 
 from trainers.data import limits
 from trainers.data.cells import Number, peek
+from trainers.data.formats import rasa_files
 from trainers.data.formats.files import TOO_LONG, TextFile
-from trainers.data.report import Report, shown
+from trainers.data.report import Report, listed, shown
 
 _DECODER = json.JSONDecoder(parse_float=Number, strict=False)  # a label such as 1.50 keeps its spelling
 _OPENING = re.compile(r'\s*(?://[^\n]*\s*|```\w*\s*)?(\{\s*["}]|\[\s*(\[\s*[-\d"\[{]|\{\s*["}]|"|\]\s*$|-?[\d.]+\s*,))')
 _SPACE = re.compile(r"[\s\ufeff]*")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_WHOLE_FILES = ({rasa_files.ROOT}, {"classes", "annotations"})  # the keys of objects that a tool's module unwraps
 _PIECE = 1 << 16
 _TOO_DEEP = f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels. Write one flat record a line."
 
@@ -35,7 +37,9 @@ def read(file: TextFile) -> Iterator[tuple[int, Any]]:
             file.report.unit = "record"
         return scanner.items()
     first, values = peek(scanner.values(), 2)
-    if len(first) == 1 and (inner := _unwrap(first[0][1])) is not None:
+    if len(first) == 1 and isinstance(first[0][1], dict) and set(first[0][1]) in _WHOLE_FILES:
+        file.report.format[0] = "JSON"
+    elif len(first) == 1 and (inner := _unwrap(first[0][1], file.report)) is not None:
         file.report.format[0], file.report.unit = "JSON", "record"
         return enumerate(inner, 1)
     return values
@@ -49,7 +53,7 @@ def _after_first_value(head: str) -> str:
         return ""
 
 
-def _unwrap(document: Any) -> list[Any] | None:
+def _unwrap(document: Any, report: Report) -> list[Any] | None:
     """The records of a file that is one object: wrapped in it, or laid out by column as pandas writes them."""
     if not isinstance(document, dict) or not document:
         return None
@@ -60,6 +64,10 @@ def _unwrap(document: Any) -> list[Any] | None:
         return None
     lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(lists) == 1 and "annotations" not in document:
+        if others := [
+            key for key, part in document.items() if isinstance(part, list | dict) and part and part is not lists[0]
+        ]:
+            report.note(f"Keys beside the records that are not read: {listed(others)}")
         return lists[0]
     if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
@@ -85,6 +93,8 @@ class _Scanner:
         self.buffer = ""
         self.at = 0
         self.line = 1
+        starts = [line.lstrip()[:1] for line in file.head.splitlines() if line.strip()]
+        self.may_be_text = sum(start not in '[]{}"' for start in starts) > len(starts) / 2
         self.line_end = "\r" if "\r" in file.head and "\n" not in file.head else "\n"
 
     def values(self) -> Iterator[tuple[int, Any]]:
@@ -151,10 +161,8 @@ class _Scanner:
         found = shown(self.buffer[at : at + 20]) if at < len(self.buffer) else "the end of the file"
         # In JSON Lines, a record that was cut short is noticed only at the start of the next.
         line = self.line + self._lines_in(self.buffer[self.at : at].rstrip())
-        return self.report.error(
-            f"this is not valid JSON ({reason.removesuffix(' at')} at {found}). Fix it, or give the file's --format.",
-            line,
-        )
+        way_out = "Fix it, or give the file's --format if it is no JSON" if self.may_be_text else "Fix it"
+        return self.report.error(f"this is not valid JSON ({reason.removesuffix(' at')} at {found}). {way_out}.", line)
 
 
 def _check(value: Any, raw: str, report: Report, line: int) -> None:

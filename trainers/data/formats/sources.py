@@ -63,6 +63,12 @@ def open_source(
 
 def check_readable(file: IO[bytes], report: Report) -> None:
     start = first_bytes(file, 32)
+    if start.startswith(b"x\x9c"):  # zlib
+        raise report.error(
+            "this looks like spaCy's binary format. Write it as JSON Lines, with your file's name for train.spacy: "
+            "python -c \"import spacy, srsly; srsly.write_jsonl('train.jsonl', (doc.to_json() for doc in "
+            "spacy.tokens.DocBin().from_disk('train.spacy').get_docs(spacy.Vocab())))\""
+        )
     for signature, kind in _UNREAD.items():
         if start.startswith(signature):
             raise report.error(f"this is {kind}. Give the data as CSV, JSON, xlsx or Parquet, plain or gzipped.")

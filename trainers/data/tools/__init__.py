@@ -1,0 +1,1 @@
+"""The layouts of spaCy, Rasa and Argilla, to plain records."""

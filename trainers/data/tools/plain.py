@@ -1,0 +1,216 @@
+"""A tool's records to plain ones: to predict on, with their labels, or with their spans.
+
+A tool's module has a `NAME`, `recognises` for a file's first records, and `read`, which gives each as `Annotated`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from trainers.config.reading import FileOptions, LabelOptions, NerOptions
+from trainers.data import names
+from trainers.data.cells import cell, count_words, find, fold, peek
+from trainers.data.entities.annotations import are_tags_or_spans
+from trainers.data.examples import Columns
+from trainers.data.formats import label_studio, prodigy, rasa_files
+from trainers.data.formats.agreement import majority
+from trainers.data.formats.files import TextFile
+from trainers.data.formats.sources import Content, Records
+from trainers.data.report import Report, listed, shown
+from trainers.data.tables import records
+from trainers.data.tables.table import open_table
+from trainers.data.tools import argilla, rasa, spacy
+from trainers.data.tools.answers import Annotated, Kind, kind_of, label_for_none, labels_of
+
+_TOOLS = (argilla, rasa, spacy)
+_FLAGS = {"labels": "--label-column", "spans": "--tag-column"}
+_OTHER_RECIPE = {"labels": "Use the ner recipe for its entities", "spans": "Use the text recipe for its classes"}
+_PHRASE_WORDS = 3
+
+Answered = list[tuple[Annotated, Sequence[Any]]]  # each record with its answers to the question that is read
+
+
+def inputs(content: Content, options: FileOptions, report: Report) -> Content:
+    """Here and below, any other source stays as it is."""
+    content, found = _open(content, options, report, streaming=True)
+    return content if found is None else ((each.line, each.data) for each in found)
+
+
+def with_labels(content: Content, options: LabelOptions, trained: str | None, report: Report) -> tuple[Content, str]:
+    """Also gives the key of the labels, which is empty unless a tool's layout tells it."""
+    content, opened = _open(content, options, report)
+    if opened is None:
+        return content, ""
+    found = list(opened)
+    name = None if options.label_columns else _chosen(found, "labels", options.label_column, trained, report)
+    if name is None:
+        return ((each.line, each.data) for each in found), ""
+    answered = _answered(found, name, report)
+    none = label_for_none([(each.line, value) for each, values in answered for value in values], report)
+    # A usual name lets files of other layouts join these.
+    keeps_name = fold(name) in (*names.LABEL, *names.LIKELY_LABEL) or find("label", _keys(found)) is not None
+    key = options.label_column or (name if keeps_name else "label")
+    labelled = []
+    for each, values in answered:
+        labels = majority([labels_of(value, each.line, report) for value in values], each.line, report)
+        if labels is not None:
+            written = labels if isinstance(labels, str) else sorted(labels) or none
+            labelled.append((each.line, each.data | {key: written}))
+    return _checked(labelled, report), key
+
+
+def with_spans(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, str]:
+    """The spans are under "spans". Also gives the key of the text, which is empty unless a tool's layout was read."""
+    content, opened = _open(content, options, report)
+    if opened is None:
+        return content, ""
+    found = list(opened)
+    if (name := _chosen(found, "spans", options.tag_column, like.label, report)) is None:
+        return ((each.line, each.data) for each in found), ""
+    text, marked = options.text_column or _text_key(found, like.text, report), []
+    for each, values in _answered(found, name, report):
+        if options.text_column is None and not isinstance(each.data.get(text), str):
+            raise report.error(f"the record has no text under {shown(text)}. Add it.", each.line)
+        votes = [frozenset(map(_place, spans)) if kind_of(spans) == "spans" else frozenset() for spans in values]
+        if (winner := majority(votes, each.line, report)) is not None:
+            data = {key: value for key, value in each.data.items() if key != "tokens"}  # the spans count characters
+            marked.append((each.line, data | {"spans": values[votes.index(winner)]}))
+    return _checked(marked, report), text
+
+
+def _open(
+    content: Content, options: FileOptions, report: Report, streaming: bool = False
+) -> tuple[Content, Iterator[Annotated] | None]:
+    if not options.follows("tool layouts"):
+        return content, None
+    if isinstance(content, TextFile) and options.format == "auto" and rasa_files.is_nlu(content.head):
+        report.format.insert(0, rasa.NAME)
+        return content, rasa.read(rasa_files.read(content), report)
+    rows, content = records.first_rows(content, options, report)
+    first: list[tuple[int, Any]] = []
+    rows = rows[: records.HEADER_ROWS]
+    header = max(rows, key=lambda row: len(set(row) - {""}), default=())  # the first full row, below any titles
+    if not rows and not isinstance(content, TextFile):
+        first, content = peek(content)
+    elif len(header) > 1 and options.header != "no":
+        first = [(0, dict(zip(header, row, strict=False))) for row in rows[rows.index(header) + 1 :]]
+    tool = next((tool for tool in _TOOLS if tool.recognises([record for _, record in first])), None)
+    if tool is None or prodigy.is_export(first) or label_studio.is_export(first):
+        return content, None
+    if rows or isinstance(content, TextFile):
+        content = records.of_table(open_table(options, content, header, report, streaming), streaming)
+    report.format.insert(0, tool.NAME)
+    return content, tool.read(content, report)
+
+
+def _chosen(
+    found: Sequence[Annotated], kind: Kind, choice: str | None, trained: str | None, report: Report
+) -> str | None:
+    """The name of the annotation to read. None where the labels are among the data."""
+    if not found:
+        raise report.error("it holds no example.")
+    answers: dict[str, list[Any]] = {}
+    suggestions: dict[str, list[Any]] = {}
+    for each in found:
+        for name, values in each.answers.items():
+            answers.setdefault(name, []).extend(values)
+        for name, value in each.suggestions.items():
+            suggestions.setdefault(name, []).append(value)
+    fitting, suggested = _of_kind(answers, kind), _of_kind(suggestions, kind)
+    if (wanted := choice or trained) is not None:
+        allowed = [*fitting, *suggested] if choice else fitting  # only a flag makes labels of suggestions
+        if (index := find(wanted.removesuffix(argilla.RESPONSES), allowed)) is not None:
+            return allowed[index]
+        if find(wanted, _keys(found)) is not None:
+            return None
+        if choice and fitting:
+            raise report.error(f"{_FLAGS[kind]} must be one of {listed(allowed)}, not {shown(choice)}.")
+    if not fitting:
+        others = (value for each in found for value in each.data.values())
+        if kind == "spans" and not suggested and any(map(are_tags_or_spans, others)):
+            return None
+        raise report.error(_why_no_labels(found, kind, suggested, bool(answers)))
+    filled = [name for name in fitting if any(map(kind_of, answers[name]))] or fitting[:1]
+    rivals = [name for name in filled if kind == "spans" or not _is_free_text(answers[name])] or filled
+    if len(rivals) > 1 and len({_summary(answers[name], kind, report) for name in rivals}) > 1:
+        raise report.error(f"the annotations {listed(rivals)} each hold {kind}. Choose one with {_FLAGS[kind]}.")
+    return rivals[0]
+
+
+def _of_kind(values: Mapping[str, Sequence[Any]], kind: Kind) -> list[str]:
+    kinds = {name: set(map(kind_of, each)) for name, each in values.items()}
+    return [name for name, found in kinds.items() if kind in found or found == {None}]
+
+
+def _is_free_text(values: Sequence[Any]) -> bool:
+    """Such as the annotators' comments."""
+    texts = {value for value in values if isinstance(value, str)}
+    return len(texts) > len(values) / 2 and sum(map(count_words, texts)) >= _PHRASE_WORDS * len(texts)
+
+
+def _summary(values: Sequence[Any], kind: Kind, report: Report) -> tuple[frozenset[Any], ...]:
+    """The same for two annotations that say the same."""
+    if kind == "spans":
+        return tuple(frozenset(map(_place, spans)) for spans in values if kind_of(spans) == "spans")
+    labels = (labels_of(value, 0, report) for value in values)
+    return tuple(frozenset([each]) if isinstance(each, str) else each for each in labels)
+
+
+def _why_no_labels(found: Sequence[Annotated], kind: Kind, suggested: Sequence[str], has_others: bool) -> str:
+    reasons = "".join(f" {note}." for note in dict.fromkeys(note for each in found for note in each.notes))
+    if suggested:
+        return (
+            f"there are no labels from people, only a model's suggestions.{reasons} Annotate the records, or give "
+            f"{_FLAGS[kind]} {suggested[0]} to take the suggestions for labels."
+        )
+    return (
+        f"there are no labels for this recipe.{reasons} {_OTHER_RECIPE[kind] if has_others else 'Annotate some texts'}."
+    )
+
+
+def _answered(found: Sequence[Annotated], name: str, report: Report) -> Answered:
+    answered: Answered = []
+    unread: dict[str, None] = {}
+    for each in found:
+        given = {**each.answers, **{key: [value] for key, value in each.suggestions.items()}}
+        unread |= {key: None for key, values in given.items() if key != name and any(map(kind_of, values))}
+        for note in each.notes:
+            report.note(note, each.line)
+        if name in given:
+            answered.append((each, given[name]))
+        else:
+            report.note(f"Records without a label in {shown(name)}, left out", each.line)
+    report.format.append(f"labels in {shown(name)}")
+    if unread:
+        report.note(f"Annotations that are not read: {listed(unread)}")
+    return answered
+
+
+def _text_key(found: Sequence[Annotated], trained: str | None, report: Report) -> str:
+    """An export does not say which of its fields the spans belong to."""
+    keys = [key for key in _keys(found) if any(isinstance(each.data.get(key), str) for each in found)]
+    for name in (trained, "text"):
+        if name is not None and (index := find(name, keys)) is not None:
+            return keys[index]
+    phrases = [key for key in keys if any(count_words(cell(each.data.get(key))) > 1 for each in found)]
+    phrases = [key for key in phrases if not names.DATE.search(key)]
+    if not phrases:
+        raise report.error(f"none of {listed(_keys(found))} holds a text. Export the records with their fields.")
+    if len(phrases) > 1:
+        raise report.error(f"any of {listed(phrases)} could be the text. Name it with --text-column.")
+    return phrases[0]
+
+
+def _keys(found: Sequence[Annotated]) -> list[str]:
+    return list(dict.fromkeys(str(key) for each in found for key in each.data))
+
+
+def _place(span: Any) -> str:
+    if isinstance(span, Mapping) and {"start", "end", "label"} <= span.keys():
+        span = [span["start"], span["end"], span["label"]]
+    return repr(list(span) if isinstance(span, tuple) else span)
+
+
+def _checked(agreed: Sequence[tuple[int, Any]], report: Report) -> Records:
+    if not agreed:
+        raise report.error("the annotators disagree on every record, with no majority. Have one more annotate them.")
+    return iter(agreed)
