@@ -132,6 +132,6 @@ def cells_of(examples: Sequence[TableExample], name: str) -> Column[str | None]:
 def numbers_of(examples: Sequence[TableExample], name: str) -> Array:
     """NaN for a missing one."""
     if isinstance(examples, TableExamples):
-        column = examples.features[name]
-        return np.asarray(texts_of(column).numbers()[column.codes[examples.rows]])
+        values, codes = texts_of(examples.features[name]), examples.features[name].codes[examples.rows]
+        return values.take(codes).numbers() if 2 * len(codes) < len(values) else values.numbers()[codes]
     return np.array([float(example.cells[name] or "nan") for example in examples], np.float64)

@@ -31,8 +31,10 @@ def read(
         opener = partial(_open_labelled, options, like)
         table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
     may_be_fasttext = not options.legacy_reading and (like is None or like.fasttext)
-    if may_be_fasttext and (index := fasttext.label_column(rows)) is not None:
-        rows = fasttext.with_lists(rows, index)
+    if may_be_fasttext and (index := fasttext.label_column(rows.columns)) is not None:
+        rows = replace(
+            rows, columns=[*rows.columns[:index], fasttext.as_lists(rows.columns[index]), *rows.columns[index + 1 :]]
+        )
         report.format.append(fasttext.NAME)
         options = options if like or options.label_columns else options.with_defaults(label_column=table.names[index])
     rows = keep.on_rows(rows, table)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -153,7 +154,8 @@ def _listed(value: Any) -> Any:
 
 
 def _number(text: str) -> object:
-    return int(text) if text.lstrip("-").isdigit() else float(text) if text[-1].isdigit() else text
+    is_plain = re.fullmatch(r"-?[\d.]+(?:[eE][+-]?\d+)?", text)  # a sheet may show $1,234
+    return int(text) if text.lstrip("-").isdigit() else float(text) if is_plain else str(text)
 
 
 def _json_line(answered: Answered, record: Mapping[str, Any]) -> str:

@@ -55,7 +55,7 @@ def rows(file: TextFile, delimiter: str, options: FileOptions) -> Iterator[Row]:
     if delimiter == "\t" and _quotes_are_text(lines()):
         found: Iterator[Row] = (Row(number, line.rstrip("\r\n").split("\t")) for number, line in lines())
     else:
-        found = _quoted_rows(lines(), delimiter, _is_padded(head, delimiter), file.report)
+        found = _quoted_rows(lines(), delimiter, is_padded(head, delimiter), file.report)
     if not _have_row_names(_leniently(head, delimiter), head, delimiter):
         return found
     file.report.format.append("row names skipped")
@@ -113,13 +113,13 @@ def _quotes_are_text(lines: Iterable[tuple[int, str]]) -> bool:
     return stray and len(widths) == 1
 
 
-def _is_padded(head: Sequence[str], delimiter: str) -> bool:
+def is_padded(head: Sequence[str], delimiter: str) -> bool:
     """Whether a space follows every delimiter, and so belongs to no text."""
     rows = _leniently(head, delimiter, skip_spaces=False)
     return delimiter == " " or all(cell[0] == " " for row in rows for cell in row[1:] if cell)
 
 
-def _quoted_rows(lines: Iterable[tuple[int, str]], delimiter: str, is_padded: bool, report: Report) -> Iterator[Row]:
+def _quoted_rows(lines: Iterable[tuple[int, str]], delimiter: str, skips_spaces: bool, report: Report) -> Iterator[Row]:
     start, length, quotes = 1, 0, 0  # of the record that is being read
 
     def checked_lines() -> Iterator[str]:
@@ -135,7 +135,7 @@ def _quoted_rows(lines: Iterable[tuple[int, str]], delimiter: str, is_padded: bo
             bare = line.rstrip(" \r\n")
             yield bare if quotes % 2 == 0 and _ends_quoted_cell(bare, delimiter, length > len(line)) else line
 
-    reader = csv.reader(checked_lines(), delimiter=delimiter, strict=True, skipinitialspace=is_padded)
+    reader = csv.reader(checked_lines(), delimiter=delimiter, strict=True, skipinitialspace=skips_spaces)
     try:
         for cells in reader:
             yield Row(start, cells)

@@ -9,7 +9,6 @@ from trainers.data.column import Column
 from trainers.data.examples import Columns
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
-from trainers.data.tables.rows import Rows
 
 NAME = "fastText"
 PREFIX = "__label__"
@@ -44,19 +43,16 @@ def rows(file: TextFile) -> Iterator[Row]:
             yield Row(number, [cell(labels or None), text])
 
 
-def label_column(rows: Rows) -> int | None:
+def label_column(columns: Sequence[Column[str]]) -> int | None:
     """Where a table has such labels and nothing else, as when a spreadsheet has saved the file."""
-    for index, column in enumerate(rows.columns):
+    for index, column in enumerate(columns):
         if not any(map(without_labels, column.values)) and any(PREFIX in value for value in column.values):
             return index
     return None
 
 
-def with_lists(rows: Rows, index: int) -> Rows:
-    """The labels in that column as lists."""
-    column = rows.columns[index]
-    lists = Column([cell(_LABEL.findall(value) or None) for value in column.values], column.codes)
-    return Rows([*rows.columns[:index], lists, *rows.columns[index + 1 :]], rows.lines)
+def as_lists(column: Column[str]) -> Column[str]:
+    return Column([cell(_LABEL.findall(value) or None) for value in column.values], column.codes)
 
 
 def without_labels(line: str) -> str:

@@ -15,6 +15,7 @@ from trainers.data.report import Report
 from trainers.utils.errors import RunError
 
 HEAD_CHARACTERS = 1 << 18
+_PIECE_CHARACTERS = 1 << 19
 
 
 @contextmanager
@@ -102,6 +103,23 @@ class TextFile:
             if len(line) > limits.RECORD_CHARACTERS:
                 raise self.report.error(TOO_LONG, number)
             yield number, line
+
+    @contextmanager
+    def pieces(self, first_line: int) -> Iterator[Iterator[str]]:
+        """Many whole lines at a time. Any pass that has begun goes on afterwards."""
+
+        def read() -> Iterator[str]:
+            text = self.rewound()
+            for _ in range(first_line - 1):
+                text.readline()
+            while piece := text.read(_PIECE_CHARACTERS):
+                yield piece + text.readline(limits.RECORD_CHARACTERS)
+
+        place = self._text.tell()
+        try:
+            yield read()
+        finally:
+            self._text.seek(place)
 
     def head_lines(self) -> list[str]:
         """The whole lines at the top, to recognise a layout from."""

@@ -45,8 +45,9 @@ class FeatureReader:
                 plain = values.matches(pattern)
                 if self._marks[mark] < SAMPLE_ROWS:
                     self._marks[mark] += int(np.sum(plain & ~values.matches(f"{numerals.WHOLE}|{_BOTH_MARKS}")))
-                if not (values := values.take(np.flatnonzero(~plain))):
+                if plain.all():
                     return
+                values = values.take(np.flatnonzero(~plain))
         self.look_at(name, values)
 
     def read(self, name: str, value: str, line: Callable[[], int] = int) -> str | None:
@@ -59,6 +60,8 @@ class FeatureReader:
     def read_column(self, name: str, column: Column[str], lines: Lines) -> Column[str | None]:
         values = texts_of(column)
         others = ~values.matches(self._plain) if name in self._numeric else np.ones(len(values), bool)
+        if not others.any() and values.marks is None and self._mark != "comma":
+            return Column(values, column.codes)
         places = np.flatnonzero(others)
         read = [
             self.read(name, value, partial(lambda code: lines.where(column.codes == code)[0], code))
@@ -66,8 +69,6 @@ class FeatureReader:
         ]
         if name in self._numeric and self._mark == "comma":
             values = values.with_points()
-        elif not read and values.marks is None:
-            return Column(values, column.codes)
         return with_values(column, values.replaced(others, read))
 
     @cached_property

@@ -22,7 +22,6 @@ from trainers.data.values import are_booleans, spelling_of
 from trainers.utils.sampling import evenly
 
 _WITH_UNIT = re.compile(r"[$€£¥(]?\s*-?\d[\d.,]*\s*(?:[^\d\s]{1,5})?")
-_LEADING_ZERO = "0[0-9]+"
 _OR_BY_FLAG = "or name the column in --categorical-columns or --drop-columns."
 _FEWEST_WORDS = 2.5  # in free text, on average; a person's name has fewer
 _NEW_VALUES = 0.05  # the share of rows from which free text has a value of their own
@@ -115,9 +114,10 @@ class _Feature:
         values = texts_of(self.column)
         for pattern in numerals.PLAIN.values():
             plain = values.matches(pattern)
-            if plain.any() and all(map(self._is_no_number, values.take(np.flatnonzero(~plain)))):
+            others = () if plain.all() else values.take(np.flatnonzero(~plain))
+            if plain.any() and all(map(self._is_no_number, others)):
                 numbers = values if plain.all() else values.take(np.flatnonzero(plain))
-                return None if numbers.matches(_LEADING_ZERO).any() else numbers
+                return None if numbers.matches("0[0-9]+").any() else numbers
         return None
 
     @cached_property

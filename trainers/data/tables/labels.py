@@ -16,7 +16,7 @@ WAY_OUT = "If another column has the labels, name it with --label-column."
 
 
 def filled(column: Column[str]) -> int:
-    return len(column) - int(column.sizes()[texts_of(column).matches(r"[\s\p{Z}]*")].sum())
+    return len(column) - int(column.sizes()[texts_of(column).are_blank()].sum())
 
 
 def repeat(column: Column[str]) -> bool:

@@ -33,11 +33,16 @@ class Rows(Sequence[Row]):
             numbers, cells = zip(*block, strict=True)
             blocks.append(Texts.of(list(chain.from_iterable(zip(*cells, strict=True)))))
             lines.append(Lines.of(numbers))
+        return cls.of_blocks(blocks, lines, width)
+
+    @classmethod
+    def of_blocks(cls, blocks: Sequence["Texts"], lines: Sequence[Lines], width: int) -> "Rows":
+        """A block has the cells of some rows, one column after the other."""
         heights = [len(each) for each in lines]
 
         def column(index: int) -> Column[str]:
             parts = [block[index * size : (index + 1) * size] for block, size in zip(blocks, heights, strict=True)]
-            return Texts.concatenated(parts).as_column()
+            return parts[0].concatenated(parts).as_column()
 
         return cls([column(index) for index in range(width)], Lines.concatenated(lines))
 

@@ -1,10 +1,10 @@
 """Any source as named columns and rows of text."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -35,6 +35,7 @@ class Table:
     semicolons: bool = False  # such files come from places where 1.234 may be a whole number
     semicolons_by_file: dict[str, bool] = field(default_factory=dict)  # of several files
     lacking: dict[int, "Table"] = field(default_factory=dict)  # of several files, one that lacks the column
+    read_at_once: Callable[[], Rows | None] = lambda: None  # all the rows, where there is a faster way
 
     @cached_property
     def first_rows(self) -> Sequence[Row]:
@@ -45,9 +46,10 @@ class Table:
     def load(self) -> Rows:
         """All the rows of a labelled source."""
         width = len(self.names)
-        rows = self._stored(islice(self.rows, limits.CELLS // max(width, 1)))
-        for more in self.rows:
-            check_cells((len(rows) + 1) * width, more.line, self.report)
+        if (rows := self.read_at_once()) is None:
+            rows = self._stored(islice(self.rows, limits.CELLS // max(width, 1)))
+            for more in self.rows:
+                check_cells((len(rows) + 1) * width, more.line, self.report)
         if not rows:
             raise self.report.error("there is a header, but no row below it." if self.names else "it is empty.")
         if _ends_in_total(rows):
@@ -81,6 +83,7 @@ def open_table(
         if options.format == "fasttext":
             raise report.error("--format fasttext holds texts, and a table is needed here. Use the text recipe.")
         delimiter = delimited.delimiter_of(content, options)
+        is_padded = delimited.is_padded(content.head_lines()[:SAMPLE_ROWS], delimiter)
         rows = delimited.rows(content, delimiter, options)
     else:
         first, records = peek(content, 1)
@@ -95,7 +98,16 @@ def open_table(
     if frame is None:
         return Table([], False, rows, report)
     body = grid.body(rows, frame, report, keep_gaps=streaming)
-    return Table(_distinct_names(frame.heading(), report), frame.named, body, report, semicolons=delimiter == ";")
+    table = Table(_distinct_names(frame.heading(), report), frame.named, body, report, semicolons=delimiter == ";")
+    if isinstance(content, TextFile) and delimiter and not is_padded:
+        table.read_at_once = partial(_read_regular, content, delimiter, frame)
+    return table
+
+
+def _read_regular(file: TextFile, delimiter: str, frame: grid.Frame) -> Rows | None:
+    from trainers.data.tables import regular_csv  # a server reads no file, and has no pyarrow
+
+    return regular_csv.read(file, delimiter, frame)
 
 
 def _cells(record: Any, line: int, report: Report) -> list[str]:

@@ -12,7 +12,6 @@ from trainers.data.cells import Number
 from trainers.data.column import Column, paired, renumbered
 from trainers.utils.arrays import Array
 
-_MOST_STRING_BYTES = 2**31 - 1
 _BATCH = 1 << 12
 
 
@@ -33,13 +32,14 @@ class Texts(Sequence[Any]):
 
     @classmethod
     def concatenated(cls, parts: Sequence["Texts"]) -> "Texts":
-        arrays = [part.array for part in parts]
-        if len(arrays) > 1 and sum(array.nbytes for array in arrays) > _MOST_STRING_BYTES:
-            arrays = [array.cast(pa.large_string()) for array in arrays]
+        try:
+            array = pa.concat_arrays([part.array for part in parts])
+        except pa.ArrowInvalid:  # over 2 GiB
+            array = pa.concat_arrays([part.array.cast(pa.large_string()) for part in parts])
         if all(part.marks is None for part in parts):
-            return cls(pa.concat_arrays(arrays))
+            return cls(array)
         marks = [np.full(len(part), None) if part.marks is None else part.marks for part in parts]
-        return cls(pa.concat_arrays(arrays), np.concatenate(marks))
+        return cls(array, np.concatenate(marks))
 
     def __len__(self) -> int:
         return len(self.array)
@@ -74,6 +74,9 @@ class Texts(Sequence[Any]):
             found = pc.match_substring_regex(self.array, f"^(?:{pattern})$")
             self._matches[pattern] = found.to_numpy(zero_copy_only=False).astype(bool)
         return self._matches[pattern]
+
+    def are_blank(self) -> Array:
+        return self.matches(r"[\s\p{Z}\v\x1c-\x1f\x85]*")  # as str.strip has it
 
     def are_null(self) -> Array:
         return np.asarray(self.array.is_null().to_numpy(zero_copy_only=False))

@@ -1,5 +1,6 @@
 """What the training rows say of a column of numbers: its scale, and its bins."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def fit_bins(numbers: Array, fill: float, bins: int, sources: Array | None = Non
         edges = np.unique(without_rare_values(edges, numbers, sources))
     if np.isnan(numbers).any():
         edges = np.union1d(edges, np.float32(fill * np.array([1 - _AROUND_FILL, 1, 1 + _AROUND_FILL])))
-    means = [np.average(through(values, edges[at : at + 2]), weights=counts) for at in range(len(edges) - 1)]
+    means = _mean_through(values, counts, edges)
     present = numbers[~np.isnan(numbers)].astype(np.float64)
     low, median, high = np.quantile(present if len(present) else values, [0.25, 0.5, 0.75])
     # Where most numbers are equal, the others give the scale.
@@ -55,17 +56,32 @@ def without_rare_values(chosen: Array, numbers: Array, sources: Array) -> Array:
 
     `sources` says whose each of the `numbers` is. The fives never overlap but at the end, so two means reveal no cell.
     """
-    present = ~np.isnan(numbers)
-    numbers, sources = numbers[present].astype(np.float64), sources[present].astype(np.int64)
-    order = np.lexsort((sources, numbers))
-    is_new = (np.diff(numbers[order], prepend=-np.inf) != 0) | (np.diff(sources[order], prepend=-1) != 0)
-    ordered, result = numbers[order][is_new], chosen.astype(np.float64)
+    ordered, result = _once_for_each_source(numbers, sources), chosen.astype(np.float64)
     for at, value in enumerate(chosen):
         first, end = ordered.searchsorted(value), ordered.searchsorted(value, "right")
         if 0 < end - first < _FEWEST_SOURCES:
             start = min(first // _FEWEST_SOURCES * _FEWEST_SOURCES, max(0, len(ordered) - _FEWEST_SOURCES))
             result[at] = np.float32(ordered[start : start + _FEWEST_SOURCES].mean())
     return result
+
+
+def _once_for_each_source(numbers: Array, sources: Array) -> Array:
+    """In order, without NaN."""
+    present = ~np.isnan(numbers)
+    numbers, sources = numbers[present].astype(np.float64), sources[present].astype(np.int64)
+    is_shared = np.bincount(sources)[sources] > 1  # most sources have one number, and need no slow sort by both
+    pairs = np.unique(numbers[is_shared] + 1j * sources[is_shared])
+    return np.sort(np.concatenate([numbers[~is_shared], pairs.real]))
+
+
+def _mean_through(values: Array, counts: Array, edges: Array) -> list[float]:
+    """For each bin. The `values` are in order."""
+    starts, total = values.searchsorted(edges), counts.sum()
+    above = total - np.concatenate([[0], counts.cumsum()])[starts[1:]]
+    within = (slice(start, end) for start, end in pairwise(starts))
+    return [
+        (through(values[own], edges[at : at + 2]) @ counts[own] + above[at]) / total for at, own in enumerate(within)
+    ]
 
 
 def _quantiles(values: Array, counts: Array, bins: int) -> Array:
