@@ -19,7 +19,7 @@ SAMPLES = {
     "text": [{"text": "<b>a</b> " + "b" * 200}],
     "pairs": [{"text": "a b", "pair": "g h"}],
     "ner": [{"text": INPUTS["ner"][0] * 5}],
-    "tabular": [{"weight_g": 150, "width_cm": 6.1, "colour": "teal", "skin": "rough"}],
+    "tabular": [{"weight_g": 150, "width_cm": 6.1, "colour": "<b>teal", "skin": "rough"}],
     "several": [{"x": 2, "y": 0, "z": 0}],
 }
 
@@ -72,6 +72,7 @@ def test_a_sample_gets_its_answer_in_view_at_both_widths(kind, place, page, run_
             expect(page.get_by_role("alert")).to_be_hidden()
             title = answer.get("text") or answer.get("label") or ", ".join(answer["labels"])
             expect(page.locator("#answer > *").first).to_have_text(title)
+            assert page.locator(".note").all_text_contents()[:1] == answer.get("notices", [])
             assert not scrolls_sideways(page) and not page.locator("b").count()
 
             page.locator("input, textarea").first.press("1")
@@ -95,11 +96,14 @@ def test_a_table_names_every_bad_cell_what_it_fills_in_and_what_is_far_out(place
 
         predict(page, mass="4.5", beak="")
         assert page.locator(".note").all_text_contents() == [
+            "The column 'isle' has no value, and in training it always had one.",
             "mass: 4.5 lies far outside the usual range in training, 2700 to 6300. Check its unit.",
             "Filled in with the training median: beak (18).",  # the mean of 16 to 20
             "Read as missing: isle.",
         ]
         page.get_by_label("isle").select_option("A")
+        predict(page, mass="-inf", beak="3")
+        assert page.locator(".note").first.text_content() == "The column 'mass' has '-inf', which is read as missing."
         predict(page, mass="6400", beak="3")
         assert (page.locator(".note").count(), page.locator("#answer h2").count()) == (0, 1)
 

@@ -14,7 +14,7 @@ from tests.export.web.support import AWKWARD, WebModel, call, train
 from tests.support import ROOT, close_to, serving, succeed
 from tests.tables import DATES, NO_DATES, PERSONAL, TIMES, personal_rows
 from trainers import InputError, Predictor
-from trainers.data.tables import numerals
+from trainers.data import placeholders
 
 NUMBERS = [
     *(95, 95.5, -1e-7, 1e39, None, True, [95], [], [1, 2], {"a": 1}),
@@ -35,11 +35,15 @@ NUMBERS = [
         "95 g",
         "\ufeff95",
     ),
-    *(word.upper() for word in sorted(numerals._MISSING_NUMBER | numerals._SPREADSHEET_ERRORS)),
+    *(word.upper() for word in sorted(placeholders._NO_NUMBER)),
+    *("-Infinity", "+INF", "−∞", "1.#INF", "infinite", "Ｎ／Ａ", "\u200b", "yes"),
 ]
 CATEGORIES = [
     *("red", " red\x1f", "Red", "blue", "None", "-", "a,b", "__proto__", "constructor", ["red"], ["a", "b"], {}),
-    *(True, "TRUE", "False", 1, 1.0, "1.0", "1.00", "1.000", "1,0", 2.5, 1e-5, None, *sorted(numerals.MISSING)),
+    *(True, "TRUE", "False", 1, 1.0, "1.0", "1.00", "1.000", "1,0", 2.5, 1e-5, None, *sorted(placeholders._NO_VALUE)),
+]
+ZONES = [
+    f"2024-03-05 23:30{zone}" for zone in ("-00:30", "+5:45", " GMT-3", " nzdt", " CST", "+15", "+01:60", " EST+0100")
 ]
 ROWS = [
     *({"Weight (g)": value, "width": "5", "__proto__": "red"} for value in NUMBERS),
@@ -160,14 +164,14 @@ def test_a_released_run_reads_as_it_did(page, tmp_path):
 
 def test_hashed_values_give_pythons_answers_over_plain_http_and_the_form_takes_a_rare_category(page, tmp_path):
     """The test answers in the place of another host, so nothing is sent."""
-    rare = ["Zoë 😀", "cut \ud83d", "cut \ude00", "0042"]
+    rare = ["Zoë 😀", "Zoe 😀", "cut", "0042"]
     rows = [{**row, "città": rare[at] if at < 4 else row["plan"]} for at, row in enumerate(personal_rows())]
     recipes.tabular.run({"train": rows, **PERSONAL, "export": "web", "output_dir": tmp_path})
     bundle = tmp_path / "export" / "web"
     page.route("**", lambda route: route.fulfill(path=bundle / urlparse(route.request.url).path[1:]))
     page.goto("http://elsewhere.invalid/index.html")
     assert page.evaluate("crypto.subtle === undefined")
-    inputs = [*rows[4:40], *(rows[0] | {"città": each} for each in [*rare, "unseen", 42, None])]
+    inputs = [*rows[4:40], *(rows[0] | {"città": each} for each in [*rare, "cut \ud83d", 42, None])]
     expected = Predictor.load(tmp_path).predict(inputs)
     script = "async (inputs) => (await (await import('/classifier.js')).load()).predict(inputs)"
     assert call(page, script, inputs) == close_to(expected, 1e-5)
@@ -178,13 +182,8 @@ def test_hashed_values_give_pythons_answers_over_plain_http_and_the_form_takes_a
     assert [page.get_by_label(name).evaluate(offered) for name in ("città", "email")] == [["basic", "gold"], None]
 
 
-def test_an_unseen_category_is_noted_once_and_an_unknown_option_is_refused(page, run):
-    model, warnings = WebModel(page, run / "export" / "web"), []
-    page.on("console", lambda message: warnings.append(message.text))
-    model.predict([[95, 5, "red"]])
-    assert warnings == []
-    model.predict([[95, 5, "mauve"], [95, 5, "teal"]])
-    assert warnings == ["A category that the model lacks was read as none of its own."]
+def test_an_unknown_option_is_refused(page, run):
+    model = WebModel(page, run / "export" / "web")
     assert model.each(["95;5;red"], delimiter=";") == ['There is no option "delimiter", only "decimal".']
 
 
@@ -236,6 +235,7 @@ def test_dates_free_text_and_hashed_categories_are_read_or_refused_as_in_python(
         *DATES,
         *TIMES,
         *NO_DATES,
+        *ZONES,
         "03/04/2024",
         "04/13/2024",
         "24/13/01",
@@ -248,7 +248,7 @@ def test_dates_free_text_and_hashed_categories_are_read_or_refused_as_in_python(
     changes = [
         *({name: value} for name in ("iso", "british", "clock") for value in dates),
         *({"note": text} for text in [*AWKWARD, None, 5, "N/A", ["a", "b"]]),
-        *({"user": user} for user in ("000123", 123, "123.0", "新用户", "😀", None)),
+        *({"user": user} for user in ("000123", 123, "123.0", "新用户", "😀", None, "Ｍax_Groß", "\u200b")),
     ]
     inputs = [train_rows[5] | change for change in changes]
     predictor, scores = Predictor.load(tmp_path), set()

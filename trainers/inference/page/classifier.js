@@ -34,7 +34,7 @@ export async function load({ onProgress = () => {} } = {}) {
     async predict(inputs, options = {}) {
       const unknown = Object.keys(options).find((name) => name !== "decimal");
       if (unknown) throw new Error(`There is no option ${JSON.stringify(unknown)}, only "decimal".`);
-      const encoded = (Array.isArray(inputs) ? inputs : [inputs]).map((input) => task.encode(input, options));
+      const encoded = task.read(Array.isArray(inputs) ? inputs : [inputs], options).map((each) => task.encode(each));
       for (const { note } of encoded) {
         if (note && !said.has(note)) console.warn(note);
         said.add(note);

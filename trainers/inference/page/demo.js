@@ -49,7 +49,9 @@ function showForm({ description, predict }) {
     let shown = [];
     try {
       if (!errors.length) {
-        const [title, ...rest] = answerView(await predict(form.input()), description.labels);
+        const found = await predict(form.input());
+        const [title, ...rest] = answerView(found, description.labels);
+        notes = [...(found.notices ?? []), ...notes];
         shown = [title, ...notes.map((note) => element("p", { className: "note" }, [note])), ...rest];
       }
     } catch (error) {

@@ -1,15 +1,12 @@
 // A table's values as numbers and categories. Follows trainers/data/cells.py, numerals.py, units.py and categories.py.
 // An error's message goes on from "VALUE in the column NAME".
 
+import { truth } from "./categories.js";
+import { isMissingNumber } from "./placeholders.js";
 import { shown, strip } from "./values.js";
 
 const FLOAT32_MAX = 3.4028234e38;
-const MISSING = new Set(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"]);
-const MISSING_NUMBER = new Set([
-  ...MISSING,
-  ...["none", "nil", "missing", "n.a.", "-", "--", "–", "—", ".", "\\n", "-nan", "缺失"],
-  ...["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"],
-]);
+const INFINITY = /^([-+−]?)(?:inf|infinity|∞|1\.#inf)$/i;
 const ACCOUNTING = /^(?:\(([\d., ]+)\)|([\d., ]+)-)$/; // two ways to write a negative number
 const AMOUNT = new RegExp(
   String.raw`^([-+(]?) *([^0-9 ().,+-]+(?:\. |(?<=R[Ssp]|[Ffk]r)\.)?)? *([-+(]?) *` +
@@ -27,7 +24,7 @@ const withComma = reader(",", ".");
 
 /** The decimal mark of most of the numbers that can be read in one way only. Null if there is no such number. */
 export function decimalMark(values) {
-  const all = [...new Set(values.map(single))].map(readings);
+  const all = values.map(single).map(readings);
   const points = all.filter(({ point, comma }) => point !== null && comma === null).length;
   const commas = all.filter(({ point, comma }) => point === null && comma !== null).length;
   if (points + commas === 0) return null;
@@ -40,7 +37,19 @@ export function bare(given, unit) {
   return amount && unitKey(amount.unit) === unitKey(unit) ? amount.number : given;
 }
 
-/** The number, or null for a missing one. `unit` is the column's, if it has one. */
+/** The sizes of those values that are numbers without a unit. */
+export function bareSizes(values) {
+  const numbers = values.map(single).filter(isNumber).map(readings);
+  return numbers.map(({ point, comma }) => Math.abs(point ?? comma));
+}
+
+/** 0 or 1 for a word such as no or yes, and otherwise null. */
+export function readTruth(given) {
+  const value = single(given);
+  return typeof value === "string" && !isNumber(value) ? truth(value) : null;
+}
+
+/** The number, which may be infinite, or null for a missing one. `unit` is the column's, if it has one. */
 export function readNumber(given, mark, unit, pointMayGroup) {
   const amount = unit === undefined ? null : split(single(given));
   if (!amount) return readBare(single(given), mark, pointMayGroup);
@@ -52,14 +61,12 @@ export function readNumber(given, mark, unit, pointMayGroup) {
   return readBare(amount.number, mark ?? usual, pointMayGroup || WITH_COMMA.has(key));
 }
 
-export function isMissingNumber(text) {
-  return MISSING_NUMBER.has(strip(text).toLowerCase());
-}
-
 function readBare(value, mark, pointMayGroup) {
   const { point, comma } = readings(value);
   if (point === null && comma === null) {
     if (typeof value === "string" && isMissingNumber(value)) return null;
+    const infinite = typeof value === "object" ? null : INFINITY.exec(strip(String(value)));
+    if (infinite) return ["", "+"].includes(infinite[1]) ? Infinity : -Infinity;
     throw new Error("is not a number. Fix it, or leave it empty");
   }
   const doubtful = pointMayGroup || String(value).includes(",");
@@ -67,26 +74,24 @@ function readBare(value, mark, pointMayGroup) {
     throw new Error(`could be ${point} or ${comma}. Write it in one of those ways`);
   }
   const number = mark === null ? (point ?? comma) : { point, comma }[mark];
-  if (number === null) throw new Error(`does not fit the row's decimal ${mark}. Fix it`);
+  if (number === null) throw new Error(`does not fit the inputs' decimal ${mark}. Fix it`);
   if (Math.abs(number) > FLOAT32_MAX) {
     throw new Error("is beyond the largest number that a model takes, 3.4e+38. Fix or rescale it");
   }
   return Number(number);
 }
 
-/** The category, or null for a missing one. */
 export function readCategory(given) {
-  const value = single(given);
-  if (typeof value === "object") throw new Error("is not a single value. Give one");
-  const text = typeof value === "number" ? spelt(value) : strip(value);
+  const text = readText(given);
   const lower = text.toLowerCase();
   if (lower === "true" || lower === "false") return lower;
-  return MISSING.has(lower) ? null : text.replace(/^(-?\p{Nd}+)\.00?$/u, "$1");
+  return text.replace(/^(-?\p{Nd}+)\.00?$/u, "$1");
 }
 
-/** Free text, or null for a missing one. */
 export function readText(given) {
-  return readCategory(given) === null ? null : String(single(given));
+  const value = single(given);
+  if (typeof value === "object") throw new Error("is not a single value. Give one");
+  return typeof value === "number" ? spelt(value) : strip(value);
 }
 
 /** A number and the words round it. Null for a bare number, and for any other value. */
@@ -123,13 +128,14 @@ export function single(given) {
 
 /** As Python writes a number, which turns to an exponent sooner. */
 function spelt(number) {
+  if (!Number.isFinite(number)) return number < 0 ? "-inf" : "inf";
   const small = number !== 0 && Math.abs(number) < 1e-4;
   return small ? number.toExponential().replace(/e-(\d)$/, "e-0$1") : String(number);
 }
 
 /** The number if the decimal mark is a point, and if it is a comma. Null where it is no number. */
 function readings(value) {
-  if (typeof value === "number") return { point: value, comma: value };
+  if (Number.isFinite(value)) return { point: value, comma: value };
   if (typeof value !== "string") return { point: null, comma: null };
   const text = strip(value.normalize("NFKC").replaceAll("−", "-")).replace(ACCOUNTING, "-$1$2");
   return { point: withPoint(text), comma: withComma(text) };

@@ -5,14 +5,16 @@ import { chooseLabels } from "./multi-label.js";
 const LEAST = 1e-30;
 
 export function classHead(labels, { head, thresholds }) {
-  function answer(_, outputs) {
+  function answer({ notices = [] }, outputs) {
     const rows = outputs.map((each) => each.probabilities);
     if (rows.some((row) => row.some(Number.isNaN))) {
       throw new Error("The model's outputs are not finite. Check the scale of the input.");
     }
     const chosen = head === "sigmoid" ? chooseLabels(labels, thresholds, rows) : classify(labels, rows);
-    if (!outputs[0].familiarity) return chosen;
-    return { ...chosen, familiarity: outputs.reduce((sum, each) => sum + each.familiarity[0], 0) / outputs.length };
+    if (outputs[0].familiarity) {
+      chosen.familiarity = outputs.reduce((sum, each) => sum + each.familiarity[0], 0) / outputs.length;
+    }
+    return notices.length ? { ...chosen, notices } : chosen;
   }
 
   return { condense: (_, outputs) => outputs, answer };

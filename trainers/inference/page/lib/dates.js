@@ -1,7 +1,8 @@
 // Dates and times as people write them. Follows trainers/data/tables/dates.py and trainers/tasks/table_features.py.
 // An error's message goes on from "VALUE in the column NAME".
 
-import { isMissingNumber, single } from "./cells.js";
+import { single } from "./cells.js";
+import { isMissingNumber } from "./placeholders.js";
 import { strip } from "./values.js";
 
 export const DATE_PARTS = ["days", "month", "day", "weekday", "hour"];
@@ -12,8 +13,13 @@ const MONTHS = "january february march april may june july august september octo
 const TIME = new RegExp(
   String.raw`(?:(?<=\d)t|(?<=\d{4}):|\bat |(上午|下午|早上|晚上|凌晨|中午) ?|(?<!\d))` +
     String.raw`(\d\d?)(?:[:时時点](\d\d?)分?(?::?(\d\d?)(?:[.,]\d+)?秒?)?(?!\d)|[时時点]|(?= ?[ap]\.?m\b))` +
-    String.raw` ?(?:([ap])\.?m\b\.?)? ?(?:z\b|utc|gmt|[a-z]{1,3}[sd]t\b|cet\b)? ?(?:[+-]\d\d?(?::?\d\d)?)?(?: \(.*\))?`,
+    String.raw` ?(?:([ap])\.?m\b\.?)? ?(z\b|utc|gmt|[a-z]{1,3}[sd]t\b|cet\b)? ?(?:([+-]\d\d?)(?::?(\d\d))?)?(?: \(.*\))?`,
 );
+// Hours from UTC. A name that several zones share, such as CST or IST, tells none.
+const ZONES = {
+  ...{ est: -5, edt: -4, mst: -7, mdt: -6, pst: -8, pdt: -7, bst: 1, cet: 1, cest: 2, eest: 3 },
+  ...{ jst: 9, kst: 9, aest: 10, aedt: 11, nzst: 12, nzdt: 13 },
+};
 const WEEKDAY = /\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b|\(?(?:星期|周)[一二三四五六日天]\)?/g;
 const ORDINAL = /(?<=\d)(?:st|nd|rd|th)\b|\bof\b/g;
 const COMPACT = /^((?:19|20)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d)(\d\d)(\d\d)z?)?$/;
@@ -21,18 +27,35 @@ const UNIX = /^(\d{9,10})(?:(?:\d{3}){0,3}|\.\d+)$/;
 const YEAR_FIRST = /^(\d{4}|\d\d(?= ?年))(?: ?[-/年] ?|\.(?=\d+\.))(\d\d?)(?: ?[-/.月] ?(\d\d?) ?[日号]?| ?月)?$/;
 const ANY_ORDER = /^(?:(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d)|(\d\d?)\. ?(\d\d?)\. ?(\d{4})|(\d\d)\.(\d\d)\.(\d\d))$/;
 
-/** The numbers that `DATE_PARTS` names, or null for a missing cell. `form` is how the training data was written. */
-export function readDate(given, form) {
+/** The one order that all of a column's dates fit, or else the form that the training data was written in. */
+export function dateForm(values, trained) {
+  if (trained === "time") return trained;
+  const forms = values.map((given) => Object.keys(readings(String(single(given))).found));
+  const fits = forms.filter((each) => each.length && !each.includes("auto") && !each.includes("time"));
+  const fitsAll = (order) => fits.every((each) => each.includes(order));
+  if (fitsAll(trained)) return trained;
+  const orders = ["dmy", "mdy"].filter(fitsAll);
+  if (orders.length) return orders.length === 1 ? orders[0] : trained;
+  if (fitsAll("ymd")) return "ymd";
+  return trained === "auto" ? "dmy" : trained; // they mix orders, and either then refuses a date of the other
+}
+
+/** The numbers that `DATE_PARTS` names, or null for a missing cell. */
+export function readDate(given, form, { withZone }) {
   if (given instanceof Date) throw new Error("is a Date, whose time zone is unknown. Give it as text");
   const text = String(single(given));
   const blank = ["nat", "0000-00-00", "0000-00-00 00:00:00"].includes(strip(text).toLowerCase());
-  return blank || isMissingNumber(text) ? null : partsOf(chosen(readings(text), form));
+  if (blank || isMissingNumber(text)) return null;
+  const { found, offset = 0 } = readings(text);
+  return partsOf(chosen(found, form), withZone ? offset : 0);
 }
 
-function partsOf(seconds) {
+/** The trend is in days since 1970 in UTC, and the cycles are in local time. */
+function partsOf(seconds, offset) {
   const moment = new Date(1000 * seconds);
   const hour = moment.getUTCHours() + moment.getUTCMinutes() / 60 + moment.getUTCSeconds() / 3600;
-  return [seconds / SECONDS_A_DAY, moment.getUTCMonth() + 1, moment.getUTCDate(), (moment.getUTCDay() + 6) % 7, hour];
+  const trend = (seconds - offset) / SECONDS_A_DAY;
+  return [trend, moment.getUTCMonth() + 1, moment.getUTCDate(), (moment.getUTCDay() + 6) % 7, hour];
 }
 
 function chosen(found, form) {
@@ -48,19 +71,25 @@ function chosen(found, form) {
   return fitting;
 }
 
-/** The seconds since 1970 that the text stands for, in each form that it fits. */
+/** The seconds since 1970 in local time, in each form that the text fits, and the `offset` of its zone. */
 function readings(cell) {
   let text = cell.length > LONGEST ? "" : strip(cell.normalize("NFKC").toLowerCase()).replace(/\s+/g, " ");
   const [compact, unix] = [COMPACT.exec(text), UNIX.exec(text)];
   if (compact) text = `${compact.slice(1, 4).join("-")} ${compact[4] ? compact.slice(4).join(":") : ""}`;
-  else if (unix) return { auto: Number(unix[1]) };
+  else if (unix) return { found: { auto: Number(unix[1]) } };
   const time = TIME.exec(text);
-  const clock = time ? secondsOf(...time.slice(1)) : 0;
-  if (clock === null) return {};
+  const clock = time ? secondsOf(...time.slice(1, 6)) : 0;
+  if (clock === null) return { found: {} };
   text = text.replace(TIME, " ").replace(WEEKDAY, "").replace(ORDINAL, "").replace(/^[ ,.]+|[ ,.]+$/g, "");
-  if (time && !text) return { time: clock };
+  if (time && !text) return { found: { time: clock } };
   const midnights = Object.entries(days(text)).map(([form, day]) => [form, midnight(...day)]);
-  return Object.fromEntries(midnights.filter(([, at]) => at !== null).map(([form, at]) => [form, at + clock]));
+  const found = Object.fromEntries(midnights.filter(([, at]) => at !== null).map(([form, at]) => [form, at + clock]));
+  return { found, offset: time ? offsetOf(...time.slice(6)) : 0 };
+}
+
+function offsetOf(zone, hours = String(ZONES[zone] ?? 0), minutes = "0") {
+  if (Math.abs(hours) > 14 || minutes > 59) return 0;
+  return (hours.startsWith("-") ? -1 : 1) * (3600 * Math.abs(hours) + 60 * minutes);
 }
 
 function secondsOf(period, hours, minutes = "0", seconds = "0", half = "") {

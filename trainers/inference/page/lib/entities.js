@@ -92,7 +92,7 @@ export function entityTask({ labels, frame: parts, preprocessing }, tokenizer) {
     return { text, entities };
   }
 
-  return { fields: [{ name: "text" }], encode, condense: head.condense, answer };
+  return { fields: [{ name: "text" }], read: (inputs) => inputs, encode, condense: head.condense, answer };
 }
 
 const gapBefore = (text, units, at) => text.slice(units[at - 1].index + units[at - 1].text.length, units[at].index);

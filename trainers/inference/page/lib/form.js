@@ -56,12 +56,12 @@ function optionsOf(categories) {
 }
 
 function notesOn(cells, { medians, ranges = {} }) {
-  const far = cells.filter(({ name, value }) => value !== null && Object.hasOwn(ranges, name) && isFar(value, ...ranges[name]));
+  const far = cells.filter(({ name, value }) => Number.isFinite(value) && Object.hasOwn(ranges, name) && isFar(value, ...ranges[name]));
   const notes = far.map(({ name, value }) => {
     const [low, high] = ranges[name].map(readable);
     return `${name}: ${readable(value)} lies far outside the usual range in training, ${low} to ${high}. Check its unit.`;
   });
-  const missing = cells.filter(({ value }) => value === null).map(({ name }) => name);
+  const missing = cells.filter(({ value }) => [null, Infinity, -Infinity].includes(value)).map(({ name }) => name);
   const filled = missing.filter((name) => Object.hasOwn(medians, name));
   const others = missing.filter((name) => !filled.includes(name));
   // Rounded, since a stored median is moved a little, for the model to tell it from a real cell.

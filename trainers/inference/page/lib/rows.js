@@ -1,39 +1,60 @@
-// A table's row to its cells. Follows trainers/data/tabular.py.
+// A table's rows to their cells. Follows trainers/data/tabular.py and trainers/data/tables/feature_cells.py.
 
-import { bare, decimalMark, readCategory, readNumber, readText } from "./cells.js";
-import { readDate } from "./dates.js";
+import { follows, spellingOf } from "./categories.js";
+import { bare, bareSizes, decimalMark, readCategory, readNumber, readText, readTruth, single } from "./cells.js";
+import { dateForm, readDate } from "./dates.js";
 import { isRecord, keyOf, shown, strip } from "./values.js";
 
+const SAMPLE_ROWS = 1000;
 const CSV_CELL = /, *(?:"((?:[^"]|"")*)"?)?([^,]*)/g; // with the comma before it
 
 export function rowReader({ columns, categories, category_hashes }) {
   const units = new Map(Object.entries(columns.units));
-  const readers = new Map([
-    ...columns.numeric.map((name) => [name, readNumber]),
-    ...Object.entries(columns.dates).map(([name, form]) => [name, (value) => readDate(value, form)]),
-    ...columns.categorical.map((name) => [name, readCategory]),
-    ...columns.texts.map((name) => [name, readText]),
-  ]);
-  const names = columns.names.length ? columns.names.filter((name) => readers.has(name)) : [...readers.keys()];
+  const [spelling, isNormalised] = [spellingOf(columns), follows(columns, "normalised values")];
+  const features = [...columns.numeric, ...Object.keys(columns.dates), ...columns.categorical, ...columns.texts];
+  const names = columns.names.length ? columns.names.filter((name) => features.includes(name)) : features;
 
-  /** A function that reads one of the input's cells, by its column's kind. A missing one is null. */
-  function cellReader(input, decimal) {
-    const values = byName(typeof input === "string" ? parse(input) : input, names);
-    const written = columns.numeric.map((name) => bare(values.get(name), units.get(name)));
+  /** For each input, a function that reads one of its cells. A missing one is null. */
+  function cellReaders(inputs, decimal) {
+    const rows = inputs.map((input) => byName(typeof input === "string" ? parse(input) : input, names));
+    const shared = isNormalised ? columnReaders(rows, decimal) : null;
+    return rows.map((row) => {
+      const readers = shared ?? columnReaders([row], decimal);
+      return (name) => {
+        try {
+          return readers.get(name)(row.get(name));
+        } catch (error) {
+          throw new Error(`${shown(row.get(name))} in the column ${shown(name)} ${error.message}.`);
+        }
+      };
+    });
+  }
+
+  /** All the rows together settle the decimal mark and the order of dates. */
+  function columnReaders(rows, decimal) {
+    const column = (name) => rows.map((row) => row.get(name));
+    const written = columns.numeric.flatMap((name) => column(name).map((value) => bare(value, units.get(name))));
     const mark = decimal === "auto" ? decimalMark(written) : decimal;
+    for (const [name, unit] of units) if (unit === "%" && follows(columns, "shown cells")) checkPercent(name, column(name));
 
-    return (name) => {
-      try {
-        return readers.get(name)(values.get(name), mark, units.get(name), columns.decimal_commas);
-      } catch (error) {
-        throw new Error(`${shown(values.get(name))} in the column ${shown(name)} ${error.message}.`);
-      }
+    const number = (name) => (value) =>
+      (columns.booleans.includes(name) ? readTruth(value) : null) ??
+      readNumber(value, mark, units.get(name), columns.decimal_commas);
+    const date = (name, trained) => {
+      const form = isNormalised ? dateForm(column(name), trained) : trained;
+      return (value) => readDate(value, form, { withZone: isNormalised });
     };
+    return new Map([
+      ...columns.numeric.map((name) => [name, unless(spelling.isNoNumber, number(name))]),
+      ...Object.entries(columns.dates).map(([name, trained]) => [name, unless(spelling.isNoNumber, date(name, trained))]),
+      ...columns.categorical.map((name) => [name, unless(spelling.isNoValue, readCategory)]),
+      ...columns.texts.map((name) => [name, unless(spelling.isNoValue, readText)]),
+    ]);
   }
 
   /** Each field's value as it is read, or why it cannot be. */
   function inspect(input) {
-    const cell = cellReader(input, "auto");
+    const [cell] = cellReaders([input], "auto");
     return names.map((name) => {
       try {
         return { name, value: cell(name) };
@@ -50,7 +71,18 @@ export function rowReader({ columns, categories, category_hashes }) {
     return { name, [areAll ? "categories" : "suggestions"]: categories[name] };
   }
 
-  return { fields: names.map(field), cellReader, inspect };
+  return { fields: names.map(field), cellReaders, inspect };
+}
+
+function unless(isPlaceholder, read) {
+  return (value) => (typeof single(value) === "string" && isPlaceholder(single(value)) ? null : read(value));
+}
+
+function checkPercent(name, values) {
+  const sizes = bareSizes(values).slice(0, SAMPLE_ROWS);
+  if (sizes.length > 2 && Math.max(...sizes) <= 1) {
+    throw new Error(`The training data has ${shown(name)} in %, and here 0.5 could be 0.5% or 50%. Write the values with their % sign.`);
+  }
 }
 
 function parse(text) {

@@ -1,26 +1,21 @@
 // Categories and free text as features. Follows trainers/tasks/table_features.py and table_privacy.py.
 
 import { sha256 } from "../vendor/sha256.js"; // a page on plain http has no crypto.subtle
+import { match } from "./categories.js";
 
 const BUCKETS = 4096;
 const HASH_DIGITS = 16;
-const MOST_ZEROS = 32;
 const UNSPACED = /[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]/g;
 const WORD = /[\p{L}\p{M}\p{N}]+|[\p{So}!?]/gu;
 
-/** Unless `exact`, a code also finds the one category that differs from it in leading zeros alone. */
-export function categoryFeatures(column, category, hashes, { exact }) {
-  let found = category === null ? null : hashOf(column, category);
-  if (!exact && !hashes.includes(found)) {
-    const padded = new Set(zeroPadded(category).map((code) => hashOf(column, code)));
-    const alike = hashes.filter((hash) => padded.has(hash));
-    if (alike.length === 1) [found] = alike;
-  }
+export function categoryFeatures(column, category, hashes, spelling) {
+  const isKnown = (key) => hashes.includes(hashOf(column, key));
+  const found = category === null ? null : hashOf(column, match(spelling, category, isKnown) ?? category);
   return hashes.map((hash) => Number(hash === found));
 }
 
 export function bucketFeatures(category) {
-  const digest = crc32(utf8((category ?? "").replace(/^0+(?=[0-9]+$)/, "")));
+  const digest = crc32(utf8(category.replace(/^0+(?=[0-9]+$)/, "")));
   const features = new Array(2 * BUCKETS).fill(0);
   features[digest % BUCKETS] = features[BUCKETS + (Math.floor(digest / BUCKETS) % BUCKETS)] = 1;
   return features;
@@ -36,11 +31,6 @@ export function termFeatures(column, text, hashes) {
 
 function hashOf(column, value) {
   return sha256(utf8(`${column}\n${value}`)).slice(0, HASH_DIGITS);
-}
-
-function zeroPadded(category) {
-  const digits = category?.match(/^0*([1-9][0-9]*|0)$/)?.[1];
-  return digits ? Array.from({ length: MOST_ZEROS + 1 }, (_, zeros) => "0".repeat(zeros) + digits) : [];
 }
 
 /** Half a surrogate pair gets three bytes of its own, as in Python. TextEncoder would replace it. */

@@ -28,6 +28,7 @@ export function textTask({ labels, frame: parts, preprocessing }, tokenizer) {
 
   return {
     fields: [{ name: columns.text ?? "text" }, ...(columns.pair === null ? [] : [{ name: columns.pair }])],
+    read: (inputs) => inputs,
     encode,
     ...classHead(labels, preprocessing),
   };

@@ -2,10 +2,15 @@
 
 const SPACE = String.raw`\p{White_Space}\x1c-\x1f`;
 const CONTENT = new RegExp(`[^${SPACE}](?:.*[^${SPACE}])?`, "su");
+const SPACES = new RegExp(`[${SPACE}]+`, "gu");
 const SEPARATORS = new RegExp(String.raw`[${SPACE}_\-\ufeff]`, "gu");
 
 export function strip(text) {
   return text.match(CONTENT)?.[0] ?? "";
+}
+
+export function singleSpaced(text) {
+  return strip(text).replace(SPACES, " ");
 }
 
 export function isRecord(value) {
