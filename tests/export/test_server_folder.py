@@ -33,16 +33,20 @@ def test_it_installs_in_300_mb_and_gives_predicts_answers_for_each_task(run_of, 
     pinned = set((folders["text"] / "requirements.txt").read_text().splitlines()[1:])
     assert {each.partition("==")[0] for each in installed ^ pinned} <= {"pip", "setuptools"}
     assert not {each.partition("==")[0] for each in installed} & {"torch", "transformers", "scikit-learn", "matplotlib"}
+    assert not {each.partition("==")[0] for each in installed} & {"pyarrow", "openpyxl"}
 
     imported = (
         "from trainers import Predictor; print(json.dumps(Predictor.load('model').predict(json.load(sys.stdin))))"
     )
     for kind, folder in folders.items():
         expected = close_to(Predictor.load(run_of(kind)).predict(INPUTS[kind]), 1e-5)
+        counted = [dict(answer) for answer in expected]
+        if kind == "tabular":
+            counted[0]["notices"] = [f"{expected[0]['notices'][0]} Inputs with a notice for this column: 1 of 2."]
         with running_server(folder / "serve.py", program=python, cwd=tmp_path) as server:
             body = json.dumps({"inputs": INPUTS[kind]}).encode()
             with build_opener(ProxyHandler({})).open(f"{server.address}/predict", body) as response:
-                assert json.load(response) == {"answers": expected}, kind
+                assert json.load(response) == {"answers": counted}, kind
         given = json.dumps(INPUTS[kind]).encode()
         assert json.loads(output("-c", f"import json, sys; {imported}", cwd=folder, input=given)) == expected, kind
 

@@ -191,6 +191,38 @@ def test_a_row_whose_outputs_are_not_finite_is_named(tmp_path):
         assert (status, content["detail"][:46]) == (422, "inputs[1]: The model's outputs are not finite.")
 
 
+def test_a_tables_notices_are_counted_and_not_logged_and_its_inputs_are_read_together(tmp_path):
+    rows = [
+        {"x": 37 * at % 50, "day": f"2024-03-{at + 1:02}", "tint": ["Red", "Blue"][at % 2], "label": at % 2}
+        for at in range(30)
+    ]
+    recipes.tabular.run({"train": rows, "backend": "torch", "hidden_sizes": 0, "epochs": 1, "output_dir": tmp_path})
+    unknown = f"The column 'tint' has '{SECRET}', a category that the model lacks."
+    with serving(tmp_path) as server:
+
+        def post(**columns):
+            inputs = [rows[0] | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+            status, content = ask(server, "/predict", inputs)
+            return content["answers"] if status == 200 else (status, content["detail"])
+
+        assert post(tint=[SECRET])[0]["notices"] == [unknown]
+        *many, clean = post(tint=[SECRET] * 29 + ["teal", " RED"], x=["inf"] + [0] * 30)
+        assert many[0]["notices"] == [
+            "The column 'x' has 'inf', which is read as missing. Inputs with a notice for this column: 1 of 31.",
+            f"{unknown} Inputs with a notice for this column: 30 of 31.",
+        ]
+        assert "'teal'" in many[-1]["notices"][0] and [clean] == close_to(post(tint=["Red"]), 1e-6)
+
+        plain = post(day=["2024-03-04", "2024-03-13"], x=[1.234, 5.5])
+        assert post(day=["03/04/2024", "03/13/2024"], x=["1,234", "5,5"]) == close_to(plain, 1e-6)
+        for contradiction in ({"day": ["13/03/2024", "03/13/2024"]}, {"x": ["5.5", "5,5"]}):
+            status, detail = post(**contradiction)
+            assert (status, "read together" in detail, "does not fit" in detail) == (422, True, True)
+        assert post(x=["1,234", "5,5", "many"])[1].startswith("inputs[2]: ")  # the first is in doubt only on its own
+        assert '"notices"' in json.dumps(ask(server, "/openapi.json")[1])
+    assert SECRET not in server.log and "teal" not in server.log
+
+
 def test_what_stops_it_from_starting_gets_one_message(run_of, monkeypatch):
     def refusal(*flags):
         done = cli("serve", run_of("tabular"), *flags)

@@ -12,12 +12,18 @@ def _content(name: str, kind: dict[str, Any]) -> dict[str, Any]:
 
 
 _INPUT = {"anyOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]}
+_NOTICES = {
+    "description": "Only where a cell could not be used: its column, its value, and how many inputs have such a cell.",
+    "type": "array",
+    "items": {"type": "string"},
+}
+_ANSWER = {"type": "object", "properties": {"notices": _NOTICES}}
 _REFUSALS = {
     "400": "The body is not JSON.",
     "401": "The server has a token, and the request lacks it.",
     "408": "The body did not arrive in time.",
     "413": "The body is too large, or has too many inputs.",
-    "422": "An input cannot be read. The message gives its index.",
+    "422": "An input cannot be read, and the message gives its index. Or the inputs contradict each other.",
     "503": "The queue is full. Try again after the seconds in Retry-After.",
 }
 PREDICT = {
@@ -25,7 +31,7 @@ PREDICT = {
     "responses": {
         "200": {
             "description": "One answer for each input, in order.",
-            "content": _content("answers", {"type": "array", "items": {"type": "object"}}),
+            "content": _content("answers", {"type": "array", "items": _ANSWER}),
         },
         **{
             status: {"description": reason, "content": _content("detail", {"type": "string"})}

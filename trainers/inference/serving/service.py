@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -89,15 +90,23 @@ class Service:
         inputs = _inputs_of(body)
         if len(inputs) > (limit := self._options.max_inputs):
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
-        with suppress(InputError):
-            return list(self._model.encode(list(self._reader.values(inputs, {}))))
-        encoded: list[Encoded] = []  # one by one, to name the bad one
+        try:
+            return _with_counts(self._encode(inputs))
+        except InputError as error:
+            raise self._refusal(inputs, str(error)) from None
+
+    def _encode(self, inputs: list[Any]) -> list[Encoded]:
+        return list(self._model.encode(list(self._reader.values(inputs, {}))))
+
+    def _refusal(self, inputs: list[Any], reason: str) -> HTTPException:
+        """Names the input that fails for this reason on its own too. If none does, the inputs contradict each other."""
         for index, value in enumerate(inputs):
             try:
-                encoded += self._model.encode(list(self._reader.values([value], {})))
+                self._encode([value])
             except InputError as error:
-                raise _bad_input(index, str(error)) from None
-        return encoded
+                if str(error) == reason:
+                    return _bad_input(index, reason)
+        return HTTPException(422, f"The inputs of a request are read together, as the rows of one file. {reason}")
 
     def _run_batch(self, rows: Sequence[Arrays]) -> list[Arrays]:
         """A row whose outputs are not finite gets none, and fails no other row."""
@@ -143,6 +152,18 @@ def _inputs_of(body: bytearray) -> list[Any]:
     if not isinstance(content, dict) or list(content) != ["inputs"] or not isinstance(content["inputs"], list):
         raise HTTPException(422, 'The body must be {"inputs": [...]}, with a list even for one input, and no more.')
     return content["inputs"]
+
+
+def _with_counts(encoded: list[Encoded]) -> list[Encoded]:
+    """Each notice also tells how many of several inputs have one for its column."""
+    counts = Counter(column for each in encoded for column in each.notices)
+    if len(encoded) == 1 or not counts:
+        return encoded
+    count = {name: f"Inputs with a notice for this column: {counts[name]:,} of {len(encoded):,}." for name in counts}
+    return [
+        replace(each, notices={name: f"{notice} {count[name]}" for name, notice in each.notices.items()})
+        for each in encoded
+    ]
 
 
 def _bad_input(index: int, reason: str) -> HTTPException:
