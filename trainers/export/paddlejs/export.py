@@ -39,7 +39,8 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
         raise RunError(
             f"The Paddle.js export was not written: {' '.join(str(reason).split())}. Export to web."
         ) from None
-    files["table.json"] = json_file({"labels": manifest["labels"], "features": list(_features(task))})
+    table = {"labels": manifest["labels"], "normalised": task.columns.follows("normalised values")}
+    files["table.json"] = json_file({**table, "features": list(_features(task))})
     for name, content in files.items():
         (folder / name).write_bytes(content)
     say(f"The Paddle.js export passed its check. Its largest difference is {difference:.1e}.")
