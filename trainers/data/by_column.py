@@ -24,10 +24,6 @@ class TableExamples(Sequence[TableExample]):
     lines: Lines
     rows: Array
 
-    @classmethod
-    def of(cls, features: Features, labels: Column[Any] | None, lines: Lines) -> "TableExamples":
-        return cls(features, labels or Column.repeating(None, len(lines)), lines, np.arange(len(lines), dtype=np.int32))
-
     def __len__(self) -> int:
         return len(self.rows)
 

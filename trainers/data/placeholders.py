@@ -2,6 +2,9 @@
 
 import unicodedata
 
+INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+_VISIBLE = str.maketrans("", "", INVISIBLE)
+
 # Every model's files have these.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 _SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -52,4 +55,4 @@ def may_be_no_label(cell: str) -> bool:
 
 
 def _word(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip().lower()
+    return unicodedata.normalize("NFKC", cell).translate(_VISIBLE).strip().lower()

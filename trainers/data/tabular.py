@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from trainers.data.keeping import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, features, joining, label_column, label_values, outliers, targets
 from trainers.data.tables.feature_cells import DECIMAL_COMMAS, FeatureReader
-from trainers.data.tables.rows import Rows, concatenated, texts_of, with_values
+from trainers.data.tables.rows import Rows, concatenated, rows_in_block, texts_of, with_values
 from trainers.data.tables.table import Table, open_table
 from trainers.data.values import spelling_of
 from trainers.utils.sequences import spooled
@@ -62,7 +63,7 @@ def read(
         outliers.note(name, cells[name], rows.lines, report)
     lines = {name: rows.lines.where(texts_of(column).are_null()[column.codes]) for name, column in cells.items()}
     missing = [Note(f"Missing cells in {shown(name)}", each) for name, each in lines.items() if each]
-    examples = TableExamples.of(cells, labels, rows.lines)
+    examples = TableExamples(cells, labels, rows.lines, np.arange(len(rows), dtype=np.int32))
     return Dataset(report.name, report.describe(), examples, like, (*report.notes(), *missing))
 
 
@@ -74,12 +75,12 @@ def stream(path: Any, options: TableOptions, like: Columns, keep: Keep = NOTHING
 
 def examples(inputs: Iterable[Any], like: Columns, options: TableOptions | None = None) -> Iterator[TableExample]:
     """Each input is a mapping by column name, the features in training order, or either as text (JSON or CSV)."""
-    options, report, names = options or TableOptions(), Report("The input"), columns.inputs(like)
-    rows = list(_in_training_order(inputs, like, options, report))
-    reader = FeatureReader(like, options, report, semicolons=options.delimiter == ";")
-    for name, values in zip(names, zip(*rows, strict=True), strict=False):
-        reader.look_at(name, values)
-    return (TableExample(dict(zip(names, map(reader.read, names, row), strict=True))) for row in rows)
+    options, report = options or TableOptions(), Report("The input")
+    rows = (Row(0, cells) for cells in _in_training_order(inputs, like, options, report))
+    for together in [list(rows)] if options.follows("normalised values") else ([row] for row in rows):
+        reader = FeatureReader(like, options, report, semicolons=options.delimiter == ";")
+        reader.look_at_rows(together)
+        yield from reader.read_rows(together)
 
 
 def _in_training_order(
@@ -118,17 +119,15 @@ def _inputs(
     places, reader = columns.match(table, like, names, {}), FeatureReader(like, options, report, table.semicolons)
     report.format.append(columns.described(table, names, places))
 
-    def looked_at(rows: Rows) -> Rows:
-        rows = Rows([rows.columns[index] for index in places], keep.on_rows(rows, table).lines)
-        for name, column in zip(names, rows.columns, strict=True):
-            reader.look_at_column(name, column)
-        return rows
+    rows = (Row(line, [cells[index] for index in places]) for line, cells in keep.on_stream(table.rows, table))
 
-    for rows in spooled(map(looked_at, table.blocks())):
-        cells = {
-            name: reader.read_column(name, each, rows.lines) for name, each in zip(names, rows.columns, strict=True)
-        }
-        yield from TableExamples.of(cells, None, rows.lines).with_dicts()
+    def blocks() -> Iterator[list[Row]]:
+        while block := list(islice(rows, rows_in_block(len(names)))):
+            reader.look_at_rows(block)
+            yield block
+
+    for block in spooled(blocks()):
+        yield from reader.read_rows(block)
 
 
 def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) -> tuple[targets.Labelled, Columns]:

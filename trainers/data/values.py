@@ -17,7 +17,7 @@ _BOOLEANS = (  # false and true
     *(("falsch", "wahr"), ("nein", "ja"), ("faux", "vrai"), ("non", "oui"), ("falso", "verdadero")),
 )
 _TRUTH = {word: bool(side) for pair in _BOOLEANS for side, word in enumerate(pair)}
-_LOOKALIKES = str.maketrans("‐‒–—−‘’“”。", "-----''\"\".", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_LOOKALIKES = str.maketrans("‐‒–—−‘’“”。", "-----''\"\".", placeholders.INVISIBLE)
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")
 _WHOLE_NUMBER = re.compile(r"(?:\+(?!-))?(-?[0-9]+)(?:\.(?:00?|0{4,})(?:e\+00)?)?")  # 1.000 could be a thousand
 _CASE_MATTERS = re.compile(r"(?i:([^\W\d_])\1*)|[a-z][A-Z][a-zA-Z]?")  # A and a, AA and Aa, mW and MW
@@ -30,7 +30,8 @@ def normalise(value: str) -> str:
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     text = _BETWEEN_WORDS.sub(" ", text.removesuffix(".") if text.strip(".") else text)
-    return text if _CASE_MATTERS.fullmatch(text) else text.upper().lower()  # by way of upper case, ß becomes ss
+    # By way of upper case, ß and ẞ become ss. İ would keep its dot as a mark.
+    return text if _CASE_MATTERS.fullmatch(text) else text.lower().upper().lower().replace("i\u0307", "i")
 
 
 def truth(value: str) -> bool | None:
@@ -80,7 +81,7 @@ class Spelling:
             pairs = (*_BOOLEANS, ("N", "Y"), ("F", "T"))
             yield from (pair[side] for pair in pairs if all(map(is_known, pair)))
         if len(key) <= 3 and not any(is_known(each) and is_known(each.upper()) for each in string.ascii_lowercase):
-            yield from (key.lower(), key.upper())
+            yield from (key.lower(), key.upper(), key[:1].upper() + key[1:].lower())
 
 
 class ExactSpelling(Spelling):

@@ -57,9 +57,9 @@ class ExportedModel:
 
     def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
         encoded = self.task.encode(examples)
-        for note in self.task.notes(examples, encoded):
-            # The answers tell of cells, and a server must not log them.
-            if not note.values and note.message not in self._said:
+        # A notice quotes a cell, which a server must not log.
+        for note in () if self.task.has_notices else self.task.notes(examples, encoded):
+            if note.message not in self._said:
                 self._said.add(note.message)
                 say(f"note: {note.message}.")
         return encoded

@@ -100,4 +100,4 @@ def familiarity_of(outputs: Sequence[Arrays]) -> Answer:
 
 
 def notices_of(encoded: Encoded) -> Answer:
-    return {"notices": list(encoded.notices)} if encoded.notices else {}
+    return {"notices": list(encoded.notices.values())} if encoded.notices else {}

@@ -24,6 +24,7 @@ Scored = Sequence[tuple[tuple[int, int, int], float]]  # mentions, each with its
 
 class EntityTask(EntityEncoding):
     name: ClassVar[str] = "ner"
+    has_notices: ClassVar[bool] = False
     head: ClassVar[str | None] = None
     metric: ClassVar[str] = "f1"
     reader: ClassVar[Reader] = Reader(NerOptions, ner.read, ner.stream, one_by_one(ner.example))

@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -42,6 +42,7 @@ class TabularTask(Classification):
     """
 
     name: ClassVar[str] = "tabular"
+    has_notices: ClassVar[bool] = True
     reader: ClassVar[Reader] = Reader(TableOptions, tabular.read, tabular.stream, tabular.examples)
     tokenizer: ClassVar[None] = None
 
@@ -179,17 +180,18 @@ class TabularTask(Classification):
         """The rows are views of a few arrays. `slots` are a row's other features that are not 0."""
         numbers, targets = self.filled_numbers(examples), targets_of(examples)
         labels = [self.target(examples[row]) for row in targets.first_rows().tolist()]
-        category_slots = np.column_stack([np.empty((len(examples), 0), np.int32), *self._category_slots(examples)])
+        by_column = {name: self._category_slots(examples, name) for name in self.columns.categorical}
+        category_slots = np.column_stack([np.empty((len(examples), 0), np.int32), *by_column.values()])
         term_slots = [self._term_slots(cells_of(examples, name), name) for name in self.columns.texts]
         notices = defaultdict(list)
-        for unusable in self._unusable(examples):
+        for unusable in self._unusable(examples, by_column):
             for row in unusable.rows.tolist():
                 notices[row].append(unusable)
 
         def row_at(at: int) -> Encoded:
             slots = np.concatenate([category_slots[at], *(each[at] for each in term_slots)])
             row = {"numbers": numbers[at], "slots": slots, "labels": labels[targets.codes[at]]}
-            return Encoded([row], notices=[each.notice(examples[at]) for each in notices.get(at, ())])
+            return Encoded([row], notices={each.column: each.notice(examples[at]) for each in notices.get(at, ())})
 
         return OneRowEach(row_at, range(len(examples)))
 
@@ -269,15 +271,12 @@ class TabularTask(Classification):
         np.copyto(numbers, self.fills, where=missing)
         return numbers
 
-    def _category_slots(self, examples: Sequence[TableExample]) -> Iterator[Array]:
-        for name in self.columns.categorical:
-            cells = cells_of(examples, name)
-            if name in self.category_hashes:
-                slots = np.array([self._slot_of(name, cell) for cell in cells.values], np.int32)
-            else:
-                buckets = [table_features.buckets(self._spelling.key(cell or "")) for cell in cells.values]
-                slots = np.array(buckets, np.int32) + self.places[name].start
-            yield slots[cells.codes]
+    def _category_slots(self, examples: Sequence[TableExample], name: str) -> Array:
+        cells = cells_of(examples, name)
+        if name in self.category_hashes:
+            return np.array([self._slot_of(name, cell) for cell in cells.values], np.int32)[cells.codes]
+        buckets = [table_features.buckets(self._spelling.key(cell or "")) for cell in cells.values]
+        return np.array(buckets, np.int32)[cells.codes] + np.int32(self.places[name].start)
 
     def _slot_of(self, column: str, category: str | None) -> int:
         slots = self._slots[column]
@@ -290,13 +289,14 @@ class TabularTask(Classification):
         slots = (sorted(set(map(slot_of, table_features.terms_of(text))) - {_UNSEEN}) for text in texts.values)
         return Column([np.array(each, np.int32) for each in slots], texts.codes)
 
-    def _unusable(self, examples: Sequence[TableExample]) -> list[Unusable]:
+    def _unusable(self, examples: Sequence[TableExample], slots: Mapping[str, Array] | None = None) -> list[Unusable]:
+        """`slots` are the `_category_slots`, for a caller that has them already."""
         found = [
-            Unusable(name, True, np.flatnonzero(np.isinf(numbers_of(examples, name)))) for name in self.columns.numeric
+            Unusable(name, True, np.isinf(numbers_of(examples, name)).nonzero()[0]) for name in self.columns.numeric
         ]
         for name in self.category_hashes:
-            unknown = cells_of(examples, name).map(partial(self._slot_of, name)).mask(_UNSEEN.__eq__)
-            found.append(Unusable(name, False, np.flatnonzero(unknown)))
+            own = slots[name] if slots else self._category_slots(examples, name)
+            found.append(Unusable(name, False, (own == _UNSEEN).nonzero()[0]))
         return [each for each in found if len(each.rows)]
 
 

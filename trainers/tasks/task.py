@@ -1,6 +1,6 @@
 """What every task does."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -24,7 +24,7 @@ class Encoded:
     """One example as the model's rows: one, or one for each window of a long text."""
 
     rows: Sequence[Arrays]
-    notices: Sequence[str] = field(default=(), kw_only=True)  # for the answer: what of the input could not be used
+    notices: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # by column: what could not be used
 
 
 class OneRowEach(Mapped[Encoded]):
@@ -71,6 +71,7 @@ class Task(Protocol):
     head: ClassVar[str | None]  # tells apart the saved tasks of one name
     metric: ClassVar[str]  # picks the best weights
     reader: ClassVar[Reader]
+    has_notices: ClassVar[bool]  # whether its answers tell all that its notes do
 
     @property
     def labels(self) -> Sequence[str]: ...

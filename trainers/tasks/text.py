@@ -33,6 +33,7 @@ class TextTask(Tokenized, Classification):
     """Each window of a long text is trained on its label, and their logits are averaged."""
 
     name: ClassVar[str] = "text"
+    has_notices: ClassVar[bool] = False
     reader: ClassVar[Reader] = Reader(TextOptions, text.read, text.stream, one_by_one(text.example))
     base_rate = 5e-5
 

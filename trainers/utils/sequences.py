@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from trainers.utils.arrays import Array
 
 T = TypeVar("T")
-_MOST_SPOOLED_BYTES = 1 << 22  # in memory
+_MOST_SPOOLED_BYTES = 1 << 18  # in memory
 
 
 class Mapped(Sequence[T]):

@@ -1,17 +1,19 @@
 """Features as text that needs no further guess, each by its column's kind."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import filterfalse
 
 import numpy as np
 
 from trainers.config.reading import TableOptions
-from trainers.data.cells import SAMPLE_ROWS, Nested
+from trainers.data.cells import SAMPLE_ROWS, Nested, Row
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Columns
+from trainers.data.examples import Columns, TableExample
 from trainers.data.report import Report, shown
-from trainers.data.tables import categories, date_columns, dates, numerals, units
+from trainers.data.tables import categories, columns, date_columns, dates, numerals, units
 from trainers.data.tables.rows import texts_of, with_values
 from trainers.data.values import spelling_of, truth
 
@@ -24,19 +26,18 @@ class FeatureReader:
 
     def __init__(self, like: Columns, options: TableOptions, report: Report, semicolons: bool = False) -> None:
         self._like, self._options, self._report, self._semicolons = like, options, report, semicolons
-        self._spelling, self._numeric = spelling_of(options), set(like.numeric)
+        self._spelling, self._names, self._numeric = spelling_of(options), columns.inputs(like), set(like.numeric)
         self._marks: Counter[str | None] = Counter()
         self._forms: dict[str, set[date_columns.Forms]] = {name: set() for name in like.dates}
         self._bare: dict[str, list[float]] = {name: [] for name in like.units}  # a sample of the numbers without it
 
-    def look_at(self, name: str, values: Iterable[str]) -> None:
-        if name in self._forms:
-            self._forms[name] |= date_columns.forms_of(values)
-        for value in values if name in self._numeric else ():
-            number = units.bare(value, self._like.units.get(name))
-            self._marks[numerals.mark_of(number)] += 1
-            if name in self._bare and number is value and len(self._bare[name]) < SAMPLE_ROWS:
-                self._bare[name] += [float(each) for each in numerals.readings(value) if each][:1]
+    def look_at_rows(self, rows: Sequence[Row]) -> None:
+        """Here and in `read_rows`, the cells are those of the model's inputs, in order. No Arrow is needed."""
+        for name, cells in zip(self._names, zip(*(row.cells for row in rows), strict=True), strict=False):
+            values: Iterable[str] = dict.fromkeys(cells)
+            if name in self._numeric and name not in self._bare and self._marks["point"] >= SAMPLE_ROWS:
+                values = filterfalse(re.compile(numerals.PLAIN["point"]).fullmatch, values)  # they tell nothing new
+            self._look_at(name, values)
 
     def look_at_column(self, name: str, column: Column[str]) -> None:
         values = texts_of(column)
@@ -48,28 +49,55 @@ class FeatureReader:
                 if plain.all():
                     return
                 values = values.take(np.flatnonzero(~plain))
-        self.look_at(name, values)
+        self._look_at(name, values)
 
-    def read(self, name: str, value: str, line: Callable[[], int] = int) -> str | None:
-        """None for a missing one. `line` finds the value, for a message."""
-        try:
-            return self._readers[name](value)
-        except ValueError as error:
-            raise self._report.error(f"{shown(value)} in the column {shown(name)} {error}.", line()) from None
+    def read_rows(self, rows: Sequence[Row]) -> Iterator[TableExample]:
+        self._check_bare_numbers()
+        is_plain = re.compile(numerals.WHOLE if self._mark == "comma" else self._plain).fullmatch
+        known: dict[tuple[str, str, type], str | None] = {}
+
+        def read(name: str, value: str, line: int) -> str | None:
+            if name in self._numeric and is_plain(value):
+                return str(value)
+            if (key := (name, value, type(value))) not in known:
+                known[key] = self._read(name, value, lambda: line)
+            return known[key]
+
+        for line, cells in rows:
+            yield TableExample(
+                {name: read(name, value, line) for name, value in zip(self._names, cells, strict=True)}, line=line
+            )
 
     def read_column(self, name: str, column: Column[str], lines: Lines) -> Column[str | None]:
+        self._check_bare_numbers()
         values = texts_of(column)
         others = ~values.matches(self._plain) if name in self._numeric else np.ones(len(values), bool)
         if not others.any() and values.marks is None and self._mark != "comma":
             return Column(values, column.codes)
         places = np.flatnonzero(others)
         read = [
-            self.read(name, value, partial(lambda code: lines.where(column.codes == code)[0], code))
+            self._read(name, value, partial(lambda code: lines.where(column.codes == code)[0], code))
             for code, value in zip(places.tolist(), values.take(places), strict=True)
         ]
         if name in self._numeric and self._mark == "comma":
             values = values.with_points()
         return with_values(column, values.replaced(others, read))
+
+    def _look_at(self, name: str, values: Iterable[str]) -> None:
+        if name in self._forms:
+            self._forms[name] |= date_columns.forms_of(values)
+        for value in values if name in self._numeric else ():
+            number = units.bare(value, self._like.units.get(name))
+            self._marks[numerals.mark_of(number)] += 1
+            if name in self._bare and number is value and len(self._bare[name]) < SAMPLE_ROWS:
+                self._bare[name] += [float(each) for each in numerals.readings(value) if each][:1]
+
+    def _read(self, name: str, value: str, line: Callable[[], int]) -> str | None:
+        """None for a missing one. `line` finds the value, for a message."""
+        try:
+            return self._readers[name](value)
+        except ValueError as error:
+            raise self._report.error(f"{shown(value)} in the column {shown(name)} {error}.", line()) from None
 
     @cached_property
     def _mark(self) -> str | None:
@@ -92,8 +120,6 @@ class FeatureReader:
 
     @cached_property
     def _readers(self) -> dict[str, Callable[[str], str | None]]:
-        for name, numbers in self._bare.items():
-            self._check_bare(name, numbers)
         return {
             **{name: partial(self._number, name) for name in self._like.numeric},
             **{name: partial(self._date, self._form(name)) for name in self._like.dates},
@@ -101,16 +127,17 @@ class FeatureReader:
             **dict.fromkeys(self._like.texts, self._text),
         }
 
-    def _check_bare(self, name: str, numbers: list[float]) -> None:
-        unit = self._like.units[name]
-        are_fractions = len(numbers) > 2 and max(map(abs, numbers)) <= 1
-        if unit == "%" and are_fractions and self._options.follows("shown cells"):
-            raise self._report.error(
-                f"the training data has {shown(name)} in %, and here {max(numbers):g} could be {max(numbers):g}% or "
-                f"{100 * max(numbers):g}%. Write the values with their % sign."
-            )
-        if numbers:
-            self._report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(unit)}")
+    def _check_bare_numbers(self) -> None:
+        while self._bare:
+            name, numbers = self._bare.popitem()
+            unit, are_fractions = self._like.units[name], len(numbers) > 2 and max(map(abs, numbers)) <= 1
+            if unit == "%" and are_fractions and self._options.follows("shown cells"):
+                raise self._report.error(
+                    f"the training data has {shown(name)} in %, and here {max(numbers):g} could be {max(numbers):g}% "
+                    f"or {100 * max(numbers):g}%. Write the values with their % sign."
+                )
+            if numbers:
+                self._report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(unit)}")
 
     def _form(self, name: str) -> str:
         """The order that a flag gives, or that these dates show, or else the training file's."""
@@ -118,8 +145,10 @@ class FeatureReader:
         if trained == dates.CLOCK or asked != dates.AUTO:
             return dates.CLOCK if trained == dates.CLOCK else asked
         fits = [each for each in self._forms[name] if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]
-        if all(trained in each for each in fits) or len(orders := dates.orders_of(fits)) != 1:
+        if all(trained in each for each in fits) or not self._options.follows("normalised values"):
             return trained
+        if len(orders := dates.orders_of(fits)) != 1:  # where none fits all, either refuses a date of the other
+            return dates.DMY if trained == dates.AUTO and not orders else trained
         self._report.note(f"The dates in {shown(name)} are read in the order {orders[0]}, the only one that fits all")
         return orders[0]
 

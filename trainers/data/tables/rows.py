@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from trainers.data.tables.texts import Texts
 
 _BLOCK_CELLS = 1 << 17  # so many are Python strings at once
-_MOST_BLOCK_ROWS = 1 << 12
+_MOST_BLOCK_ROWS = 1 << 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Any source as named columns and rows of text."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,12 +18,11 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, shown
 from trainers.data.tables import grid
-from trainers.data.tables.rows import Rows, rows_in_block
+from trainers.data.tables.rows import Rows
 from trainers.storage.spreadsheets import unescaped
 from trainers.utils.sequences import Mapped
 
 Keyed = Iterator[tuple[int, Sequence[Any], list[str]]]  # each record's line, keys and cells
-_STORED_BLOCKS = 4
 
 
 @dataclass
@@ -47,7 +46,8 @@ class Table:
         """All the rows of a labelled source."""
         width = len(self.names)
         if (rows := self.read_at_once()) is None:
-            rows = self._stored(islice(self.rows, limits.CELLS // max(width, 1)))
+            with _whole_characters(self.report):
+                rows = Rows.of(islice(self.rows, limits.CELLS // max(width, 1)), width)
             for more in self.rows:
                 check_cells((len(rows) + 1) * width, more.line, self.report)
         if not rows:
@@ -61,15 +61,6 @@ class Table:
         """Takes the first of these as its own."""
         self.first_rows = Mapped(rows.__getitem__, range(min(SAMPLE_ROWS, len(rows))))
         return rows
-
-    def blocks(self) -> Iterator[Rows]:
-        """The rows of a source that may not fit the memory."""
-        while rows := self._stored(islice(self.rows, _STORED_BLOCKS * rows_in_block(len(self.names)))):
-            yield rows
-
-    def _stored(self, rows: Iterable[Row]) -> Rows:
-        with _whole_characters(self.report):
-            return Rows.of(rows, len(self.names))
 
 
 def open_table(
