@@ -127,7 +127,7 @@ def test_one_input():
         (tabular, {"size": 1}, TABLE, "'colour' are missing"),
         (tabular, {"x": 1, "z": 2}, Columns(("column 1", "column 2"), numeric=("column 1", "column 2")), "missing"),
         (tabular, "red,big", TABLE, "'big' in the column 'size' is not a number"),
-        (tabular, ["red", float("inf")], TABLE, "beyond"),
+        (tabular, ["red", 1e39], TABLE, "beyond"),
         (tabular, "red,1,2", TABLE, "not the 2 values"),
         (tabular, "{size", TABLE, "neither a JSON object"),
     ],

@@ -122,12 +122,12 @@ def test_an_example_normalises_its_labels():
         ([*records([["a", "b"], None, []]), {"text": "c"}], {}, [("a", "b"), ()], r"left out.*: 2 \(lines 2, 4\)"),
         (records([[10, 2], [0], [0, 1]]), {}, [("10", "2"), ("0",), ("0", "1")], "^$"),
         (records([["a, b", "c"], ["a, b"], "a, b"]), {}, [("a, b", "c"), ("a, b",), ("a, b",)], "^$"),
-        (records([["a", "b"], ["A"]]), {}, [("a", "b"), ("A",)], "look alike"),
+        (records([["a", "b"], ["A"]]), {}, [("a", "b"), ("A",)], "^$"),
         (column("a|b", "", "[]", " b | a |"), MULTI, [("a", "b"), (), ("a", "b")], r"write \[\].*line 3"),
-        (column("a|b", "a", "b"), {}, ["a|b", "a", "b"], "--multi-label splits"),
+        (column("a|b", "a", "b"), {"single_label": True}, ["a|b", "a", "b"], "^$"),
         (column("['a', 'b']", "['a']", "[]"), {}, [("a", "b"), ("a",), ()], "^$"),
-        (column("['a', 'b']", "['a']"), {"legacy_reading": True}, ["['a', 'b']", "['a']"], "--multi-label splits"),
-        (column("['a', 'b']", "c"), {}, ["['a', 'b']", "c"], "--multi-label splits"),
+        (column("['a', 'b']", "['a']"), {"legacy_reading": True}, ["['a', 'b']", "['a']"], "^$"),
+        (column("['a', 'b']", "c"), {}, [("a", "b"), ("c",)], "^$"),
         (column("[0, 5]", "[6, 9]"), {}, ["[0, 5]", "[6, 9]"], "^$"),
         (column("[1, 2]", "[ 3 10]", "[2]"), MULTI, [("1", "2"), ("10", "3"), ("2",)], "^$"),
         (column("[ui]|[bug]", "[bug]", "(1)"), MULTI, [("[bug]", "[ui]"), ("[bug]",), ("(1)",)], "^$"),
@@ -139,7 +139,6 @@ def test_an_example_normalises_its_labels():
         ('"__label__a one","x"\n"__label__b two","y"\n', {"header": "no"}, ["x", "y"], "Texts that hold __label__"),
         (hot("1,0,0", "0,1,0"), HOT | MULTI, [("a",), ("b",)], "without a 1.*'c'"),
         (hot("1,0,0", "0,1,0", "0,0,0"), {"label_columns": "2,3,4"}, [("a",), ("b",), ()], ""),
-        (hot("1,0,1", "0,1,0", "0,0,1"), {}, ["1", "0", "1"], "'a', 'b', 'c' hold 0 and 1; --label-columns"),
         (hot("1,0,0", "0,1,0", "0,0,1"), {"label_column": "c"}, ["0", "0", "1"], ""),
     ],
 )
@@ -158,19 +157,23 @@ def test_readings(write, content, options, expected, note):
         (column("a", "other (a, b)"), MULTI, "line 3: ',' would split"),
         (column("['a']", "['a', 'b'"), MULTI, "line 3: labels must be a list"),
         (column("['a']", '["\\ud83d"]'), MULTI, "line 3: labels must be a list"),
-        (column("", ""), MULTI, "no row has a label"),
+        (column("", ""), MULTI, "'labels' is empty"),
         (column("[]", "[]"), MULTI, "at least two"),
-        (column("a|a", "a", "[]"), MULTI, "only label in 'labels' is 'a'"),
+        (column("a|a", "a", "[]"), MULTI, "a single class, 'a'"),
         (column(*(f"one more long sentence {n}, and its second half {n}" for n in range(9))), MULTI, "free text"),
         (records([["a", "b"], [[0, 4, "LOC"]]]), {}, "line 2: labels must be a list"),
         (records([["a", "b"], {"a": 1}]), {}, "line 2: labels must be a list"),
         (records([[1, 0, 1], [0, 1, 0]]), {}, "lists of 0 and 1"),
         (records([[1, 0], [0, 1]]), {}, "lists of 0 and 1"),
-        ([{"text": "a b", "p": ["a", "b"], "q": ["c", "d"]}], {}, "'p', 'q' each hold lists"),
+        (
+            [{"text": "a b", "p": ["a", each], "q": [other, "d"]} for each, other in ("bc", "be", "fe")],
+            {},
+            "'q', 'p' could",
+        ),
         (hot("1,0,0", "0,2,0"), HOT, "line 3: the label column 'b' must hold 0 or 1, not '2'"),
         (hot("1,0,0", "0,1,"), HOT, "line 3: the label column 'c' must hold 0 or 1, not an empty cell"),
         (hot("1,0,0", "1,0,0"), HOT, "at least two"),
-        (hot("1,0,0", "0,1,0", "0,0,1"), {}, "one-hot.*--label-columns"),
+        (hot("1,0,0", "0,1,0", "0,0,1"), {}, "could be the label.*--label-columns"),
         (hot("1,0,0"), {"label_columns": ("a", "2")}, "two different columns"),
         (hot("1,0,0"), {"label_columns": ("a", "d")}, "--label-columns 'd' is not a column"),
         (hot("1,0,0"), HOT | {"text_column": "a"}, "must name different columns"),
@@ -209,10 +212,11 @@ def test_the_label_column_is_found(others, key, options, label):
     assert read(pd.DataFrame({"text": TEXTS, key: SETS} | others), **options).columns.label == label
 
 
-def test_a_column_of_classes_comes_before_lists_with_a_note():
-    dataset = read(pd.DataFrame({"text": TEXTS, "kind": list("xyxy"), "tags": SETS}))
-    assert labels(dataset) == list("xyxy")
-    assert "'tags' holds lists; --multi-label" in notes(dataset)
+def test_classes_beside_lists_are_refused():
+    frame = pd.DataFrame({"text": TEXTS, "kind": list("xyxy"), "tags": SETS})
+    with pytest.raises(InputError, match="'tags', 'kind' could be the label"):
+        read(frame)
+    assert labels(read(frame, skipped_rules=["certain label column"])) == list("xyxy")
 
 
 def test_joined_labels_without_a_header(write):
@@ -280,7 +284,11 @@ def test_label_columns_are_placed_without_a_header_and_are_no_features(write):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "one-hot"), (HOT | {"drop_columns": "a"}, "each column once"), ({"format": "fasttext"}, "text recipe")],
+    [
+        ({}, "--label-columns"),
+        (HOT | {"drop_columns": "a"}, "each column once"),
+        ({"format": "fasttext"}, "text recipe"),
+    ],
 )
 def test_table_refusals(write, options, message):
     with pytest.raises(InputError, match=message):

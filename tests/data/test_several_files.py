@@ -81,7 +81,7 @@ def test_a_folder_is_read_in_natural_order_and_what_is_left_out_is_told(folder):
     ("second", "message"),
     [
         ("size,label\n3,no\n", "b.csv: there is no column 'kind'"),
-        ("size,kind,class\n3,a,no\n", "b.csv: there is no column 'label'"),
+        ("size,kind,verdict\n3,a,no\n", "b.csv: there is no column 'label'"),
         ("size,kind,extra,label\n3,a,1,no\n", "a.csv: there is no column 'extra'"),
         ("3,no\n4,no\n", "b.csv: there are 2 column(s) and no header"),
         ("size,kind,label\n3,a,no\n1e99,a,no\n", "b.csv, line 3: '1e99'"),

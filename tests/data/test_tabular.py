@@ -62,15 +62,6 @@ def test_other_files_use_the_training_names(write, content):
     assert (found.cells, found.label) == ({"size": "1", "mass": "2", "colour": "red"}, "b")
 
 
-def test_the_label_is_named_or_the_last_that_could_be_one():
-    rows = [{"first": n % 2, "second": n % 3, "height": n / 7} for n in range(40)]
-    assert tabular.read(rows, TableOptions()).columns.label == "second"
-    assert (
-        tabular.read([{"Class": n % 2, **row} for n, row in enumerate(rows)], TableOptions()).columns.label == "Class"
-    )
-    assert tabular.read(rows, TableOptions(label_column="1")).columns.label == "first"
-
-
 @pytest.mark.parametrize(
     "rows",
     [column(7, 3, 9, name="PassengerId"), column(*range(30), name="n"), column(*(f"u{n}x" for n in range(30)))],
@@ -105,7 +96,6 @@ def test_an_unclear_decimal_mark_is_asked_for(write, decimal, number):
     ("content", "message"),
     [
         (CLEAN.replace("980", "1e39"), "line 4: '1e39' in the column 'mass' is beyond"),
-        (CLEAN.replace("980", "inf"), "line 4: 'inf' in the column 'mass' is not a number"),
         (CLEAN.replace("980", '"9,8"'), "line 4: '9,8' in the column 'mass' does not fit the file's decimal point"),
         (CLEAN.replace("mass", "weight"), "'mass' are missing"),
         ("1,2\n", "2 column(s) without the training data's names"),

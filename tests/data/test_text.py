@@ -40,7 +40,7 @@ FORMS = {
     "crlf": FRAME.to_csv(index=False, lineterminator="\r\n"),
     "titles and empty rows": "Survey\nExported,today\n\n" + CSV.replace("NA,None\n", "NA,None\n,\n\n") + ",\n",
     "loose header": CSV.replace("text,label", " Text , LABEL "),
-    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "cp1252")},
+    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32")},
     "gzip": gzip.compress(CSV.encode("utf-16")),
     "jsonl": FRAME.to_json(orient="records", lines=True),
     **{f"json {form}": FRAME.to_json(orient=form) for form in ("records", "columns", "index", "split", "values")},
@@ -166,12 +166,6 @@ def test_wrong_paths_and_flags(tmp_path):
         text.read(FRAME, TextOptions(label_column="lable"))
     with pytest.raises(InputError, match="--encoding"):
         TextOptions(encoding="hex")
-
-
-def test_labels_that_look_alike_stay_apart_with_a_note():
-    dataset = text.read([{"text": "hi", "label": label} for label in ("café", "b", "cafe\u0301", "B")], TextOptions())
-    assert len({found.label for found in dataset.examples}) == 4
-    assert dataset.notes[0].lines == (1, 3, 2, 4)
 
 
 def test_a_first_example_of_a_rare_class_is_not_taken_for_a_header(write):

@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 from tests.support import tiny_tokenizer
 from trainers.data.examples import Columns, TextExample
 from trainers.tasks.scoring import all_scores, predict_outcomes
+from trainers.tasks.task import Encoded
 from trainers.tasks.text import TextTask
 from trainers.tasks.tokenizing import WordCache, plain
 
@@ -60,7 +61,7 @@ def test_windows_hold_every_token_and_truncation_is_counted(tokenizer, pair):
 
 def test_the_windows_logits_are_averaged(tokenizer):
     task, logits = make_task(tokenizer), np.array([[2.0, 1, 1], [-9, 3, 2]])
-    answer = task.answer(None, [{"probabilities": each} for each in softmax(logits, axis=1)])
+    answer = task.answer(Encoded([]), [{"probabilities": each} for each in softmax(logits, axis=1)])
     assert (answer["label"], [*answer["scores"].values()]) == ("b", pytest.approx(softmax(logits.mean(axis=0))))
     certain = task.answer(None, [{"probabilities": each} for each in np.eye(3)[[0, 2, 2]]])
     assert (certain["label"], certain["score"]) == ("c", pytest.approx(1))

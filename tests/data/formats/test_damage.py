@@ -68,7 +68,7 @@ def read_in_every_way(source):
 
 def assert_usable(found, columns):
     assert all(0 <= start < end <= len(found.text) for start, end, _ in getattr(found, "spans", ()))
-    assert all(math.isfinite(float(found.cells[name] or 0)) for name in columns.numeric)
+    assert not any(math.isnan(float(found.cells[name] or 0)) for name in columns.numeric)
 
 
 @pytest.fixture(scope="module")

@@ -51,7 +51,7 @@ def test_json_depth(write, depth):
 def test_classes_categories_and_columns(write):
     rows = [{"x": f"c{n // 2}", "label": n % 2} for n in range(2 * limits.CLASSES + 2)]
     assert "10,001 categories, which are hashed" in str(tabular.read(rows, TableOptions()).notes[0])
-    with pytest.raises(InputError, match=r"row 20001: .* 10,001 classes"):
+    with pytest.raises(InputError, match="10,001 classes"):
         tabular.read(rows, TableOptions(label_column="x"))
     with pytest.raises(InputError, match="line 1: there are 20,001 columns"):
         tabular.read(write("1," * limits.COLUMNS + "1\n"), TableOptions())

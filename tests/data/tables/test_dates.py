@@ -9,6 +9,7 @@ from tests.tables import DATES, NO_DATES, TIMES, example_of
 from trainers.config.reading import TableOptions
 from trainers.data import tabular
 from trainers.data.tables import dates
+from trainers.tasks.table_features import date_parts
 from trainers.utils.errors import InputError
 
 DAYS = [date(2024, 1, 1) + timedelta(days=3 * at) for at in range(40)]
@@ -46,11 +47,9 @@ def test_a_column_settles_its_own_order(spelling):
 
 
 def test_a_day_and_month_that_could_swap_are_not_guessed():
-    dataset, _, notes = read(SWAPPABLE)
-    assert not dataset.columns.dates
-    assert "'02/01/2024' could be" not in notes and "Give --date-order dmy or --date-order mdy: 1 (line 6)" in notes
+    assert not read(SWAPPABLE, skipped_rules=["normalised values"])[0].columns.dates
     with pytest.raises(InputError, match=r"row 6: '06/01/2024' .* could be 2024-01-06 or 2024-06-01"):
-        read(SWAPPABLE, date_columns="when")
+        read(SWAPPABLE)
     assert [read(SWAPPABLE, date_order=order)[1][5] for order in ("dmy", "mdy")] == ["2024-01-06", "2024-06-01"]
 
 
@@ -60,15 +59,34 @@ def test_new_rows_are_read_in_the_order_of_training():
         "2024-04-03"
     ] * 2
     assert example_of(tabular, ["03/04/2024", 1], like, TableOptions(date_order="mdy")).cells["when"] == "2024-03-04"
-    for cell, fault in {"04/13/2024": "--date-order", "14:30": "not a date", "soon": "not a date"}.items():
+    for cell, fault in {"13/13/2024": "not a date", "14:30": "not a date", "soon": "not a date"}.items():
         with pytest.raises(InputError, match=fault):
             example_of(tabular, [cell, 1], like)
 
 
 @pytest.mark.parametrize(("stray", "fault"), [("soon", "is not a date"), ("01/31/2024", "does not fit the order dmy")])
 def test_a_stray_cell_is_named(stray, fault):
-    _, _, notes = read([*(f"{day:%d/%m/%Y}" for day in DAYS), stray])
-    assert f"not read as dates: '{stray}' {fault}" in notes and "(line 41)" in notes
+    cells = [*(f"{day:%d/%m/%Y}" for day in DAYS), stray]
+    with pytest.raises(InputError, match=f"row 41: '{stray}' in the column 'when' {fault}"):
+        read(cells)
+    assert "when" in read(cells, categorical_columns="when")[0].columns.categorical
+
+
+@pytest.mark.parametrize("trained", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_a_later_file_settles_its_order_by_its_last_row(write, trained):
+    like = read([day.strftime(trained) for day in DAYS])[0].columns
+    rows = [{"when": cell, "x": 1} for cell in ["3/4/2024"] * 2500 + ["8/24/2024"]]
+    expected = ["2024-03-04"] * 2500 + ["2024-08-24"]
+    for found in (tabular.stream(write(rows), TableOptions(), like), tabular.examples(rows, like)):
+        assert [each.cells["when"] for each in found] == expected
+
+
+def test_a_time_is_ordered_by_its_instant_and_keeps_its_own_hour():
+    cells = ["2024-03-05T23:30:00-08:00", "2024-03-06T15:30:00+08:00", "2024-03-06 07:30:00"]
+    days, _, _, weekdays, hours = zip(*map(date_parts, read(cells)[1]), strict=True)
+    assert set(days) == {datetime.fromisoformat(cells[0]).timestamp() / 86400}
+    assert (weekdays, hours) == ((1, 2, 2), (23.5, 15.5, 7.5))
+    assert read(cells, skipped_rules=["normalised values"])[1][0] == "2024-03-05 23:30:00"
 
 
 def test_digits_are_a_unix_time_only_by_name_or_by_flag():

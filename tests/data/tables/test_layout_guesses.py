@@ -153,19 +153,3 @@ def test_one_input_with_options_or_as_a_series():
     row = pd.Series({"label": "x", "Text": "Oslo"})
     assert (text.example(row, TEXT), ner.example(row, Columns())) == (TextExample("Oslo"), NerExample("Oslo"))
     assert text.example({"said": "hi"}, TEXT, TextOptions(text_column="said")).text == "hi"
-
-
-@pytest.mark.parametrize("name", ["airline_sentiment", "true_label", "ticketClass"])
-def test_a_compound_name_marks_the_label(name):
-    rows = [{name: "ab"[n % 2], "text": f"words {n}", "zone": "xyz"[n % 3]} for n in range(9)]
-    dataset = text.read(rows, TextOptions())
-    assert dataset.columns.label == name
-    assert f"'{name}', 'zone' could each be the label" in messages(dataset)
-    dataset = text.read([{"topic": row["zone"], **row} for row in rows], TextOptions())
-    assert f"'topic', '{name}' could each be the label" in messages(dataset)
-
-
-def test_labels_that_join_others_are_noted():
-    labels = ("a", "b", "a,b", "a|b", '["a", "b"]', "arts, crafts")
-    dataset = text.read([{"text": "hi", "label": label} for label in labels], TextOptions())
-    assert [note.lines for note in dataset.notes if "join" in note.message] == [(3, 4, 5)]

@@ -190,7 +190,7 @@ def test_a_file_without_a_header(write):
 
 
 def test_prices_in_the_last_column_are_not_taken_for_classes():
-    rows = [{"size": n % 7, "kind": "ab"[n % 2], "paid": f"${n % 30}.99"} for n in range(90)]
+    rows = [{"size": n / 7, "kind": "ab"[n % 2], "paid": f"${n % 30}.99"} for n in range(90)]
     assert tabular.read(rows, TableOptions()).columns.label == "kind"
 
 

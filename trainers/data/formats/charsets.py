@@ -12,9 +12,10 @@ from trainers.data.formats.files import first_bytes
 from trainers.data.report import Report
 
 _UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-32's mark starts with UTF-16's
+_RARE = ("mac-roman", "cp850", "cp866", "iso8859-2")  # these must lead to count
 _CANDIDATES = (
     *(*_UNICODE, "ascii", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949", "cp874", "koi8-r", "koi8-u"),
-    *(*(f"cp{page}" for page in range(1250, 1259)), "mac-roman", "cp850", "cp866", "iso8859-2"),
+    *(*(f"cp{page}" for page in range(1250, 1259)), *_RARE),
 )
 _LEAST_CONFIDENCE, _CLOSE = 0.05, 0.75  # the second is a rival's share of the best confidence
 _BEYOND_ASCII = re.compile(rb"[ -~]{0,24}(?:[\x80-\xff][0-~]?)+[ -~]{0,24}")  # with what stands round it
@@ -52,7 +53,10 @@ def _certain(sample: bytes, report: Report) -> str:
         raise report.error(_doubt(words, ["utf-8", best]) + " For UTF-8, that shows the broken line.")
     scores = {name: each["confidence"] for each in ranking if (name := each["encoding"])}
     rivals = [name for name in scores if words.decode(name, "replace") != words.decode(best, "replace")]
-    if scores[best] < _LEAST_CONFIDENCE or any(scores[name] > _CLOSE * scores[best] for name in rivals):
+    is_sure = scores[best] >= _LEAST_CONFIDENCE
+    is_sure &= all(scores[name] <= _CLOSE * scores[best] for name in rivals if name not in _RARE)
+    best = next((name for name in _USUAL if name in scores and name not in rivals), best)  # it reads the same
+    if not is_sure:
         raise report.error(_doubt(words, [best, *(name for name in _USUAL if name in rivals), *rivals]))
     return best
 

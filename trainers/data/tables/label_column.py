@@ -1,16 +1,16 @@
 """Finds the column of labels, where no flag names it. Among several that could be it, none is guessed."""
 
 from collections.abc import Collection, Sequence
-from typing import NoReturn
 
 from trainers.config.reading import LabelOptions, TableOptions
 from trainers.data import names
-from trainers.data.cells import fold
+from trainers.data.cells import SAMPLE_ROWS, fold
 from trainers.data.column import Column
 from trainers.data.report import listed, shown
 from trainers.data.tables import date_columns, indicators, labels, multi_label, numerals
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
+from trainers.utils.sampling import evenly
 
 _MOST_CODES = 20  # more different numbers are quantities, unless they count the classes
 
@@ -40,9 +40,20 @@ def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[i
     if options.multi_label:
         candidates = [each for each in candidates if multi_label.has_lists_or_joins(rows.columns[each])] or candidates
     _check_alone(table, rows, candidates, options)
-    if not candidates and (_is_prediction(table, likeliest) or _numbers_the_rows(table, rows, likeliest)):
-        _refuse_as_unlabelled(table, likeliest)
-    return candidates[0] if candidates else likeliest
+    index = candidates[0] if candidates else likeliest
+    name, column = table.names[index], rows.columns[index]
+    if _is_prediction(table, index):
+        raise table.report.error(
+            f"there are no labels, but only a model's answers in {shown(name)}. "
+            "To learn from those, give --label-column."
+        )
+    is_other = _are_quantities(column) or date_columns.could_be(name, column.values)
+    if not labels.fault(column) and (is_other or (not candidates and _numbers_the_rows(name, column))):
+        raise table.report.error(
+            f"there are no labels among the columns {listed(table.names)}. Add them, "
+            f"or give --label-column if {shown(name)} does hold classes."
+        )
+    return index
 
 
 def with_usual_name(table: Table, free: Collection[int]) -> list[int]:
@@ -124,16 +135,16 @@ def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOpti
 
 
 def _candidates(table: Table, rows: Rows, free: Sequence[int], likeliest: int) -> list[int]:
-    """The columns of lists or of values that repeat, but for ids, dates and quantities that are not the likeliest."""
+    """The columns of lists or of values that repeat, but for dates. Ids and quantities count only as the likeliest."""
 
     def is_candidate(index: int) -> bool:
         name, column = table.names[index], rows.columns[index]
-        if _is_prediction(table, index) or len(column.values) < 2:
+        if _is_prediction(table, index) or len(set(evenly(column.values, SAMPLE_ROWS))) < 2:
             return False
         if not (multi_label.has_lists(column) or labels.repeat(column)):
             return False
-        is_other = names.ID.search(name) or _are_quantities(column) or date_columns.could_be(name, column.values)
-        return index == likeliest or not is_other
+        is_other = names.ID.search(name) or _are_quantities(column)
+        return (index == likeliest or not is_other) and not date_columns.could_be(name, column.values)
 
     return list(filter(is_candidate, free))
 
@@ -145,14 +156,15 @@ def _are_quantities(column: Column[str]) -> bool:
     return not any(set(values) == set(map(str, range(start, start + len(values)))) for start in (0, 1))
 
 
-def _numbers_the_rows(table: Table, rows: Rows, index: int) -> bool:
-    name, values = table.names[index], rows.columns[index].values
-    return bool(names.ID.search(name)) or (len(values) == len(rows) > 2 and all(map(numerals.is_number, values)))
+def _numbers_the_rows(name: str, column: Column[str]) -> bool:
+    are_own_numbers = len(column.values) == len(column) > 2 and all(map(numerals.is_number, column.values))
+    return are_own_numbers or bool(names.ID.search(name))
 
 
 def _check_alone(table: Table, rows: Rows, rivals: Sequence[int], options: LabelOptions) -> None:
     """Two columns that part the rows alike, such as the names and the ids of classes, leave no choice."""
-    if all(rows.columns[index].parts_rows_like(rows.columns[rivals[0]]) for index in rivals[1:]):
+    columns = (rows.columns[index].map(str.strip) for index in rivals)
+    if len(rivals) < 2 or all(map(next(columns).parts_rows_like, columns)):
         return
     marks = [table.names[index] for index in sorted(rivals) if indicators.is_indicator(rows.columns[index])]
     several = " Or name columns of 0 and 1, one for each label, with --label-columns." * (len(marks) > 1)
@@ -160,12 +172,3 @@ def _check_alone(table: Table, rows: Rows, rivals: Sequence[int], options: Label
         f"any of the columns {listed(table.names[index] for index in rivals)} could be the label. "
         f"Name it with --label-column.{several}"
     )
-
-
-def _refuse_as_unlabelled(table: Table, index: int) -> NoReturn:
-    name = shown(table.names[index])
-    if _is_prediction(table, index):
-        raise table.report.error(
-            f"there are no labels, but only a model's answers in {name}. To learn from those, give --label-column."
-        )
-    raise table.report.error(f"there are no labels among the columns {listed(table.names)}. Add a column of labels.")
