@@ -15,7 +15,7 @@ from trainers.data.report import Report
 from trainers.utils.errors import RunError
 
 HEAD_CHARACTERS = 1 << 18
-_PIECE_CHARACTERS = 1 << 18
+_PIECE_CHARACTERS = 1 << 20
 
 
 @contextmanager

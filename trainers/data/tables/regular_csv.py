@@ -33,7 +33,7 @@ def read(file: TextFile, delimiter: str, frame: Frame) -> Rows | None:
             next_row += len(block) // frame.end
             if (next_row - first_line) * frame.end > limits.CELLS:
                 return None
-            blocks.append(block)
+            blocks.append(block.compact())
             lines.append(Lines(np.arange(line, next_row, dtype=np.int32)))
             line += piece.count("\n")
     rows = Rows.of_blocks(blocks, lines, frame.end) if blocks else None

@@ -31,7 +31,7 @@ class Rows(Sequence[Row]):
         remaining, height = iter(rows), rows_in_block(width)
         while block := list(islice(remaining, height)):
             numbers, cells = zip(*block, strict=True)
-            blocks.append(Texts.of(list(chain.from_iterable(zip(*cells, strict=True)))))
+            blocks.append(Texts.of(list(chain.from_iterable(zip(*cells, strict=True)))).compact())
             lines.append(Lines.of(numbers))
         return cls.of_blocks(blocks, lines, width)
 

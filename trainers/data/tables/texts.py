@@ -13,6 +13,7 @@ from trainers.data.column import Column, paired, renumbered
 from trainers.utils.arrays import Array
 
 _BATCH = 1 << 12
+_FEWEST_CELL_BYTES = 7  # with an offset's four
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,11 @@ class Texts(Sequence[Any]):
 
     @classmethod
     def concatenated(cls, parts: Sequence["Texts"]) -> "Texts":
+        arrays = [part.array.dictionary_decode() if isinstance(part.array, pa.DictionaryArray) else part.array for part in parts]
         try:
-            array = pa.concat_arrays([part.array for part in parts])
+            array = pa.concat_arrays(arrays)
         except pa.ArrowInvalid:  # over 2 GiB
-            array = pa.concat_arrays([part.array.cast(pa.large_string()) for part in parts])
+            array = pa.concat_arrays([each.cast(pa.large_string()) for each in arrays])
         if all(part.marks is None for part in parts):
             return cls(array)
         marks = [np.full(len(part), None) if part.marks is None else part.marks for part in parts]
@@ -57,6 +59,14 @@ class Texts(Sequence[Any]):
 
     def take(self, places: Array) -> "Texts":
         return Texts(self.array.take(places), None if self.marks is None else self.marks[places])
+
+    def compact(self) -> "Texts":
+        """Only to be sliced and concatenated. Where cells are very short, their offsets would take most of the room."""
+        if self.array.nbytes >= _FEWEST_CELL_BYTES * len(self):
+            return self
+        encoded = self.array.dictionary_encode()
+        narrow = pa.from_numpy_dtype(np.min_scalar_type(len(encoded.dictionary)))
+        return Texts(pa.DictionaryArray.from_arrays(encoded.indices.cast(narrow), encoded.dictionary), self.marks)
 
     def as_column(self) -> Column[Any]:
         encoded = self.array.dictionary_encode(null_encoding="encode")
