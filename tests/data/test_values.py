@@ -14,6 +14,9 @@ SAME = [
     ("spam", "Spam", "SPAM", " spam", "ｓｐａｍ", "spam\u200b", "spam."),
     ("credit card", "Credit  Card", "credit_card", "credit-card", "credit\u00a0card"),
     ("café", "cafe\u0301", "CAFÉ"),
+    ("iOS", "IOS", "ios"),
+    ("Level 1", "level_1"),
+    ("18-24", "18 - 24", "18–24"),
     ("Straße", "STRASSE"),
     ("1", "1.0", "+1", "１", "1.000000000000000000e+00"),
 ]
@@ -79,6 +82,8 @@ def test_minus_one_is_no_label_among_words_and_is_asked_about_among_ids():
     assert labels(["spam", "-1", "ham"])[0] == ["spam", "ham"]
     assert labels(["-1", "0", "1"])[0] == ["-1", "0", "1"]
     ids = ["-1", "0", "1", "2"]
+    with pytest.raises(InputError, match="--missing-labels -1 NA to leave those rows out, or --missing-labels NA to"):
+        labels([*ids, "NA"])
     with pytest.raises(InputError, match=r"--missing-labels -1 .* --missing-labels alone"):
         labels(ids)
     assert (labels(ids, missing_labels=["-1"])[0], labels(ids, missing_labels=[])[0]) == (ids[1:], ids)

@@ -19,12 +19,12 @@ COMPOUND_LABEL = re.compile(
     r"(?i:[\W_](label|class|target|sentiment|polarity|emotion|intent)|^(label|class)[\W_]?(name|text|id))$"
     r"|[a-z](Label|Class|Target|Sentiment|Polarity|Emotion|Intent)$|标签$"
 )
-# In a table, these name a feature as often as the label.
-FEATURE_OR_LABEL = re.compile(r"(?i)category|topic|sentiment|polarity|emotion|intent|类别|分类|类目|情感|意图")
+# Those that no feature of a table has.
+OUTCOME = ("species", "variety", "outcome", "survived", "churn", "isduplicate", "y", "品种")
 # A model's answers, which are no labels.
 PREDICTION = re.compile(
     r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:preds?|predict(ed|ions?)?|suggest(ed|ions?)|y_?hat|y_?pred|pseudo)([\W_A-Z]|$)"
-    r"|^(?i:(model|auto|llm|gpt)[\W_]?(label|class|output|answer))|预测"
+    r"|^(?i:(model|auto|llm|ai|weak|gpt[\w.]*)[\W_]?(label|class|output|answer|sentiment|intent|category))|预测"
 )
 TEXT = (
     *("text", "sentence", "content", "review", "comment", "tweet", "message", "utterance", "document", "body"),

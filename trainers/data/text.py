@@ -145,7 +145,8 @@ def _has_texts_alone(file: TextFile, options: TextOptions) -> bool:
     if not rows or any(len(row) > 1 and text_columns.usual_text(row) is not None for row in rows[:HEADER_ROWS]):
         return False
     are_writing = sum(all(cell.startswith(" ") for cell in row[1:]) for row in rows) > 0.8 * len(rows)
-    return are_writing and delimited.regularity(rows[len(rows) // 2 :]) < 0.9  # below any titles
+    body = delimited.sample(lines, delimiter)[len(rows) // 2 :]  # below any titles
+    return (are_writing and delimited.regularity(body) < 0.9) or sum(len(row) == 1 for row in body) > len(body) / 3
 
 
 def _choices(options: TextOptions | NerOptions) -> list[str | None]:

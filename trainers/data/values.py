@@ -18,15 +18,15 @@ _BOOLEANS = (  # false and true
 )
 _TRUTH = {word: bool(side) for pair in _BOOLEANS for side, word in enumerate(pair)}
 _LOOKALIKES = str.maketrans("‐‒–—−‘’“”。", "-----''\"\".", placeholders.INVISIBLE)
-_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W_])")
 _WHOLE_NUMBER = re.compile(r"(?:\+(?!-))?(-?[0-9]+)(?:\.(?:00?|0{4,})(?:e\+00)?)?")  # 1.000 could be a thousand
-_CASE_MATTERS = re.compile(r"(?i:([^\W\d_])\1*)|[a-z][A-Z][a-zA-Z]?")  # A and a, AA and Aa, mW and MW
+_CASE_MATTERS = re.compile(r"(?i:([^\W\d_])\1*)|[a-z][A-Z]")  # A and a, AA and Aa, mW and MW
 _MOST_ZEROS = 32
 
 
 def normalise(value: str) -> str:
     """The same for spellings that differ in case, width, spacing or a last full stop, or as 1.0 does from 1."""
-    text = " ".join(unicodedata.normalize("NFKC", value).translate(_LOOKALIKES).split())
+    text = " ".join(unicodedata.normalize("NFKC", value).translate(_LOOKALIKES).split()).replace(" - ", "-")
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     text = _BETWEEN_WORDS.sub(" ", text.removesuffix(".") if text.strip(".") else text)

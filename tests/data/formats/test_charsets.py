@@ -57,6 +57,7 @@ def test_an_encoding_is_found_far_down(write, encoding, words):
             ("cp1252", words)
             for words in ("it costs £5", "it costs 500£", "“é”", "café", "Größe", "Grüße…", "déjà été")
         ),
+        ("cp1252", "La città è più bella di così ma il caffè è già freddo"),
         ("cp1250", "the parcel came late from Łódź"),
         ("cp1254", "Eşitliği asks which card is accepted"),
         *(("gbk", words) for words in ("饕餮盛宴", "the parcel came late 是")),

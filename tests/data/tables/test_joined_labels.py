@@ -31,12 +31,16 @@ def test_certain_joins_are_split_in_this_file_and_in_later_ones(separator):
     assert labels(cells, single_label=True) == labels(cells, skipped_rules=["joined labels"]) == cells
 
 
-@pytest.mark.parametrize("form", ["[{}]", "{{{}}}", "【{}】"])
+@pytest.mark.parametrize("form", ["[{}]", "{{{}}}", "【{}】", "<{}>"])
 @pytest.mark.parametrize("separator", [", ", ",", " ", "|"])
 def test_lists_without_quotes(form, separator):
     cells = [form.format(separator.join(each)) for each in [*SETS, ()]]
     assert labels(cells) == [*SETS, ()]
     assert labels(cells[:1], read(cells).columns) == SETS[:1]
+
+
+def test_the_tags_of_stack_overflow():
+    assert labels(["<java>", "<c#><java>", "unlabeled"])[:2] == [("java",), ("c#", "java")]
 
 
 def test_the_lists_that_r_writes():
@@ -67,6 +71,9 @@ def test_classes_that_need_no_flag(classes):
     ("sets", "separator"),
     [
         *((SETS, separator) for separator in (" ", "_", "-", " and ", "和")),
+        ([("0",), ("1",), ("2",), ("3",), ("0", "1"), ("2", "3")], ","),
+        ([("insult",), ("rude",), ("toxic",), ("insult", "toxic"), ("rude", "toxic")], " "),
+        ([("broken",), ("late",), ("broken", "dirty", "late")], ";"),
         (SETS[:1] + SETS[2:4], "|"),
         ([("a", "b"), ("b", "c"), ("a", "c")], "#"),
         ([("billing",), ("late",), ("billing", "urgent"), ("late", "urgent")], ";"),
@@ -82,13 +89,26 @@ def test_a_doubt_names_a_flag_for_each_reading(sets, separator):
 
 
 @pytest.mark.parametrize(
-    "cells", [["0,1,0", "1,0,1"], ["0 1", "1 0", "1 1"], ["[0. 1. 0.]", "[1. 0. 0.]"], ["1|0|0", "0|0|1"]]
+    "cells",
+    [
+        ["0,1,0", "1,0,1"],
+        ["0 1", "1 0", "1 1"],
+        ["[0. 1. 0.]", "[1. 0. 0.]"],
+        ["1|0|0", "0|0|1", "unlabeled"],
+        [[0.2, 0.8], [0.9, 0.1]],
+    ],
 )
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_rows_of_0_and_1_are_refused(cells, multi_label):
     with pytest.raises(InputError, match="lists of 0 and 1") as refusal:
         read(cells, multi_label=multi_label)
     assert "--" not in str(refusal.value)
+
+
+def test_genotypes_are_classes_by_the_flag_that_is_advised():
+    with pytest.raises(InputError, match="--single-label"):
+        read(cells := ["0/0", "0/1", "1/1"])
+    assert labels(cells, single_label=True) == cells
 
 
 def test_rows_that_all_have_the_same_labels_are_refused():

@@ -92,9 +92,20 @@ def test_what_write_table_of_r_writes(write, delimiter, names):
     assert [each.text for each in text.stream(path, TextOptions(), train.columns)] == [words for words, _ in ROWS]
 
 
-def test_a_cell_too_many_in_each_row_is_no_row_name(write):
+@pytest.mark.parametrize("content", ["size,label\n4,5,a\n7,25,b\n9,5,a\n", "id,label\n1,5,a\n2,25,b\n3,5,a\n"])
+def test_a_cell_too_many_in_each_row_is_no_row_name(write, content):
     with pytest.raises(InputError, match="3 cell"):
-        tabular.read(write("size,label\n4,5,a\n7,25,b\n9,5,a\n"), TableOptions())
+        tabular.read(write(content), TableOptions())
+
+
+def test_files_that_were_joined_with_their_byte_order_marks(write):
+    content = '\ufeff"text","label"\nit works well,good\nit came late,bad\n'
+    assert [each.label for each in text.read(write(content * 2), TextOptions()).examples] == ["good", "bad"] * 2
+
+
+def test_quoted_texts_after_a_space_are_a_table(write):
+    content = "".join(f'{"ab"[n % 2]}, "some words{", and more" * (n % 3)}"\n' for n in range(12))
+    assert text.read(write(content), TextOptions()).examples[1].text == "some words, and more"
 
 
 def test_a_backslash_before_a_closing_quote_stays(write):

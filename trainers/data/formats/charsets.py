@@ -18,6 +18,7 @@ _CANDIDATES = (
     *(*(f"cp{page}" for page in range(1250, 1259)), *_RARE),
 )
 _LEAST_CONFIDENCE, _CLOSE = 0.05, 0.75  # the second is a rival's share of the best confidence
+_CLOSE_TO_CYRILLIC = 0.2  # chardet takes the Italian è for a Russian word
 _BEYOND_ASCII = re.compile(rb"[ -~]{0,24}(?:[\x80-\xff][0-~]?)+[ -~]{0,24}")  # with what stands round it
 _USUAL, _MOST_CHOICES = ("cp1252", "gb18030"), 4
 _NOT_TEXT = "this is not text, xlsx or Parquet. Save the data as CSV, or give its --encoding."
@@ -53,8 +54,8 @@ def _certain(sample: bytes, report: Report) -> str:
         raise report.error(_doubt(words, ["utf-8", best]) + " For UTF-8, that shows the broken line.")
     scores = {name: each["confidence"] for each in ranking if (name := each["encoding"])}
     rivals = [name for name in scores if words.decode(name, "replace") != words.decode(best, "replace")]
-    is_sure = scores[best] >= _LEAST_CONFIDENCE
-    is_sure &= all(scores[name] <= _CLOSE * scores[best] for name in rivals if name not in _RARE)
+    close = (_CLOSE_TO_CYRILLIC if best == "cp1251" else _CLOSE) * scores[best]
+    is_sure = scores[best] >= _LEAST_CONFIDENCE and all(scores[name] <= close for name in rivals if name not in _RARE)
     best = next((name for name in _USUAL if name in scores and name not in rivals), best)  # it reads the same
     if not is_sure:
         raise report.error(_doubt(words, [best, *(name for name in _USUAL if name in rivals), *rivals]))

@@ -9,7 +9,8 @@ from itertools import chain, islice
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits
-from trainers.data.cells import SAMPLE_ROWS, Row
+from trainers.data import names as column_names
+from trainers.data.cells import SAMPLE_ROWS, Row, fold
 from trainers.data.formats.files import TOO_LONG, TextFile
 from trainers.data.report import Report
 
@@ -51,12 +52,13 @@ def regularity(rows: Sequence[Sequence[str]]) -> float:
 def rows(file: TextFile, delimiter: str, options: FileOptions) -> Iterator[Row]:
     file.report.format.insert(0, _FORMATS.get(delimiter, f"CSV with {delimiter!r}"))
     head = file.head_lines()[:SAMPLE_ROWS]
+    skips_spaces = is_padded(head, delimiter)
     lines = partial(_lines, file, delimiter, options.follows("tool layouts"))
     if delimiter == "\t" and _quotes_are_text(lines()):
         found: Iterator[Row] = (Row(number, line.rstrip("\r\n").split("\t")) for number, line in lines())
     else:
-        found = _quoted_rows(lines(), delimiter, is_padded(head, delimiter), file.report)
-    if not _have_row_names(_leniently(head, delimiter), head, delimiter):
+        found = _quoted_rows(lines(), delimiter, skips_spaces, file.report)
+    if not _have_row_names(_leniently(head, delimiter, skips_spaces), head, delimiter):
         return found
     file.report.format.append("row names skipped")
     return chain(islice(found, 1), (Row(line, cells[1:]) for line, cells in found))
@@ -76,17 +78,26 @@ def _have_row_names(rows: Sequence[Sequence[str]], lines: Sequence[str], delimit
     if not body or len(rows[0]) < 2 or any(len(row) != len(rows[0]) + 1 for row in body):
         return False
     names = [row[0] for row in body]
-    # A text with a comma, or a number with a decimal comma, has a cell too many as well.
-    are_quoted = lines[0].startswith('"') and lines[1].startswith(f'"{names[0]}"')
-    are_apart = are_quoted or delimiter == "\t" or names == [str(number + 1) for number in range(len(names))]
-    return are_apart and len(set(names)) == len(names) > 1 and any(row[-1].strip() for row in body)
+    if len(set(names)) < max(len(names), 2) or not any(row[-1].strip() for row in body):
+        return False
+    if lines[0].startswith('"') and lines[1].startswith(f'"{names[0]}"'):
+        return True
+    # Without quotes, it may be a text with a comma, a decimal comma, or a last column without a name.
+    if column_names.ID.search(rows[0][0]):
+        return False
+    if delimiter in "\t ":
+        return all(map(str.isdigit, names)) or fold(rows[0][0]) not in column_names.KNOWN
+    return names == [str(number + 1) for number in range(len(names))]
 
 
-def _lines(file: TextFile, delimiter: str, reads_escapes: bool) -> Iterator[tuple[int, str]]:
+def _lines(file: TextFile, delimiter: str, repairs: bool) -> Iterator[tuple[int, str]]:
     for number, line in file.lines():
         if number == 1 and _EXCEL_HINT.match(line):
-            line = "\n"
-        yield number, _with_doubled_quotes(line, delimiter) if reads_escapes and '\\"' in line else line
+            yield number, "\n"
+        elif repairs:  # files that were joined have a byte-order mark each
+            yield number, _with_doubled_quotes(line.removeprefix("\ufeff"), delimiter)
+        else:
+            yield number, line
 
 
 def _with_doubled_quotes(line: str, delimiter: str) -> str:
@@ -116,7 +127,9 @@ def _quotes_are_text(lines: Iterable[tuple[int, str]]) -> bool:
 def is_padded(head: Sequence[str], delimiter: str) -> bool:
     """Whether a space follows every delimiter, and so belongs to no text."""
     rows = _leniently(head, delimiter, skip_spaces=False)
-    return delimiter == " " or all(cell[0] == " " for row in rows for cell in row[1:] if cell)
+    if delimiter == " ":
+        return not (head and _R_HEADER.match(head[0]))  # R parts an empty cell by two spaces
+    return all(cell[0] == " " for row in rows for cell in row[1:] if cell)
 
 
 def _quoted_rows(lines: Iterable[tuple[int, str]], delimiter: str, skips_spaces: bool, report: Report) -> Iterator[Row]:

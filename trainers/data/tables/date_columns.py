@@ -30,8 +30,10 @@ def form(fits: Collection[Forms], order: str = dates.AUTO) -> str:
     if set(fits) <= {frozenset({dates.CLOCK}), frozenset()}:
         return dates.CLOCK if any(fits) else dates.AUTO
     open_to_doubt = [each for each in fits if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]
-    if order != dates.AUTO or not open_to_doubt:
-        return order
     orders = dates.orders_of(open_to_doubt)
+    if not open_to_doubt or (
+        order != dates.AUTO and (len(orders) != 1 or all(order in each for each in open_to_doubt))
+    ):
+        return order
     # Where none fits all, the column mixes them. Either order then shows a value that is in the other.
     return orders[0] if len(orders) == 1 else dates.AUTO if orders else dates.DMY

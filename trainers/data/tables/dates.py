@@ -24,7 +24,9 @@ _TIME = re.compile(
 # Hours from UTC. A name that several zones share, such as CST or IST, tells none.
 _ZONES = {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "bst": 1, "cet": 1, "cest": 2, "eest": 3}
 _ZONES |= {"jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
-_ISO = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d:\d\d)(?:\.\d+)?Z?)?", re.ASCII)  # most cells
+_ISO = re.compile(
+    r"(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d:\d\d)(?:\.\d+)?(?:Z|([+-]\d\d):(\d\d))?)?", re.ASCII
+)  # most cells
 _OFFSET = re.compile(r"(?<=:\d\d)[+-]\d\d:\d\d$")
 _WEEKDAY = re.compile(
     r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b|\(?(?:星期|周)[一二三四五六日天]\)?",
@@ -81,8 +83,8 @@ def readings(cell: str) -> dict[str, str]:
     """What the cell stands for, in each form that it fits. A date that has one reading in all of them is under AUTO."""
     if iso := _ISO.fullmatch(cell):
         with suppress(ValueError):
-            datetime.fromisoformat(written := " ".join(filter(None, iso.groups())))
-            return {AUTO: written}
+            datetime.fromisoformat(written := " ".join(filter(None, iso.group(1, 2))))
+            return {AUTO: written + (_offset(None, iso[3], iso[4]) if iso[3] else "")}
     text = " ".join(unicodedata.normalize("NFKC", cell).lower().split()) if len(cell) <= _LONGEST else ""
     if compact := _COMPACT.fullmatch(text):
         text = "{}-{}-{}".format(*compact.groups()) + (" {3}:{4}:{5}".format(*compact.groups()) if compact[4] else "")
@@ -94,14 +96,21 @@ def readings(cell: str) -> dict[str, str]:
             return {}
         offset = _offset(*found.groups()[5:])
         text = f"{text[: found.start()]} {text[found.end() :]}"
-    text = _ORDINAL.sub("", _WEEKDAY.sub("", text)).strip(" ,.")
-    if clock and not text:
-        return {CLOCK: clock}
-    valid = {}
+    days = _valid_days(text)
+    if days is None:
+        return {CLOCK: clock} if clock else {}
+    return {form: f"{day} {clock}{offset}".strip() for form, day in days}
+
+
+def _valid_days(text: str) -> list[tuple[str, date]] | None:
+    """Each with its form. None if the text is empty but for a weekday."""
+    if not (text := _ORDINAL.sub("", _WEEKDAY.sub("", text)).strip(" ,.")):
+        return None
+    valid = []
     for form, (year, month, day) in _days(text).items():
         century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as POSIX has it
         with suppress(ValueError):
-            valid[form] = f"{date(century + int(year), int(month), int(day))} {clock}{offset}".strip()
+            valid.append((form, date(century + int(year), int(month), int(day))))
     return valid
 
 

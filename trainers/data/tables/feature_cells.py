@@ -130,25 +130,29 @@ class FeatureReader:
     def _check_bare_numbers(self) -> None:
         while self._bare:
             name, numbers = self._bare.popitem()
-            unit, are_fractions = self._like.units[name], len(numbers) > 2 and max(map(abs, numbers)) <= 1
+            unit, fractions = self._like.units[name], [each for each in numbers if 0 < abs(each) < 1]
+            are_fractions = len(fractions) >= max(2, sum(each not in (0, 1) for each in numbers) / 2)
             if unit == "%" and are_fractions and self._options.follows("shown cells"):
                 raise self._report.error(
-                    f"the training data has {shown(name)} in %, and here {max(numbers):g} could be {max(numbers):g}% "
-                    f"or {100 * max(numbers):g}%. Write the values with their % sign."
+                    f"the training data has {shown(name)} in %, and here {fractions[0]:g} could be {fractions[0]:g}% "
+                    f"or {100 * fractions[0]:g}%. Write the values with their % sign."
                 )
             if numbers:
                 self._report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(unit)}")
 
     def _form(self, name: str) -> str:
-        """The order that a flag gives, or that these dates show, or else the training file's."""
+        """The order that these dates show, or else the flag's, or else the training file's."""
         trained, asked = self._like.dates[name], self._options.date_order
-        if trained == dates.CLOCK or asked != dates.AUTO:
-            return dates.CLOCK if trained == dates.CLOCK else asked
+        usual = trained if trained == dates.CLOCK or asked == dates.AUTO else asked
         fits = [each for each in self._forms[name] if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]
-        if all(trained in each for each in fits) or not self._options.follows("normalised values"):
-            return trained
+        if (
+            usual == dates.CLOCK
+            or all(usual in each for each in fits)
+            or not self._options.follows("normalised values")
+        ):
+            return usual
         if len(orders := dates.orders_of(fits)) != 1:  # where none fits all, either refuses a date of the other
-            return dates.DMY if trained == dates.AUTO and not orders else trained
+            return dates.DMY if usual == dates.AUTO and not orders else usual
         self._report.note(f"The dates in {shown(name)} are read in the order {orders[0]}, the only one that fits all")
         return orders[0]
 

@@ -153,7 +153,7 @@ class _Feature:
         values = [value for value in self._values if not (dates.is_missing(value) or self.spelling.is_no_number(value))]
         fits, in_digits = date_columns.forms_of(values), all(map(numerals.is_number, values))
         form = date_columns.form(fits, self.options.date_order)
-        for value in values if fits != {frozenset({dates.AUTO})} else ():
+        for value in () if all(dates.AUTO in each or form in each for each in fits) and form != dates.CLOCK else values:
             try:
                 dates.read(value, form)
             except ValueError as error:

@@ -7,8 +7,9 @@ from itertools import compress
 import numpy as np
 
 from trainers.data.column import Column
+from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import shown
-from trainers.data.tables import columns, numerals
+from trainers.data.tables import columns
 from trainers.data.tables.label_values import LabelSets
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
@@ -27,7 +28,7 @@ def chosen(table: Table, choices: Sequence[str]) -> dict[str, int]:
 def read(table: Table, rows: Rows, places: Mapping[str, int]) -> LabelSets:
     """For each row, the names of its columns that hold 1."""
     cells = [rows.columns[index] for index in places.values()]
-    is_labelled = ~np.all([column.mask(numerals.is_missing) for column in cells], axis=0)
+    is_labelled = ~np.all([column.mask(may_be_no_label) for column in cells], axis=0)
     if not is_labelled.all():
         table.report.note("Rows without a label, left out", *rows.lines.where(~is_labelled))
     faults = np.array([column.mask(lambda value: _value(value) is None) & is_labelled for column in cells])
@@ -47,7 +48,7 @@ def read(table: Table, rows: Rows, places: Mapping[str, int]) -> LabelSets:
 def is_indicator(column: Column[str]) -> bool:
     if len(column.values) > _MOST_SPELLINGS:
         return False
-    return {_value(value) for value in column.values if not numerals.is_missing(value)} == {False, True}
+    return {_value(value) for value in column.values if not may_be_no_label(value)} == {False, True}
 
 
 def _value(written: str) -> bool | None:

@@ -14,8 +14,10 @@ _SIGN, _GAP = re.compile(r"""[^\w\s()\[\]{}"']"""), re.compile(r"(?<=\w)[\W_]+(?
 _WORD = re.compile(r" \w{1,3} |[和与及]")
 _IN_NAMES = re.compile(r"[\w\s.:'-]+")  # what the name of one class is written with
 _MOST_TRIED = 20  # separators
-_FLAG = r"(?:[01](?:\.0?)?|true|false)"
-_MULTI_HOT = re.compile(rf"\W*{_FLAG}(?:[^\w.]+{_FLAG})+\W*", re.IGNORECASE)
+_DECIMAL = re.compile(r"-?[0-9]*\.[0-9]+")
+_SHARE = r"(?:0?\.[0-9]+(?:e-[0-9]+)?|[0-9.]+e-[0-9]+|[01](?:\.0*)?|true|false)"  # from 0 to 1
+_MULTI_HOT = re.compile(rf"[^\w.]*{_SHARE}(?:[^\w.]+{_SHARE})+\W*", re.IGNORECASE)
+_PAIR = re.compile("[01][-/:][01]")  # a result, or a genotype
 
 
 class Join(NamedTuple):
@@ -30,7 +32,7 @@ class Join(NamedTuple):
 
 def find(classes: Collection[str]) -> list[Join]:
     """Each separator that could join these classes. One that names are written with comes only for lack of another."""
-    classes = [each for each in classes if not numerals.readings(each)[0] or "," in each][: 10 * limits.CLASSES]
+    classes = [each for each in classes if not _DECIMAL.fullmatch(each)][: 10 * limits.CLASSES]
     joins = [join for separator in _separators(classes) if (join := _join(classes, separator))]
     joins = [join for join in joins if not join.is_in_names] or joins
     best: list[Join] = []
@@ -41,10 +43,13 @@ def find(classes: Collection[str]) -> list[Join]:
 
 
 def are_multi_hot(cells: Collection[str]) -> bool:
-    """Whether each is a row of 0 and 1, with a place for each label. [0, 1] alone may be two ids of labels."""
-    if not cells or not all(map(_MULTI_HOT.fullmatch, cells)):
+    """Whether each is a row of 0 and 1, or of probabilities, with a place for each label.
+
+    [0, 1] alone may be two ids of labels.
+    """
+    if not cells or not all(map(_MULTI_HOT.fullmatch, cells)) or all(map(_PAIR.fullmatch, cells)):
         return False
-    rows = {tuple(flag[0] in "1tT" for flag in re.findall(_FLAG, cell, re.IGNORECASE)) for cell in cells}
+    rows = [re.findall(_SHARE, cell.lower()) for cell in cells]
     widths = set(map(len, rows))
     return len(widths) == 1 and (widths != {2} or all(len(set(place)) > 1 for place in zip(*rows, strict=True)))
 
@@ -66,12 +71,15 @@ def _join(classes: Collection[str], separator: str) -> Join | None:
     moving = {own[0] for own in joined.values()} & {part for own in joined.values() for part in own[1:]}
     made_of_classes = [each for each, own in joined.items() if alone.issuperset(own)]
     if _IN_NAMES.fullmatch(separator):
-        is_likely = len(made_of_classes) > len(joined) / 2 and any(
-            moving.intersection(split[x]) for x in made_of_classes
-        )
-        return Join(separator, made_of_classes, False) if is_likely else None
-    free = alone | moving
-    likely = [each for each, own in joined.items() if free.intersection(own) and all(uses[part] > 1 for part in own)]
+        is_free = any(moving.intersection(split[each]) for each in made_of_classes)
+        is_free |= len(made_of_classes) > 1 and separator not in "_-."  # card_loan and home_loan are names
+        return Join(separator, made_of_classes, False) if is_free and len(made_of_classes) > len(joined) / 2 else None
+
+    def is_likely(own: Sequence[str]) -> bool:
+        stand_elsewhere = all(uses[part] > 1 for part in own) and any(part in alone or part in moving for part in own)
+        return stand_elsewhere or len(alone.intersection(own)) > 1
+
+    likely = [each for each, own in joined.items() if is_likely(own)]
     if not likely:
         return None
     is_certain = len(made_of_classes) == len(joined) > 1 and not all(map(numerals.is_number, joined))

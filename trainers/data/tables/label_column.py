@@ -20,11 +20,14 @@ def named(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int
     must_be_sure, free = options.follows("certain label column"), _free(table, taken)
     free = [index for index in free if not (must_be_sure and _is_prediction(table, index))]
     if options.multi_label and (found := with_usual_name(table, free)):
-        found = [index for index in found if multi_label.has_lists_or_joins(rows.columns[index])] or found
+        rivals = found = [
+            each for each in found if multi_label.has_lists_or_joins(rows.columns[each], options)
+        ] or found
     else:
         found = _with_label_name(table, rows, free, options)
-    if found and must_be_sure:
-        _check_alone(table, rows, _rivals_by_name(table, rows, found, free, options), options)
+        rivals = _rivals_by_name(table, rows, found, free, options) if found and must_be_sure else []
+    if must_be_sure:
+        _check_alone(table, rows, rivals, options)
     return found[0] if found else None
 
 
@@ -32,13 +35,17 @@ def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[i
     """The only column that could hold the labels."""
     free = _free(table, taken)
     if not free or len(table.names) < 2:
-        raise table.report.error(f"there are no labels, but only {listed(table.names)}. Add a column of labels.")
+        has_spaces = isinstance(options, TableOptions) and " " in "".join(table.names)
+        hint = " If spaces part the columns, give --delimiter ' '." * has_spaces
+        raise table.report.error(f"there are no labels, but only {listed(table.names)}. Add a column of labels.{hint}")
     likeliest = _likeliest(table, rows, free, options)
     if not options.follows("certain label column"):
         return likeliest
     candidates = _candidates(table, rows, free, likeliest)
     if options.multi_label:
-        candidates = [each for each in candidates if multi_label.has_lists_or_joins(rows.columns[each])] or candidates
+        candidates = [
+            each for each in candidates if multi_label.has_lists_or_joins(rows.columns[each], options)
+        ] or candidates
     _check_alone(table, rows, candidates, options)
     index = candidates[0] if candidates else likeliest
     name, column = table.names[index], rows.columns[index]
@@ -67,7 +74,7 @@ def copies(table: Table, rows: Rows, label: int) -> list[int]:
     def is_copy(index: int) -> bool:
         name, column = table.names[index], rows.columns[index]
         if _is_prediction(table, index):
-            return set(column.values) - {""} <= set(rows.columns[label].values)
+            return _has_values_of(rows, index, label)
         is_named = fold(name) in names.LABEL or names.COMPOUND_LABEL.search(name)
         return bool(is_named) and column.parts_rows_like(rows.columns[label])
 
@@ -105,24 +112,25 @@ def _with_label_name(table: Table, rows: Rows, free: Sequence[int], options: Lab
 def _rivals_by_name(
     table: Table, rows: Rows, found: Sequence[int], free: Sequence[int], options: LabelOptions
 ) -> list[int]:
-    """`found`, but for those whose name is weaker than the first's, and with what a weak name cannot rule out."""
-    name = table.names[found[0]]
-    if fold(name) in names.LABEL and fold(name) != "class":
+    """The columns that the name of the first one `found` does not rule out."""
+    first, name = found[0], fold(table.names[found[0]])
+    if name in names.LABEL and name != "class":
         return [index for index in found if fold(table.names[index]) in names.LABEL]
-    if labels.is_nearly_empty(rows.columns[found[0]]):
-        return [found[0]]
-    rivals = [*found, *(index for index in with_usual_name(table, free) if multi_label.has_lists(rows.columns[index]))]
-    is_kind_of_class = fold(name).endswith("class") and fold(name) != "class"  # such as ticket_class
-    if is_kind_of_class or (isinstance(options, TableOptions) and names.FEATURE_OR_LABEL.search(name)):
-        rivals += _candidates(table, rows, free, found[0])[:1]
-    return list(dict.fromkeys(rivals))
+    if labels.is_nearly_empty(rows.columns[first]):
+        return [first]
+    if isinstance(options, TableOptions):
+        is_telling = name in names.OUTCOME or (name == "class" and first in (free[0], free[-1]))
+    else:
+        is_telling = name in (*names.LIKELY_LABEL, "class")
+    lists = [index for index in with_usual_name(table, free) if multi_label.has_lists(rows.columns[index])]
+    return list(dict.fromkeys([*found, *(lists if is_telling else _candidates(table, rows, free, first))]))
 
 
 def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOptions) -> int:
     """The last column that could hold classes, or else the column of lists. --multi-label turns that order round."""
     lists = [index for index in free if multi_label.has_stored_lists(rows.columns[index])]
     if options.multi_label and not lists:
-        lists = [index for index in free if multi_label.has_lists_or_joins(rows.columns[index])]
+        lists = [index for index in free if multi_label.has_lists_or_joins(rows.columns[index], options)]
     if lists and (options.multi_label or not any(labels.holds_classes(rows, index) for index in free)):
         return (with_usual_name(table, lists) or lists)[0]
     filled = (index for index in free if labels.filled(rows.columns[index]) > len(rows) / 2)
@@ -135,18 +143,23 @@ def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOpti
 
 
 def _candidates(table: Table, rows: Rows, free: Sequence[int], likeliest: int) -> list[int]:
-    """The columns of lists or of values that repeat, but for dates. Ids and quantities count only as the likeliest."""
+    """The columns of lists or of values that repeat. Quantities and many ids count only as the likeliest."""
 
     def is_candidate(index: int) -> bool:
         name, column = table.names[index], rows.columns[index]
-        if _is_prediction(table, index) or len(set(evenly(column.values, SAMPLE_ROWS))) < 2:
+        varies = len(set(evenly(column.values, SAMPLE_ROWS))) > 1
+        if not varies or not (multi_label.has_lists(column) or labels.repeat(column)):
             return False
-        if not (multi_label.has_lists(column) or labels.repeat(column)):
-            return False
-        is_other = names.ID.search(name) or _are_quantities(column)
+        is_other = (names.ID.search(name) and len(column.values) > _MOST_CODES) or _are_quantities(column)
         return (index == likeliest or not is_other) and not date_columns.could_be(name, column.values)
 
-    return list(filter(is_candidate, free))
+    found = list(filter(is_candidate, free))
+    own = [index for index in found if not _is_prediction(table, index)]
+    return [index for index in found if index in own or not any(_has_values_of(rows, index, each) for each in own)]
+
+
+def _has_values_of(rows: Rows, index: int, other: int) -> bool:
+    return set(rows.columns[index].values) - {""} <= set(rows.columns[other].values)
 
 
 def _are_quantities(column: Column[str]) -> bool:

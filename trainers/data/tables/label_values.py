@@ -1,6 +1,7 @@
 """What a label stands for: the same class under another spelling, or no class at all."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -27,7 +28,7 @@ def of_training(table: Table, found: LabelSets, lines: Lines, column: str, optio
     beside_others = {label for each in found.values if each and len(each) > 1 for label in each}
     missing = _placeholders(counts, beside_others, options.missing_labels, options)
     if options.missing_labels is None:
-        _check_doubtful(table, [label for label in counts if label not in missing], column, options)
+        _check_doubtful(table, [label for label in counts if label not in missing], missing, column, options)
     classes = Counter({label: count for label, count in counts.items() if label not in missing})
     spellings = commonest_spellings(classes, spelling_of(options), table.semicolons)
     if missing and len(left := set(spellings.values())) < 2:
@@ -110,16 +111,25 @@ def _fits(label: str, others: Sequence[str]) -> bool:
     return label.lower() in _ORDINARY_WORDS
 
 
-def _check_doubtful(table: Table, classes: Sequence[str], column: str, options: LabelOptions) -> None:
+def _check_doubtful(
+    table: Table, classes: Sequence[str], missing: Sequence[str], column: str, options: LabelOptions
+) -> None:
+    """The flag takes the place of the usual placeholders, so the advice repeats those that are `missing`."""
     numbers = {categories.read(label) for label in classes}
     counts_from_zero = numbers == {_MINUS_ONE, *map(str, range(len(numbers) - 1))}
     if options.follows("normalised values") and counts_from_zero and len(numbers) > 3:  # -1, 0 and 1 are a scale
         raise table.report.error(
             f"-1 in the label column {shown(column)} could be a class, or mean no label. "
-            "Give --missing-labels -1 to leave those rows out, or --missing-labels alone to keep them."
+            f"Give {_flag([_MINUS_ONE, *missing])} to leave those rows out, or {_flag(missing)} to keep them."
         )
     if kept := list(filter(spelling_of(options).may_be_no_label, classes)):
-        table.report.note(f"Labels that are read as classes: {listed(kept)}; --missing-labels leaves them out")
+        table.report.note(
+            f"Labels that are read as classes: {listed(kept)}; {_flag([*kept, *missing])} leaves them out"
+        )
+
+
+def _flag(labels: Sequence[str]) -> str:
+    return f"--missing-labels {shlex.join(labels) or 'alone'}"
 
 
 def _respelt(table: Table, found: LabelSets, lines: Lines, spellings: Mapping[str, str]) -> LabelSets:

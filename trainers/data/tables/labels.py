@@ -4,6 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from trainers.config.reading import LabelOptions
 from trainers.data import limits, placeholders
 from trainers.data.cells import SAMPLE_ROWS, Nested, count_words
 from trainers.data.column import Column, Lines, count_items
@@ -33,7 +34,7 @@ def holds_classes(rows: Rows, index: int) -> bool:
 
 def is_nearly_empty(column: Column[str]) -> bool:
     """As when labelling has just begun."""
-    return bool(column.mask(_is_blank).mean() > 0.9)
+    return bool(column.mask(placeholders.may_be_no_label).mean() > 0.9)
 
 
 def are_amounts(column: Column[str]) -> bool:
@@ -54,7 +55,9 @@ def fault(column: Column[str]) -> str | None:
     return _fault(list(counts), len(counts), counts.total())
 
 
-def check(labels: Column[tuple[str, ...]], lines: Lines, columns: Collection[str], report: Report) -> None:
+def check(
+    labels: Column[tuple[str, ...]], lines: Lines, columns: Collection[str], options: LabelOptions, report: Report
+) -> None:
     """Refuses training labels that a classifier cannot learn."""
     uses, name, line = count_items(labels.values, labels.sizes()), listed(columns), lines[0]
     if not uses:
@@ -63,17 +66,13 @@ def check(labels: Column[tuple[str, ...]], lines: Lines, columns: Collection[str
         raise report.error(f"there are {len(uses):,} labels, over the limit of {limits.CLASSES:,}. Keep fewer.")
     if (len(columns) == 1 or len(uses) == 1) and (found := _fault(list(uses), len(uses), uses.total())):
         raise report.error(f"the label column {name} {found}", line)
-    if len(labels.values) == 1:
+    if len(labels.values) == 1 and options.follows("joined labels"):
         raise report.error(f"every row has the same labels in {name}, {listed(uses)}. There is nothing to learn.", line)
 
 
 def words(values: Sequence[str]) -> float:
     """The mean length in words."""
     return statistics.fmean(map(count_words, evenly(values, SAMPLE_ROWS))) if values else 0
-
-
-def _is_blank(cell: str) -> bool:
-    return numerals.is_missing(cell) or cell.strip().lower() in placeholders.UNLABELLED
 
 
 def _counts(column: Column[str]) -> Counter[str]:

@@ -10,6 +10,7 @@ from trainers.config.reading import LabelOptions
 from trainers.data.cells import SAMPLE_ROWS, Listed, Nested, cell
 from trainers.data.column import Column, Lines
 from trainers.data.formats import fasttext
+from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import listed, shown
 from trainers.data.tables import joined_labels, numerals
 from trainers.data.tables.label_values import LabelSets
@@ -23,7 +24,7 @@ _ITEM = rf"{_QUOTED}|-?\d+(?:\.\d+)?(?![\d.])"
 # NumPy prints an array without commas, and a list of its scalars as [np.str_('a')].
 _ELEMENT = re.compile(rf"np\.\w+\(({_ITEM})\)|({_ITEM})")
 _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*,.*|)\)|set\(()\)|c\((.*)\)|character\(0()\)", re.DOTALL)
-_BARE_LIST = re.compile(r"\[([^\[\]]*)\]|\{([^{}]*)\}|【([^【】]*)】")
+_BARE_LIST = re.compile(r"\[([^\[\]]*)\]|\{([^{}]*)\}|【([^【】]*)】|<((?:[^<>]|><)*)>")
 _LIST_OPENING = re.compile(r"""\[\s*['"\[{]|\{\s*['"]""")
 _IN_BRACKETS = re.compile(r"[\[{(（]([^\[\]{}()（）]*)[\]})）]")
 
@@ -56,9 +57,11 @@ def has_lists(column: Column[str]) -> bool:
     return is_stored or any(map(_is_written_list, values))
 
 
-def has_lists_or_joins(column: Column[str]) -> bool:
+def has_lists_or_joins(column: Column[str], options: LabelOptions) -> bool:
     values = [value for value in column.values if isinstance(value, Listed) or not isinstance(value, Nested)]
-    return any(map(items, values)) or bool(separators_in(values) or joined_labels.find(set(values)))
+    if any(map(items, values)) or separators_in(values):
+        return True
+    return options.follows("joined labels") and bool(joined_labels.find(list(dict.fromkeys(values))))
 
 
 def are_lists(column: Column[str], options: LabelOptions) -> bool:
@@ -72,12 +75,12 @@ def are_lists(column: Column[str], options: LabelOptions) -> bool:
 
 def with_bare_lists(column: Column[str], are_expected: bool) -> Column[str]:
     """As lists, if all the labels are lists without quotes, as Java, doccano and PostgreSQL write them."""
-    found = {value: _BARE_LIST.fullmatch(value.strip()) for value in column.values if not numerals.is_missing(value)}
+    found = {value: _BARE_LIST.fullmatch(value.strip()) for value in column.values if not may_be_no_label(value)}
     if not all(found.values()) or any(
         isinstance(value, Listed | Nested) or _LIST_OPENING.match(value) for value in found
     ):
         return column
-    insides = {value: "".join(match.groups("")) for value, match in found.items() if match}
+    insides = {value: "".join(match.groups("")).replace("><", ",") for value, match in found.items() if match}
     joins = [] if separators_in(insides.values()) else joined_labels.find(list(insides.values()))
     separator = joins[0].separator if joins else separators_in(insides.values())[:1] or ","
     lists = {
@@ -157,15 +160,13 @@ def read(table: Table, column: Column[str], lines: Lines, separator: str | None,
 
 
 def check_not_multi_hot(table: Table, column: Column[str], lines: Lines, name: str, options: LabelOptions) -> None:
-    cells = {
-        ", ".join(items(value) or ()) or value.strip() for value in column.values if not numerals.is_missing(value)
-    }
+    cells = {", ".join(items(value) or ()) or value.strip() for value in column.values if not may_be_no_label(value)}
     are_written = options.follows("joined labels") and not options.single_label
     if (are_written or any(isinstance(value, Listed) for value in column.values)) and joined_labels.are_multi_hot(
         cells
     ):
         raise table.report.error(
-            f"the column {shown(name)} holds lists of 0 and 1, which name no labels. "
+            f"the column {shown(name)} holds lists of 0 and 1 or of probabilities, which name no labels. "
             "List the labels that apply, or give each label a column of its own.",
             lines[0],
         )

@@ -48,6 +48,8 @@ def _parse(piece: str, delimiter: str, width: int) -> Texts | None:
         return None
     if "'" in piece and _has(content, rf"(?:^|[\n{mark}])\"?'"):  # perhaps the escape of a formula
         return None
+    if "\ufeff" in piece:  # where files were joined
+        return None
     names = [str(index) for index in range(width)]
     try:
         table = pyarrow.csv.read_csv(

@@ -64,7 +64,7 @@ def read_training(table: Table, rows: Rows, places: Places, options: LabelOption
         found = label_values.of_training(table, found, rows.lines, name, options)
         roles = replace(roles, label=name, label_separator=separator)
     labelled = _labelled(table, rows, found, places)
-    labels.check(labelled.labels, labelled.rows.lines, places, table.report)
+    labels.check(labelled.labels, labelled.rows.lines, places, options, table.report)
     classes = sorted({label for each in labelled.labels.values for label in each})
     if len(places) > 1 and (unused := sorted(set(places).difference(classes))):
         table.report.note(f"Label columns without a 1, which cannot be learnt: {listed(unused)}")

@@ -33,7 +33,10 @@ class Texts(Sequence[Any]):
 
     @classmethod
     def concatenated(cls, parts: Sequence["Texts"]) -> "Texts":
-        arrays = [part.array.dictionary_decode() if isinstance(part.array, pa.DictionaryArray) else part.array for part in parts]
+        arrays = [
+            part.array.dictionary_decode() if isinstance(part.array, pa.DictionaryArray) else part.array
+            for part in parts
+        ]
         try:
             array = pa.concat_arrays(arrays)
         except pa.ArrowInvalid:  # over 2 GiB

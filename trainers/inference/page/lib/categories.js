@@ -9,14 +9,15 @@ const BOOLEANS = "false/true no/yes n/y 0/1 否/是 假/真 off/on f/t falsch/wa
   .map((pair) => pair.split("/"));
 const LETTER = String.raw`[\p{L}\p{Nl}\p{No}]`;
 const ONE_LETTER = new RegExp(`^${LETTER}$`, "u");
-const BETWEEN_WORDS = new RegExp(`(?<=${LETTER})[_-](?=${LETTER})`, "gu");
+const BETWEEN_WORDS = new RegExp(`(?<=${LETTER})[_-](?=${LETTER}|\\p{Nd})`, "gu");
 const WHOLE_NUMBER = /^(?:\+(?!-))?(-?[0-9]+)(?:\.(?:00?|0{4,})(?:e\+00)?)?$/; // 1.000 could be a thousand
 const MOST_ZEROS = 32;
 
 /** The same for spellings that differ in case, width, spacing or a last full stop, or as 1.0 does from 1. */
 export function normalise(value) {
   const visible = value.normalize("NFKC").replace(INVISIBLE, "");
-  const plain = singleSpaced(visible.replace(/[‐‒–—−]/g, "-").replace(/[‘’]/g, "'").replace(/[“”]/g, '"').replaceAll("。", "."));
+  const plain = singleSpaced(visible.replace(/[‐‒–—−]/g, "-").replace(/[‘’]/g, "'").replace(/[“”]/g, '"').replaceAll("。", "."))
+    .replaceAll(" - ", "-");
   const whole = WHOLE_NUMBER.exec(plain);
   if (whole) return whole[1];
   const text = (/[^.]/.test(plain) ? plain.replace(/\.$/, "") : plain).replace(BETWEEN_WORDS, " ");
@@ -54,7 +55,7 @@ function caseMatters(text) {
   const [first = "", ...others] = text;
   const small = (letter) => letter.toLowerCase().codePointAt(0);
   const isOneLetter = ONE_LETTER.test(first) && others.every((letter) => small(letter) === small(first));
-  return isOneLetter || /^[a-z][A-Z][a-zA-Z]?$/.test(text);
+  return isOneLetter || /^[a-z][A-Z]$/.test(text);
 }
 
 /** Spellings that are different values within one file, but which programs turn into each other. */

@@ -80,7 +80,8 @@ function unless(isPlaceholder, read) {
 
 function checkPercent(name, values) {
   const sizes = bareSizes(values).slice(0, SAMPLE_ROWS);
-  if (sizes.length > 2 && Math.max(...sizes) <= 1) {
+  const telling = sizes.filter((size) => size !== 0 && size !== 1);
+  if (telling.filter((size) => size < 1).length >= Math.max(2, telling.length / 2)) {
     throw new Error(`The training data has ${shown(name)} in %, and here 0.5 could be 0.5% or 50%. Write the values with their % sign.`);
   }
 }
