@@ -9,14 +9,14 @@ from typing import Any
 
 from trainers.config.reading import FileOptions, NerOptions
 from trainers.config.settings import flag
-from trainers.data import annotated, limits, text
+from trainers.data import limits, text
 from trainers.data.announcing import announced
 from trainers.data.cells import by_name, fold, key_of, peek, value_of
 from trainers.data.entities import conll, conll_layout, list_cells, tokens
 from trainers.data.entities import records as entity_records
 from trainers.data.entities.neighbours import Documents
 from trainers.data.examples import Columns, Dataset, NerExample, file_of
-from trainers.data.formats import brat, prodigy, rasa_files, sources
+from trainers.data.formats import brat, rasa_files, sources
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.folders import File
@@ -26,7 +26,7 @@ from trainers.data.keeping import NOTHING, Keep
 from trainers.data.relabel import in_one_spelling
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables.records import first_rows
-from trainers.data.tools import plain
+from trainers.data.tools import annotated, plain, prodigy
 from trainers.utils.errors import InputError
 
 

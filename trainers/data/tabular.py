@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from trainers.config.reading import FileOptions, TableOptions
-from trainers.data import annotated
 from trainers.data.announcing import announced
 from trainers.data.by_column import Features, TableExamples
 from trainers.data.cells import Row, by_name, cell, is_list
@@ -28,6 +27,7 @@ from trainers.data.tables import columns, features, joining, label_column, label
 from trainers.data.tables.feature_cells import DECIMAL_COMMAS, FeatureReader
 from trainers.data.tables.rows import Rows, concatenated, rows_in_block, texts_of, with_values
 from trainers.data.tables.table import Table, open_table
+from trainers.data.tools import annotated
 from trainers.data.values import spelling_of
 from trainers.utils.sequences import spooled
 

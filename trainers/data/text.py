@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from trainers.config.reading import NerOptions, TextOptions
-from trainers.data import annotated
 from trainers.data.announcing import announced
 from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
 from trainers.data.examples import Columns, Dataset, Label, TextExample
@@ -18,6 +17,7 @@ from trainers.data.report import Report, shown
 from trainers.data.tables import columns, joining, targets, text_columns
 from trainers.data.tables.records import HEADER_ROWS
 from trainers.data.tables.table import Table, open_table
+from trainers.data.tools import annotated
 from trainers.utils.errors import InputError
 
 

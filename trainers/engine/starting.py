@@ -13,7 +13,7 @@ import numpy as np
 from optim.groups import count_layers, up_to_layer
 from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Columns, Dataset
-from trainers.data.formats.label_studio_project import inherited
+from trainers.data.tools.label_studio_project import inherited
 from trainers.engine import log
 from trainers.engine.defaults import choose_model
 from trainers.engine.inheriting import inherited_head

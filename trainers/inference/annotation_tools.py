@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trainers.data.answer_files import PAIR
 from trainers.data.examples import Columns, Control
-from trainers.data.formats.label_studio import LEVELS, MODEL_VERSION
+from trainers.data.tools.answer_files import PAIR
+from trainers.data.tools.label_studio import LEVELS, MODEL_VERSION
 from trainers.tasks.task import Answer
 
 

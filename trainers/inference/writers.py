@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TextIO
 
 from trainers.config.settings import Settings, setting
-from trainers.data.answer_files import BAR, ENTITY_COLUMNS, MISSING_LABELS, MULTI_LABEL, PAIR, beside
 from trainers.data.cells import Listed, Number, key_of, peek
 from trainers.data.examples import Columns, Control, file_of, kept_of, place_of
-from trainers.data.formats.label_studio_project import controls_of
 from trainers.data.placeholders import may_be_no_label
+from trainers.data.tools.answer_files import BAR, ENTITY_COLUMNS, MISSING_LABELS, MULTI_LABEL, PAIR, beside
+from trainers.data.tools.label_studio_project import controls_of
 from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files

@@ -15,9 +15,9 @@ from trainers.data import limits, tabular
 from trainers.data.by_column import cells_of, numbers_of, targets_of
 from trainers.data.column import Column, paired
 from trainers.data.examples import Columns, Dataset, Note, TableExample
-from trainers.data.formats.label_studio_project import inherited
 from trainers.data.splits import count_labels
 from trainers.data.tables import units
+from trainers.data.tools.label_studio_project import inherited
 from trainers.data.values import Spelling, spelling_of
 from trainers.models.encoders.bins import without_rare_values
 from trainers.models.encoders.encoder import TableEncoder

@@ -8,7 +8,7 @@ import pytest
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
 from trainers.data.examples import Columns
-from trainers.data.formats.agreement import OUTVOTED, TIED
+from trainers.data.tools.agreement import OUTVOTED, TIED
 from trainers.utils.errors import InputError
 
 FORMS = ["JSON", "JSON-MIN", "CSV", "TSV", "xlsx"]

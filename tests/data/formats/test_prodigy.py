@@ -2,7 +2,7 @@ import pytest
 
 from trainers.config.reading import NerOptions, TextOptions
 from trainers.data import ner, text
-from trainers.data.formats.agreement import OUTVOTED, TIED
+from trainers.data.tools.agreement import OUTVOTED, TIED
 from trainers.utils.errors import InputError
 
 TEXT = "Ann saw Oslo"

@@ -9,10 +9,10 @@ from trainers.data.cells import SAMPLE_ROWS, fold, key_of, peek
 from trainers.data.entities import annotations, spans, tokens
 from trainers.data.entities.neighbours import ID_KEYS, Documents
 from trainers.data.examples import NerExample, kept_of
-from trainers.data.formats.label_studio import SET_ASIDE
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
 
+SET_ASIDE = "Records that were rejected, skipped or never annotated, left out"
 _UNLABELLED = "Records without tags or spans, left out; write [] where a text has no entity"
 _BOOKKEEPING = ("id", "column1", "answer", "bert4torch")
 

@@ -1,1 +1,1 @@
-"""The layouts of spaCy, Rasa and Argilla, to plain records."""
+"""The files of annotation tools, and our own answers, to plain records. Readers call `annotated`."""

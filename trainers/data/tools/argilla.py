@@ -12,7 +12,7 @@ from trainers.data.cells import cell, fold, is_list
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.answers import Annotated, is_given, kind_of
+from trainers.data.tools.responses import Annotated, is_given, kind_of
 
 NAME = "Argilla export"
 RESPONSES = ".responses"

@@ -11,15 +11,15 @@ from trainers.data import names
 from trainers.data.cells import cell, count_words, find, fold, peek
 from trainers.data.entities.annotations import are_tags_or_spans
 from trainers.data.examples import Columns
-from trainers.data.formats import label_studio, prodigy, rasa_files
-from trainers.data.formats.agreement import majority
+from trainers.data.formats import rasa_files
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import records
 from trainers.data.tables.table import open_table
-from trainers.data.tools import argilla, rasa, spacy
-from trainers.data.tools.answers import Annotated, Kind, kind_of, label_for_none, labels_of
+from trainers.data.tools import argilla, label_studio, prodigy, rasa, spacy
+from trainers.data.tools.agreement import majority
+from trainers.data.tools.responses import Annotated, Kind, kind_of, label_for_none, labels_of
 
 _TOOLS = (argilla, rasa, spacy)
 _FLAGS = {"labels": "--label-column", "spans": "--tag-column"}

@@ -8,7 +8,7 @@ from trainers.data.entities import schemes, tokens
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.answers import Annotated, is_given
+from trainers.data.tools.responses import Annotated, is_given
 
 NAME = "spaCy's layout"
 _ANNOTATIONS = ("cats", "ents", "entities", "spans", "label", "labels")  # the last two may stand beside spaCy's own

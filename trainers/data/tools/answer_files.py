@@ -12,7 +12,7 @@ from trainers.config.reading import FileOptions, LabelOptions, TextOptions
 from trainers.data import names as column_names
 from trainers.data.cells import cell, find, fold, is_list, key_of
 from trainers.data.examples import Columns
-from trainers.data.formats import label_studio, literals
+from trainers.data.formats import literals
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.placeholders import may_be_no_label
@@ -20,6 +20,7 @@ from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, text_columns
 from trainers.data.tables.records import HEADER_ROWS, first_rows, of_table
 from trainers.data.tables.table import Table, open_table
+from trainers.data.tools import label_studio
 
 NAME = "answers of predict or select"
 BAR = "|"  # joins several labels in CSV

@@ -5,18 +5,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
-from trainers.data import answer_files, entity_answers
 from trainers.data.cells import find, peek
 from trainers.data.examples import Columns, Project
-from trainers.data.formats import label_studio, label_studio_labels, prodigy
 from trainers.data.formats.files import TextFile
-from trainers.data.formats.label_studio_project import project_of
 from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
 from trainers.data.tables import columns, joining, labels, records, text_columns
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table, open_table
-from trainers.data.tools import plain
+from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, plain, prodigy
+from trainers.data.tools.label_studio_project import project_of
 
 L = TypeVar("L", bound=LabelOptions)
 

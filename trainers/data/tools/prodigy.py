@@ -6,12 +6,12 @@ from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions
 from trainers.data.cells import cell, fold, is_list, peek
-from trainers.data.formats import agreement, prodigy_votes
+from trainers.data.entities.records import SET_ASIDE
 from trainers.data.formats.files import TextFile
-from trainers.data.formats.label_studio import SET_ASIDE
-from trainers.data.formats.prodigy_votes import Group, Opinion, Record, Votes, is_review
 from trainers.data.formats.sources import Part, Records
 from trainers.data.report import Report, listed, shown
+from trainers.data.tools import agreement, prodigy_votes
+from trainers.data.tools.prodigy_votes import Group, Opinion, Record, Votes, is_review
 
 NAME = "Prodigy export"
 _ANSWERS = ("accept", "reject", "ignore")

@@ -21,7 +21,6 @@ MODEL_VERSION = "classifier-recipes"  # of our pre-annotations
 LEVELS = " > "  # between those of a taxonomy, in a label
 BARE = "cell"  # the key of a value that may be a single choice, or any other text
 MARKS = ("annotator", "annotation_id")  # the columns that tell a flat export
-SET_ASIDE = "Records that were rejected, skipped or never annotated, left out"
 _OWN_COLUMNS = (*MARKS, "id", "created_at", "updated_at", "updated_by", "lead_time", "agreement", "history")
 LISTS = ("annotations", "completions")  # the second until version 1
 _TASK_KEYS = frozenset(("id", "data", "meta", "predictions", "drafts", *LISTS))

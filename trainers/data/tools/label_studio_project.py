@@ -7,7 +7,7 @@ from typing import Any
 
 from trainers.data.cells import cell, is_list
 from trainers.data.examples import Columns, Control, Project
-from trainers.data.formats.label_studio import Task, is_own, is_span, labels_of, values_of
+from trainers.data.tools.label_studio import Task, is_own, is_span, labels_of, values_of
 
 
 def project_of(found: Sequence[Task], controls: Collection[str], renamed: dict[str, str] | None = None) -> Project:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data import answer_files
 from trainers.data.cells import cell, fold, is_list, key_of, peek
 from trainers.data.entities.annotations import KEYS
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
+from trainers.data.tools import answer_files
 
 
 def labelled(records: Records, options: NerOptions, report: Report) -> Records:

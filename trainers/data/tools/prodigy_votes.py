@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from trainers.data.cells import cell
-from trainers.data.formats import agreement
 from trainers.data.report import Report
+from trainers.data.tools import agreement
 
 T = TypeVar("T", bound=Hashable)
 Record = Mapping[str, Any]

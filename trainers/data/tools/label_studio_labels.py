@@ -6,11 +6,13 @@ from typing import Any
 
 from trainers.data import names
 from trainers.data.cells import cell, fold, is_list, key_of
-from trainers.data.formats import agreement
-from trainers.data.formats.label_studio import (
+from trainers.data.entities.records import SET_ASIDE
+from trainers.data.formats.sources import Records
+from trainers.data.report import Report, listed, shown
+from trainers.data.tools import agreement
+from trainers.data.tools.label_studio import (
     BARE,
     LISTS,
-    SET_ASIDE,
     Task,
     is_flat,
     is_span,
@@ -18,8 +20,6 @@ from trainers.data.formats.label_studio import (
     texts,
     values_of,
 )
-from trainers.data.formats.sources import Records
-from trainers.data.report import Report, listed, shown
 
 
 def control_of_labels(found: Sequence[Task], choice: str | None, report: Report) -> str | None:
