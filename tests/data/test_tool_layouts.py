@@ -268,6 +268,16 @@ def test_votes_ignore_the_order_of_labels_and_spans():
     assert spans(records) == [both, []]
 
 
+def test_each_label_and_each_span_has_a_vote_of_its_own():
+    """As in Label Studio. No two of the three annotators give the same whole answer."""
+    x, y, z = (0, 1, "x"), (2, 3, "y"), (4, 5, "z")
+    topics, places = [["a"], ["a", "b"], ["b", "a", "c"]], [keyed([x]), keyed([x, y]), keyed([y, x, z])]
+    records = [flat("a b c", ["submitted"] * 3, topics=topics, places=places)]
+    records.append(flat("d e", topics=[["c"]], places=[[]]))
+    assert labels(records) == [("a", "b"), ("c",)]
+    assert spans(records) == [[x, y], []]
+
+
 def test_argillas_older_data_sets():
     guess = [{"label": "no", "score": 0.2}, {"label": "weather", "score": 0.8}]
     records = [older(None, label, guess, inputs={"body": raw}) for raw, label, _ in ROWS]

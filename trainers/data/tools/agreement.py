@@ -1,15 +1,33 @@
 """One answer from those of several annotators."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from trainers.data.cells import cell, is_list
 from trainers.data.report import Report, shown
 
 T = TypeVar("T", bound=Hashable)
 
 OUTVOTED = "Examples on which annotators disagree, read as most of them answered"
 TIED = "Examples on which annotators disagree with no majority, left out"
+
+
+def labels(given: Sequence[Sequence[Any]], multi_label: bool, line: int, report: Report) -> list[Any] | None:
+    """Here and below, `given` has each annotator's answer on the whole text, and None stands for a tie."""
+    if len(given) == 1 or not any(given):
+        return list(given[0])
+    if multi_label:
+        return _chosen_by_most([{cell(label): cell(label) for label in own} for own in given], line, report)
+    label = majority([cell(own[0]) for own in given if own], line, report)  # to choose nothing is no answer
+    return None if label is None else [label]
+
+
+def spans(given: Sequence[Sequence[Any]], line: int, report: Report) -> Sequence[Any] | None:
+    if len(given) == 1:
+        return given[0]
+    by_place = [dict(each for span in own for each in _by_place(span, line, report)) for own in given]
+    return _chosen_by_most(by_place, line, report, rivals=overlap)
 
 
 def majority(answers: Sequence[T], line: int, report: Report) -> T | None:
@@ -60,3 +78,22 @@ def offsets_of(span: Mapping[str, Any], line: int, report: Report) -> tuple[floa
 def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
     """Each starts with a span's start and end."""
     return one[0] < other[1] and other[0] < one[1]
+
+
+def _chosen_by_most(
+    given: Sequence[Mapping[T, Any]], line: int, report: Report, rivals: Callable[[T, T], bool] = lambda *_: True
+) -> list[Any] | None:
+    """What an annotator did not choose, they voted against."""
+    every = {item: value for own in given for item, value in own.items()}
+    kept = majority_of_each([{item: item in own for item in every} for own in given], line, report, rivals)
+    return None if kept is None else [every[item] for item in kept]
+
+
+def _by_place(span: Any, line: int, report: Report) -> Iterator[tuple[tuple[float, float, str], Any]]:
+    """A span for each label. A space that was selected with a word makes no other span."""
+    start, end = offsets_of(span, line, report)
+    quote = cell(span.get("text"))
+    start, end = start + len(quote) - len(quote.lstrip()), end - len(quote) + len(quote.rstrip())
+    key = "labels" if "labels" in span else "label"
+    for label in span[key] if is_list(span.get(key)) else [span.get(key)]:
+        yield (start, end, cell(label)), {**span, key: [label]}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data import names
-from trainers.data.cells import cell, fold, is_list, key_of
+from trainers.data.cells import cell, fold, key_of
 from trainers.data.entities.records import SET_ASIDE
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
@@ -58,7 +58,7 @@ def with_labels(
     for task, given in zip(tasks, answers, strict=True):
         if control is None or task.foreign:
             yield task.line, task.data
-        elif (labels := _agreed_labels(given, multi_label, task.line, report)) is not None:
+        elif (labels := agreement.labels(given, multi_label, task.line, report)) is not None:
             yield task.line, task.data | {control: labels}
 
 
@@ -105,7 +105,7 @@ def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str
         keys = [text] if text in data else list(texts([data]))
         if len(keys) != 1 or not isinstance(data[keys[0]], str):
             raise report.error(f"the task has no text {shown(text)}, only {listed(data)}. Add it.", line)
-        if (spans := _agreed_spans([list(filter(is_span, values)) for values in given], line, report)) is not None:
+        if (spans := agreement.spans([list(filter(is_span, values)) for values in given], line, report)) is not None:
             yield line, {"text": data[keys[0]], "spans": spans}
 
 
@@ -133,36 +133,6 @@ def _only(controls: Sequence[str], report: Report) -> str | None:
     if len(controls) > 1:
         raise report.error(f"the annotations {listed(controls)} each hold labels. Choose one with --label-column.")
     return next(iter(controls), None)
-
-
-def _agreed_labels(given: Sequence[list[Any]], multi_label: bool, line: int, report: Report) -> list[Any] | None:
-    if len(given) == 1 or not any(given):
-        return given[0]
-    if not multi_label:  # then to choose nothing is no answer
-        label = agreement.majority([cell(labels[0]) for labels in given if labels], line, report)
-        return None if label is None else [label]
-    chosen = [list(map(cell, labels)) for labels in given]
-    votes = [{label: label in own for each in chosen for label in each} for own in chosen]
-    return agreement.majority_of_each(votes, line, report, rivals=lambda *_: True)
-
-
-def _agreed_spans(given: Sequence[list[Any]], line: int, report: Report) -> list[Any] | None:
-    if len(given) == 1:
-        return given[0]
-    chosen = [dict(each for value in values for each in _by_place(value, line, report)) for values in given]
-    spans = {place: value for own in chosen for place, value in own.items()}
-    votes = [{place: place in own for place in spans} for own in chosen]
-    kept = agreement.majority_of_each(votes, line, report, rivals=agreement.overlap)
-    return None if kept is None else [spans[place] for place in kept]
-
-
-def _by_place(span: Any, line: int, report: Report) -> Iterator[tuple[tuple[float, float, str], Any]]:
-    """A span for each label. A space that was selected with a word makes no other span."""
-    start, end = agreement.offsets_of(span, line, report)
-    quote = cell(span.get("text"))
-    start, end = start + len(quote) - len(quote.lstrip()), end - len(quote) + len(quote.rstrip())
-    for label in span["labels"] if is_list(span["labels"]) else [span["labels"]]:
-        yield (start, end, cell(label)), {**span, "labels": [label]}
 
 
 def _annotated(found: Sequence[Task], report: Report) -> Iterator[Task]:

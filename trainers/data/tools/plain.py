@@ -17,8 +17,7 @@ from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import records
 from trainers.data.tables.table import open_table
-from trainers.data.tools import argilla, label_studio, prodigy, rasa, spacy
-from trainers.data.tools.agreement import majority
+from trainers.data.tools import agreement, argilla, label_studio, prodigy, rasa, spacy
 from trainers.data.tools.responses import Annotated, Kind, kind_of, label_for_none, labels_of
 
 _TOOLS = (argilla, rasa, spacy)
@@ -51,10 +50,11 @@ def with_labels(content: Content, options: LabelOptions, trained: str | None, re
     key = options.label_column or (name if keeps_name else "label")
     labelled = []
     for each, values in answered:
-        labels = majority([labels_of(value, each.line, report) for value in values], each.line, report)
-        if labels is not None:
-            written = labels if isinstance(labels, str) else sorted(labels) or none
-            labelled.append((each.line, each.data | {key: written}))
+        given = [labels_of(value, each.line, report) for value in values]
+        several = not all(isinstance(own, str) for own in given)
+        as_lists = [[own] if isinstance(own, str) else sorted(own) for own in given]
+        if (labels := agreement.labels(as_lists, several, each.line, report)) is not None:
+            labelled.append((each.line, each.data | {key: (labels or none) if several else labels[0]}))
     return _checked(labelled, report), key
 
 
@@ -70,10 +70,9 @@ def with_spans(content: Content, options: NerOptions, like: Columns, report: Rep
     for each, values in _answered(found, name, report):
         if options.text_column is None and not isinstance(each.data.get(text), str):
             raise report.error(f"the record has no text under {shown(text)}. Add it.", each.line)
-        votes = [frozenset(map(_place, spans)) if kind_of(spans) == "spans" else frozenset() for spans in values]
-        if (winner := majority(votes, each.line, report)) is not None:
+        if (spans := agreement.spans(values, each.line, report)) is not None:
             data = {key: value for key, value in each.data.items() if key != "tokens"}  # the spans count characters
-            marked.append((each.line, data | {"spans": values[votes.index(winner)]}))
+            marked.append((each.line, data | {"spans": spans}))
     return _checked(marked, report), text
 
 
