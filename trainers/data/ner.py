@@ -26,7 +26,7 @@ from trainers.data.keeping import NOTHING, Keep
 from trainers.data.relabel import in_one_spelling
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables.records import first_rows
-from trainers.data.tools import annotated, plain, prodigy
+from trainers.data.tools import annotated, prodigy
 from trainers.utils.errors import InputError
 
 
@@ -78,11 +78,7 @@ def _read_part(
     content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
 ) -> tuple[list[NerExample], Columns]:
     """The first training file settles the `columns`."""
-    content, tool_text = plain.with_spans(content, options, columns, report)
-    options = options.with_defaults(tag_column=columns.label)
-    if tool_text:
-        options = replace(options, text_column=tool_text, tag_column="spans")
-    content = annotated.for_entities(content, options, report)
+    content, options = annotated.for_entities(content, options, columns, report)
     rows, content = first_rows(content, options, report)
     if list_cells.holds_lists(rows):
         content = list_cells.read(content, options, _names(options, columns), report, streaming=False)

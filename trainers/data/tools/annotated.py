@@ -1,4 +1,7 @@
-"""The exports of annotation tools, and our own answers, as tables to classify or as texts with spans."""
+"""The files of annotation tools, and our own answers, as tables to classify or as texts with spans.
+
+Any other source passes through as it is.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
 from trainers.data.cells import find, peek
 from trainers.data.examples import Columns, Project
+from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
@@ -20,7 +24,7 @@ L = TypeVar("L", bound=LabelOptions)
 
 
 class _Labelled(NamedTuple):
-    records: Records
+    content: Content
     key: str | None = None  # of the labels, where the tool tells
     project: Project | None = None
     layout: answer_files.Layout | None = None  # of a file that `predict` or `select` wrote
@@ -37,68 +41,78 @@ def load(
     """As `joining.load`. A tool says where its labels are, so the options come back with that as --label-column."""
     if options.legacy_reading:
         return *joining.load(parts, whole, opener, expected), options, None
-    label, project = like.label if like else None, None
-    tables: list[Table] = []
-    layouts: list[answer_files.Layout | None] = []
-    semicolons: dict[Report, bool] = {}
-
-    def open_part(content: Content, expected: Collection[str], report: Report) -> Table:
-        nonlocal label, project
-        content, tool_key = plain.with_labels(content, options, label, report)
-        if isinstance(content, TextFile):
-            layouts.append(None)
-            tables.append(opener(content, expected, report))
-            return tables[-1]
-        choice = options.label_column or label
-        found = _Labelled(content, tool_key) if tool_key else _labelled(content, options, like, choice, report)
-        content, key, own_project, layout = found
-        project = project or own_project
-        if layout:
-            others = like or (answer_files.roles_in(tables[0], layout, options, label) if tables else None)
-            content, key = answer_files.labelled(content, layout, options, others, report)
-            key = None if tables else key  # the other files' label is chosen as if they were alone
-        if key is not None:
-            label = key if options.label_column else label or key  # other projects may call it otherwise
-            content = _renamed(content, key, label)
-        layouts.append(layout)
-        tables.append(replace(opener(content, expected, report), semicolons=semicolons[report]))
-        return tables[-1]
-
-    def answers_last() -> Iterator[Part]:
-        """They take the names that the other files give their columns."""
-        later = []
-        for content, report in prodigy.joined(parts, whole):
-            content, semicolons[report] = _as_records(content, options, report)
-            if report.is_part and answer_files.are_read(options) and not isinstance(content, TextFile):
-                first, content = peek(content)
-                if answer_files.layout_of([record for _, record in first]) or label_studio.is_ours(first):
-                    later.append((iter(list(content)), report))
-                    continue
-            yield content, report
-        yield from later
-
-    table, rows = joining.load(answers_last(), whole, open_part, expected)
+    files = _Files(opener, options, like)
+    table, rows = joining.load(files.in_order(prodigy.joined(parts, whole)), whole, files.open, expected)
     if like or options.label_columns:
-        return table, rows, options, project
-    options = options.with_defaults(label_column=label)
-    if any(layout and layout.multi_label for layout in layouts):
+        return table, rows, options, files.project
+    options = options.with_defaults(label_column=files.label)
+    if any(layout and layout.multi_label for layout in files.layouts):
         options = replace(options, multi_label=True)
-    if all(layout and layout.all_classes for layout in layouts):
+    if all(layout and layout.all_classes for layout in files.layouts):
         options = options.with_defaults(missing_labels=())
     if options.label_column is None and label_studio.is_flat(table.names):
         only = _only_label(table, rows)
         options = replace(options, label_column=only) if options.follows("certain label column") else options
-    return table, rows, options, project
+    return table, rows, options, files.project
+
+
+class _Files:
+    """Opens the files of one set, and gives their labels one name."""
+
+    def __init__(self, opener: joining.Opener, options: LabelOptions, like: Columns | None) -> None:
+        self._opener, self._options, self._like = opener, options, like
+        self._first: Table | None = None
+        self._with_semicolons: set[Report] = set()  # records no longer tell that, and their numbers depend on it
+        self.label = like.label if like else None
+        self.project: Project | None = None
+        self.layouts: list[answer_files.Layout | None] = []  # one for each file
+
+    def in_order(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Our answers come last, to take the names that the other files give their columns."""
+        answers = []
+        for given, report in parts:
+            content = _as_records(given, self._options, report)
+            if isinstance(content, TextFile):
+                yield content, report
+                continue
+            if isinstance(given, TextFile) and delimited.delimiter_of(given, self._options) == ";":
+                self._with_semicolons.add(report)
+            first, content = peek(content)
+            is_ours = answer_files.layout_of([record for _, record in first]) or label_studio.is_ours(first)
+            if is_ours and report.is_part and answer_files.are_read(self._options):
+                answers.append((iter(list(content)), report))  # before its file is closed
+            else:
+                yield content, report
+        yield from answers
+
+    def open(self, content: Content, expected: Collection[str], report: Report) -> Table:
+        found = self._answers(_labelled(content, self._options, self._like, self.label, report), report)
+        content = found.content
+        if found.key is not None and not isinstance(content, TextFile):
+            if self._options.label_column or not self.label:  # or else the first file's name stays
+                self.label = found.key
+            content = _renamed(content, found.key, self.label)
+        table = self._opener(content, expected, report)
+        table.semicolons |= report in self._with_semicolons
+        self._first, self.project = self._first or table, self.project or found.project
+        self.layouts.append(found.layout)
+        return table
+
+    def _answers(self, found: _Labelled, report: Report) -> _Labelled:
+        """Without the columns that `predict` or `select` added, if they wrote the file."""
+        if found.layout is None or isinstance(found.content, TextFile):
+            return found
+        others = self._like
+        if others is None and self._first is not None:
+            others = answer_files.roles_in(self._first, found.layout, self._options, self.label)
+        content, key = answer_files.labelled(found.content, found.layout, self._options, others, report)
+        # The label of the other files is chosen as if they were alone.
+        return found._replace(content=content, key=key if self._first is None else None)
 
 
 def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Content:
     """What to predict on: each task's data, if the source has tasks."""
-    content = plain.inputs(content, options, report)
-    if like.text:  # a table needs no help, since its columns must have the training file's names
-        content, _ = flat_export_as_records(content, options, report, streaming=True)
-    content, _ = answer_files.as_records(
-        content, options, report, streaming=True, if_named=() if like.text else like.names
-    )
+    content = plain.inputs(_as_records(content, options, report, to_predict=like), options, report)
     if isinstance(content, TextFile):
         return content
     first, content = peek(content)
@@ -108,7 +122,7 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
         data, content = peek(label_studio.inputs(content))
         content = _renamed(content, _stand_in([record for _, record in data], options, like), like.text)
         if label_studio.is_ours(first) and answer_files.are_read(options):
-            layout = answer_files.Layout(label_studio.control_of_ours(sample), (), (), False, False)
+            layout = answer_files.layout_of_tasks(sample, ())
             return answer_files.inputs(content, list(data[0][1]), layout, like)
     elif answer_files.are_read(options) and (found := answer_files.layout_of(sample)):
         key = entity_answers.whole_text(sample) if entity_answers.has_entity_rows(sample) else None
@@ -118,25 +132,15 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
     return content
 
 
-def flat_export_as_records(
-    content: Content, options: FileOptions, report: Report, streaming: bool = False
-) -> tuple[Content, bool]:
-    """Also says whether semicolons parted the cells. Any other source stays as it is."""
-    if isinstance(content, TextFile) and "annotator" not in content.head.lower():
-        return content, False
-    first, content = records.first_rows(content, options, report)
-    if options.header == "no" or not any(map(label_studio.is_flat, first[: records.HEADER_ROWS])):
-        return content, False
-    table = open_table(options, content, label_studio.MARKS, report, streaming)
-    return records.of_table(table, streaming), table.semicolons
-
-
-def for_entities(content: Content, options: NerOptions, report: Report) -> Content:
-    """A flat export or our own answers as records. Any other source stays as it is."""
-    content, _ = _as_records(content, options, report)
+def for_entities(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, NerOptions]:
+    """A tool's table or our own answers as records, and the options with any keys that their layout tells."""
+    content, text = plain.with_spans(_as_records(content, options, report), options, like, report)
+    if text:
+        return content, replace(options, text_column=text, tag_column="spans")
+    options = options.with_defaults(tag_column=like.label)
     if isinstance(content, TextFile) or not answer_files.are_read(options):
-        return content
-    return entity_answers.labelled(content, options, report)
+        return content, options
+    return entity_answers.labelled(content, options, report), options
 
 
 def with_spans(content: Records, options: NerOptions, like: Columns, report: Report) -> tuple[Records, Columns | None]:
@@ -155,10 +159,31 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
     return content, None
 
 
-def _as_records(content: Content, options: FileOptions, report: Report) -> tuple[Content, bool]:
-    content, semicolons = flat_export_as_records(content, options, report)
-    content, in_answers = answer_files.as_records(content, options, report)
-    return content, semicolons or in_answers
+def _as_records(content: Content, options: FileOptions, report: Report, to_predict: Columns | None = None) -> Content:
+    """A CSV file or a sheet in a tool's layout or in ours, as the records that its JSON would have."""
+    rows, content = records.first_rows(content, options, report)
+    if not rows or options.header == "no":
+        return content
+    # A table to predict on has the training file's names, unless one had to make way for an answer.
+    is_table = to_predict is not None and not to_predict.text
+    top, streaming = rows[: records.HEADER_ROWS], to_predict is not None
+    if not is_table and any(map(label_studio.is_flat, top)):
+        return records.of_table(open_table(options, content, label_studio.MARKS, report, streaming), streaming)
+    for header in _likely_headers(top):
+        sample = [dict(zip(header, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
+        is_ours = answer_files.are_read(options) and answer_files.layout_of(sample)
+        if is_table and to_predict and not answer_files.has_renamed(header, to_predict.names):
+            is_ours = False
+        if is_ours or plain.tool_of(sample, options):
+            return records.of_table(open_table(options, content, header, report, streaming), streaming)
+    return content
+
+
+def _likely_headers(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """The first row that is too wide for a title, and the widest, since a header may leave columns unnamed."""
+    widths = [len(set(row) - {""}) for row in rows]
+    wide = [at for at, width in enumerate(widths) if width > max(1, max(widths) / 2)]
+    return [rows[at] for at in sorted({wide[0], widths.index(max(widths))})] if wide else []
 
 
 def _only_label(table: Table, rows: Rows) -> str | None:
@@ -170,8 +195,13 @@ def _only_label(table: Table, rows: Rows) -> str | None:
 
 
 def _labelled(
-    content: Records, options: LabelOptions, like: Columns | None, choice: str | None, report: Report
+    content: Content, options: LabelOptions, like: Columns | None, label: str | None, report: Report
 ) -> _Labelled:
+    """`label` is what the model or an earlier file calls the labels."""
+    content, key = plain.with_labels(content, options, label, report)
+    if key or isinstance(content, TextFile):
+        return _Labelled(content, key or None)
+    choice = options.label_column or label
     first, content = peek(content if options.label_columns else prodigy.answered(content, options, report))
     if prodigy.is_export(first) and not options.label_columns:
         report.format.append(prodigy.NAME)
@@ -193,8 +223,7 @@ def _of_label_studio(
     indicators: Sequence[str] = options.label_columns or (like.label_columns if like else ())
     choice, layout = choice or next(iter(indicators), None), None
     if label_studio.is_ours(found) and answer_files.are_read(options):
-        ours = [record for _, record in found]
-        layout = answer_files.layout_of_tasks(ours, label_studio.control_of_ours(ours), tasks[0].data)
+        layout = answer_files.layout_of_tasks([record for _, record in found], tasks[0].data)
     key = layout.label if layout else label_studio_labels.control_of_labels(tasks, choice, report)
     multi_label = options.multi_label or (like is not None and like.multi_label)
     content = label_studio_labels.with_labels(tasks, key, choice, multi_label, report)

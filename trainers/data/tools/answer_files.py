@@ -13,13 +13,11 @@ from trainers.data import names as column_names
 from trainers.data.cells import cell, find, fold, is_list, key_of
 from trainers.data.examples import Columns
 from trainers.data.formats import literals
-from trainers.data.formats.files import TextFile
-from trainers.data.formats.sources import Content, Records
+from trainers.data.formats.sources import Records
 from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, text_columns
-from trainers.data.tables.records import HEADER_ROWS, first_rows, of_table
-from trainers.data.tables.table import Table, open_table
+from trainers.data.tables.table import Table
 from trainers.data.tools import label_studio
 
 NAME = "answers of predict or select"
@@ -52,6 +50,11 @@ class Layout(NamedTuple):
 def beside(kept: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
     """A column keeps its name, unless the answer has that. `input_label` then moves on too, so it can be undone."""
     return {_PREFIX + name if _bare(name) in taken else name: value for name, value in kept.items()}
+
+
+def has_renamed(header: Collection[str], names: Iterable[str]) -> bool:
+    """Whether `beside` gave one of these columns another name."""
+    return any(_PREFIX + name in header for name in names)
 
 
 def are_read(options: FileOptions) -> bool:
@@ -88,29 +91,12 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
     return Layout(label, added, inputs, multi_label, MISSING_LABELS in added or any(map(may_be_no_label, classes)))
 
 
-def layout_of_tasks(tasks: Sequence[Record], control: str, keys: Iterable[str]) -> Layout:
+def layout_of_tasks(tasks: Sequence[Record], keys: Iterable[str]) -> Layout:
     """For pre-annotations, whose data has these `keys`. The rest is in each task's `meta`."""
     meta = {key: value for task in tasks for key, value in label_studio.meta_of(task).items()}
     kept = meta["kept"] if is_list(meta.get("kept")) else ()
-    return Layout(control, (), [key for key in keys if key not in kept], MULTI_LABEL in meta, MISSING_LABELS in meta)
-
-
-def as_records(
-    content: Content, options: FileOptions, report: Report, streaming: bool = False, if_named: Collection[str] = ()
-) -> tuple[Content, bool]:
-    """With `if_named`, only if one of those columns had to take another name."""
-    if options.header == "no" or not are_read(options):
-        return content, False
-    if isinstance(content, TextFile) and not ("label" in content.head and "score" in content.head):
-        return content, False
-    rows, content = first_rows(content, options, report)
-    at = next((at for at, row in enumerate(rows[:HEADER_ROWS]) if {"label", "score"} <= set(row)), None)
-    if at is None or (if_named and not any(_PREFIX + name in rows[at] for name in if_named)):
-        return content, False
-    if not layout_of([dict(zip(rows[at], row, strict=False)) for row in rows[at + 1 :] if row != rows[at]]):
-        return content, False
-    table = open_table(options, content, ("label", "score"), report, streaming)
-    return of_table(table, streaming), table.semicolons
+    inputs = [key for key in keys if key not in kept]
+    return Layout(label_studio.control_of_ours(tasks), (), inputs, MULTI_LABEL in meta, MISSING_LABELS in meta)
 
 
 def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | None) -> Columns:

@@ -1,9 +1,10 @@
-"""A tool's records to plain ones: to predict on, with their labels, or with their spans.
+"""The records of spaCy, Rasa or Argilla to plain ones: to predict on, with their labels, or with their spans.
 
 A tool's module has a `NAME`, `recognises` for a file's first records, and `read`, which gives each as `Annotated`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions
@@ -15,8 +16,6 @@ from trainers.data.formats import rasa_files
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import records
-from trainers.data.tables.table import open_table
 from trainers.data.tools import agreement, argilla, label_studio, prodigy, rasa, spacy
 from trainers.data.tools.responses import Annotated, Kind, kind_of, label_for_none, labels_of
 
@@ -28,9 +27,14 @@ _PHRASE_WORDS = 3
 Answered = list[tuple[Annotated, Sequence[Any]]]  # each record with its answers to the question that is read
 
 
+def tool_of(records: Sequence[Any], options: FileOptions) -> ModuleType | None:
+    """By a file's first records."""
+    return next((tool for tool in _TOOLS if options.follows("tool layouts") and tool.recognises(records)), None)
+
+
 def inputs(content: Content, options: FileOptions, report: Report) -> Content:
     """Here and below, any other source stays as it is."""
-    content, found = _open(content, options, report, streaming=True)
+    content, found = _open(content, options, report)
     return content if found is None else ((each.line, each.data) for each in found)
 
 
@@ -76,27 +80,16 @@ def with_spans(content: Content, options: NerOptions, like: Columns, report: Rep
     return _checked(marked, report), text
 
 
-def _open(
-    content: Content, options: FileOptions, report: Report, streaming: bool = False
-) -> tuple[Content, Iterator[Annotated] | None]:
-    if not options.follows("tool layouts"):
-        return content, None
-    if isinstance(content, TextFile) and options.format == "auto" and rasa_files.is_nlu(content.head):
+def _open(content: Content, options: FileOptions, report: Report) -> tuple[Content, Iterator[Annotated] | None]:
+    if isinstance(content, TextFile):
+        if not (options.follows("tool layouts") and options.format == "auto" and rasa_files.is_nlu(content.head)):
+            return content, None
         report.format.insert(0, rasa.NAME)
         return content, rasa.read(rasa_files.read(content), report)
-    rows, content = records.first_rows(content, options, report)
-    first: list[tuple[int, Any]] = []
-    rows = rows[: records.HEADER_ROWS]
-    header = max(rows, key=lambda row: len(set(row) - {""}), default=())  # the first full row, below any titles
-    if not rows and not isinstance(content, TextFile):
-        first, content = peek(content)
-    elif len(header) > 1 and options.header != "no":
-        first = [(0, dict(zip(header, row, strict=False))) for row in rows[rows.index(header) + 1 :]]
-    tool = next((tool for tool in _TOOLS if tool.recognises([record for _, record in first])), None)
+    first, content = peek(content)
+    tool = tool_of([record for _, record in first], options)
     if tool is None or prodigy.is_export(first) or label_studio.is_export(first):
         return content, None
-    if rows or isinstance(content, TextFile):
-        content = records.of_table(open_table(options, content, header, report, streaming), streaming)
     report.format.insert(0, tool.NAME)
     return content, tool.read(content, report)
 
