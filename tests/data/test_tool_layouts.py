@@ -7,8 +7,8 @@ import zlib
 import pandas as pd
 import pytest
 
-from trainers.config.reading import NerOptions, TextOptions
-from trainers.data import ner, text
+from trainers.config.reading import NerOptions, TableOptions, TextOptions
+from trainers.data import ner, tabular, text
 from trainers.data.keeping import Keep
 from trainers.utils.errors import InputError
 
@@ -354,6 +354,32 @@ def test_rivals_are_settled_by_the_flag_that_the_refusal_names():
 def test_refusals(write, content, message):
     with pytest.raises(InputError, match=re.escape(message)):
         labels(write(content))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        lambda at: {"annotation": "xy"[at % 3 > 0], "status": ["Validated", "Pending"][at > 5]},
+        lambda at: {"answer": ["accept", "reject"][at > 5]},
+        lambda at: {"text": "xy"[at % 3 > 0], "answer": ["accept", "reject"][at > 5]},
+        lambda at: {"intent": "xy"[at % 3 > 0], "entities": at % 3, "cats": at % 4, "line": at % 5},
+    ],
+)
+def test_a_table_with_a_tools_names_is_read_whole(more):
+    rows = [{"age": at % 4, **more(at), "label": "ab"[at % 2]} for at in range(12)]
+    dataset = tabular.read(rows, TableOptions())
+    assert [each.label for each in dataset.examples] == [row["label"] for row in rows]
+    assert {*dataset.columns.numeric, *dataset.columns.categorical} == set(rows[0]) - {"label"}
+
+
+@pytest.mark.parametrize(
+    "more", [{"survey.responses": ["x"]}, {"cats": {"tom": 1}}, {**RASA_EXAMPLES[0], "text": "so it goes"}]
+)
+def test_a_column_of_labels_is_not_passed_over_for_a_tools_key(more):
+    rows = [{**more, "text": raw, "target": label} for raw, label, _ in ROWS]
+    with pytest.raises(InputError, match=r"'target' each hold labels.*--label-column"):
+        labels(rows)
+    assert labels(rows, label_column="target") == LABELS
 
 
 def test_a_run_without_the_rule_reads_as_before(write):

@@ -52,7 +52,7 @@ def written(path, reader, options, records, form, selects=False, keep=(), answer
     labels = sorted({label for each in train.examples for label in each.labels})
     answers = answers or [answer(each.label, labels) for each in train.examples]
     answered = [
-        Answered(each, own, kept_of(each.line), {"line": int(each.line)} if selects else {})
+        Answered(each, own, kept_of(each.line), {"line": 1000 - each.line} if selects else {})
         for each, own in zip(examples, answers, strict=True)
     ]
     write_answers(answered, OutputOptions(output=str(path), output_format=form, top_k=top_k), train.columns, labels)
@@ -204,7 +204,7 @@ def test_dates_units_and_decimal_commas_of_a_selection(tmp_path, form):
     rows = (f"{at + 10}/03/2024 1{at}:30;{at},5 kg;1.{at}00,125;{'ab'[at % 2]}\n" for at in range(8))
     (own := tmp_path / "train.csv").write_text("when;weight;size;label\n" + "".join(rows))
     train = tabular.read(own, TableOptions())
-    answers = [Answered(each, answer(each.label, "ab"), {}, {"line": 2}) for each in train.examples]
+    answers = [Answered(each, answer(each.label, "ab"), {}, {"line": 1000 - each.line}) for each in train.examples]
     write_answers(answers, OutputOptions(output=str(path := tmp_path / "out"), output_format=form), train.columns, "ab")
     check_reads_back(path, tabular, TableOptions(), train)
     assert meant(tabular.read([own, path], TableOptions()).examples) == meant(train.examples) * 2
@@ -273,10 +273,44 @@ def test_answers_without_their_inputs_are_refused(tmp_path):
         ner.read(path, NerOptions())
 
 
-def test_a_score_of_the_users_own_stays_a_feature():
-    rows = [{"age": at % 4, "label": "ab"[at % 2], "score": at % 5 * 30} for at in range(12)]
-    assert tabular.read(rows, TableOptions()).columns.numeric == ("age", "score")
-    rows = [{**row, "score": row["score"] / 200} for row in rows]
-    train = tabular.read(rows, TableOptions(numeric_columns=("score",)))
-    assert train.columns.numeric == ("age", "score")
-    assert meant(tabular.read(rows, TableOptions(), train.columns, "test").examples) == meant(train.examples)
+def as_csv(path, rows):
+    pd.DataFrame(rows).to_csv(path, index=False)
+    return path
+
+
+OWN = [{"age": at % 4, "label": "ab"[at % 2], "score": at % 5 / 8} for at in range(12)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{**row, "score": row["score"] * 200} for row in OWN],
+        [{**row, "height": at % 3} for at, row in enumerate(OWN)],
+        [{"line": at % 3, "score": row["score"], **row} for at, row in enumerate(OWN)],
+        [{**row, "scores": {"maths": 0.5}} for row in OWN[:1]] + [{**row, "score": 3} for row in OWN[1:]],
+    ],
+)
+def test_a_table_of_the_users_own_keeps_its_features(rows):
+    assert set(tabular.read(rows, TableOptions()).columns.numeric) == set(rows[-1]) - {"label"}
+
+
+@pytest.mark.parametrize("line", [None, "repeats", "counts"])
+def test_a_table_that_could_be_answers_is_refused_with_a_flag_for_each_reading(tmp_path, line):
+    rows = [({"line": at % 3 if line == "repeats" else at} if line else {}) | row for at, row in enumerate(OWN)]
+    path, features = as_csv(tmp_path / "own.csv", rows), {"age", "line"} if line == "repeats" else {"age"}
+    with pytest.raises(InputError, match="--numeric-columns score") as refusal:
+        tabular.read(path, TableOptions())
+    dropped = tuple(re.search("--drop-columns (.*) for answers", str(refusal.value))[1].split())
+    assert set(tabular.read(path, TableOptions(drop_columns=dropped)).columns.numeric) == features
+    own = tabular.read(path, TableOptions(numeric_columns=("score",)))
+    assert set(own.columns.numeric) >= {*features, "score"}
+    assert meant(tabular.read(path, TableOptions(), own.columns, "test").examples) == meant(own.examples)
+    first = as_csv(tmp_path / "first.csv", [{"score": 0, **row} for row in OWN])
+    assert tabular.read([first, as_csv(path, OWN)], TableOptions()).columns.numeric == ("score", "age")
+
+
+def test_a_score_changes_nothing_in_texts_of_the_users_own(tmp_path):
+    joined = ["late", "broken", "lost", "late|broken", "lost|late"]
+    rows = [{"text": f"text {at}", "label": each, "score": 0.5, "abstain": True} for at, each in enumerate(joined)]
+    found = text.read(as_csv(tmp_path / "own.csv", rows), TextOptions()).examples
+    assert [each.label for each in found] == [tuple(sorted(each.split("|"))) for each in joined]

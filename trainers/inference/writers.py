@@ -15,7 +15,17 @@ from trainers.config.settings import Settings, setting
 from trainers.data.cells import Listed, Number, key_of, peek
 from trainers.data.examples import Columns, Control, file_of, kept_of, place_of
 from trainers.data.placeholders import may_be_no_label
-from trainers.data.tools.answer_files import BAR, ENTITY_COLUMNS, MISSING_LABELS, MULTI_LABEL, PAIR, beside
+from trainers.data.tables import joined_labels
+from trainers.data.tools.answer_files import (
+    BAR,
+    DROP_COLUMNS,
+    ENTITY_COLUMNS,
+    MISSING_LABELS,
+    MULTI_LABEL,
+    PAIR,
+    SINGLE_LABEL,
+    beside,
+)
 from trainers.data.tools.label_studio_project import controls_of
 from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
@@ -97,8 +107,14 @@ def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: 
         answers = (each._replace(answer=_top(each.answer, options.top_k)) for each in answers)
     marks: dict[str, Any] = {MULTI_LABEL: True} if columns.multi_label else {}
     marks |= {MISSING_LABELS: []} if any(map(may_be_no_label, labels)) else {}
+    if options.format == "csv" and not columns.multi_label and _look_like_several(labels):
+        marks[SINGLE_LABEL] = True
     with _opened(options.path, spreadsheets.ENCODING if options.format == "csv" and options.path else "utf-8") as file:
         write(file, answers, _Context(options, columns, marks))
+
+
+def _look_like_several(labels: Sequence[str]) -> bool:
+    return bool(joined_labels.find(labels)) or any(label.endswith(("]", "}", "】")) for label in labels)
 
 
 @contextmanager
@@ -219,7 +235,10 @@ def _csv(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
     if not first:
         spreadsheets.write_rows(file, [[*context.options.keep_columns, "label", "score"]])
         return
-    marks = {} if "entities" in first[0].answer else context.marks
+    marks = {} if "entities" in first[0].answer else {key: files.to_json(each) for key, each in context.marks.items()}
+    features = [name for names in context.columns.features.values() for name in names]
+    if features and not marks and not first[0].place and all(key_of(name, first[0].kept) for name in features):
+        marks[DROP_COLUMNS] = "score"  # this can be trained on, and would pass for a table with a score of its own
     header = [*_csv_header(first[0].answer, top_k), *marks]
     names = list(_cells(first[0], header))
 
@@ -227,7 +246,7 @@ def _csv(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
         cells = _cells(answered, header)
         before = [_listed(cells.get(name)) for name in names]
         before = [files.to_json(each) if isinstance(each, list) else each for each in before]
-        return ([*before, *row, *map(files.to_json, marks.values())] for row in _csv_rows(answered, top_k))
+        return ([*before, *row, *marks.values()] for row in _csv_rows(answered, top_k))
 
     spreadsheets.write_rows(file, chain([[*names, *header]], chain.from_iterable(map(rows, answers))))
 

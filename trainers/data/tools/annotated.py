@@ -105,9 +105,15 @@ class _Files:
         others = self._like
         if others is None and self._first is not None:
             others = answer_files.roles_in(self._first, found.layout, self._options, self.label)
-        content, key = answer_files.labelled(found.content, found.layout, self._options, others, report)
+        first, content = peek(found.content)
+        read = None if others is None else columns.inputs(others)
+        if (layout := answer_files.settled(found.layout, list(first[0][1]), self._options, read, report)) is None:
+            return _Labelled(content)
+        if layout.added and layout.is_certain:  # pre-annotations are named as Label Studio's
+            report.format.append(answer_files.NAME)
+        content, key = answer_files.labelled(content, layout, self._options, others, report)
         # The label of the other files is chosen as if they were alone.
-        return found._replace(content=content, key=key if self._first is None else None)
+        return _Labelled(content, key if self._first is None else None, found.project, layout)
 
 
 def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Content:
@@ -209,8 +215,7 @@ def _labelled(
     if label_studio.is_export(first):
         report.format.append(label_studio.NAME)
         return _of_label_studio(list(content), options, like, choice, report)
-    if layout := answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None:
-        report.format.append(answer_files.NAME)
+    layout = answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None
     return _Labelled(content, layout=layout)
 
 

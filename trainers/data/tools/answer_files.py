@@ -3,7 +3,6 @@
 The writers take the names of those columns from here.
 """
 
-import itertools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,11 +22,13 @@ from trainers.data.tools import label_studio
 NAME = "answers of predict or select"
 BAR = "|"  # joins several labels in CSV
 PAIR = ("text_a", "text_b")  # for doccano, which shows the two as one text
-# Written where the labels alone would not tell, and named as the flags that they stand for.
-MULTI_LABEL, MISSING_LABELS = "multi_label", "missing_labels"
+# Written where the other columns would not tell, and named as the flags that they stand for.
+MULTI_LABEL, SINGLE_LABEL = "multi_label", "single_label"
+MISSING_LABELS, DROP_COLUMNS = "missing_labels", "drop_columns"
+_MARKS = (MULTI_LABEL, SINGLE_LABEL, MISSING_LABELS, DROP_COLUMNS)
 ENTITY_COLUMNS = ["label", "score", "start", "end", "text", "line"]
 _PREFIX = "input_"
-_ADDED = re.compile(rf"scores?|(label|score)_\d+|abstain|familiarity|notices|{MULTI_LABEL}|{MISSING_LABELS}")
+_ADDED = re.compile("|".join([r"scores?|(label|score)_\d+|abstain|familiarity|notices", *_MARKS]))
 _SCORE = re.compile(r"(0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?[eE]-\d+)?")  # as a spreadsheet may save it too
 _WORD = re.compile(r"""[^\s\[\]"',;|]+""")
 
@@ -40,6 +41,7 @@ class Layout(NamedTuple):
     inputs: Sequence[str]  # the keys that are known to be the model's inputs
     multi_label: bool
     all_classes: bool  # whether a class is spelt as a placeholder, such as NA
+    is_certain: bool = True  # or else a table of the user's own could look the same
 
     @property
     def is_selection(self) -> bool:
@@ -63,32 +65,62 @@ def are_read(options: FileOptions) -> bool:
 
 
 def layout_of(records: Sequence[Any]) -> Layout | None:
-    """None unless the first `records` of a file are answers."""
+    """None unless the first `records` of a file may be answers."""
     if not records or not all(isinstance(record, Mapping) for record in records):
         return None
     keys = [key for key in _keys(records) if isinstance(key, str)]
-    label = (
-        "labels" if "labels" in keys and "scores" in keys and "score" not in keys[keys.index("labels") :] else "label"
-    )
-    if label not in keys:
+    has_lists = "labels" in keys and "scores" in keys and "score" not in keys[keys.index("labels") :]
+    if (label := "labels" if has_lists else "label") not in keys:
         return None
     after = keys[keys.index(label) + 1 :]
     added = [key for key in after if _ADDED.fullmatch(key)]
+    classes = _scored_classes(records, label) if "scores" in added else set()
+    is_certain = bool(classes) or any(
+        set(own) <= set(added) for own in (*zip(_MARKS), ("abstain", "familiarity"), ("label_2", "score_2"))
+    )
+    places = _places(records) if "line" in keys else []
     scores = [cell(record.get("score")).strip() for record in records]
-    numbered = "line" in keys and all(re.fullmatch(r"\d*", cell(record.get("line")).strip()) for record in records)
-    by_class = [record["scores"] for record in records if isinstance(record.get("scores"), Mapping)]
-    if not (by_class and "scores" in added):
-        if "score" not in keys or not (after[:1] == ["score"] or numbered) or not _are_scores(scores):
+    if not classes:
+        ends_in_answer = after[:1] == ["score"] and after == added
+        if "score" not in keys or not _are_scores(scores) or not (is_certain or ends_in_answer or places):
             return None
-        added = list(dict.fromkeys(["score", *added]))
+        # `select` lists each input once, and not in the order of the pool, as a column of row numbers would.
+        is_selection = len(set(places)) == len(places) and places != sorted(places)
+        is_certain |= after[:1] == ["score"] and is_selection and keys.index("line") < keys.index(label)
+        is_certain |= any(_PREFIX + name in keys for name in ("label", "score"))
+        added = list(dict.fromkeys(["score", *added])) if is_certain else ["score"]
+    if "familiarity" not in added:
+        added = [key for key in added if key != "abstain"]
     inputs = []
-    if numbered:
+    if places:
         at = keys.index("line")
         inputs = keys[at + 1 : keys.index(label)]
         added = [*(["file"] if keys[at - 1 : at] == ["file"] else []), "line", *added]
-    multi_label = label == "labels" or MULTI_LABEL in added or any(BAR in each for each in scores)
-    classes = {str(name) for each in by_class for name in each}
-    return Layout(label, added, inputs, multi_label, MISSING_LABELS in added or any(map(may_be_no_label, classes)))
+    multi_label = has_lists or MULTI_LABEL in added or any(BAR in each for each in scores)
+    all_classes = MISSING_LABELS in added or any(map(may_be_no_label, classes))
+    return Layout(label, added, inputs, multi_label, all_classes, is_certain)
+
+
+def settled(
+    layout: Layout, keys: Sequence[str], options: LabelOptions, read: Collection[str] | None, report: Report
+) -> Layout | None:
+    """None for a table of the user's own. `read` has the columns that are read from other files, if there are any.
+
+    Only a table's features depend on it, so only a table is refused where nothing tells.
+    """
+    if layout.is_certain:
+        return layout
+    flags = {name: {key_of(each, keys) for each in own} for name, own in _flags(options).items()}
+    if "score" in flags.get(DROP_COLUMNS, ()):
+        return layout._replace(added=[key for key in layout.added if key in flags[DROP_COLUMNS]])
+    if any("score" in own for own in flags.values()) or find("score", list(read or ())) is not None:
+        return None
+    if read is None and DROP_COLUMNS in flags:
+        raise report.error(
+            "'label' and 'score' may be a model's answers, or columns of your own. Give --drop-columns "
+            f"{' '.join(layout.added)} for answers, or --numeric-columns score to learn from the score."
+        )
+    return layout
 
 
 def layout_of_tasks(tasks: Sequence[Record], keys: Iterable[str]) -> Layout:
@@ -115,7 +147,8 @@ def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | N
     last = (name for name in reversed(free) if 1 < len({row[name] for row in rows}) < len(rows))
     label = key_of(options.label_column, table.names) or label or next(usual, None) or next(last, None)
     if not isinstance(options, TextOptions):
-        return Columns(label=label, categorical=[name for name in table.names if name not in (label, *layout.added)])
+        added = layout.added if layout.is_certain else ()
+        return Columns(label=label, categorical=[name for name in table.names if name != label and name not in added])
     lengths = label_studio.texts(rows)
     places = text_columns.usual_pair(table.names) or (text_columns.usual_text(table.names), None)
     text, pair = (None if at is None else table.names[at] for at in places)
@@ -134,7 +167,7 @@ def labelled(
             "these answers are without their inputs. Predict again with --output-format label-studio, "
             "or with the input's columns in --keep-columns."
         )
-    flags, names = _flags(options), _names(keys, layout, like)
+    flags, names = [each for own in _flags(options).values() for each in own], _names(keys, layout, like)
     source = _source_of_labels([record for _, record in found], names, layout, options, like, report)
     target = source and (like.label if like and like.label and not _chooses(options, like) else source)
     # A flag or the model may ask for a column that looks like ours, unless another one is waiting for that name.
@@ -143,8 +176,9 @@ def labelled(
     unread = [key for key in (layout.label, *layout.added) if key in waiting or fold(key) not in asked_for]
     unread = [key for key in (*unread, *(key for key in keys if like and names[key] == target)) if key != source]
     if source == layout.label and layout.added:  # pre-annotations have a note of their own
-        report.note("The labels are a model's, unless someone has corrected them")
-    if unread:
+        are = "are" if layout.is_certain else "have a 'score', so they may be"
+        report.note(f"The labels {are} a model's, unless someone has corrected them")
+    if unread and layout.is_certain:
         report.note(f"Columns of a model's answers, not read: {listed(dict.fromkeys(unread))}")
     names = {key: key if name == target else name for key, name in names.items() if key not in unread}
     names |= {source: target} if source else {}
@@ -208,13 +242,16 @@ def _source_of_labels(
     true = [key for key in filled if like and like.label and fold(names[key]) == fold(like.label)]
     if true and not layout.is_selection:
         return str(true[0])
-    if rivals := true or [key for key in filled if _is_rival(records, key, layout.label)]:
-        ours = shown(layout.label)
+    is_named = key_of(options.label_column, names) == layout.label
+    if rivals := true or [key for key in filled if not is_named and _is_rival(records, key, layout.label)]:
+        ours, holds = shown(layout.label), "holds" if layout.is_certain else "may hold"
         if like:
             way_out = f"Put the right labels in {ours}, and delete {listed(rivals)}"
         else:
             way_out = "Name the one to read with --label-column, and leave a table's other one out with --drop-columns"
-        raise report.error(f"{ours} holds a model's answers, and {listed(rivals)} may hold the true labels. {way_out}.")
+        raise report.error(
+            f"{ours} {holds} a model's answers, and {listed(rivals)} may hold the true labels. {way_out}."
+        )
     return layout.label
 
 
@@ -238,7 +275,7 @@ def _is_rival(records: Sequence[Record], key: Any, label: str) -> bool:
 def _labels(record: Record, layout: Layout, split: bool) -> Any:
     """As a list, since its items are never split. With `split`, a flag or the model says how a cell joins labels."""
     value = record.get(layout.label)
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not (layout.is_certain or layout.multi_label):
         return value
     if not layout.multi_label:
         return [value] if value.strip() and not split else value
@@ -254,11 +291,30 @@ def _with_pair(record: Record) -> Record:
     return {key: value for key, value in record.items() if key not in PAIR} | {"text": first, "pair": second}
 
 
-def _flags(options: FileOptions) -> list[str]:
-    """The columns that any flag names."""
-    values = (getattr(options, name) for name in options.names() if name.endswith(("_column", "_columns")))
-    choices = itertools.chain.from_iterable([each] if isinstance(each, str) else each or () for each in values)
-    return columns.parted(list(choices), ())
+def _flags(options: FileOptions) -> dict[str, list[str]]:
+    """The columns that each of the recipe's flags names."""
+    given = {name: getattr(options, name) or () for name in options.names() if name.endswith(("_column", "_columns"))}
+    return {name: columns.parted([own] if isinstance(own, str) else own, ()) for name, own in given.items()}
+
+
+def _scored_classes(records: Sequence[Record], label: str) -> set[str]:
+    """Those under "scores", if each has a probability there, and the labels are among them."""
+    by_class = [record["scores"] for record in records if isinstance(record.get("scores"), Mapping)]
+    if not all(_SCORE.fullmatch(cell(score)) for each in by_class for score in each.values()):
+        return set()
+    classes = {str(name) for each in by_class for name in each}
+    values: list[Any] = [record.get(label) for record in records]
+    labels = {cell(item) for value in values for item in (value if is_list(value) else [value])}
+    return classes if classes & labels or not labels else set()
+
+
+def _places(records: Sequence[Record]) -> list[tuple[str, int]]:
+    """Each input's file and line. Empty unless "line" has numbers that mostly differ."""
+    written = [(cell(record.get("file")), cell(record.get("line")).strip()) for record in records]
+    if not all(re.fullmatch(r"\d{0,18}", line) for _, line in written):
+        return []
+    places = [(file, int(line)) for file, line in written if line]  # a person may have added rows
+    return places if 2 * len(set(places)) > len(places) else []
 
 
 def _are_scores(cells: Sequence[str]) -> bool:

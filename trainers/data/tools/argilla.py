@@ -19,6 +19,7 @@ RESPONSES = ".responses"
 _MARKS = (".responses.users", ".responses.status", ".suggestion.agent", ".suggestion.score", "-suggestion-metadata")
 _SUGGESTIONS = (".suggestion", "-suggestion")
 _AGENTS = ("annotation_agent", "prediction_agent")
+_OLDER_STATUSES = ("", "default", "edited", "validated", "discarded")
 _UNSUBMITTED = "Responses that are drafts or were discarded, left out"
 _PENDING = "Responses of pending records, left out; a flattened export tells the submitted ones from drafts"
 
@@ -75,7 +76,7 @@ def _is_older(record: Mapping[Any, Any]) -> bool:
     if "annotation" not in record:
         return "prediction" in record and "prediction_agent" in record
     scored = is_given(guess := literals.parsed(record.get("prediction"))) and kind_of(guess) == "spans"
-    return scored or "annotation_agent" in record or cell(record.get("status")) == "Validated"
+    return "annotation_agent" in record or (scored and fold(cell(record.get("status"))) in _OLDER_STATUSES)
 
 
 def _take_nested(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:

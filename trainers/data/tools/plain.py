@@ -17,11 +17,14 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tools import agreement, argilla, label_studio, prodigy, rasa, spacy
-from trainers.data.tools.responses import Annotated, Kind, kind_of, label_for_none, labels_of
+from trainers.data.tools.responses import Annotated, Kind, is_given, kind_of, label_for_none, labels_of
 
 _TOOLS = (argilla, rasa, spacy)
 _FLAGS = {"labels": "--label-column", "spans": "--tag-column"}
-_OTHER_RECIPE = {"labels": "Use the ner recipe for its entities", "spans": "Use the text recipe for its classes"}
+_OTHER_RECIPE = {
+    "labels": "Use the ner recipe for its entities, or give --label-column if another key has classes",
+    "spans": "Use the text recipe for its classes",
+}
 _PHRASE_WORDS = 3
 
 Answered = list[tuple[Annotated, Sequence[Any]]]  # each record with its answers to the question that is read
@@ -123,8 +126,14 @@ def _chosen(
         raise report.error(_why_no_labels(found, kind, suggested, bool(answers)))
     filled = [name for name in fitting if any(map(kind_of, answers[name]))] or fitting[:1]
     rivals = [name for name in filled if kind == "spans" or not _is_free_text(answers[name])] or filled
-    if len(rivals) > 1 and len({_summary(answers[name], kind, report) for name in rivals}) > 1:
-        raise report.error(f"the annotations {listed(rivals)} each hold {kind}. Choose one with {_FLAGS[kind]}.")
+    are_alike = len(rivals) == 1 or len({_summary(answers[name], kind, report) for name in rivals}) == 1
+    # A table of the user's own may have a column in a tool's layout beside its labels.
+    own = [key for key in _keys(found) if kind == "labels" and fold(key) in names.LABEL and find(key, rivals) is None]
+    own = [key for key in own if any(is_given(each.data.get(key)) for each in found)]
+    if own or not are_alike:
+        raise report.error(
+            f"the annotations {listed([*rivals, *own])} each hold {kind}. Choose one with {_FLAGS[kind]}."
+        )
     return rivals[0]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions
-from trainers.data.cells import cell, fold, is_list, peek
+from trainers.data.cells import Number, cell, fold, is_list, peek
 from trainers.data.entities.records import SET_ASIDE
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Part, Records
@@ -167,7 +167,13 @@ def _answer(record: Record) -> str:
 
 
 def _is_answer_on_label(record: Any) -> bool:
-    return isinstance(record, Mapping) and _answer(record) in _ANSWERS and any(key in record for key in _LABEL_KEYS)
+    """A row of a table has no text, or has numbers beside it, and its "answer" is a column like any other."""
+    if not isinstance(record, Mapping) or "text" not in record or not any(key in record for key in _LABEL_KEYS):
+        return False
+    others = (
+        record[key] for key in record if key not in ("id", "score", *_LABEL_KEYS) and not str(key).startswith("_")
+    )
+    return _answer(record) in _ANSWERS and not any(isinstance(cell(value), Number) for value in others)
 
 
 def _with_hash(record: Any) -> Any:
