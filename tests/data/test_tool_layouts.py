@@ -382,6 +382,43 @@ def test_a_column_of_labels_is_not_passed_over_for_a_tools_key(more):
     assert labels(rows, label_column="target") == LABELS
 
 
+@pytest.mark.parametrize(
+    "more", [{"ents": ["Oslo"]}, {"spans": {"pages": [1, 2]}}, {"fields": {"a": 1}, "responses": 3}]
+)
+def test_a_tools_key_with_other_values_is_the_users_own(more):
+    assert labels([{"text": raw, **more, "sentiment": label} for raw, label, _ in ROWS]) == LABELS
+
+
+def asked(raw, label, answer):
+    return {"text": raw, "label": label, "answer": answer, "_input_hash": len(raw)}
+
+
+def task(raw, label):
+    result = {"from_name": "topic", "to_name": "shown", "type": "choices", "value": {"choices": [label]}}
+    return {"data": {"body": raw}, "annotations": [{"result": [result]}]}
+
+
+@pytest.mark.parametrize("flags", [{}, {"label_column": "mood"}])
+@pytest.mark.parametrize("tool", ["Prodigy", "Rasa", "Label Studio"])
+def test_a_tools_file_goes_with_a_table_that_names_its_labels_otherwise(write, tool, flags):
+    content = {
+        "Prodigy": [asked(TEXTS[0], "no", "reject"), *(asked(raw, label, "accept") for raw, label, _ in ROWS)],
+        "Rasa": RASA_YAML,
+        "Label Studio": [task(raw, label) for raw, label, _ in ROWS],
+    }
+    own, path = write([{"text": raw, "mood": label} for raw, label, _ in ROWS], "own"), write(content[tool])
+    assert labels(path, text.read(own, TextOptions(**flags)).columns, **flags) == LABELS
+    if flags:
+        with pytest.raises(InputError, match="--label-column"):
+            labels(path, **flags)
+
+
+def test_an_export_joins_a_table_with_the_same_names(write):
+    export = write([task(raw, label) for raw, label, _ in ROWS])
+    own = write([{"body": raw, "topic": label} for raw, label, _ in ROWS], "own")
+    assert labels([export, own]) == labels([own, export]) == LABELS * 2
+
+
 def test_a_run_without_the_rule_reads_as_before(write):
     skipped = {"skipped_rules": ("tool layouts",)}
     assert labels(write(RECORDS["Doc.to_json"]), **skipped) == ["a", "b", "a"]

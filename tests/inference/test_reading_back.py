@@ -199,6 +199,17 @@ def test_a_selection_joins_its_training_file_whatever_that_calls_the_columns(tmp
         assert (meant(both.examples), both.columns.label) == (meant(train.examples) * 2, train.columns.label)
 
 
+def test_pre_annotations_join_the_export_that_they_were_made_for(tmp_path):
+    def task(row):
+        result = {"from_name": "mood", "to_name": "shown", "type": "choices", "value": {"choices": [row["mood"]]}}
+        return {"data": {"body": row["body"]}, "annotations": [{"result": [result]}]}
+
+    tasks = list(map(task, SIGNED))
+    train = written(path := tmp_path / "out", text, TextOptions(), tasks, "label-studio", selects=True)
+    (export := tmp_path / "export.json").write_text(json.dumps(tasks))
+    assert meant(text.read([export, path], TextOptions()).examples) == meant(train.examples) * 2
+
+
 @pytest.mark.parametrize("form", FORMATS[:3])
 def test_dates_units_and_decimal_commas_of_a_selection(tmp_path, form):
     rows = (f"{at + 10}/03/2024 1{at}:30;{at},5 kg;1.{at}00,125;{'ab'[at % 2]}\n" for at in range(8))

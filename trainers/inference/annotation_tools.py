@@ -63,7 +63,7 @@ def doccano(example: Any, answer: Answer) -> dict[str, Any]:
     labels, scores = _labels(answer), answer["scores"]
     pair = dict(zip(PAIR, example.inputs, strict=True)) if example.pair is not None else {}
     score = answer.get("score", min((scores[label] for label in labels), default=1 - max(scores.values())))
-    abstain = {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
+    abstain: Answer = {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
     return {"text": str(example), **pair, "label": labels, "score": score, **abstain}
 
 

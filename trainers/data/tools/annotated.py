@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
-from trainers.data.cells import find, peek
+from trainers.data.cells import find, key_of, peek
 from trainers.data.examples import Columns, Project
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
@@ -61,6 +61,7 @@ class _Files:
 
     def __init__(self, opener: joining.Opener, options: LabelOptions, like: Columns | None) -> None:
         self._opener, self._options, self._like = opener, options, like
+        self._is_chosen = answer_files.is_chosen(options, like)
         self._first: Table | None = None
         self._with_semicolons: set[Report] = set()  # records no longer tell that, and their numbers depend on it
         self.label = like.label if like else None
@@ -86,17 +87,63 @@ class _Files:
         yield from answers
 
     def open(self, content: Content, expected: Collection[str], report: Report) -> Table:
-        found = self._answers(_labelled(content, self._options, self._like, self.label, report), report)
+        found = self._answers(self._labelled(content, report), report)
         content = found.content
         if found.key is not None and not isinstance(content, TextFile):
-            if self._options.label_column or not self.label:  # or else the first file's name stays
+            if self._is_chosen or not self.label:  # or else the name in the model or in the first file stays
                 self.label = found.key
             content = _renamed(content, found.key, self.label)
         table = self._opener(content, expected, report)
+        for name, path in self.project["data"].items() if self.project and not self._like else ():
+            if name not in table.names:  # an earlier export's text has taken another name
+                table.names = [name if own == ".".join(path) else own for own in table.names]
         table.semicolons |= report in self._with_semicolons
         self._first, self.project = self._first or table, self.project or found.project
         self.layouts.append(found.layout)
         return table
+
+    def _labelled(self, content: Content, report: Report) -> _Labelled:
+        options = self._options
+        content, key = plain.with_labels(content, options, self.label, self._is_chosen, report)
+        if key or isinstance(content, TextFile):
+            return _Labelled(content, key or None)
+        first, content = peek(content if options.label_columns else prodigy.answered(content, options, report))
+        if prodigy.is_export(first) and not options.label_columns:
+            report.format.append(prodigy.NAME)
+            choice = options.label_column or self.label
+            has_it = any(key_of(choice, each) for _, each in first if isinstance(each, Mapping))
+            if not has_it and not self._is_chosen and options.follows("agreed annotations"):
+                choice = None  # the name in another file
+            return _Labelled(*prodigy.with_labels(content, choice, options, report))
+        if label_studio.is_export(first):
+            report.format.append(label_studio.NAME)
+            return self._of_label_studio(list(content), report)
+        layout = answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None
+        return _Labelled(content, layout=layout)
+
+    def _of_label_studio(self, found: Sequence[tuple[int, Any]], report: Report) -> _Labelled:
+        options, like, choice = self._options, self._like, self._options.label_column or self.label
+        flags = (options.text_column, options.pair_column) if isinstance(options, TextOptions) else ()
+        wanted = [name for name in (choice, *flags, *(columns.inputs(like) if like else ())) if name]
+        tasks = label_studio.tasks(iter(found), wanted, options, report)
+        indicators: Sequence[str] = options.label_columns or (like.label_columns if like else ())
+        choice, layout = choice or next(iter(indicators), None), None
+        if label_studio.is_ours(found) and answer_files.are_read(options):
+            layout = answer_files.layout_of_tasks([record for _, record in found], tasks[0].data)
+        key = layout.label if layout else label_studio_labels.control_of_labels(tasks, choice, report)
+        multi_label = options.multi_label or (like is not None and like.multi_label)
+        content = label_studio_labels.with_labels(tasks, key, choice, multi_label, report)
+        if like is None and report.is_part and flags and not layout:
+            like = Columns(label=key, text="text")  # one name for the texts of several projects
+        renamed = {}
+        text = _stand_in([task.data for task in tasks], options, like) if like else None
+        earlier = self._first.names if self._first and not self._like else ()
+        if like and like.text and text and (like.text in earlier or text not in earlier):
+            content, renamed = _renamed(content, text, like.text), {text: like.text}
+        project = project_of(tasks, [key] if key else [], renamed)
+        if not layout and key and self._is_chosen and find(choice or "", [key]) is None:
+            key = None  # a number, or a name for the table to refuse
+        return _Labelled(content, key, project, layout)
 
     def _answers(self, found: _Labelled, report: Report) -> _Labelled:
         """Without the columns that `predict` or `select` added, if they wrote the file."""
@@ -198,49 +245,6 @@ def _only_label(table: Table, rows: Rows) -> str | None:
     if len(rivals) > 1:
         raise table.report.error(f"any of {listed(rivals)} could be the annotation. Name it with --label-column.")
     return next(iter(rivals), None)
-
-
-def _labelled(
-    content: Content, options: LabelOptions, like: Columns | None, label: str | None, report: Report
-) -> _Labelled:
-    """`label` is what the model or an earlier file calls the labels."""
-    content, key = plain.with_labels(content, options, label, report)
-    if key or isinstance(content, TextFile):
-        return _Labelled(content, key or None)
-    choice = options.label_column or label
-    first, content = peek(content if options.label_columns else prodigy.answered(content, options, report))
-    if prodigy.is_export(first) and not options.label_columns:
-        report.format.append(prodigy.NAME)
-        return _Labelled(*prodigy.with_labels(content, choice, options, report))
-    if label_studio.is_export(first):
-        report.format.append(label_studio.NAME)
-        return _of_label_studio(list(content), options, like, choice, report)
-    layout = answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None
-    return _Labelled(content, layout=layout)
-
-
-def _of_label_studio(
-    found: Sequence[tuple[int, Any]], options: LabelOptions, like: Columns | None, choice: str | None, report: Report
-) -> _Labelled:
-    flags = (options.text_column, options.pair_column) if isinstance(options, TextOptions) else ()
-    wanted = [name for name in (choice, *flags, *(columns.inputs(like) if like else ())) if name]
-    tasks = label_studio.tasks(iter(found), wanted, options, report)
-    indicators: Sequence[str] = options.label_columns or (like.label_columns if like else ())
-    choice, layout = choice or next(iter(indicators), None), None
-    if label_studio.is_ours(found) and answer_files.are_read(options):
-        layout = answer_files.layout_of_tasks([record for _, record in found], tasks[0].data)
-    key = layout.label if layout else label_studio_labels.control_of_labels(tasks, choice, report)
-    multi_label = options.multi_label or (like is not None and like.multi_label)
-    content = label_studio_labels.with_labels(tasks, key, choice, multi_label, report)
-    if like is None and report.is_part and isinstance(options, TextOptions) and not layout:
-        like = Columns(label=key, text="text")  # one name for the texts of several projects
-    renamed = {}
-    if like and like.text and (text := _stand_in([task.data for task in tasks], options, like)):
-        content, renamed = _renamed(content, text, like.text), {text: like.text}
-    project = project_of(tasks, [key] if key else [], renamed)
-    if not layout and key is not None and options.label_column and find(options.label_column, [key]) is None:
-        key = None  # a number, or a name for the table to refuse
-    return _Labelled(content, key, project, layout)
 
 
 def _stand_in(data: Sequence[Any], options: FileOptions, like: Columns) -> str | None:

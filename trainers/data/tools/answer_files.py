@@ -169,7 +169,7 @@ def labelled(
         )
     flags, names = [each for own in _flags(options).values() for each in own], _names(keys, layout, like)
     source = _source_of_labels([record for _, record in found], names, layout, options, like, report)
-    target = source and (like.label if like and like.label and not _chooses(options, like) else source)
+    target = source and (like.label if like and like.label and not is_chosen(options, like) else source)
     # A flag or the model may ask for a column that looks like ours, unless another one is waiting for that name.
     asked_for = {*map(fold, flags), *map(fold, columns.inputs(like) if like else ())}
     waiting = {target, *(names[key] for key in keys if key not in (source, names[key]))}
@@ -233,7 +233,7 @@ def _source_of_labels(
     indicators = options.label_columns or (like.label_columns if like else ())
     if options.label_columns or (indicators and all(key_of(name, kept) for name in indicators)):
         return None
-    if _chooses(options, like):
+    if is_chosen(options, like):
         if (key := key_of(options.label_column, names)) is None:
             raise report.error(f"--label-column {shown(options.label_column)} is not among {listed(names)}.")
         return str(key)
@@ -255,8 +255,8 @@ def _source_of_labels(
     return layout.label
 
 
-def _chooses(options: LabelOptions, like: Columns | None) -> bool:
-    """A flag that only repeats the name in the other files says nothing about this one."""
+def is_chosen(options: LabelOptions, like: Columns | None) -> bool:
+    """Whether --label-column speaks of this file. It does not if it only repeats the name in the other files."""
     return options.label_column is not None and not (like and fold(options.label_column) == fold(like.label))
 
 

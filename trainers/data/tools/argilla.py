@@ -69,7 +69,9 @@ def _usual_spelling(key: Any) -> str:
 
 
 def _is_nested(record: Mapping[Any, Any]) -> bool:
-    return isinstance(record.get("fields"), Mapping) and ("responses" in record or "suggestions" in record)
+    given = [literals.parsed(record[key]) for key in ("responses", "suggestions") if key in record]
+    are_nested = (isinstance(each, Mapping) or not is_given(each) or kind_of(each) != "labels" for each in given)
+    return isinstance(record.get("fields"), Mapping) and any(are_nested)
 
 
 def _is_older(record: Mapping[Any, Any]) -> bool:

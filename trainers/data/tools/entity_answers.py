@@ -11,6 +11,8 @@ from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tools import answer_files
 
+_UNCHECKED = "The entities are a model's, unless someone has corrected them"
+
 
 def labelled(records: Records, options: NerOptions, report: Report) -> Records:
     """Each as a "text" with its spans. Other records stay as they are."""
@@ -23,6 +25,7 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
                 "Predict again with --output-format jsonl."
             )
         report.format.append(answer_files.NAME)
+        report.note(_UNCHECKED)
         report.note("There is a row for each entity, so any texts without one are missing")
         return _under(by_text(records, key), "spans", options.tag_column)
     if (ours := _key_of_spans(sample)) is None:
@@ -36,6 +39,8 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
             f"{shown(ours)} holds a model's entities, and {listed(rivals)} may hold the true ones. "
             "Name the one to read with --tag-column."
         )
+    if ours == "entities":  # doccano's own exports look as ours for it do
+        report.note(_UNCHECKED)
     records = ((line, _quoted(_without(record, others))) for line, record in records)
     return records if chosen else _under(records, ours, options.tag_column)
 
@@ -84,7 +89,12 @@ def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
 def _under(records: Records, key: str, trained: str | None) -> Records:
     """The spans are looked for under the key that they had in the training file."""
     for line, record in records:
-        yield line, {**record, trained: record.get(key)} if trained and isinstance(record, Mapping) else record
+        yield (
+            line,
+            {**_without(record, [key]), trained: record.get(key)}
+            if trained and isinstance(record, Mapping)
+            else record,
+        )
 
 
 def _quoted(record: Any) -> Any:

@@ -41,13 +41,18 @@ def inputs(content: Content, options: FileOptions, report: Report) -> Content:
     return content if found is None else ((each.line, each.data) for each in found)
 
 
-def with_labels(content: Content, options: LabelOptions, trained: str | None, report: Report) -> tuple[Content, str]:
-    """Also gives the key of the labels, which is empty unless a tool's layout tells it."""
+def with_labels(
+    content: Content, options: LabelOptions, trained: str | None, is_chosen: bool, report: Report
+) -> tuple[Content, str]:
+    """Also gives the key of the labels, which is empty unless a tool's layout tells it.
+
+    `is_chosen` says that --label-column speaks of this file, and not of the training file alone.
+    """
     content, opened = _open(content, options, report)
     if opened is None:
         return content, ""
     found = list(opened)
-    name = None if options.label_columns else _chosen(found, "labels", options.label_column, trained, report)
+    name = None if options.label_columns else _chosen(found, "labels", options.label_column, trained, is_chosen, report)
     if name is None:
         return ((each.line, each.data) for each in found), ""
     answered = _answered(found, name, report)
@@ -71,7 +76,8 @@ def with_spans(content: Content, options: NerOptions, like: Columns, report: Rep
     if opened is None:
         return content, ""
     found = list(opened)
-    if (name := _chosen(found, "spans", options.tag_column, like.label, report)) is None:
+    is_chosen = not like.labels or options.tag_column != like.label
+    if (name := _chosen(found, "spans", options.tag_column, like.label, is_chosen, report)) is None:
         return ((each.line, each.data) for each in found), ""
     text, marked = options.text_column or _text_key(found, like.text, report), []
     for each, values in _answered(found, name, report):
@@ -98,7 +104,7 @@ def _open(content: Content, options: FileOptions, report: Report) -> tuple[Conte
 
 
 def _chosen(
-    found: Sequence[Annotated], kind: Kind, choice: str | None, trained: str | None, report: Report
+    found: Sequence[Annotated], kind: Kind, choice: str | None, trained: str | None, is_chosen: bool, report: Report
 ) -> str | None:
     """The name of the annotation to read. None where the labels are among the data."""
     if not found:
@@ -117,7 +123,7 @@ def _chosen(
             return allowed[index]
         if find(wanted, _keys(found)) is not None:
             return None
-        if choice and fitting:
+        if choice and fitting and is_chosen:
             raise report.error(f"{_FLAGS[kind]} must be one of {listed(allowed)}, not {shown(choice)}.")
     if not fitting:
         others = (value for each in found for value in each.data.values())

@@ -8,7 +8,7 @@ from trainers.data.entities import schemes, tokens
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.responses import Annotated, is_given
+from trainers.data.tools.responses import Annotated, is_given, kind_of
 
 NAME = "spaCy's layout"
 _ANNOTATIONS = ("cats", "ents", "entities", "spans", "label", "labels")  # the last two may stand beside spaCy's own
@@ -36,7 +36,7 @@ def _is_own(record: Any) -> bool:
         return any(key in record[1] for key in ("cats", "entities", "spans"))
     if isinstance(record, Mapping) and isinstance(record.get("text"), str):
         cats, ents, spans = (literals.parsed(record.get(key)) for key in ("cats", "ents", "spans"))
-        return isinstance(cats, Mapping) or is_list(ents) or _are_groups(spans)
+        return isinstance(cats, Mapping) or _are_spans(ents) or _are_groups(spans)
     return _is_annotator_file(record) or bool(_paragraphs(record))
 
 
@@ -51,7 +51,11 @@ def _is_annotator_file(record: Any) -> bool:
 
 
 def _are_groups(spans: Any) -> bool:
-    return isinstance(spans, Mapping) and "start" not in spans and any(map(is_list, spans.values()))
+    return isinstance(spans, Mapping) and "start" not in spans and any(map(_are_spans, spans.values()))
+
+
+def _are_spans(value: Any) -> bool:
+    return is_list(value) and kind_of(value) != "labels"
 
 
 def _objects(value: Any) -> list[Mapping[str, Any]]:
