@@ -181,6 +181,15 @@ def test_a_selection_that_was_corrected_in_a_spreadsheet(tmp_path, saved_as):
     ]
 
 
+@pytest.mark.parametrize("selects", [False, True])
+def test_a_row_that_a_person_added_to_a_tables_answers(tmp_path, selects):
+    train = written(path := tmp_path / "out", tabular, ILL, ROWS, "csv", selects, keep=("age", "smokes"))
+    added = pd.DataFrame([{"age": 9, "smokes": "no", "label": "yes", "score": "n/a"}])
+    pd.concat([pd.read_csv(path), added]).rename(columns="{} ".format).to_csv(path, index=False)
+    options = TableOptions() if selects else TableOptions(label_column="label")  # 'smokes' has the same classes
+    assert meant(tabular.read(path, options).examples) == [*meant(train.examples), (("9", "no"), "yes")]
+
+
 def test_a_run_of_an_earlier_release_keeps_the_apostrophes_and_the_scores(tmp_path):
     written(path := tmp_path / "out", text, TextOptions(), SIGNED, "csv", selects=True)
     assert text.read(path, TextOptions(skipped_rules=("escaped formulas",))).examples[0].label == "'-ve"

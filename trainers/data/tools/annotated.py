@@ -223,9 +223,10 @@ def _as_records(content: Content, options: FileOptions, report: Report, to_predi
     if not is_table and any(map(label_studio.is_flat, top)):
         return records.of_table(open_table(options, content, label_studio.MARKS, report, streaming), streaming)
     for header in _likely_headers(top):
-        sample = [dict(zip(header, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
+        names = [name.strip() for name in header]
+        sample = [dict(zip(names, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
         is_ours = answer_files.are_read(options) and answer_files.layout_of(sample)
-        if is_table and to_predict and not answer_files.has_renamed(header, to_predict.names):
+        if is_table and to_predict and not answer_files.has_renamed(names, to_predict.names):
             is_ours = False
         if is_ours or plain.tool_of(sample, options):
             return records.of_table(open_table(options, content, header, report, streaming), streaming)

@@ -15,7 +15,7 @@ from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import columns, text_columns
+from trainers.data.tables import columns, numerals, text_columns
 from trainers.data.tables.table import Table
 from trainers.data.tools import label_studio
 
@@ -73,7 +73,7 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
     if (label := "labels" if has_lists else "label") not in keys:
         return None
     after = keys[keys.index(label) + 1 :]
-    added = [key for key in after if _ADDED.fullmatch(key)]
+    added = [key for key in keys if key == DROP_COLUMNS or (key in after and _ADDED.fullmatch(key))]
     classes = _scored_classes(records, label) if "scores" in added else set()
     is_certain = bool(classes) or any(
         set(own) <= set(added) for own in (*zip(_MARKS), ("abstain", "familiarity"), ("label_2", "score_2"))
@@ -248,7 +248,8 @@ def _source_of_labels(
         if like:
             way_out = f"Put the right labels in {ours}, and delete {listed(rivals)}"
         else:
-            way_out = "Name the one to read with --label-column, and leave a table's other one out with --drop-columns"
+            way_out = "Name the one to read with --label-column"
+            way_out += ", and leave out what is no feature with --drop-columns" * (DROP_COLUMNS in _flags(options))
         raise report.error(
             f"{ours} {holds} a model's answers, and {listed(rivals)} may hold the true labels. {way_out}."
         )
@@ -310,7 +311,7 @@ def _scored_classes(records: Sequence[Record], label: str) -> set[str]:
 
 def _places(records: Sequence[Record]) -> list[tuple[str, int]]:
     """Each input's file and line. Empty unless "line" has numbers that mostly differ."""
-    written = [(cell(record.get("file")), cell(record.get("line")).strip()) for record in records]
+    written = [(cell(record.get("file")), cell(record.get("line")).strip().removesuffix(".0")) for record in records]
     if not all(re.fullmatch(r"\d{0,18}", line) for _, line in written):
         return []
     places = [(file, int(line)) for file, line in written if line]  # a person may have added rows
@@ -318,8 +319,12 @@ def _places(records: Sequence[Record]) -> list[tuple[str, int]]:
 
 
 def _are_scores(cells: Sequence[str]) -> bool:
-    scores = {score for each in cells for score in each.split(BAR)}
-    return all(map(_SCORE.fullmatch, scores)) and not {"0"} <= scores <= {"0", "1", ""}
+    """Probabilities, but for a few words such as n/a in rows that a person has added."""
+    scores = [score for each in cells for score in each.split(BAR)]
+    others = [score for score in scores if not _SCORE.fullmatch(score)]
+    if 5 * len(others) > len(scores) or any(map(numerals.is_number, others)):
+        return False
+    return not {"0"} <= set(scores) <= {"0", "1", ""}
 
 
 def _is_true(value: Any) -> bool:
