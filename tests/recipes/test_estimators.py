@@ -97,7 +97,7 @@ def test_a_column_of_pandas_categories_is_read_as_categories_whatever_its_name()
     frame = pd.DataFrame({"product_id": pd.Categorical(codes), "x": random.random(3000)})
     model = TabularClassifier(epochs=8).fit(frame[:2500], label_of[codes[:2500]])
     assert model.score(frame[2500:], label_of[codes[2500:]]) > 0.98
-    with pytest.warns(UserWarning, match="category that the model lacks.*: 1"):
+    with pytest.warns(UserWarning, match=r"Unknown categories in 'product_id' \('999'\): 1"):
         model.predict(pd.DataFrame({"product_id": [999], "x": [0.5]}))
 
 

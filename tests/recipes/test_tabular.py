@@ -28,7 +28,7 @@ def test_columns_are_matched_by_name_and_cells_may_be_missing_or_unseen(run, tmp
     answers = list(map(json.loads, cli("predict", run.output_dir, "--input", tmp_path / "new.csv").out.splitlines()))
     assert [answer["label"] for answer in answers] == ["apple", "lemon"]
     assert Predictor.load(run.output_dir).predict(pd.read_csv(tmp_path / "new.csv")) == answers
-    assert "a category that the model lacks" in cli("predict", run.output_dir, "--text", "-0.5,7,striped,smooth").err
+    assert "a category that the model lacks" in cli("predict", run.output_dir, "--text", "-0.5,7,striped,smooth").out
     with pytest.raises(InputError, match="width_cm"):
         Predictor.load(run.output_dir).predict({"weight_g": 170, "colour": "red", "skin": "smooth"})
 

@@ -45,16 +45,16 @@ def test_conflicts_are_warned_of_and_a_small_dev_set_is_named_and_sound_data_is_
 
 
 def test_a_set_that_shares_no_label_with_train_is_refused_unless_allowed(tmp_path):
-    train, dotted = table(tmp_path / "train", signs(40)), table(tmp_path / "dotted", [(1, "up."), (-2, "down.")])
+    train, other = table(tmp_path / "train", signs(40)), table(tmp_path / "other", [(1, "rise"), (-2, "fall")])
     run = ("tabular", "--train", train, "--output-dir", tmp_path / "run", "--epochs", 1)
     for split in ("--dev", "--test"):
-        refused = cli(*run, split, dotted)
+        refused = cli(*run, split, other)
         assert refused.status == 2 and not (tmp_path / "run").exists()
-        assert "shares no label with train: it has 'up.', 'down.'" in refused.err
-    succeed(*run, "--test", dotted, "--allow-unseen-labels")
-    succeed(*run, "--test", dotted, "--resume")
-    assert "--allow-unseen-labels" in cli("evaluate", tmp_path / "run", "--data", dotted).err
-    assert "accuracy 0.0000" in cli("evaluate", tmp_path / "run", "--data", dotted, "--allow-unseen-labels").out
+        assert "shares no label with train: it has 'rise', 'fall'" in refused.err
+    succeed(*run, "--test", other, "--allow-unseen-labels")
+    succeed(*run, "--test", other, "--resume")
+    assert "--allow-unseen-labels" in cli("evaluate", tmp_path / "run", "--data", other).err
+    assert "accuracy 0.0000" in cli("evaluate", tmp_path / "run", "--data", other, "--allow-unseen-labels").out
 
 
 def test_a_model_that_does_not_beat_the_commonest_class_is_warned_of(tmp_path):

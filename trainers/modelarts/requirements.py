@@ -38,7 +38,7 @@ def job_requirements(recipe: str, settings: Mapping[str, Any], model_files: Coll
         "onnxscript": has_encoder and settings["backend"] == "torch",  # torch exports foreign encoders through it
         "scikit-learn": recipe == "tabular" or (recipe == "iris" and not sources),  # to find leaks; for its Iris
         "openpyxl": bool(sources),
-        "pyarrow": bool(sources),
+        "pyarrow": bool(sources) or recipe != "iris",
     } | dict.fromkeys(_FRAMEWORKS, False)
     extras = set(settings["log_to"]) | {"datasets" for source in sources if source.startswith(hub.PREFIX)}
     packages = _declared(extras | {"server"} & set(settings.get("export", ())))

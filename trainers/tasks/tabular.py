@@ -42,7 +42,6 @@ class TabularTask(Classification):
     """
 
     name: ClassVar[str] = "tabular"
-    has_notices: ClassVar[bool] = True
     reader: ClassVar[Reader] = Reader(TableOptions, tabular.read, tabular.stream, tabular.examples)
     tokenizer: ClassVar[None] = None
 
@@ -134,6 +133,10 @@ class TabularTask(Classification):
         readable = self.categories.get(column, ())
         return dict(zip(category_hashes(column, readable, self._spelling.key), readable, strict=True))
 
+    @property
+    def has_notices(self) -> bool:
+        return self.columns.follows("normalised values")
+
     @cached_property
     def number_names(self) -> list[str]:
         parts = (f"{name}: {part}" for name in self.columns.dates for part in table_features.DATE_PARTS)
@@ -184,7 +187,7 @@ class TabularTask(Classification):
         category_slots = np.column_stack([np.empty((len(examples), 0), np.int32), *by_column.values()])
         term_slots = [self._term_slots(cells_of(examples, name), name) for name in self.columns.texts]
         notices = defaultdict(list)
-        for unusable in self._unusable(examples, by_column):
+        for unusable in self._unusable(examples, by_column) if self.has_notices else ():
             for row in unusable.rows.tolist():
                 notices[row].append(unusable)
 
@@ -201,7 +204,7 @@ class TabularTask(Classification):
     def checked(
         self, examples: Iterable[TableExample], source: str, says_notes: bool = False
     ) -> Iterable[TableExample]:
-        closed = self.categories if self.columns.follows("normalised values") else ()
+        closed = self.categories if self.has_notices else ()
         examples = table_notices.refusing_mismatch(examples, self._unusable, closed, source)
         return table_notices.with_notes(examples, self._unusable, source) if says_notes else examples
 

@@ -71,7 +71,6 @@ class Task(Protocol):
     head: ClassVar[str | None]  # tells apart the saved tasks of one name
     metric: ClassVar[str]  # picks the best weights
     reader: ClassVar[Reader]
-    has_notices: ClassVar[bool]  # whether its answers tell all that its notes do
 
     @property
     def labels(self) -> Sequence[str]: ...
@@ -81,6 +80,10 @@ class Task(Protocol):
 
     @property
     def tokenizer(self) -> Tokenizer | None: ...
+
+    @property
+    def has_notices(self) -> bool:
+        """Whether its answers tell all that its notes do."""
 
     def training_defaults(self, encoder: Any) -> TrainingDefaults: ...
 

@@ -43,7 +43,7 @@ def test_two_layouts_that_fit_are_refused(write):
 
 
 def test_a_stream_says_how_it_reads(write, capsys):
-    path = write("Survey\nid,text\n1,déjà été\n2,tea\n", "in.csv", "cp1252")
+    path = write("Survey\nid,text\n1,Très déçu de la qualité du café\n2,tea\n", "in.csv", "cp1252")
     examples = text.stream(path, TextOptions(), TEXT)
     next(examples)
     [line] = capsys.readouterr().err.splitlines()

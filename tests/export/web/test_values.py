@@ -110,15 +110,11 @@ def test_the_rows_of_a_call_settle_dates_and_numbers_together(page, run):
     assert answers("day", "13/04/24", "04/13/24") is answers("x", "5,5", "5.5") is None
 
 
-def test_a_released_model_reads_each_row_alone_and_exactly_and_gets_notices(page, tmp_path):
+def test_a_released_model_reads_each_row_alone_and_exactly(page, tmp_path):
     run = shutil.copytree(ROOT / "tests/released/format-2/tabular", tmp_path / "run")
     succeed("export", run, "--formats", "web", "paddlejs")
     assert json.loads((run / "export/paddlejs/table.json").read_bytes())["normalised"] is False
     rows = [[1.234, "red"], ["1.234", "red"], ["5,5", "Red"], ["5.5", "(null)"], ["inf", "red"]]
     (number, text, *others), refused = outcomes(page, run, [rows, [["unknown", "red"]]])
     assert (text, refused) == (close_to(number, 1e-6), None)
-    assert [answer["notices"] for answer in others] == [
-        ["The column 'colour' has 'Red', a category that the model lacks."],
-        ["The column 'colour' has '(null)', a category that the model lacks."],
-        ["The column 'size' has 'inf', which is read as missing."],
-    ]
+    assert [list(answer) for answer in others] == [["label", "score", "scores"]] * 3

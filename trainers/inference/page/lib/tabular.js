@@ -1,6 +1,6 @@
 // Rows of a table to their labels. Follows trainers/tasks/tabular.py.
 
-import { spellingOf } from "./categories.js";
+import { follows, spellingOf } from "./categories.js";
 import { classHead } from "./classification.js";
 import { DATE_PARTS } from "./dates.js";
 import { infiniteNumber, unknownCategory } from "./notices.js";
@@ -44,7 +44,8 @@ export function tabularTask({ labels, preprocessing }) {
       return features;
     });
     const weights = columns.texts.flatMap((name) => termFeatures(name, cell(name), term_hashes[name]));
-    return { rows: [{ features: Float32Array.from(numbers.concat(dates, flags, weights)) }], notices };
+    const rows = [{ features: Float32Array.from(numbers.concat(dates, flags, weights)) }];
+    return follows(columns, "normalised values") ? { rows, notices } : { rows, note: notices[0] ?? null };
   }
 
   return { fields, read, encode, ...classHead(labels, preprocessing) };
