@@ -1,6 +1,6 @@
 """How long large tables take to be read and split, and in how much memory, beside pandas' `read_csv`.
 
-The path of another checkout, as an argument, is measured too.
+A checkout of the release of format 2 is measured too, if its path is given.
 """
 
 import json
@@ -34,7 +34,12 @@ def read(path):
     config = tabular.Config(train=path)
     earlier_runs.split(tabular.load(config), config)
 """
-_RELEASED = "from recipes import tabular\ndef read(path): tabular.load(tabular.Config(train=path))"  # which splits too
+_FORMAT_2 = """
+from recipes import tabular
+from trainers.data.splits import load_splits
+def read(path):
+    load_splits(tabular.Config(train=path), tabular.TabularTask.reader.read, tabular.SAMPLE)
+"""
 
 
 def numbers(random: np.random.Generator) -> pd.DataFrame:
@@ -45,9 +50,9 @@ def wide(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(random.integers(10, size=(3_000, 2_000))).add_prefix("x")
 
 
-def mixed(random: np.random.Generator, rows: int = 500_000) -> pd.DataFrame:
-    """An id, dates, numbers with gaps, and categories."""
-    table = {"id": np.arange(rows), "joined": np.datetime64("2015-01-01") + random.integers(3_000, size=rows)}
+def mixed(random: np.random.Generator, rows: int = 460_000) -> pd.DataFrame:
+    """An id, timestamps, numbers with gaps, and categories."""
+    table = {"id": np.arange(rows), "joined": np.datetime64("2015-01-01T00:00:00") + random.integers(10**8, size=rows)}
     for at in range(8):
         table[f"amount{at}"] = np.where(random.random(rows) < 0.05, np.nan, random.gamma(2, 100, rows).round(2))
     for at in range(4):
@@ -65,7 +70,7 @@ def measure(setup: str, checkout: Path, small: Path, file: Path) -> tuple[float,
 
 
 def main(folder: Path, other: Path | None) -> None:
-    readers = {"pandas": (_PANDAS, ROOT), "ours": (_OURS, ROOT)} | ({"other": (_RELEASED, other)} if other else {})
+    readers = {"pandas": (_PANDAS, ROOT), "ours": (_OURS, ROOT)} | ({"format 2": (_FORMAT_2, other)} if other else {})
     tables: list[Callable[[np.random.Generator], pd.DataFrame]] = [numbers, mixed, wide]
     print(processor())
     for make in tables:

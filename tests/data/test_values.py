@@ -141,6 +141,13 @@ def test_a_file_in_which_a_closed_column_matches_nothing_is_refused(run, write):
     assert all("notices" in answer for answer in predictor.predict_file(write(header + rows[0])))
 
 
+def test_fractions_are_not_taken_for_a_column_in_percent(write):
+    like = tabular.read(write(table(size="{}%")), TableOptions()).columns
+    with pytest.raises(InputError, match=r"could be 0.1% or 10%. Write the values with their % sign"):
+        list(tabular.stream(write(table(size="0.{}")), TableOptions(), like))
+    assert next(tabular.stream(write(table(size="0.{}5%")), TableOptions(), like)).cells["size"] == "0.05"
+
+
 def test_a_new_training_file_takes_the_earlier_models_spelling(run, write, tmp_path):
     train = write(table(label=("Leave", "STAY")))
     succeed("tabular", "--init-from", run, "--epochs", 1, "--train", train, "--output-dir", tmp_path / "next")

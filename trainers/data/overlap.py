@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -150,10 +150,14 @@ def _row_hashes(examples: Sequence[TableExample], columns: Columns) -> Array:
         if name in numeric:
             hashes += (numbers_of(examples, name) + 0.0).view(np.uint64)  # -0 becomes 0
         else:
-            cells = cells_of(examples, name).map(lambda cell: cell or "")
-            hashes += _hashed(cells.map(spelling_of(columns).key) if name in categorical else cells, hash_text)
+            key = spelling_of(columns).key if name in categorical else str
+            hashes += _hashed(cells_of(examples, name), partial(_cell_hash, key))
         _scramble(hashes)
     return hashes
+
+
+def _cell_hash(key: Callable[[str], str], cell: str | None) -> int:
+    return hash_text(key(cell or ""))
 
 
 def _scramble(hashes: Array) -> None:

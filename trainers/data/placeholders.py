@@ -55,4 +55,4 @@ def may_be_no_label(cell: str) -> bool:
 
 
 def _word(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).translate(_VISIBLE).strip().lower()
+    return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_VISIBLE)).strip().lower()

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from trainers.data import tabular, text
 from trainers.data.cells import ABSENT, Row, cell
 from trainers.data.formats import files
 from trainers.data.formats.sources import open_source
+from trainers.data.tables import texts
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import open_table
 from trainers.utils.errors import InputError
@@ -75,6 +77,25 @@ def test_numbers_are_those_that_python_reads(write):
         ):
             assert [float(each.cells["x"]) for each in examples] == numbers
     assert dataclasses.asdict(train.examples[-1]) == {"cells": {"x": repr(numbers[-1])}, "label": "b", "line": 3001}
+
+
+def test_columns_of_many_different_values(write, monkeypatch):
+    monkeypatch.setattr(texts, "_MOST_HASHED", 100)
+    moments = [datetime(2024, 1, 1) + timedelta(minutes=97 * n) for n in range(6000)]
+    rows = [[str(each), f"{each:%m/%d/%Y %H:%M}", f"${n * 7.25:,.2f}", "ab"[n % 2]] for n, each in enumerate(moments)]
+
+    def read():
+        content = io.StringIO()
+        csv.writer(content).writerows([["iso", "us", "price", "label"], *rows, rows[0]])
+        return [each.inputs for each in tabular.read(write(content.getvalue()), TableOptions()).examples]
+
+    expected = [(str(each), str(each), f"{n * 7.25:.2f}") for n, each in enumerate(moments)]
+    assert read() == [*expected, expected[0]]
+    for column, stray in enumerate(["2024-02-30 10:00:00", "13/25/2024 10:00", "€5"]):
+        good, rows[4000][column] = rows[4000][column], stray
+        with pytest.raises(InputError, match=f"line 4002: .*{stray}"):
+            read()
+        rows[4000][column] = good
 
 
 ROWS = [('a 5" disk, broken', "bad"), ("it works well", "good"), ("it came too late", "bad")]

@@ -1,9 +1,12 @@
 """Recognises a column of dates or times, and how it is written."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import filterfalse
 
 from trainers.data import names
+from trainers.data.column import Column
 from trainers.data.tables import categories, dates, numerals
+from trainers.data.tables.rows import texts_of
 from trainers.utils.sampling import evenly
 
 Forms = frozenset[str]  # those that a date fits
@@ -23,6 +26,12 @@ def could_be(name: str, values: Sequence[str]) -> bool:
 
 def forms_of(values: Iterable[str]) -> set[Forms]:
     return {frozenset(dates.readings(value)) for value in values}
+
+
+def forms_of_column(column: Column[str], is_missing: Callable[[str], bool]) -> set[Forms]:
+    """Each day is read once, whatever times follow it."""
+    days = texts_of(column).sub(r"([0-9])[ T][0-9]{1,2}:[0-9:]+(\.[0-9]+)?($|[ Z+-])", r"\1 1:00\3").as_column()
+    return forms_of(filterfalse(is_missing, days.values))
 
 
 def form(fits: Collection[Forms], order: str = dates.AUTO) -> str:

@@ -5,12 +5,14 @@ import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 
 from trainers.data.tables import numerals
 
 # How a column is written: the order of a date such as 03/04/05, AUTO if it has none such, or CLOCK for times alone.
 DMY, MDY, YMD, AUTO, CLOCK = "dmy", "mdy", "ymd", "auto", "time"
 EPOCH = datetime(1970, 1, 1)
+PLAIN = r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}( ([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9])?"  # as `read` writes them
 
 _LONGEST = 80  # characters
 _MONTHS = "january february march april may june july august september october november december"
@@ -102,6 +104,7 @@ def readings(cell: str) -> dict[str, str]:
     return {form: f"{day} {clock}{offset}".strip() for form, day in days}
 
 
+@lru_cache(1 << 12)  # a day comes again with each of its times
 def _valid_days(text: str) -> list[tuple[str, date]] | None:
     """Each with its form. None if the text is empty but for a weekday."""
     if not (text := _ORDINAL.sub("", _WEEKDAY.sub("", text)).strip(" ,.")):

@@ -14,11 +14,11 @@ from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns, TableExample
 from trainers.data.report import Report, shown
 from trainers.data.tables import categories, columns, date_columns, dates, numerals, units
-from trainers.data.tables.rows import texts_of, with_values
+from trainers.data.tables.rows import by_shape, texts_of, with_values
 from trainers.data.values import spelling_of, truth
 
 DECIMAL_COMMAS = "decimal commas"
-_BOTH_MARKS = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1.234 may be a thousand
+_ENOUGH_NUMBERS = 100
 
 
 class FeatureReader:
@@ -35,25 +35,22 @@ class FeatureReader:
         """Here and in `read_rows`, the cells are those of the model's inputs, in order. No Arrow is needed."""
         for name, cells in zip(self._names, zip(*(row.cells for row in rows), strict=True), strict=False):
             values: Iterable[str] = dict.fromkeys(cells)
-            if name in self._numeric and name not in self._bare and self._marks["point"] >= SAMPLE_ROWS:
-                values = filterfalse(re.compile(numerals.PLAIN["point"]).fullmatch, values)  # they tell nothing new
+            if name in self._numeric and self._is_settled(name):
+                values = filterfalse(re.compile(numerals.PLAIN["point"]).fullmatch, values)
             self._look_at(name, values)
 
     def look_at_column(self, name: str, column: Column[str]) -> None:
-        values = texts_of(column)
-        if name in self._numeric and name not in self._bare and values.marks is None:  # plain numbers, all at once
-            for mark, pattern in numerals.PLAIN.items():
-                plain = values.matches(pattern)
-                if self._marks[mark] < SAMPLE_ROWS:
-                    self._marks[mark] += int(np.sum(plain & ~values.matches(f"{numerals.WHOLE}|{_BOTH_MARKS}")))
-                if plain.all():
-                    return
-                values = values.take(np.flatnonzero(~plain))
-        self._look_at(name, values)
+        if name in self._forms:
+            self._forms[name] |= date_columns.forms_of_column(column, self._spelling.is_no_number)
+        elif name in self._numeric:
+            if self._is_settled(name):
+                is_other = ~texts_of(column).matches(numerals.PLAIN["point"])
+                column = column.take(np.flatnonzero(is_other[column.codes]))
+            self._look_at(name, by_shape(column).values)
 
     def read_rows(self, rows: Sequence[Row]) -> Iterator[TableExample]:
         self._check_bare_numbers()
-        is_plain = re.compile(numerals.WHOLE if self._mark == "comma" else self._plain).fullmatch
+        is_plain = re.compile(numerals.WHOLE if self._mark == "comma" else self._plain_number).fullmatch
         known: dict[tuple[str, str, type], str | None] = {}
 
         def read(name: str, value: str, line: int) -> str | None:
@@ -71,17 +68,20 @@ class FeatureReader:
     def read_column(self, name: str, column: Column[str], lines: Lines) -> Column[str | None]:
         self._check_bare_numbers()
         values = texts_of(column)
-        others = ~values.matches(self._plain) if name in self._numeric else np.ones(len(values), bool)
+        others = ~values.matches(plain) if (plain := self._plain(name)) else np.ones(len(values), bool)
         if not others.any() and values.marks is None and self._mark != "comma":
             return Column(values, column.codes)
         places = np.flatnonzero(others)
-        read = [
+        read = (
             self._read(name, value, partial(lambda code: lines.where(column.codes == code)[0], code))
             for code, value in zip(places.tolist(), values.take(places), strict=True)
-        ]
-        if name in self._numeric and self._mark == "comma":
-            values = values.with_points()
-        return with_values(column, values.replaced(others, read))
+        )
+        with_points = values.sub(",", ".") if name in self._numeric and self._mark == "comma" else values
+        return with_values(column, with_points.replaced(others, read))
+
+    def _is_settled(self, name: str) -> bool:
+        """Whether more plain numbers would tell nothing new."""
+        return name not in self._bare and self._marks["point"] >= _ENOUGH_NUMBERS
 
     def _look_at(self, name: str, values: Iterable[str]) -> None:
         if name in self._forms:
@@ -114,9 +114,15 @@ class FeatureReader:
         return self._semicolons or self._like.decimal_commas
 
     @property
-    def _plain(self) -> str:
+    def _plain_number(self) -> str:
         is_open = self._mark is None and self._point_may_group
         return numerals.WHOLE if is_open else numerals.PLAIN[self._mark or "point"]
+
+    def _plain(self, name: str) -> str | None:
+        """A pattern for the cells of a column that need not be read one by one."""
+        if name in self._forms and self._like.dates[name] != dates.CLOCK and all(self._forms[name]):  # no day is wrong
+            return dates.PLAIN
+        return self._plain_number if name in self._numeric else None
 
     @cached_property
     def _readers(self) -> dict[str, Callable[[str], str | None]]:

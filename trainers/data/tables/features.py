@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ import numpy as np
 from trainers.config.reading import TableOptions
 from trainers.data import names
 from trainers.data.cells import SAMPLE_ROWS, Nested
-from trainers.data.column import Lines
+from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
 from trainers.data.tables import categories, columns, date_columns, dates, labels, numerals, units
-from trainers.data.tables.rows import Rows, texts_of
+from trainers.data.tables.rows import Rows, by_shape, texts_of
 from trainers.data.tables.table import Table
 from trainers.data.values import are_booleans, spelling_of
+from trainers.utils.arrays import Array
 from trainers.utils.sampling import evenly
 
 _WITH_UNIT = re.compile(r"[$€£¥(]?\s*-?\d[\d.,]*\s*(?:[^\d\s]{1,5})?")
@@ -80,9 +82,9 @@ class _Feature:
         """None for a column to leave out."""
         legacy, is_named_id = self.options.legacy_reading, bool(names.ID.search(self.name))
         guesses, is_plain = not forced and not legacy, self._plain_numbers is not None
-        if not is_plain and (not self._counts or any(isinstance(value, Nested) for value in self.column.values)):
-            fault = "holds lists or objects, and is" if self._counts else "is empty, and"
-            self._note(f"{fault} left out")
+        has_nested = texts_of(self.column).marks is not None and any(isinstance(each, Nested) for each in self._values)
+        if has_nested or not self._values:
+            self._note("holds lists or objects, and is left out" if has_nested else "is empty, and left out")
             return None
         may_be_dates = forced == "date" or (guesses and date_columns.could_be(self.name, self._values))
         if may_be_dates and (form := self._date_form(bool(forced))):
@@ -105,7 +107,7 @@ class _Feature:
             is_numeric = is_plain or ((legacy or not self._are_codes()) and self._is_numeric())
         if is_numeric:
             return _Kind("numeric", next(iter(found), ""))
-        categories.note_if_poor(self.name, self._counts, self.report, guessed=not forced)
+        categories.note_if_poor(self.name, self._counted(self.column), self.report, guessed=not forced)
         return _Kind("categorical")
 
     @cached_property
@@ -121,17 +123,22 @@ class _Feature:
         return None
 
     @cached_property
-    def _counts(self) -> Counter[str]:
-        """Of the values that are not missing."""
-        counts: Counter[str] = Counter()
-        for value, size in zip(self.column.values, self.column.sizes().tolist(), strict=True):
-            if not self.spelling.is_no_value(value):
-                counts[value.strip()] += size
-        return counts
+    def _is_filled(self) -> Array:
+        """For each of the column's different values."""
+        return ~np.fromiter(map(self.spelling.is_no_value, self.column.values), bool)
 
     @cached_property
     def _values(self) -> Sequence[str]:
-        return self._plain_numbers or list(self._counts)
+        return self._plain_numbers or texts_of(self.column).take(np.flatnonzero(self._is_filled))
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        """Enough to tell numbers, their unit and any stray among them."""
+        return self._counted(by_shape(self.column))
+
+    def _counted(self, column: Column[str]) -> Counter[str]:
+        counts = column.map(str.strip).counts()
+        return Counter({value: count for value, count in counts.items() if not self.spelling.is_no_value(value)})
 
     @cached_property
     def _present(self) -> dict[str, int]:
@@ -142,6 +149,9 @@ class _Feature:
         is_infinite = self.options.follows("normalised values") and numerals.infinity(value)
         return self.spelling.is_no_number(value) or bool(is_infinite)
 
+    def _is_no_date(self, value: str) -> bool:
+        return dates.is_missing(value) or self.spelling.is_no_number(value)
+
     def _note(self, what: str, *lines: int) -> None:
         self.report.note(f"The column {shown(self.name)} {what}", *lines)
 
@@ -150,10 +160,14 @@ class _Feature:
 
     def _date_form(self, forced: bool) -> str | None:
         """The form for `dates.read`, or None for another kind of column."""
-        values = [value for value in self._values if not (dates.is_missing(value) or self.spelling.is_no_number(value))]
-        fits, in_digits = date_columns.forms_of(values), all(map(numerals.is_number, values))
+        values = partial(filterfalse, self._is_no_date, self._values)
+        fits, in_digits = (
+            date_columns.forms_of_column(self.column, self._is_no_date),
+            all(map(numerals.is_number, values())),
+        )
         form = date_columns.form(fits, self.options.date_order)
-        for value in () if all(dates.AUTO in each or form in each for each in fits) and form != dates.CLOCK else values:
+        do_all_fit = all(form in each or (dates.AUTO in each and form != dates.CLOCK) for each in fits)
+        for value in () if do_all_fit else map(str.strip, values()):
             try:
                 dates.read(value, form)
             except ValueError as error:
@@ -179,8 +193,8 @@ class _Feature:
 
     def _is_free_text(self) -> bool:
         """Phrases, of which so many appear only once that new rows will often have new ones."""
-        counts = self._counts
-        if len(counts) < categories.FEWEST_TO_TELL or list(counts.values()).count(1) < _NEW_VALUES * counts.total():
+        counts = self.column.sizes()[self._is_filled]
+        if len(counts) < categories.FEWEST_TO_TELL or np.count_nonzero(counts == 1) < _NEW_VALUES * counts.sum():
             return False
         sample = [value for value in evenly(self._values, SAMPLE_ROWS) if not numerals.is_number(value)]
         if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or labels.words(sample) < _FEWEST_WORDS:
@@ -196,13 +210,13 @@ class _Feature:
         is_named = names.ID.search(name) or (self.table.named and name == names.by_position(0))
         if len(values) < 0.95 * rows or (self._plain_numbers and not is_named and self.index):
             return False
-        sample = list(evenly(values, SAMPLE_ROWS))
+        sample = [value.strip() for value in evenly(values, SAMPLE_ROWS)]
         words = (
             sum(not numerals.is_number(each) and not _WITH_UNIT.fullmatch(each) for each in sample) > len(sample) / 2
         )
         if is_named and (words or all(map(str.isdigit, sample))):
             return True
-        width = 0 if self.options.legacy_reading else len(values[0])  # 001, 002, ...
+        width = 0 if self.options.legacy_reading else len(sample[0])  # 001, 002, ...
         steps = evenly(range(len(values)), SAMPLE_ROWS)
         counting = any(sample == [str(start + step).zfill(width) for step in steps] for start in (0, 1))
         return rows >= categories.FEWEST_TO_TELL and (

@@ -37,6 +37,8 @@ def read(file: TextFile, delimiter: str, frame: Frame) -> Rows | None:
             lines.append(Lines(np.arange(line, next_row, dtype=np.int32)))
             line += piece.count("\n")
     rows = Rows.of_blocks(blocks, lines, frame.end) if blocks else None
+    del blocks
+    pa.default_memory_pool().release_unused()  # or NumPy could not use that memory
     may_repeat_header = rows and all(map(_holds, rows.columns, frame.heading()))
     return None if not rows or may_repeat_header or _have_empty_row(rows.columns) else rows
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _BLOCK_CELLS = 1 << 17  # so many are Python strings at once
 _MOST_BLOCK_ROWS = 1 << 10
+_MANY_VALUES = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,14 @@ def with_values(column: Column[Any], values: "Texts") -> Column[Any]:
     """With a new value in the place of each old one. Some of them may be equal."""
     distinct = values.as_column()
     return Column(distinct.values, distinct.codes[column.codes])
+
+
+def by_shape(column: Column[str]) -> Column[str]:
+    """Where there are many values, the first stands for all that differ from it only in their digits 1 to 9."""
+    if len(column.values) <= _MANY_VALUES:
+        return column
+    shapes = texts_of(column).sub("[2-9]", "1").as_column()
+    return Column(texts_of(column).take(shapes.first_rows()), shapes.codes[column.codes])
 
 
 def concatenated(columns: Sequence[Column[Any]]) -> Column[Any]:

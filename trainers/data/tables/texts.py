@@ -1,7 +1,8 @@
 """Cells in an Arrow array. A Python string for each would take five times the memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trainers.data.cells import Number
-from trainers.data.column import Column, paired, renumbered
+from trainers.data.column import Column, first_places, paired, renumbered
 from trainers.utils.arrays import Array
 
 _BATCH = 1 << 12
+_MOST_HASHED = 1 << 17  # different cells; more are sorted, since a hash table takes 200 bytes for each
 _FEWEST_CELL_BYTES = 7  # with an offset's four
 
 
@@ -72,14 +74,17 @@ class Texts(Sequence[Any]):
         return Texts(pa.DictionaryArray.from_arrays(encoded.indices.cast(narrow), encoded.dictionary), self.marks)
 
     def as_column(self) -> Column[Any]:
-        encoded = self.array.dictionary_encode(null_encoding="encode")
-        codes = encoded.indices.to_numpy()
-        if self.marks is None:
-            return Column(Texts(encoded.dictionary), codes.astype(np.min_scalar_type(len(encoded.dictionary))))
-        kinds = Column.of(map(id, self.marks))  # equal texts differ if their marks do
-        _, first, codes = np.unique(paired(kinds.codes, codes), return_index=True, return_inverse=True)
-        used, codes = renumbered(codes, len(first))
-        return Column(self.take(first[used]), codes)
+        if len(self) > _MOST_HASHED and len(self.array[:_MOST_HASHED].unique()) > 0.9 * _MOST_HASHED:
+            codes = pc.rank(self.array, tiebreaker="dense").to_numpy()
+        else:
+            encoded = self.array.dictionary_encode(null_encoding="encode")
+            codes = encoded.indices.to_numpy()
+            if self.marks is None:
+                return Column(Texts(encoded.dictionary), codes.astype(np.min_scalar_type(len(encoded.dictionary))))
+        if self.marks is not None:  # equal texts differ if their marks do
+            codes = np.unique(paired(Column.of(map(id, self.marks)).codes, codes), return_inverse=True)[1]
+        used, codes = renumbered(codes, len(self) + 1)
+        return Column(self.take(first_places(codes, len(used))), codes)
 
     def matches(self, pattern: str) -> Array:
         """For each cell, whether all of it matches. The pattern is in the syntax of RE2."""
@@ -94,12 +99,16 @@ class Texts(Sequence[Any]):
     def are_null(self) -> Array:
         return np.asarray(self.array.is_null().to_numpy(zero_copy_only=False))
 
-    def with_points(self) -> "Texts":
-        return Texts(pc.replace_substring(self.array, ",", "."))
+    def sub(self, pattern: str, replacement: str) -> "Texts":
+        return Texts(pc.replace_substring_regex(self.array, pattern, replacement), self.marks)
 
-    def replaced(self, mask: Array, texts: Sequence[str | None]) -> "Texts":
+    def replaced(self, mask: Array, texts: Iterable[str | None]) -> "Texts":
         """As plain texts, with new ones where the mask is true."""
-        return Texts(pc.replace_with_mask(self.array, pa.array(mask), pa.array(texts, self.array.type)))
+        remaining, parts = iter(texts), [self.array[:0]]
+        while batch := list(islice(remaining, _BATCH)):
+            parts.append(pa.array(batch, self.array.type))
+        new = pa.concat_arrays(parts)
+        return Texts(new if mask.all() else pc.replace_with_mask(self.array, pa.array(mask), new))
 
     def numbers(self) -> Array:
         """Of cells that `float` reads. None becomes NaN."""

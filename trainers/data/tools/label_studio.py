@@ -54,7 +54,7 @@ _Read = tuple[Task, list[_Annotation]]  # the oldest first
 
 
 def is_flat(keys: Iterable[Any]) -> bool:
-    return set(map(fold, MARKS)) <= {fold(key) for key in keys if isinstance(key, str)}
+    return set(map(fold, MARKS)) <= set(map(fold, {key for key in keys if isinstance(key, str)}))
 
 
 def is_export(first: Sequence[tuple[int, Any]], flat: bool = True) -> bool:

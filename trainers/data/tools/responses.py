@@ -10,7 +10,7 @@ from trainers.data.report import Report, listed, shown
 Kind = Literal["labels", "spans"]
 Labels = str | frozenset[str]
 _YES = re.compile(r"1(\.0*)?(e\+?0+)?|true", re.IGNORECASE)
-_NO = re.compile(r"0(\.0*)?(e\+?0+)?|false", re.IGNORECASE)
+_NO = re.compile(r"0(\.0*)?(e[+-]?\d+)?|false", re.IGNORECASE)
 
 
 class Annotated(NamedTuple):
