@@ -63,7 +63,7 @@ def test_the_windows_logits_are_averaged(tokenizer):
     task, logits = make_task(tokenizer), np.array([[2.0, 1, 1], [-9, 3, 2]])
     answer = task.answer(Encoded([]), [{"probabilities": each} for each in softmax(logits, axis=1)])
     assert (answer["label"], [*answer["scores"].values()]) == ("b", pytest.approx(softmax(logits.mean(axis=0))))
-    certain = task.answer(None, [{"probabilities": each} for each in np.eye(3)[[0, 2, 2]]])
+    certain = task.answer(Encoded([]), [{"probabilities": each} for each in np.eye(3)[[0, 2, 2]]])
     assert (certain["label"], certain["score"]) == ("c", pytest.approx(1))
 
 

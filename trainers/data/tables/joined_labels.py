@@ -15,8 +15,8 @@ _WORD = re.compile(r" \w{1,3} |[和与及]")
 _IN_NAMES = re.compile(r"[\w\s.:'-]+")  # what the name of one class is written with
 _MOST_TRIED = 20  # separators
 _DECIMAL = re.compile(r"-?[0-9]*\.[0-9]+")
-_SHARE = r"(?:0?\.[0-9]+(?:e-[0-9]+)?|[0-9.]+e-[0-9]+|[01](?:\.0*)?|true|false)"  # from 0 to 1
-_MULTI_HOT = re.compile(rf"[^\w.]*{_SHARE}(?:[^\w.]+{_SHARE})+\W*", re.IGNORECASE)
+_ITEM = re.compile(r"[\w.]+(?:(?<=e)-[0-9]+)?")
+_FROM_0_TO_1 = re.compile(r"0?\.[0-9]+|[0-9.]+e-[0-9]+|[01](?:\.0*)?|true|false")
 _PAIR = re.compile("[01][-/:][01]")  # a result, or a genotype
 
 
@@ -47,9 +47,11 @@ def are_multi_hot(cells: Collection[str]) -> bool:
 
     [0, 1] alone may be two ids of labels.
     """
-    if not cells or not all(map(_MULTI_HOT.fullmatch, cells)) or all(map(_PAIR.fullmatch, cells)):
+    rows = [_ITEM.findall(cell.lower()) for cell in cells]
+    if not all(len(row) > 1 and all(map(_FROM_0_TO_1.fullmatch, row)) for row in rows) or all(
+        map(_PAIR.fullmatch, cells)
+    ):
         return False
-    rows = [re.findall(_SHARE, cell.lower()) for cell in cells]
     widths = set(map(len, rows))
     return len(widths) == 1 and (widths != {2} or all(len(set(place)) > 1 for place in zip(*rows, strict=True)))
 
