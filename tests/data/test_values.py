@@ -146,9 +146,19 @@ def test_fractions_are_not_taken_for_a_column_in_percent(write):
     with pytest.raises(InputError, match=r"could be 0.1% or 10%. Write the values with their % sign"):
         list(tabular.stream(write(table(size="0.{}")), TableOptions(), like))
     assert next(tabular.stream(write(table(size="0.{}5%")), TableOptions(), like)).cells["size"] == "0.05"
+    small = tabular.read(write(table(size="0.{}%")), TableOptions()).columns
+    assert len(list(tabular.stream(write(table(size="0.{}")), TableOptions(), small))) == 40
 
 
 def test_a_new_training_file_takes_the_earlier_models_spelling(run, write, tmp_path):
     train = write(table(label=("Leave", "STAY")))
     succeed("tabular", "--init-from", run, "--epochs", 1, "--train", train, "--output-dir", tmp_path / "next")
     assert Predictor.load(tmp_path / "next").labels == ["leave", "stay"]
+
+
+def test_classes_that_look_joined_stay_whole_in_the_next_run(write, tmp_path):
+    train = write("x,label\n" + "".join(f"{n},{('a', 'b', 'c', 'a|b', 'b|c')[n % 5]}\n" for n in range(20)))
+    flags = ["--backend", "torch", "--epochs", 1, "--export", "none", "--train", train]
+    succeed("tabular", *flags, "--single-label", "--output-dir", tmp_path / "first")
+    summary = cli("tabular", *flags, "--init-from", tmp_path / "first", "--dry-run").out
+    assert "5 labels: a 4, b 4, c 4, a|b 4, b|c 4" in summary

@@ -167,6 +167,7 @@ class Columns:
     fasttext: bool = False  # whether the labels had fastText's prefix
     units: Mapping[str, str] = field(default_factory=dict)  # of the numeric columns that have one
     booleans: Sequence[str] = ()  # the numeric columns that have only 0 and 1, for which no and yes may stand
+    percentages: Sequence[str] = ()  # those in % that are seldom below 1, so that a bare 0.45 may mean 45%
     decimal_commas: bool = False  # if the training data had them, 3.500 may be a whole number in any input
     labels: Sequence[str] = field(default=(), compare=False)  # as spelt here, for other files to be matched to
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels

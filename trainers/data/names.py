@@ -24,7 +24,7 @@ OUTCOME = ("species", "variety", "outcome", "survived", "churn", "isduplicate", 
 # A model's answers, which are no labels.
 PREDICTION = re.compile(
     r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:preds?|predict(ed|ions?)?|suggest(ed|ions?)|y_?hat|y_?pred|pseudo)([\W_A-Z]|$)"
-    r"|^(?i:(model|auto|llm|ai|weak|gpt[\w.]*)[\W_]?(label|class|output|answer|sentiment|intent|category))|预测"
+    r"|^(?i:(model|machine|auto|llm|ai|weak|gpt[\w.]*)[\W_]?(label|class|output|answer|sentiment|intent|category))|预测"
 )
 TEXT = (
     *("text", "sentence", "content", "review", "comment", "tweet", "message", "utterance", "document", "body"),

@@ -15,20 +15,9 @@ UNLABELLED = frozenset({"unlabeled", "unlabelled", "未标注"})
 
 # The rule "normalised values" adds these. Words such as "none" and "unknown" can be categories, but never numbers.
 _NO_VALUE = frozenset(
-    {*MISSING, *_SPREADSHEET_ERRORS, "??", "???", "n.a.", "n.a", "#n/a n/a", "#na", "-nan", "\\n"}
-    | {
-        "<null>",
-        "(null)",
-        "[null]",
-        "<none>",
-        "(blank)",
-        "(empty)",
-        "(空白)",
-        "1.#ind",
-        "-1.#ind",
-        "1.#qnan",
-        "-1.#qnan",
-    }
+    {*MISSING, *_SPREADSHEET_ERRORS, "??", "???", "n.a.", "n.a", "#n/a n/a", "#spill!", "#calc!", "#na", "-nan", "\\n"}
+    | {"<null>", "(null)", "[null]", "<none>", "(blank)", "(empty)", "(空白)"}
+    | {"1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"}
 )
 _NO_NUMBER = frozenset(
     {*_NO_VALUE, *MISSING_NUMBER, "nat", "unknown", "undefined", "not available", "not applicable", "no data", "n/d"}

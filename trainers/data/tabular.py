@@ -53,10 +53,12 @@ def read(
     cells = _features(table, rows, dict(zip(columns.inputs(like), places, strict=True)), like, options)
     if is_training:
         cells |= {name: _in_one_spelling(name, cells[name], rows, like, report) for name in like.categorical}
+        in_percent = [name for name, unit in like.units.items() if unit == "%" and options.follows("shown cells")]
         like = replace(
             like,
             label_studio=project,
             booleans=tuple(name for name in like.numeric if _are_zeros_and_ones(cells[name])),
+            percentages=tuple(name for name in in_percent if _are_seldom_small(cells[name])),
             decimal_commas=DECIMAL_COMMAS in report.format and not options.legacy_reading,
         )
     for name in like.numeric:
@@ -187,6 +189,11 @@ def _in_one_spelling(
 
 def _are_zeros_and_ones(column: Column[str | None]) -> bool:
     return len(column.values) <= 5 and {float(value) for value in column.values if value} == {0, 1}
+
+
+def _are_seldom_small(column: Column[str | None]) -> bool:
+    sizes = np.abs(texts_of(column).numbers())[column.codes]
+    return bool(np.sum((sizes > 0) & (sizes < 1)) < np.sum(sizes > 0) / 10)
 
 
 def _parse(text: str, delimiter: str, report: Report) -> Any:

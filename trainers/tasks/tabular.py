@@ -111,6 +111,7 @@ class TabularTask(Classification):
             categorical=earlier.columns.categorical,
             dates={name: self.columns.dates[name] for name in earlier.columns.dates},
             texts=earlier.columns.texts,
+            percentages=earlier.columns.percentages,
             booleans=earlier.columns.booleans,
             units={**self.columns.units, **earlier.columns.units},
             label_studio=inherited(self.columns, earlier.columns).label_studio,

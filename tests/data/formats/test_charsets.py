@@ -90,6 +90,17 @@ def test_utf8_that_is_joined_to_a_code_page_is_refused(write, order):
         texts(write(b"".join([table(FRENCH).encode("cp1252"), table(["un café"]).encode()][::order])))
 
 
+@pytest.mark.parametrize("classes", ["好差", "男女", ("正面", "负面")])
+def test_a_few_chinese_labels_are_read_or_their_encoding_is_offered(write, classes):
+    rows = "".join(f"the parcel number {n} came late,{classes[n % 2]}\n" for n in range(40))
+    try:
+        assert set(text.read(write("text,label\n" + rows, encoding="gbk"), TextOptions()).columns.labels) == set(
+            classes
+        )
+    except InputError as refusal:
+        assert "--encoding gb18030" in str(refusal)
+
+
 def test_a_run_without_the_rule_keeps_its_guess(write):
     options = TextOptions(skipped_rules=("certain encoding",))
     assert text.read(write(BROKEN), options).examples[0].text.startswith("cafĂ©")

@@ -81,6 +81,14 @@ def test_a_later_file_settles_its_order_by_its_last_row(write, trained):
         assert [each.cells["when"] for each in found] == expected
 
 
+def test_each_training_file_has_its_own_order(write):
+    files = [
+        write("when,label\n" + "".join(f"{day.strftime(form)},{'ab'[at % 2]}\n" for at, day in enumerate(DAYS)), name)
+        for name, form in (("dmy.csv", "%d/%m/%Y"), ("mdy.csv", "%m/%d/%Y"))
+    ]
+    assert [each.cells["when"] for each in tabular.read(files, TableOptions()).examples] == list(map(str, DAYS * 2))
+
+
 def test_a_time_is_ordered_by_its_instant_and_keeps_its_own_hour():
     cells = ["2024-03-05T23:30:00-08:00", "2024-03-06T15:30:00+08:00", "2024-03-06 07:30:00"]
     days, _, _, weekdays, hours = zip(*map(date_parts, read(cells)[1]), strict=True)

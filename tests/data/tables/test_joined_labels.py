@@ -71,6 +71,8 @@ def test_classes_that_need_no_flag(classes):
     ("sets", "separator"),
     [
         *((SETS, separator) for separator in (" ", "_", "-", " and ", "和")),
+        ([("late",), ("lost",), ("sign-up",), ("late", "lost"), ("late", "sign-up")], " - "),
+        ([("late",), ("lost",), ("fraud", "late")], "|"),
         ([("0",), ("1",), ("2",), ("3",), ("0", "1"), ("2", "3")], ","),
         ([("insult",), ("rude",), ("toxic",), ("insult", "toxic"), ("rude", "toxic")], " "),
         ([("broken",), ("late",), ("broken", "dirty", "late")], ";"),
@@ -109,6 +111,12 @@ def test_genotypes_are_classes_by_the_flag_that_is_advised():
     with pytest.raises(InputError, match="--single-label"):
         read(cells := ["0/0", "0/1", "1/1"])
     assert labels(cells, single_label=True) == cells
+
+
+def test_two_separators_name_neither():
+    with pytest.raises(InputError, match="Join them all alike") as refusal:
+        read(["a", "b", "c", "a;b", "b,c", "a;c"])
+    assert "--label-separator" not in str(refusal.value)
 
 
 def test_rows_that_all_have_the_same_labels_are_refused():

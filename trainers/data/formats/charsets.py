@@ -20,6 +20,7 @@ _CANDIDATES = (
 _LEAST_CONFIDENCE, _CLOSE = 0.05, 0.75  # the second is a rival's share of the best confidence
 _CLOSE_TO_CYRILLIC = 0.2  # chardet takes the Italian è for a Russian word
 _BEYOND_ASCII = re.compile(rb"[ -~]{0,24}(?:[\x80-\xff][0-~]?)+[ -~]{0,24}")  # with what stands round it
+_FEWEST_BYTES = 5  # different ones beyond ASCII; a word that is repeated tells no more than it does once
 _USUAL, _MOST_CHOICES = ("cp1252", "gb18030"), 4
 _NOT_TEXT = "this is not text, xlsx or Parquet. Save the data as CSV, or give its --encoding."
 
@@ -37,9 +38,11 @@ def choose(file: IO[bytes], options: FileOptions, report: Report) -> str:
 
 def _likeliest(sample: bytes, report: Report) -> str:
     guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, compat_names=False)
-    if not guess["encoding"]:
+    if not (encoding := guess["encoding"]):
         raise report.error(_NOT_TEXT)
-    return guess["encoding"]
+    if not encoding.startswith(("utf", "ascii")):
+        report.note(f"The encoding was guessed as {encoding}; --encoding overrides")
+    return encoding
 
 
 def _certain(sample: bytes, report: Report) -> str:
@@ -50,15 +53,16 @@ def _certain(sample: bytes, report: Report) -> str:
         raise report.error(_NOT_TEXT)
     if best.startswith(("utf", "ascii")):
         return best
+    usual = [name for name in _USUAL if "\ufffd" not in words.decode(name, "replace")]
     if _is_partly_utf8(sample, best):
-        raise report.error(_doubt(words, ["utf-8", best]) + " For UTF-8, that shows the broken line.")
+        raise report.error(_doubt(words, ["utf-8", best, *usual]) + " For UTF-8, that shows the broken line.")
     scores = {name: each["confidence"] for each in ranking if (name := each["encoding"])}
     rivals = [name for name in scores if words.decode(name, "replace") != words.decode(best, "replace")]
     close = (_CLOSE_TO_CYRILLIC if best == "cp1251" else _CLOSE) * scores[best]
     is_sure = scores[best] >= _LEAST_CONFIDENCE and all(scores[name] <= close for name in rivals if name not in _RARE)
     best = next((name for name in _USUAL if name in scores and name not in rivals), best)  # it reads the same
-    if not is_sure:
-        raise report.error(_doubt(words, [best, *(name for name in _USUAL if name in rivals), *rivals]))
+    if not is_sure or (best not in _USUAL and len({byte for byte in words if byte > 127}) < _FEWEST_BYTES):
+        raise report.error(_doubt(words, [best, *usual, *rivals]))
     return best
 
 

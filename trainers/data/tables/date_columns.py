@@ -34,6 +34,11 @@ def forms_of_column(column: Column[str], is_missing: Callable[[str], bool]) -> s
     return forms_of(filterfalse(is_missing, days.values))
 
 
+def agree(fits: Collection[Forms]) -> bool:
+    """Whether one order fits them all."""
+    return bool(dates.orders_of([each for each in fits if each.isdisjoint((dates.AUTO, dates.CLOCK))]))
+
+
 def form(fits: Collection[Forms], order: str = dates.AUTO) -> str:
     """For `dates.read`. AUTO where no date tells whether the day or the month comes first."""
     if set(fits) <= {frozenset({dates.CLOCK}), frozenset()}:

@@ -138,7 +138,7 @@ class FeatureReader:
             name, numbers = self._bare.popitem()
             unit, fractions = self._like.units[name], [each for each in numbers if 0 < abs(each) < 1]
             are_fractions = len(fractions) >= max(2, sum(each not in (0, 1) for each in numbers) / 2)
-            if unit == "%" and are_fractions and self._options.follows("shown cells"):
+            if name in self._like.percentages and are_fractions:
                 raise self._report.error(
                     f"the training data has {shown(name)} in %, and here {fractions[0]:g} could be {fractions[0]:g}% "
                     f"or {100 * fractions[0]:g}%. Write the values with their % sign."

@@ -166,6 +166,13 @@ class _Feature:
             all(map(numerals.is_number, values())),
         )
         form = date_columns.form(fits, self.options.date_order)
+        if (
+            self.lines.files
+            and self.options.follows("normalised values")
+            and all(fits)
+            and not date_columns.agree(fits)
+        ):
+            form, fits = dates.AUTO, set()  # each file has to settle its own order
         do_all_fit = all(form in each or (dates.AUTO in each and form != dates.CLOCK) for each in fits)
         for value in () if do_all_fit else map(str.strip, values()):
             try:

@@ -13,6 +13,7 @@ from trainers.data.values import normalise
 _SIGN, _GAP = re.compile(r"""[^\w\s()\[\]{}"']"""), re.compile(r"(?<=\w)[\W_]+(?=\w)")
 _WORD = re.compile(r" \w{1,3} |[和与及]")
 _IN_NAMES = re.compile(r"[\w\s.:'-]+")  # what the name of one class is written with
+_IN_PATHS = re.compile(r"[/>\\&]")  # a class may stand beside its own parts, as Animal does beside Animal > Cat
 _MOST_TRIED = 20  # separators
 _DECIMAL = re.compile(r"-?[0-9]*\.[0-9]+")
 _ITEM = re.compile(r"[\w.]+(?:(?<=e)-[0-9]+)?")
@@ -59,7 +60,7 @@ def are_multi_hot(cells: Collection[str]) -> bool:
 def _separators(classes: Collection[str]) -> list[str]:
     found = Counter[str]()
     for each in classes:
-        gaps = (gap.strip() or gap for gap in _GAP.findall(each))
+        gaps = [gap if _IN_NAMES.fullmatch(gap) else gap.strip() for gap in _GAP.findall(each)]
         found.update(list(dict.fromkeys([*gaps, *_SIGN.findall(each), *_WORD.findall(each)])))
     return [separator for separator, _ in found.most_common(_MOST_TRIED)]
 
@@ -79,7 +80,7 @@ def _join(classes: Collection[str], separator: str) -> Join | None:
 
     def is_likely(own: Sequence[str]) -> bool:
         stand_elsewhere = all(uses[part] > 1 for part in own) and any(part in alone or part in moving for part in own)
-        return stand_elsewhere or len(alone.intersection(own)) > 1
+        return stand_elsewhere or len(alone.intersection(own)) > bool(_IN_PATHS.search(separator))
 
     likely = [each for each, own in joined.items() if is_likely(own)]
     if not likely:

@@ -131,10 +131,12 @@ def _certain_separator(table: Table, column: Column[str], lines: Lines, name: st
         message = f"Labels that {shown(separator)} joins, such as {shown(example)}, split; --single-label overrides"
         table.report.note(message, *where)
         return separator
-    split = " or ".join(f"--label-separator {shlex.quote(join.separator)}" for join in joins)
+    split = f"Give --label-separator {shlex.quote(separator)} to split such labels, or"
+    if len(joins) > 1:
+        split = f"Such labels have {listed(join.separator for join in joins)}. Join them all alike, or give"
     raise table.report.error(
         f"{shown(example)} in the column {shown(name)} could be several labels or one class. "
-        f"Give {split} to split such labels, or --single-label to keep them whole.",
+        f"{split} --single-label to keep them whole.",
         lines.of_value(column, lambda value: value.strip() == example)[0],
     )
 

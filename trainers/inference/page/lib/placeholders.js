@@ -17,7 +17,7 @@ const MISSING_NUMBER = new Set([
 const NO_VALUE = new Set([
   ...MISSING,
   ...SPREADSHEET_ERRORS,
-  ...["??", "???", "n.a.", "n.a", "#n/a n/a", "#na", "-nan", "\\n", "<null>", "(null)", "[null]", "<none>"],
+  ...["??", "???", "n.a.", "n.a", "#n/a n/a", "#spill!", "#calc!", "#na", "-nan", "\\n", "<null>", "(null)", "[null]", "<none>"],
   ...["(blank)", "(empty)", "(空白)", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"],
 ]);
 const NO_NUMBER = new Set([

@@ -35,7 +35,7 @@ export function rowReader({ columns, categories, category_hashes }) {
     const column = (name) => rows.map((row) => row.get(name));
     const written = columns.numeric.flatMap((name) => column(name).map((value) => bare(value, units.get(name))));
     const mark = decimal === "auto" ? decimalMark(written) : decimal;
-    for (const [name, unit] of units) if (unit === "%" && follows(columns, "shown cells")) checkPercent(name, column(name));
+    for (const name of columns.percentages ?? []) checkPercent(name, column(name));
 
     const number = (name) => (value) =>
       (columns.booleans.includes(name) ? readTruth(value) : null) ??
