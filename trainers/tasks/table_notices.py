@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from trainers.data.by_column import cells_of, lines_of
 from trainers.data.examples import Note, TableExample
 from trainers.data.report import listed, shown
@@ -18,27 +20,35 @@ _CHUNK = 1024
 _VALUES_SHOWN = 5
 
 
+class Fault(NamedTuple):
+    in_file: str  # with a place for the column
+    in_answer: str
+
+
+INFINITE = Fault("Infinite numbers in {}, read as missing", "which is read as missing")
+BELOW_ONE_PERCENT = Fault("Numbers below 1 in {}, read as less than 1%", "which is read as less than 1%")
+UNKNOWN = Fault("Unknown categories in {}", "a category that the model lacks")
+
+
 class Unusable(NamedTuple):
-    """The infinite numbers or the unknown categories of one column."""
+    """The cells of one column that have a fault."""
 
     column: str
-    are_numbers: bool
+    fault: Fault
     rows: Array
 
     def notice(self, example: TableExample) -> str:
         column, cell = shown(self.column), example.cells[self.column]
         if cell is None:
             return f"The column {column} has no value, and in training it always had one."
-        fault = "which is read as missing" if self.are_numbers else "a category that the model lacks"
-        return f"The column {column} has {shown(cell)}, {fault}."
+        written = cell if self.fault is UNKNOWN else np.format_float_positional(float(cell))
+        return f"The column {column} has {shown(written)}, {self.fault.in_answer}."
 
     def note(self, examples: Sequence[TableExample]) -> Note:
-        own, column = take(examples, self.rows), shown(self.column)
-        what = (
-            f"Infinite numbers in {column}, read as missing" if self.are_numbers else f"Unknown categories in {column}"
-        )
+        own = take(examples, self.rows)
         counts = cells_of(own, self.column).counts().most_common(_VALUES_SHOWN + 1)
-        return Note(what, lines_of(own), _first(shown(cell) if cell else "no value" for cell, _ in counts))
+        values = _first(shown(cell) if cell else "no value" for cell, _ in counts)
+        return Note(self.fault.in_file.format(shown(self.column)), lines_of(own), values)
 
 
 Finder = Callable[[Sequence[TableExample]], list[Unusable]]

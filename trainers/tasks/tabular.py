@@ -23,7 +23,7 @@ from trainers.models.encoders.bins import without_rare_values
 from trainers.models.encoders.encoder import TableEncoder
 from trainers.tasks import table_features, table_notices
 from trainers.tasks.classification import Classification
-from trainers.tasks.table_notices import Unusable
+from trainers.tasks.table_notices import BELOW_ONE_PERCENT, INFINITE, UNKNOWN, Unusable
 from trainers.tasks.table_privacy import category_hashes, hash_of, readable_categories, rounded_range, sources_by_column
 from trainers.tasks.task import Encoded, OneRowEach, Reader, TrainingDefaults
 from trainers.utils.arrays import Array, Arrays
@@ -295,12 +295,15 @@ class TabularTask(Classification):
 
     def _unusable(self, examples: Sequence[TableExample], slots: Mapping[str, Array] | None = None) -> list[Unusable]:
         """`slots` are the `_category_slots`, for a caller that has them already."""
-        found = [
-            Unusable(name, True, np.isinf(numbers_of(examples, name)).nonzero()[0]) for name in self.columns.numeric
-        ]
+        found = []
+        for name in self.columns.numeric:
+            sizes = np.abs(numbers_of(examples, name))
+            found.append(Unusable(name, INFINITE, np.isinf(sizes).nonzero()[0]))
+            if name in self.columns.percentages:  # a program that has read the sheet sends 0.45 for 45%
+                found.append(Unusable(name, BELOW_ONE_PERCENT, np.flatnonzero((sizes >= 1e-6) & (sizes < 1))))
         for name in self.category_hashes:
             own = slots[name] if slots else self._category_slots(examples, name)
-            found.append(Unusable(name, False, (own == _UNSEEN).nonzero()[0]))
+            found.append(Unusable(name, UNKNOWN, (own == _UNSEEN).nonzero()[0]))
         return [each for each in found if len(each.rows)]
 
 

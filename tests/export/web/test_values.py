@@ -43,6 +43,7 @@ CALLS = [
     *([{"x": first}, {"x": second}] for first, second in product(["1,234", "1.234", "5,5", "5.5"], repeat=2)),
     [{"day": "03/04/24"}, {"day": "99/12/31"}],
     [{"x": "1,234"}, {"share": "5,5%"}],
+    *([{"share": each}] for each in (0.45, "-0.50", "1e-5")),
     *([{"share": each} for each in shares] for shares in ([0.1, "0.5", 1], [0.1, 0.5, 2], ["0.1%", 0.5, 1])),
 ]
 

@@ -7,6 +7,10 @@ export function infiniteNumber(column, number) {
   return `The column ${quoted(column)} has '${number < 0 ? "-" : ""}inf', which is read as missing.`;
 }
 
+export function belowOnePercent(column, number) {
+  return `The column ${quoted(column)} has '${number}', which is read as less than 1%.`;
+}
+
 export function unknownCategory(column, category) {
   if (category === null) return `The column ${quoted(column)} has no value, and in training it always had one.`;
   return `The column ${quoted(column)} has ${quoted(category)}, a category that the model lacks.`;

@@ -3,7 +3,7 @@
 import { follows, spellingOf } from "./categories.js";
 import { classHead } from "./classification.js";
 import { DATE_PARTS } from "./dates.js";
-import { infiniteNumber, unknownCategory } from "./notices.js";
+import { belowOnePercent, infiniteNumber, unknownCategory } from "./notices.js";
 import { rowReader } from "./rows.js";
 import { bucketFeatures, categoryFeatures, termFeatures } from "./table-features.js";
 import { shown } from "./values.js";
@@ -29,6 +29,8 @@ export function tabularTask({ labels, preprocessing }) {
     const notices = [];
     const numbers = columns.numeric.map((name) => {
       const number = cell(name);
+      const isSmall = Math.abs(number) >= 1e-6 && Math.abs(number) < 1;
+      if (isSmall && columns.percentages?.includes(name)) notices.push(belowOnePercent(name, number));
       if (Number.isFinite(number)) return number;
       if (number !== null) notices.push(infiniteNumber(name, number));
       return medianOf(name);
