@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ from trainers.data.tables.rows import Rows, concatenated, rows_in_block, texts_o
 from trainers.data.tables.table import Table, open_table
 from trainers.data.tools import annotated
 from trainers.data.values import spelling_of
-from trainers.utils.sequences import spooled
+from trainers.utils.sequences import batched, spooled
 
 
 def read(
@@ -124,7 +123,7 @@ def _inputs(
     rows = (Row(line, [cells[index] for index in places]) for line, cells in keep.on_stream(table.rows, table))
 
     def blocks() -> Iterator[list[Row]]:
-        while block := list(islice(rows, rows_in_block(len(names)))):
+        for block in batched(rows, rows_in_block(len(names))):
             reader.look_at_rows(block)
             yield block
 

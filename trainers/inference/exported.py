@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
 from trainers.utils.hardware import threads_allowed
-from trainers.utils.sequences import one_ahead
+from trainers.utils.sequences import batched, one_ahead
 
 _CHUNK = 1024  # inputs that are sorted by length together
 _BATCHES_AT_ONCE = 2  # a small model's operators are too short to keep several cores busy
@@ -146,8 +145,7 @@ class ExportedModel:
         return Session(self.folder / VARIANTS["fp32"], use_gpu=True, with_vectors=True)
 
     def _chunks(self, examples: Iterable[Any]) -> Iterator[tuple[list[Any], Sequence[Encoded]]]:
-        remaining = iter(examples)
-        while chunk := list(islice(remaining, _CHUNK)):
+        for chunk in batched(examples, _CHUNK):
             yield chunk, self.encode(chunk)
 
     def outputs(self, batch: Arrays) -> Arrays:

@@ -14,7 +14,7 @@ from trainers.data.tables.categories import FEWEST_TO_TELL
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
-from trainers.utils.sequences import take
+from trainers.utils.sequences import batched, take
 
 _CHUNK = 1024
 _VALUES_SHOWN = 5
@@ -60,7 +60,7 @@ def refusing_mismatch(
     """Holds the examples back until each `closed` column has shown a known category. If one never does, it refuses."""
     unmatched = {column: Counter[str | None]() for column in closed}
     held: list[TableExample] = []
-    for chunk in _chunks(examples):
+    for chunk in batched(examples, _CHUNK):
         unknown = {each.column: take(chunk, each.rows) for each in find(chunk)} if unmatched else {}
         for column in list(unmatched):
             values = _filled(unknown.get(column, ()), column)
@@ -85,19 +85,13 @@ def refusing_mismatch(
 def with_notes(examples: Iterable[TableExample], find: Finder, source: str) -> Iterator[TableExample]:
     """After the last example, it says for each column what could not be used."""
     lines, values = defaultdict[str, list[int]](list), defaultdict[str, Sequence[str]](list)
-    for chunk in _chunks(examples):
+    for chunk in batched(examples, _CHUNK):
         for note in (each.note(chunk) for each in find(chunk)):
             lines[note.message] += note.lines
             values[note.message] = _first(dict.fromkeys([*values[note.message], *note.values]))
         yield from chunk
     for message in lines:
         say(f"{source}: {Note(message, lines[message], values[message])}")
-
-
-def _chunks(examples: Iterable[TableExample]) -> Iterator[list[TableExample]]:
-    remaining = iter(examples)
-    while chunk := list(islice(remaining, _CHUNK)):
-        yield chunk
 
 
 def _filled(examples: Sequence[TableExample], column: str) -> Counter[str | None]:

@@ -83,12 +83,12 @@ class TabularTask(Classification):
             for name in columns.texts
         }
         task = cls(sorted(count_labels(train)), columns, {}, categories, hashes, terms)
-        medians, ranges = {}, {}
+        medians, ranges, numeric = {}, {}, set(columns.numeric)
         for name, whose, numbers in zip(
             task.number_names, task.by_number(sources), task._numbers(examples), strict=True
         ):
             medians[name] = _median(numbers, None if exact_medians else whose, mark_missing)
-            if len(medians) <= len(columns.numeric) and not np.isnan(numbers).all():
+            if name in numeric and not np.isnan(numbers).all():
                 ranges[name] = _usual_range(numbers)
         return dataclasses.replace(task, medians=medians, ranges=ranges)
 
@@ -300,6 +300,7 @@ class TabularTask(Classification):
             sizes = np.abs(numbers_of(examples, name))
             found.append(Unusable(name, INFINITE, np.isinf(sizes).nonzero()[0]))
             if name in self.columns.percentages:  # a program that has read the sheet sends 0.45 for 45%
+                # JavaScript would quote a smaller number in another form.
                 found.append(Unusable(name, BELOW_ONE_PERCENT, np.flatnonzero((sizes >= 1e-6) & (sizes < 1))))
         for name in self.category_hashes:
             own = slots[name] if slots else self._category_slots(examples, name)

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, TypeVar
 
 from trainers.utils.arrays import Array
@@ -39,6 +39,13 @@ def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
         return parts[part][index - starts[part]]
 
     return Mapped(item, range(starts[-1]))
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """As `itertools.batched` of Python 3.12, in lists."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:

@@ -26,9 +26,9 @@ def delimiter_of(file: TextFile, options: FileOptions) -> str:
         return options.delimiter or "\t"
     if (hint := _EXCEL_HINT.match(file.head)) and hint[1] in _FORMATS:
         return hint[1]
-    # Not csv.Sniffer: it gives up on title rows, and takes a comma in every text or number for the delimiter.
     if _R_HEADER.match(file.head):
         return " "
+    # Not csv.Sniffer: it gives up on title rows, and takes a comma in every text or number for the delimiter.
     lines = file.head_lines()[:SAMPLE_ROWS]
     fits = {delimiter: regularity(sample(lines, delimiter)) for delimiter in _FORMATS}
     fits["\t"] = max(fits["\t"], regularity([line.split("\t") for line in lines if line.strip()]))

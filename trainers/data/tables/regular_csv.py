@@ -1,4 +1,4 @@
-"""Parses a CSV file with Arrow, if each line is one well-formed row. That is most large files, and ten times as fast.
+"""Parses a CSV file with Arrow, if each line is one well-formed row. Most large files are so.
 
 Arrow counts no lines, and lets stray quotes pass. So any other file is left to `formats.delimited`, which names them.
 """

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, cast
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainers.data.cells import Row
 from trainers.data.column import Column, Lines
 from trainers.utils.arrays import Array
+from trainers.utils.sequences import batched
 
 if TYPE_CHECKING:
     from trainers.data.tables.texts import Texts
@@ -29,8 +30,7 @@ class Rows(Sequence[Row]):
         from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
 
         blocks, lines = [Texts.of([])], [Lines.of([])]
-        remaining, height = iter(rows), rows_in_block(width)
-        while block := list(islice(remaining, height)):
+        for block in batched(rows, rows_in_block(width)):
             numbers, cells = zip(*block, strict=True)
             blocks.append(Texts.of(list(chain.from_iterable(zip(*cells, strict=True)))).compact())
             lines.append(Lines.of(numbers))
@@ -100,5 +100,5 @@ def concatenated(columns: Sequence[Column[Any]]) -> Column[Any]:
     codes = np.concatenate(
         [column.codes.astype(np.int64) + start for column, start in zip(columns, starts, strict=True)]
     )
-    values = type(parts[0]).concatenated(parts)
-    return with_values(Column(cast(Sequence[Any], values), codes), values)
+    values = parts[0].concatenated(parts)
+    return with_values(Column(values, codes), values)

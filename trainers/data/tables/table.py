@@ -20,7 +20,7 @@ from trainers.data.report import Report, shown
 from trainers.data.tables import grid
 from trainers.data.tables.rows import Rows
 from trainers.storage.spreadsheets import unescaped
-from trainers.utils.sequences import Mapped
+from trainers.utils.sequences import Mapped, batched
 
 Keyed = Iterator[tuple[int, Sequence[Any], list[str]]]  # each record's line, keys and cells
 
@@ -143,7 +143,7 @@ def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[int, Any]],
     from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
 
     keys_by_line, blocks = [], []
-    while block := list(islice(keyed, SAMPLE_ROWS)):
+    for block in batched(keyed, SAMPLE_ROWS):
         keys_by_line += [(line, keys) for line, keys, _ in block]
         with _whole_characters(report):
             blocks.append(Texts.of([value for _, _, cells in block for value in cells]))

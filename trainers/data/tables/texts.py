@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from trainers.data.cells import Number
 from trainers.data.column import Column, first_places, paired, renumbered
 from trainers.utils.arrays import Array
+from trainers.utils.sequences import batched
 
 _BATCH = 1 << 12
 _MOST_HASHED = 1 << 17  # different cells; more are sorted, since a hash table takes 200 bytes for each
@@ -104,10 +104,8 @@ class Texts(Sequence[Any]):
 
     def replaced(self, mask: Array, texts: Iterable[str | None]) -> "Texts":
         """As plain texts, with new ones where the mask is true."""
-        remaining, parts = iter(texts), [self.array[:0]]
-        while batch := list(islice(remaining, _BATCH)):
-            parts.append(pa.array(batch, self.array.type))
-        new = pa.concat_arrays(parts)
+        parts = (pa.array(batch, self.array.type) for batch in batched(texts, _BATCH))
+        new = pa.concat_arrays([self.array[:0], *parts])
         return Texts(new if mask.all() else pc.replace_with_mask(self.array, pa.array(mask), new))
 
     def numbers(self) -> Array:
