@@ -8,7 +8,7 @@ from trainers.backends.placement import Placement, open_backend, place, referenc
 from trainers.config.data import EncoderConfig
 from trainers.config.run import RunConfig
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.global_pointer import GlobalPointerHead
@@ -18,7 +18,7 @@ from trainers.models.pretrained.hugging_face import describe
 from trainers.utils.errors import InputError
 
 BERT = describe(BertConfig().to_dict())
-ALBERT = ForeignEncoder(config=AlbertConfig().to_dict(), hidden_size=4096, positions=512, segments=2)
+ALBERT = HuggingFaceEncoder(config=AlbertConfig().to_dict(), hidden_size=4096, positions=512, segments=2)
 DENSE = Architecture(MLP([0.0], [1.0], []), SoftmaxHead(2))
 TAGGER, SPANS = (
     Architecture(BERT, TaggingHead(1, crf=True, dropout=0.1)),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from trainers.backends.own import OwnBackend, OwnModel
+from trainers.backends.custom import CustomBackend, CustomModel
 from trainers.backends.protocol import Backend, ComputeOptions
 from trainers.config.data import EncoderConfig
 from trainers.config.run import RunConfig, parse_gpu_ids
@@ -31,7 +31,7 @@ def place(config: RunConfig, architecture: Architecture) -> Placement:
     return _place(config, _beyond_mindspore(config, architecture), {}, prefer_mindspore)
 
 
-def place_own(config: Config, model: OwnModel) -> Placement:
+def place_custom(config: Config, model: CustomModel) -> Placement:
     on_torch, precision = model.framework == "torch", config.precision
     needs_torch = {"a torch.nn.Module": on_torch, f"--precision {precision}": precision in ("bf16", "fp16")}
     return _place(config, needs_torch, {"a Cell": not on_torch}, prefer_mindspore=False)
@@ -94,14 +94,14 @@ def open_backend(placement: Placement, architecture: Architecture, options: Comp
     return TorchBackend(architecture, placement.device, placement.gpu_ids, options)
 
 
-def open_own(placement: Placement, model: OwnModel, options: ComputeOptions) -> OwnBackend:
+def open_custom(placement: Placement, model: CustomModel, options: ComputeOptions) -> CustomBackend:
     if placement.backend == "mindspore":
-        from trainers.backends.mindspore.own import OwnMindSporeBackend
+        from trainers.backends.mindspore.custom import CustomMindSporeBackend
 
-        return OwnMindSporeBackend(model, placement.device, options)
-    from trainers.backends.torch.own import OwnTorchBackend
+        return CustomMindSporeBackend(model, placement.device, options)
+    from trainers.backends.torch.custom import CustomTorchBackend
 
-    return OwnTorchBackend(model, placement.device, placement.gpu_ids, options)
+    return CustomTorchBackend(model, placement.device, placement.gpu_ids, options)
 
 
 def _beyond_mindspore(config: RunConfig, architecture: Architecture) -> dict[str, bool]:

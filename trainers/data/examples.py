@@ -59,6 +59,7 @@ class NerExample:
     # The neighbouring sentences, where its file marks documents.
     before: Sequence[str] = field(default=(), compare=False)
     after: Sequence[str] = field(default=(), compare=False)
+    label: str | None = None  # the class of the whole text, such as its intent
 
     @property
     def inputs(self) -> tuple[str | None, ...]:
@@ -66,14 +67,16 @@ class NerExample:
 
     @property
     def target(self) -> object:
-        return self.spans
+        return self.spans if self.label is None else (self.label, self.spans)
 
     @property
     def labels(self) -> Sequence[str]:
-        return [span.label for span in self.spans]
+        types = [span.label for span in self.spans]
+        return types if self.label is None else [self.label, *types]
 
     def describe_target(self) -> str:
-        return ", ".join(f"{label} {self.text[start:end]!r}" for start, end, label in self.spans) or "no entity"
+        entities = ", ".join(f"{label} {self.text[start:end]!r}" for start, end, label in self.spans) or "no entity"
+        return entities if self.label is None else f"{self.label!r}; {entities}"
 
     def __str__(self) -> str:
         return self.text

@@ -20,7 +20,7 @@ from trainers.engine.inheriting import inherited_head
 from trainers.engine.techniques import check_layers
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.heads.head import HEAD_PREFIXES
 from trainers.models.pretrained.loading import Pretrained, load_pretrained
 from trainers.models.weights import fit_weights
@@ -178,7 +178,9 @@ def _module_weights(pretrained: Pretrained, shapes: Shapes) -> Arrays:
 
 
 def _load(name: str, earlier: SavedModel | None, legacy: bool, resumes: bool) -> Pretrained:
-    legacy = legacy or bool(earlier and earlier.architecture.encoder.kind == ForeignEncoder.kind)  # so its weights fit
+    legacy = legacy or bool(
+        earlier and earlier.architecture.encoder.kind == HuggingFaceEncoder.kind
+    )  # so its weights fit
     pretrained = load_pretrained(name, legacy, allow_unused=resumes or earlier is not None)
     own = earlier.task.tokenizer if earlier else None
     if own and own.get_vocab() == pretrained.tokenizer.get_vocab():  # a converted run may case its text otherwise

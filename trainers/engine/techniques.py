@@ -79,5 +79,5 @@ class FastGradientMethod(Callback):
 
     def on_gradients(self, loop: Loop, batches: Sequence[Arrays], random: np.random.Generator) -> None:
         backend: Any = loop.backend  # torch's, since placement sends --fgm there
-        with backend.embeddings_moved_uphill(self._radius):
+        with backend.adversarial_embeddings(self._radius):
             backend.compute_gradients(batches, random)

@@ -80,7 +80,7 @@ class Service:
         try:
             return Job.of(retried(send, worth_it=lambda error: error.status == 429))
         except ServiceError as error:
-            if not error.may_pass or error.status == 429:
+            if not error.is_retryable or error.status == 429:
                 raise
             warn(f"{error} It may have been created all the same, so it is looked for.")
         try:

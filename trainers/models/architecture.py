@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from trainers.models.encoders.encoder import Encoder
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
@@ -21,7 +21,7 @@ from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Array, Shapes
 from trainers.utils.registry import look_up
 
-ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ModernBert, ForeignEncoder)}
+ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ModernBert, HuggingFaceEncoder)}
 HEADS = {head.kind: head for head in (SoftmaxHead, CosineHead, SigmoidHead, TaggingHead, SpanHead, GlobalPointerHead)}
 
 

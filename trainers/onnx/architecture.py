@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Encoder
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
@@ -22,7 +22,7 @@ from trainers.models.heads.softmax import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files, int8
-from trainers.onnx.encoders import foreign, mlp, modern_bert, post_norm, tabm
+from trainers.onnx.encoders import hugging_face, mlp, modern_bert, post_norm, tabm
 from trainers.onnx.familiarity import add_familiarity
 from trainers.onnx.heads.cosine import add_cosine
 from trainers.onnx.heads.global_pointer import add_global_pointer
@@ -42,7 +42,7 @@ BUILDERS: dict[type, Any] = {
     TabM: tabm,
     PostNormEncoder: post_norm,
     ModernBert: modern_bert,
-    ForeignEncoder: foreign,
+    HuggingFaceEncoder: hugging_face,
     SoftmaxHead: add_softmax,
     CosineHead: add_cosine,
     SigmoidHead: add_sigmoid,

@@ -20,10 +20,10 @@ class ServiceError(RunError):
         self.status = status
 
     @property
-    def may_pass(self) -> bool:
+    def is_retryable(self) -> bool:
         return self.status is None or self.status in (408, 429) or self.status >= 500
 
 
-def retried(request: Callable[[], T], worth_it: Callable[[ServiceError], bool] = lambda error: error.may_pass) -> T:
+def retried(request: Callable[[], T], worth_it: Callable[[ServiceError], bool] = lambda error: error.is_retryable) -> T:
     retry = tenacity.retry_if_exception(lambda error: isinstance(error, ServiceError) and worth_it(error))
     return tenacity.Retrying(retry=retry, wait=_WAIT, stop=tenacity.stop_after_attempt(6), reraise=True)(request)

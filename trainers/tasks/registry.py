@@ -16,7 +16,7 @@ from trainers.utils.registry import look_up
 
 _TASKS: list[type[Task]] = [TabularTask, TextTask, MultiLabelTabularTask, MultiLabelTextTask, NerTask, SpanTask]
 _TOKENIZER = "tokenizer.json"
-OWN_MODEL = "own"  # in place of a task, for what `Trainer` trained
+CUSTOM_MODEL = "own"  # in place of a task, for what `Trainer` trained
 
 
 def save_task(task: Task, folder: Path) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def manifest_entries(task: Task) -> dict[str, Any]:
 
 
 def load_task(manifest: dict[str, Any], folder: Path) -> Task:
-    if manifest["task"] == OWN_MODEL:
+    if manifest["task"] == CUSTOM_MODEL:
         raise InputError(
             f"{folder} holds a model that trainers.Trainer trained, and only your own code can make its inputs. "
             "Run its export/model.onnx in onnxruntime, or load best/model.safetensors into the model."

@@ -114,7 +114,7 @@ def _check(experiment: Experiment) -> None:
                 "Give such a --dev, or --target-precision 0."
             )
     if config.formats() and experiment.architecture.encoder.torch_only and not experiment.start.resumes:
-        from trainers.onnx.encoders.foreign import try_export  # onnxruntime is slow to import
+        from trainers.onnx.encoders.hugging_face import try_export  # onnxruntime is slow to import
 
         try_export(experiment.architecture)
     if is_trial_run():  # what a job would find out only once it is paid for

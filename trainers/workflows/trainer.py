@@ -4,14 +4,14 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from trainers.backends.own import IGNORED, OwnBackend, OwnModel
+from trainers.backends.custom import IGNORED, CustomBackend, CustomModel
 from trainers.config.paths import with_output_dir
 from trainers.config.trainer import Config
+from trainers.engine.custom.collator import Collator
+from trainers.engine.custom.evaluator import Evaluator, Score, accuracy
+from trainers.engine.custom.experiment import CustomExperiment
 from trainers.engine.loop import Callback
-from trainers.engine.own.collator import Collator
-from trainers.engine.own.evaluator import Evaluator, Score, accuracy
-from trainers.engine.own.experiment import OwnExperiment
-from trainers.export.own import export_own
+from trainers.export.custom import export_custom
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import is_sound
 from trainers.utils.console import showing_log
@@ -35,7 +35,7 @@ class Trainer:
         crf_mask: str | None = None,
         callbacks: Sequence[Callback] = (),
     ) -> None:
-        self._model, self._config = OwnModel.of(model, loss), Config.of(config)
+        self._model, self._config = CustomModel.of(model, loss), Config.of(config)
         self._evaluator = Evaluator(
             Collator(self._model, collate, 0 if crf_mask else IGNORED), score, crf_mask, self._config.batch_size
         )
@@ -46,14 +46,14 @@ class Trainer:
     def fit(self, train: Sequence[Any], dev: Sequence[Any] | None = None, test: Sequence[Any] | None = None) -> Result:
         """Leaves the model in evaluation mode, with the weights that were best on `dev`, or else the last."""
 
-        def export(experiment: OwnExperiment, backend: OwnBackend, folder: RunFolder) -> None:
+        def export(experiment: CustomExperiment, backend: CustomBackend, folder: RunFolder) -> None:
             backend.set_eval_mode()
             if config.formats() and not is_sound(folder.export):
                 with backend.on_cpu():
-                    export_own(folder.export, backend, self._evaluator, train)
+                    export_custom(folder.export, backend, self._evaluator, train)
 
         config = with_output_dir(self._config, type(self._model.network).__name__.lower())
         splits = {name: each for name, each in {"train": train, "dev": dev, "test": test}.items() if each is not None}
-        experiment = OwnExperiment(self._model, config, splits, self._evaluator, self._rates, self._callbacks)
+        experiment = CustomExperiment(self._model, config, splits, self._evaluator, self._rates, self._callbacks)
         with showing_log():
             return run(experiment, check=experiment.check, export=export)

@@ -177,7 +177,7 @@ class TorchBackend(ModuleBackend):
             return network.head.features(network.encoder(tensors), tensors).cpu().numpy()
 
     @contextmanager
-    def embeddings_moved_uphill(self, radius: float) -> Iterator[None]:
+    def adversarial_embeddings(self, radius: float) -> Iterator[None]:
         """Within the block, the table of word embeddings lies `radius` further along its gradient."""
         encoder: Any = self.network.encoder
         words = encoder.word_embeddings()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainers.backends.protocol import ComputeOptions
-from trainers.backends.torch.encoders.foreign import ForeignModule
+from trainers.backends.torch.encoders.hugging_face import HuggingFaceModule
 from trainers.backends.torch.encoders.mlp import MLPModule
 from trainers.backends.torch.encoders.modern_bert import build_modern_bert
 from trainers.backends.torch.encoders.post_norm import build_post_norm
@@ -21,7 +21,7 @@ from trainers.backends.torch.heads.span import SpanModule
 from trainers.backends.torch.heads.tagging import TaggingModule
 from trainers.backends.torch.parts import Batch, EncoderModule, HeadModule
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
@@ -41,7 +41,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     TabM: TabMModule,
     PostNormEncoder: build_post_norm,
     ModernBert: build_modern_bert,
-    ForeignEncoder: ForeignModule,
+    HuggingFaceEncoder: HuggingFaceModule,
     SoftmaxHead: PooledModule,
     CosineHead: CosineModule,
     SigmoidHead: SigmoidModule,

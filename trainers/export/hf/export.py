@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from trainers.export.hf.check import check_folder
 from trainers.export.hf.heads import TheirHead, their_head
 from trainers.models.encoders.encoder import Transformer
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.pretrained import families, modern_bert
@@ -77,7 +77,7 @@ def _checked(
     return {"pipeline": pipeline, "check": check_folder(folder, pipeline, model, fp32, examples, limit)}
 
 
-def _foreign_alone(encoder: ForeignEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
+def _foreign_alone(encoder: HuggingFaceEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
     prefix = "encoder.model."
     weights = {name.removeprefix(prefix): value for name, value in model.weights.items() if name.startswith(prefix)}
     config = {key: value for key, value in encoder.config.items() if key not in _OUTDATED}
@@ -97,7 +97,7 @@ def _modern_bert_alone(encoder: ModernBert, model: SavedModel, tokenizer: Tokeni
 _ENCODER_ALONE: dict[type, Callable[..., Folder]] = {
     PostNormEncoder: _post_norm_alone,
     ModernBert: _modern_bert_alone,
-    ForeignEncoder: _foreign_alone,
+    HuggingFaceEncoder: _foreign_alone,
 }
 
 

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from optim.groups import count_layers, up_to_layer
 from trainers.models.encoders.encoder import Transformer
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.heads.pooled import Modules
 from trainers.models.pretrained import hugging_face, modern_bert, old_folders, sentence_modules
 from trainers.models.pretrained.source import Source, loading
@@ -46,9 +46,9 @@ class Pretrained:
     def is_causal(self) -> bool:
         """Whether a token sees only those before it, as in a language model. No built-in encoder is causal."""
         # Only the machine that submits a job may lack torch, and the job asks again.
-        if not isinstance(self.encoder, ForeignEncoder) or find_spec("torch") is None:
+        if not isinstance(self.encoder, HuggingFaceEncoder) or find_spec("torch") is None:
             return False
-        from trainers.models.pretrained.foreign import is_causal
+        from trainers.models.pretrained.auto_model import is_causal
 
         with loading(self.source.name if self.source else self.encoder.name):
             return is_causal(self.encoder)
@@ -127,16 +127,16 @@ def _read_config(source: Source) -> Any:
         return AutoConfig.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
 
 
-def _foreign(config: Any, tokenizer_limit: int) -> ForeignEncoder:
+def _foreign(config: Any, tokenizer_limit: int) -> HuggingFaceEncoder:
     saved = config.to_dict()
     limit = min(tokenizer_limit, saved.get("max_position_embeddings") or _NO_LIMIT)
     segments = saved.get("type_vocab_size") or 0
-    return ForeignEncoder(config=saved, hidden_size=config.hidden_size, positions=limit, segments=segments)
+    return HuggingFaceEncoder(config=saved, hidden_size=config.hidden_size, positions=limit, segments=segments)
 
 
 def _read_foreign(source: Source) -> tuple[Arrays, list[str]]:
     """The weights, and the names of the encoder's that are left over."""
-    from trainers.models.pretrained.foreign import read_weights
+    from trainers.models.pretrained.auto_model import read_weights
 
     with loading(source.name):
         weights, unused = read_weights(source)

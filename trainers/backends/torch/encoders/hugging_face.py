@@ -4,17 +4,17 @@ from torch import Tensor
 
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.parts import Batch, EncoderModule
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 
 
-class ForeignModule(EncoderModule):
+class HuggingFaceModule(EncoderModule):
     uses_all_parameters = False  # it may have a pooler of its own
 
-    def __init__(self, spec: ForeignEncoder, options: ComputeOptions) -> None:
-        from trainers.models.pretrained.foreign import ForeignNetwork  # transformers is slow to import
+    def __init__(self, spec: HuggingFaceEncoder, options: ComputeOptions) -> None:
+        from trainers.models.pretrained.auto_model import HuggingFaceNetwork  # transformers is slow to import
 
         super().__init__()
-        self.encoder = ForeignNetwork(spec, options.gradient_checkpointing)
+        self.encoder = HuggingFaceNetwork(spec, options.gradient_checkpointing)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.encoder(batch["input_ids"], batch["attention_mask"], batch.get("token_type_ids"))

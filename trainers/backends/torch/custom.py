@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainers.backends.own import LABELS, Axes, Exporter, OwnModel, inputs_of
+from trainers.backends.custom import LABELS, Axes, CustomModel, Exporter, inputs_of
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.backend import ModuleBackend
 from trainers.backends.torch.network import LOW_PRECISION
@@ -22,8 +22,8 @@ from trainers.utils.quiet import hushed_libraries
 from trainers.utils.torch_fp32 import full_fp32
 
 
-class OwnTorchBackend(ModuleBackend):
-    def __init__(self, model: OwnModel, device: str, gpu_ids: Sequence[int], options: ComputeOptions) -> None:
+class CustomTorchBackend(ModuleBackend):
+    def __init__(self, model: CustomModel, device: str, gpu_ids: Sequence[int], options: ComputeOptions) -> None:
         if kinds := {each.dtype for each in model.network.parameters()} & {torch.float16, torch.bfloat16, torch.double}:
             raise InputError(f"The model has weights in {kinds.pop()}. Call model.float(), and set `precision`.")
         self._model = model
@@ -72,7 +72,7 @@ class OwnTorchBackend(ModuleBackend):
 class _Runner(nn.Module):
     """As the built-in networks do, it returns each row's loss in training mode, and otherwise its logits."""
 
-    def __init__(self, model: OwnModel, options: ComputeOptions) -> None:
+    def __init__(self, model: CustomModel, options: ComputeOptions) -> None:
         super().__init__()
         self.model, self.network, self.low_precision = model, model.network, LOW_PRECISION.get(options.precision)
 
@@ -86,7 +86,7 @@ class _Runner(nn.Module):
 
 
 class _ByPosition(nn.Module):
-    def __init__(self, model: OwnModel, names: Sequence[str]) -> None:
+    def __init__(self, model: CustomModel, names: Sequence[str]) -> None:
         super().__init__()
         self.model, self.network, self.names = model, model.network, names
 

@@ -12,16 +12,16 @@ import numpy as np
 import onnx_ir as ir
 from mindspore import Tensor, ops
 
+from trainers.backends.custom import LABELS, Axes, CustomModel, Exporter, inputs_of
 from trainers.backends.mindspore.backend import ParameterBackend
-from trainers.backends.own import LABELS, Axes, Exporter, OwnModel, inputs_of
 from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
 from trainers.onnx import files
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
 
 
-class OwnMindSporeBackend(ParameterBackend):
-    def __init__(self, model: OwnModel, device: str, options: ComputeOptions) -> None:
+class CustomMindSporeBackend(ParameterBackend):
+    def __init__(self, model: CustomModel, device: str, options: ComputeOptions) -> None:
         if ms.get_context("mode") == ms.GRAPH_MODE:
             raise InputError("A Cell trains eagerly. Remove set_context(mode=GRAPH_MODE) from the script.")
         super().__init__(device, options.resolved(precision="fp32", kernels="default"), small_operators=False)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from trainers.backends.own import IGNORED, LABELS
+from trainers.backends.custom import IGNORED, LABELS
 from trainers.backends.protocol import Backend
+from trainers.engine.custom.collator import Collator
 from trainers.engine.evaluation import Evaluation, finite_logits
-from trainers.engine.own.collator import Collator
 from trainers.models.heads.crf import CRFParameters
 from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.scoring import Outcome

@@ -12,30 +12,30 @@ import numpy as np
 
 from optim.groups import ParameterGroup, group_by_prefix, holds
 from optim.settings import OptimizerSettings
-from trainers.backends.own import LABELS, OwnBackend, OwnModel
-from trainers.backends.placement import Placement, open_own, place_own
+from trainers.backends.custom import LABELS, CustomBackend, CustomModel
+from trainers.backends.placement import Placement, open_custom, place_custom
 from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend, ComputeOptions
 from trainers.config.trainer import Config
 from trainers.engine.batching import Collate
+from trainers.engine.custom.evaluator import Evaluator
+from trainers.engine.custom.fingerprint import fingerprint
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback
-from trainers.engine.own.evaluator import Evaluator
-from trainers.engine.own.fingerprint import fingerprint
 from trainers.models.heads.crf import CRF_WEIGHTS
 from trainers.runs.progress import Progress
 from trainers.runs.saved_model import save_weights
-from trainers.tasks.registry import OWN_MODEL
+from trainers.tasks.registry import CUSTOM_MODEL
 from trainers.utils.arrays import Arrays, Shapes
 from trainers.utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class OwnExperiment:
-    recipe: ClassVar[str] = OWN_MODEL
+class CustomExperiment:
+    recipe: ClassVar[str] = CUSTOM_MODEL
     metric: ClassVar[None] = None
     dev_picks_weights: ClassVar[bool] = True
 
-    model: OwnModel
+    model: CustomModel
     config: Config
     splits: Mapping[str, Sequence[Any]]
     evaluator: Evaluator
@@ -57,13 +57,13 @@ class OwnExperiment:
         return {name: len(examples) for name, examples in self.splits.items()}
 
     def placement(self) -> Placement:
-        return place_own(self.config, self.model)
+        return place_custom(self.config, self.model)
 
     def compute_options(self) -> ComputeOptions:
         return ComputeOptions(self.config.precision)
 
-    def open_backend(self, options: ComputeOptions) -> tuple[OwnBackend, dict[str, str]]:
-        backend = open_own(self.placement(), self.model, options)
+    def open_backend(self, options: ComputeOptions) -> tuple[CustomBackend, dict[str, str]]:
+        backend = open_custom(self.placement(), self.model, options)
         shapes = backend.trainable_shapes()
         if not shapes:
             raise InputError("The model has no parameter that can be trained.")
@@ -101,7 +101,7 @@ class OwnExperiment:
         agreed = backend.workers.broadcast(np.array([*scores.values()]))
         return dict(zip(scores, agreed.tolist(), strict=True))
 
-    def calibrated(self, backend: Backend) -> tuple["OwnExperiment", dict[str, float]]:
+    def calibrated(self, backend: Backend) -> tuple["CustomExperiment", dict[str, float]]:
         return self, {}
 
     def evaluations(self, backend: Backend, progress: Progress) -> dict[str, Evaluation]:
@@ -111,9 +111,9 @@ class OwnExperiment:
         return self.evaluator.evaluate(backend, self.splits[split])
 
     def save_model(self, path: Path, weights: Arrays) -> None:
-        save_weights(path, weights, lambda _: {"task": OWN_MODEL})
+        save_weights(path, weights, lambda _: {"task": CUSTOM_MODEL})
 
-    def _trial_run(self, backend: OwnBackend) -> None:
+    def _trial_run(self, backend: CustomBackend) -> None:
         """A loss or a score that fails should do so now: not after an epoch, nor once a folder is overwritten."""
 
         def compute_loss(count: int) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
 
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.pretrained.source import Source
 from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Arrays
@@ -12,8 +12,8 @@ from trainers.utils.errors import InputError
 from trainers.utils.quiet import hushed_libraries
 
 
-class ForeignNetwork(nn.Module):
-    def __init__(self, spec: ForeignEncoder, recompute: bool = False) -> None:
+class HuggingFaceNetwork(nn.Module):
+    def __init__(self, spec: HuggingFaceEncoder, recompute: bool = False) -> None:
         super().__init__()
         self.reads_segments = spec.segments > 1
         # Eager attention is the kind that every model has and that exports to plain operators.
@@ -30,10 +30,10 @@ class ForeignNetwork(nn.Module):
 
 
 @torch.no_grad()
-def is_causal(spec: ForeignEncoder) -> bool:
+def is_causal(spec: HuggingFaceEncoder) -> bool:
     """Whether the first state stays the same when the tokens after it change. Random weights show that too."""
     with hushed_libraries():
-        network, tokens = ForeignNetwork(spec).eval(), torch.arange(5, 13)[None]
+        network, tokens = HuggingFaceNetwork(spec).eval(), torch.arange(5, 13)[None]
         others = torch.cat([tokens[:, :1], tokens[:, 1:] + 8], dim=1)
         first, second = (network(each, torch.ones_like(each))[0, 0] for each in (tokens, others))
     return torch.allclose(first, second, rtol=1e-6, atol=1e-6 * float(first.abs().max()))

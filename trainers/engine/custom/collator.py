@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from trainers.backends.own import LABELS, OwnModel
+from trainers.backends.custom import LABELS, CustomModel
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
 
 
 class Collator:
-    def __init__(self, model: OwnModel, collate: Callable[[list[Any]], Any] | None, label_padding: int) -> None:
+    def __init__(self, model: CustomModel, collate: Callable[[list[Any]], Any] | None, label_padding: int) -> None:
         self._model, self._collate, self._padding = model, collate, {LABELS: label_padding}
 
     def batch(self, examples: Sequence[Any]) -> Arrays:

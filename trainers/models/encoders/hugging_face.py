@@ -7,7 +7,7 @@ from trainers.models.encoders.encoder import Transformer
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForeignEncoder(Transformer):
+class HuggingFaceEncoder(Transformer):
     kind = "foreign"
 
     config: dict[str, Any]
@@ -24,7 +24,7 @@ class ForeignEncoder(Transformer):
     def needs_fp32(self) -> bool:
         return self.name == "deberta"  # it masks its 16-bit attention scores with the lowest fp32 number
 
-    def with_dropout(self, rate: float) -> "ForeignEncoder":
+    def with_dropout(self, rate: float) -> "HuggingFaceEncoder":
         rates = [key for key, value in self.config.items() if _is_dropout(key, value)]
         return replace(self, config=self.config | dict.fromkeys(rates, rate))
 

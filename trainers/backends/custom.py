@@ -23,14 +23,14 @@ _BASES = {"torch": ("Module", "forward"), "mindspore": ("Cell", "construct")}
 
 
 @dataclass(frozen=True)
-class OwnModel:
+class CustomModel:
     network: Any
     framework: str
     signature: inspect.Signature
     loss: Callable[[Any, Any], Any] | None  # of the logits and the labels
 
     @classmethod
-    def of(cls, network: Any, loss: Callable[[Any, Any], Any] | None) -> "OwnModel":
+    def of(cls, network: Any, loss: Callable[[Any, Any], Any] | None) -> "CustomModel":
         for framework, (base, method) in _BASES.items():
             # A framework that has not been imported cannot have made it.
             if (layers := sys.modules.get(f"{framework}.nn")) and isinstance(network, getattr(layers, base)):
@@ -73,7 +73,7 @@ class OwnModel:
         return loss.mean()
 
 
-class OwnBackend(Backend, Protocol):
+class CustomBackend(Backend, Protocol):
     def set_eval_mode(self) -> None: ...
 
     def exporters(self) -> Mapping[str, Exporter]:

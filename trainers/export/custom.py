@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from trainers.backends.own import Axes, Exporter, OwnBackend, inputs_of
-from trainers.engine.own.evaluator import Evaluator
+from trainers.backends.custom import Axes, CustomBackend, Exporter, inputs_of
+from trainers.engine.custom.evaluator import Evaluator
 from trainers.export.check import ATOL, Expected, check_batches, compare_outputs
 from trainers.export.checked import write_checked
 from trainers.inference.session import Session
@@ -17,7 +17,7 @@ from trainers.models.heads.crf import CRFParameters
 from trainers.onnx import files
 from trainers.onnx.graph import FLOAT, INT64, Graph
 from trainers.onnx.heads.crf import decode
-from trainers.tasks.registry import OWN_MODEL
+from trainers.tasks.registry import CUSTOM_MODEL
 from trainers.utils import seeds
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import RunError
@@ -26,7 +26,7 @@ _ATOL = 1e-4  # logits reach tens, and round accordingly
 _MOST_EXAMPLES = 500
 
 
-def export_own(path: Path, backend: OwnBackend, evaluator: Evaluator, examples: Sequence[Any]) -> None:
+def export_custom(path: Path, backend: CustomBackend, evaluator: Evaluator, examples: Sequence[Any]) -> None:
     chosen = seeds.generator(0, "check").permutation(len(examples))[:_MOST_EXAMPLES]
     sample = [examples[index] for index in chosen.tolist()]
     sample.sort(key=lambda example: sum(each.size for each in evaluator.collator.batch([example]).values()))
@@ -42,7 +42,7 @@ def export_own(path: Path, backend: OwnBackend, evaluator: Evaluator, examples: 
     failures = []
     for name, exporter in backend.exporters().items():
         try:
-            return write_checked(path, partial(write, exporter), partial(check, name), lambda _: {"task": OWN_MODEL})
+            return write_checked(path, partial(write, exporter), partial(check, name), lambda _: {"task": CUSTOM_MODEL})
         except RunError as error:
             cause = error.__cause__ or error
             failures.append(f"{name}: {str(cause.__cause__ or cause).strip().partition(chr(10))[0]}")
@@ -63,7 +63,7 @@ def _varying(batches: Sequence[Arrays]) -> Axes:
     return axes
 
 
-def _completed(model: ir.Model, backend: OwnBackend, evaluator: Evaluator) -> ir.Model:
+def _completed(model: ir.Model, backend: CustomBackend, evaluator: Evaluator) -> ir.Model:
     if evaluator.crf_mask is None:
         return model
     graph, crf = Graph({}, model.graph, prefix="decoder."), CRFParameters.of(backend.weights("crf."))
@@ -76,7 +76,7 @@ def _completed(model: ir.Model, backend: OwnBackend, evaluator: Evaluator) -> ir
     return model
 
 
-def _expect(backend: OwnBackend, evaluator: Evaluator, batch: Arrays) -> Expected:
+def _expect(backend: CustomBackend, evaluator: Evaluator, batch: Arrays) -> Expected:
     outputs = evaluator.outputs(backend, batch)
     if evaluator.crf_mask is None:
         return Expected(outputs)

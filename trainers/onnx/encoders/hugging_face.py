@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.foreign import ForeignEncoder
+from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.heads.head import Head
 from trainers.onnx import files, int8
 from trainers.onnx.graph import OPSET, TOKENS, Graph, token_inputs
@@ -19,12 +19,12 @@ from trainers.utils.errors import InputError, RunError
 from trainers.utils.quiet import hushed_libraries
 
 
-def build(spec: ForeignEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+def build(spec: HuggingFaceEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
     import torch
 
-    from trainers.models.pretrained.foreign import ForeignNetwork
+    from trainers.models.pretrained.auto_model import HuggingFaceNetwork
 
-    network = ForeignNetwork(spec).eval()
+    network = HuggingFaceNetwork(spec).eval()
     network.load_state_dict({key: torch.tensor(weights[f"encoder.{key}"]) for key in network.state_dict()})
     exported = _export(network, spec, token_inputs(head.reads_pairs)).graph
     return Graph(weights, exported), exported.outputs.pop()
@@ -33,11 +33,11 @@ def build(spec: ForeignEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.
 def try_export(architecture: Architecture) -> None:
     """Refuse, before it is trained, an encoder whose export would fail. It is tried with random weights."""
     spec = architecture.encoder
-    if not isinstance(spec, ForeignEncoder) or find_spec("torch") is None:  # a job has torch, and tries again
+    if not isinstance(spec, HuggingFaceEncoder) or find_spec("torch") is None:  # a job has torch, and tries again
         return
-    from trainers.models.pretrained.foreign import ForeignNetwork
+    from trainers.models.pretrained.auto_model import HuggingFaceNetwork
 
-    network, inputs = ForeignNetwork(spec).eval(), token_inputs(architecture.head.reads_pairs)
+    network, inputs = HuggingFaceNetwork(spec).eval(), token_inputs(architecture.head.reads_pairs)
     try:
         _compare(_export(network, spec, inputs), network, inputs)
     except Exception as error:  # onnxruntime's errors have no common base
@@ -64,7 +64,7 @@ def _compare(exported: ir.Model, network: Any, inputs: list[str]) -> None:
         raise RunError("its graph does not compute what the model does")
 
 
-def _export(network: Any, spec: ForeignEncoder, inputs: list[str]) -> ir.Model:
+def _export(network: Any, spec: HuggingFaceEncoder, inputs: list[str]) -> ir.Model:
     """A graph from `inputs` to the last hidden states, for any batch and length."""
     import torch
 
@@ -92,5 +92,5 @@ def _export(network: Any, spec: ForeignEncoder, inputs: list[str]) -> ir.Model:
     return files.without_notes(program.model)
 
 
-def to_int8(model: ir.Model, spec: ForeignEncoder, keep: Collection[str]) -> None:
+def to_int8(model: ir.Model, spec: HuggingFaceEncoder, keep: Collection[str]) -> None:
     int8.to_int8(model, keep)
