@@ -22,8 +22,8 @@ import recipes
 from benchmarks.common import MINILM, TINY_BERT, data, in_new_process, processor, quietly, scratch
 from recipes.commands.flags import Parser
 from trainers import Predictor
-from trainers.backends.protocol import ComputeOptions
-from trainers.config.paths import with_output_dir
+from trainers.config.run import with_output_dir
+from trainers.config.training import ComputeOptions
 from trainers.data.dev_set import with_dev
 from trainers.workflows.export import export_run
 

@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from trainers.workflows.result import Result
+from trainers.workflows.run import Result
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 BERT_BASE = "google-bert/bert-base-cased"

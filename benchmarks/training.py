@@ -24,8 +24,8 @@ from benchmarks.common import (
     quietly,
     scratch,
 )
-from trainers.backends.protocol import ComputeOptions
 from trainers.config.reading import NerOptions
+from trainers.config.training import ComputeOptions
 from trainers.data import ner
 from trainers.data.examples import NerExample
 

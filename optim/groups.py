@@ -32,7 +32,7 @@ class ParameterGroup:
 
 
 def decays(name: str, shape: Sequence[int]) -> bool:
-    """False for biases and normalisation weights."""
+    """Tell whether weight decay applies. It does not to biases and normalisation weights."""
     # Their names vary (`ln_f.weight`, `1.weight` in a Sequential) but they are nearly always vectors.
     if len(shape) <= 1:
         return False
@@ -41,7 +41,7 @@ def decays(name: str, shape: Sequence[int]) -> bool:
 
 
 def group_parameters(shapes: Mapping[str, Sequence[int]], rates: Rates, weight_decay: float) -> list[ParameterGroup]:
-    """For the built-in models."""
+    """Group a built-in model's parameters by its encoder, its CRF and the rest."""
     layer_of = {name: _LAYER_OF_PREFIX.get(name.split(".")[0], "other") for name in shapes}
     return _groups(shapes, layer_of, vars(rates), weight_decay)
 
@@ -86,25 +86,29 @@ def count_layers(names: Iterable[str]) -> int:
 
 
 def depth(name: str) -> float:
-    """0 for the embeddings, 1 for the lowest layer, and infinite for all that lies above the highest."""
+    """Return 0 for the embeddings, 1 for the lowest layer, and infinity for all that lies above the highest."""
     if match := _NUMBERED_LAYER.match(name):
         return int(match[1]) + 1
     return 0 if _EMBEDDING.match(name) else math.inf
 
 
 def without_lowest(shapes: Mapping[str, Sequence[int]], layers: int) -> dict[str, Sequence[int]]:
-    """What is left to train when so many layers are frozen. The embeddings freeze with the first."""
+    """Return what is left to train when so many layers are frozen. The embeddings freeze with the first."""
     return {name: shape for name, shape in shapes.items() if not layers or depth(name) > layers}
 
 
 def up_to_layer(weights: Mapping[str, W], layers: int) -> dict[str, W]:
-    """Without those of the higher layers."""
+    """Return the weights without those of the higher layers."""
     return {name: value for name, value in weights.items() if not layers < depth(name) < math.inf}
 
 
 def without_words(shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
-    """What is left to train when the word embeddings are frozen."""
+    """Return what is left to train when the word embeddings are frozen."""
     return {name: shape for name, shape in shapes.items() if not _WORD_EMBEDDINGS.match(name)}
+
+
+def word_embeddings(shapes: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    return {name: shape for name, shape in shapes.items() if _WORD_EMBEDDINGS.match(name)}
 
 
 def decay_by_depth(

@@ -3,34 +3,40 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from typing import Any, Literal
 
 from optim.schedules import ScheduleName
 from optim.settings import OptimizerName
 from recipes.commands.running import recipe_main
-from trainers.config.paths import in_subfolder, with_output_dir
+from trainers.config.data import RecipeConfig
 from trainers.config.reading import TableOptions
-from trainers.config.run import RunConfig
+from trainers.config.run import in_subfolder
 from trainers.config.settings import setting
 from trainers.data import tabular
 from trainers.data.dev_set import with_test
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.splits import Splits, count_labels
-from trainers.engine.experiment import Experiment
+from trainers.engine.model import Model
+from trainers.engine.pipeline import Experiment
 from trainers.export.names import check_run_names
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.report.plots import plot_losses
 from trainers.runs.folder import refuse_in_the_way
-from trainers.tasks.tabular import TabularTask
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.prediction import predict
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.task import Task
+from trainers.utils import seeds
 from trainers.utils.console import show
 from trainers.utils.errors import InputError
-from trainers.workflows.earlier_runs import splits_by_row
-from trainers.workflows.folders import run_folder
-from trainers.workflows.recipe import run_recipe
-from trainers.workflows.result import Result
+from trainers.workflows.experiments import Plan, encode_splits, gradient_learner
+from trainers.workflows.recipe import run_plan
+from trainers.workflows.run import Result
+from trainers.workflows.settings import resolve, run_folder
 
 __all__ = ["Config", "run"]
 
@@ -38,10 +44,11 @@ FEATURES = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 COLUMNS = Columns(names=(*FEATURES, "species"), label="species", numeric=FEATURES)
 RATE_AND_EPOCHS = {"none": (0.0, 20), "sgd": (0.01, 200), "momentum": (0.01, 20), "adam": (0.1, 15), "adamw": (0.1, 15)}
 COMPARED = ("none", "sgd", "momentum", "adam")
+_SAMPLES_SHOWN = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config(RunConfig):
+class Config(RecipeConfig):
     """Train one dense layer on the Iris data. Each optimizer has its own rate and number of epochs."""
 
     optimizer: Literal[OptimizerName, "all"] = setting(  # type: ignore[assignment]
@@ -57,26 +64,28 @@ class Config(RunConfig):
     max_grad_norm: float = 0.0
 
 
-def build(config: Config, splits: Splits[TableExample]) -> Experiment:
+def build(config: Config) -> Plan[Config]:
     rate, epochs = RATE_AND_EPOCHS[config.optimizer]
-    task = TabularTask.fit(splits.train)
-    architecture = Architecture(MLP(mean=[0.0] * 4, scale=[1.0] * 4), SoftmaxHead(len(task.labels)))
-    return Experiment.of("iris", config.with_defaults(lr=rate, epochs=epochs), splits, task, architecture)
+    config = config.with_defaults(lr=rate, epochs=epochs)
+    splits = with_test(Splits({"train": _read(config)}), 0.2, config.seed, config.split_by_row)
+    task = Task("tabular", TableFeaturizer.fit(splits.train), [Classes.from_examples(splits.train.examples)])
+    architecture = Architecture(MLP(mean=[0.0] * 4, scale=[1.0] * 4), [SoftmaxHead(len(task.labels))])
+    return Plan(config, Experiment(splits, encode_splits(splits, task), task, gradient_learner(config, architecture)))
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
-    config = with_output_dir(Config.of(config), "iris")
+    config = resolve(Config.of(config), "iris")
     if config.optimizer == "all":
         return _compare(config)
-    return run_recipe(config, _load, build, samples_shown=10, brief=False, split=_split)
+    return run_plan("iris", config, partial(build, config), partial(_show_samples, config.seed))
 
 
-def _load(config: Config) -> Splits[TableExample]:
-    return Splits({"train": _read(config)})
-
-
-def _split(splits: Splits[TableExample], config: Config) -> Splits[TableExample]:
-    return with_test(splits, 0.2, config.seed, splits_by_row(config))
+def _show_samples(seed: int, experiment: Experiment, model: Model) -> None:
+    test = experiment.samples["test"]
+    examples, encoded = test.take(seeds.generator(seed, "samples").permutation(len(test.examples))[:_SAMPLES_SHOWN])
+    show(f"{'truth':<20}{'predicted':<20}score")
+    for example, answer in zip(examples, predict(model.task, encoded, model.outputs), strict=True):
+        show(f"{example.label:<20}{answer['label']:<20}{answer['score']:.3f}")
 
 
 def _read(config: Config) -> Dataset[TableExample]:

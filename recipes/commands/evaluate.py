@@ -6,8 +6,8 @@ from typing import Any
 
 import trainers
 from recipes.commands.flags import export_parser
+from trainers.report.cautions import no_better_than_guessing
 from trainers.storage.files import json_lines
-from trainers.tasks.cautions import no_better_than_guessing
 from trainers.tasks.scoring import headline
 from trainers.utils.console import on_one_line, show, warn
 

@@ -11,10 +11,10 @@ from types import FrameType
 from typing import Any, NoReturn, TextIO, TypeVar
 
 from recipes.commands.flags import Parser, left_standing, read_settings
-from trainers.config.paths import with_output_dir
-from trainers.config.run import RunConfig
+from trainers.config.run import RunConfig, with_output_dir
 from trainers.modelarts.cluster import Cluster
 from trainers.runs.folder import RunFolder
+from trainers.runs.migrations import migrate_config
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import printable, say
 from trainers.utils.errors import Interrupted, RecipeError
@@ -125,7 +125,7 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 
 
 def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
-    saved = read_settings(path)
+    saved = migrate_config(read_settings(path))
     # A run's own config.json continues or replaces the run that it lies in, and otherwise repeats it in a new folder.
     if path == RunFolder(path.parent).config and RunFolder(path.parent).identity.exists():
         saved["output_dir"] = path.parent if {"resume", "overwrite"} & flags.keys() else None

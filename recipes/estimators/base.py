@@ -17,11 +17,11 @@ from trainers.data.by_column import labels_of, with_kept, with_labels
 from trainers.data.cells import cell
 from trainers.data.column import Column
 from trainers.data.examples import Columns, Dataset, Label
-from trainers.engine.experiment import Experiment
 from trainers.utils.arrays import Array
 from trainers.utils.console import warn, warning_in_python
-from trainers.workflows.earlier_runs import earlier_target
+from trainers.workflows.experiments import Plan
 from trainers.workflows.in_memory import TrainedModel
+from trainers.workflows.settings import earlier_target
 
 E = TypeVar("E", bound="Classifier")
 _GROUPS = "groups"
@@ -44,7 +44,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 config, train = replace(config, group_column=_GROUPS), _grouped(train, groups)
             for note in train.notes:
                 warn(str(note))
-            self.model_ = TrainedModel.fit(self._experiment(config, train))
+            self.model_ = TrainedModel.fit(self._plan(config, train))
         self._names = [str(cell(each)) for each in classes]
         self._earlier_target = earlier_target(config.init_from) if config.init_from else None
         # scikit-learn takes a flat array of two for the classes of one label, and wants each label's own instead.
@@ -100,7 +100,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The training inputs as examples, whose labels are replaced later."""
         raise NotImplementedError
 
-    def _experiment(self, config: Any, train: Dataset[Any]) -> Experiment:
+    def _plan(self, config: Any, train: Dataset[Any]) -> Plan[Any]:
         raise NotImplementedError
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:

@@ -12,12 +12,11 @@ _BEYOND_RESULT = (
     *("date_order", "decimal"),
     *(f"{kind}_columns" for kind in ("drop", "categorical", "numeric", "date", "text")),
 )
-_FOR_FILES = ("legacy_reading", "legacy_encoder", "skipped_rules")
 
 
 def taking_settings(config: type[Settings], without: Collection[str] = ()) -> Callable[[type[E]], type[E]]:
     names = [name for name in config.names() if config.rule(name).alters_result or name in _BEYOND_RESULT]
-    defaults = {name: getattr(config, name) for name in names if name not in (*_FOR_FILES, *without)}
+    defaults = {name: getattr(config, name) for name in names if config.rule(name).has_flag and name not in without}
     keywords = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each) for name, each in defaults.items()
     ]

@@ -15,8 +15,8 @@ from trainers.data.cells import find
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.groups import is_source_id
 from trainers.data.splits import Splits, keeping_groups
-from trainers.engine.experiment import Experiment
-from trainers.workflows.earlier_runs import earlier_ids, split
+from trainers.workflows.experiments import Plan
+from trainers.workflows.settings import earlier_ids, hold_out
 
 
 @taking_settings(tabular.Config)
@@ -68,8 +68,8 @@ class TabularClassifier(Classifier):
             categorical_columns=(*config.categorical_columns, *categories),
         )
 
-    def _experiment(self, config: tabular.Config, train: Dataset[TableExample]) -> Experiment:
-        return tabular.build(config, split(tabular.with_dev_folds(Splits({"train": train}), config), config))
+    def _plan(self, config: tabular.Config, train: Dataset[TableExample]) -> Plan[Any]:
+        return tabular.build(config, hold_out(tabular.with_dev_folds(Splits({"train": train}), config), config))
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
         options = TableOptions.of({name: getattr(self, name) for name in ("decimal", "date_order")})

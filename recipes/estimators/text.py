@@ -12,9 +12,9 @@ from recipes.estimators.keywords import taking_settings
 from trainers.data import text as texts
 from trainers.data.examples import Columns, Dataset, TextExample
 from trainers.data.splits import Splits
-from trainers.engine.experiment import Experiment
 from trainers.utils.errors import InputError
-from trainers.workflows.earlier_runs import split
+from trainers.workflows.experiments import Plan
+from trainers.workflows.settings import hold_out
 
 
 @taking_settings(text.Config, without=["group_column"])
@@ -41,9 +41,9 @@ class TextClassifier(Classifier):
         columns = Columns(["text", *filter(None, [pair]), "label"], "label", "text", pair)
         return Dataset("X", "Python", self._examples(inputs, columns), columns)
 
-    def _experiment(self, config: text.Config, train: Dataset[TextExample]) -> Experiment:
+    def _plan(self, config: text.Config, train: Dataset[TextExample]) -> Plan[Any]:
         splits = Splits({"train": train}, use_folds="always" if text.needs_folds(config, train) else "never")
-        return text.build(config, split(splits, config))
+        return text.build(config, hold_out(splits, config))
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
         return [texts.example(value, columns) for value in inputs]

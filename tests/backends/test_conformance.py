@@ -12,7 +12,7 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.weights import initial_weights
 from trainers.utils.errors import InputError
 

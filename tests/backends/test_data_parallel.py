@@ -11,7 +11,8 @@ from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
 from tests.support import padded_batch
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS
+from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loading import load_pretrained

@@ -15,7 +15,7 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.post_norm import PostNormEncoder
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 
 # One layer, and gradients in one bucket: compiling is what takes the time.

@@ -23,9 +23,10 @@ from trainers.backends.mindspore.cpu_process import outputs_on_cpu
 from trainers.backends.mindspore.heads import crf
 from trainers.backends.mindspore.layers import Product, Target
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
-from trainers.backends.torch.heads.crf import CRF as TorchCRF
+from trainers.backends.protocol import SAMPLE_WEIGHTS
+from trainers.backends.torch.crf import CRF as TorchCRF
 from trainers.backends.torch.network import LOW_PRECISION
+from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.heads.crf import CRF_WEIGHTS
 from trainers.models.heads.tagging import TaggingHead

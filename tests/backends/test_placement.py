@@ -12,7 +12,7 @@ from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.global_pointer import GlobalPointerHead
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.hugging_face import describe
 from trainers.utils.errors import InputError

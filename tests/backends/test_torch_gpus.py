@@ -14,12 +14,13 @@ from optim.settings import OptimizerSettings
 from tests.support import cli, manifest, padded_batch, save_tiny_model, succeed
 from trainers import Trainer
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.backends.torch import devices
 from trainers.backends.torch.backend import ModuleBackend
 from trainers.backends.torch.gpu_support import why_unusable
+from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.pretrained.loading import load_pretrained
 

@@ -9,13 +9,14 @@ from optim.settings import OptimizerSettings
 from optim.torch_adapter import LossScale, TorchOptimizer
 from tests.support import best_bytes, cli, losses, padded_batch, python
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.backends.torch import devices
 from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.encoders import attention
 from trainers.backends.torch.encoders.packing import Packing
+from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loading import load_pretrained
 from trainers.utils.hardware import cpu_quota

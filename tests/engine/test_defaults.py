@@ -3,6 +3,9 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
+from trainers.tasks.ner import NerTask
+from trainers.tasks.tabular import TabularTask
+from trainers.tasks.text import TextTask
 
 from recipes.tabular import Config
 from tests.support import NER_SAMPLE, cli
@@ -10,11 +13,8 @@ from trainers.config.data import EncoderConfig
 from trainers.config.reading import NerOptions, TextOptions
 from trainers.data import ner, text
 from trainers.data.examples import Columns
-from trainers.engine.defaults import choose_model, choose_schedule, language_of
 from trainers.models.encoders.mlp import MLP
-from trainers.tasks.ner import NerTask
-from trainers.tasks.tabular import TabularTask
-from trainers.tasks.text import TextTask
+from trainers.workflows.defaults import choose_model, choose_schedule, language_of
 
 OTHER = "neither English nor Chinese"
 

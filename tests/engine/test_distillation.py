@@ -10,8 +10,7 @@ import pytest
 import recipes
 from tests.labelled import topic_rows
 from trainers.backends.protocol import Workers
-from trainers.engine.distillation import taught
-from trainers.engine.teacher import Teacher
+from trainers.engine.distillation import Teacher, taught
 
 
 def on_threads(count, work):

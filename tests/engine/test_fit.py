@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from trainers.engine.fit import fit
 
 import recipes
 from tests.support import best_weights, history
 from trainers import InputError
 from trainers.backends.placement import Placement, open_backend
 from trainers.data.dev_set import with_dev
-from trainers.engine.fit import fit
 from trainers.models.architecture import ENCODERS, HEADS, Architecture
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.onnx import architecture as graphs
 
 

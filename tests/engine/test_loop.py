@@ -12,14 +12,13 @@ from optim.schedules import Schedule
 from optim.settings import OptimizerSettings
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS, Workers
-from trainers.engine.batching import Batches
-from trainers.engine.loop import Callback, EarlyStopping, Loop
+from trainers.engine.loop import Batches, Callback, EarlyStopping, Loop
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.weights import initial_weights
 from trainers.utils.errors import RunError
-from trainers.workflows.callbacks.monitors import LossMonitor, ProgressBar, TimeMonitor
+from trainers.workflows.callbacks import LossMonitor, ProgressBar, TimeMonitor
 
 MODEL = Architecture(MLP([0.0] * 4, [1.0] * 4, []), SoftmaxHead(3))
 WEIGHTS = initial_weights(MODEL.new_shapes(), 0)

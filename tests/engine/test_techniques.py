@@ -8,16 +8,16 @@ import torch
 from safetensors.numpy import load_file
 from sklearn.utils.class_weight import compute_class_weight
 from torch.nn import functional
+from trainers.config.techniques import Techniques
+from trainers.engine.techniques import with_targets
 from transformers import AutoModel, AutoTokenizer
 
 import recipes
 from tests.support import best_bytes, best_weights, cli, dying_after, history, losses, save_tiny_model, snapshot
 from trainers import InputError, Predictor
-from trainers.config.techniques import Techniques
-from trainers.engine.techniques import with_targets
 from trainers.models.pretrained.hugging_face import rename
 from trainers.models.weights import initial_weights
-from trainers.tasks.task import pad_and_stack
+from trainers.tasks.featurizers.tokens import pad_and_stack
 
 TEXTS = ["visit oslo", "the bank wins", "my labs in lima", "oslo and lima", "zorvania wins the visit", "to the labs"]
 LABELS = [0, 0, 0, 0, 1, 2]

@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.support import succeed
-from trainers.engine.experiment import Experiment
+from trainers.engine.pipeline import Experiment
 
 WORDS = "encoder.embeddings.words.weight"
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from tokenizers import Tokenizer, models
+from trainers.models.heads.cosine import CosineHead
+from trainers.tasks.text import TextTask
 
 from tests.support import (
     ROOT,
@@ -23,15 +25,12 @@ from trainers.data.examples import Columns, TextExample
 from trainers.export.hf import export, heads
 from trainers.export.hf.check import check_folder
 from trainers.models.architecture import Architecture
-from trainers.models.heads.cosine import CosineHead
-from trainers.models.heads.sigmoid import SigmoidHead
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained import families
 from trainers.models.pretrained.loading import load_pretrained
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.text import TextTask
 
 TEXTS = ["visit oslo", "the bank of Lima wins [SEP] 😀", "北京 zorvania", "a"]
 LABELS = ["10", "9", "好"]

@@ -14,6 +14,7 @@ import onnxruntime
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import StandardScaler
+from trainers.tasks.tabular import TabularTask
 
 import recipes
 from tests.labelled import blob_rows
@@ -22,10 +23,9 @@ from tests.tables import PERSONAL, personal_rows
 from trainers import Predictor
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.models.encoders.bins import without_rare_values
-from trainers.onnx.familiarity import REFERENCES
+from trainers.onnx.heads import REFERENCES
 from trainers.runs.manifest import file_checksum, verify_checksums, write_checksums
-from trainers.tasks.table_privacy import readable_categories, rounded_range
-from trainers.tasks.tabular import TabularTask
+from trainers.tasks.featurizers.table_privacy import readable_categories, rounded_range
 
 ROWS = personal_rows()
 PRIVATE = ["@example.org", "zebulon", "quackenbush", "lighthouse", str(ROWS[0]["salary"]), str(ROWS[-1]["salary"])]

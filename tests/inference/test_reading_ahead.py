@@ -10,7 +10,7 @@ from tests.support import python
 from trainers import InputError
 from trainers.data.examples import TextExample
 from trainers.inference import exported
-from trainers.tasks.running import infer
+from trainers.tasks.prediction import predict
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_each_whole_chunk_before_a_bad_input_is_answered_in_order(model):
     with pytest.raises(InputError, match="a bad line"):
         answered.extend(model.answered(inputs()))
     chunks = (model.task.encode(examples[start : start + 300]) for start in (0, 300))
-    expected = [answer for chunk in chunks for answer in infer(model.task, chunk, model.session)]
+    expected = [answer for chunk in chunks for answer in predict(model.task, chunk, model.session)]
     assert answered == list(zip(examples, expected, strict=True))
 
 

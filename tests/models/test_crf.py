@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy.special import logsumexp
 
-from trainers.backends.torch.heads.crf import CRF
+from trainers.backends.torch.crf import CRF
 from trainers.inference.session import Session
 from trainers.models.heads import bio
 from trainers.models.heads.crf import CRFParameters

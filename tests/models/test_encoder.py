@@ -11,8 +11,8 @@ from transformers import AutoModel
 
 from benchmarks.common import TINY_BERT
 from tests.support import padded_batch, save_tiny_model
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.encoders.post_norm import PaddingFreeEncoder
+from trainers.config.training import ComputeOptions
 from trainers.models.pretrained import hugging_face
 from trainers.models.pretrained.loading import load_pretrained
 from trainers.utils.errors import InputError

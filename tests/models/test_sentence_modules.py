@@ -11,7 +11,7 @@ from tests.support import best_bytes, best_weights, cli, dying_after, manifest, 
 from trainers.backends.placement import Placement, open_backend
 from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.pretrained.loading import load_pretrained
 from trainers.onnx.architecture import write_onnx
 

@@ -12,7 +12,7 @@ from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.bins import fit_bins
 from trainers.models.encoders.tabm import BIN_HEIGHT, TabM
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.onnx.architecture import write_onnx
 from trainers.utils.arrays import softmax
 

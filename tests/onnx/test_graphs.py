@@ -10,7 +10,7 @@ from tests.support import padded_batch, save_tiny_model
 from trainers.backends.placement import Placement, open_backend
 from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loading import load_pretrained
 from trainers.onnx import files

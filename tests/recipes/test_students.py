@@ -12,7 +12,7 @@ import recipes
 from tests.labelled import TOPICS, topic_rows
 from tests.support import NER_SAMPLE, best_bytes, best_weights, cli, dying_after, losses, save_tiny_model, succeed
 from trainers import InputError, Predictor
-from trainers.engine.teacher import Teacher
+from trainers.engine.distillation import Teacher
 
 QUICK = {"lr": 3e-3, "other_lr": 2e-2, "max_length": 32, "precision": "fp32"}
 

@@ -3,14 +3,14 @@ import json
 import numpy as np
 import pytest
 from scipy import special, stats
+from trainers.tasks.classification import Classification
+from trainers.tasks.ner import NerTask
 
 import recipes
 from tests.labelled import blob_rows
 from trainers import Predictor
 from trainers.data.examples import Columns
-from trainers.models.heads.softmax import SoftmaxHead
-from trainers.tasks.classification import Classification
-from trainers.tasks.ner import NerTask
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.tasks.scoring import Outcome, all_scores
 
 TASK = Classification(["a", "b"], Columns())

@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 from seqeval.scheme import IOB2
 from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
+from trainers.tasks.ner import NerTask
 
-from trainers.backends.torch.heads.crf import CRF
+from trainers.backends.torch.crf import CRF
 from trainers.data.examples import Columns, NerExample, Span
 from trainers.models.heads import bio
-from trainers.tasks.ner import NerTask
-from trainers.tasks.running import infer
+from trainers.tasks.featurizers.unit_tokenizer import PATTERNS, choose_rule, cut_units
+from trainers.tasks.prediction import predict
 from trainers.tasks.scoring import all_scores, predict_outcomes
-from trainers.tasks.units import PATTERNS, choose_rule, cut_units
 
 LABELS = ["LOC", "ORG"]
 
@@ -29,7 +29,7 @@ def perfect_model(batch):
 
 
 def round_trip(task, text, *spans):
-    (answer,) = infer(task, task.encode([NerExample(text, spans)]), perfect_model)
+    (answer,) = predict(task, task.encode([NerExample(text, spans)]), perfect_model)
     assert all(entity["text"] == text[entity["start"] : entity["end"]] for entity in answer["entities"])
     return sorted(task.found(answer))
 
@@ -126,7 +126,7 @@ def test_confidence_is_the_least_marginal_of_an_entitys_tags(tokenizer):
     marginals = np.zeros((4, 5))
     marginals[1, 1], marginals[2, 2] = 0.9, 0.6
     outputs = {"tags": np.array([[-1, 1, 2, -1]]), "marginals": marginals[None]}
-    (answer,) = infer(task, task.encode([NerExample("Oslo Lima")]), lambda batch: outputs)
+    (answer,) = predict(task, task.encode([NerExample("Oslo Lima")]), lambda batch: outputs)
     assert answer["entities"][0]["score"] == 0.6
 
 
@@ -141,7 +141,7 @@ def test_any_string_gets_valid_offsets(tokenizer, text, units):
         return dict(zip(("tags", "marginals"), bio.constraints(2).decode(logits, batch["unit_mask"]), strict=True))
 
     task, end = make_task(tokenizer, 10, units), 0
-    (answer,) = infer(task, task.encode([NerExample(text)]), random_model)
+    (answer,) = predict(task, task.encode([NerExample(text)]), random_model)
     assert answer["text"] == text
     for entity in answer["entities"]:
         assert end <= entity["start"] < entity["end"] <= len(text)

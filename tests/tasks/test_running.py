@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from trainers.tasks.running import batches_by_length
+from trainers.tasks.prediction import batches_by_length
 
 
 @pytest.mark.parametrize("most_padding", [0, 32, math.inf])

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from trainers.tasks.ner import NerTask
 
 from tests.documents import CUT, PIECES
 from tests.support import tiny_tokenizer
 from trainers.data.examples import Columns, NerExample, Span
-from trainers.tasks.ner import NerTask
-from trainers.tasks.running import infer
-from trainers.tasks.segmentation import choose_segmentation, cuts
-from trainers.tasks.unit_tokens import line_break_token
+from trainers.tasks.featurizers.segmentation import choose_segmentation, cuts
+from trainers.tasks.featurizers.unit_tokenizer import line_break_token
+from trainers.tasks.prediction import predict
 
 TOKENIZER = tiny_tokenizer().backend_tokenizer
 PROSE = (
@@ -42,7 +42,7 @@ def capitals_are_names(batch):
 
 
 def names(task, text):
-    (answer,) = infer(task, task.encode([NerExample(text)]), capitals_are_names)
+    (answer,) = predict(task, task.encode([NerExample(text)]), capitals_are_names)
     assert all(text[each["start"] : each["end"]] == each["text"] for each in answer["entities"])
     return [each["text"] for each in answer["entities"]]
 

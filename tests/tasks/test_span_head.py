@@ -5,17 +5,16 @@ import math
 import numpy as np
 import pytest
 import torch
+from trainers.tasks.spans import SpanTask
 
 import recipes
 from tests.support import cli, losses
 from trainers import Predictor
-from trainers.backends.torch.heads.global_pointer import span_losses
-from trainers.backends.torch.heads.span import SpanModule
+from trainers.backends.torch.heads import SpanModule, span_losses
 from trainers.data.examples import Columns, NerExample, Span
 from trainers.models.heads.global_pointer import GlobalPointerHead, span_probabilities
 from trainers.models.heads.span import SpanHead
-from trainers.tasks.running import infer
-from trainers.tasks.spans import SpanTask
+from trainers.tasks.prediction import predict
 
 NESTED = [
     {"text": "visit the Oslo Bank", "label": [[10, 14, "LOC"], [10, 19, "ORG"]]},
@@ -65,7 +64,7 @@ def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_enti
     spans = np.zeros((1, 2, 6, 6))
     for span, chance in {(0, 1, 2): 0.6, (1, 2, 3): 0.7, (0, 1, 1): 0.4, (1, 3, 4): 0.5, (0, 4, 4): 0.3}.items():
         spans[0][span] = chance
-    (answer,) = infer(task, task.encode([NerExample("a b c d")]), lambda batch: {"spans": spans})
+    (answer,) = predict(task, task.encode([NerExample("a b c d")]), lambda batch: {"spans": spans})
     assert [each["text"] for each in answer["entities"]] == ["a", "b c"]
     long = [NerExample("a b c d e f", (Span(0, 11, "A"), Span(0, 9, "B")), line=2)]
     assert "much longer than any in train" in str(*task.notes(long, task.encode(long)))
@@ -100,7 +99,7 @@ def test_nested_entities_at_any_window_edge_come_out_once_and_whole(tokenizer):
     for before in range(40):
         spans = [Span(4 * before, 4 * before + 11, "ORG"), Span(4 * before + 4, 4 * before + 7, "LOC")]
         encoded = task.encode([NerExample("and " * (before + 3) + "the " * 20, tuple(spans))])
-        (answer,) = infer(task, encoded, lambda batch: {"spans": batch["labels"].astype(np.float32)})
+        (answer,) = predict(task, encoded, lambda batch: {"spans": batch["labels"].astype(np.float32)})
         assert [(each["start"], each["end"], each["label"]) for each in answer["entities"]] == spans
 
 

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 from tokenizers import Tokenizer
+from trainers.tasks.text import TextTask
 from transformers import AutoTokenizer
 
 from tests.support import tiny_tokenizer
 from trainers.data.examples import Columns, TextExample
+from trainers.tasks.featurizers.featurizer import Encoded
+from trainers.tasks.featurizers.tokens import WordCache, plain
 from trainers.tasks.scoring import all_scores, predict_outcomes
-from trainers.tasks.task import Encoded
-from trainers.tasks.text import TextTask
-from trainers.tasks.tokenizing import WordCache, plain
 
 
 def make_task(tokenizer, pair=None, max_length=32, long_text="windows"):

@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainers.tasks.windows import choose_seams, cut_windows
+from trainers.tasks.featurizers.tokens import cut_windows
+from trainers.tasks.targets.tags import choose_seams
 
 
 @given(sizes=st.lists(st.integers(1, 4), min_size=1, max_size=120), room=st.integers(12, 40), seed=st.integers(0, 9))

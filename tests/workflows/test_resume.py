@@ -19,7 +19,7 @@ from tests.support import (
     snapshot,
     succeed,
 )
-from trainers.engine.experiment import Experiment
+from trainers.engine.pipeline import Experiment
 
 # Four steps an epoch, with dropout.
 TABULAR = ["tabular", "--backend", "torch", "--epochs", 3, "--save-steps", 2, "--dropout", 0.2]

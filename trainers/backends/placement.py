@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from trainers.backends.custom import CustomBackend, CustomModel
-from trainers.backends.protocol import Backend, ComputeOptions
-from trainers.config.data import EncoderConfig
-from trainers.config.run import RunConfig, parse_gpu_ids
-from trainers.config.trainer import Config
+from trainers.backends.protocol import Backend
+from trainers.config.run import parse_gpu_ids
+from trainers.config.training import ComputeOptions, DeviceSettings
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import TableEncoder
 from trainers.utils.errors import InputError
@@ -23,35 +22,36 @@ class Placement:
     gpu_ids: tuple[int, ...] = ()
 
 
-def place(config: RunConfig, architecture: Architecture) -> Placement:
+def place(wanted: DeviceSettings, architecture: Architecture) -> Placement:
     encoder = architecture.encoder
     # On a CPU, torch trains all but the smallest models several times as fast.
-    has_npu = config.device == "auto" and bool(devices_present("ascend"))
+    has_npu = wanted.device == "auto" and bool(devices_present("ascend"))
     prefer_mindspore = encoder.is_small or (isinstance(encoder, TableEncoder) and (has_npu or not _installed("torch")))
-    return _place(config, _beyond_mindspore(config, architecture), {}, prefer_mindspore)
+    needs_torch = dict.fromkeys([*architecture.torch_only, *wanted.torch_only], True)
+    return _place(wanted, needs_torch, {}, prefer_mindspore)
 
 
-def place_custom(config: Config, model: CustomModel) -> Placement:
-    on_torch, precision = model.framework == "torch", config.precision
+def place_custom(wanted: DeviceSettings, precision: str, model: CustomModel) -> Placement:
+    on_torch = model.framework == "torch"
     needs_torch = {"a torch.nn.Module": on_torch, f"--precision {precision}": precision in ("bf16", "fp16")}
-    return _place(config, needs_torch, {"a Cell": not on_torch}, prefer_mindspore=False)
+    return _place(wanted, needs_torch, {"a Cell": not on_torch}, prefer_mindspore=False)
 
 
 def _place(
-    config: RunConfig, needs_torch: Mapping[str, bool], needs_mindspore: Mapping[str, bool], prefer_mindspore: bool
+    wanted: DeviceSettings, needs_torch: Mapping[str, bool], needs_mindspore: Mapping[str, bool], prefer_mindspore: bool
 ) -> Placement:
-    device, gpu_ids = _device_and_gpu_ids(config)
+    device, gpu_ids = _device_and_gpu_ids(wanted)
     reasons = {
         "torch": {
-            "--backend torch": config.backend == "torch",
-            "--device cuda": config.device == "cuda",
-            f"--gpu-ids {config.gpu_ids}": bool(gpu_ids),
+            "--backend torch": wanted.backend == "torch",
+            "--device cuda": wanted.device == "cuda",
+            f"--gpu-ids {wanted.gpu_ids}": bool(gpu_ids),
             "torchrun": launcher() == "torchrun",
             **needs_torch,
         },
         "mindspore": {
-            "--backend mindspore": config.backend == "mindspore",
-            "--device ascend": config.device == "ascend",
+            "--backend mindspore": wanted.backend == "mindspore",
+            "--device ascend": wanted.device == "ascend",
             "msrun": launcher() == "msrun",
             **needs_mindspore,
         },
@@ -65,7 +65,7 @@ def _place(
         raise InputError(missing(for_mindspore, "mindspore"))
     if launcher() == "torchrun" and gpu_ids:
         raise InputError("Under torchrun each worker takes its own GPU. Leave out --gpu-ids.")
-    by_default = prefer_mindspore and not for_torch and config.gpu_ids is None
+    by_default = prefer_mindspore and not for_torch and wanted.gpu_ids is None
     if for_mindspore or (by_default and _installed("mindspore")):
         return Placement("mindspore", device)
     if not _installed("torch"):
@@ -76,7 +76,7 @@ def _place(
 
 def reference_framework(architecture: Architecture, preferred: str = "torch") -> str:
     """What runs a finished model, to check or time its export: the preferred framework, or else the other."""
-    able = ["torch"] if any(_beyond_mindspore(RunConfig(), architecture).values()) else ["torch", "mindspore"]
+    able = ["torch"] if architecture.torch_only else ["torch", "mindspore"]
     if not (present := [name for name in able if _installed(name)]):
         raise InputError(f"The export is compared with the model on {' or '.join(able)}. Install it first.")
     return preferred if preferred in present else present[0]
@@ -104,27 +104,17 @@ def open_custom(placement: Placement, model: CustomModel, options: ComputeOption
     return CustomTorchBackend(model, placement.device, placement.gpu_ids, options)
 
 
-def _beyond_mindspore(config: RunConfig, architecture: Architecture) -> dict[str, bool]:
-    """What only torch has, and whether it is asked for. docs/mindspore.md lists the same."""
-    asked = {part: True for part in (architecture.head.torch_only, architecture.encoder.torch_only) if part}
-    if isinstance(config, EncoderConfig):
-        asked["--gradient-checkpointing"] = config.gradient_checkpointing
-        asked[f"--kernels {config.kernels}"] = config.kernels in ("onednn", "varlen")
-        asked["--fgm"] = config.fgm > 0
-    return asked
-
-
 def _installed(framework: str) -> bool:
     return is_trial_run() or find_spec(framework) is not None  # a job's image has its own
 
 
-def _device_and_gpu_ids(config: RunConfig) -> tuple[str, tuple[int, ...]]:
-    if config.gpu_ids is None:
-        return config.device, ()
-    gpu_ids = parse_gpu_ids(config.gpu_ids)
+def _device_and_gpu_ids(wanted: DeviceSettings) -> tuple[str, tuple[int, ...]]:
+    if wanted.gpu_ids is None:
+        return wanted.device, ()
+    gpu_ids = parse_gpu_ids(wanted.gpu_ids)
     device = "cuda" if gpu_ids else "cpu"
-    if config.device not in ("auto", device):
-        raise InputError(f"--gpu-ids {config.gpu_ids} means --device {device}, not {config.device}. Give one of them.")
+    if wanted.device not in ("auto", device):
+        raise InputError(f"--gpu-ids {wanted.gpu_ids} means --device {device}, not {wanted.device}. Give one of them.")
     return device, gpu_ids
 
 

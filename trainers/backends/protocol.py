@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, SupportsFloat
+from dataclasses import dataclass
+from typing import Protocol, SupportsFloat
 
 import numpy as np
 
 from optim.groups import ParameterGroup
 from optim.settings import OptimizerSettings
+from trainers.config.training import ComputeOptions
 from trainers.utils.arrays import Array, Arrays, Shapes
 
 # The key of a batch's loss weights. With its hyphen, no argument of a user's model can have this name.
@@ -48,19 +49,6 @@ class Workers:
         self.all_reduce_number(0)
 
 
-@dataclass(frozen=True)
-class ComputeOptions:
-    """How an encoder computes. A backend resolves each auto by its hardware."""
-
-    precision: str = "fp32"
-    kernels: str = "auto"
-    gradient_checkpointing: bool = False
-
-    def resolved(self, **choices: Any) -> "ComputeOptions":
-        """With these choices in place of auto."""
-        return replace(self, **{name: choices.get(name, own) for name, own in vars(self).items() if own == "auto"})
-
-
 class Backend(Protocol):
     name: str
     device: str
@@ -80,18 +68,17 @@ class Backend(Protocol):
         """The gradients of one step, summed over its batches and over all workers. Returns this worker's loss.
 
         Each row's loss counts as much as its entry in the batch's SAMPLE_WEIGHTS. All dropout comes from `random`.
-        Where a batch has `targets`, of the logits' shape, the cross-entropy is `-(targets * log_softmax(logits))`.
-        A CRF adds that to its own loss. With `allowed`, of that shape too, every path that keeps to it is right.
+        The losses of the heads add up. Each head takes its labels from its own arrays of the batch.
         """
 
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
         """Clip and update, at one rate for each group. Returns the norm before clipping."""
 
-    def logits(self, batch: Arrays) -> Array:
-        """In fp32 and without dropout."""
+    def logits(self, batch: Arrays) -> list[Array]:
+        """Return the logits of each head, in fp32 and without dropout."""
 
     def vectors(self, batch: Arrays) -> Array:
-        """What a pooled head's linear layer reads, computed as the logits are."""
+        """Return what the first head's linear layer reads, if that head pools. It is computed as the logits are."""
 
     def on_cpu(self) -> AbstractContextManager[None]:
         """Within the block both come from the CPU, as an export's reference must: other devices round more."""

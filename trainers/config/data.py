@@ -1,14 +1,14 @@
-"""The settings of the recipes that train on the user's data."""
+"""The settings of the recipes."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
-from optim.groups import Rates
-from trainers.config.run import AbstentionConfig, Precision, TuningConfig
-from trainers.config.settings import flag, operational, setting
-from trainers.config.techniques import EncoderTechniques, Techniques
-from trainers.utils.addresses import paths_of
+from trainers.config.reading import FileOptions
+from trainers.config.run import AbstentionConfig, Precision, RunConfig, TuningConfig
+from trainers.config.settings import flag, operational, optional, setting, stored
+from trainers.config.training import ComputeOptions, DeviceSettings, TrainingSettings
+from trainers.utils.addresses import absolute, paths_of
 from trainers.utils.errors import InputError
 
 DEV_FRACTION = 0.1
@@ -17,52 +17,100 @@ _IN_MEMORY = "<given in Python>"
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(AbstentionConfig, Techniques, TuningConfig):
+class RecipeConfig(RunConfig):
+    """What every recipe takes."""
+
+    split_by_row: bool = stored(False, "split without regard to equal inputs or to what earlier models have learnt")
+    hf_may_lack_head: bool = stored(False, "write hf-encoder in place of hf, if transformers lacks the head")
+
+    def model_folders(self) -> list[str]:
+        """Return the folders of the models that the run reads, and so must not write over."""
+        return []
+
+    def wanted_precision(self) -> float | None:
+        """Return the precision at which the export must abstain, or None to leave that as it is."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
     """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
 
     train: object | None = operational(None, "the training files or folders (default: a small bundled sample)")
     dev: object | None = operational(None, "the files that pick the best weights")
     test: object | None = operational(None, "the files that are scored once, at the end")
+    unlabelled: object | None = operational(
+        None, "files of inputs without labels, for the teacher or else for self-training; also --unlabeled"
+    )
     dev_fraction: float | None = setting(
         None, "fraction of --train to hold out without --dev (default: 0.1, unless folds stand in)", at_least=0, below=1
     )
-    folds: int | None = setting(
-        None, "cross-validate on this many folds, and list the likeliest wrong labels", at_least=2
-    )
+    holds_out_dev: bool = stored(True, "whether a split by row holds out --dev-fraction")
+    folds: int | None = optional("cross-validate on this many folds, and list the likeliest wrong labels", at_least=2)
     group_column: str | None = setting(
-        None, "examples that share its value stay on one side of each split; or none (default: repeated ids, documents)"
+        None, "keep examples with one value of this column on one side of a split; or none (default: ids, documents)"
     )
-    dropout: float | None = setting(None, "every dropout in the model (default: its own)", at_least=0, below=1)
+    dropout: float | None = optional("the rate of every dropout in the model (default: its own)", at_least=0, below=1)
+    label_smoothing: float = setting(0.0, "fraction of each label that is spread over all classes", at_least=0, below=1)
+    class_weights: Literal["none", "balanced"] = setting("none", "balanced makes every class count alike in the loss")
     init_from: str | None = operational(None, "start from the weights of this run")
     drop_labels: bool = operational(False, "let the model lose the labels of --init-from that train lacks")
+    teacher: str | None = operational(None, "also learn from the answers of this run's export")
+    augment: int | None = setting(
+        None, "also train on this many altered copies of each example (default: 0, or some for a teacher)", at_least=0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("data_url", "dev", "test", "unlabelled"):
-            value = getattr(self, name, None)
-            if self.train is None and value is not None and not (isinstance(value, str) and not value):
-                raise InputError(f"{flag(name)} needs --train. Only a run with no data at all trains on the sample.")
         for name, source in self.sources().items():
             if isinstance(source, str) and source == _IN_MEMORY:
                 raise InputError(f"That run was given its {flag(name)} data in Python. Give the data again.")
-        has_dev = self.dev is not None or (not self.folds if self.dev_fraction is None else self.dev_fraction > 0)
+        for name, value in {"data_url": self.data_url, **self.sources()}.items():
+            if self.train is None and value is not None and not (isinstance(value, str) and not value):
+                raise InputError(f"{flag(name)} needs --train. Only a run with no data at all trains on the sample.")
+        has_dev = self.dev is not None or self.wants_dev_split
         if self.patience and not has_dev:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
-        self_trains = getattr(self, "unlabelled", None) is not None and not getattr(self, "teacher", None)
-        if (self.target_precision or self_trains) and not has_dev and not self.folds:
+        if (self.target_precision or self.self_trains) and not has_dev and not self.folds:
             name = "--target-precision" if self.target_precision else "--unlabelled"
             raise InputError(f"{name} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0.")
         if self.target_precision and not self.formats() and not self.init_from:  # whose target a later export needs
             raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
 
+    @property
+    def wants_dev_split(self) -> bool:
+        return not self.folds if self.dev_fraction is None else self.dev_fraction > 0
+
+    @property
+    def self_trains(self) -> bool:
+        return self.unlabelled is not None and not self.teacher
+
     def sources(self) -> dict[str, object]:
-        given = {"train": self.train, "dev": self.dev, "test": self.test}
-        given["unlabelled"] = getattr(self, "unlabelled", None)
+        """Return the data that was given, by the name of its setting."""
+        given = {"train": self.train, "dev": self.dev, "test": self.test, "unlabelled": self.unlabelled}
         return {name: source for name, source in given.items() if source is not None}
 
     def earlier_runs(self) -> list[str]:
-        """Those whose models this run starts from, or learns from."""
-        return [self.init_from] if self.init_from else []
+        """Return the runs whose models this run starts from or learns from."""
+        return [run for run in (self.init_from, self.teacher) if run]
+
+    def model_folders(self) -> list[str]:
+        return [*self.earlier_runs(), *([str(Path(self.teacher, "export"))] if self.teacher else [])]
+
+    def wanted_precision(self) -> float | None:
+        return self.target_precision
+
+    def absolute_paths(self) -> dict[str, Any]:
+        paths = super().absolute_paths()
+        for name, run in (("init_from", self.init_from), ("teacher", self.teacher)):
+            paths[name] = absolute(run) if run else None
+        for name, source in self.sources().items():
+            paths[name] = [path if "://" in path else self.data_file(path) for path in paths_of(source)] or source
+        return paths
+
+    def training_settings(self) -> TrainingSettings:
+        balanced = self.class_weights == "balanced"
+        return replace(super().training_settings(), label_smoothing=self.label_smoothing, balance_classes=balanced)
 
     def to_json(self) -> dict[str, Any]:
         in_memory = [name for name, source in self.sources().items() if not paths_of(source)]
@@ -70,27 +118,21 @@ class DataConfig(AbstentionConfig, Techniques, TuningConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderConfig(EncoderTechniques, DataConfig):
+class EncoderConfig(DataConfig):
     """What a recipe takes that fine-tunes a pretrained encoder."""
 
     model: str | None = operational(
-        None, "a Hugging Face NAME or NAME@REVISION, or a folder (default: by the data's script)"
+        None, "a Hugging Face NAME or NAME@REVISION, or a folder (default: by the data's language)"
     )
-    legacy_encoder: bool = setting(
-        False, "run ModernBERT through transformers; set by itself for the first release's runs"
-    )
-    layers: int | None = setting(None, "keep this many of its lowest layers; 0 makes a static model", at_least=0)
-    teacher: str | None = operational(None, "also learn from the answers of this run's export")
-    augment: int | None = setting(
-        None, "altered copies of each text that the teacher answers (default: by the data's size)", at_least=0
-    )
-    unlabelled: object | None = operational(
-        None, "files of texts without labels, for the teacher or else for self-training; also --unlabeled"
-    )
+    use_transformers: bool = stored(False, "run ModernBERT through transformers, and not as a built-in encoder")
+    layers: int | None = optional("keep only this many of the model's lowest layers; 0 for a static model", at_least=0)
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
+    layer_decay: float = setting(1.0, "multiply the rate by this for each layer further down", above=0, at_most=1)
+    freeze_layers: int = setting(0, "leave the embeddings and this many of the lowest layers as they are", at_least=0)
+    fgm: float = setting(0.0, "adversarial training: how far to move the word embeddings", at_least=0, alone=1.0)
     precision: Precision = setting(
-        "auto", "of training; auto takes bf16 where it is native, and fp16 on older GPUs and NPUs"
+        "auto", "the number type in training; auto takes bf16 where it is native, and fp16 on older GPUs and NPUs"
     )
     kernels: Literal["auto", "default", "onednn", "varlen"] = setting(
         "auto", "onednn multiplies fp32 matrices on the CPU, and varlen attends without padding on CUDA"
@@ -99,20 +141,33 @@ class EncoderConfig(EncoderTechniques, DataConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.augment is not None and not self.teacher:
-            raise InputError("--augment makes texts for a teacher to answer. Give --teacher, or drop it.")
-        if self.teacher and self.folds:
-            raise InputError("--folds cannot score a student, whose teacher has seen every fold. Drop it.")
-        for name in ("label_smoothing", "class_weights"):
-            if self.teacher and self.uses(name):
-                raise InputError(f"{flag(name)} and --teacher both decide what a label means in the loss. Drop one.")
-
-    def earlier_runs(self) -> list[str]:
-        return [*super().earlier_runs(), *([self.teacher] if self.teacher else [])]
+        self._check_learns(fgm=self.fgm > 0, layer_decay=self.layer_decay < 1, freeze_layers=self.freeze_layers > 0)
 
     @property
     def head_dropout(self) -> float:
         return 0.1 if self.dropout is None else self.dropout
 
-    def rates(self) -> Rates:
-        return dataclasses.replace(super().rates(), other=self.other_lr)
+    def model_folders(self) -> list[str]:
+        return [*([self.model] if self.model else []), *super().model_folders()]
+
+    def training_settings(self) -> TrainingSettings:
+        settings = super().training_settings()
+        return replace(
+            settings,
+            rates=replace(settings.rates, other=self.other_lr),
+            layer_decay=self.layer_decay,
+            freeze_layers=self.freeze_layers,
+            fgm=self.fgm,
+        )
+
+    def device_settings(self) -> DeviceSettings:
+        """docs/mindspore.md lists the same flags."""
+        is_given = {
+            "--gradient-checkpointing": self.gradient_checkpointing,
+            f"--kernels {self.kernels}": self.kernels in ("onednn", "varlen"),
+            "--fgm": self.fgm > 0,
+        }
+        return replace(super().device_settings(), torch_only=tuple(name for name in is_given if is_given[name]))
+
+    def compute_options(self) -> ComputeOptions:
+        return ComputeOptions(self.precision, self.kernels, self.gradient_checkpointing)

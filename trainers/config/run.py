@@ -1,20 +1,22 @@
 """The settings that all runs share."""
 
-import dataclasses
 import re
-from dataclasses import dataclass
+import secrets
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from optim.groups import Rates
 from optim.schedules import ScheduleName
 from optim.settings import OptimizerName, OptimizerSettings
-from trainers.config.settings import Settings, flag, operational, setting
-from trainers.config.techniques import Averaging
+from trainers.config.settings import Settings, flag, operational, optional, setting
+from trainers.config.training import ComputeOptions, DeviceSettings, TrainingSettings
 from trainers.utils.addresses import Address, absolute, is_remote
 from trainers.utils.errors import InputError
 
 ExportFormat = Literal["onnx", "fp16", "int8", "web", "paddlejs", "hf", "hf-encoder", "server"]
+C = TypeVar("C", bound="RunConfig")
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
@@ -22,12 +24,12 @@ Precision = Literal["auto", "fp32", "bf16", "fp16"]
 class GateConfig(Settings):
     """How far an export may differ from the run."""
 
-    max_metric_drop: float = operational(0.01, "what an fp16 or int8 export may lose against fp32", at_least=0)
+    max_metric_drop: float = operational(0.01, "how much of the score fp16 or int8 may lose against fp32", at_least=0)
     max_disagreement: float = operational(
         0.005, "fraction of the inputs on which web or hf may give another answer than fp32", at_least=0
     )
     allow_no_abstention: bool = operational(
-        False, "write hf and paddlejs for a model that abstains, though they do not"
+        False, "write hf or paddlejs for a model that abstains, although these formats answer every input"
     )
 
 
@@ -43,7 +45,7 @@ class AbstentionConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class FolderConfig(GateConfig):
-    """What everything takes that makes a run's folder."""
+    """The settings of every command that makes a run's folder."""
 
     output_dir: str | None = operational(None, "the run's folder (default: a new one under runs/)")
     overwrite: bool = operational(False, "replace the run in --output-dir")
@@ -67,18 +69,18 @@ class FolderConfig(GateConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig(FolderConfig):
-    """What every recipe takes."""
+    """The settings of every training run."""
 
     optimizer: OptimizerName = setting("adamw", "the update rule; none only runs forward passes")
     lr: float | None = setting(None, "learning rate (the encoder's, where there is one)", at_least=0)
     epochs: int | None = setting(None, "passes over the training data", at_least=1)
-    max_steps: int | None = setting(None, "train for this many steps, whatever --epochs says", at_least=1)
+    max_steps: int | None = optional("train for this many steps, whatever --epochs says", at_least=1)
     batch_size: int = setting(32, "examples in a batch, over all devices together", at_least=1)
     gradient_accumulation_steps: int = setting(1, "batches that make one step", at_least=1)
     max_grad_norm: float = setting(1.0, "clip the gradients to this norm; 0 for no clipping", at_least=0)
     schedule: ScheduleName = setting("linear", "how the rate falls after the warm-up")
     warmup_proportion: float = setting(0.1, "fraction of the steps in which the rate rises", at_least=0, below=1)
-    weight_decay: float = setting(0.01, "for all but biases and normalisation weights", at_least=0)
+    weight_decay: float = setting(0.01, "weight decay, for all but biases and normalisation weights", at_least=0)
     adam_epsilon: float = setting(1e-8, "added to Adam's denominator", above=0)
     seed: int = setting(0, "decides splits, new weights, order and dropout", at_least=0)
 
@@ -120,31 +122,82 @@ class RunConfig(FolderConfig):
         return self.resume
 
     def data_file(self, name: str) -> str:
-        """The path or address of a file. A relative one lies in --data_url."""
+        """Return the path or address of a file. A relative one lies in --data_url."""
         path = Path(name).expanduser()
         if self.data_url and is_remote(self.data_url) and not path.is_absolute():
             return str(Address.parse(self.data_url) / path.as_posix())
         return absolute(Path(self.data_url or ".") / path)
 
-    def optimizer_settings(self) -> OptimizerSettings:
-        return OptimizerSettings(self.optimizer, epsilon=self.adam_epsilon, max_grad_norm=self.max_grad_norm)
+    def absolute_paths(self) -> dict[str, Any]:
+        """Return the settings that name inputs, with absolute paths."""
+        return {"data_url": absolute(self.data_url) if self.data_url else None}
 
-    def rates(self) -> Rates:
-        return Rates(encoder=self.lr or 0.0, crf=self.lr or 0.0, other=self.lr or 0.0)
+    def training_settings(self) -> TrainingSettings:
+        rate = self.lr or 0.0
+        return TrainingSettings(
+            optimizer=OptimizerSettings(self.optimizer, epsilon=self.adam_epsilon, max_grad_norm=self.max_grad_norm),
+            rates=Rates(encoder=rate, crf=rate, other=rate),
+            weight_decay=self.weight_decay,
+            schedule=self.schedule,
+            warmup_proportion=self.warmup_proportion,
+            epochs=self.epochs or 1,
+            max_steps=self.max_steps,
+            batch_size=self.batch_size,
+            gradient_accumulation_steps=self.gradient_accumulation_steps,
+            seed=self.seed,
+            save_steps=self.save_steps,
+        )
+
+    def device_settings(self) -> DeviceSettings:
+        return DeviceSettings(self.backend, self.device, self.gpu_ids)
+
+    def compute_options(self) -> ComputeOptions:
+        return ComputeOptions()
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuningConfig(Averaging, RunConfig):
-    """What a run takes that may have a dev set."""
+class TuningConfig(RunConfig):
+    """The settings of a run that may have a dev set."""
 
-    patience: int | None = setting(None, "stop after this many epochs without a better dev score", at_least=1)
+    ema: float = setting(
+        0.0, "score and export a moving average of the weights, with this decay", at_least=0, below=1, alone=0.99
+    )
+    patience: int | None = optional("stop after this many epochs without a better dev score", at_least=1)
 
-    def optimizer_settings(self) -> OptimizerSettings:
-        return dataclasses.replace(super().optimizer_settings(), average_decay=self.ema)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_learns(ema=bool(self.ema))
+
+    def training_settings(self) -> TrainingSettings:
+        settings = super().training_settings()
+        return replace(settings, optimizer=replace(settings.optimizer, average_decay=self.ema), patience=self.patience)
+
+    def _check_learns(self, **is_used: bool) -> None:
+        for name in is_used:
+            if is_used[name] and self.optimizer == "none":
+                raise InputError(f"{flag(name)} does nothing under --optimizer none, which learns nothing. Drop one.")
+
+
+def with_output_dir(config: C, recipe: str) -> C:
+    """Return the settings with absolute paths, a local `output_dir`, and an address or None as `train_url`."""
+    places = [absolute(place) for place in (config.output_dir, config.train_url, fresh_folder(recipe)) if place]
+    output_dir = next(place for place in places if not is_remote(place))
+    return replace(
+        config, output_dir=output_dir, train_url=next(filter(is_remote, places), None), **config.absolute_paths()
+    )
+
+
+def in_subfolder(config: C, name: str) -> C:
+    train_url = config.train_url and str(Address.parse(config.train_url) / name)
+    return replace(config, output_dir=str(Path(config.output_dir or "", name)), train_url=train_url)
+
+
+def fresh_folder(name: str) -> str:
+    return f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def parse_gpu_ids(gpu_ids: str) -> tuple[int, ...]:
-    """The GPUs, of which -1 names none."""
+    """Return the numbers of the GPUs. For -1 there are none."""
     spelt = gpu_ids.replace(" ", "")
     if not re.fullmatch(r"-1|[0-9]+(,[0-9]+)*", spelt):
         raise InputError(f"--gpu-ids must be -1 for the CPU, or GPUs such as 0 or 0,1, not {gpu_ids!r}.")

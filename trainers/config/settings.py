@@ -30,6 +30,7 @@ class Rule:
     alone: float | None = None  # what the flag means without a value, and what true means
     alters_result: bool = True  # a resume refuses a change to such a setting
     has_flag: bool = True  # or else only a saved run gives it a value
+    none_is_off: bool = False  # or else None means that the run chooses a value
 
 
 def setting(default: Any, help: str, **rule: Any) -> Any:
@@ -38,8 +39,18 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
 
 
 def operational(default: Any, help: str, **rule: Any) -> Any:
-    """A setting that may change when a run resumes. Data and models are compared by content, so they may move."""
+    """Declare a setting that may change when a run resumes. Data and models are compared by their content."""
     return setting(default, help, alters_result=False, **rule)
+
+
+def optional(help: str, **rule: Any) -> Any:
+    """Declare a setting that is off unless it is given."""
+    return setting(None, help, none_is_off=True, **rule)
+
+
+def stored(default: Any, help: str) -> Any:
+    """Declare a setting without a flag. Only a saved run gives it another value, so that it resumes as it began."""
+    return setting(default, help, has_flag=False)
 
 
 def flag(name: str) -> str:
@@ -47,12 +58,12 @@ def flag(name: str) -> str:
 
 
 def setting_name(word: str) -> str:
-    """For a flag without its dashes, or a key, in either spelling."""
+    """Return the setting that a key, or a flag without its dashes, stands for."""
     return "unlabelled" if word == "unlabeled" else word.replace("-", "_")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that names a known word which is near, or which begins with this one. Otherwise nothing."""
+    """Return a sentence that suggests the known word nearest to this one, or an empty string if none is near."""
     stem, by_stem = word.lstrip("-").lower(), {each.lstrip("-").lower(): each for each in known}
     longer = [each for each in by_stem if each.startswith(stem)] if len(stem) > 2 else []
     nearest = difflib.get_close_matches(stem, by_stem, n=1, cutoff=0.75) or sorted(longer, key=len)
@@ -60,7 +71,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def without_none(kind: Any) -> Any:
-    """`X` for `X | None`."""
+    """Return `X` for `X | None`."""
     if get_origin(kind) in (Union, UnionType):
         return next(member for member in get_args(kind) if member is not NoneType)
     return kind
@@ -103,6 +114,17 @@ class Settings:
         """Fill the settings that were left at None."""
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         return dataclasses.replace(self, **unset)
+
+    def resuming(self: S, saved: Mapping[str, Any]) -> S:
+        """Take from a run's saved settings all that the run chose by itself, whatever it would choose today."""
+        chosen = {}
+        for name in saved.keys() & self.names():
+            rule = self.rule(name)
+            is_left_open = getattr(self, name) is None and not rule.none_is_off
+            # A setting that does not alter the result is saved only by a migration.
+            if is_left_open or not rule.has_flag or not rule.alters_result:
+                chosen[name] = saved[name]
+        return dataclasses.replace(self, **chosen)
 
 
 def _convert(name: str, value: Any, kind: Any, rule: Rule) -> Any:

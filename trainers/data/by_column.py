@@ -113,6 +113,13 @@ def targets_of(examples: Sequence[Any]) -> Column[Any]:
     return Column.of(example.target for example in examples)
 
 
+def classes_of(examples: Sequence[Any]) -> Column[Label | None]:
+    """Return the field `label` of each example."""
+    if isinstance(examples, TableExamples):
+        return examples.labels.take(examples.rows)
+    return Column.of(example.label for example in examples)
+
+
 def labels_of(examples: Sequence[Any]) -> Column[tuple[str, ...]]:
     if isinstance(examples, TableExamples):
         return targets_of(examples).map(lambda label: (label,) if isinstance(label, str) else label or ())

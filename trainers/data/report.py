@@ -55,3 +55,7 @@ def shown(value: object) -> str:
 def listed(values: Iterable[object], most: int = 12) -> str:
     quoted = [shown(value) for value in values]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"

@@ -33,6 +33,7 @@ class Splits(Generic[E]):
     by_name: Mapping[str, Dataset[E]]
     held_out: str | None = None  # the split that was taken out of the training file
     folds: int = 0  # of train, to cross-validate on
+    folds_were_asked: bool = False  # by --folds, and not only in place of a dev set
     unlabelled: Sequence[E] = ()
     use_folds: Literal["always", "if needed", "never"] = "never"  # in place of a dev set; it depends on their cost
     # The rest is known once the data is split.

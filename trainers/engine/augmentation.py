@@ -1,17 +1,27 @@
-"""New texts from given ones, for a teacher to answer. They need not keep their meaning, since they get no label."""
+"""Altered copies of examples.
+
+A copy that a teacher labels need not keep its meaning, so it is altered much. One that keeps its labels takes words
+and cells only from examples of its own class, and entities only from others of their own type.
+"""
 
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
-from trainers.data.examples import Span
-from trainers.tasks.units import cut_units
+from trainers.data.examples import NerExample, Span, TableExample
+from trainers.tasks.featurizers.featurizer import Featurizer
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.featurizers.text import TextFeaturizer
+from trainers.tasks.featurizers.unit_tokenizer import cut_units
+from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.utils import seeds
+from trainers.utils.registry import look_up
 from trainers.utils.sampling import evenly
 from trainers.utils.sequences import Mapped
 
@@ -20,7 +30,144 @@ _SPLICED = 0.5  # a text goes on as another
 _OTHER_MENTION, _NAME_FROM_VOCABULARY = 0.7, 0.5  # of an entity, and of each of its words, up to about one
 _DROPPED, _FROM_DATA, _FROM_VOCABULARY = 0.05, 0.15, 0.15  # of any other word
 _COMPOUND, _LONG_WORD = 0.7, 8  # a word of so many letters is replaced by two in one
+_OTHER_CELL = 0.2
 _MOST_DONORS = 20_000  # texts that the others take words from
+
+
+def altered_inputs(featurizer: Featurizer, examples: Sequence[Any], copies: int, seed: int) -> list[tuple[Any, ...]]:
+    """Return the inputs of so many copies of each example, for a teacher to label."""
+    return _augmenter(featurizer, seed).altered_inputs(examples, copies) if copies and examples else []
+
+
+def example_with_inputs(like: Any, inputs: Sequence[Any]) -> Any:
+    """Return an unlabelled example of the same kind, from one of the `altered_inputs`."""
+    if isinstance(like, TableExample):
+        return TableExample(dict(zip(like.cells, inputs, strict=True)))
+    return type(like)(*inputs)
+
+
+def labelled_copies(featurizer: Featurizer, examples: Sequence[Any], copies: int, seed: int) -> list[Any]:
+    """Return so many copies of each example, which keep its labels."""
+    augmenter, by_class = _augmenter(featurizer, seed), defaultdict(list)
+    for example in examples:
+        by_class[augmenter.class_of(example)].append(example)
+    return [copy for alike in by_class.values() for copy in augmenter.labelled_copies(alike, copies)]
+
+
+class _Augmenter:
+    def __init__(self, featurizer: Any, random: Random) -> None:
+        self.featurizer, self.random = featurizer, random
+
+    def class_of(self, example: Any) -> object:
+        """Return what examples must share to give each other their parts."""
+        return example.label
+
+    def altered_inputs(self, examples: Sequence[Any], copies: int) -> list[tuple[Any, ...]]:
+        raise NotImplementedError
+
+    def labelled_copies(self, alike: Sequence[Any], copies: int) -> Iterator[Any]:
+        raise NotImplementedError
+
+
+class _RowAugmenter(_Augmenter):
+    def altered_inputs(self, examples: Sequence[TableExample], copies: int) -> list[tuple[Any, ...]]:
+        return [copy.inputs for copy in self.labelled_copies(examples, copies)]
+
+    def labelled_copies(self, alike: Sequence[TableExample], copies: int) -> Iterator[TableExample]:
+        names = list(alike[0].cells)
+        for example in alike:
+            for _ in range(copies):
+                donors = (self.random.choice(alike) if self.random.random() < _OTHER_CELL else example for _ in names)
+                cells = {name: donor.cells.get(name) for name, donor in zip(names, donors, strict=True)}
+                yield replace(example, cells=cells)
+
+
+class _TextAugmenter(_Augmenter):
+    def spans_of(self, example: Any) -> Sequence[Span]:
+        return ()
+
+    def altered_inputs(self, examples: Sequence[Any], copies: int) -> list[tuple[Any, ...]]:
+        vocabulary, spans = _words_by_script(self.featurizer.tokenizer), list(map(self.spans_of, examples))
+        altered = []
+        for texts in zip(*(each.inputs for each in examples), strict=True):  # the first texts, and then the second
+            if texts[0] is not None:
+                parsed = Mapped(lambda pair: _phrases(*pair), list(zip(texts, spans, strict=True)))
+                rewriter = _Rewriter(evenly(parsed, _MOST_DONORS), vocabulary, self.random)
+                altered.append([rewriter.altered(text) for text in parsed for _ in range(copies)])
+        return list(zip(*altered, strict=True))
+
+    def labelled_copies(self, alike: Sequence[Any], copies: int) -> Iterator[Any]:
+        """Of a pair, only the first text is altered."""
+        return (replace(example, text=text) for example, text, _ in self.swapped(alike, copies))
+
+    def swapped(self, alike: Sequence[Any], copies: int) -> Iterator[tuple[Any, str, tuple[Span, ...]]]:
+        """Yield for each copy its example, its new text and its entities."""
+        parsed = [list(_pieces(each.text, self.spans_of(each))) for each in alike]
+        donors = defaultdict(list)
+        for _, piece in (each for pieces in evenly(parsed, _MOST_DONORS) for each in pieces):
+            donors[piece.kind].append(piece)
+        for example, pieces in zip(alike, parsed, strict=True):
+            for _ in range(copies):
+                text, spans = "", []
+                for gap, piece in pieces:
+                    if not piece.spans and text and self.random.random() < _DROPPED:
+                        continue
+                    if self.random.random() < (_OTHER_MENTION if piece.spans else _FROM_DATA):
+                        piece = self.random.choice(donors.get(piece.kind, [piece]))
+                    start = len(text) + len(gap)
+                    spans += [Span(start + each.start, start + each.end, each.label) for each in piece.spans]
+                    text += gap + piece.text
+                yield example, text, tuple(spans)
+
+
+class _EntityAugmenter(_TextAugmenter):
+    def class_of(self, example: NerExample) -> object:
+        """A word from a file that leaves other types open may be an entity that is not marked."""
+        return example.label, None if example.types is None else tuple(example.types)
+
+    def spans_of(self, example: NerExample) -> Sequence[Span]:
+        return example.spans
+
+    def labelled_copies(self, alike: Sequence[NerExample], copies: int) -> Iterator[NerExample]:
+        return (replace(example, text=text, spans=spans) for example, text, spans in self.swapped(alike, copies))
+
+
+_AUGMENTERS = {TableFeaturizer: _RowAugmenter, TextFeaturizer: _TextAugmenter, UnitFeaturizer: _EntityAugmenter}
+
+
+def _augmenter(featurizer: Featurizer, seed: int) -> _Augmenter:
+    random = Random(int(seeds.generator(seed, "augmentation").integers(2**63)))
+    return look_up(_AUGMENTERS, type(featurizer), "--augment")(featurizer, random)
+
+
+class _Piece(NamedTuple):
+    """A word outside of any entity, or an entity with all those that overlap it."""
+
+    text: str
+    spans: tuple[Span, ...] = ()  # from the start of its own text
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """Pieces of one kind may stand for each other. A sign must not become a word, which would join the next."""
+        script = _script(self.text) if self.text[0].isalnum() else "sign"
+        return (self.spans[0].label,) if self.spans else ("", script)
+
+
+def _pieces(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, _Piece]]:
+    """Yield each piece of the text, after what stands before it."""
+    words = [(start, end, None) for start, end in cut_units(text, "words")[1].tolist()]
+    groups: list[tuple[int, int, list[Span]]] = []
+    for start, end, label in sorted([*spans, *words], key=lambda each: (each[0], -each[1])):
+        if not groups or start >= groups[-1][1]:
+            groups.append((start, end, []))
+        first, last, inside = groups[-1]
+        groups[-1] = first, max(last, end), inside
+        if label is not None:
+            inside.append(Span(start - first, end - first, label))
+    before = 0
+    for start, end, inside in groups:
+        yield text[before:start], _Piece(text[start:end], tuple(inside))
+        before = end
 
 
 class _Unit(NamedTuple):
@@ -35,20 +182,9 @@ class _Phrase(NamedTuple):
     label: str | None
 
 
-def augmented(examples: Sequence[Any], copies: int, tokenizer: Tokenizer, seed: int) -> list[tuple[str, ...]]:
-    """The inputs of so many altered copies of each example."""
-    random = Random(int(seeds.generator(seed, "augmentation").integers(2**63)))
-    vocabulary, spans = _words_by_script(tokenizer), [getattr(each, "spans", ()) for each in examples]
-    altered = []
-    for texts in zip(*(each.inputs for each in examples), strict=True):
-        if copies and texts[0] is not None:
-            parsed = Mapped(lambda pair: _phrases(*pair), list(zip(texts, spans, strict=True)))
-            augmenter = _Augmenter(evenly(parsed, _MOST_DONORS), vocabulary, random)
-            altered.append([augmenter.altered(text) for text in parsed for _ in range(copies)])
-    return list(zip(*altered, strict=True))
+class _Rewriter:
+    """Alters a text without regard to its meaning."""
 
-
-class _Augmenter:
     def __init__(self, donors: Sequence[list[_Phrase]], vocabulary: dict[str, list[str]], random: Random) -> None:
         self._donors, self._vocabulary, self._random = list(donors), vocabulary, random
         self._by_label = defaultdict(list)

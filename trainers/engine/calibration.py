@@ -1,74 +1,50 @@
-"""Fitting the temperature and the thresholds on held-out examples, and scoring those without what they have fitted."""
+"""Fits the temperature and the thresholds on held-out examples, from dev or from folds alike."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-from trainers.data.groups import or_single
-from trainers.engine.evaluation import Evaluation
-from trainers.engine.held_out import HeldOut
-from trainers.models.heads.head import Head
-from trainers.tasks.scoring import all_scores, outcomes_of
-from trainers.tasks.task import Answer, Encoded, Task
-from trainers.utils import seeds
+from trainers.engine.held_out import Decoder, HeldOut
+from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Array
-from trainers.utils.sequences import Mapped
-
-_PARTS = 5
 
 
-class Calibration(NamedTuple):
-    task: Task  # has the thresholds
-    head: Head  # has the temperature
+class Calibrator(Protocol):
+    def fit(self, decoder: Decoder, held_out: HeldOut, chosen: Array) -> Decoder:
+        """Return the decoder, fitted on the held-out examples that the mask has `chosen`."""
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """A model's outputs for examples that it has not learnt from: those of dev, or of the folds."""
+class Temperature:
+    """Scales the logits of a head that pools, so that its probabilities come true."""
 
-    examples: Sequence[Any]
-    encoded: Sequence[Encoded]
-    outputs: HeldOut
-    clusters: Array  # a number for each example, the same for those that belong together
-    usable: Array  # for each example, whether it says anything of the temperature
-
-    def answers(self, calibration: Calibration) -> Sequence[Answer]:
-        return self.outputs.answers(*calibration, self.encoded)
-
-    def calibrate(self, start: Calibration, chosen: Array | None = None) -> Calibration:
-        """Fit it on all the examples, or on those that the mask has `chosen`."""
-        mask = np.ones(len(self.examples), bool) if chosen is None else chosen
-        if not mask.any():
-            return start
-        head = start.head.calibrated(lambda: (self._logits[mask & self.usable], self._labels[mask & self.usable]))
-        answers, places = self.answers(Calibration(start.task, head)), np.flatnonzero(mask).tolist()
-        return Calibration(start.task.tuned(lambda: [(self.examples[at], answers[at]) for at in places]), head)
-
-    def evaluation(self, start: Calibration) -> Evaluation:
-        """Cross-fitted: each part of the examples is answered with the calibration that the other parts give."""
-        part_of = parts(self.clusters)
-        by_part = {part: self.answers(self.calibrate(start, part_of != part)) for part in np.unique(part_of).tolist()}
-        answers = Mapped(lambda at: by_part[part_of[at]][at], range(len(part_of)))
-        outcomes = outcomes_of(start.task, self.examples, answers)
-        return Evaluation(all_scores(start.task, outcomes, self.clusters), outcomes, describing(self.examples))
-
-    @cached_property
-    def _logits(self) -> Array:
-        return self.outputs.mean("logits")
-
-    @cached_property
-    def _labels(self) -> Array:
-        return np.stack([each.rows[0]["labels"] for each in self.encoded])
+    def fit(self, decoder: Decoder, held_out: HeldOut, chosen: Array) -> Decoder:
+        task, architecture = decoder
+        if not architecture.head.pools:
+            return decoder
+        labels_of = task.targets[0].encode(*held_out.sample)
+        labels = np.array([labels_of(example, 0)["labels"] for example in range(len(chosen))])
+        used = chosen & held_out.usable
+        return Decoder(task, architecture.with_head(architecture.head.calibrated(held_out.logits[used], labels[used])))
 
 
-def parts(clusters: Array) -> Array:
-    """The part that each example is in for cross-fitting. No cluster is split."""
-    distinct, places = np.unique(or_single(clusters, len(clusters)), return_inverse=True)
-    return np.asarray(seeds.generator(0, "cross-fitting").permutation(len(distinct))[places] % _PARTS)
+class Thresholds:
+    """Lets each target choose its thresholds, if it has any."""
+
+    def fit(self, decoder: Decoder, held_out: HeldOut, chosen: Array) -> Decoder:
+        def examples_and_answers() -> Sequence[tuple[Any, Answer]]:
+            answers = held_out.answers(decoder)
+            return [(held_out.sample.examples[at], answers[at]) for at in np.flatnonzero(chosen).tolist()]
+
+        targets = [target.tuned(examples_and_answers) for target in decoder.task.targets]
+        return Decoder(decoder.task.with_targets(targets), decoder.architecture)
 
 
-def describing(examples: Sequence[Any]) -> Callable[[int], tuple[int, str]]:
-    return lambda at: (examples[at].line, str(examples[at]))
+def calibrate(
+    decoder: Decoder, calibrators: Sequence[Calibrator], held_out: HeldOut, chosen: Array | None = None
+) -> Decoder:
+    """Apply the calibrators in turn, on all the held-out examples or on those that the mask has `chosen`."""
+    chosen = np.ones(len(held_out.outputs), bool) if chosen is None else chosen
+    for calibrator in calibrators if chosen.any() else ():
+        decoder = calibrator.fit(decoder, held_out, chosen)
+    return decoder

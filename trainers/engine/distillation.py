@@ -1,59 +1,171 @@
-"""`--teacher`: knowledge distillation (Hinton, Vinyals and Dean, 2015) on given, unlabelled and augmented texts."""
+"""`--teacher`: knowledge distillation (Hinton, Vinyals and Dean, 2015) on given, unlabelled and altered inputs."""
 
+import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, cast
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
 
 from trainers.backends.protocol import Workers
-from trainers.config.data import EncoderConfig
+from trainers.data.report import listed
 from trainers.engine import log
-from trainers.engine.augmentation import augmented
-from trainers.engine.cross_validation import Store
-from trainers.engine.experiment import Experiment
-from trainers.engine.held_out import HeldOut
-from trainers.engine.teacher import Teacher
-from trainers.models.heads.pooled import PooledHead
-from trainers.tasks.teaching import teaching
+from trainers.engine.augmentation import altered_inputs, example_with_inputs
+from trainers.engine.held_out import Store, pack, unpack
+from trainers.engine.soft_labels import SoftLabels, Source, soft_labels_for
+from trainers.engine.supervision import Supervision, TrainingSet
+from trainers.inference.exports import SHARED, VARIANTS, open_export, part_of
+from trainers.tasks.prediction import outputs_by_example
+from trainers.tasks.registry import load_task
+from trainers.tasks.task import Task
+from trainers.utils.arrays import Array, Arrays
+from trainers.utils.errors import InputError
 from trainers.utils.sequences import Mapped
 
-_ANSWERS = "the teacher"
+_ANSWERS = "the teacher"  # in the store
 _INPUTS = "augmented inputs"  # as JSON, beside the answers
+_QUIET_SECONDS = 30
+_CHUNK = 2048  # examples that are encoded and sorted by length together
 
 
-def taught(experiment: Experiment, store: Store, workers: Workers) -> Experiment:
-    """With the rows that it learns from. The teacher is asked only if the `store` lacks its answers."""
-    teacher, task, config = experiment.teacher, experiment.task, cast(EncoderConfig, experiment.config)
-    assert teacher and teacher.task.tokenizer and config.augment is not None
-    labelled, unlabelled = list(experiment.splits.train.examples), list(experiment.splits.unlabelled)
+@dataclass(frozen=True)
+class Teacher:
+    """The export that `--teacher` names."""
 
-    def examples(inputs: list[Any]) -> list[Any]:
-        return [*labelled, *unlabelled, *(type(labelled[0])(*each) for each in inputs)]
+    export: Path
+    task: Task
+    variant: str  # the one that answers
+    fingerprint: str
 
-    if workers.all_reduce_number(_ANSWERS not in store):  # if one worker lacks them, all must take part
-        inputs = augmented([*labelled, *unlabelled], config.augment, teacher.task.tokenizer, config.seed)
-        log.info(
-            f"The teacher answers {len(labelled):,} labelled, {len(unlabelled):,} unlabelled and {len(inputs):,} "
-            f"augmented texts, in {teacher.variant}."
-        )
-        packed = _shared_answers(teacher, examples(inputs), task.labels, workers).packed()
-        store[_ANSWERS] = {**packed, _INPUTS: np.frombuffer(json.dumps(inputs).encode(), np.uint8)}
-    everything = examples(json.loads(store[_ANSWERS][_INPUTS].tobytes()))
-    answers = Mapped(lambda rows: rows[0], HeldOut.unpacked(store[_ANSWERS]).outputs)
-    side, count = teaching(task), len(labelled)
-    rows = [*side.rows(labelled, answers[:count], True), *side.rows(everything[count:], answers[count:], False)]
-    if side.temperature != 1:  # undone, in case there is no dev set to calibrate on
-        head = replace(cast(PooledHead, experiment.architecture.head), temperature=1 / side.temperature)
-        experiment = replace(experiment, architecture=replace(experiment.architecture, head=head))
-    return replace(experiment, taught_rows=rows)
+    @classmethod
+    def open(cls, folder: str) -> "Teacher":
+        try:
+            export, manifest = open_export(Path(folder), "fp32")
+            variant = "int8" if (export / VARIANTS["int8"]).exists() else "fp32"
+            open_export(export, variant)
+        except InputError as error:
+            raise InputError(f"--teacher needs a run with an export. {error}") from None
+        checksums = {file: each for file, each in manifest["files"].items() if part_of(file) in (SHARED, "fp32")}
+        fingerprint = hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
+        return cls(export, load_task(manifest, export), variant, fingerprint)
+
+    def check_suits(self, student: Task) -> None:
+        theirs, own = _in_words(self.task), _in_words(student)
+        if theirs != own:
+            raise InputError(f"--teacher is a model for {theirs}, and this run is for {own}. Give another teacher.")
+        for kind, names in self.task.columns.features.items():
+            if lacking := [name for name in names if name not in student.columns.features[kind]]:
+                raise InputError(
+                    f"--teacher reads {listed(lacking, 5)} as {kind}, and this run does not. "
+                    f"Check --{kind}-columns and --drop-columns."
+                )
+        if set(self.task.labels).isdisjoint(student.labels):
+            raise InputError(
+                f"--teacher shares no label with train: it has {listed(self.task.labels, 5)}, and train has "
+                f"{listed(student.labels, 5)}. Spell them alike, or give another teacher."
+            )
+        if unknown := self.unknown_labels(student):
+            log.info(f"The teacher lacks {listed(unknown, 5)}, which the student learns from train alone.")
+        if unused := sorted(set(self.task.all_labels) - set(student.all_labels)):
+            log.info(f"Train lacks the teacher's {listed(unused, 5)}, which the student does not learn.")
+
+    def unknown_labels(self, student: Task) -> list[str]:
+        return sorted(set(student.all_labels) - set(self.task.all_labels))
 
 
-def _shared_answers(teacher: Teacher, examples: Sequence[Any], labels: Sequence[str], workers: Workers) -> HeldOut:
-    """Each worker asks the teacher about its share of the examples, and gets all the answers."""
-    own = HeldOut([[each] for each in teacher.soft_answers(examples[workers.rank :: workers.count], labels)])
-    packed = {name: np.ascontiguousarray(values) for name, values in own.packed().items()}  # `save` ignores strides
-    shares = [HeldOut.unpacked(load(each)).outputs for each in workers.all_gather(save(packed))]
-    return HeldOut([shares[at % workers.count][at // workers.count] for at in range(len(examples))])
+@dataclass(frozen=True)
+class Distillation(Supervision):
+    """Gives every example the teacher's soft labels, and lets the teacher label altered copies too."""
+
+    teacher: Teacher
+    student: Task
+    copies: int
+    seed: int
+
+    @property
+    def temperature(self) -> float:
+        return self._soft_labels()[0].temperature
+
+    def fingerprints(self) -> dict[str, str]:
+        return {"teacher": self.teacher.fingerprint}
+
+    def apply(self, data: TrainingSet, store: Store, workers: Workers) -> TrainingSet:
+        labelled, unlabelled = list(data.labelled.examples), list(data.unlabelled)
+        unknown = set(self.teacher.unknown_labels(self.student))
+        known = [each for each in data.gold.examples if unknown.isdisjoint(each.labels)]
+
+        def with_copies(inputs: Sequence[Sequence[Any]]) -> list[Any]:
+            return [*labelled, *unlabelled, *(example_with_inputs(labelled[0], each) for each in inputs)]
+
+        if workers.all_reduce_number(_ANSWERS not in store):  # if one worker lacks them, all must take part
+            inputs = altered_inputs(self.teacher.task.featurizer, [*known, *unlabelled], self.copies, self.seed)
+            log.info(
+                f"The teacher answers {len(labelled):,} labelled, {len(unlabelled):,} unlabelled and {len(inputs):,} "
+                f"augmented inputs, in {self.teacher.variant}."
+            )
+            answers = self._shared_answers(with_copies(inputs), workers)
+            store[_ANSWERS] = {**answers, _INPUTS: np.frombuffer(json.dumps(inputs).encode(), np.uint8)}
+        examples = with_copies(json.loads(store[_ANSWERS][_INPUTS].tobytes()))
+        sources = [Source.GOLD] * len(labelled) + [Source.UNLABELLED] * len(unlabelled)
+        sources += [Source.COPY] * (len(known) * self.copies) + [Source.UNLABELLED] * (len(unlabelled) * self.copies)
+        saved = Mapped(lambda rows: rows[0], unpack(store[_ANSWERS]))
+        return replace(data, soft_rows=list(self._soft_rows(examples, sources, saved)))
+
+    def _soft_labels(self) -> list[SoftLabels]:
+        return [soft_labels_for(*pair) for pair in zip(self.student.targets, self.teacher.task.targets, strict=True)]
+
+    def _soft_rows(self, examples: list[Any], sources: Sequence[Source], answers: Sequence[Arrays]) -> Iterator[Arrays]:
+        of_targets = self._soft_labels()
+        for soft_labels in of_targets:
+            examples = list(map(soft_labels.with_hard_labels, examples, sources, answers))
+        sample = self.student.sample(examples)
+        remaining = iter(self.student.labelled_rows(sample))
+        for example, encoded, source, answer in zip(*sample, sources, answers, strict=True):
+            rows = list(islice(remaining, len(encoded.rows)))
+            for soft_labels in of_targets:
+                rows = soft_labels.soft_rows(rows, example, encoded, source, answer)
+            yield from rows
+
+    def _shared_answers(self, examples: Sequence[Any], workers: Workers) -> Arrays:
+        """Each worker asks the teacher about its share of the examples, and gets all the answers."""
+        own = pack([[each] for each in self._answers(examples[workers.rank :: workers.count])])
+        content = save({name: np.ascontiguousarray(values) for name, values in own.items()})  # it ignores strides
+        shares = [unpack(load(each)) for each in workers.all_gather(content)]
+        return pack([shares[at % workers.count][at // workers.count] for at in range(len(examples))])
+
+    def _answers(self, examples: Sequence[Any]) -> Iterator[Arrays]:
+        from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
+
+        model, of_targets = ExportedModel.open(self.teacher.export, self.teacher.variant), self._soft_labels()
+        task, said = model.task, time.monotonic()
+
+        def reduce(row: Arrays, outputs: Arrays) -> Arrays:
+            kept = dict(task.reduce_outputs(row, outputs))
+            for soft_labels in of_targets:
+                kept |= soft_labels.teacher_outputs(row, outputs)
+            return kept
+
+        for start in range(0, len(examples), _CHUNK):
+            if time.monotonic() - said > _QUIET_SECONDS:
+                log.info(f"The teacher has answered {start:,} of {len(examples):,}.")
+                said = time.monotonic()
+            encoded = task.encode(examples[start : start + _CHUNK])
+            for each, outputs in zip(encoded, outputs_by_example(task, encoded, model.outputs, reduce), strict=True):
+                answer = task.answer(each, outputs)
+                arrays: dict[str, Array] = {}
+                for soft_labels in of_targets:
+                    arrays |= soft_labels.teacher_answer(each, outputs, answer)
+                yield arrays
+
+
+def _in_words(task: Task) -> str:
+    """Describe a task so that a teacher and its student have the same words."""
+    if task.name not in ("text", "tabular"):
+        return {"ner": "entities"}.get(task.name, task.name)
+    inputs = "tables" if task.name == "tabular" else "pairs of texts" if task.columns.pair else "texts"
+    return f"{inputs} with {'several labels' if task.columns.multi_label else 'one class'}"

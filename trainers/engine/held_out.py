@@ -1,63 +1,90 @@
-"""A model's outputs for examples that it was not trained on, in a form that can be saved and calibrated later."""
+"""A model's outputs for examples that it has not learnt from, in a form that can be saved and calibrated later."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from trainers.backends.protocol import Backend
-from trainers.engine.evaluation import finite_logits, framework_outputs
 from trainers.models.architecture import Architecture
-from trainers.models.heads.head import Head
-from trainers.tasks.running import by_example
-from trainers.tasks.task import Answer, Encoded, Task
+from trainers.tasks.scoring import Outcome, outcomes_of
+from trainers.tasks.targets.target import Answer, Suspect
+from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped
 
+Outputs = Sequence[Sequence[Arrays]]  # for each example, those of each of its rows
 _SIZES = ".sizes"
+
+
+class Store(Protocol):
+    """Keeps slow results by name, so that a resumed run need not compute them again. A dict will do."""
+
+    def __contains__(self, name: str, /) -> bool: ...
+
+    def __getitem__(self, name: str, /) -> Arrays: ...
+
+    def __setitem__(self, name: str, arrays: Arrays, /) -> None: ...
+
+
+class Decoder(NamedTuple):
+    """All that turns a model's logits into answers, and so all that calibration changes."""
+
+    task: Task  # has the thresholds
+    architecture: Architecture  # has the temperature
+
+    def answer(self, encoded: Any, outputs: Sequence[Arrays]) -> Answer:
+        """Return an example's answer, from outputs that were kept before calibration."""
+        head = self.architecture.head
+        return self.task.answer(encoded, [{**row, **head.outputs_after_calibration(row)} for row in outputs])
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """For each example, the outputs of each of its rows. A pooled head's are its `logits` and their `distance`."""
+    """The outputs for the dev set, or out of fold for the training examples."""
 
-    outputs: Sequence[Sequence[Arrays]]
-    column_scores: Mapping[str, Any] = field(default_factory=dict)  # a table's
+    sample: Sample
+    outputs: Outputs
+    clusters: Array  # a number for each example, the same for those that belong together
+    usable: Array  # for each example, whether it says anything of the temperature
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)  # more for metrics.json
 
-    def mean(self, name: str) -> Array:
-        """Over each example's rows."""
-        return np.stack([np.mean([row[name] for row in rows], axis=0) for rows in self.outputs])
+    @cached_property
+    def logits(self) -> Array:
+        return mean_over_rows(self.outputs, "logits")
 
-    def answers(self, task: Task, head: Head, encoded: Sequence[Encoded]) -> Sequence[Answer]:
-        def answer(at: int) -> Answer:
-            rows = self.outputs[at]
-            return task.answer(encoded[at], [head.decode(row["logits"], {}, {}) if head.pools else row for row in rows])
+    def answers(self, decoder: Decoder) -> Sequence[Answer]:
+        return Mapped(lambda at: decoder.answer(self.sample.encoded[at], self.outputs[at]), range(len(self.outputs)))
 
-        return Mapped(answer, range(len(encoded)))
+    def outcomes(self, decoder: Decoder) -> list[Outcome]:
+        return outcomes_of(decoder.task, self.sample.examples, self.answers(decoder))
 
-    def packed(self) -> Arrays:
-        """As a few long arrays."""
-        rows = [row for each in self.outputs for row in each]
-        packed = {_SIZES: np.array([len(each) for each in self.outputs], np.int64)}
-        for name in rows[0] if rows else ():
-            packed[name] = np.concatenate([row[name] for row in rows])
-            packed[name + _SIZES] = np.array([len(row[name]) for row in rows], np.int64)
-        return packed
-
-    @classmethod
-    def unpacked(cls, packed: Arrays) -> "HeldOut":
-        starts = {name.removesuffix(_SIZES): np.cumsum([0, *packed[name]]) for name in packed if name.endswith(_SIZES)}
-        first_rows = starts.pop("")
-
-        def row(at: int) -> Arrays:
-            return {name: packed[name][each[at] : each[at + 1]] for name, each in starts.items()}
-
-        return cls(Mapped(lambda at: list(map(row, range(*first_rows[at : at + 2]))), range(len(first_rows) - 1)))
+    def suspects(self, decoder: Decoder) -> Iterator[tuple[Any, Suspect]]:
+        """Yield each label that the answers doubt, with its example."""
+        for example, encoded, answer, outputs in zip(*self.sample, self.answers(decoder), self.outputs, strict=True):
+            yield from ((example, suspect) for suspect in decoder.task.suspects(example, encoded, answer, outputs))
 
 
-def outputs_of(task: Any, architecture: Architecture, backend: Backend, encoded: Sequence[Encoded]) -> HeldOut:
-    """Those of the backend's present weights."""
-    if architecture.head.pools:
-        return HeldOut(by_example(task, encoded, lambda batch: {"logits": finite_logits(backend, batch)}))
-    return HeldOut(by_example(task, encoded, framework_outputs(architecture, backend), task.condense_with_gold))
+def mean_over_rows(outputs: Outputs, name: str) -> Array:
+    return np.stack([np.mean([row[name] for row in rows], axis=0) for rows in outputs])
+
+
+def pack(outputs: Outputs) -> Arrays:
+    """Return the outputs as a few long arrays, for a store."""
+    rows = [row for each in outputs for row in each]
+    packed = {_SIZES: np.array([len(each) for each in outputs], np.int64)}
+    for name in rows[0] if rows else ():
+        packed[name] = np.concatenate([row[name] for row in rows])
+        packed[name + _SIZES] = np.array([len(row[name]) for row in rows], np.int64)
+    return packed
+
+
+def unpack(packed: Arrays) -> Outputs:
+    starts = {name.removesuffix(_SIZES): np.cumsum([0, *packed[name]]) for name in packed if name.endswith(_SIZES)}
+    first_rows = starts.pop("")
+
+    def row(at: int) -> Arrays:
+        return {name: packed[name][each[at] : each[at + 1]] for name, each in starts.items()}
+
+    return Mapped(lambda at: [row(each) for each in range(*first_rows[at : at + 2])], range(len(first_rows) - 1))

@@ -1,14 +1,16 @@
 """Which of a table's columns a model relies on, and which of them give the label away."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from trainers.engine import log
-from trainers.tasks.scoring import Tally, all_labels, predict_outcomes
-from trainers.tasks.tabular import TabularTask
-from trainers.tasks.task import Encoded, rows_of
+from trainers.engine.model import Model
+from trainers.tasks.featurizers.featurizer import rows_of
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.scoring import predict_outcomes, score_of
+from trainers.tasks.task import Sample
 from trainers.utils import seeds
 from trainers.utils.arrays import Arrays
 
@@ -20,77 +22,62 @@ _LEAK_ERRORS = 0.1  # of those of always giving the commonest label
 _FEWEST_ERRORS = 10  # of that guess; with fewer, a column can do as well by chance
 
 
-class Sample(NamedTuple):
-    examples: Sequence[Any]
-    encoded: Sequence[Encoded]
-
-    def drawn(self, most: int, random: np.random.Generator) -> "Sample":
-        chosen = random.permutation(len(self.examples))[:most].tolist()
-        return Sample([self.examples[at] for at in chosen], [self.encoded[at] for at in chosen])
-
-
-def column_scores(
-    task: TabularTask, train: Sample, dev: Sample, model: Callable[[Arrays], Arrays], seed: int
-) -> dict[str, Any]:
-    """What they add to dev's entry in metrics.json."""
-    if len(task.places) > _MOST_COLUMNS:
+def column_importance(model: Model, train: Sample, held_out: Sample, seed: int) -> dict[str, dict[str, float]]:
+    """Return each column's `importance`, and the `likely_leaks` among the most important ones."""
+    featurizer = cast(TableFeaturizer, model.task.featurizer)
+    if len(featurizer.places) > _MOST_COLUMNS:
         log.info(f"The columns' importance is left out, since there are more than {_MOST_COLUMNS:,}.")
         return {}
     random = seeds.generator(seed, "importance")
-    importance = _permutation_importance(task, dev, model, random)
+    importance = _permutation_importance(model, featurizer.places, held_out, random)
     suspects = list(importance)[:_SUSPECTS] if len(importance) > 1 else []
-    leaks = _leaks(task, suspects, train.drawn(_MOST_ROWS, random), dev.drawn(_MOST_ROWS, random))
+    leaks = _leaks(featurizer, suspects, _drawn(train, _MOST_ROWS, random), _drawn(held_out, _MOST_ROWS, random))
     return {"importance": importance, "likely_leaks": leaks}
 
 
-def mean_column_scores(folds: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Over the folds. A column is a likely leak if it is in most of them."""
-
-    def mean_of(key: str) -> dict[str, float]:
-        values = {
-            name: [each[key][name] for each in folds if name in each[key]] for fold in folds for name in fold[key]
-        }
-        means = {name: float(np.mean(each)) for name, each in values.items() if 2 * len(each) > len(folds)}
-        return dict(sorted(means.items(), key=lambda each: -each[1]))
-
-    return {key: mean_of(key) for key in folds[0]}
+def _drawn(sample: Sample, most: int, random: np.random.Generator) -> Sample:
+    """Return some of the examples in a random order, as lists, since they are read many times."""
+    examples, encoded = sample.take(random.permutation(len(sample.examples))[:most])
+    return Sample(list(examples), list(encoded))
 
 
 def _permutation_importance(
-    task: TabularTask, dev: Sample, model: Callable[[Arrays], Arrays], random: np.random.Generator
+    model: Model, places: dict[str, slice], held_out: Sample, random: np.random.Generator
 ) -> dict[str, float]:
-    """What the metric loses when a column's cells change rows. The largest comes first."""
-    answers = _ANSWERS // len(task.places)
-    examples, encoded = dev.drawn(min(max(answers, _FEWEST_ROWS), _MOST_ROWS), random)
-    labels, shuffles = all_labels(task, map(task.gold, examples)), min(max(answers // len(examples), 1), _MOST_SHUFFLES)
+    """Return what the metric loses when each column's cells change rows. The largest loss comes first."""
+    answers = _ANSWERS // len(places)
+    sample = _drawn(held_out, min(max(answers, _FEWEST_ROWS), _MOST_ROWS), random)
+    shuffles = min(max(answers // len(sample.examples), 1), _MOST_SHUFFLES)
 
     def score(place: slice) -> float:
         def shuffled(batch: Arrays) -> Arrays:  # the rows are in a random order, so a batch's own will do
             batch["features"][:, place] = random.permutation(batch["features"][:, place])
-            return model(batch)
+            return model.outputs(batch)
 
-        return task.scores(Tally(labels, predict_outcomes(task, examples, encoded, shuffled)).counts())[task.metric]
+        return score_of(model.task, predict_outcomes(model.task, sample, shuffled))
 
     whole = score(slice(0))
-    drops = {name: whole - np.mean([score(place) for _ in range(shuffles)]) for name, place in task.places.items()}
+    drops = {name: whole - np.mean([score(place) for _ in range(shuffles)]) for name, place in places.items()}
     return {name: round(float(drops[name]), 4) + 0.0 for name in sorted(drops, key=lambda name: -drops[name])}
 
 
-def _leaks(task: TabularTask, suspects: Sequence[str], train: Sample, dev: Sample) -> dict[str, float]:
-    """The columns from which a decision tree gets nearly all of dev's labels right, each with that fraction."""
+def _leaks(featurizer: TableFeaturizer, suspects: Sequence[str], train: Sample, dev: Sample) -> dict[str, float]:
+    """Return the columns from which a decision tree gets nearly all of dev's labels right, each with that fraction."""
     from sklearn.tree import DecisionTreeClassifier  # slow to import
 
     number_of = {target: at for at, target in enumerate(dict.fromkeys(each.target for each in train.examples))}
-    taught, asked = (np.array([number_of.get(each.target, -1) for each in part.examples]) for part in (train, dev))
-    guess_errors = np.sum(asked != np.bincount(taught).argmax())
-    if guess_errors < _FEWEST_ERRORS or len(number_of) > len(taught) / 2:
+    learnt, asked = (np.array([number_of.get(each.target, -1) for each in part.examples]) for part in (train, dev))
+    guess_errors = np.sum(asked != np.bincount(learnt).argmax())
+    if guess_errors < _FEWEST_ERRORS or len(number_of) > len(learnt) / 2:
         return {}
-    known, new = (task.collate(rows_of(part.encoded))["features"] for part in (train, dev))
+    known, new = (featurizer.collate(rows_of(part.encoded))["features"] for part in (train, dev))
     leaks = {}
     for name in suspects:
-        used = task.places[name].start + np.flatnonzero(np.count_nonzero(known[:, task.places[name]], axis=0) > 2)
+        used = featurizer.places[name].start + np.flatnonzero(
+            np.count_nonzero(known[:, featurizer.places[name]], axis=0) > 2
+        )
         if len(used):
-            tree = DecisionTreeClassifier(min_samples_leaf=3, random_state=0).fit(known[:, used], taught)
+            tree = DecisionTreeClassifier(min_samples_leaf=3, random_state=0).fit(known[:, used], learnt)
             if (errors := np.sum(tree.predict(new[:, used]) != asked)) <= _LEAK_ERRORS * guess_errors:
                 leaks[name] = round(float(1 - errors / len(asked)), 4)
     return leaks

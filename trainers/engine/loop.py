@@ -1,4 +1,4 @@
-"""The one training loop, and what ends it before its last step."""
+"""The one training loop: the batches of each step, the callbacks, and what ends it early."""
 
 import math
 import time
@@ -11,13 +11,49 @@ import numpy as np
 
 from optim.groups import ParameterGroup
 from optim.schedules import Schedule
-from trainers.backends.protocol import Backend
+from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend, Workers
 from trainers.engine import log
-from trainers.engine.batching import Batches
 from trainers.runs.progress import Progress, Record
 from trainers.utils import seeds
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import RunError
+
+Collate = Callable[[Sequence[Any]], Arrays]
+
+
+class Batches:
+    """The rows of each step follow from the seed and the step, so a resume needs no position."""
+
+    def __init__(
+        self, rows: Sequence[Any], collate: Collate, *, batch_size: int, accumulation: int = 1, seed: int = 0
+    ) -> None:
+        self._rows, self._collate, self._seed = rows, collate, seed
+        self._batch_size, self._step_size = batch_size, batch_size * accumulation
+        self.steps_per_epoch = math.ceil(len(rows) / self._step_size)
+        self._shuffled: dict[int, Array] = {}
+
+    def epoch(self, step: int) -> int:
+        """Steps and epochs count from 1."""
+        return (step - 1) // self.steps_per_epoch + 1
+
+    def indices(self, step: int) -> Array:
+        epoch = self.epoch(step)
+        if epoch not in self._shuffled:
+            self._shuffled = {epoch: seeds.generator(self._seed, "order", epoch).permutation(len(self._rows))}
+        start = (step - 1) % self.steps_per_epoch * self._step_size
+        return self._shuffled[epoch][start : start + self._step_size]
+
+    def for_worker(self, step: int, workers: Workers) -> list[Arrays]:
+        """Return a worker's part of each of the step's batches. The sample weights sum to 1 over all workers."""
+        indices = self.indices(step)
+        batches: list[Arrays] = []
+        for start in range(0, len(indices), self._batch_size):
+            mine = indices[start : start + self._batch_size][workers.rank :: workers.count]
+            # A worker without a row must still join the exchange, so it takes one that counts for nothing.
+            mine, weight = (mine, 1 / len(indices)) if len(mine) else (indices[:1], 0.0)
+            batch = self._collate([self._rows[index] for index in mine.tolist()])
+            batches.append({**batch, SAMPLE_WEIGHTS: np.full(len(mine), weight, np.float32)})
+        return batches
 
 
 class Diverged(RunError):
@@ -25,24 +61,24 @@ class Diverged(RunError):
 
 
 class Callback:
-    """Is told of a run's events, in the order of the methods here. It fails the run by raising."""
+    """A run calls these methods, in this order. An exception from one fails the run."""
 
     def on_start(self, loop: "Loop") -> None: ...
 
     def on_gradients(self, loop: "Loop", batches: Sequence[Arrays], random: np.random.Generator) -> None:
-        """Between a step's backward pass and its update."""
+        """Called between a step's backward pass and its update."""
 
     def on_step(self, loop: "Loop", record: Record) -> None:
-        """For each update, at the next pause."""
+        """Called for each step once its loss is read, which on a GPU may be some steps later."""
 
     def on_evaluation(self, loop: "Loop", record: Record) -> None:
-        """After the last step of an epoch or of the run, where there is a dev set."""
+        """Called after the last step of an epoch or of the run, where there is a dev set."""
 
     def on_step_done(self, loop: "Loop") -> None:
-        """At the end of a pause. A run can be resumed from here."""
+        """Called once the steps so far are reported. A run can be resumed from here."""
 
     def on_exit(self, loop: "Loop") -> None:
-        """After the loop, also one that failed."""
+        """Called after the loop, also if it failed."""
 
 
 @dataclass
@@ -74,7 +110,7 @@ class Loop:
         return self.progress.step % self.batches.steps_per_epoch == 0 or self.finished
 
     def stop(self) -> None:
-        """End training at this pause, as if it were the last. With several workers, each must call it."""
+        """End training now, as if this step were the last. With several workers, each must call it."""
         self.progress.stopped_early = True
 
     def run(self) -> Progress:

@@ -1,25 +1,76 @@
-"""Learning from unlabelled texts, through a first model's surest answers for them."""
+"""Learning from unlabelled inputs through a first model's surest answers, if that gains on held-out examples."""
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import cast
 
-from trainers.engine.experiment import Experiment
-from trainers.tasks.task import Encoded
-from trainers.utils.arrays import Array
+from trainers.engine import log
+from trainers.engine.held_out import HeldOut, Outputs, mean_over_rows
+from trainers.engine.pipeline import (
+    Context,
+    Experiment,
+    Trial,
+    TrialResult,
+    cross_validate,
+    dev_outputs,
+    folds_of,
+    out_of_fold,
+    run_trial,
+)
+from trainers.engine.supervision import ExtraExamples
+from trainers.tasks.featurizers.featurizer import Encoded
+from trainers.tasks.scoring import score_of
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.task import Sample
 from trainers.utils.sampling import evenly
 
-_SUREST = 0.6  # of the texts that get each answer
+_SUREST = 0.6  # of the inputs that get each answer
 _FOR_EACH_LABELLED, _FEWEST = 4, 500  # bound the time that it takes
 
 
-def pseudo_labelled(experiment: Experiment, logits: Array) -> Experiment:
-    """With more to train on. `logits` are those of the unlabelled texts."""
-    task, head = experiment.task, experiment.architecture.head
-    by_label = defaultdict(list)
-    for example, each in zip(experiment.splits.unlabelled, logits, strict=True):
-        answer = task.answer(Encoded([]), [head.decode(each, {}, {})])
-        label = answer["label"] if "label" in answer else tuple(sorted(answer["labels"]))
-        by_label[label].append((task.confidence(answer) or 0, replace(example, label=label)))
+def self_train(experiment: Experiment, context: Context) -> tuple[Experiment, HeldOut | None]:
+    """Validate with and without pseudo-labels, and keep them if they gain.
+
+    Each second model learns from its own first model's answers alone, so it has seen no held-out label either.
+    """
+    train, has_dev = experiment.samples["train"], experiment.splits.has_held_out_dev
+    pool = experiment.task.sample(experiment.splits.unlabelled)
+    trials = [Trial("a trial", train, experiment.samples["dev"])] if has_dev else folds_of(experiment)
+    first, second = [], []
+    for trial in trials:
+        outputs, diagnostics = run_trial(experiment, trial._replace(unlabelled=pool), context)
+        count = len(trial.held_out.examples)
+        first.append(TrialResult(outputs[:count], diagnostics))
+        on_pool = outputs[count:]
+        with_pool = _with_pseudo_labels(experiment, trial.train, on_pool)
+        second.append(run_trial(with_pool, trial._replace(name=f"{trial.name}, self-trained"), context))
+
+    without, self_trained = (
+        dev_outputs(experiment, results[0].outputs) if has_dev else out_of_fold(experiment, results)
+        for results in (first, second)
+    )
+    before, after = (score_of(experiment.task, each.outcomes(experiment.decoder)) for each in (without, self_trained))
+    verdict, where = "is used" if after > before else "is not used", "dev" if has_dev else "the folds"
+    log.info(f"Self-training {verdict}: on {where} it takes {experiment.task.metric} from {before:.4f} to {after:.4f}.")
+
+    if has_dev:  # any folds go without the pseudo-labels, whose first model has seen every fold
+        _, on_folds = cross_validate(experiment, context)
+    else:
+        on_folds = self_trained if after > before else without
+    if after <= before:
+        return experiment, on_folds
+    if not has_dev:  # as in each fold, the first model has all the labels that the second has
+        on_all = Trial("a teacher on all of train", train, Sample([], []), pool)
+        on_pool = run_trial(experiment, on_all, context).outputs
+    return _with_pseudo_labels(experiment, train, on_pool), on_folds
+
+
+def _with_pseudo_labels(experiment: Experiment, train: Sample, on_pool: Outputs) -> Experiment:
+    target, by_label = cast(Classes, experiment.task.targets[0]), defaultdict(list)
+    for example, logits in zip(experiment.splits.unlabelled, mean_over_rows(on_pool, "logits"), strict=True):
+        answer = experiment.decoder.answer(Encoded([]), [{"logits": logits}])
+        label = target.label_in(answer)
+        by_label[label].append((target.confidence(answer), replace(example, label=label)))
     # Label by label, or the easy classes would crowd out the others.
     ranked = [
         ((rank + 0.5) / len(scored), example)
@@ -27,5 +78,5 @@ def pseudo_labelled(experiment: Experiment, logits: Array) -> Experiment:
         for rank, (_, example) in enumerate(sorted(scored, key=lambda each: -each[0]))
     ]
     surest = [example for rank, example in sorted(ranked, key=lambda each: each[0]) if rank <= _SUREST]
-    most = max(_FEWEST, _FOR_EACH_LABELLED * len(experiment.encoded["train"]))
-    return replace(experiment, extra=[*experiment.extra, *task.encode(evenly(surest, most))])
+    chosen = evenly(surest, max(_FEWEST, _FOR_EACH_LABELLED * len(train.examples)))
+    return replace(experiment, supervision=[*experiment.supervision, ExtraExamples(chosen)])

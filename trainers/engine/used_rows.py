@@ -13,7 +13,7 @@ TOKENS = "used_tokens"  # in a checkpoint's optimizer state
 
 
 def decays_in_proportion(optimizer: OptimizerSettings, weight_decay: float) -> bool:
-    """Whether one factor tells what becomes of all weights without a gradient. Adam normalises their decay."""
+    """Tell whether one factor tells what becomes of all weights without a gradient. Adam normalises their decay."""
     return optimizer.name != "adam" or not weight_decay
 
 
@@ -36,7 +36,7 @@ class UsedRows:
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
         return self._backend.compute_gradients(list(map(self._renumbered, batches)), random)
 
-    def logits(self, batch: Arrays) -> Array:
+    def logits(self, batch: Arrays) -> list[Array]:
         return self._backend.logits(self._renumbered(batch))
 
     def optimizer_state(self) -> Arrays:
@@ -46,7 +46,7 @@ class UsedRows:
         self._backend.load_optimizer_state({name: state[name] for name in state if name != TOKENS}, steps_done)
 
     def full_weights(self, weights: Arrays) -> Arrays:
-        """With all rows of the table."""
+        """Return the weights with all rows of the table."""
         table = self._table * weights[self._name][-1]
         table[self._tokens] = weights[self._name][:-1]
         return {**weights, self._name: table}

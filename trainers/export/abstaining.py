@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trainers.backends.protocol import Backend
-from trainers.engine.evaluation import framework_outputs
-from trainers.engine.familiarity import neighbours_of
+from trainers.engine.model import Model
 from trainers.models.familiarity import Familiarity
 from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.abstention import Abstention, judged
-from trainers.tasks.running import mean_outputs
+from trainers.tasks.abstention import Abstention, confidences_and_hits
+from trainers.tasks.prediction import mean_outputs
 from trainers.tasks.scoring import predict_outcomes
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
@@ -38,8 +37,8 @@ def fit_abstaining(model: SavedModel, backend: Backend, examples: Examples, targ
     check_can_abstain(examples)
     task, saved = model.task, examples.out_of_fold
     if saved is None:
-        outputs = framework_outputs(model.architecture, backend)
-        confidences, right = judged(predict_outcomes(task, examples.examples, task.encode(examples.examples), outputs))
+        outputs = Model(task, model.architecture, backend).outputs
+        confidences, right = confidences_and_hits(predict_outcomes(task, task.sample(examples.examples), outputs))
     else:
         confidences, right = np.array(saved["confidence"], np.float64), np.array(saved["right"], bool)
     familiarity, familiar = _familiarity(model, backend, examples) if model.architecture.head.pools else (None, None)
@@ -52,7 +51,7 @@ def _familiarity(model: SavedModel, backend: Backend, examples: Examples) -> tup
     task, held_out = model.task, examples.examples
     if not examples.references:
         say(f"This run kept no training examples, so half of {examples.name} stands in for them in `familiarity`.")
-    neighbours = neighbours_of(task, model.architecture, examples.references or held_out[::2], backend)
+    neighbours = Model(task, model.architecture, backend).neighbours(examples.references or held_out[::2])
     if examples.out_of_fold is not None:
         distances = np.array(examples.out_of_fold["distance"])
     else:

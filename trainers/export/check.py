@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.task import row_length
+from trainers.tasks.featurizers.featurizer import row_length
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import RunError
 from trainers.utils.sequences import Mapped
@@ -22,7 +22,7 @@ _BATCH_SIZES = (2, 7, 16)
 class Reference:
     """The framework's fp32 logits, and real rows to compare on."""
 
-    logits: Callable[[Arrays], Array]
+    logits: Callable[[Arrays], Sequence[Array]]
     rows: Sequence[Arrays]
     familiarity: Callable[[Arrays], Array] | None = None
 
@@ -40,12 +40,12 @@ def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Ref
 
     def expect(batch: Arrays) -> Expected:
         logits = reference.logits(batch)
-        outputs = head.decode(logits, batch, model.weights)
+        outputs = architecture.decode(logits, batch, model.weights)
         if reference.familiarity:
             outputs = {**outputs, "familiarity": reference.familiarity(batch)}
-        return Expected(outputs, partial(head.same_answers, logits, batch, model.weights, tolerance=ATOL))
+        return Expected(outputs, partial(architecture.same_answers, logits, batch, model.weights, tolerance=ATOL))
 
-    head = model.architecture.head
+    architecture = model.architecture
     order = np.argsort([row_length(row) for row in reference.rows], kind="stable").tolist()
     batches = map(model.task.collate, check_batches(Mapped(reference.rows.__getitem__, order)))
     return compare_outputs(graph, expect, batches, ATOL)

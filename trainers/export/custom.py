@@ -15,8 +15,8 @@ from trainers.export.checked import write_checked
 from trainers.inference.session import Session
 from trainers.models.heads.crf import CRFParameters
 from trainers.onnx import files
+from trainers.onnx.crf import decode
 from trainers.onnx.graph import FLOAT, INT64, Graph
-from trainers.onnx.heads.crf import decode
 from trainers.tasks.registry import CUSTOM_MODEL
 from trainers.utils import seeds
 from trainers.utils.arrays import Arrays

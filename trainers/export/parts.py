@@ -19,7 +19,7 @@ from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, read_json, write_checksums
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.abstention import Abstention
-from trainers.tasks.task import rows_of
+from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.utils.console import say, warn
 from trainers.utils.errors import RunError
 

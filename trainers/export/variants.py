@@ -15,13 +15,14 @@ from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session, open_session
 from trainers.onnx import files, fp16, int8
 from trainers.onnx.architecture import convert_to_int8
-from trainers.onnx.familiarity import REFERENCES
+from trainers.onnx.heads import REFERENCES
 from trainers.onnx.probing import observe, weight_of
 from trainers.runs.examples import Examples, made_up_examples
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.running import MOST_PADDING, batches_by_length, infer
-from trainers.tasks.scoring import f1_of_sets, found_in
-from trainers.tasks.task import Item, row_length, rows_of
+from trainers.tasks.featurizers.featurizer import row_length, rows_of
+from trainers.tasks.prediction import MOST_PADDING, batches_by_length, predict
+from trainers.tasks.scoring import f1_of_sets
+from trainers.tasks.targets.target import Item
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
@@ -88,7 +89,8 @@ class Variants:
         model = files.load(self._source)
         keep = {*keep, REFERENCES}  # a distance is a small difference of large products
         if not self._encoder.is_small:
-            keep = {*keep, "head.weight"}  # it is tiny beside the encoder, and its errors go straight into the answers
+            # A head is tiny beside the encoder, and its errors go straight into the answers.
+            keep = {*keep, *(f"{head.name}.weight" for head in self._model.architecture.heads)}
         if variant == "fp16":
             fp16.to_fp16(model, observe(model, self._probed_batch), keep)
         else:
@@ -138,7 +140,7 @@ class Variants:
             finite.extend(np.isfinite(values).all() for values in outputs.values())
             return outputs
 
-        answers = infer(self._task, self._encoded, watched)
+        answers = predict(self._task, self._encoded, watched)
         if not all(finite):
             return None
-        return [set(found_in(self._task, *pair)) for pair in zip(self._examples.examples, answers, strict=True)]
+        return [set(self._task.found_in(*pair)) for pair in zip(self._examples.examples, answers, strict=True)]

@@ -6,7 +6,7 @@ from typing import Any
 from trainers.data.examples import Columns, Control
 from trainers.data.tools.answer_files import PAIR
 from trainers.data.tools.label_studio import LEVELS, MODEL_VERSION
-from trainers.tasks.task import Answer
+from trainers.tasks.targets.target import Answer
 
 
 def prediction(answer: Answer, controls: Sequence[Control], text_key: str) -> dict[str, Any]:

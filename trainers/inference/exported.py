@@ -16,10 +16,12 @@ from trainers.inference.exports import VARIANTS, open_export
 from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
+from trainers.tasks.featurizers.featurizer import Encoded
+from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, predict_in_chunks, start_predicting
 from trainers.tasks.registry import load_task
-from trainers.tasks.running import MOST_PADDING, answers_of, by_example, start_inference
-from trainers.tasks.scoring import Outcome, found_in, outcomes_of, scores_with_overlap
-from trainers.tasks.task import Answer, Encoded, Task
+from trainers.tasks.scoring import Outcome, outcomes_of, scores_with_overlap
+from trainers.tasks.targets.target import Answer
+from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
@@ -57,7 +59,7 @@ class ExportedModel:
     def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
         encoded = self.task.encode(examples)
         # A notice quotes a cell, which a server must not log.
-        for note in () if self.task.has_notices else self.task.notes(examples, encoded):
+        for note in () if self.task.featurizer.has_notices else self.task.notes(examples, encoded):
             if note.message not in self._said:
                 self._said.add(note.message)
                 say(f"note: {note.message}.")
@@ -67,7 +69,7 @@ class ExportedModel:
         """Each example with its answer, as they are read. The next chunk is encoded while the model works."""
         pool = None if threads_allowed() == 1 else ThreadPoolExecutor(_BATCHES_AT_ONCE)
         started = (
-            (chunk, start_inference(self.task, encoded, self.outputs, pool, self.most_padding))
+            (chunk, start_predicting(self.task, encoded, self.outputs, pool, self.most_padding))
             for chunk, encoded in self._chunks(examples)
         )
         try:
@@ -83,21 +85,23 @@ class ExportedModel:
     def with_vectors(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer, float, Array]]:
         """Each example with its answer, its uncertainty and its vector, from the fp32 model."""
 
-        def condense(row: Arrays, outputs: Arrays) -> Arrays:
+        def reduce_outputs(row: Arrays, outputs: Arrays) -> Arrays:
             vectors = outputs["vectors"]  # for entities, one for each token
             vector = vectors[: len(row["input_ids"])].mean(axis=0) if vectors.ndim > 1 else vectors
-            return {**self.task.condense(row, outputs), "vectors": vector}
+            return {**self.task.reduce_outputs(row, outputs), "vectors": vector}
 
         task, session = self.task, self._with_vectors
         for chunk, encoded in self._chunks(examples):
-            for example, each, rows in zip(chunk, encoded, by_example(task, encoded, session, condense), strict=True):
+            for example, each, rows in zip(
+                chunk, encoded, outputs_by_example(task, encoded, session, reduce_outputs), strict=True
+            ):
                 answer = task.answer(each, rows)
                 vector = np.mean([row["vectors"] for row in rows] or np.zeros((1, self.vector_size)), axis=0)
                 yield example, self.finished(answer), task.uncertainty(answer, rows), vector.astype(np.float32)
 
     @cached_property
     def vector_size(self) -> int:
-        batch = self.task.random_batch(1, None, np.random.default_rng(0))
+        batch = self.task.featurizer.random_batch(1, None, np.random.default_rng(0))
         return int(self._with_vectors(batch)["vectors"].shape[-1])
 
     def outcomes(self, examples: Sequence[Any]) -> list[Outcome]:
@@ -112,14 +116,14 @@ class ExportedModel:
     ) -> dict[str, Any]:
         """As a split's entry in metrics.json. An export that abstains also tells what it keeps."""
         task, outcomes, kept, familiarity = self.task, [], [], []
-        for example, plain in zip(dataset.examples, answers_of(task, encoded, self.outputs), strict=True):
+        for example, plain in zip(dataset.examples, predict_in_chunks(task, encoded, self.outputs), strict=True):
             answer = self.finished(plain)
             outcomes += outcomes_of(task, [example], [answer])
             if "abstain" in answer:
                 kept.append(not answer["abstain"])
                 familiarity.append(answer["familiarity"])
             elif self.abstention:
-                kept += map(self.abstention.keeps, found_in(task, example, plain).values())
+                kept += map(self.abstention.keeps, task.found_in(example, plain).values())
         hashes = learnt.hashes_of(dataset)
         scores = scores_with_overlap(task, outcomes, hashes.among(learnt.hashes), hashes.linked_by_group())
         if not len(learnt.hashes):  # an export alone cannot tell

@@ -10,7 +10,7 @@ import numpy as np
 from trainers.inference.exported import ExportedModel
 from trainers.inference.reading import InputReader
 from trainers.runs.learnt import load_learnt
-from trainers.tasks.task import Answer
+from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.errors import InputError

@@ -8,7 +8,9 @@ from trainers.config.settings import flag
 from trainers.data.examples import Dataset
 from trainers.data.keeping import Keep
 from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
-from trainers.tasks.task import Task, check_suits
+from trainers.tasks.featurizers.featurizer import check_suits
+from trainers.tasks.registry import reader_of
+from trainers.tasks.task import Task
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
@@ -17,7 +19,7 @@ from trainers.utils.errors import InputError
 class InputReader:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._reader, self._options = task.reader, task.reader.options
+        self._reader, self._options = reader_of(task), reader_of(task).options
         self._defaults = self._options.of({"skipped_rules": task.columns.skipped_rules})
 
     def values(self, inputs: Any, options: Mapping[str, Any]) -> Iterator[Any]:
@@ -31,7 +33,7 @@ class InputReader:
     def stream(self, path: Any, options: Mapping[str, Any], keep_columns: Sequence[str] = ()) -> Iterator[Any]:
         keep, name = Keep("keep_columns", keep_columns), ", ".join(paths_of(path)) or "the input"
         examples = self._reader.stream(path, self._checked(options), self._task.columns, keep)
-        return iter(self._task.checked(examples, name, says_notes=True))
+        return iter(self._task.featurizer.checked(examples, name, says_notes=True))
 
     def labelled(self, source: Any, options: Mapping[str, Any], group_columns: Sequence[str] = ()) -> Dataset[Any]:
         checked = self._checked(options)
@@ -39,8 +41,8 @@ class InputReader:
         dataset = self._reader.read(source, checked, like, "test", Keep("group_column", group_columns, required=False))
         if count_labels(dataset) and not checked.allow_unseen_labels:  # texts without entities can show false ones
             check_shares_labels(dataset, self._task.labels)
-        check_suits(self._task, dataset)
-        for note in (*dataset.notes, *unknown_labels(dataset, self._task.labels)):
+        check_suits(self._task.featurizer, dataset)
+        for note in (*dataset.notes, *unknown_labels(dataset, self._task.all_labels)):
             say(f"{dataset.name}: {note}")
         return dataset
 

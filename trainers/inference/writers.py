@@ -31,7 +31,7 @@ from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
 from trainers.storage import files, locks, spreadsheets
-from trainers.tasks.task import Answer
+from trainers.tasks.targets.target import Answer
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError

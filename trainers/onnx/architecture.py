@@ -1,4 +1,4 @@
-"""A model's whole graph, from its encoder's builder and its head's."""
+"""A model's whole graph, from the builders of its encoder and its heads."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -14,22 +14,14 @@ from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.familiarity import Familiarity
-from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
-from trainers.models.heads.sigmoid import SigmoidHead
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files, int8
 from trainers.onnx.encoders import hugging_face, mlp, modern_bert, post_norm, tabm
-from trainers.onnx.familiarity import add_familiarity
-from trainers.onnx.heads.cosine import add_cosine
-from trainers.onnx.heads.global_pointer import add_global_pointer
-from trainers.onnx.heads.pooled import add_softmax
-from trainers.onnx.heads.sigmoid import add_sigmoid
-from trainers.onnx.heads.span import add_span
-from trainers.onnx.heads.tagging import add_tagging
+from trainers.onnx.heads import add_familiarity, add_global_pointer, add_sigmoid, add_softmax, add_span, add_tagging
 from trainers.utils.arrays import Arrays
 from trainers.utils.registry import look_up
 
@@ -44,7 +36,6 @@ BUILDERS: dict[type, Any] = {
     ModernBert: modern_bert,
     HuggingFaceEncoder: hugging_face,
     SoftmaxHead: add_softmax,
-    CosineHead: add_cosine,
     SigmoidHead: add_sigmoid,
     TaggingHead: add_tagging,
     SpanHead: add_span,
@@ -53,9 +44,9 @@ BUILDERS: dict[type, Any] = {
 
 
 def write_onnx(architecture: Architecture, weights: Arrays, path: Path, familiarity: Familiarity | None = None) -> None:
-    encoder, head = architecture.encoder, architecture.head
-    graph, states = _builder(encoder).build(encoder, weights, head)
-    _builder(head)(graph, head, states)
+    graph, states = _builder(architecture.encoder).build(architecture.encoder, weights, architecture)
+    for head in architecture.heads:
+        _builder(head)(graph, head, states)
     if familiarity:
         add_familiarity(graph, familiarity)
     files.save(ir.Model(graph.graph, ir_version=_IR_VERSION, producer_name="classifier-recipes"), path)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from trainers.data.examples import file_of, place_of
 from trainers.engine.evaluation import Evaluation
 from trainers.tasks.scoring import Outcome
-from trainers.tasks.task import Item
+from trainers.tasks.targets.target import Item
 
 CONTEXT = 200  # characters shown on each side of an entity in a long text
 _LONGEST_INPUT = 600

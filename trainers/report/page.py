@@ -9,13 +9,13 @@ from typing import Any
 
 import jinja2
 
+from trainers.report.cautions import cautions
 from trainers.report.mistakes import CONTEXT
 from trainers.report.suspects import first_suspects
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
 from trainers.tasks.abstention import Abstention
-from trainers.tasks.cautions import cautions
 from trainers.utils.console import printable, warn
 
 _MOST_LABELS = 100  # in the confusion matrix

@@ -26,7 +26,8 @@ def command_to_repeat(recipe: str, config: RunConfig) -> str:
     """With every setting that is not the recipe's default, those that the run chose included."""
     words = ["python", "-m", f"recipes.{recipe}"]
     for name, value in config.to_json().items():
-        if name in _NOT_REPEATED or (tuple(value) if isinstance(value, list) else value) == getattr(type(config), name):
+        is_default = (tuple(value) if isinstance(value, list) else value) == getattr(type(config), name)
+        if is_default or name in _NOT_REPEATED or not config.rule(name).has_flag:
             continue
         values = [] if value is True else list(map(str, value if isinstance(value, list) else [value]))
         joined = len(values) == 1 and values[0].startswith("-")  # or it would be read as a flag

@@ -4,17 +4,19 @@ import csv
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from trainers.data.examples import file_of
 from trainers.storage import files, spreadsheets
-from trainers.tasks.task import Suspect
+from trainers.tasks.targets.target import Suspect
 
 _HEADER = ("file", "line", "label", "suggested", "score", "input")
 _LONGEST_CELL = 32_000  # Excel's limit is a little higher
 
 
-def write_suspects(path: Path, train_name: str, found: Iterable[tuple[int, Suspect]]) -> None:
-    """Each comes with the line of its example."""
+def write_suspects(path: Path, train_name: str, suspects: Iterable[tuple[Any, Suspect]]) -> None:
+    """Each suspect comes with its example."""
+    found = [(example.line, suspect) for example, suspect in suspects]
     rows = (
         (file_of(line) or Path(train_name).name, int(line), label, suggested, f"{score:.6f}", _shortened(text))
         for line, (label, suggested, score, text) in sorted(found, key=lambda each: -each[1].score)

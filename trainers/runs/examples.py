@@ -15,6 +15,7 @@ from trainers.runs.manifest import read_versioned
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.runs.saved_model import SavedModel
 from trainers.storage import files
+from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
 from trainers.utils.sampling import evenly
@@ -66,7 +67,9 @@ def save_examples(path: Path, kept: Examples) -> None:
 
 def load_examples(path: Path, task: Task) -> Examples:
     content = read_versioned(path)
-    kept, references = (list(map(task.example_from_json, content.get(key, ()))) for key in ("examples", "references"))
+    kept, references = (
+        list(map(reader_of(task).from_json, content.get(key, ()))) for key in ("examples", "references")
+    )
     scored = content["split"] == "dev"
     return Examples(_DEV if scored else _TRAIN, kept, scored, references, content.get("out_of_fold"))
 
@@ -74,5 +77,5 @@ def load_examples(path: Path, task: Task) -> Examples:
 def made_up_examples(model: SavedModel, count: int = 200) -> Examples:
     """For a run that kept none."""
     random = seeds.generator(0, "made-up examples")
-    examples = [model.task.made_up_example(model.architecture.encoder, random) for _ in range(count)]
+    examples = [model.task.featurizer.made_up_example(model.architecture.encoder, random) for _ in range(count)]
     return Examples("generated inputs", examples, scored=False)

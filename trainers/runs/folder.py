@@ -193,7 +193,9 @@ class RunFolder(RunLayout):
                 files.replace_file(self.identity, files.json_file({"format_version": FORMAT_VERSION, **identity}))
             # These two are orders, not settings: repeating the run must not overwrite it.
             orders = dict.fromkeys(settings.keys() & {"resume", "overwrite"}, False)
-            files.replace_file(self.config, files.json_file(settings | orders))
+            # A setting without a flag is for this run alone, and run.json has it.
+            with_flag = {name: value for name, value in settings.items() if config.rule(name).has_flag}
+            files.replace_file(self.config, files.json_file(with_flag | orders))
             yield
 
     def put_in_place(self) -> "RunFolder":

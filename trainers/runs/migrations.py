@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trainers.tasks.table_privacy import category_hashes, rounded_range
+from trainers.tasks.featurizers.table_privacy import category_hashes, rounded_range
 
 Content = dict[str, Any]
 
@@ -10,6 +10,15 @@ _RULES_SINCE_VERSION_3 = [
     *("certain encoding", "shown cells", "escaped formulas", "normalised values", "joined labels"),
     *("certain label column", "tool layouts", "agreed annotations", "unannotated records"),
 ]
+
+_UNITS_OF_VERSION_1 = {
+    "spelling": False,
+    "longest_sentence": None,
+    "line_break": None,
+    "crosses_blank_lines": False,
+    "context": 0,
+    "reads_empty_text": False,
+}
 
 
 def migrate(content: Content) -> Content:
@@ -62,7 +71,7 @@ def _from_version_2(content: Content) -> Content:
     if "dev_fraction" in settings and content.get("recipe") != "own":  # no id or document made a group unasked
         content["settings"] = settings | {
             "split_by_row": True,
-            "has_dev": content["fingerprints"].get("dev data") is not None,
+            "holds_out_dev": content["fingerprints"].get("dev data") is not None,
             "group_column": settings.get("group_column") or "none",
             "exact_bin_edges": True,  # and medians
             "allow_no_abstention": True,
@@ -76,6 +85,14 @@ def _from_version_2(content: Content) -> Content:
         content["preprocessing"] = {**fitted, "columns": columns}
     if content.get("recipe") == "ner" and settings:
         content["settings"] = {**content["settings"], "decoding": "viterbi"}
+    if "legacy_encoder" in settings:
+        content["settings"] = {**content["settings"], "use_transformers": settings["legacy_encoder"]}
+    if "architecture" in content:
+        content["architecture"] = _with_list_of_heads(**content["architecture"])
+    if content.get("task") in ("text", "tabular", "ner"):
+        content["preprocessing"] = _with_featurizer_and_target(
+            content["task"], content["labels"], content["preprocessing"]
+        )
     if content.get("task") == "tabular":
         content = _with_hashed_values(content)
         if "abstention" in content:  # `familiarity` had a vector for each training row, whatever that showed
@@ -83,6 +100,38 @@ def _from_version_2(content: Content) -> Content:
     if content.get("task") in ("text", "ner") and "int8" in content.get("variants", ()):
         content = _with_mark(content, "int8", "depends_on_batch")
     return content
+
+
+def _with_list_of_heads(encoder: Content, head: Content) -> Content:
+    if head["kind"] == "cosine":
+        head = {**head, "kind": "softmax", "cosine": True}
+    return {"encoder": encoder, "heads": [head]}
+
+
+def _with_featurizer_and_target(task: str, labels: list[str], fitted: Content) -> Content:
+    """Version 2 had a kind of task for each pair of them, which its name and `head` told apart."""
+    fitted = dict(fitted)
+    head = fitted.pop("head", None)
+    if task != "ner":
+        featurizer, target = "table" if task == "tabular" else "text", "multi-label" if head else "classes"
+    elif head is None:
+        featurizer, target = "units", "tags"
+        fitted = {**_UNITS_OF_VERSION_1, "converted_tags": fitted["tags"] if "as_bio" in fitted else None, **fitted}
+    else:
+        featurizer, target = "units", "spans"
+        fitted = {**_UNITS_OF_VERSION_1, "width": None, "threshold": 0.5, "overlaps": True, **fitted}
+    return {**fitted, "featurizer": featurizer, "targets": [{"kind": target, "labels": labels}]}
+
+
+def migrate_config(settings: Content) -> Content:
+    """Return the settings of a run's config.json in today's form. That file has no version, so its keys tell."""
+    settings = dict(settings)
+    is_whole = {"adam_epsilon", "keep_checkpoints", "warmup_proportion"} <= settings.keys()  # or a person wrote it
+    if is_whole and "folds" not in settings and settings.get("head") == "span":  # version 1
+        settings["head"] = "global-pointer"
+    if is_whole and settings.pop("legacy_encoder", False):
+        settings["use_transformers"] = True
+    return settings
 
 
 def _with_mark(manifest: Content, variant: str, mark: str) -> Content:

@@ -17,7 +17,7 @@ class Progress:
     stopped_early: bool = False
     timed_rows: int = 0
     timed_seconds: float = 0.0
-    picks: list[Pick] = field(default_factory=list)  # see engine/optimism.py
+    picks: list[Pick] = field(default_factory=list)  # see DevSet in engine/evaluation.py
 
     def losses(self) -> list[Record]:
         return [record for record in self.history if "loss" in record]

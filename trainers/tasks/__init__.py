@@ -1,1 +1,1 @@
-"""Examples to arrays, and outputs to answers and scores. The same code runs in training and in serving."""
+"""A task is a featurizer and its targets. The same code runs in training and in serving."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from trainers.models.familiarity import UNFAMILIAR
 from trainers.tasks.scoring import Outcome
-from trainers.tasks.task import Answer, Task
+from trainers.tasks.targets.target import Answer
+from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
 from trainers.utils.errors import RunError
 
@@ -37,7 +38,7 @@ class Abstention:
 
     @classmethod
     def fit(cls, target: float, confidences: Array, right: Array, familiarity: Array | None, data: str) -> "Abstention":
-        """The lowest threshold at which the kept answers' precision, less a margin, reaches the target."""
+        """Find the lowest threshold at which the kept answers' precision, less a margin, reaches the target."""
         floor = None if familiarity is None else UNFAMILIAR
         familiar = np.ones(len(right), bool) if familiarity is None else familiarity >= UNFAMILIAR
         _, kept, correct = _curve(confidences[familiar], right[familiar])
@@ -63,12 +64,12 @@ class Abstention:
 
     def applied(self, task: Task, answer: Answer) -> Answer:
         if (confidence := task.confidence(answer)) is None:
-            return {**answer, "entities": [each for each in answer["entities"] if self.keeps(each["score"])]}
+            return task.targets[0].without_unsure_items(answer, self.keeps)
         return {**answer, "abstain": not self.keeps(confidence) or answer["familiarity"] < self.min_familiarity}
 
     def scores(self, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:
         """`kept` is for each answer or entity. Entities that were left out are no longer among the `outcomes`."""
-        _, right = judged(outcomes)
+        _, right = confidences_and_hits(outcomes)
         right = right if self.min_familiarity is None else right[kept]
         coverage, precision = (float(each.sum() / max(1, len(each))) for each in (kept, right))
         return {"coverage": coverage, "precision": precision}
@@ -87,8 +88,8 @@ class Abstention:
         )
 
 
-def judged(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
-    """How sure each answer or entity was, and whether it is right."""
+def confidences_and_hits(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
+    """Return the confidence of each answer or entity, and whether it is right."""
     pairs = []
     for found, gold, confidence in outcomes:
         each_found = [(score, item in gold) for item, score in found.items()]
@@ -98,15 +99,15 @@ def judged(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
 
 
 def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
-    """The precision of ever fewer and surer answers."""
-    thresholds, kept, correct = _curve(*judged(outcomes))
+    """Return the precision of ever fewer and surer answers."""
+    thresholds, kept, correct = _curve(*confidences_and_hits(outcomes))
     places = dict.fromkeys(int(np.searchsorted(kept, each * kept[-1])) for each in _COVERAGES if len(kept))
     columns = {"threshold": thresholds, "coverage": kept / kept.max(initial=1), "precision": correct / kept}
     return [{name: float(values[at]) for name, values in columns.items()} for at in places]
 
 
 def _threshold(target: float, confidences: Array, right: Array, answers: int | None = None) -> float:
-    """The lowest that reaches the target, or else the surest. The margin is that of so many `answers`."""
+    """Return the lowest threshold that reaches the target, or else the surest. The margin is for so many `answers`."""
     thresholds, kept, correct = _curve(confidences, right)
     scale = (answers or len(right)) / len(right)
     bounds = lower_bound(scale * correct, scale * kept)
@@ -116,12 +117,12 @@ def _threshold(target: float, confidences: Array, right: Array, answers: int | N
 
 
 def _curve(confidences: Array, right: Array) -> tuple[Array, Array, Array]:
-    """Each confidence from the highest down, with how many answers reach it, and how many of those are right."""
+    """Return each confidence from the highest down, how many answers reach it, and how many of those are right."""
     negated, places, counts = np.unique(-confidences, return_inverse=True, return_counts=True)
     return -negated, counts.cumsum(), np.bincount(places, right, len(counts)).cumsum()
 
 
 def lower_bound(correct: Array, count: Array) -> Array:
-    """Wilson's, one-sided."""
+    """Return the lower end of Wilson's one-sided interval for a proportion."""
     spread = _Z * np.sqrt(correct * (count - correct) / count + _Z**2 / 4)
     return (correct + _Z**2 / 2 - spread) / (count + _Z**2)

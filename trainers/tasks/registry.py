@@ -1,34 +1,65 @@
-"""The kinds of task, and a fitted one in a folder: its part of the manifest, and its tokenizer."""
+"""The kinds of task, featurizer and target, and how a fitted task is saved and loaded."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tokenizers import Tokenizer
-
-from trainers.tasks.multi_label import MultiLabelTabularTask, MultiLabelTextTask
-from trainers.tasks.ner import NerTask
-from trainers.tasks.spans import SpanTask
-from trainers.tasks.tabular import TabularTask
+from trainers.config.reading import FileOptions, NerOptions, TableOptions, TextOptions
+from trainers.data import ner, tabular, text
+from trainers.data.examples import Dataset, NerExample, TableExample, TextExample
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.featurizers.text import TextFeaturizer
+from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.targets.classes import Classes, MultiLabel
+from trainers.tasks.targets.spans import Spans
+from trainers.tasks.targets.tags import Tags
 from trainers.tasks.task import Task
-from trainers.tasks.text import TextTask
 from trainers.utils.errors import InputError
 from trainers.utils.registry import look_up
 
-_TASKS: list[type[Task]] = [TabularTask, TextTask, MultiLabelTabularTask, MultiLabelTextTask, NerTask, SpanTask]
-_TOKENIZER = "tokenizer.json"
-CUSTOM_MODEL = "own"  # in place of a task, for what `Trainer` trained
+CUSTOM_MODEL = "own"  # in place of a task's name, for what `Trainer` trained
+
+
+class Reader(NamedTuple):
+    """The functions from `trainers.data` that read a task's inputs, and the settings that they take."""
+
+    options: type[FileOptions]
+    example_class: Any
+    read: Callable[..., Dataset[Any]]  # a file with labels
+    stream: Callable[..., Iterator[Any]]  # a file of inputs
+    examples: Callable[..., Iterator[Any]]  # inputs that are given in Python
+
+
+def _one_by_one(example: Callable[..., Any]) -> Callable[..., Iterator[Any]]:
+    return lambda inputs, like, options: (example(value, like, options) for value in inputs)
+
+
+READERS = {
+    "text": Reader(TextOptions, TextExample, text.read, text.stream, _one_by_one(text.example)),
+    "ner": Reader(NerOptions, NerExample, ner.read, ner.stream, _one_by_one(ner.example)),
+    "tabular": Reader(TableOptions, TableExample, tabular.read, tabular.stream, tabular.examples),
+}
+FEATURIZERS = {each.kind: each for each in (TextFeaturizer, UnitFeaturizer, TableFeaturizer)}
+TARGETS = {each.kind: each for each in (Classes, MultiLabel, Tags, Spans)}
+
+
+def reader_of(task: Task) -> Reader:
+    return look_up(READERS, task.name, "This release")
 
 
 def save_task(task: Task, folder: Path) -> dict[str, Any]:
-    """Write the tokenizer, and return the entries for the manifest."""
-    if task.tokenizer is not None:
-        (folder / _TOKENIZER).write_bytes(task.tokenizer.to_str().encode())
+    """Write the featurizer's files, and return the entries for the manifest."""
+    task.featurizer.save(folder)
     return manifest_entries(task)
 
 
 def manifest_entries(task: Task) -> dict[str, Any]:
-    fitted = task.to_json() | ({"head": task.head} if task.head else {})
-    return {"task": task.name, "labels": fitted.pop("labels"), "preprocessing": fitted}
+    fitted = task.featurizer.to_json()
+    for target in task.targets:
+        fitted |= target.to_json()
+    fitted["featurizer"] = task.featurizer.kind
+    fitted["targets"] = [{"kind": target.kind, "labels": target.labels} for target in task.targets]
+    return {"task": task.name, "labels": task.labels, "preprocessing": fitted}
 
 
 def load_task(manifest: dict[str, Any], folder: Path) -> Task:
@@ -37,7 +68,7 @@ def load_task(manifest: dict[str, Any], folder: Path) -> Task:
             f"{folder} holds a model that trainers.Trainer trained, and only your own code can make its inputs. "
             "Run its export/model.onnx in onnxruntime, or load best/model.safetensors into the model."
         )
-    tokenizer = Tokenizer.from_buffer((folder / _TOKENIZER).read_bytes()) if _TOKENIZER in manifest["files"] else None
-    kinds = {(task.name, task.head): task for task in _TASKS}
-    kind = look_up(kinds, (manifest["task"], manifest["preprocessing"].get("head")), "This release")
-    return kind.from_json({"labels": manifest["labels"], **manifest["preprocessing"]}, tokenizer)
+    fitted = manifest["preprocessing"]
+    featurizer = look_up(FEATURIZERS, fitted["featurizer"], "This release").load(fitted, folder)
+    targets = [look_up(TARGETS, each["kind"], "This release").from_json(fitted | each) for each in fitted["targets"]]
+    return Task(manifest["task"], featurizer, targets)

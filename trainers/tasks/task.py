@@ -1,172 +1,159 @@
-"""What every task does."""
+"""A task: one featurizer, and the targets that a model predicts from its arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from tokenizers import Tokenizer
 
-from trainers.config.reading import FileOptions
-from trainers.data.by_column import in_order
-from trainers.data.examples import Columns, Dataset, Note
+from trainers.data.examples import Columns, Note
+from trainers.data.report import counted
+from trainers.tasks.featurizers.featurizer import Encoded, Featurizer, OneRowEach
+from trainers.tasks.targets.target import Answer, Item, Suspect, Target
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.sequences import Mapped
+from trainers.utils.sequences import Mapped, joined, take
 
-Answer = dict[str, Any]
-# Something to be found in an example, with its label last: a class, or an entity's offsets and type.
-Item = tuple[Any, ...]
-UNMARKED = "unmarked"  # in a row: for each entity type, whether its labels say nothing of it
+SENTENCE_ACCURACY = "sentence_accuracy"  # the fraction of the examples in which every target is right
 
 
-@dataclass(frozen=True, slots=True)
-class Encoded:
-    """One example as the model's rows: one, or one for each window of a long text."""
+class Sample(NamedTuple):
+    """Some examples, and their encoded inputs."""
 
-    rows: Sequence[Arrays]
-    notices: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # by column: what could not be used
+    examples: Sequence[Any]
+    encoded: Sequence[Encoded]
 
+    def take(self, places: Array) -> "Sample":
+        indices = places.tolist()
+        lazy = OneRowEach if isinstance(self.encoded, OneRowEach) else Mapped
+        return Sample(take(self.examples, places), lazy(self.encoded.__getitem__, indices))
 
-class OneRowEach(Mapped[Encoded]):
-    """A list would make each of a large table's rows an object."""
-
-
-class Reader(NamedTuple):
-    """A task's functions from `trainers.data`, and the settings that they take."""
-
-    options: type[FileOptions]
-    read: Callable[..., Dataset[Any]]
-    stream: Callable[..., Iterator[Any]]
-    examples: Callable[..., Iterator[Any]]  # from inputs that are given in Python
+    def followed_by(self, other: "Sample") -> "Sample":
+        encoded = joined([self.encoded, other.encoded])
+        if isinstance(self.encoded, OneRowEach):
+            encoded = OneRowEach(encoded.__getitem__, range(len(encoded)))
+        return Sample(joined([self.examples, other.examples]), encoded)
 
 
-def one_by_one(example: Callable[..., Any]) -> Callable[..., Iterator[Any]]:
-    """`Reader.examples`, where no input tells how to read another."""
-    return lambda inputs, like, options: (example(value, like, options) for value in inputs)
-
-
-class TrainingDefaults(NamedTuple):
-    """For a user who names no rate or no epochs."""
-
-    lr: float
-    steps: float  # to aim at
-    max_epochs: int
-    reason: str  # with a place for the number of rows
-
-
-class Suspect(NamedTuple):
-    """A label that a model doubts. Where one is missing or too many, the other side is empty."""
-
-    label: str
-    suggested: str
-    score: float  # how sure the model is that the data is wrong
-    input: str
-
-
-DevAnswers = Callable[[], Sequence[tuple[Any, Answer]]]  # computes each dev example's answer
-
-
-class Task(Protocol):
-    name: ClassVar[str]
-    head: ClassVar[str | None]  # tells apart the saved tasks of one name
-    metric: ClassVar[str]  # picks the best weights
-    reader: ClassVar[Reader]
+@dataclass(frozen=True)
+class Task:
+    name: str  # says which reader its files need
+    featurizer: Featurizer
+    targets: Sequence[Target]
 
     @property
-    def labels(self) -> Sequence[str]: ...
+    def columns(self) -> Columns:
+        return self.featurizer.columns
 
     @property
-    def columns(self) -> Columns: ...
+    def labels(self) -> Sequence[str]:
+        """The labels of the first target."""
+        return self.targets[0].labels
 
     @property
-    def tokenizer(self) -> Tokenizer | None: ...
+    def all_labels(self) -> list[str]:
+        return [label for target in self.targets for label in target.labels]
 
     @property
-    def has_notices(self) -> bool:
-        """Whether its answers tell all that its notes do."""
+    def metric(self) -> str:
+        """The score that picks the best weights."""
+        return self.targets[0].metric if len(self.targets) == 1 else SENTENCE_ACCURACY
 
-    def training_defaults(self, encoder: Any) -> TrainingDefaults: ...
+    @property
+    def tokenizer(self) -> Any:  # TEMPORARY
+        return getattr(self.featurizer, "tokenizer", None)
 
-    def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]: ...
+    def with_targets(self, targets: Sequence[Target]) -> "Task":
+        return replace(self, targets=targets)
 
-    def notes(self, examples: Sequence[Any], encoded: Sequence[Any]) -> list[Note]:
-        """What of these examples is cut, filled in or cannot be learnt."""
+    # Examples to arrays
 
-    def checked(self, examples: Iterable[Any], source: str, says_notes: bool = False) -> Iterable[Any]:
-        """The examples of a later file, which is refused if it does not suit the model."""
+    def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
+        return self.featurizer.encode(examples)
 
-    def collate(self, rows: Sequence[Arrays]) -> Arrays: ...
+    def sample(self, examples: Sequence[Any]) -> Sample:
+        return Sample(examples, self.encode(examples))
 
-    def condense(self, row: Arrays, outputs: Arrays) -> Arrays:
-        """What an answer needs of the model's outputs for a row."""
+    def collate(self, rows: Sequence[Arrays]) -> Arrays:
+        """Return the model's inputs for a batch of rows."""
+        return self.featurizer.collate(rows)
 
-    def answer(self, encoded: Any, outputs: Sequence[Arrays]) -> Answer:
-        """From what is condensed of each of an example's rows."""
+    def labelled_rows(self, sample: Sample) -> Sequence[Arrays]:
+        """Return the rows of all the examples, each with the labels of every target."""
+        labels_of_targets = [target.encode(*sample) for target in self.targets]
 
-    def tuned(self, dev: DevAnswers) -> "Task":
-        """With any thresholds chosen on dev."""
+        def labelled_row(example: int, row: int = 0) -> Arrays:
+            arrays = dict(sample.encoded[example].rows[row])
+            for labels in labels_of_targets:
+                arrays.update(labels(example, row))
+            return arrays
 
-    def gold(self, example: Any) -> set[Item]: ...
+        if isinstance(sample.encoded, OneRowEach):
+            return Mapped(labelled_row, range(len(sample.encoded)))
+        return [labelled_row(at, row) for at, each in enumerate(sample.encoded) for row in range(len(each.rows))]
 
-    def found(self, answer: Answer) -> dict[Item, float]:
-        """Each with its score."""
+    def collate_labelled(self, rows: Sequence[Arrays]) -> Arrays:
+        """Return a batch to train on: the inputs, and what the loss of each target reads."""
+        batch = dict(self.collate(rows))
+        for target in self.targets:
+            batch.update(target.collate(rows, batch))
+        return batch
+
+    def notes(self, examples: Sequence[Any], encoded: Sequence[Encoded]) -> list[Note]:
+        """Describe what of these examples is cut, is filled in or cannot be learnt."""
+        of_targets = [note for target in self.targets for note in target.notes(examples, encoded)]
+        return [*self.featurizer.notes(examples, encoded), *of_targets]
+
+    def describe_size(self, examples: Sequence[Any]) -> str:
+        of_targets = [words for target in self.targets for words in target.describe_size(examples)]
+        return ", ".join([counted(len(examples), "example", "examples"), *of_targets])
+
+    # Outputs to answers
+
+    def reduce_outputs(self, row: Arrays, outputs: Arrays) -> Arrays:
+        """Return the little that an answer needs of a row's outputs."""
+        for target in self.targets:
+            outputs = target.reduce_outputs(row, outputs)
+        return outputs
+
+    def reduce_held_out(self, row: Arrays, outputs: Arrays) -> Arrays:
+        """Return what calibration and the search for wrong labels need of a labelled row's outputs."""
+        for target in self.targets:
+            outputs = target.reduce_held_out(row, outputs)
+        return outputs
+
+    def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
+        """Return an example's answer, from the reduced outputs of each of its rows."""
+        answer = self.featurizer.echo(encoded)
+        for target in self.targets:
+            answer.update(target.answer(encoded, outputs))
+        if outputs and "familiarity" in outputs[0]:
+            answer["familiarity"] = float(np.mean([each["familiarity"] for each in outputs]))
+        if encoded.notices:
+            answer["notices"] = list(encoded.notices.values())
+        return answer
 
     def confidence(self, answer: Answer) -> float | None:
-        """That all of the answer is right. None where each thing that was found stands for itself."""
+        """Return the probability that the whole answer is right, or None if each of its items stands for itself."""
+        confidence = self.targets[0].confidence(answer)
+        if confidence is None:
+            return None
+        other_scores = (score for target in self.targets[1:] for score in target.found(answer).values())
+        return confidence * math.prod(other_scores)
 
     def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
-        """From 0 to 1: how near the model came to another answer."""
+        return max(target.uncertainty(answer, outputs) for target in self.targets)
 
-    def suspects(self, example: Any, encoded: Any, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
-        """Where a model that has not seen the example disagrees with its labels."""
+    # Answers against labels
 
-    def scores(self, counts: Array) -> dict[str, float]:
-        """From each label's correct, found and gold counts."""
+    def gold(self, example: Any) -> set[Item]:
+        return {item for target in self.targets for item in target.gold(example)}
 
-    def details(self, labels: Sequence[str], counts: Array) -> dict[str, Any]:
-        """The scores by label."""
+    def found(self, answer: Answer) -> dict[Item, float]:
+        return {item: score for target in self.targets for item, score in target.found(answer).items()}
 
-    def describe_size(self, examples: Sequence[Any]) -> str: ...
+    def found_in(self, example: Any, answer: Answer) -> dict[Item, float]:
+        return {item: score for target in self.targets for item, score in target.found_in(example, answer).items()}
 
-    def made_up_example(self, encoder: Any, random: np.random.Generator) -> Any:
-        """A random input on the scale of real ones."""
-
-    def random_batch(self, rows: int, length: int | None, random: np.random.Generator) -> Arrays:
-        """To time a model on."""
-
-    def to_json(self) -> dict[str, Any]:
-        """All that was fitted, but for the tokenizer."""
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any], tokenizer: Any) -> "Task": ...
-
-    def example_from_json(self, saved: dict[str, Any]) -> Any: ...
-
-
-def check_suits(task: Task, dataset: Dataset[Any]) -> None:
-    for _ in task.checked(in_order(dataset.examples), dataset.name):
-        pass
-
-
-def pad_and_stack(rows: Sequence[Arrays], leave_out: str | None = None) -> Arrays:
-    """A batch of rows of tokens, with zeros to their right."""
-    lengths = np.array([len(row["input_ids"]) for row in rows])
-    real = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    batch = {name: np.zeros(real.shape, np.int64) for name in rows[0] if name not in (leave_out, UNMARKED)}
-    for name, padded in batch.items():
-        padded[real] = np.concatenate([row[name] for row in rows])
-    return batch
-
-
-def rows_of(encoded: Sequence[Encoded]) -> Sequence[Arrays]:
-    if isinstance(encoded, OneRowEach) or all(len(example.rows) == 1 for example in encoded):
-        return Mapped(lambda example: example.rows[0], encoded)
-    return [row for example in encoded for row in example.rows]
-
-
-def row_length(row: Arrays) -> int:
-    return len(row["input_ids"]) if "input_ids" in row else 1
-
-
-def counted(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
+    def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
+        return [each for target in self.targets for each in target.suspects(example, encoded, answer, outputs)]

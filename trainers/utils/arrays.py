@@ -26,6 +26,12 @@ def sigmoid(scores: Array) -> Array:
     return np.exp(-np.logaddexp(0, -scores))
 
 
+def log_odds(probabilities: Array) -> Array:
+    """The inverse of the sigmoid. Nearer to 0 and 1 than 1e-7, runtimes no longer agree on a probability."""
+    clipped = probabilities.astype(np.float64).clip(1e-7, 1 - 1e-7)
+    return np.log(clipped / (1 - clipped))
+
+
 def log_sum_exp(scores: Array, axis: int) -> Array:
     largest = scores.max(axis=axis, keepdims=True)
     return np.log(np.exp(scores - largest).sum(axis=axis)) + largest.squeeze(axis)

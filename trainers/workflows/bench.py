@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trainers.backends.placement import Placement, open_backend, reference_framework
-from trainers.engine.evaluation import framework_outputs
+from trainers.engine.model import Model
 from trainers.inference.exports import VARIANTS, open_export
 from trainers.inference.session import open_session
 from trainers.onnx.files import size_on_disk
@@ -24,7 +23,7 @@ _WARM_UPS, _FEWEST_CALLS, _SECONDS = 3, 20, 1.0
 def bench(run: Path, batch_size: int, length: int | None) -> dict[str, Any]:
     """From token ids or features to decoded outputs. An export folder alone has no framework to compare with."""
     export, manifest = open_export(run, "fp32")
-    batch = load_task(manifest, export).random_batch(batch_size, length, np.random.default_rng(0))
+    batch = load_task(manifest, export).featurizer.random_batch(batch_size, length, np.random.default_rng(0))
     results = list(_frameworks(RunFolder(run), batch)) if holds_manifest(RunFolder(run).best) else []
     for variant in manifest["variants"]:
         if size := size_on_disk(export / VARIANTS[variant]):
@@ -36,15 +35,13 @@ def bench(run: Path, batch_size: int, length: int | None) -> dict[str, Any]:
 
 def _frameworks(folder: RunFolder, batch: Arrays) -> Iterator[dict[str, Any]]:
     best = folder.best
-    model = SavedModel.load(best)
+    saved = SavedModel.load(best)
     trained_on = read_json(folder.config).get("backend", "torch") if folder.config.exists() else "torch"
-    framework = reference_framework(model.architecture, trained_on)
     for device in ("auto", "cpu"):
-        backend = open_backend(Placement(framework, device), model.architecture)
-        backend.load_weights(model.weights)
-        timing = _timed(framework_outputs(model.architecture, backend), batch)
+        model = Model.open(saved, trained_on, device)
+        backend, timing = model.backend, _timed(model.outputs, batch)
         yield {
-            "name": framework,
+            "name": backend.name,
             "device": backend.device,
             **timing,
             "bytes": (best / "model.safetensors").stat().st_size,

@@ -13,9 +13,10 @@ from trainers.inference.reading import InputReader
 from trainers.runs.folder import RunFolder
 from trainers.runs.learnt import load_learnt
 from trainers.runs.manifest import MANIFEST, read_json
-from trainers.tasks.scoring import Outcome, Tally, all_labels, score_of
+from trainers.tasks.scoring import Outcome, Scorer, score_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
+from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError
 
 SIGNIFICANT = 0.05
@@ -40,23 +41,29 @@ def compare(runs: Sequence[str], data: Any, options: Mapping[str, Any]) -> dict[
 
 
 def paired_p_value(task: Task, first: Sequence[Outcome], second: Sequence[Outcome]) -> float:
-    """A permutation test: how often the scores differ as much when the two answers to each example may change sides."""
-    outcomes = [*first, *second]
-    tally = Tally(all_labels(task, [{*each.gold, *each.found} for each in outcomes]), outcomes)
-    differ = [
-        at for at, (one, other) in enumerate(zip(first, second, strict=True)) if one.found.keys() != other.found.keys()
-    ]
-    swappable = Tally(tally.labels, [each[at] for each in (first, second) for at in differ])
-    total, random = tally.counts(), seeds.generator(0, "permutations")
-    shared = (total - swappable.counts()) // 2
+    """Return how often the scores differ as much when the two answers to each example may change sides."""
+    from scipy.stats import permutation_test  # slow to import
 
-    def gap(swapped: Any) -> float:
-        one = shared + swappable.counts(np.concatenate([~swapped, swapped]))
-        return abs(task.scores(one)[task.metric] - task.scores(total - one)[task.metric])
+    scorer = Scorer(task, ({*each.gold, *each.found} for each in (*first, *second)))
+    differ = [at for at in range(len(first)) if first[at].found.keys() != second[at].found.keys()]
+    if len(differ) < 2:  # with one, changing sides only changes the sign
+        return 1.0
+    swappable = scorer.tally([answers[at] for answers in (first, second) for at in differ])
+    shared = (scorer.tally([*first, *second]).counts() - swappable.counts()) // 2
 
-    observed = gap(np.zeros(len(differ), bool))
-    as_large = sum(gap(random.random(len(differ)) < 0.5) >= observed - 1e-12 for _ in range(_PERMUTATIONS))
-    return (as_large + 1) / (_PERMUTATIONS + 1)
+    def score(places: Array) -> float:
+        return scorer.score(shared + swappable.counts(np.bincount(places, minlength=2 * len(differ))))
+
+    result = permutation_test(
+        np.arange(2 * len(differ)).reshape(2, -1),
+        lambda one, other: abs(score(one) - score(other)),
+        permutation_type="samples",
+        n_resamples=_PERMUTATIONS,
+        batch=100,
+        alternative="greater",
+        random_state=seeds.generator(0, "permutations"),
+    )
+    return float(result.pvalue)
 
 
 def _finished(path: Path) -> RunFolder:

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from trainers.backends.placement import Placement, open_backend, reference_framework
 from trainers.backends.protocol import Backend
 from trainers.config.run import GateConfig, RunConfig
 from trainers.config.settings import flag
 from trainers.data.overlap import Learnt
 from trainers.data.splits import count_labels
+from trainers.engine.model import Model
 from trainers.export.abstaining import check_can_abstain
 from trainers.export.formats import check_formats
 from trainers.export.names import exported_names
@@ -26,7 +26,7 @@ from trainers.runs.manifest import DamagedError, holds_manifest
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.paths import check_utf8
 from trainers.tasks.abstention import OutOfReachError
-from trainers.tasks.task import rows_of
+from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError, RunError
@@ -84,9 +84,7 @@ def export_run(
         check_can_abstain(examples)
 
     def framework() -> tuple[Backend, Sequence[Arrays]]:
-        backend = open_backend(Placement(reference_framework(model.architecture), "cpu"), model.architecture)
-        backend.load_weights(model.weights)
-        return backend, rows_of(model.task.encode(examples.examples))
+        return Model.open(model).backend, rows_of(model.task.encode(examples.examples))
 
     with _writing(folder):
         try:

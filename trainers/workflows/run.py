@@ -1,18 +1,24 @@
-"""A run from start to end, for a recipe or a model of the user's own: check, take the folder, train, export, report."""
+"""A run from start to end, for a recipe or a custom model: check, take the folder, train, export, report."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
-from trainers.backends.placement import check_devices, check_joined
-from trainers.backends.protocol import Backend, ComputeOptions, Workers
+from easydict import EasyDict
+
+from trainers.backends.placement import Placement, check_devices, check_joined
+from trainers.backends.protocol import Backend, Workers
 from trainers.config.run import RunConfig
-from trainers.engine.fit import Trainable, fit
+from trainers.config.training import ComputeOptions
+from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback, Diverged
+from trainers.engine.training import Monitor
 from trainers.export.names import check_run_names
+from trainers.report.cautions import cautions
 from trainers.report.page import write_report
 from trainers.report.plots import plot_losses
 from trainers.report.review import review
@@ -22,49 +28,106 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import holds_manifest, read_json
 from trainers.runs.saved_model import load_weights
 from trainers.storage import files
-from trainers.tasks.cautions import cautions
 from trainers.tasks.scoring import headline
+from trainers.utils.arrays import Arrays
 from trainers.utils.console import on_terminal, say, show, warn
 from trainers.utils.errors import InputError, RecipeError
 from trainers.utils.extras import require
 from trainers.utils.launch import is_trial_run
-from trainers.workflows.callbacks.monitors import LossMonitor, ProgressBar, Summary, TimeMonitor
-from trainers.workflows.callbacks.saving import History, RemoveResults, SaveBest, SaveCheckpoints, TensorBoard
-from trainers.workflows.callbacks.signals import StopOnSignal
-from trainers.workflows.folders import run_folder
-from trainers.workflows.result import Result
+from trainers.workflows.callbacks import (
+    History,
+    LossMonitor,
+    ProgressBar,
+    RemoveResults,
+    SaveBest,
+    SaveCheckpoints,
+    StopOnSignal,
+    Summary,
+    TensorBoard,
+    TimeMonitor,
+)
+from trainers.workflows.settings import run_folder
 
-Export = Callable[[Any, Any, RunFolder], None]  # gets the prepared experiment, and a backend with the best weights
+
+@dataclass(frozen=True)
+class Result:
+    """What a run returns."""
+
+    config: EasyDict
+    metrics: EasyDict  # empty after a dry run, and on workers other than the first
+    output_dir: Path
+
+    @classmethod
+    def of(cls, config: RunConfig, metrics: Mapping[str, Any]) -> "Result":
+        return cls(EasyDict(config.to_json()), _easy(metrics), Path(config.output_dir or ""))
 
 
-def run(
-    experiment: Trainable,
-    *,
-    check: Callable[[], None],
-    has_tokenizer: bool = False,
-    prepare: Callable[[Backend, RunFolder], Trainable] | None = None,
-    export: Export,
-    show_samples: Callable[[Backend], None] | None = None,
-    command: str | None = None,
-    brief: bool = True,
-) -> Result:
-    """`check` is all that a dry run does. `prepare` does any training that comes first. `command` repeats the run.
+def _easy(metrics: Mapping[str, Any]) -> EasyDict:
+    """Scores by label or column stay plain dicts, since one named "items" would hide a method of an EasyDict."""
+    easy = EasyDict()
+    for name, value in metrics.items():
+        if isinstance(value, Mapping) and name not in ("per_class", "per_type", "importance", "likely_leaks"):
+            value = _easy(value)
+        # EasyDict's own setters would convert them after all.
+        dict.__setitem__(easy, name, value)
+        object.__setattr__(easy, name, value)
+    return easy
 
-    On a terminal, a `brief` run shows its progress bar without the parameter groups and the lines of loss.
-    """
-    config, folder = experiment.config, run_folder(experiment.config)
+
+class TrainedJob(NamedTuple):
+    summary: dict[str, Any]  # what metrics.json says of training
+    score: Callable[[], dict[str, Evaluation]]  # by their names in metrics.json
+    save: Callable[[Path], None]  # writes the finished model
+
+
+class Job(Protocol):
+    """What `run` needs of a recipe, or of a custom model."""
+
+    recipe: str
+    command: str | None  # repeats the run
+    file_names: tuple[str, ...]  # what the model saves beside its weights
+    has_dev: bool
+
+    @property
+    def config(self) -> RunConfig: ...
+
+    def placement(self) -> Placement: ...
+
+    def check(self) -> None:
+        """Refuse what can be known to fail. A dry run does only this."""
+
+    def open_backend(self, options: ComputeOptions) -> tuple[Backend, dict[str, str]]:
+        """Return a backend with the first weights, and fingerprints of all that a resume must find unchanged."""
+
+    def save_model(self, path: Path, weights: Arrays) -> None:
+        """Save the best weights so far."""
+
+    def train(self, backend: Any, folder: RunFolder, monitor: Monitor) -> TrainedJob: ...
+
+    def reopen(self, backend: Any, folder: RunFolder) -> None:
+        """For a run that has finished, do in place of `train` what `export` needs."""
+
+    def show_samples(self, backend: Any) -> None: ...
+
+    def export(self, backend: Any, folder: RunFolder) -> None:
+        """Write what the folder lacks. The backend has the best weights."""
+
+
+def run(job: Job, brief: bool = True) -> Result:
+    """On a terminal, a `brief` run shows its progress bar without the parameter groups and the lines of loss."""
+    config, folder = job.config, run_folder(job.config)
     if "tensorboard" in config.log_to and not is_trial_run():
         require("--log-to tensorboard", "tensorboard")
-    placement = experiment.placement()
+    placement = job.placement()
     folder.at_home().check_free(config)
-    check_run_names(folder.at_home(), config, has_tokenizer=has_tokenizer)
+    check_run_names(folder.at_home(), config, has_tokenizer=bool(job.file_names))
     if config.dry_run:
         check_devices(placement)
-    check()
+    job.check()
     if config.dry_run:
         return Result.of(config, {})
 
-    backend, fingerprints = experiment.open_backend(_compute_options(experiment, folder))
+    backend, fingerprints = job.open_backend(_compute_options(config, folder))
     check_joined(backend)
     chosen: dict[str, Any] = {"backend": placement.backend, "device": backend.device}
     config = replace(config, **chosen, **in_place_of_auto(config, backend.options))
@@ -73,13 +136,13 @@ def run(
     with ExitStack() as held:
         with folder.keeping_earlier_run(), folder.writing(config):
             if workers.is_main_process:
-                held.enter_context(folder.claim(experiment.recipe, config, fingerprints))
+                held.enter_context(folder.claim(job.recipe, config, fingerprints))
             try:
-                experiment = prepare(backend, folder) if prepare else experiment
                 if workers.all_reduce_number(workers.is_main_process and folder.is_finished()):
                     say(f"The run in {folder} has finished. Only what is missing is written.")
+                    job.reopen(backend, folder)
                 else:
-                    _train_and_score(experiment, backend, folder, command, brief)
+                    _train_and_score(job, backend, folder, brief)
             except Diverged:
                 # It can never finish, and has nothing to keep, so --resume must not take it up.
                 if workers.is_main_process and folder.is_replacement and not _holds_weights(folder):
@@ -90,9 +153,8 @@ def run(
             try:
                 # All that follows comes from best/, so a resume can write what a finished run lacks.
                 backend.load_weights(load_weights(folder.best))
-                if show_samples:
-                    show_samples(backend)
-                _finish(folder, partial(export, experiment, backend, folder))
+                job.show_samples(backend)
+                _finish(folder, partial(job.export, backend, folder))
             except RecipeError:
                 folder.publish()  # an export that fails must not cost the trained weights
                 raise
@@ -103,16 +165,18 @@ def run(
 
 
 def in_place_of_auto(config: RunConfig, options: ComputeOptions) -> dict[str, Any]:
-    return {name: value for name, value in asdict(options).items() if getattr(config, name, None) == "auto"}
+    """Return what the backend chose for each of the settings that is auto."""
+    settings = config.to_json()
+    return {name: value for name, value in asdict(options).items() if settings.get(name) == "auto"}
 
 
-def _compute_options(experiment: Trainable, folder: RunFolder) -> ComputeOptions:
-    if not experiment.config.resume:
-        return experiment.compute_options()
-    with folder.writing(experiment.config):
+def _compute_options(config: RunConfig, folder: RunFolder) -> ComputeOptions:
+    if not config.resume:
+        return config.compute_options()
+    with folder.writing(config):
         folder.restore()
     # What auto chose at the start holds for the whole run, on whatever hardware it resumes.
-    return experiment.compute_options().resolved(**folder.saved_settings())
+    return config.compute_options().resolved(**folder.saved_settings())
 
 
 def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
@@ -144,32 +208,29 @@ def _show_places(folder: RunFolder, config: RunConfig) -> None:
         show(f"kept at: {config.train_url}")
 
 
-def _train_and_score(
-    experiment: Trainable, backend: Backend, folder: RunFolder, command: str | None, brief: bool
-) -> None:
-    """`fit` with what prints and saves, and then the scores."""
-    checkpoint = _newest_checkpoint(backend.workers, folder) if experiment.config.resume else None
-    brief = brief and on_terminal() and experiment.config.log_steps == RunConfig.log_steps  # who sets it wants lines
-    callbacks = _callbacks(experiment, backend.workers, folder, brief)
-    fitted = fit(experiment, backend, callbacks, checkpoint, logging.DEBUG if brief else logging.INFO)
-    if not backend.workers.is_main_process:
+def _train_and_score(job: Job, backend: Backend, folder: RunFolder, brief: bool) -> None:
+    config, workers = job.config, backend.workers
+    checkpoint = _newest_checkpoint(workers, folder) if config.resume else None
+    brief = brief and on_terminal() and config.log_steps == RunConfig.log_steps  # a user who sets it wants the lines
+    monitor = Monitor(_callbacks(job, workers, folder, brief), checkpoint, logging.DEBUG if brief else logging.INFO)
+    trained = job.train(backend, folder, monitor)
+    if not workers.is_main_process:
         return
-    experiment, calibration = experiment.calibrated(backend)
-    evaluations = experiment.evaluations(backend, fitted.progress)
+    evaluations = trained.score()
     if not folder.review.exists():  # an export that was made of the unfinished run is not calibrated
         saved_folder.remove(folder.export)
-    experiment.save_model(folder.best, fitted.weights)
-    files.replace_file(folder.review, files.json_lines([review(evaluations, command, "dev" in experiment.sizes())]))
+    trained.save(folder.best)
+    files.replace_file(folder.review, files.json_lines([review(evaluations, job.command, job.has_dev)]))
     # Last, since it marks the run as finished.
     scores = {split: evaluation.scores for split, evaluation in evaluations.items()}
-    files.replace_file(folder.metrics, files.json_file({"train": fitted.summary | calibration, **scores}))
+    files.replace_file(folder.metrics, files.json_file({"train": trained.summary, **scores}))
 
 
-def _callbacks(experiment: Trainable, workers: Workers, folder: RunFolder, brief: bool) -> list[Callback]:
-    config = experiment.config
+def _callbacks(job: Job, workers: Workers, folder: RunFolder, brief: bool) -> list[Callback]:
+    config = job.config
     callbacks: list[Callback] = [Summary()] if brief else [LossMonitor(config.log_steps), TimeMonitor(config.log_steps)]
     if workers.is_main_process:
-        save_best = SaveBest(partial(experiment.save_model, folder.best))
+        save_best = SaveBest(partial(job.save_model, folder.best))
         callbacks += [RemoveResults(folder), ProgressBar(), History(folder.history), save_best]
         callbacks += [TensorBoard(folder.tensorboard)] if "tensorboard" in config.log_to else []
     checkpoints = SaveCheckpoints(folder.checkpoints, config.save_steps, config.keep_checkpoints, folder.publish)

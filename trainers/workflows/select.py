@@ -11,7 +11,7 @@ from trainers.models.familiarity import Familiarity, Neighbours
 from trainers.runs.examples import Examples, load_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.task import Answer
+from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Array, unit_length
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
@@ -80,7 +80,8 @@ def _familiarity(model: ExportedModel, kept: Examples, pool_vectors: Array) -> F
     saved = SavedModel.load(RunFolder(model.folder.parent).best)
     vectors = saved.architecture.head.prototypes(saved.weights)
     neighbours = Neighbours(
-        _measured(model, references)[1] if vectors is None else vectors, by_angle=model.task.tokenizer is not None
+        _measured(model, references)[1] if vectors is None else vectors,
+        by_angle=model.task.featurizer.compares_by_angle,
     )
     if distances := (kept.out_of_fold or {}).get("distance"):
         return Familiarity.fit(neighbours, np.array(distances))

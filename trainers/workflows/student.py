@@ -4,14 +4,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from trainers.engine.experiment import Experiment
+from trainers.engine.distillation import Distillation
+from trainers.engine.pipeline import Experiment
 from trainers.inference.exported import ExportedModel
 from trainers.inference.exports import VARIANTS
 from trainers.onnx.files import size_on_disk
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.storage import files
-from trainers.tasks.running import infer
+from trainers.tasks.prediction import predict
 from trainers.tasks.scoring import f1_of_sets, outcomes_of, score_of
 from trainers.utils.console import show
 from trainers.utils.sampling import evenly
@@ -20,33 +21,39 @@ _MOST_OF_TRAIN = 1000
 
 
 def compare_with_teacher(experiment: Experiment, folder: RunFolder) -> None:
-    """Adds it to the run's review, on test, or else dev, or else some of train."""
-    if experiment.teacher is None or not folder.review.exists() or "teacher" in (review := read_json(folder.review)):
+    """If the run has a teacher, add the comparison to its review. It is on test, or dev, or else some of train."""
+    taught_by = next((each.teacher for each in experiment.supervision if isinstance(each, Distillation)), None)
+    if taught_by is None or not folder.review.exists() or "teacher" in (review := read_json(folder.review)):
         return
     split = next(name for name in ("test", "dev", "train") if name in experiment.splits.by_name)
     examples = experiment.splits.by_name[split].examples
     examples = evenly(examples, _MOST_OF_TRAIN) if split == "train" else examples
-    variant = experiment.teacher.variant
+    variant = taught_by.variant
     variant = variant if variant in read_json(folder.export / MANIFEST)["variants"] else "fp32"
     (theirs, teacher), (ours, student) = (
-        _measured(export, variant, examples) for export in (experiment.teacher.export, folder.export)
+        _measured(export, variant, examples) for export in (taught_by.export, folder.export)
     )
-    compared = {"split": split, "variant": variant, "metric": experiment.metric, "agreement": f1_of_sets(ours, theirs)}
+    compared = {
+        "split": split,
+        "variant": variant,
+        "metric": experiment.task.metric,
+        "agreement": f1_of_sets(ours, theirs),
+    }
     compared |= {"teacher": teacher, "student": student}
     files.replace_file(folder.review, files.json_lines([{**review, "teacher": compared}]))
     size, speed = (student[name] / teacher[name] for name in ("bytes", "per_second"))
     show(
-        f"against the teacher, on {split} in {variant}: {experiment.metric} {student['score']:.4f} to its "
+        f"against the teacher, on {split} in {variant}: {experiment.task.metric} {student['score']:.4f} to its "
         f"{teacher['score']:.4f}, agreement {compared['agreement']:.4f}, {size:.0%} of its size, "
         f"{speed:.1f} times its speed"
     )
 
 
 def _measured(export: Path, variant: str, examples: Any) -> tuple[list[set[Any]], dict[str, float]]:
-    """What it finds, without abstaining, and its figures."""
+    """Return what the export finds, without abstaining, and its figures."""
     model = ExportedModel.open(export, variant)
     task, started = model.task, time.perf_counter()
-    answers = infer(task, task.encode(examples), model.outputs)
+    answers = predict(task, task.encode(examples), model.outputs)
     figures = {
         "per_second": len(examples) / (time.perf_counter() - started),
         "score": score_of(task, outcomes_of(task, examples, answers)),

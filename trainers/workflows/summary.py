@@ -11,7 +11,7 @@ from trainers.data.by_column import concatenated, labels_of, lines_of, targets_o
 from trainers.data.column import first_places
 from trainers.data.examples import Columns, Dataset, Note, file_of, place_of
 from trainers.data.splits import Splits, count_labels, unknown_labels
-from trainers.tasks.task import Encoded, Task
+from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import on_one_line
 from trainers.utils.sequences import Mapped, joined, take
@@ -20,8 +20,8 @@ _MOST_LABELS_SHOWN = 200
 _SAMPLES, _LONGEST_SAMPLE = 3, 120
 
 
-def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[Encoded]]) -> str:
-    lines = []
+def summarize(splits: Splits[Any], task: Task, samples: Mapping[str, Sample]) -> str:
+    lines, encoded = [], {name: sample.encoded for name, sample in samples.items()}
     for name, dataset in splits.by_name.items():
         if name == splits.held_out:
             continue
@@ -38,7 +38,11 @@ def summarize(splits: Splits[Any], task: Task, encoded: Mapping[str, Sequence[En
         if name == "train" and splits.folds:
             details.append(f"{splits.folds} folds{'' if 'dev' in splits.by_name else ' stand in for a dev set'}")
         details = [_wrapped(detail) for detail in details if detail]
-        remarks: list[Note | str] = [*dataset.notes, *task.notes(examples, rows), *unknown_labels(whole, task.labels)]
+        remarks: list[Note | str] = [
+            *dataset.notes,
+            *task.notes(examples, rows),
+            *unknown_labels(whole, task.all_labels),
+        ]
         remarks += [each for part in parts for each in _about_split(splits, part)]
         warnings = _conflicts(examples, np.concatenate([splits.hashes[part].inputs for part in parts])[order])
         unwrapped = [*(_samples(examples) if name == "train" else []), *remarks, *(f"warning: {w}" for w in warnings)]
@@ -55,7 +59,7 @@ def _file_order(examples: Sequence[Any]) -> Array:
 
 
 def _samples(examples: Sequence[Any]) -> list[str]:
-    """The first examples that differ in their labels, and rather those that have some."""
+    """Describe the first examples that differ in their labels. Those with a label come first."""
     first = take(examples, labels_of(examples).map(frozenset).first_rows()[: _SAMPLES + 1])
     labelled = [example for example in first if example.labels]
     others = [example for example in examples[:_SAMPLES] if example not in labelled]
@@ -79,7 +83,7 @@ def _conflicts(examples: Sequence[Any], input_hashes: Array) -> list[Note]:
 
 
 def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
-    """How a split is used, where that is not plain."""
+    """Yield remarks on how a split is used, where that is not obvious."""
     examples, hashes = splits.by_name[name].examples, splits.hashes[name]
     if name == "train" and hashes.groups:
         yield f"Each {' and each '.join(hashes.groups)} stays on one side of a split; --group-column overrides"

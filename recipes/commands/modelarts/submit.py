@@ -15,8 +15,7 @@ from recipes.commands.modelarts.jobs import wait_for
 from recipes.commands.modelarts.shared import site_parser, with_file
 from recipes.commands.running import read_recipe_flags
 from trainers.config.data import DataConfig
-from trainers.config.paths import with_output_dir
-from trainers.config.run import RunConfig
+from trainers.config.run import RunConfig, with_output_dir
 from trainers.config.settings import flag, suggestion
 from trainers.data.formats import hub
 from trainers.modelarts import engines

@@ -9,7 +9,7 @@ from tests.tables import DATES, NO_DATES, TIMES, example_of
 from trainers.config.reading import TableOptions
 from trainers.data import tabular
 from trainers.data.tables import dates
-from trainers.tasks.table_features import date_parts
+from trainers.tasks.featurizers.table_features import date_parts
 from trainers.utils.errors import InputError
 
 DAYS = [date(2024, 1, 1) + timedelta(days=3 * at) for at in range(40)]

@@ -6,6 +6,8 @@ import unicodedata
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
+from trainers.tasks.ner import NerTask
+from trainers.tasks.text import TextTask
 
 from benchmarks.common import TINY_BERT
 from tests.documents import CUT, PIECES
@@ -16,9 +18,7 @@ from trainers.data.examples import Columns, NerExample, TextExample
 from trainers.export.web.export import describe_task, write_code
 from trainers.export.web.tokenizer import describe
 from trainers.storage.files import to_json
-from trainers.tasks.ner import NerTask
-from trainers.tasks.text import TextTask
-from trainers.tasks.tokenizing import plain, tokenize
+from trainers.tasks.featurizers.tokens import plain, tokenize
 
 NAMES = {
     "uncased": TINY_BERT,

@@ -16,7 +16,8 @@ from trainers.backends.mindspore import buckets, devices
 from trainers.backends.mindspore.cpu_process import outputs_on_cpu
 from trainers.backends.mindspore.layers import Batch, Parameters, Target
 from trainers.backends.mindspore.network import Network
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS
+from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.weights import fit_weights
 from trainers.utils.arrays import Array, Arrays, Shapes
@@ -89,12 +90,12 @@ class MindSporeBackend(ParameterBackend):
         shapes = architecture.shapes()
         self._parameters = {name: Parameter(np.zeros(shape, np.float32), name) for name, shape in shapes.items()}
         self._architecture = architecture
-        self._elsewhere: Callable[[tuple[str, Arrays]], Array] | None = None
+        self._elsewhere: Callable[[tuple[str, Arrays]], list[Array]] | None = None
         self._build()
 
     def _build(self) -> None:
         self._network = Network(self._architecture, self._parameters, Target(self.device, self.options.precision))
-        self._encoder, self._head = self._network.encoder, self._network.head
+        self._encoder = self._network.encoder
         in_fp32 = Network(self._architecture, self._parameters, Target(self.device))
         self._outputs = {"logits": _Logits(in_fp32), "vectors": _Vectors(in_fp32)}
 
@@ -108,9 +109,12 @@ class MindSporeBackend(ParameterBackend):
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> float:
         def one_pass(piece: buckets.Piece) -> Sequence[Tensor]:
-            truth = {**self._head.truth(piece), SAMPLE_WEIGHTS: piece.arrays[SAMPLE_WEIGHTS] * (scale / members)}
-            truth = {name: values.repeat(members, axis=0) for name, values in truth.items()}
-            return self._pass(_tensors({**self._encoder.inputs(piece), **self._encoder.noise(piece, random), **truth}))
+            for_loss = {SAMPLE_WEIGHTS: piece.arrays[SAMPLE_WEIGHTS] * (scale / members)}
+            for head in self._network.heads:
+                for_loss |= head.loss_inputs(piece)
+            for_loss = {name: values.repeat(members, axis=0) for name, values in for_loss.items()}
+            inputs = {**self._encoder.inputs(piece), **self._encoder.noise(piece, random)}
+            return self._pass(_tensors({**inputs, **for_loss}))
 
         scale, members = self._optimizer.loss_scale, self._architecture.encoder.members
         pieces = (piece for batch in batches for piece in self._encoder.cut(batch, self.device))
@@ -128,20 +132,26 @@ class MindSporeBackend(ParameterBackend):
         finally:
             self._elsewhere = None
 
-    def logits(self, batch: Arrays) -> Array:
-        return self._output("logits", batch)
+    def logits(self, batch: Arrays) -> list[Array]:
+        return self.compute("logits", batch)
 
     def vectors(self, batch: Arrays) -> Array:
-        return self._output("vectors", batch)
+        return self.compute("vectors", batch)[0]
 
-    def _output(self, name: str, batch: Arrays) -> Array:
+    def compute(self, output: str, batch: Arrays) -> list[Array]:
+        """Run the cell for the logits or for the vectors on each piece, and join the pieces' results."""
         if self._elsewhere:
-            return self._elsewhere((name, batch))
-        pieces, cell = list(self._encoder.cut(batch, self.device)), self._outputs[name]
-        parts = [cell(_tensors(self._encoder.inputs(piece))).asnumpy()[: len(piece.rows)] for piece in pieces]
-        if parts[0].ndim == 3:  # one for each token
-            parts = [buckets.with_length(part, batch["input_ids"].shape[1]) for part in parts]
-        return np.concatenate(parts)[np.concatenate([piece.rows for piece in pieces]).argsort()]
+            return self._elsewhere((output, batch))
+        pieces = list(self._encoder.cut(batch, self.device))
+        results = [self._outputs[output](_tensors(self._encoder.inputs(piece))) for piece in pieces]
+        return [_joined(parts, pieces, batch) for parts in zip(*results, strict=True)]
+
+
+def _joined(parts: Sequence[Tensor], pieces: Sequence[buckets.Piece], batch: Arrays) -> Array:
+    arrays = [part.asnumpy()[: len(piece.rows)] for part, piece in zip(parts, pieces, strict=True)]
+    if arrays[0].ndim == 3:  # a vector for each token
+        arrays = [buckets.with_length(each, batch["input_ids"].shape[1]) for each in arrays]
+    return np.concatenate(arrays)[np.concatenate([piece.rows for piece in pieces]).argsort()]
 
 
 class _Logits(nn.Cell):
@@ -150,14 +160,14 @@ class _Logits(nn.Cell):
         self.network = network
 
     @ms.jit
-    def construct(self, batch: Batch) -> Tensor:
+    def construct(self, batch: Batch) -> list[Tensor]:
         return self.network(batch)
 
 
 class _Vectors(_Logits):
     @ms.jit
-    def construct(self, batch: Batch) -> Tensor:
-        return self.network.head.vectors(self.network.encoder(batch), batch)
+    def construct(self, batch: Batch) -> list[Tensor]:
+        return [self.network.heads[0].vectors(self.network.encoder(batch), batch)]
 
 
 class _Pass(nn.Cell):
@@ -175,7 +185,7 @@ class _Pass(nn.Cell):
         return (loss, *gradients)
 
     def _loss(self, batch: Batch) -> Tensor:
-        return (self.network.head.losses(self.network(batch), batch) * batch[SAMPLE_WEIGHTS]).sum()
+        return (self.network.losses(batch) * batch[SAMPLE_WEIGHTS]).sum()
 
 
 def _tensors(arrays: Arrays) -> Batch:

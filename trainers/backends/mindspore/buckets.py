@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainers.backends.protocol import SAMPLE_WEIGHTS
+from trainers.models.heads.pooled import CLASS_ARRAYS
 from trainers.utils.arrays import Array, Arrays
 
+_BY_LABEL = (*CLASS_ARRAYS, "unmarked")  # their second axis is not the tokens
 _SMALLEST, _MOST_TEXTS = 32, 32
 # Tokens in a piece. The CPU pays for every filler row, and an NPU needs much at once to be busy.
 _TOKENS = {"cpu": 512, "ascend": 4096}
@@ -34,7 +36,7 @@ def cut_by_length(batch: Arrays, device: str) -> Iterator[Piece]:
         count = min(_MOST_TEXTS, max(1, _TOKENS[device] // length))
         rows, waiting = waiting[:count], waiting[count:]
         arrays = _filled(batch, rows, count)
-        along_tokens = [name for name in arrays if arrays[name].ndim > 1 and not _is_by_class(name, arrays[name])]
+        along_tokens = [name for name in arrays if arrays[name].ndim > 1 and name not in _BY_LABEL]
         yield Piece(rows, {**arrays, **{name: with_length(arrays[name], length) for name in along_tokens}})
 
 
@@ -47,10 +49,6 @@ def with_length(values: Array, length: int) -> Array:
 
 def _bucket(size: int) -> int:
     return max(_SMALLEST, 1 << (size - 1).bit_length())
-
-
-def _is_by_class(name: str, values: Array) -> bool:
-    return name in ("targets", "unmarked") and values.ndim == 2
 
 
 def _filled(batch: Arrays, rows: Array, count: int) -> Arrays:

@@ -6,16 +6,16 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, Any
 
 from trainers.backends.protocol import Backend
-from trainers.utils.arrays import Array, Arrays
+from trainers.utils.arrays import Arrays
 from trainers.utils.errors import RunError
 
 
 @contextmanager
-def outputs_on_cpu(open_backend: Callable[[], Backend], weights: Arrays) -> Iterator[Callable[[object], Array]]:
-    """`open_backend` is pickled, and called in that process. A request is a method's name and a batch."""
+def outputs_on_cpu(open_backend: Callable[[], Backend], weights: Arrays) -> Iterator[Callable[[object], Any]]:
+    """`open_backend` is pickled, and called in that process. A request has the arguments of its `compute`."""
     # With a launcher's variables it would try to join the workers.
     alone = {name: value for name, value in os.environ.items() if not name.startswith(("MS_", "RANK_"))}
     alone["PYTHONPATH"] = os.pathsep.join(sys.path)
@@ -23,7 +23,7 @@ def outputs_on_cpu(open_backend: Callable[[], Backend], weights: Arrays) -> Iter
     requests, answers = child.stdin, child.stdout
     assert requests and answers
 
-    def ask(request: object) -> Array:
+    def ask(request: object) -> Any:
         try:
             _send(request, requests)
             return pickle.load(answers)
@@ -56,8 +56,7 @@ def _serve() -> None:
     _send("ready", answers)
     with suppress(EOFError):
         while True:
-            method, batch = pickle.load(sys.stdin.buffer)
-            _send(getattr(backend, method)(batch), answers)
+            _send(backend.compute(*pickle.load(sys.stdin.buffer)), answers)
 
 
 if __name__ == "__main__":

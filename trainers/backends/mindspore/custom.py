@@ -14,7 +14,8 @@ from mindspore import Tensor, ops
 
 from trainers.backends.custom import LABELS, Axes, CustomModel, Exporter, inputs_of
 from trainers.backends.mindspore.backend import ParameterBackend
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS
+from trainers.config.training import ComputeOptions
 from trainers.onnx import files
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
@@ -46,9 +47,9 @@ class CustomMindSporeBackend(ParameterBackend):
         self._model.network.set_train(True)
         return self._accumulate(map(one_pass, batches))
 
-    def logits(self, batch: Arrays) -> Array:
+    def logits(self, batch: Arrays) -> list[Array]:
         self.set_eval_mode()
-        return self._model.logits(_tensors(inputs_of(batch))).asnumpy().copy()
+        return [self._model.logits(_tensors(inputs_of(batch))).asnumpy().copy()]
 
     @contextmanager
     def on_cpu(self) -> Iterator[None]:

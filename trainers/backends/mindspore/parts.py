@@ -10,7 +10,7 @@ from mindspore import Tensor, nn
 
 from trainers.backends.mindspore.buckets import Piece
 from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Linear, Parameters, Target, log_softmax
+from trainers.backends.mindspore.layers import Batch, Linear, Parameters, Target
 from trainers.models.heads.head import Head
 from trainers.utils.arrays import Arrays
 
@@ -36,18 +36,13 @@ class HeadCell(nn.Cell):
 
     def __init__(self, spec: Head, parameters: Parameters, sites: Sites, target: Target) -> None:
         super().__init__(auto_prefix=False)
-        self.head, self.classes = Linear(parameters, "head"), spec.num_logits
+        self.head, self.classes = Linear(parameters, spec.name), spec.num_logits
         self.dropout = sites.dropout(spec.dropout)
 
-    def truth(self, piece: Piece) -> Arrays:
-        """What the losses need."""
-        if "targets" in piece.arrays:
-            return {"targets": piece.arrays["targets"]}
-        return {"targets": (piece.arrays["labels"][..., None] == np.arange(self.classes)).astype(np.float32)}
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        """Return the arrays that `losses` reads from the batch. No other kind of head may use their names."""
+        raise NotImplementedError
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        """One for each row."""
-        return self.cross_entropy(logits, batch)
-
-    def cross_entropy(self, logits: Tensor, batch: Batch) -> Tensor:
-        return -(batch["targets"] * log_softmax(logits)).reshape(logits.shape[0], -1).sum(axis=1)
+        """Return the loss of each row."""
+        raise NotImplementedError

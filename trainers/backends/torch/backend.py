@@ -14,10 +14,11 @@ from torch.nn.parallel import DistributedDataParallel
 from optim.groups import ParameterGroup
 from optim.settings import OptimizerSettings
 from optim.torch_adapter import TorchOptimizer
-from trainers.backends.protocol import SAMPLE_WEIGHTS, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.backends.torch import devices
 from trainers.backends.torch.dropout import seed_dropout
 from trainers.backends.torch.network import Network
+from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.weights import fit_weights
 from trainers.utils.arrays import Array, Arrays, Shapes
@@ -28,7 +29,7 @@ _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 
 
 class ModuleBackend:
-    """Around a module that returns each row's loss in training mode, and otherwise its logits."""
+    """Around a module that returns each row's loss in training mode, and otherwise a list of logits."""
 
     name = "torch"
     on_host: Collection[str] = ()  # the inputs that are not moved to the device
@@ -96,9 +97,9 @@ class ModuleBackend:
     @devices.known_failures()
     @torch.no_grad()
     @full_fp32()  # as the export computes, whose reference this is
-    def logits(self, batch: Arrays) -> Array:
+    def logits(self, batch: Arrays) -> list[Array]:
         self.network.eval()
-        return self._on_gpus(self._tensors(batch)).cpu().numpy()
+        return [each.cpu().numpy() for each in self._on_gpus(self._tensors(batch))]
 
     def vectors(self, batch: Arrays) -> Array:
         raise NotImplementedError("Only a built-in model has a head to ask.")
@@ -157,14 +158,14 @@ class TorchBackend(ModuleBackend):
         self, architecture: Architecture, device: str, gpu_ids: Sequence[int], options: ComputeOptions
     ) -> None:
         super().__init__(partial(Network, architecture), device, gpu_ids, options)
-        self.parts = [self.network.encoder, self.network.head]
+        self.parts = [self.network.encoder, *self.network.heads]
         self.uses_all_parameters = self.network.encoder.uses_all_parameters
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
         with sdpa_kernel(_ATTENTION_KERNELS):  # also the backward pass, which may compute a layer again
             return super().compute_gradients(batches, random)
 
-    def logits(self, batch: Arrays) -> Array:
+    def logits(self, batch: Arrays) -> list[Array]:
         with sdpa_kernel(_ATTENTION_KERNELS):
             return super().logits(batch)
 
@@ -174,7 +175,7 @@ class TorchBackend(ModuleBackend):
     def vectors(self, batch: Arrays) -> Array:
         network, tensors = self.network.eval(), self._tensors(batch)
         with sdpa_kernel(_ATTENTION_KERNELS):
-            return network.head.features(network.encoder(tensors), tensors).cpu().numpy()
+            return network.heads[0].features(network.encoder(tensors), tensors).cpu().numpy()
 
     @contextmanager
     def adversarial_embeddings(self, radius: float) -> Iterator[None]:

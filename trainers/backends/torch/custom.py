@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainers.backends.custom import LABELS, Axes, CustomModel, Exporter, inputs_of
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.backend import ModuleBackend
 from trainers.backends.torch.network import LOW_PRECISION
+from trainers.config.training import ComputeOptions
 from trainers.onnx import files
 from trainers.onnx.graph import OPSET
 from trainers.utils.arrays import Arrays
@@ -70,16 +70,16 @@ class CustomTorchBackend(ModuleBackend):
 
 
 class _Runner(nn.Module):
-    """As the built-in networks do, it returns each row's loss in training mode, and otherwise its logits."""
+    """As the built-in networks do, it returns each row's loss in training mode, and otherwise a list of logits."""
 
     def __init__(self, model: CustomModel, options: ComputeOptions) -> None:
         super().__init__()
         self.model, self.network, self.low_precision = model, model.network, LOW_PRECISION.get(options.precision)
 
-    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+    def forward(self, batch: Mapping[str, Tensor]) -> Tensor | list[Tensor]:
         model = dataclasses.replace(self.model, network=self.network)  # DataParallel has a copy on each GPU
         if not self.training:
-            return _tensor(model.logits(inputs_of(batch)))
+            return [_tensor(model.logits(inputs_of(batch)))]
         with torch.autocast(batch[LABELS].device.type, self.low_precision, enabled=bool(self.low_precision)):
             loss = model.mean_loss(inputs_of(batch), batch[LABELS], functional.cross_entropy)
         return loss.float().expand(len(batch[LABELS]))

@@ -14,8 +14,9 @@ import torch
 import torch.distributed as distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from trainers.backends.protocol import ComputeOptions, Workers
+from trainers.backends.protocol import Workers
 from trainers.backends.torch.gpu_support import has_flash_attention, why_unusable
+from trainers.config.training import ComputeOptions
 from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError, RunError
 from trainers.utils.hardware import cpu_quota, keep_freed_memory

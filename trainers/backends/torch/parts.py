@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from torch import Tensor, nn
-from torch.nn import functional
 
 from trainers.backends.torch.dropout import dropout, seed_dropout
 from trainers.models.heads.head import Head
@@ -25,21 +24,26 @@ class EncoderModule(nn.Module):
 
 
 class HeadModule(nn.Module):
-    head: nn.Linear  # the last layer
+    """Called with the features, it returns the logits."""
 
     def __init__(self, spec: Head) -> None:
         super().__init__()
-        self.rate = spec.dropout
+        self.name, self.rate = spec.name, spec.dropout
+
+    @property
+    def linear(self) -> nn.Module:
+        return self.get_submodule(self.name)
+
+    def add_linear(self, inputs: int, outputs: int) -> None:
+        self.add_module(self.name, nn.Linear(inputs, outputs))
 
     def features(self, states: Tensor, batch: Batch) -> Tensor:
-        """What the last linear layer reads."""
+        """Return what the linear layer reads."""
         return dropout(states, self.rate, self.training)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.head(features)
+        return self.linear(features)
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        """One for each row."""
-        if "targets" in batch:
-            return -(batch["targets"] * logits.log_softmax(dim=-1)).sum(dim=-1)
-        return functional.cross_entropy(logits.movedim(-1, 1), batch["labels"], reduction="none")
+        """Return the loss of each row."""
+        raise NotImplementedError

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 import transformers
 
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.devices import tune_host
 from trainers.backends.torch.network import Network
+from trainers.config.training import ComputeOptions
 from trainers.runs.saved_model import SavedModel
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.quiet import hushed_libraries

@@ -8,9 +8,11 @@ from trainers.data import names
 from trainers.data.examples import Columns
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.tabular import TabularTask
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
 from trainers.utils.extras import require
 
@@ -35,8 +37,9 @@ def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
     rest.check_empty()
     if hidden:
         config.confirm_relu(source)
-    task = TabularTask(config.output_names(classes), _columns(config, inputs), medians={}, categories={})
-    return SavedModel(task, Architecture(MLP([0.0] * inputs, [1.0] * inputs, hidden), SoftmaxHead(classes)), weights)
+    featurizer = TableFeaturizer(_columns(config, inputs), medians={}, categories={})
+    task = Task("tabular", featurizer, [Classes(config.output_names(classes))])
+    return SavedModel(task, Architecture(MLP([0.0] * inputs, [1.0] * inputs, hidden), [SoftmaxHead(classes)]), weights)
 
 
 def _columns(config: CheckpointConfig, count: int) -> Columns:

@@ -13,17 +13,18 @@ from trainers.data.examples import Columns
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.heads.crf import CRF_WEIGHTS
-from trainers.models.heads.other_tags import types_of
-from trainers.models.heads.pooled import PoolerActivation, Pooling
-from trainers.models.heads.softmax import SoftmaxHead
-from trainers.models.heads.tagging import TaggingHead
+from trainers.models.heads.pooled import PoolerActivation, Pooling, SoftmaxHead
+from trainers.models.heads.tagging import TaggingHead, types_of
 from trainers.models.pretrained import bert4torch_names, hugging_face
 from trainers.models.pretrained.families import in_a_family
 from trainers.models.pretrained.loading import Pretrained, load_pretrained, read_config, read_files
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.ner import NerTask
-from trainers.tasks.text import TextTask
-from trainers.tasks.units import choose_rule
+from trainers.tasks.featurizers.text import TextFeaturizer
+from trainers.tasks.featurizers.unit_tokenizer import choose_rule
+from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.targets.tags import Tags
+from trainers.tasks.task import Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
@@ -140,8 +141,9 @@ def _classifier(
     rest.check_empty()
     labels, pair = config.output_names(len(weights["head.weight"]), recorded), "pair" if config.pairs else None
     columns = Columns(list(filter(None, ("text", pair, "label"))), "label", "text", pair)
-    task = TextTask(labels, columns, pretrained.tokenizer, pretrained.window(config.max_length), "windows")
-    model = Architecture(pretrained.encoder, SoftmaxHead(len(labels), pool, activation, dropout=_DROPOUT))
+    featurizer = TextFeaturizer(columns, pretrained.tokenizer, pretrained.window(config.max_length), "windows")
+    task = Task("text", featurizer, [Classes(labels)])
+    model = Architecture(pretrained.encoder, [SoftmaxHead(len(labels), pool, activation, dropout=_DROPOUT)])
     return SavedModel(task, model, weights if pool == "pooler" else _without_pooler(weights))
 
 
@@ -155,9 +157,10 @@ def _tagger(
     tags = config.output_names(len(weights["head.weight"]), recorded)
     types, units = types_of(tags), config.units or choose_rule(pretrained.tokenizer.get_vocab())
     say(f"The entity types are {', '.join(types)}. Tags go on --units {units}.")
-    task = NerTask(types, Columns(), pretrained.tokenizer, pretrained.window(config.max_length), units, tags=tags)
+    featurizer = UnitFeaturizer(Columns(), pretrained.tokenizer, pretrained.window(config.max_length), units)
+    task = Task("ner", featurizer, [Tags(types, converted_tags=tags)])
     head = TaggingHead(len(types), "crf.transitions" in weights, tags, middle, dropout=_DROPOUT)
-    return SavedModel(task, Architecture(pretrained.encoder, head), _without_pooler(weights))
+    return SavedModel(task, Architecture(pretrained.encoder, [head]), _without_pooler(weights))
 
 
 def _without_pooler(weights: Arrays) -> Arrays:

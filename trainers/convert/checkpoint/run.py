@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trainers.config.paths import fresh_folder
+from trainers.config.run import fresh_folder
 from trainers.convert.checkpoint.dense import from_mindspore
 from trainers.convert.checkpoint.encoders import from_state_dict, from_transformers
 from trainers.convert.checkpoint.settings import CheckpointConfig

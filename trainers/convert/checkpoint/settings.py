@@ -8,7 +8,7 @@ from typing import Literal
 from trainers.config.run import FolderConfig
 from trainers.config.settings import flag, setting
 from trainers.models.heads.pooled import Pooling
-from trainers.tasks.units import UnitRule
+from trainers.tasks.featurizers.unit_tokenizer import UnitRule
 from trainers.utils.errors import InputError
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from trainers.backends.custom import IGNORED, LABELS
 from trainers.backends.protocol import Backend
 from trainers.engine.custom.collator import Collator
-from trainers.engine.evaluation import Evaluation, finite_logits
+from trainers.engine.evaluation import Evaluation
+from trainers.engine.model import finite_logits
 from trainers.models.heads.crf import CRFParameters
 from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.scoring import Outcome
@@ -45,7 +46,7 @@ class Evaluator:
 
     def outputs(self, backend: Backend, batch: Arrays) -> Arrays:
         """What the export must give too."""
-        logits = finite_logits(backend, batch)
+        (logits,) = finite_logits(backend, batch)
         if self.crf_mask is None:
             return {"logits": logits}
         tags, marginals = CRFParameters.of(backend.weights("crf.")).decode(logits, batch[self.crf_mask])

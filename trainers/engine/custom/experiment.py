@@ -1,46 +1,39 @@
-"""An experiment on a model of the user's own."""
+"""The training of a custom model."""
 
 import hashlib
 import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from optim.groups import ParameterGroup, group_by_prefix, holds
+from optim.groups import group_by_prefix, holds
 from optim.settings import OptimizerSettings
 from trainers.backends.custom import LABELS, CustomBackend, CustomModel
 from trainers.backends.placement import Placement, open_custom, place_custom
-from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend, ComputeOptions
+from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend
 from trainers.config.trainer import Config
-from trainers.engine.batching import Collate
+from trainers.config.training import ComputeOptions
 from trainers.engine.custom.evaluator import Evaluator
 from trainers.engine.custom.fingerprint import fingerprint
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback
+from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, train
 from trainers.models.heads.crf import CRF_WEIGHTS
 from trainers.runs.progress import Progress
-from trainers.runs.saved_model import save_weights
-from trainers.tasks.registry import CUSTOM_MODEL
-from trainers.utils.arrays import Arrays, Shapes
 from trainers.utils.errors import InputError
 
 
 @dataclass(frozen=True)
 class CustomExperiment:
-    recipe: ClassVar[str] = CUSTOM_MODEL
-    metric: ClassVar[None] = None
-    dev_picks_weights: ClassVar[bool] = True
-
     model: CustomModel
     config: Config
     splits: Mapping[str, Sequence[Any]]
     evaluator: Evaluator
     rates: Mapping[str, float]
-    own_callbacks: Sequence[Callback]
+    callbacks: Sequence[Callback]
 
     def check(self) -> None:
         for name, examples in self.splits.items():
@@ -53,16 +46,11 @@ class CustomExperiment:
         if self.config.patience and "dev" not in self.splits:
             raise InputError("`patience` watches the dev score. Give `dev`.")
 
-    def sizes(self) -> dict[str, int]:
-        return {name: len(examples) for name, examples in self.splits.items()}
-
     def placement(self) -> Placement:
-        return place_custom(self.config, self.model)
-
-    def compute_options(self) -> ComputeOptions:
-        return ComputeOptions(self.config.precision)
+        return place_custom(self.config.device_settings(), self.config.precision, self.model)
 
     def open_backend(self, options: ComputeOptions) -> tuple[CustomBackend, dict[str, str]]:
+        """Return a backend around the model, and fingerprints of all that a resume must find unchanged."""
         backend = open_custom(self.placement(), self.model, options)
         shapes = backend.trainable_shapes()
         if not shapes:
@@ -83,49 +71,39 @@ class CustomExperiment:
         fingerprints = {name: hashlib.sha256(repr(each).encode()).hexdigest() for name, each in described.items()}
         return backend, fingerprints | {f"{name} data": fingerprint(each) for name, each in self.splits.items()}
 
-    def training_set(self) -> tuple[Sequence[Any], Collate]:
-        return self.splits["train"], self.evaluator.collator.batch
+    def fit(self, backend: Backend, monitor: Monitor) -> TrainingResult:
+        plan = TrainingPlan(
+            rows=self.splits["train"],
+            collate=self.evaluator.collator.batch,
+            groups=group_by_prefix(backend.trainable_shapes(), self.rates, self.config.lr, self.config.weight_decay),
+            settings=self.config.training_settings(),
+            callbacks=self.callbacks,
+            score_dev=self._score_dev if "dev" in self.splits else None,
+        )
+        return train(plan, backend, monitor)
 
-    def used_tokens(self) -> None:
-        return None
+    def score(self, backend: Backend) -> dict[str, Evaluation]:
+        return {name: self.evaluator.evaluate(backend, each) for name, each in self.splits.items() if name != "train"}
 
-    def parameter_groups(self, shapes: Shapes) -> Sequence[ParameterGroup]:
-        return group_by_prefix(shapes, self.rates, self.config.lr, self.config.weight_decay)
-
-    def callbacks(self) -> Sequence[Callback]:
-        return self.own_callbacks
-
-    def dev_scores(self, backend: Backend, progress: Progress) -> dict[str, float]:
-        """The main process's, so that all workers keep the same weights and stop together."""
+    def _score_dev(self, backend: Backend, progress: Progress) -> dict[str, float]:
+        """Return the main process's scores, so that all workers keep the same weights and stop together."""
         scores = self.evaluator.scores(backend, self.splits["dev"])
         agreed = backend.workers.broadcast(np.array([*scores.values()]))
         return dict(zip(scores, agreed.tolist(), strict=True))
-
-    def calibrated(self, backend: Backend) -> tuple["CustomExperiment", dict[str, float]]:
-        return self, {}
-
-    def evaluations(self, backend: Backend, progress: Progress) -> dict[str, Evaluation]:
-        return {split: self.evaluate(backend, split) for split in self.splits if split != "train"}
-
-    def evaluate(self, backend: Backend, split: str) -> Evaluation:
-        return self.evaluator.evaluate(backend, self.splits[split])
-
-    def save_model(self, path: Path, weights: Arrays) -> None:
-        save_weights(path, weights, lambda _: {"task": CUSTOM_MODEL})
 
     def _trial_run(self, backend: CustomBackend) -> None:
         """A loss or a score that fails should do so now: not after an epoch, nor once a folder is overwritten."""
 
         def compute_loss(count: int) -> None:
-            batch = self.evaluator.collator.batch([train[index] for index in range(min(count, len(train)))])
+            batch = self.evaluator.collator.batch([examples[index] for index in range(min(count, len(examples)))])
             backend.compute_gradients([{**batch, SAMPLE_WEIGHTS: np.ones(len(batch[LABELS]), np.float32)}], random)
 
-        train, size = self.splits["train"], self.config.batch_size
+        examples, size = self.splits["train"], self.config.batch_size
         weights, random = backend.weights(), np.random.default_rng(0)
         backend.prepare(OptimizerSettings("none"), group_by_prefix(backend.trainable_shapes(), {}, 0, 0))
         compute_loss(min(size, 2))
         try:
-            if len(train) % size == 1:
+            if len(examples) % size == 1:
                 compute_loss(1)
         except ValueError as error:
             raise InputError(

@@ -10,9 +10,11 @@ from trainers.data.examples import NerExample
 from trainers.export.check import RTOL, Reference, compare
 from trainers.inference.session import Session
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.running import infer
-from trainers.tasks.task import Answer, Encoded, Task, rows_of
-from trainers.tasks.tokenizing import SURROGATE
+from trainers.tasks.featurizers.featurizer import Encoded, rows_of
+from trainers.tasks.featurizers.tokens import SURROGATE
+from trainers.tasks.prediction import predict
+from trainers.tasks.targets.target import Answer
+from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
@@ -65,7 +67,7 @@ def _compare_entities(
     texts = [
         each.text for each in evenly(examples, _MOST_TAGGED_TEXTS) if each.text and not SURROGATE.search(each.text)
     ]
-    answers = infer(task, task.encode(list(map(NerExample, texts))), session)
+    answers = predict(task, task.encode(list(map(NerExample, texts))), session)
     same = sum(pipeline.entities(text) == set(task.found(each)) for text, each in zip(texts, answers, strict=True))
     differing = len(texts) - same
     outcome = f"pipeline finds other entities than predict in {differing:,} of {len(texts):,} texts"
@@ -85,7 +87,7 @@ def _compare_answers(pipeline: "Pipeline", task: Task, session: Session, example
         for example, encoded in zip(examples, task.encode(examples), strict=True)
         if _is_read_alike(task, example, encoded)
     ]
-    answers = zip(fitting, infer(task, [encoded for _, encoded in fitting], session), strict=True)
+    answers = zip(fitting, predict(task, [encoded for _, encoded in fitting], session), strict=True)
     for (example, _), answer in answers:
         _compare_scores(pipeline.scores(example.text, example.pair), answer)
     return {"texts": len(fitting)}

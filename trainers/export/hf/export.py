@@ -17,7 +17,8 @@ from trainers.models.pretrained import families, modern_bert
 from trainers.runs.manifest import write_arrays
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import json_file
-from trainers.tasks.units import cutting_units
+from trainers.tasks.featurizers.unit_tokenizer import cutting_units
+from trainers.tasks.registry import manifest_entries
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
 from trainers.utils.registry import look_up
@@ -40,7 +41,7 @@ def write_hf(
     model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path, max_disagreement: float
 ) -> dict[str, Any]:
     """Fill `folder`, check it against the `fp32` ONNX file, and return its entry for the manifest."""
-    tokenizer, preprocessing = model.task.tokenizer, model.task.to_json()
+    tokenizer, preprocessing = model.task.tokenizer, manifest_entries(model.task)["preprocessing"]
     assert tokenizer  # check_formats refuses a table, and a head that transformers lacks
     head = their_head(model, tokenizer)
     config, weights = _with_head(cast(PostNormEncoder, model.architecture.encoder), model, head)
@@ -65,7 +66,7 @@ def _write_files(
     (folder / "config.json").write_bytes(json_file(config | {"dtype": "float32"}))
     write_arrays(folder / "model.safetensors", weights, metadata={"format": "pt"})
     encoder = cast(Transformer, model.architecture.encoder)
-    _write_tokenizer(folder, tokenizer, encoder, model.task.to_json()["max_length"])
+    _write_tokenizer(folder, tokenizer, encoder, manifest_entries(model.task)["preprocessing"]["max_length"])
 
 
 def _checked(

@@ -10,12 +10,9 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.heads import bio
-from trainers.models.heads.cosine import CosineHead
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
-from trainers.models.heads.pooled import Pooling
-from trainers.models.heads.sigmoid import SigmoidHead
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import Pooling, SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.families import Family, family_of, in_a_family, model_type
@@ -49,6 +46,8 @@ def obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
         return f"a head is written only for a --model of BERT's family, not for {architecture.encoder.name}"
     if encoder.is_static:
         return "transformers' classifiers read the first token, which without layers sees no text. Train with layers"
+    if len(architecture.heads) > 1:
+        return "transformers has no pipeline that answers with two heads. Export to onnx, web or server"
     if type(head) not in _OBSTACLES:
         return f"transformers has no pipeline that answers as the {head.kind} head does"
     return _OBSTACLES[type(head)](encoder, head, tokenizer)
@@ -61,6 +60,8 @@ def their_head(model: SavedModel, tokenizer: Tokenizer) -> TheirHead:
 
 
 def _classifier_obstacle(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer: Tokenizer) -> str | None:
+    if head.cosine:
+        return _cosine_obstacle(encoder, tokenizer)
     activation = SEQUENCE_HEADS[model_type(_classifier_family(encoder, head, tokenizer))][1]
     if (head.pool, head.pooler_activation) == ("pooler", activation):
         return None
@@ -72,7 +73,7 @@ def _classifier_obstacle(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer:
     return None
 
 
-def _cosine_obstacle(encoder: PostNormEncoder, head: CosineHead, tokenizer: Tokenizer) -> str:
+def _cosine_obstacle(encoder: PostNormEncoder, tokenizer: Tokenizer) -> str:
     return (
         "transformers has no cosine head. "
         f"Train with --few-shot no --pool {their_pooling(encoder, tokenizer)}, and not from a few-shot run"
@@ -130,7 +131,6 @@ def _tagger(
 _CONVERTERS: dict[type, Callable[..., TheirHead]] = {SoftmaxHead: _classifier, TaggingHead: _tagger}
 _OBSTACLES: dict[type, Callable[..., str | None]] = {
     SoftmaxHead: _classifier_obstacle,
-    CosineHead: _cosine_obstacle,
     SigmoidHead: _sigmoid_obstacle,
     TaggingHead: _tagger_obstacle,
     SpanHead: _span_obstacle,

@@ -15,9 +15,9 @@ from trainers.export.paddlejs.writer import MODEL_FILE, write
 from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session
 from trainers.storage.files import json_file
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.featurizers.table_features import DATE_PARTS, HASHED_WIDTH
 from trainers.tasks.registry import load_task
-from trainers.tasks.table_features import DATE_PARTS, HASHED_WIDTH
-from trainers.tasks.tabular import TabularTask
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
@@ -29,7 +29,7 @@ _MOST_ROWS = 200
 def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays], folder: Path) -> dict[str, Any]:
     """Convert the export's model.onnx into `folder`, and return its entry for the manifest."""
     source = export / VARIANTS["fp32"]
-    task = cast(TabularTask, load_task(manifest, export))
+    task = cast(TableFeaturizer, load_task(manifest, export).featurizer)
     batch = task.collate(evenly(rows, _MOST_ROWS))
     try:
         files = write(translate(replace(read_onnx(source), outputs=["probabilities"]), None), fuse=True).files
@@ -50,7 +50,7 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
     }
 
 
-def _features(task: TabularTask) -> Iterator[dict[str, Any]]:
+def _features(task: TableFeaturizer) -> Iterator[dict[str, Any]]:
     """What a page must feed, in order."""
     columns = task.columns
     for name in columns.numeric:

@@ -13,9 +13,9 @@ from trainers.inference.exports import VARIANTS
 from trainers.inference.page import page_files
 from trainers.inference.samples import Samples
 from trainers.storage import files
+from trainers.tasks.featurizers.tokens import Frame
 from trainers.tasks.registry import load_task, manifest_entries
 from trainers.tasks.task import Task
-from trainers.tasks.tokenizing import Frame
 from trainers.utils.errors import RunError
 
 _PROJECT = Path(__file__).parent  # where package.json is

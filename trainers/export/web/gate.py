@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
-from trainers.engine.augmentation import augmented
+from trainers.engine.augmentation import altered_inputs
 from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session
 from trainers.runs.examples import Examples
 from trainers.tasks.abstention import Abstention, lower_bound
-from trainers.tasks.running import answers_of
-from trainers.tasks.task import Item, Task
+from trainers.tasks.featurizers.featurizer import Featurizer
+from trainers.tasks.prediction import predict_in_chunks
+from trainers.tasks.targets.target import Item
+from trainers.tasks.task import Task
 from trainers.utils.console import say
 from trainers.utils.sampling import evenly
 
@@ -27,9 +28,8 @@ class WebGate:
         self, export: Path, task: Task, abstention: Abstention | None, examples: Examples, limit: float
     ) -> None:
         """For a model of texts. `limit` is the fraction of the answers that may differ."""
-        assert task.tokenizer
         self._export, self._task, self._abstention, self._limit = export, task, abstention, limit
-        inputs, self._name = _unseen_inputs(examples, task.tokenizer)
+        inputs, self._name = _unseen_inputs(examples, task.featurizer)
         self._encoded = task.encode(inputs)
 
     def check(self, variant: str) -> dict[str, Any] | None:
@@ -52,18 +52,18 @@ class WebGate:
         """Without their scores: the labels or the entities, and whether it is declined."""
         task, rule = self._task, self._abstention
         session = Session(self._export / VARIANTS[variant])  # on the CPU, as in a page: a GPU rounds fp16 otherwise
-        plain = answers_of(task, self._encoded, session)
+        plain = predict_in_chunks(task, self._encoded, session)
         answers = (rule.applied(task, each) if rule else each for each in plain)
         return [(set(task.found(each)), each.get("abstain", False)) for each in answers]
 
 
-def _unseen_inputs(examples: Examples, tokenizer: Tokenizer) -> tuple[Sequence[Any], str]:
+def _unseen_inputs(examples: Examples, featurizer: Featurizer) -> tuple[Sequence[Any], str]:
     """With their name. A model is sure of its training inputs, so they would hide differences unless altered."""
     held_out = evenly(examples.examples, _MOST_INPUTS) if examples.scored else []
     if (missing := _FEWEST_INPUTS - len(held_out)) <= 0:
         return held_out, examples.name
     sources = examples.references or examples.examples
-    copies = augmented(sources, math.ceil(missing / len(sources)), tokenizer, seed=0)
+    copies = altered_inputs(featurizer, sources, math.ceil(missing / len(sources)), seed=0)
     places = np.linspace(0, len(copies) - 1, missing).round().astype(int).tolist()
     altered = [type(sources[0])(*copies[place]) for place in places]
     name = f"altered copies of {'training inputs' if examples.references else examples.name}"

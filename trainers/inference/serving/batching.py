@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trainers.tasks.running import MOST_PADDING, batches_by_length
-from trainers.tasks.task import row_length
+from trainers.tasks.featurizers.featurizer import row_length
+from trainers.tasks.prediction import MOST_PADDING, batches_by_length
 from trainers.utils.arrays import Arrays
 
 # A request's turn is so many tokens or rows of a table, or one row. So a long document holds no other up for long.

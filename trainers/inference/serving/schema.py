@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from trainers.data.tables import columns
 from trainers.inference.exported import ExportedModel
 from trainers.inference.serving.options import ServerOptions
 
@@ -43,12 +42,11 @@ PREDICT = {
 
 def info(model: ExportedModel, options: ServerOptions) -> dict[str, Any]:
     task = model.task
-    texts = ["text"] if task.columns.pair is None else ["text", "pair"]
-    readable = {name: value for name, value in task.to_json().items() if name == "categories"}  # a table's
+    readable = {name: value for name, value in task.featurizer.to_json().items() if name == "categories"}  # a table's
     return {
         "task": task.name,
         "labels": list(task.labels),
-        "fields": list(columns.inputs(task.columns)) if task.tokenizer is None else texts,
+        "fields": task.featurizer.input_names,
         "variant": options.variant,
         "target_precision": model.abstention and model.abstention.target_precision,
         "limits": {name: getattr(options, name) for name in ("max_body_bytes", "max_inputs", "max_queue")},

@@ -19,8 +19,8 @@ from trainers.inference.serving.batching import Batcher
 from trainers.inference.serving.metrics import Metrics
 from trainers.inference.serving.options import ServerOptions
 from trainers.storage import files
-from trainers.tasks.running import run_rows
-from trainers.tasks.task import Encoded
+from trainers.tasks.featurizers.featurizer import Encoded
+from trainers.tasks.prediction import run_rows
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
 
@@ -115,10 +115,10 @@ class Service:
             self._metrics.batch_size.observe(len(next(iter(batch.values()))))
             return self._model.session(batch)
 
-        def condense(row: Arrays, outputs: Arrays) -> Arrays:
-            return self._model.task.condense(row, outputs) if all_finite(outputs) else {}
+        def reduce_outputs(row: Arrays, outputs: Arrays) -> Arrays:
+            return self._model.task.reduce_outputs(row, outputs) if all_finite(outputs) else {}
 
-        outputs = dict(run_rows(self._model.task, rows, session, condense))
+        outputs = dict(run_rows(self._model.task, rows, session, reduce_outputs))
         return [outputs[index] for index in range(len(rows))]
 
     def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> bytes:

@@ -34,7 +34,7 @@ class SpanHead(Head):
         return sum(self.parts)
 
     def decode(self, logits: Array, batch: Arrays, weights: Arrays) -> Arrays:
-        """`[batch, types, first, last]`, and 0 for all that is no span."""
+        """Return `spans` as `[batch, types, first, last]`, with 0 for all that is no span."""
         lasts, exists = spans_from(batch["unit_mask"], self.width)
         rows, firsts = exists[..., 0].nonzero()
         lasts, exists = lasts[rows, firsts], exists[rows, firsts]
@@ -51,10 +51,6 @@ class SpanHead(Head):
         spans[rows[units], :, firsts[units], lasts[units, widths]] = sigmoid(scores[units, widths])
         return {"spans": spans}
 
-    def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
-        """The graph chooses nothing, so its probabilities are all there is to compare."""
-        return True
-
     def settings(self) -> dict[str, str]:
         return {"head": "span"}
 
@@ -63,7 +59,7 @@ class SpanHead(Head):
 
 
 def spans_from(unit_mask: Array, width: int) -> tuple[Array, Array]:
-    """`[batch, length, width]`: for each token, the last unit of a span with so many more, and if there is one."""
+    """Return the last token of each span, and whether the span exists. Both are `[batch, first token, more units]`."""
     units = unit_mask.astype(bool)
     places = np.argsort(~units, axis=1, kind="stable")
     ranks = units.cumsum(axis=1)[..., None] - 1 + np.arange(width)

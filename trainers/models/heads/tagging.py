@@ -1,24 +1,30 @@
-"""A tag for each unit of a text, with a CRF or without. Unless it is `greedy`, only legal paths are decoded."""
+"""The head that gives each word or character a tag, with a CRF or without."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from trainers.data.entities import schemes
 from trainers.models.heads import bio
 from trainers.models.heads.crf import CRF_WEIGHTS, CRFParameters
 from trainers.models.heads.head import NEW, Head, places_among
-from trainers.models.heads.other_tags import OtherTags
 from trainers.models.weights import linear_shapes
 from trainers.utils.arrays import Array, Arrays, Shapes
+from trainers.utils.errors import InputError
 
 
 @dataclass(frozen=True)
 class TaggingHead(Head):
+    """Unless it is `greedy`, it decodes only legal paths of tags."""
+
     kind = "tagging"
 
     types: int
     crf: bool
-    # Those of a converted model. As where it was trained, every token gets one, and any may follow any other.
+    # The tags of a converted model. As where it was trained, every token gets one, and any may follow any other.
     tags: Sequence[str] | None = None
     middle_size: int = 0  # a converted model may have a ReLU layer before the last
     greedy: bool = False  # each unit gets its likeliest tag, as in transformers' pipeline
@@ -51,9 +57,62 @@ class TaggingHead(Head):
     def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
         return self.crf_parameters(weights).is_best(outputs["tags"], logits, batch[self.mask], tolerance)
 
+    def weights_to_inherit(self, earlier: Head) -> dict[str, str | None]:
+        names = super().weights_to_inherit(earlier)
+        if self.crf and isinstance(earlier, TaggingHead) and earlier.crf:
+            # A step that a converted model's scheme forbids, as from B to O, may be one that BIO needs.
+            names |= {name: None if earlier.tags else name for name in CRF_WEIGHTS}
+        return names
+
     def settings(self) -> dict[str, Any]:
         return {"head": "crf" if self.crf else "softmax", "middle_size": self.middle_size}
 
     def logits_for(self, own_labels: Sequence[str], labels: Sequence[str]) -> list[int]:
         own = OtherTags(self.tags).nearest() if self.tags else range(self.num_logits)
         return [NEW if tag == NEW else own[tag] for tag in places_among(bio.names(own_labels), bio.names(labels))]
+
+
+_NO_ENTITY = re.compile(r"\[.*\]|<.*>|X|PAD|START|STOP|END|CLS|SEP")  # for padding, special tokens and later pieces
+
+
+class OtherTags:
+    """Reads the tags of a converted model, in any scheme and order, as BIO."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        tags, types = list(map(_parsed, names)), types_of(names)
+        self._names, self._types = names, len(types)
+        self.ours = [
+            (bio.begin if tag.opens else bio.inside)(types.index(tag.type)) if tag.type else bio.OUTSIDE for tag in tags
+        ]
+        self.closing = [tag.closes for tag in tags]
+
+    def translate(self, path: Array) -> Array:
+        """Return the path in BIO. What follows a closing tag begins an entity, whatever its prefix."""
+        ours, closed = np.array(self.ours)[path], np.array(self.closing)[path[:-1]]
+        ours[1:] = np.where(closed & (ours[1:] != bio.OUTSIDE), bio.begin(bio.kinds(ours[1:])), ours[1:])
+        return ours
+
+    def nearest(self) -> list[int]:
+        """For each BIO tag, return the index of the converted model's tag that is most like it."""
+
+        def unlikeness(wanted: int, tag: int) -> tuple[bool, ...]:
+            ours = self.ours[tag]
+            special = bool(_NO_ENTITY.fullmatch(self._names[tag]))
+            return bio.kinds(ours) != bio.kinds(wanted), ours != wanted, special, self.closing[tag]
+
+        here = range(len(self.ours))
+        return [min(here, key=lambda tag: unlikeness(wanted, tag)) for wanted in range(2 * self._types + 1)]
+
+
+def types_of(names: Sequence[str]) -> list[str]:
+    types = sorted({tag.type for tag in map(_parsed, names)} - {""})
+    if not types:
+        raise InputError(f"None of the tags {', '.join(names)} marks an entity.")
+    return types
+
+
+def _parsed(name: str) -> schemes.Tag:
+    tag = schemes.OUTSIDE if _NO_ENTITY.fullmatch(name) else schemes.parse(name) or schemes.parse_bare(name)
+    if tag is None:
+        raise InputError(f"{name!r} is not a tag, such as O, B-PER or PER.")
+    return tag

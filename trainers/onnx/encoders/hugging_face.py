@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder
-from trainers.models.heads.head import Head
 from trainers.onnx import files, int8
 from trainers.onnx.graph import OPSET, TOKENS, Graph, token_inputs
 from trainers.utils.arrays import Arrays
@@ -19,14 +18,14 @@ from trainers.utils.errors import InputError, RunError
 from trainers.utils.quiet import hushed_libraries
 
 
-def build(spec: HuggingFaceEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+def build(spec: HuggingFaceEncoder, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     import torch
 
     from trainers.models.pretrained.auto_model import HuggingFaceNetwork
 
     network = HuggingFaceNetwork(spec).eval()
     network.load_state_dict({key: torch.tensor(weights[f"encoder.{key}"]) for key in network.state_dict()})
-    exported = _export(network, spec, token_inputs(head.reads_pairs)).graph
+    exported = _export(network, spec, token_inputs(architecture.reads_pairs)).graph
     return Graph(weights, exported), exported.outputs.pop()
 
 
@@ -37,7 +36,7 @@ def try_export(architecture: Architecture) -> None:
         return
     from trainers.models.pretrained.auto_model import HuggingFaceNetwork
 
-    network, inputs = HuggingFaceNetwork(spec).eval(), token_inputs(architecture.head.reads_pairs)
+    network, inputs = HuggingFaceNetwork(spec).eval(), token_inputs(architecture.reads_pairs)
     try:
         _compare(_export(network, spec, inputs), network, inputs)
     except Exception as error:  # onnxruntime's errors have no common base

@@ -5,15 +5,15 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
+from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.head import Head
 from trainers.onnx import int8
 from trainers.onnx.graph import FLOAT, Graph
 from trainers.utils.arrays import Arrays
 
 
-def build(spec: MLP, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+def build(spec: MLP, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     graph = Graph(weights)
     values = graph.input("features", FLOAT, ("batch", len(spec.mean)))
     values = graph.op("Sub", values, graph.constant(np.array(spec.mean, np.float32), "mean"))

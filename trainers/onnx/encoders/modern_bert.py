@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 
 import onnx_ir as ir
 
+from trainers.models.architecture import Architecture
 from trainers.models.encoders.modern_bert import ModernBert
-from trainers.models.heads.head import Head
 from trainers.models.rotary import rotations
 from trainers.onnx import int8
 from trainers.onnx.encoders.transformer import UNSEEN, attention, layer_norm, padding_bias, with_spelling
@@ -14,12 +14,12 @@ from trainers.onnx.rotary import turning
 from trainers.utils.arrays import Arrays
 
 
-def build(spec: ModernBert, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+def build(spec: ModernBert, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     def norm(name: str, values: ir.Value) -> ir.Value:
         return layer_norm(graph, name, values, spec.norm_epsilon)
 
     graph = Graph(weights)
-    ids, mask, *_ = [graph.input(name, INT64, TOKENS) for name in token_inputs(head.reads_pairs)]
+    ids, mask, *_ = [graph.input(name, INT64, TOKENS) for name in token_inputs(architecture.reads_pairs)]
     states = graph.op("Gather", graph.weight("encoder.embeddings.words.weight"), ids)
     states = norm("encoder.embeddings.norm", with_spelling(graph, states) if spec.spelling else states)
     attend = {each: _attention(graph, spec, mask, each) for each in sorted(set(spec.is_global))}
@@ -27,7 +27,7 @@ def build(spec: ModernBert, weights: Arrays, head: Head) -> tuple[Graph, ir.Valu
         name = f"encoder.layers.{index}"
         normal = norm(f"{name}.attention_norm", states) if index else states
         attended = attend[is_global](graph.linear(f"{name}.query_key_value", normal))
-        if head.reads_first_token_alone and index == len(spec.is_global) - 1:
+        if architecture.reads_first_token_alone and index == len(spec.is_global) - 1:
             states, attended = (graph.op("Slice", each, [0], [1], [1]) for each in (states, attended))
         states = graph.op("Add", states, graph.linear(f"{name}.attention_output", attended))
         expanded = graph.linear(f"{name}.expand", norm(f"{name}.feed_forward_norm", states))

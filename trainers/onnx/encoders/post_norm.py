@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import onnx_ir as ir
 
+from trainers.models.architecture import Architecture
 from trainers.models.encoders.post_norm import PostNormEncoder
-from trainers.models.heads.head import Head
 from trainers.onnx import int8
 from trainers.onnx.encoders.transformer import attention, layer_norm, padding_bias, with_spelling
 from trainers.onnx.graph import INT64, TOKENS, Graph, activation, token_inputs
@@ -13,15 +13,15 @@ from trainers.onnx.packing import skip_padding
 from trainers.utils.arrays import Arrays
 
 
-def build(spec: PostNormEncoder, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+def build(spec: PostNormEncoder, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     graph = Graph(weights)
-    ids, mask, *segment_ids = (graph.input(name, INT64, TOKENS) for name in token_inputs(head.reads_pairs))
+    ids, mask, *segment_ids = (graph.input(name, INT64, TOKENS) for name in token_inputs(architecture.reads_pairs))
     states = _embeddings(graph, spec, ids, segment_ids[0] if segment_ids else None)
     bias = padding_bias(graph, mask)
     for index in range(spec.layers):
         name = f"encoder.layers.{index}"
         attended = attention(graph, graph.linear(f"{name}.query_key_value", states), bias, spec.heads, spec.hidden_size)
-        if head.reads_first_token_alone and index == spec.layers - 1:
+        if architecture.reads_first_token_alone and index == spec.layers - 1:
             states, attended = (graph.op("Slice", each, [0], [1], [1]) for each in (states, attended))
         states = _after_attention(graph, spec, name, states, attended)
     return graph, states

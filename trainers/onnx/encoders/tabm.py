@@ -2,8 +2,8 @@
 
 import onnx_ir as ir
 
+from trainers.models.architecture import Architecture
 from trainers.models.encoders.tabm import BIN_HEIGHT, CLIP, FARTHEST, TabM
-from trainers.models.heads.head import Head
 from trainers.onnx.encoders.mlp import to_int8
 from trainers.onnx.graph import FLOAT, Graph
 from trainers.utils.arrays import Arrays
@@ -11,7 +11,7 @@ from trainers.utils.arrays import Arrays
 __all__ = ["build", "to_int8"]
 
 
-def build(spec: TabM, weights: Arrays, head: Head) -> tuple[Graph, ir.Value]:
+def build(spec: TabM, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     graph = Graph(weights)
     features = graph.input("features", FLOAT, ("batch", spec.width))
     parts = [_embed(graph, spec, graph.op("Slice", features, [0], [len(spec.center)], [1]))] if spec.center else []

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.parts import Batch, EncoderModule
+from trainers.config.training import ComputeOptions
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.parts import Batch, EncoderModule
+from trainers.config.training import ComputeOptions
 from trainers.models.encoders.mlp import MLP
 from trainers.utils.arrays import Arrays
 

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.dropout import add_with_dropout, dropout
 from trainers.backends.torch.encoders.attention import Attention, choose_attention
 from trainers.backends.torch.encoders.packing import Packing
 from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, run_layer
+from trainers.config.training import ComputeOptions
 from trainers.models.encoders.post_norm import PostNormEncoder
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.parts import Batch, EncoderModule
+from trainers.config.training import ComputeOptions
 from trainers.models.encoders.tabm import BIN_HEIGHT, CLIP, FARTHEST, TabM
 from trainers.utils.arrays import Arrays
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.parts import Batch, EncoderModule
+from trainers.config.training import ComputeOptions
 from trainers.models.encoders.encoder import Transformer
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

@@ -1,0 +1,220 @@
+"""The heads and their losses on MindSpore. `trainers.models.heads` describes what each computes."""
+
+import numpy as np
+from mindspore import Tensor, nn, ops
+
+from trainers.backends.mindspore.buckets import Piece
+from trainers.backends.mindspore.crf import CRF, crf_inputs
+from trainers.backends.mindspore.dropout import Sites
+from trainers.backends.mindspore.layers import (
+    SLICE,
+    Batch,
+    Linear,
+    Norm,
+    Parameters,
+    Target,
+    activate,
+    log_softmax,
+    unit_length,
+)
+from trainers.backends.mindspore.parts import HeadCell
+from trainers.models.heads.pooled import NORM_EPSILON, RULED_OUT, Layer, PooledHead
+from trainers.models.heads.span import BEGINNING_PRIOR, INSIDE_PRIOR, KEY_SIZE, SpanHead, spans_from
+from trainers.models.heads.tagging import TaggingHead
+from trainers.utils.arrays import Array, Arrays
+
+
+class PooledCell(HeadCell):
+    def __init__(self, spec: PooledHead, parameters: Parameters, sites: Sites, target: Target) -> None:
+        super().__init__(spec, parameters, sites, target)
+        self.poolings, self.cosine = tuple(spec.poolings), spec.cosine
+        layers = [_layer(layer, parameters, f"pooler.{index}", target) for index, layer in enumerate(spec.layers)]
+        if spec.pool == "pooler":
+            layers = [Dense(parameters, "pooler", spec.pooler_activation)]
+        self.layers = nn.CellList(layers, auto_prefix=False)
+        if spec.modules:  # their vector may be wider than any of the encoder's
+            sites.least_width = parameters[f"{spec.name}.weight"].shape[1]
+
+    def construct(self, states: Tensor, batch: Batch) -> Tensor:
+        return self.head(self.dropout(self.vectors(states, batch), batch))
+
+    def vectors(self, states: Tensor, batch: Batch) -> Tensor:
+        vectors = self.pooled(states, batch)
+        return unit_length(vectors) if self.cosine else vectors
+
+    def pooled(self, states: Tensor, batch: Batch) -> Tensor:
+        if not self.poolings:
+            return states
+        real = batch["real"][:, :, None]
+        states = states.reshape(real.shape[0], real.shape[1], -1) * real
+        parts = [_pool(pooling, states, real) for pooling in self.poolings]
+        vectors = ops.concat(parts, 1) if len(parts) > 1 else parts[0]
+        for layer in self.layers:
+            vectors = layer(vectors)
+        return vectors
+
+
+class SoftmaxCell(PooledCell):
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        arrays = piece.arrays
+        inputs = {"targets": arrays["targets"] if "targets" in arrays else _one_hot(arrays["labels"], self.classes)}
+        if "allowed_classes" in arrays:
+            inputs["ruled_out_classes"] = _ruled_out(arrays["allowed_classes"])
+        return inputs
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        if "ruled_out_classes" in batch:
+            logits = ops.add(logits, batch["ruled_out_classes"])
+        return _cross_entropy(logits, batch["targets"])
+
+
+class SigmoidCell(PooledCell):
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        return {name: piece.arrays[name] for name in ("targets", "label_weights") if name in piece.arrays}
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        each = ops.softplus(logits) - batch["targets"] * logits
+        if "label_weights" in batch:
+            each = each * batch["label_weights"]
+        return each.sum(axis=1)
+
+
+class Dense(nn.Cell):
+    def __init__(self, parameters: Parameters, name: str, activation: str | None) -> None:
+        super().__init__(auto_prefix=False)
+        self.linear, self.activation = Linear(parameters, name), activation
+
+    def construct(self, vectors: Tensor) -> Tensor:
+        values = self.linear(vectors)
+        return values if self.activation is None else activate(self.activation, values)
+
+
+class Normalize(nn.Cell):
+    def construct(self, vectors: Tensor) -> Tensor:
+        return unit_length(vectors)
+
+
+def _layer(layer: Layer, parameters: Parameters, name: str, target: Target) -> nn.Cell:
+    if layer["kind"] == "dense":
+        return Dense(parameters, name, layer["activation"])
+    return Norm(parameters, name, NORM_EPSILON, target) if layer["kind"] == "layer_norm" else Normalize()
+
+
+def _pool(pooling: str, states: Tensor, real: Tensor) -> Tensor:
+    """The states of padding are 0."""
+    if pooling in ("cls", "pooler"):
+        return states[:, 0]
+    if pooling == "max":
+        return ops.amax(states - 1e4 * (1 - real), 1)
+    tokens = ops.maximum(real.sum(axis=1), 1.0)
+    if pooling == "mean":
+        return states.sum(axis=1) / tokens
+    if pooling == "sqrt_mean":
+        return states.sum(axis=1) * ops.rsqrt(tokens)
+    positions = ops.cumsum(real, 1)
+    if pooling == "last":
+        return (states * ops.relu(positions - tokens[:, None] + 1)).sum(axis=1)
+    return (states * positions).sum(axis=1) / (tokens * (tokens + 1) / 2)
+
+
+def build_tagging(spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> HeadCell:
+    return (CRFCell if spec.crf else TaggingCell)(spec, parameters, sites, target)
+
+
+class TaggingCell(HeadCell):
+    def __init__(self, spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> None:
+        super().__init__(spec, parameters, sites, target)
+        self.middle = Linear(parameters, "middle") if spec.middle_size else None
+
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        arrays = piece.arrays
+        targets = arrays["tag_targets"] if "tag_targets" in arrays else _one_hot(arrays["gold_tags"], self.classes)
+        return {"tag_targets": targets * arrays["unit_mask"][..., None].astype(np.float32), **_ruled_out_tags(piece)}
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The gold tags are among the allowed paths, so their scores cancel out, and leave the sum over those paths."""
+        if "ruled_out_tags" in batch:
+            return self.gold_losses(logits, batch) - self.gold_losses(ops.add(logits, batch["ruled_out_tags"]), batch)
+        return self.gold_losses(logits, batch)
+
+    def gold_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        return _cross_entropy(logits, batch["tag_targets"])
+
+    def construct(self, states: Tensor, batch: Batch) -> Tensor:
+        rows, length = batch["real"].shape
+        states = self.dropout(states, batch)
+        if self.middle is not None:
+            states = ops.relu(self.middle(states))
+        return ops.reshape(self.head(states), (rows, length, -1))
+
+
+class CRFCell(TaggingCell):
+    def __init__(self, spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> None:
+        super().__init__(spec, parameters, sites, target)
+        self.crf = CRF(spec.constraints(), parameters, target)
+
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        soft = super().loss_inputs(piece) if "tag_targets" in piece.arrays else {}
+        return {**crf_inputs(piece.arrays, self.classes), **soft, **_ruled_out_tags(piece)}
+
+    def gold_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        if "tag_targets" in batch:
+            return self.crf(logits, batch) + _cross_entropy(logits, batch["tag_targets"])
+        return self.crf(logits, batch)
+
+
+def _ruled_out_tags(piece: Piece) -> Arrays:
+    return {"ruled_out_tags": _ruled_out(piece.arrays["allowed_tags"])} if "allowed_tags" in piece.arrays else {}
+
+
+def _ruled_out(allowed: Array) -> Array:
+    return np.where(allowed, 0, RULED_OUT).astype(np.float32)
+
+
+def _one_hot(labels: Array, classes: int) -> Array:
+    return (labels[..., None] == np.arange(classes)).astype(np.float32)
+
+
+def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    return -(targets * log_softmax(logits)).reshape(logits.shape[0], -1).sum(axis=1)
+
+
+class SpanCell(HeadCell):
+    def __init__(self, spec: SpanHead, parameters: Parameters, sites: Sites, target: Target) -> None:
+        super().__init__(spec, parameters, sites, target)
+        self.types, self.width = spec.types, spec.width
+
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        """`lasts` counts all tokens of the piece, one row after the other."""
+        lasts, exists = spans_from(piece.arrays["unit_mask"], self.width)
+        rows, length, _ = lasts.shape
+        counted = exists[..., None] & ~piece.arrays["unmarked"][:, None, None]
+        return {
+            "lasts": (lasts + length * np.arange(rows)[:, None, None]).astype(np.int32),
+            "counted": counted.astype(np.float32),
+            "span_targets": piece.arrays["gold_spans"].astype(np.float32),
+        }
+
+    def construct(self, states: Tensor, batch: Batch) -> Tensor:
+        rows, length = batch["real"].shape
+        return ops.reshape(self.head(self.dropout(states, batch)), (rows, length, -1))
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The first span of a token ends where it begins, so one gather gives both edges."""
+        rows, length, size = logits.shape
+        tokens, types, width = rows * length, self.types, self.width
+        at_last = ops.gather(ops.reshape(logits, (tokens, size)), ops.reshape(batch["lasts"], (tokens, width)), 0)
+        query, key = self._part(at_last, 0, KEY_SIZE, 1), self._part(at_last, KEY_SIZE, KEY_SIZE, width)
+        beginnings = self._part(at_last, 2 * KEY_SIZE, types, 1)
+        insides = self._part(at_last, 2 * KEY_SIZE + types, types, width)
+        ends = self._part(at_last, 2 * KEY_SIZE + 2 * types, types, width)
+        from_first = beginnings - self._part(insides, 0, types, 1) + (BEGINNING_PRIOR - INSIDE_PRIOR)
+        pairs = (key * query).sum(axis=2, keepdims=True) * KEY_SIZE**-0.5
+        scores = ops.reshape(
+            ops.cumsum(insides + INSIDE_PRIOR, 1) + from_first + ends + pairs, batch["span_targets"].shape
+        )
+        each = (ops.softplus(scores) - batch["span_targets"] * scores) * batch["counted"]
+        return ops.reshape(each, (rows, -1)).sum(axis=1)
+
+    def _part(self, values: Tensor, first: int, size: int, widths: int) -> Tensor:
+        return SLICE(values, (0, 0, first), (values.shape[0], widths, size))

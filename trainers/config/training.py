@@ -1,0 +1,55 @@
+"""The groups of settings that the engine and the backends take. A run's config makes them, once it is resolved."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from optim.groups import Rates
+from optim.schedules import ScheduleName
+from optim.settings import OptimizerSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    """How the gradient loop trains. Most fields have a flag of the same name."""
+
+    optimizer: OptimizerSettings
+    rates: Rates
+    weight_decay: float
+    schedule: ScheduleName
+    warmup_proportion: float
+    epochs: int
+    max_steps: int | None
+    batch_size: int
+    gradient_accumulation_steps: int
+    seed: int
+    save_steps: int
+    patience: int | None = None
+    label_smoothing: float = 0.0
+    balance_classes: bool = False
+    layer_decay: float = 1.0
+    freeze_layers: int = 0
+    freeze_words: bool = False  # whether the word embeddings stay as they are
+    fgm: float = 0.0
+
+
+@dataclass(frozen=True)
+class DeviceSettings:
+    """Where the user wants a model to run."""
+
+    backend: str = "auto"
+    device: str = "auto"
+    gpu_ids: str | None = None
+    torch_only: tuple[str, ...] = ()  # the given flags that MindSpore lacks
+
+
+@dataclass(frozen=True)
+class ComputeOptions:
+    """How an encoder computes. A backend resolves each auto by its hardware."""
+
+    precision: str = "fp32"
+    kernels: str = "auto"
+    gradient_checkpointing: bool = False
+
+    def resolved(self, **choices: Any) -> "ComputeOptions":
+        """Return a copy with these choices in place of auto."""
+        return replace(self, **{name: choices.get(name, own) for name, own in vars(self).items() if own == "auto"})

@@ -1,0 +1,162 @@
+"""A learner makes a model of a training set. This one trains a network by gradient descent."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from optim.groups import (
+    ParameterGroup,
+    count_layers,
+    decay_by_depth,
+    group_parameters,
+    without_lowest,
+    without_words,
+    word_embeddings,
+)
+from trainers.backends.placement import Placement, open_backend
+from trainers.backends.protocol import Backend
+from trainers.config.training import ComputeOptions, TrainingSettings
+from trainers.engine.evaluation import DevSet
+from trainers.engine.initializers import Initializer
+from trainers.engine.loop import Callback, Collate, Loop
+from trainers.engine.model import Model
+from trainers.engine.supervision import TrainingSet
+from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, train
+from trainers.models.architecture import Architecture
+from trainers.runs.progress import Progress
+from trainers.tasks.featurizers.featurizer import rows_of
+from trainers.tasks.task import Task
+from trainers.utils.arrays import Array, Arrays, Shapes
+from trainers.utils.errors import InputError
+from trainers.utils.sequences import joined
+
+
+class Fitted(NamedTuple):
+    model: Model
+    training: TrainingResult
+
+
+class Learner(Protocol):
+    @property
+    def architecture(self) -> Architecture: ...
+
+    @property
+    def placement(self) -> Placement: ...
+
+    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> Fitted:
+        """Return a new model. It is trained on the given `backend`, if the caller has opened one."""
+
+
+@dataclass(frozen=True)
+class GradientLearner:
+    architecture: Architecture
+    settings: TrainingSettings
+    placement: Placement
+    options: ComputeOptions
+    initializers: Sequence[Initializer] = ()
+
+    def first_weights(self, task: Task) -> tuple[Arrays, str]:
+        """Return the weights that need no data, and a fingerprint of those among them that are read from files."""
+        drawn = self.architecture.initial_weights(self.settings.seed)
+        stored: dict[str, Array] = {}
+        for initializer in self.initializers:
+            stored |= initializer.stored_weights(task, self.architecture, drawn)
+        digest = hashlib.sha256(json.dumps(task.featurizer.vocabulary(), sort_keys=True).encode())
+        for name in sorted(stored):
+            digest.update(np.ascontiguousarray(stored[name]).data)
+        return drawn | stored, digest.hexdigest()
+
+    def open_backend(self, task: Task) -> tuple[Backend, str]:
+        """Return a backend that holds the `first_weights`, and their fingerprint."""
+        backend = open_backend(self.placement, self.architecture, self.options)
+        weights, fingerprint = self.first_weights(task)
+        backend.load_weights(weights)
+        parameter_groups(self.settings, backend.trainable_shapes())  # what it refuses must not cost a run its folder
+        return backend, fingerprint
+
+    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> Fitted:
+        task = data.task
+        backend = backend or self.open_backend(task)[0]
+        for initializer in () if monitor.checkpoint else self.initializers:
+            if weights := initializer.fitted_weights(Model(task, self.architecture, backend), data.gold):
+                backend.load_weights(weights, strict=False)
+        rows = data.rows()
+        plan = TrainingPlan(
+            rows=rows,
+            collate=self._collate(data),
+            groups=parameter_groups(self.settings, backend.trainable_shapes()),
+            settings=self.settings,
+            callbacks=[FastGradientMethod(self.settings.fgm)] if self.settings.fgm else [],
+            used_tokens=self._used_tokens(joined([rows, rows_of(dev.sample.encoded) if dev else []])),
+        )
+        if dev:
+
+            def score_dev(training: Backend, progress: Progress) -> dict[str, Any]:
+                return dev.score(Model(task, self.architecture, training), progress)
+
+            plan = replace(plan, score_dev=score_dev, metric=task.metric, keeps_last=not dev.picks_weights)
+        result = train(plan, backend, monitor)
+        return Fitted(Model(task, self.architecture, backend), result)
+
+    def _collate(self, data: TrainingSet) -> Collate:
+        """Label smoothing and class weights act on the first target's labels, whether they are hard or soft."""
+        task, smoothing, balanced = data.task, self.settings.label_smoothing, self.settings.balance_classes
+        if not smoothing and not balanced:
+            return task.collate_labelled
+        transform = task.targets[0].smoothing_and_weighting(task.labelled_rows(data.labelled), smoothing, balanced)
+
+        def collate(rows: Sequence[Arrays]) -> Arrays:
+            batch = task.collate_labelled(rows)
+            return {**batch, **transform(batch)}
+
+        return collate
+
+    def _used_tokens(self, rows: Sequence[Arrays]) -> tuple[str, Array] | None:
+        if (table := self.architecture.encoder.word_table) is None:
+            return None
+        return table, np.unique(np.concatenate([[0], *(row["input_ids"] for row in rows)]))  # 0 pads
+
+
+def parameter_groups(settings: TrainingSettings, shapes: Shapes) -> list[ParameterGroup]:
+    """Return the groups of the weights that are trained, each with its rate."""
+    if settings.layer_decay < 1 or settings.freeze_layers:
+        check_layers(settings, count_layers(shapes))
+    trained = without_lowest(without_words(shapes) if settings.freeze_words else shapes, settings.freeze_layers)
+    groups = group_parameters(trained, settings.rates, settings.weight_decay)
+    if settings.layer_decay < 1:
+        groups = decay_by_depth(groups, shapes, settings.layer_decay)
+    frozen_words = {name: shape for name, shape in word_embeddings(shapes).items() if name not in trained}
+    if settings.fgm and frozen_words:  # FGM needs their gradient, and at a rate of 0 they stay as they are
+        size = sum(map(math.prod, frozen_words.values()))
+        groups.append(ParameterGroup("frozen words", tuple(frozen_words), size, rate=0.0, weight_decay=0.0))
+    return groups
+
+
+def check_layers(settings: TrainingSettings, layers: int) -> None:
+    frozen = settings.freeze_layers
+    if not layers:
+        raise InputError("--layer-decay and --freeze-layers need an encoder whose layers have weights of their own.")
+    if frozen > layers:
+        raise InputError(f"--freeze-layers must be at most {layers}, the model's layers, not {frozen}.")
+    if frozen == layers and settings.layer_decay < 1:
+        raise InputError(f"--freeze-layers {layers} leaves no layer for --layer-decay to slow. Drop one.")
+
+
+class FastGradientMethod(Callback):
+    """`--fgm`, of Miyato, Dai and Goodfellow (2017), on the table of word embeddings.
+
+    To each step's gradients it adds those at embeddings that were moved by `radius` along their own gradient.
+    """
+
+    def __init__(self, radius: float) -> None:
+        self._radius = radius
+
+    def on_gradients(self, loop: Loop, batches: Sequence[Arrays], random: np.random.Generator) -> None:
+        backend: Any = loop.backend  # torch's, since placement sends --fgm there
+        with backend.adversarial_embeddings(self._radius):
+            backend.compute_gradients(batches, random)

@@ -1,1 +1,0 @@
-"""Each head's part of a graph."""

@@ -1,0 +1,1 @@
+"""Featurizers turn the inputs of examples into arrays."""

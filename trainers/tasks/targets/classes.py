@@ -1,0 +1,237 @@
+"""The targets that label a whole input: with one class, or with any number of labels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from trainers.data.by_column import classes_of
+from trainers.tasks.featurizers.featurizer import Encoded
+from trainers.tasks.targets.target import (
+    Answer,
+    BatchTransform,
+    HeldOutAnswers,
+    Item,
+    RowLabels,
+    Suspect,
+    Target,
+    balanced_weights,
+    per_label,
+    precision_recall_f1,
+)
+from trainers.utils.arrays import Array, Arrays, log_odds, sigmoid, softmax
+
+_LEAST = 1e-30  # runtimes differ in the probability that they round to 0
+_THRESHOLDS = np.linspace(-5, 3, 81)  # the candidates, as log-odds
+_PRIOR_EXAMPLES = 10  # with so many positives in dev, a label's own best threshold and the common one count alike
+
+
+@dataclass(frozen=True)
+class Classes(Target):
+    """One class for each input. Each window of a long text is trained on it, and their logits are averaged."""
+
+    kind = "classes"
+    metric = "accuracy"
+
+    @classmethod
+    def from_examples(cls, examples: Sequence[Any]) -> Any:
+        return cls(sorted({name for label in classes_of(examples).values for name in _names(label)}))
+
+    def label_array(self, label: Any) -> Array:
+        """Return the index of a class, or -1 for one that training never saw."""
+        return np.array(self._indices.get(label, -1))
+
+    def has_label(self, examples: Sequence[Any]) -> Array:
+        """Return `[examples, labels]`: whether each example has each label."""
+        labels = classes_of(examples)
+        return np.array([np.isin(self.labels, _names(label)) for label in labels.values])[labels.codes]
+
+    def encode(self, examples: Sequence[Any], encoded: Sequence[Encoded]) -> RowLabels:
+        labels = classes_of(examples)
+        arrays = [{"labels": self.label_array(label)} for label in labels.values]
+        return lambda example, row: arrays[labels.codes[example]]
+
+    def collate(self, rows: Sequence[Arrays], inputs: Arrays) -> Arrays:
+        labels = np.array([row["labels"] for row in rows], np.int64)
+        return {"labels": labels, **_stacked(rows, "targets", "allowed_classes")}
+
+    def smoothing_and_weighting(self, rows: Sequence[Arrays], smoothing: float, balanced: bool) -> BatchTransform:
+        classes = len(self.labels)
+        weights = None
+        if balanced:
+            weights = balanced_weights(np.bincount([row["labels"] for row in rows], minlength=classes))
+
+        def transform(batch: Arrays) -> Arrays:
+            targets = batch["targets"] if "targets" in batch else batch["labels"][:, None] == np.arange(classes)
+            return {"targets": smoothed_and_weighted(targets, smoothing, weights, batch.get("allowed_classes"))}
+
+        return transform
+
+    def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
+        probabilities = outputs[0]["probabilities"]
+        if len(outputs) > 1:
+            windows = np.array([output["probabilities"] for output in outputs], np.float64)
+            # The mean of the logits, which a temperature can calibrate. That of the probabilities stays too unsure.
+            probabilities = softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
+        scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
+        label = self.labels[int(probabilities.argmax())]
+        return {"label": label, "score": scores[label], "scores": scores}
+
+    def label_in(self, answer: Answer) -> Any:
+        """Return the answer's label in the form that an example has it."""
+        return answer["label"]
+
+    def confidence(self, answer: Answer) -> float:
+        return float(answer["score"])
+
+    def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
+        """Go by the margin between the two likeliest classes, which an input that fits no class does not lower."""
+        *_, second, first = sorted([0, *answer["scores"].values()])
+        return float(1 - first + second)
+
+    def gold(self, example: Any) -> set[Item]:
+        return {(name,) for name in _names(example.label)}
+
+    def found(self, answer: Answer) -> dict[Item, float]:
+        return {(answer["label"],): answer["score"]}
+
+    def scores(self, counts: Array) -> dict[str, float]:
+        correct, found, gold = counts[counts.any(axis=1)].T
+        return {"accuracy": float(correct.sum() / gold.sum()), "macro_f1": float(np.mean(2 * correct / (found + gold)))}
+
+    def details(self, labels: Sequence[str], counts: Array, examples: int) -> dict[str, Any]:
+        """The `baseline` has the scores of always answering the commonest label."""
+        commonest = int(counts[:, 2].argmax())
+        guessed = counts * [0, 0, 1]
+        guessed[commonest, :2] = counts[commonest, 2], examples
+        baseline = {"label": labels[commonest], **self.scores(guessed)}
+        return {"per_class": per_label(labels, counts, "examples"), "baseline": baseline}
+
+    def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
+        if answer["label"] == example.label:
+            return []
+        return [Suspect(example.label, answer["label"], 1 - answer["scores"][example.label], str(example))]
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.labels)}
+
+
+@dataclass(frozen=True)
+class MultiLabel(Classes):
+    """Any number of labels for each input. A label applies where its probability reaches its threshold."""
+
+    kind = "multi-label"
+    metric = "micro_f1"
+
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "thresholds", {label: self.thresholds.get(label, 0.5) for label in self.labels})
+
+    def label_array(self, label: Any) -> Array:
+        """Return for each of the labels whether it applies."""
+        given = set(_names(label))
+        return np.array([name in given for name in self.labels])
+
+    def collate(self, rows: Sequence[Arrays], inputs: Arrays) -> Arrays:
+        targets = np.array([row.get("targets", row["labels"]) for row in rows], np.float32)
+        return {"targets": targets, **_stacked(rows, "label_weights")}
+
+    def smoothing_and_weighting(self, rows: Sequence[Arrays], smoothing: float, balanced: bool) -> BatchTransform:
+        """Each label is a choice between two classes. Balanced weights act on the examples that have the label."""
+        weights = balanced_weights(sum(row["labels"].astype(np.int64) for row in rows)) if balanced else 1  # type: ignore[arg-type]
+
+        def transform(batch: Arrays) -> Arrays:
+            targets = batch["targets"]
+            label_weights = batch.get("label_weights", 1) * (1 + (weights - 1) * targets)
+            smoothed = (1 - smoothing) * targets + smoothing / 2
+            return {"targets": smoothed.astype(np.float32), "label_weights": label_weights.astype(np.float32)}
+
+        return transform
+
+    def tuned(self, held_out: HeldOutAnswers) -> "MultiLabel":
+        examples, answers = zip(*held_out(), strict=True)
+        probabilities = np.array([list(answer["scores"].values()) for answer in answers])
+        thresholds = choose_thresholds(probabilities, self.has_label(examples))
+        return replace(self, thresholds=dict(zip(self.labels, thresholds.tolist(), strict=True)))
+
+    def tuned_like(self, earlier: "MultiLabel") -> "MultiLabel":
+        return replace(self, thresholds=earlier.thresholds)
+
+    def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
+        windows = [output["probabilities"] for output in outputs]
+        probabilities = windows[0] if len(windows) == 1 else sigmoid(log_odds(np.stack(windows)).mean(axis=0))
+        scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
+        chosen = [label for label, score in scores.items() if score >= self.thresholds[label]]
+        chosen.sort(key=scores.__getitem__, reverse=True)
+        return {"labels": chosen, "scores": scores}
+
+    def label_in(self, answer: Answer) -> Any:
+        return tuple(sorted(answer["labels"]))
+
+    def confidence(self, answer: Answer) -> float:
+        return math.prod(score if label in answer["labels"] else 1 - score for label, score in answer["scores"].items())
+
+    def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
+        return 1 - self.confidence(answer)
+
+    def found(self, answer: Answer) -> dict[Item, float]:
+        return {(label,): answer["scores"][label] for label in answer["labels"]}
+
+    def scores(self, counts: Array) -> dict[str, float]:
+        by_label = [precision_recall_f1(row)["f1"] for row in counts if row.any()]
+        return {"micro_f1": precision_recall_f1(counts.sum(axis=0))["f1"], "macro_f1": float(np.mean(by_label or 0))}
+
+    def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
+        given, found, scores, text = example.labels, answer["labels"], answer["scores"], str(example)
+        return [
+            *(Suspect(label, "", 1 - scores[label], text) for label in given if label not in found),
+            *(Suspect("", label, scores[label], text) for label in found if label not in given),
+        ]
+
+
+def smoothed_and_weighted(targets: Array, smoothing: float, weights: Array | None, allowed: Array | None) -> Array:
+    """Spread a fraction of each target over the `allowed` classes, and scale it by the weight of its own class.
+
+    In torch each class's term has that class's weight instead, and with smoothing the rare classes then win.
+    """
+    targets = targets.astype(np.float64)
+    spread = smoothing / targets.shape[-1] if allowed is None else smoothing * allowed / allowed.sum(-1, keepdims=True)
+    smoothed = (1 - smoothing) * targets + spread
+    if weights is not None:
+        smoothed *= (targets @ weights)[..., None]
+    return smoothed.astype(np.float32)
+
+
+def choose_thresholds(probabilities: Array, gold: Array) -> Array:
+    """Return each label's threshold. The rarer a label is, the nearer it stays to the best common threshold.
+
+    Both arguments are `[examples, labels]`.
+    """
+    logits, positives = log_odds(probabilities), gold.sum(axis=0)
+    f1 = np.array([_f1_by_label(logits >= candidate, gold) for candidate in _THRESHOLDS])
+    common = _best_threshold(f1.mean(axis=1), nearest=0)
+    own = np.array([_best_threshold(each, nearest=common) for each in f1.T])
+    return sigmoid(common + (own - common) * positives / (positives + _PRIOR_EXAMPLES))
+
+
+def _f1_by_label(found: Array, gold: Array) -> Array:
+    return 2 * (found & gold).sum(axis=0) / np.maximum(found.sum(axis=0) + gold.sum(axis=0), 1)
+
+
+def _best_threshold(scores: Array, nearest: float) -> float:
+    tied = _THRESHOLDS[scores == scores.max()]
+    return float(tied[np.abs(tied - nearest).argmin()])
+
+
+def _names(label: str | Sequence[str] | None) -> Sequence[str]:
+    return [label] if isinstance(label, str) else label or []
+
+
+def _stacked(rows: Sequence[Arrays], *names: str) -> Arrays:
+    """Stack those of the named arrays that the rows have."""
+    return {name: np.stack([row[name] for row in rows]) for name in names if name in rows[0]}

@@ -1,1 +1,0 @@
-"""What a run prints and saves while it trains."""

@@ -1,0 +1,146 @@
+"""Turns a recipe's settings into the parts of the pipeline. No later step sees the settings themselves."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from trainers.backends.placement import place
+from trainers.config.data import DEV_FRACTION, DataConfig, RecipeConfig
+from trainers.data.examples import Dataset
+from trainers.data.splits import Splits, check_shares_labels
+from trainers.engine import log
+from trainers.engine.distillation import Distillation, Teacher
+from trainers.engine.held_out import Decoder
+from trainers.engine.initializers import Initializer, LabelFrequencies
+from trainers.engine.learner import GradientLearner
+from trainers.engine.pipeline import Diagnostic, Experiment, Validation, cross_validate, folds_for_calibration
+from trainers.engine.self_training import self_train
+from trainers.engine.supervision import Augmentation, Supervision
+from trainers.models.architecture import Architecture
+from trainers.models.heads.pooled import PooledHead, SigmoidHead, SoftmaxHead
+from trainers.tasks.featurizers.featurizer import TrainingDefaults, check_suits, rows_of
+from trainers.tasks.targets.classes import Classes, MultiLabel
+from trainers.tasks.task import Sample, Task
+from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
+from trainers.workflows.settings import run_folder
+from trainers.workflows.start import Start
+
+C = TypeVar("C", bound=RecipeConfig)
+D = TypeVar("D", bound=DataConfig)
+
+
+@dataclass(frozen=True)
+class Plan(Generic[C]):
+    """What a recipe's `build` returns: the experiment, and the settings with every choice that was made for it."""
+
+    config: C
+    experiment: Experiment
+    check_labels: Callable[[], None] = lambda: None  # may refuse the data, once its summary is printed
+
+
+def encode_splits(splits: Splits[Any], task: Task) -> dict[str, Sample]:
+    return {name: task.sample(dataset.examples) for name, dataset in splits.by_name.items()}
+
+
+def gradient_learner(
+    config: RecipeConfig, architecture: Architecture, initializers: Sequence[Initializer] = ()
+) -> GradientLearner:
+    placement = place(config.device_settings(), architecture)
+    return GradientLearner(architecture, config.training_settings(), placement, config.compute_options(), initializers)
+
+
+def classifier_parts(train: Dataset[Any]) -> tuple[Classes, type[PooledHead], list[Initializer]]:
+    """Return the target for a file's labels, the class of its head, and the initializers that the head needs."""
+    if train.columns.multi_label:
+        return MultiLabel.from_examples(train.examples), SigmoidHead, [LabelFrequencies()]
+    return Classes.from_examples(train.examples), SoftmaxHead, []
+
+
+def plan_experiment(
+    config: D,
+    splits: Splits[Any],
+    task: Task,
+    architecture: Architecture,
+    start: Start,
+    *,
+    defaults: TrainingDefaults | None = None,
+    initializers: Sequence[Initializer] = (),
+    supervision: Sequence[Supervision] = (),
+    diagnostics: Sequence[Diagnostic] = (),
+) -> Plan[D]:
+    """Encode the data, choose what the user left open, and add the parts that the flags of all recipes ask for."""
+    place(config.device_settings(), architecture)  # it may refuse, and encoding takes long
+    samples, decoder = encode_splits(splits, task), Decoder(task, architecture)
+    start.say_what_changes(decoder)
+    suited = architecture.encoder.default_settings(len(splits.train.examples))
+    config = config.with_defaults(
+        **suited, dev_fraction=DEV_FRACTION if "dev" in samples and not splits.folds else None
+    )
+
+    defaults = for_fewer_layers(defaults or task.featurizer.training_defaults(architecture.encoder), start.kept_layers)
+    rows = len(rows_of(samples["train"].encoded)) + sum(source.added_examples for source in supervision)
+    if config.teacher:
+        defaults, rows = for_student(defaults), rows + len(rows_of(task.encode(splits.unlabelled)))
+        config = choose_copies(config, defaults, rows)
+    supervision = [*supervision, *_supervision(config, task)]
+    config = choose_schedule(config, defaults, rows * (1 + (config.augment or 0)))
+
+    lacks_calibration = not splits.holds_out and not splits.by_row and architecture.head.pools
+    if lacks_calibration:
+        decoder = start.with_earlier_calibration(decoder)
+    task, architecture = _with_temperature_of(supervision, decoder)
+    experiment = Experiment(
+        splits,
+        samples,
+        task,
+        gradient_learner(config, architecture, start.initializers(initializers)),
+        supervision,
+        diagnostics=diagnostics,
+        validation=_validation(config, splits, lacks_calibration),
+    )
+    return Plan(config, experiment, partial(_check_labels, config, splits, task, start))
+
+
+def _supervision(config: DataConfig, task: Task) -> list[Supervision]:
+    copies = config.augment or 0
+    if not config.teacher:
+        return [Augmentation(copies, config.seed)] if copies else []
+    teacher = Teacher.open(config.teacher)
+    teacher.check_suits(task)
+    distillation = Distillation(teacher, task, copies, config.seed)
+    if copies and (unknown := teacher.unknown_labels(task)):  # or the teacher's copies would crowd these out
+        return [Augmentation(copies, config.seed, only_with=set(unknown)), distillation]
+    return [distillation]
+
+
+def _with_temperature_of(supervision: Sequence[Supervision], decoder: Decoder) -> Decoder:
+    """Undo the flattening of soft labels, in case there is nothing to calibrate on."""
+    head, temperature = decoder.architecture.head, math.prod(source.temperature for source in supervision)
+    if temperature == 1 or not isinstance(head, PooledHead):
+        return decoder
+    return Decoder(decoder.task, decoder.architecture.with_head(replace(head, temperature=1 / temperature)))
+
+
+def _validation(config: DataConfig, splits: Splits[Any], lacks_calibration: bool) -> Validation:
+    if config.self_trains:
+        if splits.holds_out:
+            return self_train
+        log.warning("Without a dev set nothing can show that self-training gains, so --unlabelled is not used.")
+    if lacks_calibration and config.label_smoothing:
+        return partial(folds_for_calibration, seed=config.seed)
+    return cross_validate
+
+
+def _check_labels(config: DataConfig, splits: Splits[Any], task: Task, start: Start) -> None:
+    """Refuse a new run that would lose an earlier model's labels, or whose dev or test does not suit train."""
+    if config.resume and run_folder(config).holds_run():
+        return
+    if not config.drop_labels:
+        start.check_labels_stay(task)
+    for name, dataset in splits.by_name.items():
+        if name not in ("train", splits.held_out):
+            check_suits(task.featurizer, dataset)
+            if not config.allow_unseen_labels:
+                check_shares_labels(dataset, task.labels)
