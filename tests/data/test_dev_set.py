@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from recipes import ner, tabular, text
 from trainers.data.dev_set import with_dev
-from trainers.data.examples import Columns, Dataset, Line, TextExample, kept_of
+from trainers.data.examples import Columns, Dataset, Origin, TextExample
 from trainers.data.groups import groups_of
 from trainers.data.overlap import Hashes, Learnt, input_hashes
 from trainers.data.splits import Splits, count_labels
@@ -32,7 +32,7 @@ def dataset_of(rows):
         TextExample(
             f"TEXT  {number}" if shouted else f"text {number}",
             label=str(label),
-            line=Line(line, kept={"customer": "" if customer is None else f"c{customer}"}),
+            origin=Origin(line, kept={"customer": "" if customer is None else f"c{customer}"}),
         )
         for line, (number, shouted, label, customer) in enumerate(rows, 1)
     ]
@@ -41,7 +41,7 @@ def dataset_of(rows):
 
 def marks(examples):
     """The texts' numbers and the customers."""
-    return {mark for each in examples for mark in (each.text.split()[1], kept_of(each.line)["customer"]) if mark}
+    return {mark for each in examples for mark in (each.text.split()[1], each.origin.kept["customer"]) if mark}
 
 
 @given(st.lists(st.tuples(ROWS, st.none() | ROWS, CHOICES), min_size=1, max_size=3), st.booleans(), st.integers(0, 5))
@@ -66,8 +66,8 @@ def test_down_a_chain_of_runs_nothing_that_is_held_out_was_learnt_from(runs, use
         elif "dev" in splits.by_name:
             assert splits.by_name["dev"].examples and not marks(splits.by_name["dev"].examples) & learnt
         # Only a copy of what is learnt may be missing from both sides.
-        kept = {int(each.line) for each in splits.training_file.examples}
-        assert all(marks([each]) & learnt for each in files["train"].examples if each.line not in kept)
+        kept = {each.origin.line for each in splits.training_file.examples}
+        assert all(marks([each]) & learnt for each in files["train"].examples if each.origin.line not in kept)
         assert count_labels(splits.train).keys() == count_labels(files["train"]).keys()
         earlier = [splits.learnt]
 
@@ -123,7 +123,7 @@ def test_rows_of_a_few_small_categories_must_recur_and_are_split_one_by_one():
 def test_an_id_that_repeats_is_a_group_and_no_feature_but_a_category_stays_one(name, values, is_group):
     rows = table(1200, **{name: lambda at: 100 + at % values})
     splits = split(tabular, train=rows, dev_fraction=0.1)
-    train, dev = ({rows[each.line - 1][name] for each in side} for side in sides(splits))
+    train, dev = ({rows[each.origin.line - 1][name] for each in side} for side in sides(splits))
     assert (not train & dev, name not in splits.train.examples[0].cells) == (is_group, is_group)
 
 
@@ -235,7 +235,7 @@ def test_a_copy_of_what_an_earlier_dev_set_had_may_have_been_learnt():
     dev = Hashes.of_training_file(tabular.load(tabular.Config(train=rows[:200])).train)
     splits = split(tabular, [Learnt(dev=dev.distinct(), is_complete=False)], train=rows + rows[:100])
     held_out = [splits.train.examples[at] for at in splits.in_folds()] or splits.by_name["dev"].examples
-    assert {each.line for each in held_out} == set(range(101, 201))
+    assert {each.origin.line for each in held_out} == set(range(101, 201))
 
 
 def test_a_new_file_of_a_few_small_categories_is_not_taken_for_the_learnt_one():
@@ -257,4 +257,4 @@ def test_an_earlier_models_groups_stay_groups(tmp_path):
     save_learnt(tmp_path / "learnt.safetensors", first.learnt)
     config = tabular.Config(train=rows, init_from=str(tmp_path), dev_fraction=0.1)
     dev = earlier_runs.split(tabular.load(config), config).by_name["dev"].examples
-    assert dev and not {rows[each.line - 1]["shop"] for each in dev} & set(groups_of(first.train.examples))
+    assert dev and not {rows[each.origin.line - 1]["shop"] for each in dev} & set(groups_of(first.train.examples))

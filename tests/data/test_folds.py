@@ -11,7 +11,7 @@ from trainers.data import ner as ner_reader
 from trainers.data import tabular as table_reader
 from trainers.data import text as text_reader
 from trainers.data.dev_set import with_dev
-from trainers.data.examples import Line, TextExample
+from trainers.data.examples import Origin, TextExample
 from trainers.data.folds import assign_folds, held_out
 from trainers.data.groups import groups_of
 from trainers.data.splits import load_splits
@@ -19,8 +19,8 @@ from trainers.utils.errors import InputError
 
 
 def examples_of(labels, groups=None):
-    lines = [Line(1, kept={"group": str(group)}) for group in groups] if groups else [1] * len(labels)
-    return [TextExample("", label=str(label), line=line) for label, line in zip(labels, lines, strict=True)]
+    origins = [Origin(1, kept={"group": str(group)}) for group in groups] if groups else [Origin()] * len(labels)
+    return [TextExample("", label=str(label), origin=each) for label, each in zip(labels, origins, strict=True)]
 
 
 @given(st.lists(st.integers(0, 4), min_size=5, max_size=80), st.integers(2, 5), st.integers(0, 3))

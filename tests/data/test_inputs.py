@@ -11,7 +11,7 @@ import pytest
 from tests.tables import example_of
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
-from trainers.data.examples import Columns, NerExample, TextExample
+from trainers.data.examples import Columns, NerExample, Origin, TextExample
 from trainers.utils.errors import InputError
 
 SINGLE = Columns(("review", "label"), "label", "review")
@@ -36,7 +36,7 @@ TABLE = Columns(("id", "colour", "size", "kind"), "kind", numeric=("size",), cat
 def test_plain_lines_are_one_input_each(write, lines):
     path = write("".join(f"{line}\r\n" for line in lines))
     for found in (text.stream(path, TextOptions(), SINGLE), ner.stream(path, NerOptions(), Columns())):
-        assert [(one.line, one.text) for one in found] == list(enumerate(lines, 1))
+        assert [(one.origin.line, one.text) for one in found] == list(enumerate(lines, 1))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_ner_texts_from_the_labelled_formats(write, content):
 
 def test_pairs_from_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"one, two\tthree\n")))
-    assert list(text.stream("-", TextOptions(), PAIR)) == [TextExample("one, two", "three", line=1)]
+    assert list(text.stream("-", TextOptions(), PAIR)) == [TextExample("one, two", "three", origin=Origin(1))]
 
 
 def test_a_missing_pair_or_text_is_refused(write):

@@ -11,7 +11,7 @@ import pytest
 
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import limits, tabular, text
-from trainers.data.examples import Columns, TableExample, TextExample
+from trainers.data.examples import Columns, Origin, TableExample, TextExample
 from trainers.utils.errors import InputError
 
 TEXTS = ["it came late", "late, and broken", "all is well", "broken again"]
@@ -126,7 +126,12 @@ def test_an_example_normalises_its_labels():
         (column("a|b", "", "[]", " b | a |"), MULTI, [("a", "b"), (), ("a", "b")], r"write \[\].*line 3"),
         (column("a|b", "a", "b"), {"single_label": True}, ["a|b", "a", "b"], "^$"),
         (column("['a', 'b']", "['a']", "[]"), {}, [("a", "b"), ("a",), ()], "^$"),
-        (column("['a', 'b']", "['a']"), {"legacy_reading": True}, ["['a', 'b']", "['a']"], "^$"),
+        (
+            column("['a', 'b']", "['a']"),
+            {"skipped_rules": ["cleaned labels", "joined labels"]},
+            ["['a', 'b']", "['a']"],
+            "^$",
+        ),
         (column("['a', 'b']", "c"), {}, [("a", "b"), ("c",)], "^$"),
         (column("[0, 5]", "[6, 9]"), {}, ["[0, 5]", "[6, 9]"], "^$"),
         (column("[1, 2]", "[ 3 10]", "[2]"), MULTI, [("1", "2"), ("10", "3"), ("2",)], "^$"),
@@ -276,7 +281,7 @@ def test_label_columns_are_placed_without_a_header_and_are_no_features(write):
     like = saved(train)
     assert (like.numeric, like.categorical, like.label) == (["size", "mass"], [], None)
     assert tabular.read(write("0,3.5,1,1,9\n"), TableOptions(), like).examples == [
-        TableExample({"size": "3.5", "mass": "9"}, ("b", "c"), 1)
+        TableExample({"size": "3.5", "mass": "9"}, ("b", "c"), Origin(1))
     ]
     for row in ("0,3.5,1,1,9\n", "3.5,9\n"):
         assert [found.inputs for found in tabular.stream(write(row), TableOptions(), like)] == [("3.5", "9")]
@@ -324,5 +329,5 @@ def test_prefixed_classes_lose_the_prefix_unless_the_model_has_it(write, delimit
     path = write("".join(f"__label__{'ab'[n % 2]}{delimiter}this is text {n}\n" for n in range(4)))
     dataset = read(path)
     assert labels(dataset) == labels(read(path, saved(dataset))) == ["a", "b"] * 2
-    released = read(path, legacy_reading=True)
-    assert labels(released) == labels(read(path, saved(released))) == ["__label__a", "__label__b"] * 2
+    prefixed = read(path, skipped_rules=["fasttext labels"])
+    assert labels(prefixed) == labels(read(path, saved(prefixed))) == ["__label__a", "__label__b"] * 2

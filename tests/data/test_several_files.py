@@ -6,7 +6,7 @@ import pytest
 
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
-from trainers.data.examples import Columns, place_of
+from trainers.data.examples import Columns
 from trainers.utils.errors import InputError
 
 
@@ -23,7 +23,7 @@ def folder(tmp_path):
 
 
 def texts(dataset):
-    return [(each.text, each.label, place_of(each.line)) for each in dataset.examples]
+    return [(each.text, each.label, str(each.origin)) for each in dataset.examples]
 
 
 def entities(dataset):
@@ -136,7 +136,7 @@ def test_entities_of_several_files_name_their_file(folder):
     data = folder({"a.conll": "Ada B-PER\nwins O\n", "b.conll": "in O\nit O\n\nOslo I-LOC\nand O\nLima B-LOC\n"})
     dataset = ner.read(data, NerOptions())
     assert entities(dataset) == [[("Ada", "PER")], [], [("Oslo", "LOC"), ("Lima", "LOC")]]
-    assert [place_of(each.line) for each in dataset.examples] == ["a.conll:1", "b.conll:1", "b.conll:4"]
+    assert [str(each.origin) for each in dataset.examples] == ["a.conll:1", "b.conll:1", "b.conll:4"]
     assert notes(dataset) == ["Entities that start without B-, read as starting there: 1 (b.conll:4)"]
 
 
@@ -196,7 +196,7 @@ def test_to_predict_on_a_text_file_is_one_input_in_a_folder_and_lines_outside_it
             reader.stream([data, folder({"d.txt": "five\nsix\n"}, "more") / "d.txt"], options, Columns(text="text"))
         )
         assert [each.text for each in found] == ["one\ntwo\n", "three", "four", "five", "six"]
-        assert [place_of(each.line) for each in found[:2]] == ["data/a.txt", "data/b.csv:2"]
+        assert [str(each.origin) for each in found[:2]] == ["data/a.txt", "data/b.csv:2"]
 
 
 def test_each_file_has_its_own_decimal_mark(folder):

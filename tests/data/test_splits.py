@@ -4,13 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainers.data.dev_set import with_test
-from trainers.data.examples import Dataset, TextExample
+from trainers.data.examples import Dataset, Origin, TextExample
 from trainers.data.splits import Splits, count_labels
 
 
 def dataset(sizes):
     labels = [str(label) for label, size in enumerate(sizes) for _ in range(size)]
-    return Dataset("file", "csv", [TextExample(str(line), label=label, line=line) for line, label in enumerate(labels)])
+    return Dataset(
+        "file", "csv", [TextExample(str(line), label=label, origin=Origin(line)) for line, label in enumerate(labels)]
+    )
 
 
 def hold_out(whole, fraction, seed):

@@ -61,7 +61,7 @@ def test_python_objects():
 
 
 def test_examples_know_the_line_where_they_start(write):
-    assert [found.line for found in text.read(write(CSV), TextOptions()).examples] == [2, 3, 4, 6]
+    assert [found.origin.line for found in text.read(write(CSV), TextOptions()).examples] == [2, 3, 4, 6]
 
 
 def test_typed_labels_are_spelt_as_whole_numbers(write):

@@ -215,7 +215,7 @@ def test_what_rasa_holds_besides_is_listed(write):
     assert "not read: 'entities'" in notes(text.read(write(RASA_YAML), TextOptions()))
     whole = {"rasa_nlu_data": {"common_examples": RASA_EXAMPLES, "entity_synonyms": [{"value": "Oslo"}]}}
     assert "'entity_synonyms', not read" in notes(ner.read(write([whole]), NerOptions()))
-    assert [each.line for each in text.read(write(RASA_YAML), TextOptions()).examples] == [6, 12, 23]
+    assert [each.origin.line for each in text.read(write(RASA_YAML), TextOptions()).examples] == [6, 12, 23]
 
 
 def with_cats(*marks):
@@ -252,7 +252,7 @@ def test_only_submitted_responses_vote(write):
     ]
     path = write([flat(f"text {at}", statuses, intent=given) for at, (given, statuses) in enumerate(answers)])
     dataset = text.read(path, TextOptions())
-    assert [(each.line, each.label) for each in dataset.examples] == [(1, "a"), (3, "b")]
+    assert [(each.origin.line, each.label) for each in dataset.examples] == [(1, "a"), (3, "b")]
     assert "no majority, left out: 1 (line 2)" in notes(dataset)
     assert "drafts or were discarded, left out: 2 (lines 3, 4)" in notes(dataset)
     assert labels([nested("text a", "pending", intent="a"), *RECORDS["Argilla, nested"]]) == LABELS
@@ -304,7 +304,7 @@ def test_a_model_of_suggestions_is_tested_on_peoples_labels():
 
 def test_metadata_can_be_kept():
     dataset = ner.read(RECORDS["Argilla, nested"], NerOptions(), keep=Keep("group_column", ["source"]))
-    assert [each.line.kept for each in dataset.examples] == [{"source": "chat"}] * 3
+    assert [each.origin.kept for each in dataset.examples] == [{"source": "chat"}] * 3
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The settings that say how to read a file, for when its content leaves a doubt."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,18 +8,38 @@ from trainers.config.settings import Settings, setting
 from trainers.utils.errors import InputError
 
 Format = Literal["auto", "csv", "tsv", "json", "jsonl", "xlsx", "parquet", "conll", "fasttext", "lines"]
-# The rules that decide what a file's examples are. A saved run lists those that it was trained without.
+# The rules that decide what a file's examples are. A stored run lists those that it was trained without.
 ReadingRule = Literal[
-    "certain encoding",  # an encoding is never guessed among several
-    "shown cells",  # a sheet's number formats, merged cells and escapes count
-    "escaped formulas",  # the apostrophe that keeps a cell from being a formula is no part of it
-    "normalised values",  # the spellings of a value, or of "no value", are one
-    "joined labels",  # classes that are made of other classes are split
-    "certain label column",  # the label is never guessed among several columns
-    "tool layouts",  # those of spaCy, Rasa and Argilla
-    "agreed annotations",  # of several annotations of one input, the majority counts
-    "unannotated records",  # a record without the key for entities is unlabelled
+    "certain encoding",  # refuse to guess where several encodings fit
+    "shown cells",  # apply a sheet's number formats, merged cells and escapes
+    "escaped formulas",  # drop the apostrophe that keeps a cell from being a formula
+    "normalised values",  # treat all spellings of a value, or of "no value", as one
+    "joined labels",  # split classes that are made of other classes
+    "certain label column",  # refuse to guess where several columns could be the label
+    "tool layouts",  # recognise the files of spaCy, Rasa and Argilla
+    "agreed annotations",  # take the majority where an input has several annotations
+    "unannotated records",  # leave out a record that has no key for entities
+    "fasttext labels",  # read words that start with __label__ as labels
+    "annotation exports",  # merge the records of Label Studio and Prodigy that are about one text
+    "entity conventions",  # detect how offsets count, and how CoNLL-U and the Weibo corpus write tokens
+    "checked columns",  # check a column's values before guessing that it is the text or the label
+    "cleaned labels",  # leave out placeholders, merge spellings, and read lists that are written as text
+    "feature kinds",  # detect dates, units, free text and codes with leading zeros
 ]
+# A run that skips these does so for its labelled files only. The files that its model is given later follow them.
+_ALWAYS_FOR_NEW_FILES: tuple[ReadingRule, ...] = (
+    "fasttext labels",
+    "annotation exports",
+    "entity conventions",
+    "checked columns",
+    "cleaned labels",
+    "feature kinds",
+)
+
+
+def skipped_for_new_files(skipped_rules: Iterable[str]) -> tuple[Any, ...]:
+    """Return those of a run's skipped rules that are also skipped in files to predict or to evaluate on."""
+    return tuple(rule for rule in skipped_rules if rule not in _ALWAYS_FOR_NEW_FILES)
 
 
 def _option(default: Any, help: str) -> Any:
@@ -32,10 +53,9 @@ class FileOptions(Settings):
     encoding: str | None = _option(None, "the files' encoding, such as gb18030 or cp1252; guessed if not given")
     delimiter: str | None = _option(None, "the character between cells, or the word tab; guessed if not given")
     header: Literal["auto", "yes", "no"] = _option("auto", "whether a table's first row names its columns")
-    sheet: str | None = _option(None, "the sheet of a workbook that holds several tables, by name or number")
+    sheet: str | None = _option(None, "the sheet to read from a workbook, by name or number")
     allow_unseen_labels: bool = _option(False, "score a dev or test set even if it shares no label with train")
-    legacy_reading: bool = setting(False, "train on files as the first release read them; set by itself for its runs")
-    skipped_rules: tuple[ReadingRule, ...] = setting((), "the rules that a saved run reads without", has_flag=False)
+    skipped_rules: tuple[ReadingRule, ...] = setting((), "the reading rules that a stored run skips", has_flag=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,7 +70,7 @@ class FileOptions(Settings):
                 raise InputError(f"--encoding must name an encoding such as utf-8, not {self.encoding!r}.") from None
 
     def follows(self, rule: ReadingRule) -> bool:
-        return rule not in self.skipped_rules and not self.legacy_reading
+        return rule not in self.skipped_rules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,16 +79,16 @@ class NerOptions(FileOptions):
     token_column: str | None = _option(None, "the column or key that holds the tokens, by name or number from 1")
     text_column: str | None = _option(None, "the column or key that holds whole texts, by name or number from 1")
     offset_unit: Literal["auto", "code-points", "utf-16", "utf-8", "tokens"] = _option(
-        "auto", "what the offsets of spans count"
+        "auto", "the unit that the start and end of a span count"
     )
     offset_end: Literal["auto", "exclusive", "inclusive"] = _option(
-        "auto", "whether a span's end offset is past its last character (exclusive) or on it"
+        "auto", "whether a span's end is after its last character (exclusive) or on it (inclusive)"
     )
     offset_newline: Literal["auto", "as-written", "lf", "crlf"] = _option(
-        "auto", "whether offsets count each line break as the text has it, as one character (lf) or as two (crlf)"
+        "auto", "count a line break in offsets as it is written, as one character (lf) or as two (crlf)"
     )
-    allow_cut_words: bool = _option(False, "read a file in which most entities start or end inside a word")
-    partial: bool = setting(False, "a file says nothing about the entity types that it never uses")
+    allow_cut_words: bool = _option(False, "accept a file in which most entities start or end inside a word")
+    partial: bool = setting(False, "treat an entity type that a file never uses as not annotated there, not as absent")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,11 +100,11 @@ class NerOptions(FileOptions):
 class LabelOptions(FileOptions):
     label_column: str | None = _option(None, "the column of labels, by name or number from 1")
     label_columns: tuple[str, ...] = _option((), "columns of 0 and 1, one for each label, by name or number from 1")
-    multi_label: bool = _option(False, "an example may have several labels, in a list or joined as in a|b")
-    single_label: bool = _option(False, "each label is one class, even if it looks like several that are joined")
-    label_separator: str | None = _option(None, "what joins an example's labels, or tab; implies --multi-label")
+    multi_label: bool = _option(False, "allow several labels for an example, as a list or joined as in a|b")
+    single_label: bool = _option(False, "read each label as one class, even if it looks like a|b")
+    label_separator: str | None = _option(None, "the text between labels, or the word tab; implies --multi-label")
     missing_labels: tuple[str, ...] | None = _option(
-        None, "labels that mean no label, in place of N/A, null, ? and the like; alone, every label is a class"
+        None, "values that mean no label (default: N/A, null, ? and similar); with no value, every label is a class"
     )
 
     def __post_init__(self) -> None:
@@ -121,10 +141,16 @@ class TextOptions(LabelOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(LabelOptions):
-    drop_columns: tuple[str, ...] | None = _option(None, "more columns to leave out; alone, it keeps even the ids")
-    categorical_columns: tuple[str, ...] = _option((), "columns that hold categories, whatever they look like")
-    numeric_columns: tuple[str, ...] = _option((), "columns that hold numbers though they look like codes or ids")
-    date_columns: tuple[str, ...] = _option((), "columns that hold dates or times though they look like numbers")
-    text_columns: tuple[str, ...] = _option((), "columns that hold free text though they look like categories or ids")
-    date_order: Literal["auto", "dmy", "mdy", "ymd"] = _option("auto", "settles dates like 03/04/2024")
-    decimal: Literal["auto", "point", "comma"] = _option("auto", "the decimal mark, which settles numbers like 1,234")
+    drop_columns: tuple[str, ...] | None = _option(
+        None, "columns to leave out besides the ids; with no value, keep the ids too"
+    )
+    categorical_columns: tuple[str, ...] = _option((), "columns to read as categories, whatever they look like")
+    numeric_columns: tuple[str, ...] = _option((), "columns to read as numbers, even if they look like codes or ids")
+    date_columns: tuple[str, ...] = _option((), "columns to read as dates or times, even if they look like numbers")
+    text_columns: tuple[str, ...] = _option(
+        (), "columns to read as free text, even if they look like categories or ids"
+    )
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] = _option(
+        "auto", "the order of day, month and year in dates like 03/04/2024"
+    )
+    decimal: Literal["auto", "point", "comma"] = _option("auto", "the decimal mark in numbers like 1,234")

@@ -14,6 +14,8 @@ def announced(parts: Iterable[Part], whole: Report, inputs: Callable[[Content, R
     for content, report in parts:
         _, examples = peek(inputs(content, report), 1)  # the layout is known once there is an example
         say(f"input: {report.name} ({report.describe()})")
-        yield from examples if report is whole else (replace(each, line=report.located(each.line)) for each in examples)
+        yield from (
+            examples if report is whole else (replace(each, origin=report.located(each.origin)) for each in examples)
+        )
     for note in whole.notes():
         say(f"{whole.name}: {note}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Label, TableExample
+from trainers.data.examples import Label, Origin, TableExample
 from trainers.data.tables.rows import rows_in_block, texts_of
 from trainers.utils.arrays import Array
 
@@ -31,7 +31,7 @@ class TableExamples(Sequence[TableExample]):
         if isinstance(index, slice):
             return replace(self, rows=self.rows[index])
         row = int(self.rows[index])
-        return TableExample(_Cells(self.features, row), self.labels[row], self.lines[row])
+        return TableExample(_Cells(self.features, row), self.labels[row], Origin.of(self.lines[row]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -46,7 +46,7 @@ class TableExamples(Sequence[TableExample]):
         for rows in np.split(self.rows, range(height, len(self), height)):
             columns = (own.take(column.codes[rows]) for own, column in zip(values, self.features.values(), strict=True))
             cells = (dict(zip(self.features, row, strict=True)) for row in zip(*columns, strict=True))
-            yield from map(TableExample, cells, self.labels.take(rows), self.lines.take(rows))
+            yield from map(TableExample, cells, self.labels.take(rows), self.lines.take(rows).origins())
 
 
 class _Cells(Mapping[str, str | None]):
@@ -66,10 +66,6 @@ class _Cells(Mapping[str, str | None]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
-
-    def __deepcopy__(self, memo: Any) -> dict[str, str | None]:
-        """So that `dataclasses.asdict` gives this row, and not its whole table."""
-        return dict(self)
 
 
 def in_order(examples: Sequence[Any]) -> Iterator[Any]:
@@ -98,13 +94,13 @@ def with_kept(examples: Sequence[Any], kept: Mapping[str, Column[str]]) -> Seque
     lines = replace(lines_of(examples), kept=kept)
     if isinstance(examples, TableExamples):
         return replace(examples, lines=lines)
-    return [replace(each, line=line) for each, line in zip(examples, lines, strict=True)]
+    return [replace(each, origin=origin) for each, origin in zip(examples, lines.origins(), strict=True)]
 
 
 def lines_of(examples: Sequence[Any]) -> Lines:
     if isinstance(examples, TableExamples):
         return examples.lines.take(examples.rows)
-    return Lines.of([example.line for example in examples])
+    return Lines.of([example.origin for example in examples])
 
 
 def targets_of(examples: Sequence[Any]) -> Column[Any]:

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from trainers.data.examples import Position
 from trainers.data.report import shown
 
 T = TypeVar("T")
@@ -41,8 +42,13 @@ ABSENT = _Absent()  # an empty cell, for a key that the record lacks
 
 
 class Row(NamedTuple):
-    line: int
+    line: Position
     cells: Sequence[str]  # "" where there is no value
+
+    @property
+    def number(self) -> int:
+        """The line number, without the file."""
+        return self.line if isinstance(self.line, int) else self.line.line
 
 
 def cell(value: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from trainers.data.examples import Line, file_of, kept_of
+from trainers.data.examples import Origin, Position
 from trainers.utils.arrays import Array
 from trainers.utils.sequences import take
 
@@ -102,7 +102,7 @@ def renumbered(codes: Array, count: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines(Sequence[int]):
+class Lines(Sequence[Position]):
     """The lines of many rows, with no object for each."""
 
     numbers: Array
@@ -110,13 +110,14 @@ class Lines(Sequence[int]):
     kept: Mapping[str, Column[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lines: Sequence[int]) -> "Lines":
-        numbers = np.array(lines, np.int32)
-        if Line not in set(map(type, lines)):
-            return cls(numbers)
-        names = dict.fromkeys(chain.from_iterable(map(kept_of, lines)))
-        kept = {name: Column.of(kept_of(line).get(name, "") for line in lines) for name in names}
-        return cls(numbers, Column.of(map(file_of, lines)), kept)
+    def of(cls, lines: Sequence[Position]) -> "Lines":
+        if Origin not in set(map(type, lines)):
+            return cls(np.array(lines, np.int32))
+        origins = [Origin.of(line) for line in lines]
+        files = Column.of(each.file for each in origins) if any(each.file for each in origins) else None
+        names = dict.fromkeys(name for each in origins for name in each.kept)
+        kept = {name: Column.of(each.kept.get(name, "") for each in origins) for name in names}
+        return cls(np.array([each.line for each in origins], np.int32), files, kept)
 
     @classmethod
     def concatenated(cls, parts: Sequence["Lines"]) -> "Lines":
@@ -132,18 +133,21 @@ class Lines(Sequence[int]):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, row: Any) -> int:  # type: ignore[override]
+    def __getitem__(self, row: Any) -> Position:  # type: ignore[override]
         number = int(self.numbers[row])
         if not self.files and not self.kept:
             return number
         kept = {name: column[row] for name, column in self.kept.items()}
-        return Line(number, self.files[row] if self.files else "", kept)
+        return Origin(number, self.files[row] if self.files else "", kept)
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self) -> Iterator[Position]:
         return map(self.__getitem__, range(len(self))) if self.files or self.kept else iter(self.numbers.tolist())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
+
+    def origins(self) -> Iterator[Origin]:
+        return map(Origin.of, self)
 
     def take(self, rows: Array) -> "Lines":
         kept = {name: column.take(rows) for name, column in self.kept.items()}

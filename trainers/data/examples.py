@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import Generic, NamedTuple, TypedDict, TypeVar
+from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 
 from trainers.config.reading import ReadingRule
 
@@ -11,35 +10,26 @@ Label = str | tuple[str, ...]  # a class, or in multi-label data the labels that
 _PLACES_SHOWN = 5
 
 
-class Line(int):
-    """A line's number that knows its file, in data of several files, and any cells that were asked to be kept.
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where an example came from."""
 
-    0 stands for the whole file.
-    """
+    line: int = 0  # 0 if the example is a whole file, or came from no file
+    file: str = ""  # empty unless the data has several files
+    # Cells that no model reads, by column: the example's group, or the columns of --keep-columns.
+    kept: Mapping[str, str] = field(default_factory=dict, compare=False)
 
-    file: str
-    kept: Mapping[str, str] = MappingProxyType({})
+    @staticmethod
+    def of(position: "Position") -> "Origin":
+        return position if isinstance(position, Origin) else Origin(position)
 
-    def __new__(cls, number: int, file: str = "", kept: Mapping[str, str] | None = None) -> "Line":
-        line = super().__new__(cls, number)
-        line.file = file
-        if kept:
-            line.kept = kept
-        return line
-
-
-def file_of(line: int) -> str:
-    """Empty for data of one file."""
-    return line.file if isinstance(line, Line) else ""
+    def __str__(self) -> str:
+        """Return `12`, or `a.csv:12` in data of several files."""
+        return ":".join(str(part) for part in (self.file, self.line) if part) or "0"
 
 
-def kept_of(line: int) -> Mapping[str, str]:
-    return line.kept if isinstance(line, Line) else {}
-
-
-def place_of(line: int) -> str:
-    """As `12`, or among several files as `a.csv:12`."""
-    return ":".join(str(part) for part in (file_of(line), int(line)) if part) or "0"
+# Where a record is, while it is being read. A bare line number spares a large file an object for each row.
+Position = int | Origin
 
 
 class Span(NamedTuple):
@@ -54,7 +44,7 @@ class Span(NamedTuple):
 class NerExample:
     text: str
     spans: tuple[Span, ...] = ()
-    line: int = 0
+    origin: Origin = Origin()
     types: Sequence[str] | None = None  # with --partial, those that its file marks; it says nothing of others
     # The neighbouring sentences, where its file marks documents.
     before: Sequence[str] = field(default=(), compare=False)
@@ -77,6 +67,26 @@ class NerExample:
     def describe_target(self) -> str:
         entities = ", ".join(f"{label} {self.text[start:end]!r}" for start, end, label in self.spans) or "no entity"
         return entities if self.label is None else f"{self.label!r}; {entities}"
+
+    def named_inputs(self) -> dict[str, str]:
+        return {"text": self.text}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the example as a run saves it. Of its origin, only the line number is saved."""
+        return {
+            "text": self.text,
+            "spans": self.spans,
+            "line": self.origin.line,
+            "types": self.types,
+            "before": self.before,
+            "after": self.after,
+            "label": self.label,
+        }
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "NerExample":
+        spans = tuple(Span(*span) for span in saved["spans"])
+        return cls(**{**_fields_from_json(saved), "spans": spans})
 
     def __str__(self) -> str:
         return self.text
@@ -107,11 +117,22 @@ class TextExample(_Classified):
     text: str
     pair: str | None = None
     label: Label | None = None
-    line: int = 0
+    origin: Origin = Origin()
 
     @property
     def inputs(self) -> tuple[str | None, ...]:
         return self.text, self.pair
+
+    def named_inputs(self) -> dict[str, str]:
+        return {"text": self.text} if self.pair is None else {"text": self.text, "pair": self.pair}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the example as a run saves it. Of its origin, only the line number is saved."""
+        return {"text": self.text, "pair": self.pair, "label": self.label, "line": self.origin.line}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "TextExample":
+        return cls(**_fields_from_json(saved))
 
     def __str__(self) -> str:
         return self.text if self.pair is None else f"{self.text}\n{self.pair}"
@@ -123,14 +144,32 @@ class TableExample(_Classified):
 
     cells: Mapping[str, str | None]
     label: Label | None = None
-    line: int = 0
+    origin: Origin = Origin()
 
     @property
     def inputs(self) -> tuple[str | None, ...]:
         return tuple(self.cells.values())
 
+    def named_inputs(self) -> dict[str, str]:
+        """Return the cells by column, with an empty string for a missing one."""
+        return {name: cell or "" for name, cell in self.cells.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the example as a run saves it. Of its origin, only the line number is saved."""
+        return {"cells": dict(self.cells), "label": self.label, "line": self.origin.line}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "TableExample":
+        return cls(**_fields_from_json(saved))
+
     def __str__(self) -> str:
         return ", ".join(f"{name}: {'(missing)' if cell is None else cell}" for name, cell in self.cells.items())
+
+
+def _fields_from_json(saved: Mapping[str, Any]) -> dict[str, Any]:
+    fields = dict(saved)
+    fields["origin"] = Origin(fields.pop("line", 0))
+    return fields
 
 
 E = TypeVar("E", NerExample, TextExample, TableExample)
@@ -174,12 +213,11 @@ class Columns:
     decimal_commas: bool = False  # if the training data had them, 3.500 may be a whole number in any input
     labels: Sequence[str] = field(default=(), compare=False)  # as spelt here, for other files to be matched to
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels
-    legacy_reading: bool = False  # as the first release read: no units, codes, placeholders, dates or free text
     skipped_rules: Sequence[str] = ()  # the reading rules that do not apply to this model's files
     label_studio: Project | None = field(default=None, compare=False)  # where the training file came from
 
     def follows(self, rule: ReadingRule) -> bool:
-        return rule not in self.skipped_rules and not self.legacy_reading
+        return rule not in self.skipped_rules
 
     @property
     def features(self) -> dict[str, Sequence[str]]:
@@ -197,7 +235,7 @@ class Note:
     """Something that was repaired, left out or cannot be learnt, with the line of each case."""
 
     message: str
-    lines: Sequence[int] = ()
+    lines: Sequence[Position] = ()
     values: Sequence[str] = ()  # the cells that it is about, as a message quotes them
 
     def __str__(self) -> str:
@@ -206,10 +244,10 @@ class Note:
             return message
         places: dict[str, None] = {}
         for line in self.lines:
-            places[place_of(line)] = None
+            places[str(line)] = None
             if len(places) > _PLACES_SHOWN:
                 break
-        unit = "" if file_of(self.lines[0]) else "lines " if len(places) > 1 else "line "
+        unit = "" if Origin.of(self.lines[0]).file else "lines " if len(places) > 1 else "line "
         first = ", ".join(list(places)[:_PLACES_SHOWN]) + (", ..." if len(places) > _PLACES_SHOWN else "")
         return f"{message}: {len(self.lines):,} ({unit}{first})"
 

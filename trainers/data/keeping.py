@@ -7,7 +7,7 @@ from typing import Any
 from trainers.config.settings import flag
 from trainers.data.cells import Row, cell, find, key_of
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Line, file_of
+from trainers.data.examples import Origin, Position
 from trainers.data.formats.sources import Records
 from trainers.data.groups import is_id_name, repeated_ids
 from trainers.data.report import Report, listed, shown
@@ -19,7 +19,7 @@ from trainers.data.tables.targets import Labelled
 
 @dataclass(frozen=True)
 class Keep:
-    """The cells are kept on each example's `line`."""
+    """Says which columns to keep in each example's `origin.kept`."""
 
     setting: str = ""
     names: Sequence[str] = ()
@@ -37,7 +37,7 @@ class Keep:
     def on_stream(self, rows: Iterable[Row], table: Table) -> Iterable[Row]:
         if not (places := self._places(table)):
             return rows
-        return (Row(_with(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
+        return (Row(_with_kept(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
 
     def with_ids(self, labelled: Labelled, table: Table, taken: Collection[int]) -> tuple[Labelled, list[int]]:
         """Finds the repeated ids beside the `taken` columns. Returns the rows that keep them, and their places."""
@@ -66,7 +66,7 @@ class Keep:
         known = [name for name in cells if find(name, self.known_ids) is not None]
         return list(dict.fromkeys([*known, *repeated_ids(cells, lines, labels)]))
 
-    def _ids_among(self, records: Sequence[tuple[int, Any]]) -> list[str]:
+    def _ids_among(self, records: Sequence[tuple[Position, Any]]) -> list[str]:
         fields = [_fields(record) for _, record in records]
         keys = [key for key in dict.fromkeys(key for each in fields for key in each) if self._may_be_id(str(key))]
         cells = {key: Column.of(cell(each.get(key)) for each in fields) for key in keys}
@@ -79,7 +79,7 @@ class Keep:
         places = {name: columns.chosen(table, self.setting, name) for name in present}
         return {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
 
-    def _on_records(self, records: Records, report: Report) -> Iterator[tuple[int, Any]]:
+    def _on_records(self, records: Records, report: Report) -> Iterator[tuple[Position, Any]]:
         for line, record in records:
             fields = _fields(record)
             keys = {name: key_of(name, fields) for name in columns.parted(self.names, list(map(str, fields)))}
@@ -87,14 +87,14 @@ class Keep:
                 raise report.error(
                     f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
                 )
-            yield _with(line, {name: cell(fields[key]) for name, key in keys.items() if key is not None}), record
+            yield _with_kept(line, {name: cell(fields[key]) for name, key in keys.items() if key is not None}), record
 
 
 NOTHING = Keep()
 
 
-def _with(line: int, kept: Mapping[str, str]) -> Line:
-    return Line(line, file_of(line), kept)
+def _with_kept(line: Position, kept: Mapping[str, str]) -> Origin:
+    return replace(Origin.of(line), kept=kept)
 
 
 def _fields(record: Any) -> Mapping[Any, Any]:

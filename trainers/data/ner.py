@@ -15,7 +15,7 @@ from trainers.data.cells import by_name, fold, key_of, peek, value_of
 from trainers.data.entities import conll, conll_layout, list_cells, tokens
 from trainers.data.entities import records as entity_records
 from trainers.data.entities.neighbours import Documents
-from trainers.data.examples import Columns, Dataset, NerExample, file_of
+from trainers.data.examples import Columns, Dataset, NerExample, Origin
 from trainers.data.formats import brat, rasa_files, sources
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
@@ -37,14 +37,14 @@ def read(
     columns = like or Columns(
         label=options.tag_column, tokens=options.token_column, skipped_rules=options.skipped_rules
     )
-    if options.legacy_reading:
+    if not options.follows("entity conventions"):
         options = replace(options, offset_newline="as-written", allow_cut_words=True)
     examples: list[NerExample] = []
     with open_source(source, options, split, _in_folders) as (parts, report):
         for content, part in parts if options.partial else prodigy.joined(parts, report):
             found, columns = _read_part(content, options, columns, keep, part, training=like is None and not examples)
             found = _with_marked_types(found) if options.partial else found
-            examples += found if part is report else (replace(each, line=part.located(each.line)) for each in found)
+            examples += found if part is report else (replace(each, origin=part.located(each.origin)) for each in found)
     if not examples:
         reasons = [note.message for note in report.notes() if note.lines and "left out" in note.message]
         raise report.error(
@@ -115,11 +115,13 @@ def _inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, re
         options = options.with_defaults(token_column=like.tokens)
         sample, sentences = peek(conll.sentences(content, options, documents, labelled=False))
         kind = tokens.kind_of([sentence.tokens for sentence in sample])
-        examples = (NerExample(tokens.join(each.tokens, kind)[0], line=each.lines[0]) for each in sentences)
+        examples = (
+            NerExample(tokens.join(each.tokens, kind)[0], origin=Origin.of(each.lines[0])) for each in sentences
+        )
         yield from documents.with_neighbours(examples)
     else:
         for found in text.inputs(options, Columns(text=like.text or "text"), keep, content, report):
-            yield NerExample(found.text, line=found.line)
+            yield NerExample(found.text, origin=found.origin)
 
 
 def _names(options: NerOptions, like: Columns) -> list[str | None]:
@@ -160,13 +162,13 @@ def _from_columns(file: TextFile, options: NerOptions, keep: Keep) -> list[NerEx
         raise file.report.error("a column file has no whole texts for --text-column. Leave it out.")
     documents = Documents()
     sentences = list(conll.sentences(file, options, documents))
-    examples = list(documents.with_neighbours(tokens.to_examples(sentences, file.report, options.legacy_reading)))
+    examples = list(documents.with_neighbours(tokens.to_examples(sentences, options, file.report)))
     return documents.as_groups(examples) if keep.finds_ids or DOCUMENT in keep.names else examples
 
 
 def _with_marked_types(examples: list[NerExample]) -> list[NerExample]:
     """Those of one file. brat has a file for each text, so there a folder counts as one."""
-    folders = [Path(file_of(each.line)).parent for each in examples]
+    folders = [Path(each.origin.file).parent for each in examples]
     marked: dict[Path, set[str]] = defaultdict(set)
     for folder, each in zip(folders, examples, strict=True):
         marked[folder].update(each.labels)
@@ -175,12 +177,12 @@ def _with_marked_types(examples: list[NerExample]) -> list[NerExample]:
 
 
 def _check_types(examples: list[NerExample], report: Report) -> None:
-    types: dict[str, int] = {}
+    types: set[str] = set()
     for found in examples:
         for span in found.spans:
-            types.setdefault(span.label, found.line)
+            types.add(span.label)
         if len(types) > limits.CLASSES:
-            raise report.error(f"there are over {limits.CLASSES:,} entity types, the limit. Merge some.", found.line)
+            raise report.error(f"there are over {limits.CLASSES:,} entity types, the limit. Merge some.", found.origin)
     if not types:
         others = (f"{note.message}." for note in report.notes() if "--tag-column" in note.message)
         raise report.error(f"there is no entity to learn from. {next(others, 'Tag some.')}")

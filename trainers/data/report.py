@@ -2,8 +2,9 @@
 
 import reprlib
 from collections.abc import Iterable
+from dataclasses import replace
 
-from trainers.data.examples import Line, Note, file_of, kept_of
+from trainers.data.examples import Note, Origin, Position
 from trainers.utils.errors import InputError
 
 
@@ -14,7 +15,7 @@ class Report:
         self.format: list[str] = []  # each layer adds what it recognised
         self.folder = ""  # of a source of several files, in which notes name each by its place in here
         self._file = ""
-        self._lines: dict[str, list[int]] = {}
+        self._lines: dict[str, list[Position]] = {}
 
     def part(self, path: str) -> "Report":
         """For one of several files. Its notes join this report's."""
@@ -26,12 +27,14 @@ class Report:
     def is_part(self) -> bool:
         return bool(self._file)
 
-    def located(self, line: int) -> int:
-        """The line with its file, where this is one of several."""
-        return Line(line, self._file, kept_of(line)) if self._file and not file_of(line) else line
+    def located(self, line: Position) -> Origin:
+        """Return the origin of a line, which names its file if this is one of several."""
+        origin = Origin.of(line)
+        return replace(origin, file=self._file) if self._file and not origin.file else origin
 
-    def note(self, message: str, *lines: int) -> None:
-        self._lines.setdefault(message, []).extend(map(self.located, lines or ([0] if self._file else [])))
+    def note(self, message: str, *lines: Position) -> None:
+        positions = map(self.located, lines or [0]) if self._file else lines
+        self._lines.setdefault(message, []).extend(positions)
 
     def notes(self) -> tuple[Note, ...]:
         return tuple(Note(message, tuple(lines)) for message, lines in self._lines.items())
@@ -39,9 +42,10 @@ class Report:
     def describe(self) -> str:
         return ", ".join(self.format)
 
-    def error(self, message: str, line: int = 0) -> InputError:
-        name = self.folder + file_of(line) if file_of(line) else self.name
-        place = f"{name}, {self.unit} {line}" if line else name
+    def error(self, message: str, line: Position = 0) -> InputError:
+        origin = Origin.of(line)
+        name = self.folder + origin.file if origin.file else self.name
+        place = f"{name}, {self.unit} {origin.line}" if origin.line else name
         return InputError(f"{place}: {message}")
 
 

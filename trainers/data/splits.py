@@ -191,7 +191,7 @@ def unknown_labels(dataset: Dataset[Any], labels: Sequence[str]) -> list[Note]:
     known = set(labels)
     lacking = np.flatnonzero(labels_of(dataset.examples).mask(lambda each: not known.issuperset(each)))
     cases = [
-        (label, each.line) for each in take(dataset.examples, lacking) for label in each.labels if label not in known
+        (label, each.origin) for each in take(dataset.examples, lacking) for label in each.labels if label not in known
     ]
     if not cases:
         return []

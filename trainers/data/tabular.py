@@ -15,7 +15,7 @@ from trainers.data.announcing import announced
 from trainers.data.by_column import Features, TableExamples
 from trainers.data.cells import Row, by_name, cell, is_list
 from trainers.data.column import Column
-from trainers.data.examples import Columns, Dataset, Note, TableExample, file_of
+from trainers.data.examples import Columns, Dataset, Note, Origin, TableExample
 from trainers.data.formats import folders
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, open_source
@@ -58,7 +58,7 @@ def read(
             label_studio=project,
             booleans=tuple(name for name in like.numeric if _are_zeros_and_ones(cells[name])),
             percentages=tuple(name for name in in_percent if _are_seldom_small(cells[name])),
-            decimal_commas=DECIMAL_COMMAS in report.format and not options.legacy_reading,
+            decimal_commas=DECIMAL_COMMAS in report.format and options.follows("feature kinds"),
         )
     for name in like.numeric:
         outliers.note(name, cells[name], rows.lines, report)
@@ -165,7 +165,7 @@ def _features(
     by_file: list[Features] = []
     for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows.lines.file_codes())) + 1):
         part = rows.take(own)
-        semicolons = table.semicolons_by_file.get(file_of(part.lines[0]), table.semicolons)
+        semicolons = table.semicolons_by_file.get(Origin.of(part.lines[0]).file, table.semicolons)
         reader = FeatureReader(like, options, table.report, semicolons)
         for name, index in places.items():
             reader.look_at_column(name, part.columns[index])

@@ -8,7 +8,7 @@ from typing import Any
 from trainers.config.reading import NerOptions, TextOptions
 from trainers.data.announcing import announced
 from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
-from trainers.data.examples import Columns, Dataset, Label, TextExample
+from trainers.data.examples import Columns, Dataset, Label, Origin, TextExample
 from trainers.data.formats import delimited, documents, fasttext
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, open_source
@@ -30,7 +30,7 @@ def read(
     with open_source(source, options, split, class_folders) as (parts, report):
         opener = partial(_open_labelled, options, like)
         table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
-    may_be_fasttext = not options.legacy_reading and (like is None or like.fasttext)
+    may_be_fasttext = options.follows("fasttext labels") and (like is None or like.fasttext)
     if may_be_fasttext and (index := fasttext.label_column(rows.columns)) is not None:
         rows = replace(
             rows, columns=[*rows.columns[:index], fasttext.as_lists(rows.columns[index]), *rows.columns[index + 1 :]]
@@ -53,9 +53,9 @@ def read(
     examples = [_example(table, row, texts, name) for row, name in zip(*labelled, strict=True)]
     if not any(found.text.strip() for found in examples):
         raise report.error(f"the text column {shown(table.names[texts[0]])} is empty. Check --text-column.")
-    if empty := [found.line for found in examples if not found.text.strip() or found.pair == ""]:
+    if empty := [found.origin for found in examples if not found.text.strip() or found.pair == ""]:
         report.note("Empty texts, kept", *empty)
-    if leaked := [found.line for found in examples if fasttext.PREFIX in found.text]:
+    if leaked := [found.origin for found in examples if fasttext.PREFIX in found.text]:
         report.note(f"Texts that hold {fasttext.PREFIX}, kept; --format fasttext reads such words as labels", *leaked)
     return Dataset(report.name, report.describe(), examples, like, report.notes())
 
@@ -74,11 +74,11 @@ def inputs(
     if isinstance(content, TextFile) and isinstance(options, TextOptions) and _is_fasttext(content, options, like):
         keep.refuse(report)
         report.format.insert(0, fasttext.NAME)
-        return (TextExample(fasttext.without_labels(line), line=number) for number, line in content.lines())
+        return (TextExample(fasttext.without_labels(line), origin=Origin(number)) for number, line in content.lines())
     if isinstance(content, TextFile) and like.pair is None and _is_plain(content, options, like):
         keep.refuse(report)
         report.format.insert(0, "a text a line")
-        return (TextExample(line.rstrip("\r\n"), line=number) for number, line in content.lines())
+        return (TextExample(line.rstrip("\r\n"), origin=Origin(number)) for number, line in content.lines())
     expected = columns.expected_names(like, *_choices(options))
     table = open_table(options, content, expected, report, streaming=True)
     if not table.names:
@@ -126,7 +126,11 @@ def _heading(like: Columns | None) -> tuple[str, str]:
 def _open_labelled(
     options: TextOptions, like: Columns | None, content: Content, expected: Collection[str], report: Report
 ) -> Table:
-    if isinstance(content, TextFile) and not options.legacy_reading and fasttext.is_fasttext(content, options, like):
+    if (
+        isinstance(content, TextFile)
+        and options.follows("fasttext labels")
+        and fasttext.is_fasttext(content, options, like)
+    ):
         text, label = _heading(like)
         return Table([label, text], True, fasttext.rows(content), report)
     if isinstance(content, TextFile) and _has_texts_alone(content, options):
@@ -174,7 +178,7 @@ def _example(table: Table, row: Row, places: Sequence[int], label: Label | None 
         if isinstance(row.cells[index], Nested):
             raise table.report.error(f"a text must be a string, not {row.cells[index]}. Check --text-column.", row.line)
     text, *pair = (str(row.cells[index]) for index in places)
-    return TextExample(text, pair[0] if pair else None, label, row.line)
+    return TextExample(text, pair[0] if pair else None, label, Origin.of(row.line))
 
 
 def _is_fasttext(file: TextFile, options: TextOptions, like: Columns) -> bool:

@@ -77,7 +77,7 @@ def test_repairs_are_noted_with_their_lines(write):
     dataset = ner.read(write("Ann\tB-PER\n\tO\nin\tO\nOslo\tI-LOC\n\n\tB-X\nnow\tO\n"), NerOptions())
     assert entities(dataset) == [("Ann in Oslo", [("Ann", "PER"), ("Oslo", "LOC")]), ("now", [])]
     assert [note.lines for note in dataset.notes] == [(4,), (2, 6), (6,)]
-    assert [found.line for found in dataset.examples] == [1, 6]
+    assert [found.origin.line for found in dataset.examples] == [1, 6]
 
 
 @pytest.mark.parametrize(

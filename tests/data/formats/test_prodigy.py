@@ -27,7 +27,7 @@ def decision(answer, *spans, text=TEXT, **more):
 def test_records_of_one_text_are_one_example(write, records, spans):
     other = decision("accept", ANN, text="Ann saw Lima")  # whose hash is the same by chance
     dataset = ner.read(write([records[0], other, *records[1:]]), NerOptions())
-    assert [(each.text, each.spans, each.line) for each in dataset.examples] == [
+    assert [(each.text, each.spans, each.origin.line) for each in dataset.examples] == [
         (TEXT, spans, 1),
         ("Ann saw Lima", (ANN,), 2),
     ]

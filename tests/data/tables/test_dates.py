@@ -113,8 +113,8 @@ def test_dates_that_a_frame_or_a_workbook_stores_as_such(tmp_path):
         assert (first, second[:10]) == (None, "2024-01-04")
 
 
-def test_flags_and_legacy_reading_keep_dates_as_categories():
-    for options in ({"categorical_columns": "when"}, {"legacy_reading": True}):
+def test_flags_and_a_skipped_rule_keep_dates_as_categories():
+    for options in ({"categorical_columns": "when"}, {"skipped_rules": ["feature kinds"]}):
         assert read(list(map(str, DAYS)) * 2, **options)[0].columns.categorical == ("when",)
     with pytest.raises(InputError, match="--categorical-columns and --date-columns both name 'when'"):
         read(DAYS, categorical_columns="when", date_columns="when")

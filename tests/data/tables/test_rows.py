@@ -76,7 +76,7 @@ def test_numbers_are_those_that_python_reads(write):
             tabular.stream(write(f"x{delimiter}label\n{content}"), TableOptions(), train.columns),
         ):
             assert [float(each.cells["x"]) for each in examples] == numbers
-    assert dataclasses.asdict(train.examples[-1]) == {"cells": {"x": repr(numbers[-1])}, "label": "b", "line": 3001}
+    assert train.examples[-1].to_json() == {"cells": {"x": repr(numbers[-1])}, "label": "b", "line": 3001}
 
 
 def test_columns_of_many_different_values(write, monkeypatch):

@@ -10,6 +10,7 @@ from trainers.data.entities import schemes
 from trainers.data.entities.conll_layout import TAG_NAMES
 from trainers.data.entities.counting import Document, Mark
 from trainers.data.entities.tokens import Sentence
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import numerals
@@ -32,7 +33,7 @@ _OPENS_LIST = re.compile(r"^\[|\[['\"]")
 _fold_key = functools.lru_cache(fold)  # every record repeats the same few keys
 
 
-def fields_of(record: Any, line: int, report: Report) -> dict[str, Any]:
+def fields_of(record: Any, line: Position, report: Report) -> dict[str, Any]:
     """A record as a mapping with folded keys, where a text that a tool keeps elsewhere is under "text"."""
     if isinstance(record, str):
         return {"text": record}
@@ -69,7 +70,7 @@ def input_keys(fields: Mapping[str, Any]) -> list[str | None]:
     return [text, next((key for key in _TOKEN_KEYS if key in fields and key != text), None)]
 
 
-def check_inputs(records: Sequence[tuple[int, Mapping[str, Any]]], report: Report) -> None:
+def check_inputs(records: Sequence[tuple[Position, Mapping[str, Any]]], report: Report) -> None:
     """Where no record has its text or tokens under a usual key, names the flag for each key that could hold them."""
     if not records or any(text_of(fields) is not None or tokens_of(fields) is not None for _, fields in records):
         return
@@ -85,7 +86,7 @@ def check_inputs(records: Sequence[tuple[int, Mapping[str, Any]]], report: Repor
     raise lacks_text(first, line, report, f"Give {', or '.join(ways)}." if ways else "Add one.")
 
 
-def lacks_text(fields: Mapping[str, Any], line: int, report: Report, way_out: str = "Add one.") -> InputError:
+def lacks_text(fields: Mapping[str, Any], line: Position, report: Report, way_out: str = "Add one.") -> InputError:
     for key in _TOKEN_KEYS:
         if isinstance(fields.get(key), str):
             return report.error(f"tokens must be a list such as ['in', 'Oslo'], not {shown(fields[key])}.", line)
@@ -136,7 +137,7 @@ def unread_span_keys(spans: Any) -> list[str]:
     return [str(key) for key, value in pairs if _fold_key(key) not in _KEYS_IN_SPANS and is_filled(value)]
 
 
-def parse(fields: Mapping[str, Any], key: str | None, line: int, report: Report) -> Sentence | Document | None:
+def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Report) -> Sentence | Document | None:
     """`key` is that of the tags or spans. None for a record that its annotator set aside."""
     text, tokens = text_of(fields), tokens_of(fields)
     if text is None and tokens is None:
@@ -168,7 +169,7 @@ def _is_known(value: Any) -> bool:
 
 
 def _document(
-    text: str, tokens: list[str] | None, spans: Any, fields: Mapping[str, Any], line: int, report: Report
+    text: str, tokens: list[str] | None, spans: Any, fields: Mapping[str, Any], line: Position, report: Report
 ) -> Document:
     if isinstance(spans, Mapping) and is_list(spans.get("entities")):  # spaCy's annotations
         spans = spans["entities"]
@@ -196,7 +197,7 @@ def _cluener(by_label: Mapping[str, Any]) -> Iterator[Mark]:
                 yield from _labelled(place, "CLUENER", place[0], place[1], label, quote)
 
 
-def _marks(spans: Any, fields: Mapping[str, Any], line: int, report: Report) -> Iterator[Mark]:
+def _marks(spans: Any, fields: Mapping[str, Any], line: Position, report: Report) -> Iterator[Mark]:
     list_tool = next((tool for key, tool in _LIST_TOOLS.items() if key in fields), "plain")
     for span in _items(spans):
         if is_list(span) and len(span) == 5:  # id, label, start, end, quote

@@ -102,7 +102,7 @@ def recognise(file: TextFile, options: NerOptions, labelled: bool) -> Layout:
     ids = [index for index, name in enumerate(heading) if index != token and _SENTENCE_ID.fullmatch(fold(name))]
     if not ids and not _has_breaks(file, delimiter):
         ids = [index for index in others if index < token and _runs_like_ids(columns[index])]
-    numbered = not options.legacy_reading and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
+    numbered = options.follows("entity conventions") and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
     document = next((index for index, name in enumerate(heading) if is_document_id(name)), None)
     quoted = _is_quoted(file, delimiter)
     if labelled:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from trainers.data.cells import UNSPACED
-from trainers.data.examples import Span
+from trainers.data.examples import Position, Span
 
 # What an offset may count otherwise than Python does.
 _UNITS = {"code-points": None, "utf-16": "[\U00010000-\U0010ffff]", "utf-8": "[^\0-\x7f]"}
@@ -27,7 +27,7 @@ class Mark(NamedTuple):
 class Document(NamedTuple):
     text: str
     marks: Sequence[Mark]
-    line: int
+    line: Position
     tokens: Sequence[str] | None = None  # which the marks may count, in place of characters
 
 
@@ -42,7 +42,7 @@ class Convention(NamedTuple):
 class MisfitError(Exception):
     """Spans that do not fit their text, as they were counted. Another way to count may fit."""
 
-    def __init__(self, fault: str, line: int, way_out: str = "Fix the offsets.") -> None:
+    def __init__(self, fault: str, line: Position, way_out: str = "Fix the offsets.") -> None:
         self.fault, self.line, self.way_out = fault, line, way_out
 
 

@@ -24,7 +24,7 @@ def check(examples: Sequence[NerExample]) -> None:
         raise MisfitError(
             f"{len(cut):,} of {count:,} entities start or end inside a word, such as {shown(example.text[start:end])} "
             f"in {shown(example.text[max(0, start - 12) : end + 12])}",
-            example.line,
+            example.origin,
             "Fix the offsets, or give --allow-cut-words if the entities are meant so.",
         )
 

@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
-from trainers.data.examples import Dataset, Line, NerExample
+from trainers.data.examples import Dataset, NerExample, Origin, Position
 from trainers.data.formats.sources import Records
 from trainers.data.groups import DOCUMENT
 from trainers.data.overlap import hash_text
@@ -29,14 +29,14 @@ class Documents:
         if document_id and (not self._ids or self._ids[-1][1] != document_id):
             self._ids.append((line, document_id))
 
-    def watching(self, records: Records) -> Iterator[tuple[int, Any]]:
+    def watching(self, records: Records) -> Iterator[tuple[Position, Any]]:
         """A document starts where its id changes. Among records that have ids, one without stands alone."""
         latest = None
         for line, record in records:
             ids = map(record.get, ID_KEYS) if isinstance(record, Mapping) else ()
             own = next((str(each) for each in ids if each is not None), None)
             if own != latest or (own is None and self.starts):
-                self.starts.append(line)
+                self.starts.append(Origin.of(line).line)
             latest = own
             yield line, record
 
@@ -47,18 +47,18 @@ class Documents:
     def as_groups(self, examples: list[NerExample]) -> list[NerExample]:
         """Each with its document as its group. One without an id is known by its text."""
         if self._ids:
-            places = (bisect_right(self._ids, each.line, key=itemgetter(0)) for each in examples)
+            places = (bisect_right(self._ids, each.origin.line, key=itemgetter(0)) for each in examples)
             names = [self._ids[place - 1][1] if place else "" for place in places]
         elif self.starts:
             documents = ([each.text for each in own] for _, own in groupby(examples, self._number))
             names = [name for texts in documents for name in [str(hash_text("\n".join(texts)))] * len(texts)]
         else:
             return examples
-        lines = (Line(each.line, kept={DOCUMENT: name}) for each, name in zip(examples, names, strict=True))
-        return [replace(each, line=line) for each, line in zip(examples, lines, strict=True)]
+        origins = (Origin(each.origin.line, kept={DOCUMENT: name}) for each, name in zip(examples, names, strict=True))
+        return [replace(each, origin=origin) for each, origin in zip(examples, origins, strict=True)]
 
     def _number(self, example: NerExample) -> int:
-        return bisect_right(self.starts, example.line)
+        return bisect_right(self.starts, example.origin.line)
 
 
 def without_neighbours(dataset: Dataset[NerExample]) -> Dataset[NerExample]:

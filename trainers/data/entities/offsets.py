@@ -7,7 +7,7 @@ from trainers.config.reading import NerOptions
 from trainers.data.entities import counting
 from trainers.data.entities.counting import Convention, Document, Mark, MisfitError, misfits
 from trainers.data.entities.tokens import trimmed
-from trainers.data.examples import NerExample, Span
+from trainers.data.examples import NerExample, Origin, Position, Span
 from trainers.data.report import Report, shown
 
 _TOOLS = {
@@ -119,7 +119,7 @@ def _count(documents: Sequence[Document]) -> int:
     return sum(len(document.marks) for document in documents)
 
 
-def _lines(documents: Sequence[Document]) -> list[int]:
+def _lines(documents: Sequence[Document]) -> list[Position]:
     return [document.line for document in documents]
 
 
@@ -140,10 +140,10 @@ def to_example(document: Document, conventions: Sequence[Convention], report: Re
         if tight in spans:
             report.note("Spans that appear twice, kept once", line)
         spans.add(tight)
-    return NerExample(text, tuple(sorted(spans)), line)
+    return NerExample(text, tuple(sorted(spans)), Origin.of(line))
 
 
-def _check(text: str, mark: Mark, span: Span, line: int) -> None:
+def _check(text: str, mark: Mark, span: Span, line: Position) -> None:
     name = f"the span {mark.start}-{mark.end} ({shown(mark.label)})"
     if min(mark.start, mark.end) < 0 or max(span.start, span.end) > len(text):
         raise MisfitError(f"{name} lies outside the text, which has {len(text):,} characters", line)

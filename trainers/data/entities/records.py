@@ -8,7 +8,7 @@ from trainers.config.reading import NerOptions
 from trainers.data.cells import SAMPLE_ROWS, fold, key_of, peek
 from trainers.data.entities import annotations, spans, tokens
 from trainers.data.entities.neighbours import ID_KEYS, Documents
-from trainers.data.examples import NerExample, kept_of
+from trainers.data.examples import NerExample, Origin, Position
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
 
@@ -16,7 +16,7 @@ SET_ASIDE = "Records that were rejected, skipped or never annotated, left out"
 _UNLABELLED = "Records without tags or spans, left out; write [] where a text has no entity"
 _BOOKKEEPING = ("id", "column1", "answer", "bert4torch")
 
-Fields = Sequence[tuple[int, Mapping[str, Any]]]
+Fields = Sequence[tuple[Position, Mapping[str, Any]]]
 
 
 def to_examples(
@@ -49,7 +49,7 @@ def to_examples(
             documents.append(parsed)
         else:
             report.note(SET_ASIDE, line)
-        read = {key, *annotations.input_keys(fields), *map(fold, kept_of(line))}
+        read = {key, *annotations.input_keys(fields), *map(fold, Origin.of(line).kept)}
         unread |= {name: None for name, value in fields.items() if name not in read and annotations.is_filled(value)}
         unread_in_spans |= dict.fromkeys(annotations.unread_span_keys(fields.get(key or "")))
     skipped = {fold(name) for name in (*_BOOKKEEPING, *ID_KEYS, *inputs) if name}
@@ -58,12 +58,12 @@ def to_examples(
     if unread_in_spans:
         report.note(f"Keys of spans that are not read: {listed(unread_in_spans)}")
 
-    examples = tokens.to_examples(sentences, report, options.legacy_reading) if sentences else []
+    examples = tokens.to_examples(sentences, options, report) if sentences else []
     if sentences and not any(each.marks for each in documents):
         for untagged in (each for each in documents if each.tokens and not each.text):
             raise report.error("the tokens have no tags, unlike other records' tokens. Give each one.", untagged.line)
     examples += spans.to_examples(documents, options, report) if documents else []
-    return list(marked.with_neighbours(sorted(examples, key=lambda each: each.line)))
+    return list(marked.with_neighbours(sorted(examples, key=lambda each: each.origin.line)))
 
 
 def to_inputs(records: Records, report: Report) -> Iterator[NerExample]:
@@ -74,9 +74,9 @@ def to_inputs(records: Records, report: Report) -> Iterator[NerExample]:
         report.format.append("reading the " + ("tokens" if annotations.text_of(first[0][1]) is None else "text"))
     for line, fields in numbered:
         if (whole := annotations.text_of(fields)) is not None:
-            yield NerExample(whole, line=line)
+            yield NerExample(whole, origin=Origin.of(line))
         elif (words := annotations.tokens_of(fields)) is not None:
-            yield NerExample(tokens.join(words, kind)[0], line=line)
+            yield NerExample(tokens.join(words, kind)[0], origin=Origin.of(line))
         else:
             raise annotations.lacks_text(fields, line, report)
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from trainers.config.reading import NerOptions
 from trainers.data.entities import offsets, tokens
 from trainers.data.entities.counting import Convention, Document, Mark, MisfitError
-from trainers.data.examples import NerExample
+from trainers.data.examples import NerExample, Origin, Position
 from trainers.data.report import Report, shown
 
 _CHARACTERS = Convention("code-points")
 
-Marked = Sequence[tuple[Sequence[str], Mark, int]]  # each span, with its sentence's tokens and its line
+Marked = Sequence[tuple[Sequence[str], Mark, Position]]  # each span, with its sentence's tokens and its line
 
 
 def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Report) -> bool:
@@ -18,7 +18,7 @@ def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Re
     if options.offset_unit != "auto":
         return options.offset_unit == "tokens"
     marked = [document for document in documents if document.marks] or documents
-    if options.legacy_reading or any(document.tokens is None for document in marked):
+    if not options.follows("entity conventions") or any(document.tokens is None for document in marked):
         return False
     if not any(document.text for document in marked):
         return True
@@ -40,7 +40,7 @@ def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Re
     return False
 
 
-def _cutting(document: Document, inclusive: bool) -> list[int]:
+def _cutting(document: Document, inclusive: bool) -> list[Position]:
     """The document's line for each span that, if it counted characters, would start or end inside a token."""
     inside = {at for start, end in _places(document) for at in range(start + 1, end)}
     return [document.line for mark in document.marks if inside & {mark.start, mark.end + inclusive}]
@@ -104,7 +104,7 @@ def _is_inclusive(marks: Marked, report: Report) -> bool:
     raise report.error(
         "the spans count tokens, and the file does not settle whether an end is the last token (as in GLiNER) or "
         "the one after it (as in SpERT). Give --offset-end inclusive or --offset-end exclusive.",
-        min(past or single or [marks[0][2]]),
+        min(past or single or [marks[0][2]], key=lambda line: Origin.of(line).line),
     )
 
 
@@ -121,7 +121,7 @@ def _quoted_right(words: Sequence[str], mark: Mark, inclusive: bool) -> bool:
     return mark.quote is None or "".join(found.split()) == "".join(mark.quote.split())
 
 
-def _check(words: Sequence[str], mark: Mark, inclusive: bool, line: int) -> None:
+def _check(words: Sequence[str], mark: Mark, inclusive: bool, line: Position) -> None:
     name = f"the span {mark.start}-{mark.end} ({shown(mark.label)})"
     if mark.start < 0 or mark.end + inclusive > len(words):
         raise MisfitError(f"{name} lies outside the {len(words):,} tokens", line)

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from trainers.config.reading import NerOptions
 from trainers.data.cells import UNSPACED
 from trainers.data.entities import schemes
-from trainers.data.examples import NerExample, Span
+from trainers.data.examples import NerExample, Origin, Position, Span
 from trainers.data.report import Report, shown
 
 Kind = Literal["word", "character", "character and position"]
@@ -18,17 +19,17 @@ _WITH_POSITION = re.compile(r"(\D+|\d?)([0-9]{1,3})")
 class Sentence(NamedTuple):
     tokens: Sequence[str]
     tags: Sequence[str]
-    lines: Sequence[int]  # of each token
+    lines: Sequence[Position]  # of each token
 
 
-def kind_of(sentences: Sequence[Sequence[str]], legacy: bool = False) -> Kind:
+def kind_of(sentences: Sequence[Sequence[str]], finds_positions: bool = True) -> Kind:
     """Tokens are characters if nearly all have length 1, in a script without spaces or with spaces as tokens."""
     counts = Counter(token for tokens in sentences for token in tokens)
     unspaced = any(UNSPACED.match(token) for token in counts)
     single = sum(count for token, count in counts.items() if len(token) <= 1)
     if single >= 0.9 * counts.total() and (unspaced or any(not token.strip() for token in counts)):
         return "character"
-    if unspaced and not legacy and sum(map(_count_positions, sentences)) >= 0.9 * counts.total():
+    if unspaced and finds_positions and sum(map(_count_positions, sentences)) >= 0.9 * counts.total():
         return "character and position"
     return "word"
 
@@ -66,11 +67,11 @@ def trimmed(text: str, span: Span) -> Span:
     return Span(start, start + len(inside.strip()), span.label)
 
 
-def to_examples(sentences: Sequence[Sentence], report: Report, legacy: bool) -> list[NerExample]:
+def to_examples(sentences: Sequence[Sentence], options: NerOptions, report: Report) -> list[NerExample]:
     meaning = parse_tags(sentences, report)
     tagged = [[meaning[tag] for tag in sentence.tags] for sentence in sentences]
     scheme = schemes.recognise(tagged)
-    kind = kind_of([sentence.tokens for sentence in sentences], legacy)
+    kind = kind_of([sentence.tokens for sentence in sentences], options.follows("entity conventions"))
     report.format.append(f"{scheme} tags by {kind}")
 
     examples = []
@@ -89,7 +90,7 @@ def to_examples(sentences: Sequence[Sentence], report: Report, legacy: bool) -> 
                 spans.append(span)
             else:
                 report.note("Entities of empty tokens only, left out", sentence.lines[first])
-        examples.append(NerExample(text, tuple(spans), sentence.lines[0]))
+        examples.append(NerExample(text, tuple(spans), Origin.of(sentence.lines[0])))
     return examples
 
 

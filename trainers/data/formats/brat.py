@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.config.reading import FileOptions
+from trainers.data.examples import Origin
 from trainers.data.formats.documents import read_text
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Documents
@@ -49,7 +50,7 @@ def _beside(file: File, suffix: str) -> File:
     return File(file.path[: -len(suffix)] + suffix, file.name[: -len(suffix)] + suffix)
 
 
-def _record(file: File, options: FileOptions, report: Report) -> tuple[int, dict[str, Any]]:
+def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, dict[str, Any]]:
     text_file, annotation_file = _beside(file, ".txt"), _beside(file, ".ann")
     text_part, part = report.part(text_file.name), report.part(annotation_file.name)
     text = read_text(text_file, options, text_part)

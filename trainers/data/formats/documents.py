@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits
+from trainers.data.examples import Origin
 from trainers.data.formats import charsets, rasa_files
 from trainers.data.formats.files import TOO_LONG, TextFile, open_bytes
 from trainers.data.formats.folders import File, note_unread_subfolders
@@ -29,7 +30,7 @@ def by_class(
 ) -> Iterator[File | Documents]:
     """A text in a subfolder has that folder's name as its label. `keys` name the text and the label."""
 
-    def record(file: File) -> tuple[int, dict[str, str]]:
+    def record(file: File) -> tuple[Origin, dict[str, str]]:
         part = report.part(file.name)
         return part.located(0), {keys[0]: read_text(file, options, part).rstrip("\r\n"), keys[1]: file.subfolder}
 
@@ -53,7 +54,7 @@ def by_class(
 def to_predict(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
     """A text file in a folder is one input."""
 
-    def record(file: File) -> tuple[int, str]:
+    def record(file: File) -> tuple[Origin, str]:
         part = report.part(file.name)
         return part.located(0), read_text(file, options, part)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from trainers.config.reading import FileOptions
+from trainers.data.examples import Position
 from trainers.data.formats import charsets, folders, hub, json_records, parquet, workbook
 from trainers.data.formats.files import TextFile, first_bytes, open_bytes
 from trainers.data.formats.folders import File
@@ -15,7 +16,7 @@ from trainers.storage.remote import fetched
 from trainers.utils.addresses import is_remote, paths_of
 from trainers.utils.errors import InputError
 
-Records = Iterator[tuple[int, Any]]  # each with its line or row number
+Records = Iterator[tuple[Position, Any]]  # each with its line or row number
 Content = Records | TextFile  # the layout of plain text depends on the task, so its reader takes it from here
 
 _UNREAD = {

@@ -11,7 +11,7 @@ import numpy as np
 from trainers.config.reading import TableOptions
 from trainers.data.cells import SAMPLE_ROWS, Nested, Row
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Columns, TableExample
+from trainers.data.examples import Columns, Origin, Position, TableExample
 from trainers.data.report import Report, shown
 from trainers.data.tables import categories, columns, date_columns, dates, numerals, units
 from trainers.data.tables.rows import by_shape, texts_of, with_values
@@ -53,7 +53,7 @@ class FeatureReader:
         is_plain = re.compile(numerals.WHOLE if self._mark == "comma" else self._plain_number).fullmatch
         known: dict[tuple[str, str, type], str | None] = {}
 
-        def read(name: str, value: str, line: int) -> str | None:
+        def read(name: str, value: str, line: Position) -> str | None:
             if name in self._numeric and is_plain(value):
                 return str(value)
             if (key := (name, value, type(value))) not in known:
@@ -62,7 +62,8 @@ class FeatureReader:
 
         for line, cells in rows:
             yield TableExample(
-                {name: read(name, value, line) for name, value in zip(self._names, cells, strict=True)}, line=line
+                {name: read(name, value, line) for name, value in zip(self._names, cells, strict=True)},
+                origin=Origin.of(line),
             )
 
     def read_column(self, name: str, column: Column[str], lines: Lines) -> Column[str | None]:
@@ -92,7 +93,7 @@ class FeatureReader:
             if name in self._bare and number is value and len(self._bare[name]) < SAMPLE_ROWS:
                 self._bare[name] += [float(each) for each in numerals.readings(value) if each][:1]
 
-    def _read(self, name: str, value: str, line: Callable[[], int]) -> str | None:
+    def _read(self, name: str, value: str, line: Callable[[], Position]) -> str | None:
         """None for a missing one. `line` finds the value, for a message."""
         try:
             return self._readers[name](value)

@@ -14,7 +14,7 @@ from trainers.config.reading import TableOptions
 from trainers.data import names
 from trainers.data.cells import SAMPLE_ROWS, Nested
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Columns
+from trainers.data.examples import Columns, Position
 from trainers.data.report import listed, shown
 from trainers.data.tables import categories, columns, date_columns, dates, labels, numerals, units
 from trainers.data.tables.rows import Rows, by_shape, texts_of
@@ -80,8 +80,9 @@ class _Feature:
 
     def kind(self, forced: str | None) -> _Kind | None:
         """None for a column to leave out."""
-        legacy, is_named_id = self.options.legacy_reading, bool(names.ID.search(self.name))
-        guesses, is_plain = not forced and not legacy, self._plain_numbers is not None
+        detects_kinds = self.options.follows("feature kinds")
+        is_named_id = bool(names.ID.search(self.name))
+        guesses, is_plain = not forced and detects_kinds, self._plain_numbers is not None
         has_nested = texts_of(self.column).marks is not None and any(isinstance(each, Nested) for each in self._values)
         if has_nested or not self._values:
             self._note("holds lists or objects, and is left out" if has_nested else "is empty, and left out")
@@ -89,11 +90,11 @@ class _Feature:
         may_be_dates = forced == "date" or (guesses and date_columns.could_be(self.name, self._values))
         if may_be_dates and (form := self._date_form(bool(forced))):
             return _Kind("date", form)
-        with_units = not is_plain and not legacy and (forced == "numeric" or (guesses and not is_named_id))
+        with_units = not is_plain and detects_kinds and (forced == "numeric" or (guesses and not is_named_id))
         found = self._units(bool(forced)) if with_units else {}
         if forced == "text" or (guesses and not (is_plain or is_named_id or found) and self._is_free_text()):
             return _Kind("text")
-        drops_ids = self.options.drop_columns is None or bool(self.options.drop_columns and not legacy)
+        drops_ids = self.options.drop_columns is None or bool(self.options.drop_columns and detects_kinds)
         if not forced and drops_ids and not found and self._is_id():
             self._note(
                 "looks like an id, and is left out; --categorical-columns, --numeric-columns or --text-columns keeps it"
@@ -104,7 +105,7 @@ class _Feature:
         elif forced:
             is_numeric = forced == "numeric"
         else:
-            is_numeric = is_plain or ((legacy or not self._are_codes()) and self._is_numeric())
+            is_numeric = is_plain or ((not detects_kinds or not self._are_codes()) and self._is_numeric())
         if is_numeric:
             return _Kind("numeric", next(iter(found), ""))
         categories.note_if_poor(self.name, self._counted(self.column), self.report, guessed=not forced)
@@ -152,7 +153,7 @@ class _Feature:
     def _is_no_date(self, value: str) -> bool:
         return dates.is_missing(value) or self.spelling.is_no_number(value)
 
-    def _note(self, what: str, *lines: int) -> None:
+    def _note(self, what: str, *lines: Position) -> None:
         self.report.note(f"The column {shown(self.name)} {what}", *lines)
 
     def _lines_of(self, *values: str) -> Lines:
@@ -223,7 +224,7 @@ class _Feature:
         )
         if is_named and (words or all(map(str.isdigit, sample))):
             return True
-        width = 0 if self.options.legacy_reading else len(sample[0])  # 001, 002, ...
+        width = len(sample[0]) if self.options.follows("feature kinds") else 0  # 001, 002, ...
         steps = evenly(range(len(values)), SAMPLE_ROWS)
         counting = any(sample == [str(start + step).zfill(width) for step in steps] for start in (0, 1))
         return rows >= categories.FEWEST_TO_TELL and (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trainers.data import limits
 from trainers.data.cells import SAMPLE_ROWS, Row
+from trainers.data.examples import Position
 from trainers.data.report import Report
 from trainers.data.tables import header
 
@@ -62,12 +63,12 @@ def body(rows: Iterable[Row], frame: Frame, report: Report, keep_gaps: bool) -> 
             continue
         if _is_empty(row):
             if keep_gaps and (frame.padded or len(cells) >= frame.end or frame.end == 1):
-                gap = range(line - len(gap), line + 1)
+                gap = range(row.number - len(gap), row.number + 1)
             continue
         outside = (*cells[: frame.start], *cells[frame.end :])
         if (len(cells) < frame.end and not frame.padded) or any(value.strip() for value in outside):
             raise report.error(
-                f"the row has {len(cells)} cell(s) where {report.unit} {frame.top.line} has {frame.end}. "
+                f"the row has {len(cells)} cell(s) where {report.unit} {frame.top.number} has {frame.end}. "
                 "Fill in what is missing, put quotes round a text that holds the delimiter, or check --delimiter.",
                 line,
             )
@@ -79,7 +80,7 @@ def body(rows: Iterable[Row], frame: Frame, report: Report, keep_gaps: bool) -> 
             yield Row(line, frame.cut(cells))
 
 
-def check_width(width: int, line: int, report: Report) -> None:
+def check_width(width: int, line: Position, report: Report) -> None:
     if width > limits.COLUMNS:
         raise report.error(f"there are {width:,} columns, over the limit of {limits.COLUMNS:,}. Keep fewer.", line)
 

@@ -38,7 +38,7 @@ def locate(rows: Sequence[Row], choice: str, expected: Collection[str], report: 
     # Without a header to set them apart, only rows of a single cell pass for titles.
     width = len(rows[top].cells)
     for index, row in enumerate(rows[:top]):
-        if _filled(row) > 1 or (len(row.cells) == width and rows[index + 1].line == row.line + 1):
+        if _filled(row) > 1 or (len(row.cells) == width and rows[index + 1].number == row.number + 1):
             return index, False
     return top, False
 
@@ -65,7 +65,7 @@ def _first_row(rows: Sequence[Row], known: Collection[str]) -> int:
 def _is_set_apart(rows: Sequence[Row], index: int) -> bool:
     """Whether the rows above could be titles: they have fewer cells, or an empty row lies between."""
     fewer = all(_filled(row) < _filled(rows[index]) for row in rows[:index])
-    return fewer or rows[index].line > rows[index - 1].line + 1
+    return fewer or rows[index].number > rows[index - 1].number + 1
 
 
 def _column(body: Sequence[Row], index: int) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from trainers.data.cells import ABSENT, find
 from trainers.data.column import Column, Lines
-from trainers.data.examples import file_of
 from trainers.data.formats.sources import Content, Part
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables.rows import Rows, concatenated
@@ -32,7 +31,7 @@ def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collect
     check_cells(len(names) * sum(len(rows) for _, rows in loaded), 0, whole)
     joined = Table(names, first.named, iter(()), whole, semicolons=any(table.semicolons for table, _ in loaded))
     for (table, _), own_places in zip(loaded, places, strict=True):
-        joined.semicolons_by_file[file_of(table.report.located(0))] = table.semicolons
+        joined.semicolons_by_file[table.report.located(0).file] = table.semicolons
         joined.lacking = {at: table for at in range(len(names)) if at not in own_places} | joined.lacking
     columns = [
         concatenated([_column(rows, own.get(index)) for (_, rows), own in zip(loaded, places, strict=True)])
@@ -58,7 +57,7 @@ def _column(rows: Rows, index: int | None) -> Column[str]:
 
 def _located(lines: Lines, report: Report) -> Lines:
     files = lines.files or Column.repeating("", len(lines))
-    return replace(lines, files=files.map(lambda file: file or file_of(report.located(0))))
+    return replace(lines, files=files.map(lambda file: file or report.located(0).file))
 
 
 def _places(table: Table, first: Table, names: list[str]) -> dict[int, int]:

@@ -100,7 +100,7 @@ def _with_label_name(table: Table, rows: Rows, free: Sequence[int], options: Lab
 
     def fits(index: int) -> bool:
         column = rows.columns[index]
-        return not labels.fault(column) or (not options.legacy_reading and labels.is_nearly_empty(column))
+        return not labels.fault(column) or (options.follows("checked columns") and labels.is_nearly_empty(column))
 
     is_coordinate = bool(_by_name(table, free, ["x"]))
     likely = _by_name(table, free, [name for name in names.LIKELY_LABEL if name != "y" or not is_coordinate])
@@ -137,7 +137,7 @@ def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOpti
     fallback = None
     for index in filled:
         column, fallback = rows.columns[index], index if fallback is None else fallback
-        if not labels.fault(column) and (options.legacy_reading or not labels.are_amounts(column)):
+        if not labels.fault(column) and (not options.follows("checked columns") or not labels.are_amounts(column)):
             return index
     return free[0] if fallback is None else fallback
 

@@ -22,7 +22,7 @@ _MINUS_ONE = "-1"  # as the datasets library and scikit-learn mark a row without
 
 def of_training(table: Table, found: LabelSets, lines: Lines, column: str, options: LabelOptions) -> LabelSets:
     """Without the placeholders, and with each class in its commonest spelling."""
-    if options.legacy_reading:
+    if not options.follows("cleaned labels"):
         return found
     counts = count_items(found.values, found.sizes())
     beside_others = {label for each in found.values if each and len(each) > 1 for label in each}
@@ -42,11 +42,11 @@ def of_training(table: Table, found: LabelSets, lines: Lines, column: str, optio
 
 def like_training(table: Table, found: LabelSets, lines: Lines, options: LabelOptions, like: Columns) -> LabelSets:
     """Without the placeholders, and with each class as the training file spelt it."""
-    if options.legacy_reading:
+    if not options.follows("cleaned labels"):
         return found
     labels = dict.fromkeys(label for each in found.values for label in each or ())
     named = like.missing_labels if options.missing_labels is None else options.missing_labels
-    named = () if like.legacy_reading and named is None else named
+    named = () if not like.follows("cleaned labels") and named is None else named
     missing = _placeholders(labels, like.labels, named, options, like.labels)
     spelt = matcher(like.labels, spelling_of(options), table.semicolons)
     return _respelt(table, found, lines, {label: spelt(label) for label in labels if label not in missing})

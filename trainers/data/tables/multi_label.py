@@ -68,7 +68,7 @@ def are_lists(column: Column[str], options: LabelOptions) -> bool:
     """Whether the labels are lists, though no flag says so."""
     if any(isinstance(value, Nested) for value in column.values):
         return True
-    if options.legacy_reading or options.single_label or not any(map(_is_written_list, column.values)):
+    if not options.follows("cleaned labels") or options.single_label or not any(map(_is_written_list, column.values)):
         return False
     return options.follows("joined labels") or all(items(value) is not None for value in column.values if value.strip())
 

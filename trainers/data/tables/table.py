@@ -13,6 +13,7 @@ import numpy as np
 from trainers.config.reading import FileOptions
 from trainers.data import limits, names
 from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, cell, fold, is_list, peek
+from trainers.data.examples import Position
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
@@ -22,7 +23,7 @@ from trainers.data.tables.rows import Rows
 from trainers.storage.spreadsheets import unescaped
 from trainers.utils.sequences import Mapped, batched
 
-Keyed = Iterator[tuple[int, Sequence[Any], list[str]]]  # each record's line, keys and cells
+Keyed = Iterator[tuple[Position, Sequence[Any], list[str]]]  # each record's line, keys and cells
 
 
 @dataclass
@@ -101,7 +102,7 @@ def _read_regular(file: TextFile, delimiter: str, frame: grid.Frame) -> Rows | N
     return regular_csv.read(file, delimiter, frame)
 
 
-def _cells(record: Any, line: int, report: Report) -> list[str]:
+def _cells(record: Any, line: Position, report: Report) -> list[str]:
     if not is_list(record):
         raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
     return [cell(value) for value in record]
@@ -138,7 +139,7 @@ def _with_keys(records: Records, report: Report) -> Keyed:
         yield line, keys, [cell(value) for value in record.values()]
 
 
-def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[int, Any]], Keyed]:
+def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[Position, Any]], Keyed]:
     """Reads all the records, into little memory. Returns each one's line and keys, and the records again."""
     from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
 
@@ -160,7 +161,7 @@ def _whole_characters(report: Report) -> Iterator[None]:
         raise report.error(f"{half!a} is half of a character that was cut in two. Remove it.") from None
 
 
-def _keys(records: Sequence[tuple[int, Any]], expected: Collection[str], report: Report) -> list[Any]:
+def _keys(records: Sequence[tuple[Position, Any]], expected: Collection[str], report: Report) -> list[Any]:
     """All of them, unless ever new keys would make a table that grows as the square of the file."""
     counts = Counter(key for _, record in records for key in record)
     if len(counts) * len(records) <= limits.SPARSITY * counts.total():
@@ -175,7 +176,7 @@ def _keys(records: Sequence[tuple[int, Any]], expected: Collection[str], report:
     return [key for key in counts if key not in rare]
 
 
-def check_cells(count: int, line: int, report: Report) -> None:
+def check_cells(count: int, line: Position, report: Report) -> None:
     if count > limits.CELLS:
         raise report.error(f"the table passes the limit of {limits.CELLS:,} cells. Split it.", line)
 

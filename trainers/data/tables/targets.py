@@ -50,12 +50,7 @@ def match(
 
 def read_training(table: Table, rows: Rows, places: Places, options: LabelOptions) -> tuple[Labelled, Columns]:
     """The labelled rows, and how other files are to be read alike."""
-    roles = Columns(
-        tuple(table.names),
-        missing_labels=options.missing_labels,
-        legacy_reading=options.legacy_reading,
-        skipped_rules=options.skipped_rules,
-    )
+    roles = Columns(tuple(table.names), missing_labels=options.missing_labels, skipped_rules=options.skipped_rules)
     if len(places) > 1:
         found, roles = indicators.read(table, rows, places), replace(roles, label_columns=tuple(places))
     else:

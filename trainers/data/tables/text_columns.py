@@ -47,7 +47,7 @@ def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) 
         text = usual_text(table.names, {*label.values(), pair})
     if text is None:
         text = _wordiest(table, rows, {*label.values(), pair, *kept})
-    if guessed and not options.legacy_reading and (fault := _not_text(table, rows, text)):
+    if guessed and options.follows("checked columns") and (fault := _not_text(table, rows, text)):
         line, cells = next(row for row in rows if row.cells[text].strip())
         raise table.report.error(
             f"the likeliest text column, {shown(table.names[text])}, holds {fault} such as {shown(cells[text])}. "
@@ -61,7 +61,9 @@ def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) 
     unused = [index for index in range(len(table.names)) if index not in (*label.values(), text, pair, *kept)]
     if guessed and pair is None and not table.named:  # two sentences and a label, as pair corpora are shared
         sentences = [index for index in unused if _wordiness(rows, index) >= _FEWEST_WORDS]
-        sentences = [index for index in sentences if options.legacy_reading or not _not_text(table, rows, index)]
+        sentences = [
+            index for index in sentences if not options.follows("checked columns") or not _not_text(table, rows, index)
+        ]
         if len(sentences) == 1:
             unused.remove(sentences[0])
             text, pair = sorted([text, sentences[0]])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from trainers.data.cells import cell, is_list
+from trainers.data.examples import Position
 from trainers.data.report import Report, shown
 
 T = TypeVar("T", bound=Hashable)
@@ -13,7 +14,7 @@ OUTVOTED = "Examples on which annotators disagree, read as most of them answered
 TIED = "Examples on which annotators disagree with no majority, left out"
 
 
-def labels(given: Sequence[Sequence[Any]], multi_label: bool, line: int, report: Report) -> list[Any] | None:
+def labels(given: Sequence[Sequence[Any]], multi_label: bool, line: Position, report: Report) -> list[Any] | None:
     """Here and below, `given` has each annotator's answer on the whole text, and None stands for a tie."""
     if len(given) == 1 or not any(given):
         return list(given[0])
@@ -23,14 +24,14 @@ def labels(given: Sequence[Sequence[Any]], multi_label: bool, line: int, report:
     return None if label is None else [label]
 
 
-def spans(given: Sequence[Sequence[Any]], line: int, report: Report) -> Sequence[Any] | None:
+def spans(given: Sequence[Sequence[Any]], line: Position, report: Report) -> Sequence[Any] | None:
     if len(given) == 1:
         return given[0]
     by_place = [dict(each for span in own for each in _by_place(span, line, report)) for own in given]
     return _chosen_by_most(by_place, line, report, rivals=overlap)
 
 
-def majority(answers: Sequence[T], line: int, report: Report) -> T | None:
+def majority(answers: Sequence[T], line: Position, report: Report) -> T | None:
     """The answer that was given more often than any other, or None for a tie. `answers` has one for each annotator."""
     ranked = Counter(answers).most_common(2)
     if len(ranked) < 2:
@@ -41,7 +42,7 @@ def majority(answers: Sequence[T], line: int, report: Report) -> T | None:
 
 
 def majority_of_each(
-    answers: Sequence[Mapping[T, bool]], line: int, report: Report, rivals: Callable[[T, T], bool] | None = None
+    answers: Sequence[Mapping[T, bool]], line: Position, report: Report, rivals: Callable[[T, T], bool] | None = None
 ) -> list[T] | None:
     """The labels or spans that most annotators chose, or None for a tie on any one.
 
@@ -68,7 +69,7 @@ def majority_of_each(
     return kept
 
 
-def offsets_of(span: Mapping[str, Any], line: int, report: Report) -> tuple[float, float]:
+def offsets_of(span: Mapping[str, Any], line: Position, report: Report) -> tuple[float, float]:
     try:
         return float(span["start"]), float(span["end"])
     except (KeyError, TypeError, ValueError, OverflowError):
@@ -81,7 +82,7 @@ def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
 
 
 def _chosen_by_most(
-    given: Sequence[Mapping[T, Any]], line: int, report: Report, rivals: Callable[[T, T], bool] = lambda *_: True
+    given: Sequence[Mapping[T, Any]], line: Position, report: Report, rivals: Callable[[T, T], bool] = lambda *_: True
 ) -> list[Any] | None:
     """What an annotator did not choose, they voted against."""
     every = {item: value for own in given for item, value in own.items()}
@@ -89,7 +90,7 @@ def _chosen_by_most(
     return None if kept is None else [every[item] for item in kept]
 
 
-def _by_place(span: Any, line: int, report: Report) -> Iterator[tuple[tuple[float, float, str], Any]]:
+def _by_place(span: Any, line: Position, report: Report) -> Iterator[tuple[tuple[float, float, str], Any]]:
     """A span for each label. A space that was selected with a word makes no other span."""
     start, end = offsets_of(span, line, report)
     quote = cell(span.get("text"))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
 from trainers.data.cells import find, key_of, peek
-from trainers.data.examples import Columns, Project
+from trainers.data.examples import Columns, Position, Project
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Part, Records
@@ -39,7 +39,7 @@ def load(
     like: Columns | None,
 ) -> tuple[Table, Rows, L, Project | None]:
     """As `joining.load`. A tool says where its labels are, so the options come back with that as --label-column."""
-    if options.legacy_reading:
+    if not options.follows("annotation exports"):
         return *joining.load(parts, whole, opener, expected), options, None
     files = _Files(opener, options, like)
     table, rows = joining.load(files.in_order(prodigy.joined(parts, whole)), whole, files.open, expected)
@@ -121,7 +121,7 @@ class _Files:
         layout = answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None
         return _Labelled(content, layout=layout)
 
-    def _of_label_studio(self, found: Sequence[tuple[int, Any]], report: Report) -> _Labelled:
+    def _of_label_studio(self, found: Sequence[tuple[Position, Any]], report: Report) -> _Labelled:
         options, like, choice = self._options, self._like, self._options.label_column or self.label
         flags = (options.text_column, options.pair_column) if isinstance(options, TextOptions) else ()
         wanted = [name for name in (choice, *flags, *(columns.inputs(like) if like else ())) if name]
@@ -199,14 +199,14 @@ def for_entities(content: Content, options: NerOptions, like: Columns, report: R
 def with_spans(content: Records, options: NerOptions, like: Columns, report: Report) -> tuple[Records, Columns | None]:
     """A tool's export with one record a text. With columns, it is Label Studio's, and each has "text" and "spans"."""
     first, content = peek(prodigy.answered(content, options, report))
-    if label_studio.is_export(first, flat=not options.legacy_reading):
+    if label_studio.is_export(first, flat=options.follows("annotation exports")):
         wanted = (options.text_column, options.token_column, options.tag_column, like.text, like.tokens)
         tasks = label_studio.tasks(content, [name for name in wanted if name], options, report)
         controls = label_studio_labels.controls_of_spans(tasks, options.tag_column, label_studio.is_ours(first), report)
         text = label_studio_labels.text_of_spans(tasks, options.text_column, like.text, report)
         content = label_studio_labels.with_spans(tasks, text, controls, report)
         return content, None if controls is None else replace(like, text=text, label_studio=project_of(tasks, controls))
-    if prodigy.is_export(first) and not options.legacy_reading:
+    if prodigy.is_export(first) and options.follows("annotation exports"):
         report.format.append(prodigy.NAME)
         return prodigy.with_spans(content, options, report), None
     return content, None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from trainers.data import names
 from trainers.data.cells import cell, fold, is_list
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
@@ -81,7 +82,7 @@ def _is_older(record: Mapping[Any, Any]) -> bool:
     return "annotation_agent" in record or (scored and fold(cell(record.get("status"))) in _OLDER_STATUSES)
 
 
-def _take_nested(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:
+def _take_nested(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
     """Like the other two, it leaves in `data` what is no annotation."""
     given, suggested = data.pop("responses", None), data.pop("suggestions", None)
     _spread(data, "metadata")
@@ -101,7 +102,7 @@ def _take_nested(data: Record, line: int, report: Report) -> tuple[list[Response
     }
 
 
-def _take_flat(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:
+def _take_flat(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
     responses = []
     for key in [key for key in data if key.endswith(RESPONSES)]:
         values, statuses = _items(data.pop(key)), _items(data.get(f"{key}.status"))
@@ -117,7 +118,7 @@ def _take_flat(data: Record, line: int, report: Report) -> tuple[list[Response],
     return responses, suggestions
 
 
-def _take_older(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:
+def _take_older(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
     annotation, prediction = literals.parsed(data.pop("annotation", None)), _items(data.pop("prediction", None))
     if "inputs" in data and not is_given(data.get("text")):  # it is then among them
         data.pop("text", None)
@@ -153,7 +154,7 @@ def _spread(data: Record, key: str) -> None:
         data.update({name: value for name, value in inner.items() if not is_given(data.get(name))})
 
 
-def _responses(question: str, given: Any, line: int, report: Report) -> list[Response]:
+def _responses(question: str, given: Any, line: Position, report: Report) -> list[Response]:
     return [Response(question, each.get("value"), each.get("status")) for each in _objects(given, line, report)]
 
 
@@ -169,11 +170,11 @@ def _items(value: Any) -> list[Any]:
     return list(value) if is_list(value) else [value] * is_given(value)
 
 
-def _objects(value: Any, line: int, report: Report) -> list[Mapping[str, Any]]:
+def _objects(value: Any, line: Position, report: Report) -> list[Mapping[str, Any]]:
     return [_object(each, line, report) for each in _items(_value(value))]
 
 
-def _object(value: Any, line: int, report: Report) -> Mapping[str, Any]:
+def _object(value: Any, line: Position, report: Report) -> Mapping[str, Any]:
     if not isinstance(value, Mapping | None):
         raise report.error(f"Argilla writes an object here, not {shown(value)}. Export the records again.", line)
     return value or {}

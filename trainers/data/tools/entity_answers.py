@@ -6,6 +6,7 @@ from typing import Any
 from trainers.config.reading import NerOptions
 from trainers.data.cells import cell, fold, is_list, key_of, peek
 from trainers.data.entities.annotations import KEYS
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
@@ -63,7 +64,7 @@ def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
 
 
 def by_text(rows: Records, key: Any) -> Records:
-    texts: dict[tuple[str, str], tuple[int, dict[str, Any]]] = {}
+    texts: dict[tuple[str, str], tuple[Position, dict[str, Any]]] = {}
     for line, row in rows:
         kept = {
             name: value for name, value in _without(row, answer_files.ENTITY_COLUMNS).items() if fold(name) not in KEYS

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from trainers.config.reading import FileOptions
 from trainers.data.cells import SAMPLE_ROWS, cell, fold, is_list, key_of
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
@@ -29,14 +30,14 @@ _EMPTY = ("", "none", "null", "na", "n/a", "nan")
 _RANKS = {"accepted": 1, "fixed_and_accepted": 1, "rejected": -1, "prediction": -1}
 _WRITTEN_RESULT = re.compile(r"""\s*(\[\s*)?\{\s*['"]""")
 
-Rows = Sequence[tuple[int, dict[str, Any]]]
+Rows = Sequence[tuple[Position, dict[str, Any]]]
 
 
 Results = dict[str, list[Any]]  # an annotation's values, by the from_name of their control
 
 
 class Task(NamedTuple):
-    line: int
+    line: Position
     data: dict[str, Any]
     annotations: Sequence[Results] = ()
     foreign: bool = False  # another tool's record, in a file that was joined to an export
@@ -57,7 +58,7 @@ def is_flat(keys: Iterable[Any]) -> bool:
     return set(map(fold, MARKS)) <= set(map(fold, {key for key in keys if isinstance(key, str)}))
 
 
-def is_export(first: Sequence[tuple[int, Any]], flat: bool = True) -> bool:
+def is_export(first: Sequence[tuple[Position, Any]], flat: bool = True) -> bool:
     records = [record for _, record in first if isinstance(record, Mapping)]
     return any(map(_is_task, records)) or (flat and is_flat({key for record in records for key in record}))
 
@@ -94,7 +95,7 @@ def tasks(records: Records, wanted: Collection[str], options: FileOptions, repor
     ]
 
 
-def is_ours(records: Sequence[tuple[int, Any]]) -> bool:
+def is_ours(records: Sequence[tuple[Position, Any]]) -> bool:
     """A file as `predict` or `select` wrote it. Only there are predictions read, never in a project's export."""
     return bool(records) and all(_is_our_prediction(record) for _, record in records)
 
@@ -117,7 +118,7 @@ def _counted(given: Sequence[_Annotation]) -> list[Results]:
     return list(by_annotator.values())
 
 
-def _last(given: Sequence[_Annotation], line: int, report: Report) -> list[Results]:
+def _last(given: Sequence[_Annotation], line: Position, report: Report) -> list[Results]:
     if len(given) > 1:
         report.note("Tasks with several annotations, of which the last was read", line)
     return [each.results for each in given[-1:]]
@@ -137,7 +138,7 @@ def is_span(value: Any) -> bool:
     return isinstance(value, Mapping) and value.get("labels") is not None and "start" in value
 
 
-def _checked(record: Any, line: int, report: Report) -> dict[str, Any]:
+def _checked(record: Any, line: Position, report: Report) -> dict[str, Any]:
     if not isinstance(record, Mapping):
         raise report.error(f"Label Studio writes an object here, not {shown(record)}. Export the tasks again.", line)
     return dict(record)
@@ -182,7 +183,7 @@ def _flattened(data: Mapping[str, Any], *above: str) -> Iterator[tuple[list[str]
         yield from _flattened(value, *path) if isinstance(value, Mapping) else [(path, value)]
 
 
-def _task(record: Any, ours: bool, line: int, report: Report) -> _Read:
+def _task(record: Any, ours: bool, line: Position, report: Report) -> _Read:
     if not _is_task(record):
         return Task(line, _checked(record, line, report), foreign=True), [_Annotation({})]
     given, to_names = [], {}
@@ -282,7 +283,7 @@ def _values(written: Any) -> list[Any]:
     return values if any(is_span(value) or labels_of(value) is not None for value in values) else []
 
 
-def _bare_choice(written: Any, for_spans: bool, line: int, report: Report) -> list[Any]:
+def _bare_choice(written: Any, for_spans: bool, line: Position, report: Report) -> list[Any]:
     found = literals.parsed(written)
     choices = list(found) if is_list(found) else [written] if cell(written).strip() else []
     if choices and (for_spans or (isinstance(found, str) and _WRITTEN_RESULT.match(found))):

@@ -11,7 +11,7 @@ from trainers.config.reading import FileOptions, LabelOptions, NerOptions
 from trainers.data import names
 from trainers.data.cells import cell, count_words, find, fold, peek
 from trainers.data.entities.annotations import are_tags_or_spans
-from trainers.data.examples import Columns
+from trainers.data.examples import Columns, Position
 from trainers.data.formats import rasa_files
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
@@ -217,7 +217,7 @@ def _place(span: Any) -> str:
     return repr(list(span) if isinstance(span, tuple) else span)
 
 
-def _checked(agreed: Sequence[tuple[int, Any]], report: Report) -> Records:
+def _checked(agreed: Sequence[tuple[Position, Any]], report: Report) -> Records:
     if not agreed:
         raise report.error("the annotators disagree on every record, with no majority. Have one more annotate them.")
     return iter(agreed)

@@ -7,6 +7,7 @@ from typing import Any
 from trainers.config.reading import FileOptions, LabelOptions
 from trainers.data.cells import Number, cell, fold, is_list, peek
 from trainers.data.entities.records import SET_ASIDE
+from trainers.data.examples import Position
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Part, Records
 from trainers.data.report import Report, listed, shown
@@ -18,13 +19,13 @@ _ANSWERS = ("accept", "reject", "ignore")
 _LABEL_KEYS = ("label", "accept")  # of a question of yes or no, and of a choice among options
 
 
-def is_export(first: Sequence[tuple[int, Any]]) -> bool:
+def is_export(first: Sequence[tuple[Position, Any]]) -> bool:
     return any(_is_decision(record) for _, record in first)
 
 
 def joined(parts: Iterable[Part], whole: Report) -> Iterator[Part]:
     """Several exports as one part, after the others, since each may have a share of a text's annotations."""
-    records: list[tuple[int, Any]] = []
+    records: list[tuple[Position, Any]] = []
     together = whole.part(whole.name)
     for content, report in parts:
         if report.is_part and not isinstance(content, TextFile):
@@ -66,7 +67,7 @@ def with_spans(records: Records, options: FileOptions, report: Report) -> Record
     decisions = [each for each in found if _is_decision(each[1])]
     votes = Votes(decisions, lambda decision: [cell(span.get("label")) for span in _spans(decision) or ()], agreed)
 
-    def merge(group: Group, line: int) -> Record | None:
+    def merge(group: Group, line: Position) -> Record | None:
         for _, decision in group:
             if _spans(decision) is None:
                 return decision  # for the reader of spans to refuse
@@ -124,7 +125,7 @@ def with_labels(
             return Opinion(dict.fromkeys(_chosen(decision), True), is_whole=is_list(decision.get("accept")))
         return Opinion({cell(decision.get("label")): False})
 
-    def merge(group: Group, line: int) -> Record | None:
+    def merge(group: Group, line: Position) -> Record | None:
         if single and not agreed:
             choices = [_chosen(decision) for _, decision in group if decision["answer"] == "accept"]
             if any(earlier and earlier != later for earlier, later in itertools.pairwise(choices)):
@@ -139,7 +140,7 @@ def with_labels(
     return _merged(found, merge, report), choice or keys[0]
 
 
-def _with_agreed_answers(found: Sequence[tuple[int, Any]], report: Report) -> Records:
+def _with_agreed_answers(found: Sequence[tuple[Position, Any]], report: Report) -> Records:
     """Where accept and reject are the classes."""
     for group in _by_text(found, "label"):
         line, first = group[0]
@@ -213,8 +214,8 @@ def _is_single_choice(decision: Record) -> bool:
     return is_list(decision.get("accept")) and len(decision["accept"]) <= 1 and style != "multiple"
 
 
-def _by_text(records: Iterable[tuple[int, Any]], *more_keys: str) -> Iterable[Group]:
-    groups: dict[object, list[tuple[int, Any]]] = {}
+def _by_text(records: Iterable[tuple[Position, Any]], *more_keys: str) -> Iterable[Group]:
+    groups: dict[object, list[tuple[Position, Any]]] = {}
     for index, (line, record) in enumerate(records):
         keys = ("_input_hash", "text", *more_keys)
         text = tuple(cell(record.get(key)) for key in keys) if _is_decision(record) else index
@@ -223,7 +224,7 @@ def _by_text(records: Iterable[tuple[int, Any]], *more_keys: str) -> Iterable[Gr
 
 
 def _merged(
-    records: Iterable[tuple[int, Any]], merge: Callable[[Group, int], Record | None], report: Report
+    records: Iterable[tuple[Position, Any]], merge: Callable[[Group, Position], Record | None], report: Report
 ) -> Records:
     """A text stands where it first appears, and is left out unless a record of it was accepted."""
     for group in _by_text(records):

@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from trainers.data.cells import cell
+from trainers.data.examples import Position
 from trainers.data.report import Report
 from trainers.data.tools import agreement
 
 T = TypeVar("T", bound=Hashable)
 Record = Mapping[str, Any]
-Group = Sequence[tuple[int, Record]]  # decisions, each with its line
+Group = Sequence[tuple[Position, Record]]  # decisions, each with its line
 
 
 class Opinion(NamedTuple):
@@ -42,7 +43,7 @@ class Votes:
         group: Group,
         opinion_of: Callable[[Record], Opinion],
         overlap: Callable[[T, T], bool] | None,
-        line: int,
+        line: Position,
         report: Report,
     ) -> list[T] | None:
         """The labels or spans that most have chosen, or None for a tie."""
@@ -64,7 +65,7 @@ class Votes:
         return agreement.majority_of_each(votes, line, report, overlap or (lambda *_: True))
 
     def agreed_class(
-        self, group: Group, opinion_of: Callable[[Record], Opinion], line: int, report: Report
+        self, group: Group, opinion_of: Callable[[Record], Opinion], line: Position, report: Report
     ) -> list[str] | None:
         """As `agreed`, where a text has one class at most."""
         votes = [each.items for each in self._opinions(group, opinion_of, apart=True).values()]
@@ -97,7 +98,7 @@ def reviewed(group: Group) -> Group:
 
 def by_annotator(group: Group, apart: bool = True) -> list[Group]:
     """Each one's decisions, the oldest first."""
-    own: dict[Hashable, list[tuple[int, Record]]] = defaultdict(list)
+    own: dict[Hashable, list[tuple[Position, Record]]] = defaultdict(list)
     for index, (line, decision) in enumerate(_in_order(group)):
         own[_annotator(decision) or (index if apart else None)].append((line, decision))
     return list(own.values())

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data.cells import is_list
+from trainers.data.examples import Position
 from trainers.data.formats.rasa_files import ROOT, UNREAD
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
@@ -36,7 +37,7 @@ def _is_example(record: Mapping[Any, Any]) -> bool:
     return any(isinstance(each, Mapping) and {"start", "entity", "value"} <= each.keys() for each in entities)
 
 
-def _example(example: Any, line: int, report: Report, marks_entities: bool = True) -> Annotated:
+def _example(example: Any, line: Position, report: Report, marks_entities: bool = True) -> Annotated:
     if not isinstance(example, Mapping) or not isinstance(example.get("text"), str):
         raise report.error(f'an example of Rasa needs a "text", unlike {shown(example)}. Fix or remove it.', line)
     data = dict(example)

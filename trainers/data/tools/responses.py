@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from trainers.data.cells import cell, is_list
+from trainers.data.examples import Position
 from trainers.data.report import Report, listed, shown
 
 Kind = Literal["labels", "spans"]
@@ -14,7 +15,7 @@ _NO = re.compile(r"0(\.0*)?(e[+-]?\d+)?|false", re.IGNORECASE)
 
 
 class Annotated(NamedTuple):
-    line: int
+    line: Position
     data: dict[str, Any]  # the text, and whatever else is no annotation
     answers: Mapping[str, Sequence[Any]]  # under each annotation's name, one for each person who gave it
     suggestions: Mapping[str, Any] = {}  # a model's answers
@@ -37,7 +38,7 @@ def kind_of(value: Any) -> Kind | None:
     return "spans" if is_list(value[0]) or isinstance(value[0], Mapping) else "labels"
 
 
-def labels_of(value: Any, line: int, report: Report) -> Labels:
+def labels_of(value: Any, line: Position, report: Report) -> Labels:
     """Of one label, a list of them, or a 0 or a 1 for each."""
     if is_list(value):
         return frozenset(map(cell, value))
@@ -50,7 +51,7 @@ def labels_of(value: Any, line: int, report: Report) -> Labels:
     return frozenset(str(label) for label, written in given.items() if _YES.fullmatch(written))
 
 
-def label_for_none(answers: Sequence[tuple[int, Any]], report: Report) -> Labels:
+def label_for_none(answers: Sequence[tuple[Position, Any]], report: Report) -> Labels:
     """What a text has where no label applies. Where labels are 0 or 1, a lone one makes two classes.
 
     A label that is neither is unknown, and refused, unless each text has one class or only the 1s are written.

@@ -5,6 +5,7 @@ from typing import Any
 
 from trainers.data.cells import cell, is_list
 from trainers.data.entities import schemes, tokens
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
@@ -72,7 +73,7 @@ def _tokens(paragraph: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return [token for sentence in _objects(paragraph.get("sentences")) for token in _objects(sentence.get("tokens"))]
 
 
-def _document(record: Any, line: int, report: Report) -> Annotated:
+def _document(record: Any, line: Position, report: Report) -> Annotated:
     if not _is_pair(record) and not isinstance(record, Mapping):
         raise report.error(f"spaCy has a text and its annotations here, not {shown(record)}. Fix or remove it.", line)
     data = {"text": record[0], **record[1]} if _is_pair(record) else dict(record)
@@ -89,7 +90,7 @@ def _document(record: Any, line: int, report: Report) -> Annotated:
     return Annotated(line, data, {name: [value] for name, value in found.items() if is_given(value)}, notes=notes)
 
 
-def _paragraph(paragraph: Mapping[str, Any], line: int, report: Report) -> Annotated:
+def _paragraph(paragraph: Mapping[str, Any], line: Position, report: Report) -> Annotated:
     found = _tokens(paragraph)
     words, tags = ([cell(token.get(key)) for token in found] for key in ("orth", "ner"))
     text = cell(paragraph.get("raw"))
@@ -106,7 +107,7 @@ def _paragraph(paragraph: Mapping[str, Any], line: int, report: Report) -> Annot
 
 
 def _tagged(
-    text: str, words: Sequence[str], tags: Sequence[str], line: int, report: Report
+    text: str, words: Sequence[str], tags: Sequence[str], line: Position, report: Report
 ) -> tuple[str, list[dict[str, Any]] | None]:
     """The text, and its spans unless a tag is unknown, which spaCy writes as "-"."""
     if len(words) != len(tags) == len(text):

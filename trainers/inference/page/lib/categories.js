@@ -32,13 +32,13 @@ export function truth(value) {
 
 /** Whether one of the reading rules applies to a model. */
 export function follows(columns, rule) {
-  return !columns.skipped_rules.includes(rule) && !columns.legacy_reading;
+  return !columns.skipped_rules.includes(rule);
 }
 
 /** How a model tells values apart, and from no value at all. */
 export function spellingOf(columns) {
   if (follows(columns, "normalised values")) return { key: normalise, standIns, isNoValue, isNoNumber };
-  const alike = columns.legacy_reading ? () => [] : withLeadingZeros;
+  const alike = follows(columns, "feature kinds") ? withLeadingZeros : () => [];
   return { key: (value) => value, standIns: alike, isNoValue: isMissing, isNoNumber: isMissingNumber };
 }
 

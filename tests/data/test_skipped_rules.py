@@ -1,12 +1,14 @@
-"""Files that are now read otherwise. The expected values are what commit cb11ac8 read, as a resume must."""
+"""Files read with every rule skipped. The expected values are what commit cb11ac8 read, as a resume must."""
 
 import json
+from typing import get_args
 
 import pytest
 
-from trainers.config.reading import NerOptions, TextOptions
+from trainers.config.reading import NerOptions, ReadingRule, TextOptions
 from trainers.data import ner, text
 
+EVERY_RULE = get_args(ReadingRule)
 ADA, OSLO = (0, 3, "PER"), (7, 11, "LOC")
 
 
@@ -50,7 +52,7 @@ CLASSES = {
 def test_entities(tmp_path, name):
     content, expected = ENTITIES[name]
     (tmp_path / "data").write_bytes(content.encode())
-    found = ner.read(str(tmp_path / "data"), NerOptions(legacy_reading=True)).examples
+    found = ner.read(str(tmp_path / "data"), NerOptions(skipped_rules=EVERY_RULE)).examples
     assert [(each.text, each.spans) for each in found] == expected
 
 
@@ -59,5 +61,5 @@ def test_classes(tmp_path, name):
     content, expected = CLASSES[name]
     (tmp_path / "data").write_bytes(content.encode())
     assert [
-        each.label for each in text.read(str(tmp_path / "data"), TextOptions(legacy_reading=True)).examples
+        each.label for each in text.read(str(tmp_path / "data"), TextOptions(skipped_rules=EVERY_RULE)).examples
     ] == expected
