@@ -17,7 +17,7 @@ Features = Mapping[str, Column[str | None]]
 
 @dataclass(frozen=True, eq=False)
 class TableExamples(Sequence[TableExample]):
-    """Some rows of a table. An example is made each time that it is read."""
+    """Some rows of a table, stored by column. An example is built each time that it is read."""
 
     features: Features  # of the whole table, as the labels and the lines are
     labels: Column[Label | None]
@@ -40,7 +40,7 @@ class TableExamples(Sequence[TableExample]):
         return replace(self, rows=self.rows[places])
 
     def with_dicts(self) -> Iterator[TableExample]:
-        """Much faster where every cell is read, but too large to keep."""
+        """Yield the examples with their cells in dicts. That is much faster to read, but too large to keep."""
         height = rows_in_block(len(self.features))
         values = [texts_of(column) for column in self.features.values()]
         for rows in np.split(self.rows, range(height, len(self), height)):
@@ -69,12 +69,12 @@ class _Cells(Mapping[str, str | None]):
 
 
 def in_order(examples: Sequence[Any]) -> Iterator[Any]:
-    """For one pass that reads all of each example."""
+    """Iterate over the examples in the fastest way for one pass that reads every cell."""
     return examples.with_dicts() if isinstance(examples, TableExamples) else iter(examples)
 
 
 def concatenated(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
-    """For parts of one file."""
+    """Return the parts as one sequence. They must come from the same file."""
     tables = [part for part in parts if isinstance(part, TableExamples)]
     if len(tables) < len(parts):
         return list(chain.from_iterable(parts))
@@ -82,7 +82,7 @@ def concatenated(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
 
 
 def with_labels(examples: Sequence[Any], labels: Sequence[Label]) -> Sequence[Any]:
-    """For all the examples of a file, as `with_kept` is."""
+    """Return the examples with new labels. They must be all the examples of a file, as for `with_kept`."""
     if isinstance(examples, TableExamples):
         return replace(
             examples, labels=Column.of(each if isinstance(each, str) else tuple(sorted(each)) for each in labels)
@@ -122,7 +122,7 @@ def cells_of(examples: Sequence[TableExample], name: str) -> Column[str | None]:
 
 
 def numbers_of(examples: Sequence[TableExample], name: str) -> Array:
-    """NaN for a missing one."""
+    """Return a column's numbers, with NaN for a missing one."""
     if isinstance(examples, TableExamples):
         values, codes = texts_of(examples.features[name]), examples.features[name].codes[examples.rows]
         return values.take(codes).numbers() if 2 * len(codes) < len(values) else values.numbers()[codes]

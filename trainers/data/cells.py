@@ -17,11 +17,11 @@ UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao
 
 
 class Number(str):
-    """The text of a value that was stored as a number, so its point is surely a decimal point."""
+    """The text of a value that was stored as a number, so its point is certainly a decimal point."""
 
 
 class Nested(str):
-    """A glimpse of a list, an object or bytes, which no cell can hold."""
+    """A short preview of a list, an object or bytes, which cannot be a cell's value."""
 
 
 class Listed(str):
@@ -84,27 +84,27 @@ def _list_cell(items: Collection[Any]) -> str:
 
 
 def is_list(value: Any) -> bool:
-    """A list, a tuple or an array."""
+    """Return whether the value is a list, a tuple or an array."""
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def by_name(value: Any) -> Any:
-    """A row of a DataFrame as a mapping. Anything else stays as it is."""
+    """Return a row of a DataFrame as a mapping. Anything else stays as it is."""
     return value.to_dict() if hasattr(value, "to_dict") and getattr(value, "ndim", 0) == 1 else value
 
 
 def count_words(text: str) -> float:
-    """Two characters count as one word in a script without spaces."""
+    """Count the words. In a script without spaces, two characters count as one word."""
     return max(len(text.split()), len(UNSPACED.findall(text)) / 2)
 
 
 def fold(name: object) -> str:
-    """A name without its letter case, spaces, hyphens and underscores."""
+    """Return a name without its letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def find(name: str, names: Sequence[str]) -> int | None:
-    """Where a name stands, spelt exactly or else loosely."""
+    """Return where a name stands, spelt exactly or else loosely."""
     if name in names:
         return names.index(name)
     folded = fold(name)
@@ -112,14 +112,14 @@ def find(name: str, names: Sequence[str]) -> int | None:
 
 
 def value_of(record: Mapping[Any, Any], *names: str | None) -> Any:
-    """The value under the first of `names` that the record has, or None."""
+    """Return the value under the first of `names` that the record has, or None."""
     keys, values = [str(key) for key in record], list(record.values())
     places = (find(name, keys) for name in names if name is not None)
     return next((values[index] for index in places if index is not None), None)
 
 
 def pick(choice: str, names: Sequence[str]) -> int | None:
-    """Where a flag's value points: at a name, or else at a number from 1."""
+    """Return where a flag's value points: at a name, or else at a number from 1."""
     index = find(choice, names)
     if index is None and re.fullmatch(r"\d{1,9}", choice) and 1 <= int(choice) <= len(names):
         return int(choice) - 1
@@ -127,14 +127,14 @@ def pick(choice: str, names: Sequence[str]) -> int | None:
 
 
 def key_of(choice: str | None, keys: Iterable[Any]) -> Any:
-    """The key that a flag's value points at, or None."""
+    """Return the key that a flag's value points at, or None."""
     keys = list(keys)
     index = None if choice is None else pick(choice, [str(key) for key in keys])
     return None if index is None else keys[index]
 
 
 def peek(items: Iterable[T], count: int | None = SAMPLE_ROWS) -> tuple[list[T], Iterator[T]]:
-    """The first items (all, for None), and an iterator that still starts at the first."""
+    """Return the first items (all, for None), and an iterator that still starts at the first."""
     rest = iter(items)
     first = list(itertools.islice(rest, count))
     return first, itertools.chain(first, rest)

@@ -49,7 +49,7 @@ class Column(Sequence[T]):
         return Column(results.values, results.codes[self.codes])
 
     def sizes(self) -> Array:
-        """How many rows have each of the values."""
+        """Return how many rows have each of the values."""
         return np.bincount(self.codes, minlength=len(self.values))
 
     def counts(self) -> Counter[T]:
@@ -59,20 +59,20 @@ class Column(Sequence[T]):
         return counts
 
     def mask(self, test: Callable[[T], object]) -> Array:
-        """For each row, whether its value passes the test."""
+        """Return a mask of the rows whose value passes the test."""
         return np.fromiter((bool(test(value)) for value in self.values), bool)[self.codes]
 
     def first_rows(self) -> Array:
-        """The first row of each of the values."""
+        """Return the first row of each of the values."""
         return first_places(self.codes, len(self.values))
 
     def parts_rows_like(self, other: "Column[Any]") -> bool:
-        """Whether the two are one column under other names for its values."""
+        """Return whether the two are one column under other names for its values."""
         return np.array_equal(self.codes, other.codes)
 
 
 def count_items(values: Iterable[Iterable[T] | None], sizes: Array) -> Counter[T]:
-    """For values that are collections, such as a row's labels."""
+    """Count the items of values that are collections, such as a row's labels. `sizes` has each value's rows."""
     counts: Counter[T] = Counter()
     for value, size in zip(values, sizes.tolist(), strict=True):
         for item in value or ():
@@ -81,19 +81,19 @@ def count_items(values: Iterable[Iterable[T] | None], sizes: Array) -> Counter[T
 
 
 def first_places(codes: Array, count: int) -> Array:
-    """Where each code below `count` first comes. For one that never does, the number of the codes."""
+    """Return the first index of each code below `count`, or `len(codes)` for a code that never occurs."""
     first = np.full(count, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     return first
 
 
 def paired(first: Array, second: Array) -> Array:
-    """A number for each row, the same where both of its codes are."""
+    """Return a number for each row. Two rows get the same number if both of their codes are equal."""
     return first.astype(np.int64) << 32 | second.astype(np.int64)
 
 
 def renumbered(codes: Array, count: int) -> tuple[Array, Array]:
-    """The codes that occur, in the order in which they first come, and the place of each code among those."""
+    """Return the codes that occur, in the order in which they first come, and the place of each code among those."""
     first = first_places(codes, count)
     used = codes[np.sort(first[first < len(codes)])]
     places = np.zeros(count, np.min_scalar_type(len(used)))
@@ -103,7 +103,7 @@ def renumbered(codes: Array, count: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Lines(Sequence[Position]):
-    """The lines of many rows, with no object for each."""
+    """The positions of many rows, stored by column, with no object for each row."""
 
     numbers: Array
     files: Column[str] | None = None
@@ -154,11 +154,11 @@ class Lines(Sequence[Position]):
         return Lines(self.numbers[rows], self.files.take(rows) if self.files else None, kept)
 
     def where(self, mask: Array) -> "Lines":
-        """For a message, which needs no kept cells."""
+        """Return the lines where the mask is true, without their kept cells, for use in a message."""
         return replace(self, kept={}).take(np.flatnonzero(mask))
 
     def of_value(self, column: Column[T], test: Callable[[T], object]) -> "Lines":
-        """Those in which the column's value passes the test."""
+        """Return the lines in which the column's value passes the test."""
         return self.where(column.mask(test))
 
     def file_codes(self) -> Array:

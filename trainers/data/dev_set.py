@@ -26,7 +26,7 @@ _EARLIER = "the model of --init-from or --teacher"
 
 
 def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = ()) -> Splits[E]:
-    """`earlier` has what the teacher and the model of `--init-from` have learnt from."""
+    """Hold out a dev set or folds. `earlier` has what the teacher and the model of `--init-from` learnt from."""
     splits = _with_hashes(splits, config.group_column)
     earlier = [model for model in earlier if not model.shares_only_by_chance(splits.hashes["train"])]
     splits = _without_overlap_of_dev(_with_record(splits, earlier))
@@ -48,7 +48,7 @@ def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = 
 
 
 def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
-    """It stays without folds if too little may be held out."""
+    """Assign the training examples to folds, or return the splits unchanged if too few may be held out."""
     linked, places = splits.hashes["train"].linked(), np.flatnonzero(splits.may_hold_out)
     if len(np.unique(linked[places])) < folds:
         return splits
@@ -58,14 +58,18 @@ def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
 
 
 def holds_out_too_little(splits: Splits[Any]) -> bool:
-    """Whether earlier models leave a handful of examples, which would give a wrong temperature and say nothing."""
+    """Return whether earlier models leave a handful of examples, which would give a wrong temperature and say nothing.
+    """
     held = len(splits.by_name["dev"].examples) if splits.held_out else len(splits.in_folds())
     usual = DEV_FRACTION * len(splits.train.examples)
     return not splits.may_hold_out.all() and held < min(_FEWEST_NEW, usual / 2)
 
 
 def with_dev_by_row(splits: Splits[E], config: DataConfig, has_dev: bool) -> Splits[E]:
-    """For a stored run that began so: only `--group-column` keeps examples together, and any dev picks the weights."""
+    """Split by row, for a stored run that began that way.
+
+    Only `--group-column` keeps examples together, and any dev set picks the weights.
+    """
     splits, folds = _with_hashes(splits, config.group_column), config.folds or 0
     groups = groups_of(splits.train.examples)
     linked = connected(np.array([[hash_text(group) if group else 0] for group in groups], np.uint64))
@@ -81,7 +85,7 @@ def with_dev_by_row(splits: Splits[E], config: DataConfig, has_dev: bool) -> Spl
 
 
 def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = False) -> Splits[E]:
-    """For data that comes as one file, and needs no dev set. `by_row` is as in `with_dev_by_row`."""
+    """Hold out a test set from data that comes as one file. `by_row` splits as `with_dev_by_row` does."""
     splits = _with_hashes(splits, None)
     hashes = splits.hashes["train"]
     taken = held_out(splits.train.examples, hashes.linked_by_group() if by_row else hashes.linked(), fraction, seed)
@@ -126,7 +130,7 @@ def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
 
 
 def _unlearnt(splits: Splits[Any], earlier: Sequence[Learnt]) -> Array:
-    """For each training example, whether it and all that is linked to it are new to the models."""
+    """Return a mask of the training examples that are new to the models, along with all that are linked to them."""
     hashes = splits.hashes["train"]
     learnt, linked = hashes.among(input_hashes(splits.unlabelled, splits.train.columns)), hashes.linked()
     for model in earlier:
@@ -161,7 +165,10 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
 
 
 def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Sequence[Learnt]) -> Array:
-    """An earlier model's dev set stays dev, or a file that has grown would lose most of its new examples to it."""
+    """Return a mask of the examples drawn for dev.
+
+    An earlier model's dev set stays dev, or a file that has grown would lose most of its new examples to it.
+    """
     hashes, free = splits.hashes["train"], splits.may_hold_out
     linked, taken = hashes.linked(), np.zeros(len(free), bool)
 

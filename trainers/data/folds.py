@@ -16,12 +16,12 @@ _MOST_GROWTH = 1.5  # of a dev set, for the sake of its rare labels
 
 
 def assign_folds(examples: Sequence[Any], linked: Array, folds: int, seed: int) -> Array:
-    """Each example's fold. Those with the same number in `linked` get the same."""
+    """Return each example's fold. Examples with the same number in `linked` get the same fold."""
     return _assign(examples, linked, np.full(folds, 1 / folds), seeds.generator(seed, "folds"))
 
 
 def held_out(examples: Sequence[Any], linked: Array, fraction: float, seed: int) -> Array:
-    """For each example, whether it is held out. Those with the same number in `linked` are so together."""
+    """Return a mask of the held-out examples. Those with the same number in `linked` stay together."""
     random = seeds.generator(seed, "split")
     if has_groups(examples):
         return np.asarray(_assign(examples, linked, np.array([1 - fraction, fraction]), random) == 1)
@@ -37,7 +37,7 @@ def held_out(examples: Sequence[Any], linked: Array, fraction: float, seed: int)
 
 
 def with_every_label(examples: Sequence[Any], linked: Array, taken: Array, free: Array) -> Array:
-    """`taken`, changed so that every label is learnt and, as far as a few more `free` groups allow, scored."""
+    """Adjust the mask `taken`, so that train has every label, and dev too if a few more `free` groups do it."""
     sizes, labels, groups_with = np.bincount(linked), labels_of(examples), groups_with_label(examples, linked)
     is_held, is_free = np.zeros((2, len(sizes)), bool)
     is_held[linked], is_free[linked] = taken, free
@@ -59,7 +59,7 @@ def with_every_label(examples: Sequence[Any], linked: Array, taken: Array, free:
 
 
 def groups_with_label(examples: Sequence[Any], linked: Array) -> dict[str, Array]:
-    """For each label, the numbers in `linked` of the examples that have it. The smallest group comes first."""
+    """Return, for each label, the numbers in `linked` of its examples, with the smallest group first."""
     labels, sizes, parts = labels_of(examples), np.bincount(linked), defaultdict(list)
     by_value = np.split(linked[labels.codes.argsort(kind="stable")], labels.sizes().cumsum())
     for value, groups in zip(labels.values, by_value, strict=False):
@@ -71,14 +71,14 @@ def groups_with_label(examples: Sequence[Any], linked: Array) -> dict[str, Array
 
 
 def _strata(examples: Sequence[Any]) -> Column[str]:
-    """An example counts under its rarest label or entity type."""
+    """Return each example's stratum, which is its rarest label or entity type."""
     labels = labels_of(examples)
     counts = count_items(labels.values, labels.sizes())
     return labels.map(lambda each: min(each, key=counts.__getitem__, default=""))
 
 
 def _turns(strata: Column[str], random: np.random.Generator) -> Array:
-    """The examples in the order in which the fraction taken of their label would reach them, but the last of each."""
+    """Return a random order in which every prefix is stratified. The last example of each stratum is left out."""
     shuffled, sizes = random.permutation(len(strata)), strata.sizes()
     turns = np.empty(len(strata))
     for rows in np.split(shuffled[strata.codes[shuffled].argsort(kind="stable")], sizes.cumsum()[:-1]):
@@ -88,7 +88,10 @@ def _turns(strata: Column[str], random: np.random.Generator) -> Array:
 
 
 def _assign(examples: Sequence[Any], linked: Array, fractions: Array, random: np.random.Generator) -> Array:
-    """From the largest group down, each goes to the part that is furthest from its fraction of the group's labels."""
+    """Return each example's part.
+
+    From the largest group down, each goes to the part that lacks most of its share of the group's labels.
+    """
     groups, strata = renumbered(linked, int(linked.max()) + 1)[1], _strata(examples)
     sizes, totals, shares = np.bincount(groups), strata.sizes().tolist(), fractions.tolist()
     order = random.permutation(len(sizes))

@@ -27,7 +27,7 @@ _ANY_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid))$|[a-z](Id|ID)$|编号$")
 
 
 def groups_of(examples: Sequence[Any]) -> Column[str]:
-    """Each example's group, or an empty text where it has none."""
+    """Return each example's group, or an empty text where it has none."""
     kept = list(lines_of(examples).kept.values()) or [Column.repeating("", len(examples))]
     return (kept[0] if len(kept) == 1 else Column.of(map("".join, zip(*kept, strict=True)))).map(str.strip)
 
@@ -41,13 +41,13 @@ def group_columns(examples: Sequence[Any]) -> list[str]:
 
 
 def is_id_name(name: str) -> bool:
-    """Not one with a leading underscore, which is a labelling tool's own."""
+    """Return whether a column is named like an id. A leading underscore marks a labelling tool's own column."""
     found = is_source_id(name) or _SOURCE_NAME.fullmatch(name) or _ANY_ID.search(name)
     return bool(found) and not name.startswith("_")
 
 
 def is_source_id(name: str) -> bool:
-    """Whether it names the id of a person, a session or a document."""
+    """Return whether it names the id of a person, a session or a document."""
     return bool(_SOURCE_ID.search(name))
 
 
@@ -56,7 +56,7 @@ def is_document_id(name: str) -> bool:
 
 
 def repeated_ids(cells: Mapping[str, Column[str]], lines: Lines, labels: Column[Any] | None = None) -> list[str]:
-    """Of the columns that are named like ids, those whose values mark groups. The surest comes first."""
+    """Return the id columns whose values mark groups, with the most certain first."""
     found = [name for name in cells if _marks_groups(name, cells[name], lines, labels)]
     return sorted(found, key=lambda name: (not is_source_id(name), len(cells[name].values)))
 
@@ -79,7 +79,7 @@ def _marks_groups(name: str, column: Column[str], lines: Lines, labels: Column[A
 
 
 def _names_the_label(values: Array, labels: Array) -> bool:
-    """Whether the column is the label under another name, such as intent_id, but for a few corrections."""
+    """Return whether the column is the label under another name, such as intent_id, but for a few corrections."""
     _, first, sizes = np.unique(paired(values, labels), return_index=True, return_counts=True)
     commonest = np.zeros(int(values.max()) + 1, np.int64)
     np.maximum.at(commonest, values[first], sizes)
@@ -87,7 +87,7 @@ def _names_the_label(values: Array, labels: Array) -> bool:
 
 
 def connected(keys: Array) -> Array:
-    """A number for each row of `keys`, the same for rows that share a key directly or through others. 0 is no key."""
+    """Return the connected component of each row of `keys`. Rows that share a key are connected; 0 is no key."""
     present = keys != 0
     ordered = np.sort(keys[present])
     if not (ordered[1:] == ordered[:-1]).any():
@@ -101,11 +101,11 @@ def connected(keys: Array) -> Array:
 
 
 def or_single(clusters: Array | None, count: int) -> Array:
-    """The clusters, or each example by itself where they are too few to resample, as in a file of one document."""
+    """Return the clusters, or one for each example if they are too few to resample, as with one document."""
     return np.arange(count) if clusters is None or len(np.unique(clusters)) < FEWEST_GROUPS else clusters
 
 
 def can_be_split(groups: Array, before: Array) -> bool:
-    """Whether joining the groups of `before` into these has left enough of them apart."""
+    """Return whether joining the groups of `before` into these has left enough of them apart."""
     sizes = np.bincount(groups)
     return bool(sizes.max() <= max(np.bincount(before).max(), len(groups) / 4) and len(sizes) >= FEWEST_GROUPS)

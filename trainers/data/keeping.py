@@ -40,7 +40,7 @@ class Keep:
         return (Row(_with_kept(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
 
     def with_ids(self, labelled: Labelled, table: Table, taken: Collection[int]) -> tuple[Labelled, list[int]]:
-        """Finds the repeated ids beside the `taken` columns. Returns the rows that keep them, and their places."""
+        """Keep the columns of repeated ids that are not `taken`. Return the rows and the indices of those columns."""
         places = {name: at for at, name in enumerate(table.names) if at not in taken and self._may_be_id(name)}
         if not self.finds_ids or not places:
             return labelled, []
@@ -55,7 +55,7 @@ class Keep:
         return self._on_records(records, report) if self.names else records
 
     def refuse(self, report: Report) -> None:
-        """For a format without columns."""
+        """Raise an error if columns are required, since the format has none."""
         if self.names and self.required:
             raise report.error(f"{flag(self.setting)} needs named columns or keys, as in CSV or JSON Lines.")
 
@@ -73,7 +73,7 @@ class Keep:
         return self._ids(cells, Lines.of([line for line, _ in records]))
 
     def _places(self, table: Table) -> dict[str, int]:
-        """By the names that were asked for, since each file may spell them its own way."""
+        """Return each kept column's index under the name that was asked for, since files may spell it differently."""
         asked = columns.parted(self.names, table.names)
         present = (name for name in asked if self.required or find(name, table.names) is not None)
         places = {name: columns.chosen(table, self.setting, name) for name in present}
@@ -98,7 +98,7 @@ def _with_kept(line: Position, kept: Mapping[str, str]) -> Origin:
 
 
 def _fields(record: Any) -> Mapping[Any, Any]:
-    """Labelling tools put what was imported with a text under "data" or "meta"."""
+    """Return a record's fields, including those that labelling tools put under "data" or "meta"."""
     if not isinstance(record, Mapping):
         return {}
     inner = (each for each in (record.get("meta"), record.get("data")) if isinstance(each, Mapping))

@@ -10,7 +10,7 @@ from trainers.utils.console import say
 
 
 def read_label_list(path: str) -> list[str]:
-    """One on each line, perhaps with its number; a JSON list; or a JSON object between labels and numbers."""
+    """Read labels from lines (perhaps numbered), a JSON list, or a JSON object that pairs them with numbers."""
     with open_source(path, FileOptions(format="lines")) as (parts, report):
         content, part = next(parts, (None, None))
         if not isinstance(content, TextFile) or part is not report:
@@ -39,7 +39,10 @@ def read_label_list(path: str) -> list[str]:
 
 
 def _numbered(lines: list[str]) -> list[str]:
-    """Empty unless each line is a label and its number from 0. `class 0` and `5 stars` are labels whole."""
+    """Return the labels if each line has a label and its number from 0, or else an empty list.
+
+    In `class 0` and `5 stars`, the number is part of the label.
+    """
     gap = r" *\t\s*" if any("\t" in line for line in lines) else r"[\s,;:]+"
     for form in (rf"(?P<label>.+?){gap}(?P<number>\d+)", rf"(?P<number>\d+){gap}(?P<label>.+)"):
         found = filter(None, (re.fullmatch(form, line) for line in lines))

@@ -15,5 +15,5 @@ CATEGORIES = 10_000  # a column with more is hashed
 
 
 def unpacked_bytes(packed_bytes: int) -> int:
-    """The most that a compressed file of this size may unpack to."""
+    """Return the most that a compressed file of this size may unpack to."""
     return min(FILE_BYTES, max(UNPACK_RATIO_FROM, packed_bytes * UNPACK_RATIO))

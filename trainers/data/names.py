@@ -53,5 +53,5 @@ TOTAL = ("total", "totals", "grandtotal", "sum", "合计", "总计")
 
 
 def by_position(index: int) -> str:
-    """The name of a column that the file does not name."""
+    """Return the name of a column that the file does not name."""
     return f"column {index + 1}"

@@ -33,7 +33,7 @@ from trainers.utils.errors import InputError
 def read(
     source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[NerExample]:
-    """A labelled source. Without `like` it is the training set, which must hold entities."""
+    """Read a labelled source. Without `like`, the training file's columns, it is the training set."""
     columns = like or Columns(
         label=options.tag_column, tokens=options.token_column, skipped_rules=options.skipped_rules
     )
@@ -56,13 +56,13 @@ def read(
 
 
 def stream(path: Any, options: NerOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:
-    """The texts to predict on, in order. Any tags or spans are ignored."""
+    """Yield the texts to predict on, in order. Any tags or spans are ignored."""
     with open_source(path, options, layout=to_predict) as (parts, report):
         yield from announced(parts, report, partial(_inputs, options, like, keep))
 
 
 def example(value: Any, like: Columns, options: NerOptions | None = None) -> NerExample:
-    """One input: a string, or a mapping with "text"."""
+    """Return the example for one input, which is a string or a mapping with "text"."""
     options, value = options or NerOptions(), by_name(value)
     found = value_of(value, options.text_column, like.text, "text") if isinstance(value, Mapping) else value
     if not isinstance(found, str):
@@ -77,7 +77,7 @@ def _in_folders(files: Sequence[File], options: FileOptions, report: Report) -> 
 def _read_part(
     content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
 ) -> tuple[list[NerExample], Columns]:
-    """The first training file settles the `columns`."""
+    """Return one file's examples, and the columns. The first training file decides the columns."""
     content, options = annotated.for_entities(content, options, columns, report)
     rows, content = first_rows(content, options, report)
     if list_cells.holds_lists(rows):
@@ -135,7 +135,7 @@ def _is_column_file(file: TextFile, options: NerOptions) -> bool:
 
 
 def _with_usual_keys(records: Records, options: NerOptions, like: Columns, report: Report) -> Records:
-    """Puts under "text" and "tokens" what --text-column and --token-column name, or what they named in training."""
+    """Move the values that --text-column and --token-column name, now or in training, to "text" and "tokens"."""
     roles = (("text_column", "text", like.text), ("token_column", "tokens", like.tokens))
     for line, record in records:
         for setting, usual, trained in roles if isinstance(record, Mapping) else ():
@@ -167,7 +167,7 @@ def _from_columns(file: TextFile, options: NerOptions, keep: Keep) -> list[NerEx
 
 
 def _with_marked_types(examples: list[NerExample]) -> list[NerExample]:
-    """Those of one file. brat has a file for each text, so there a folder counts as one."""
+    """Give each example the entity types that its file uses. For brat, a folder counts as one file."""
     folders = [Path(each.origin.file).parent for each in examples]
     marked: dict[Path, set[str]] = defaultdict(set)
     for folder, each in zip(folders, examples, strict=True):

@@ -25,7 +25,7 @@ _MANY_COPIES = 10  # of each input, on average: more than an accident makes
 
 @dataclass(frozen=True)
 class Hashes:
-    """Those of each example in a set. 0 stands for none."""
+    """The hashes of each example in a set. 0 means that there is none."""
 
     inputs: Array
     # A training file's rows are told apart even where their inputs are equal: the hash of the input and the label,
@@ -36,7 +36,7 @@ class Hashes:
 
     @classmethod
     def of_training_file(cls, dataset: Dataset[Any], named_groups: bool = False) -> "Hashes":
-        """`named_groups` says that the user named the columns of groups. Their cells then make one group together."""
+        """Hash a training file. With `named_groups`, the user named the group columns, which then form one group."""
         inputs = input_hashes(dataset.examples, dataset.columns)
         groups = _group_hashes(dataset.examples, group_columns(dataset.examples), named_groups)
         labelled = inputs + _hashed(labels_of(dataset.examples), lambda labels: hash_text("\n".join(labels)))
@@ -48,18 +48,18 @@ class Hashes:
         return Hashes(self.inputs[chosen], self.rows[chosen], groups, self.inputs_recur)
 
     def distinct(self) -> Array:
-        """All the hashes, as a model that learns from these examples records them."""
+        """Return the distinct hashes, which a model that learns from these examples records."""
         return distinct_hashes([self.inputs, self.rows, *self.groups.values()])
 
     def among(self, hashes: Array) -> Array:
-        """For each example, whether its input or one of its groups is in `hashes`."""
+        """Return a mask of the examples whose input or one of whose groups is in `hashes`."""
         keys, ordered = self._keys(), np.sort(hashes, kind="stable")
         if not len(ordered):
             return np.zeros(len(keys), bool)
         return np.asarray((ordered.take(ordered.searchsorted(keys), mode="clip") == keys).any(axis=1))
 
     def linked(self) -> Array:
-        """A number for each example, the same for those that should stay on one side of a split."""
+        """Return a number for each example. Examples with the same number must stay on one side of a split."""
         return self._linked
 
     def linked_by_group(self) -> Array:
@@ -97,15 +97,18 @@ class Learnt:
         return Hashes(inputs, np.zeros_like(inputs), groups, self.inputs_recur)
 
     def shares_only_by_chance(self, file: Hashes) -> bool:
-        """Where inputs must recur, a new file repeats most of the model's rows. One that has grown has all of them."""
+        """Return whether the file shares rows with the model only because few different rows are possible.
+
+        A file that has grown from the model's own would have all of its rows.
+        """
         return file.inputs_recur and not file.groups and file.among(self.hashes).sum() < self.examples
 
     def includes(self, dataset: Dataset[Any]) -> Array:
-        """For each example of a file that was read with the `group_columns`, whether the model is known to have it."""
+        """Return a mask of the examples that the model is known to have learnt. Read them with `group_columns`."""
         return self.hashes_of(dataset).among(self.hashes)
 
     def may_include(self, examples: Hashes) -> Array:
-        """For each example, whether the model has or may have learnt from it."""
+        """Return a mask of the examples that the model has learnt from, or may have."""
         known = examples.among(self.hashes)
         # A sample of its training data that shares nothing with these shows that they are other data.
         if self.is_complete or (len(self.hashes) and not known.any()):
@@ -114,7 +117,7 @@ class Learnt:
 
 
 def new_examples(dataset: Dataset[Any], overlap: Array) -> Array:
-    """The mask of those outside the `overlap`, for a choice or a comparison that needs some."""
+    """Return a mask of the examples outside the `overlap`, and raise an error if there are none."""
     if overlap.all():
         hint = " If each file numbers its own groups, train with --group-column none." * has_groups(dataset.examples)
         raise InputError(f"A model has learnt from every input or group of {dataset.name}. Give new examples.{hint}")
@@ -124,14 +127,14 @@ def new_examples(dataset: Dataset[Any], overlap: Array) -> Array:
 
 
 def distinct_hashes(parts: Sequence[Array]) -> Array:
-    """In order. np.unique is several times as slow, and as large."""
+    """Return the sorted, distinct hashes. np.unique takes several times the time and the memory."""
     hashes = np.concatenate([np.zeros(1, np.uint64), *parts])
     hashes.sort()
     return np.asarray(hashes[1:][hashes[1:] != hashes[:-1]])
 
 
 def input_hashes(examples: Sequence[Any], columns: Columns) -> Array:
-    """The spelling of values and the spacing of texts make no difference, and nor does the order of columns."""
+    """Hash each example's inputs, ignoring the spelling of values, the spacing of texts and the order of columns."""
     if examples and isinstance(examples[0], TableExample):
         return _row_hashes(examples, columns)
     texts = (
@@ -161,7 +164,7 @@ def _cell_hash(key: Callable[[str], str], cell: str | None) -> int:
 
 
 def _scramble(hashes: Array) -> None:
-    """In place, as a step of SplitMix64 does: each bit then depends on all the others."""
+    """Mix the bits in place, as a step of SplitMix64 does, so that each depends on all the others."""
     hashes += np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         hashes ^= hashes >> np.uint64(shift)
@@ -184,7 +187,7 @@ def _group_hashes(examples: Sequence[Any], names: Sequence[str], joined: bool) -
 
 
 def _splittable(groups: Mapping[str, Array]) -> dict[str, Array]:
-    """The columns that leave enough groups to split. Customers and products together leave one."""
+    """Return the group columns that together leave enough groups to split. Customers and products would not."""
     kept: dict[str, Array] = {}
     for name, column in groups.items():
         joined = connected(np.column_stack([*kept.values(), column]))
@@ -201,7 +204,7 @@ def _equal_ones_before(values: Array) -> Array:
 
 
 def _must_recur(dataset: Dataset[Any], inputs: Array) -> bool:
-    """Whether a table has so few possible rows that unrelated ones are often equal, and new ones will be too."""
+    """Return whether a table has so few possible rows that unrelated ones are often equal, and new ones will be too."""
     rows, distinct, chance = len(inputs), len(distinct_hashes([inputs])), 1.0
     if distinct == rows or not isinstance(dataset.examples[0], TableExample):
         return False

@@ -34,12 +34,12 @@ def is_no_value(cell: str) -> bool:
 
 
 def is_no_number(cell: str) -> bool:
-    """Or no date."""
+    """Return whether the cell stands for a missing number or date."""
     return _word(cell) in _NO_NUMBER
 
 
 def may_be_no_label(cell: str) -> bool:
-    """The other labels tell whether "none" or "-" is a class."""
+    """Return whether the cell may mean "no label". The other labels decide whether "none" or "-" is a class."""
     return _word(cell) in _NO_LABEL
 
 

@@ -12,7 +12,7 @@ from trainers.data.values import spelling_of
 
 
 def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset[E]:
-    """Each label as a `known` one is spelt, or else in its commonest spelling. The dataset must be a whole file."""
+    """Spell each label like a `known` one, or else in its commonest spelling. The dataset must be a whole file."""
     if not dataset.columns.follows("normalised values"):
         return dataset
     labels, spelling = labels_of(dataset.examples), spelling_of(dataset.columns)

@@ -18,7 +18,7 @@ class Report:
         self._lines: dict[str, list[Position]] = {}
 
     def part(self, path: str) -> "Report":
-        """For one of several files. Its notes join this report's."""
+        """Return the report for one of several files. Its notes join this report's."""
         part = Report(path)
         part.folder, part._file, part._lines = self.folder, path.removeprefix(self.folder), self._lines
         return part
@@ -50,7 +50,7 @@ class Report:
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it: on one line, and short."""
+    """Return a value as a message quotes it: on one line, and short."""
     if isinstance(value, str):
         return repr(value[:60]) + ("..." if len(value) > 60 else "")
     return reprlib.repr(value)

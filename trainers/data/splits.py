@@ -60,25 +60,25 @@ class Splits(Generic[E]):
 
     @property
     def training_file(self) -> Dataset[E]:
-        """Train, with what was held out of it."""
+        """The training set together with what was held out of it."""
         parts = [dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out)]
         return dataclasses.replace(self.train, examples=concatenated(parts))
 
     def overlap(self, name: str) -> Array:
-        """For each example of a split, whether the model learns from its input or its group."""
+        """Return a mask of the split's examples whose input or group the model learns from."""
         return self.hashes[name].among(self.learnt.hashes)
 
     def clusters(self, name: str) -> Array:
-        """A number for each example of a split, the same for those whose errors are not independent."""
+        """Return a number for each example of a split. Examples whose errors are not independent share one."""
         hashes = self.hashes[name]
         return hashes.linked() if name in ("train", self.held_out) else hashes.linked_by_group()
 
     def in_folds(self) -> Array:
-        """The places in train of the examples that some fold holds out."""
+        """Return the indices in train of the examples that some fold holds out."""
         return np.flatnonzero(self.fold_of >= 0)
 
     def fold(self, number: int) -> tuple[Array, Array]:
-        """The places in train of what a fold's model learns from, and of what is held out from it."""
+        """Return the indices in train of a fold's training examples, and of its held-out examples."""
         hashes, held_out = self.hashes["train"], self.fold_of == number
         # Other groups may have the same inputs, and the fold does without those.
         left_out = held_out if self.by_row else held_out | hashes.among(hashes[held_out].distinct())
@@ -89,7 +89,7 @@ class Splits(Generic[E]):
         return sum(int(hashes[held_out].among(hashes[rest].distinct()).sum()) for rest, held_out in folds)
 
     def fingerprints(self) -> dict[str, str]:
-        """They change with any example or with their order, but not with a file's name or format."""
+        """Return a digest of each split. It changes with any example or their order, but not with the file's format."""
         parts = {name: dataset.examples for name, dataset in self.by_name.items()}
         parts |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
         return {
@@ -114,7 +114,7 @@ def count_labels(dataset: Dataset[Any]) -> Counter[str]:
 
 
 def groups_by_label(dataset: Dataset[Any], linked: Array) -> Counter[str]:
-    """As `count_labels`, but the examples with the same number in `linked` count as one."""
+    """Count the groups of each label. Examples with the same number in `linked` are one group."""
     return Counter({label: len(groups) for label, groups in groups_with_label(dataset.examples, linked).items()})
 
 
@@ -125,7 +125,7 @@ def load_splits(
     is_too_small: Callable[[Dataset[E]], bool] = lambda train: False,
     known_ids: Sequence[str] = (),
 ) -> Splits[E]:
-    """The files as they were given. `is_too_small` says whether train has no example to spare for a dev set."""
+    """Read the files, without splitting them. `is_too_small` says whether train cannot spare a dev set."""
     if config.train is None:
         warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
     keep = keeping_groups(config, known_ids)
@@ -140,7 +140,7 @@ def load_splits(
 
 
 def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
-    """With the labels spelt as the `known` ones of an earlier model are, and in all files as in train."""
+    """Spell the labels of train like the `known` ones of an earlier model, and those of other files like train's."""
     train = in_one_spelling(splits.train, known) if known else splits.train
     spelt = list(count_labels(train))
     by_name = {
@@ -150,7 +150,7 @@ def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
 
 
 def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
-    """`known_ids` are the columns that marked an earlier model's groups."""
+    """Return which columns to keep as groups. `known_ids` are those that marked an earlier model's groups."""
     if config.group_column is None:
         return Keep("group_column", finds_ids=True, known_ids=known_ids)
     return Keep("group_column", [] if config.group_column == NO_GROUPS else [config.group_column])
@@ -159,14 +159,14 @@ def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
 def with_unlabelled(
     splits: Splits[E], source: object, stream: Callable[..., Iterable[E]], options: FileOptions
 ) -> Splits[E]:
-    """Its layout is its own, but the names of its columns are likely to be train's."""
+    """Add the unlabelled inputs. Their file may have any layout, and its columns are looked for by train's names."""
     if source is None:
         return splits
     return dataclasses.replace(splits, unlabelled=_unseen(stream(source, options, splits.train.columns), splits))
 
 
 def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
-    """Each once, and none that has a label: one of dev or test would inflate its score."""
+    """Return the distinct inputs that no labelled file has. One from dev or test would inflate that score."""
     given = [each for each in unlabelled if str(each).strip()]
     known = {each.inputs for dataset in splits.by_name.values() for each in dataset.examples}
     new = list({each.inputs: each for each in given if each.inputs not in known}.values())
@@ -178,7 +178,7 @@ def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
 
 
 def check_shares_labels(dataset: Dataset[Any], labels: Sequence[str]) -> None:
-    """Any model would score 0 on it, which is more likely a wrong column or spelling."""
+    """Refuse a dataset with none of the labels, which most likely has a wrong column or spelling."""
     own = count_labels(dataset)
     if own.keys().isdisjoint(labels):
         raise InputError(

@@ -34,7 +34,7 @@ from trainers.utils.sequences import batched, spooled
 def read(
     source: Any, options: TableOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[TableExample]:
-    """A labelled source. Without `like` it is the training set, which decides the columns."""
+    """Read a labelled source. Without `like`, the training file's columns, it is the training set."""
     expected = columns.expected_names(like, options.label_column, *options.label_columns)
     with open_source(source, options, split, _in_subfolders) as (parts, report):
         opener = partial(open_table, options)
@@ -69,13 +69,13 @@ def read(
 
 
 def stream(path: Any, options: TableOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TableExample]:
-    """The rows to predict on, in order. Any labels are ignored."""
+    """Yield the rows to predict on, in order. Any labels are ignored."""
     with open_source(path, options) as (parts, report):
         yield from announced(parts, report, partial(_inputs, options, like, keep))
 
 
 def examples(inputs: Iterable[Any], like: Columns, options: TableOptions | None = None) -> Iterator[TableExample]:
-    """Each input is a mapping by column name, the features in training order, or either as text (JSON or CSV)."""
+    """Yield an example for each input: a mapping by column, the features in training order, or either as text."""
     options, report = options or TableOptions(), Report("The input")
     rows = (Row(0, cells) for cells in _in_training_order(inputs, like, options, report))
     for together in [list(rows)] if options.follows("normalised values") else ([row] for row in rows):
@@ -161,7 +161,7 @@ def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) 
 def _features(
     table: Table, rows: Rows, places: Mapping[str, int], like: Columns, options: TableOptions
 ) -> dict[str, Column[str | None]]:
-    """Each file has its own decimal mark, and its own order of dates."""
+    """Parse the feature columns file by file, since each has its own decimal mark and order of dates."""
     by_file: list[Features] = []
     for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows.lines.file_codes())) + 1):
         part = rows.take(own)

@@ -24,7 +24,7 @@ from trainers.utils.errors import InputError
 def read(
     source: Any, options: TextOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[TextExample]:
-    """A labelled source. Without `like` it is the training set, which decides the columns."""
+    """Read a labelled source. Without `like`, the training file's columns, it is the training set."""
     expected = columns.expected_names(like, options.label_column, *options.label_columns, *_choices(options))
     class_folders = partial(documents.by_class, keys=_heading(like))
     with open_source(source, options, split, class_folders) as (parts, report):
@@ -61,7 +61,7 @@ def read(
 
 
 def stream(path: Any, options: TextOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TextExample]:
-    """The inputs to predict on, in order. Any labels are ignored."""
+    """Yield the inputs to predict on, in order. Any labels are ignored."""
     with open_source(path, options, layout=documents.to_predict) as (parts, report):
         yield from announced(parts, report, partial(inputs, options, like, keep))
 
@@ -69,7 +69,7 @@ def stream(path: Any, options: TextOptions, like: Columns, keep: Keep = NOTHING)
 def inputs(
     options: TextOptions | NerOptions, like: Columns, keep: Keep, content: Content, report: Report
 ) -> Iterator[TextExample]:
-    """The texts of a source that is open already."""
+    """Yield the texts of a source that is already open."""
     content = annotated.inputs(content, options, like, report)
     if isinstance(content, TextFile) and isinstance(options, TextOptions) and _is_fasttext(content, options, like):
         keep.refuse(report)
@@ -97,7 +97,7 @@ def inputs(
 
 
 def example(value: Any, like: Columns, options: TextOptions | None = None) -> TextExample:
-    """One input: a string, a (text, pair) sequence, or a mapping by the training names or by "text" and "pair"."""
+    """Return the example for a string, a (text, pair), or a mapping by the training names or "text" and "pair"."""
     if type(value) is str and like.pair is None:  # the usual input skips checks that a small model would feel
         return TextExample(value)
     options, value = options or TextOptions(), by_name(value)
@@ -119,7 +119,7 @@ def example(value: Any, like: Columns, options: TextOptions | None = None) -> Te
 
 
 def _heading(like: Columns | None) -> tuple[str, str]:
-    """Names for the text and the label, in a format that has no columns."""
+    """Return names for the text and the label, in a format that has no columns."""
     return (like.text or "text", like.label or "label") if like else ("text", "label")
 
 
@@ -141,7 +141,7 @@ def _open_labelled(
 
 
 def _has_texts_alone(file: TextFile, options: TextOptions) -> bool:
-    """Whether the lines have no header, and no more delimiters than writing has."""
+    """Return whether the lines have no header, and no more delimiters than writing has."""
     if options.format != "auto" or options.delimiter:
         return options.format == "lines"
     delimiter, lines = delimited.delimiter_of(file, options), file.head_lines()[:SAMPLE_ROWS]
@@ -158,7 +158,7 @@ def _choices(options: TextOptions | NerOptions) -> list[str | None]:
 
 
 def _wanted(table: Table, like: Columns, options: TextOptions | NerOptions) -> tuple[list[str], dict[str, int]]:
-    """The names of the text and of any pair, and the places that flags or usual names give them."""
+    """Return the names of the text and of any pair, and the places that flags or usual names give them."""
     text = like.text or "text"
     wanted = {"text_column": text, "pair_column": like.pair}
     roles = {setting: name for setting, name in wanted.items() if name is not None}
@@ -182,7 +182,10 @@ def _example(table: Table, row: Row, places: Sequence[int], label: Label | None 
 
 
 def _is_fasttext(file: TextFile, options: TextOptions, like: Columns) -> bool:
-    """For a model that was trained on this format, even a few labels among plain lines are no part of the texts."""
+    """Return whether a file to predict on is in fastText's format.
+
+    For a model that was trained on this format, even a few labels among plain lines are no part of the texts.
+    """
     if like.pair is not None:
         return False
     plain = like.fasttext and options.format == "auto" and _is_plain(file, options, like)
@@ -190,7 +193,7 @@ def _is_fasttext(file: TextFile, options: TextOptions, like: Columns) -> bool:
 
 
 def _is_plain(file: TextFile, options: TextOptions | NerOptions, like: Columns) -> bool:
-    """Whether each line is one text. Commas are part of writing, so a table has to show more than those."""
+    """Return whether each line is one text. Commas are part of writing, so a table has to show more than those."""
     if options.format != "auto" or options.delimiter or options.header == "yes":
         return options.format == "lines"
     lines = file.head_lines()[:SAMPLE_ROWS]

@@ -25,7 +25,7 @@ _MOST_ZEROS = 32
 
 
 def normalise(value: str) -> str:
-    """The same for spellings that differ in case, width, spacing or a last full stop, or as 1.0 does from 1."""
+    """Return a key that ignores case, width, spacing, a last full stop, and the difference between 1.0 and 1."""
     text = " ".join(unicodedata.normalize("NFKC", value).translate(_LOOKALIKES).split()).replace(" - ", "-")
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
@@ -35,12 +35,12 @@ def normalise(value: str) -> str:
 
 
 def truth(value: str) -> bool | None:
-    """None if the value is no word for true or false."""
+    """Return True or False for a word such as yes or no, and None for any other value."""
     return _TRUTH.get(normalise(value).lower())
 
 
 def are_booleans(values: Iterable[str]) -> bool:
-    """T and F do not count, since they may be letters like any other."""
+    """Return whether all are words for true or false. T and F do not count, since they may be ordinary letters."""
     return all(truth(value) is not None and value.lower() not in ("t", "f") for value in values)
 
 
@@ -51,13 +51,13 @@ class Spelling:
         return normalise(value)
 
     def commonest(self, counts: Counter[str]) -> dict[str, str]:
-        """For each value of a column, its commonest spelling there."""
+        """Map each value of a column to its commonest spelling there."""
         key = truth if are_booleans(counts) else normalise
         spellings: dict[object, str] = {}
         return {value: spellings.setdefault(key(value), value) for value, _ in counts.most_common()}
 
     def match(self, value: str, is_known: IsKnown) -> str | None:
-        """The known key that a value of a later file stands for, if there is just one."""
+        """Return the known key that a value of a later file stands for, if there is just one."""
         if is_known(key := self.key(value)):
             return key
         found = set(filter(is_known, self._stand_ins(key, is_known)))
@@ -73,7 +73,7 @@ class Spelling:
         return placeholders.may_be_no_label(cell)
 
     def _stand_ins(self, key: str, is_known: IsKnown) -> Iterator[str]:
-        """Spellings that are different values within one file, but which programs turn into each other."""
+        """Yield spellings that are different values within one file, but which programs turn into each other."""
         yield from _with_leading_zeros(key)
         if fraction := re.fullmatch("(-?[0-9]+)[.,]([0-9]?[1-9])0?", key):
             yield from (f"{fraction[1]}{mark}{fraction[2]}{zero}" for mark in ".," for zero in ("", "0"))

@@ -34,7 +34,7 @@ _fold_key = functools.lru_cache(fold)  # every record repeats the same few keys
 
 
 def fields_of(record: Any, line: Position, report: Report) -> dict[str, Any]:
-    """A record as a mapping with folded keys, where a text that a tool keeps elsewhere is under "text"."""
+    """Return a record as a mapping with folded keys, where a text that a tool keeps elsewhere is under "text"."""
     if isinstance(record, str):
         return {"text": record}
     if isinstance(record, list | tuple) and record and isinstance(record[0], str):
@@ -65,13 +65,13 @@ def tokens_of(fields: Mapping[str, Any]) -> list[str] | None:
 
 
 def input_keys(fields: Mapping[str, Any]) -> list[str | None]:
-    """Those of the text and of the tokens."""
+    """Return the key of the text and the key of the tokens."""
     text = next((key for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
     return [text, next((key for key in _TOKEN_KEYS if key in fields and key != text), None)]
 
 
 def check_inputs(records: Sequence[tuple[Position, Mapping[str, Any]]], report: Report) -> None:
-    """Where no record has its text or tokens under a usual key, names the flag for each key that could hold them."""
+    """Refuse records that have no text or tokens under a usual key, and name the flag for each likely key."""
     if not records or any(text_of(fields) is not None or tokens_of(fields) is not None for _, fields in records):
         return
     line, first = records[0]
@@ -100,7 +100,10 @@ def is_filled(value: Any) -> bool:
 
 
 def is_annotated(fields: Mapping[str, Any], keys: Sequence[str]) -> bool:
-    """An empty list says that a text has no entity. Prodigy says so with its answer alone."""
+    """Return whether someone has annotated the record.
+
+    An empty list says that a text has no entity. Prodigy says so with its answer alone.
+    """
     if text_of(fields) is None and tokens_of(fields) is None and any(map(is_filled, fields.values())):
         return True  # a faulty record, which is refused
     return fields.get("answer") in ("accept", "reject", "ignore") or any(_is_known(fields.get(key)) for key in keys)
@@ -117,7 +120,10 @@ def are_tags_or_spans(value: Any) -> bool:
 
 
 def key_to_read(fields: Mapping[str, Any], keys: Sequence[str]) -> str | None:
-    """Spans come before tags beside a text, and after them beside tokens alone. Then any list, and then any value."""
+    """Return the key that most likely holds the annotation.
+
+    Spans come before tags beside a text, and after them beside tokens alone. Then any list, and then any value.
+    """
     spans_first = text_of(fields) is not None
 
     def rank(key: str) -> int:
@@ -138,7 +144,7 @@ def unread_span_keys(spans: Any) -> list[str]:
 
 
 def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Report) -> Sentence | Document | None:
-    """`key` is that of the tags or spans. None for a record that its annotator set aside."""
+    """Parse a record whose tags or spans are under `key`. Return None if its annotator set it aside."""
     text, tokens = text_of(fields), tokens_of(fields)
     if text is None and tokens is None:
         raise lacks_text(fields, line, report)
@@ -228,7 +234,7 @@ def _keyed(span: Mapping[str, Any], whole: Any) -> list[Mark]:
 
 
 def _labelled(whole: Any, tool: str, start: Any, end: Any, label: Any, quote: Any = None) -> list[Mark]:
-    """A span with several labels is an entity of each."""
+    """Return one mark for each label of a span."""
     return [
         _mark(whole, tool, start, end, each, quote) for each in (label if is_list(label) and len(label) else [label])
     ]
@@ -253,7 +259,7 @@ def _items(value: Any) -> Sequence[Any]:
 
 
 def _flat(values: Sequence[Any]) -> list[str] | None:
-    """The values as text, or None if any is itself a list or an object."""
+    """Return the values as text, or None if any is itself a list or an object."""
     if any(type(value) is not str and (is_list(value) or isinstance(value, Mapping)) for value in values):
         return None
     return [str(cell(value)) for value in values]

@@ -109,7 +109,10 @@ def _described(layout: Layout, labelled: bool) -> list[str]:
 
 
 def _is_comment(line: str, fields: Sequence[str], layout: Layout, inside_sentence: bool) -> bool:
-    """A line that starts with # is a token, such as a hashtag, wherever it reads as one."""
+    """Return whether a line is a comment.
+
+    A line that starts with # is a token, such as a hashtag, wherever it reads as one.
+    """
     spaced = line.startswith("# ")
     if len(fields) != layout.width or layout.tag is None:
         return spaced or (layout.tag is not None and not inside_sentence)

@@ -46,7 +46,7 @@ class Layout:
 
 
 def looks_like_columns(file: TextFile, options: NerOptions) -> bool:
-    """Whether a file to predict on is a tagged column file, and not a text a line or a table of texts."""
+    """Return whether a file to predict on is a tagged column file, and not a text a line or a table of texts."""
     delimiter, columns = _sample(file, options.delimiter)
     heading = [column[0] for column in columns]
     if _is_header(heading):
@@ -132,7 +132,7 @@ def split(line: str, delimiter: str, width: int = 0, quoted: bool = False) -> li
 
 
 def with_whole_type(fields: list[str], width: int) -> list[str]:
-    """Where spaces part the columns, they also part a last tag such as "B-Full name". This joins it again."""
+    """Rejoin a last tag such as "B-Full name", which was split because spaces separate the columns."""
     tag, *rest = fields[width - 1 :] or [""]
     if not rest or not schemes.is_typed(tag) or any(word == "O" or schemes.is_typed(word) for word in rest):
         return fields
@@ -140,7 +140,7 @@ def with_whole_type(fields: list[str], width: int) -> list[str]:
 
 
 def _token_lines(file: TextFile, delimiter: str) -> list[str]:
-    """Without the comments, nor the sentences that are tokens alone, unless there is nothing else."""
+    """Return the first lines, without comments and untagged sentences unless there is nothing else."""
     runs = itertools.groupby(file.head_lines(), lambda line: is_break(line, delimiter))
     sentences = [list(lines) for empty, lines in runs if not empty]
     lines = [line for each in sentences if not all(map(_TOKEN_ALONE.fullmatch, each)) for line in each]
@@ -149,7 +149,7 @@ def _token_lines(file: TextFile, delimiter: str) -> list[str]:
 
 
 def _has_tags(columns: Sequence[Column], options: NerOptions) -> bool:
-    """Numbers count, for the message that says what is wrong with them."""
+    """Return whether a column holds tags. Numbers count too, so that a later message can explain them."""
     if _attribute(columns, options.tag_column) is not None:
         return True
     bodies = [column[1:] or column for column in columns]  # the first row may be a header
@@ -171,7 +171,7 @@ def _why_no_tags(file: TextFile) -> str:
 def _note_unread(
     heading: Sequence[str], columns: Sequence[Column], read: set[int | None], attribute: str | None, report: Report
 ) -> None:
-    """A column that only numbers the rows, or is the same in all, holds nothing."""
+    """Note the unread columns, except those that only number the rows or never change."""
     unread: list[str] = []
     for index, (name, column) in enumerate(zip(heading, columns, strict=True)):
         if attribute is not None and index == conllu.MISC:
@@ -184,7 +184,7 @@ def _note_unread(
 
 
 def _is_quoted(file: TextFile, delimiter: str) -> bool:
-    """Whether quotes enclose cells, as a spreadsheet writes them. In most column files they are tokens."""
+    """Return whether quotes enclose cells, as a spreadsheet writes them. In most column files they are tokens."""
     cells = [cell for line in _token_lines(file, delimiter) if '"' in line for cell in split(line, delimiter)]
     with_quotes = [cell.strip() for cell in cells if '"' in cell]
     telling = (cell in ('"O"', '","', '";"') or '""' in cell[1:-1] for cell in with_quotes)
@@ -192,7 +192,7 @@ def _is_quoted(file: TextFile, delimiter: str) -> bool:
 
 
 def _has_breaks(file: TextFile, delimiter: str) -> bool:
-    """Whether an empty line stands between tokens."""
+    """Return whether an empty line stands between tokens."""
     runs = itertools.groupby(is_break(line, delimiter) for line in file.head_lines() if not line.startswith("#"))
     return sum(not empty for empty, _ in runs) > 1
 
@@ -214,7 +214,7 @@ def _sample(file: TextFile, delimiter: str | None) -> tuple[str, list[Column]]:
 
 
 def _columns(file: TextFile, delimiter: str) -> list[Column]:
-    """The columns of the rows that have the usual width; none if most rows have another, or one column only."""
+    """Return the columns of the rows that have the usual width; none if most rows have another, or one column only."""
     quoted = _is_quoted(file, delimiter)
     rows = [split(line, delimiter, quoted=quoted) for line in _token_lines(file, delimiter)]
     if delimiter == " " and (outside := Counter(len(row) for row in rows if row[-1] == "O").most_common(1)):
@@ -236,7 +236,7 @@ def _is_header(row: Sequence[str]) -> bool:
 
 
 def _attribute(columns: Sequence[Column], choice: str | None) -> str | None:
-    """The key of the tags in CoNLL-U's MISC column, unless they have a column to themselves."""
+    """Return the key of the tags in CoNLL-U's MISC column, unless they have a column to themselves."""
     if not conllu.is_conllu(columns):
         return None
     keys = conllu.tag_keys(columns[conllu.MISC])
@@ -273,14 +273,17 @@ def _tag_fraction(column: Column) -> float:
 
 
 def _is_id(name: str, column: Column) -> bool:
-    """Whether a column numbers the tokens or the sentences."""
+    """Return whether a column numbers the tokens or the sentences."""
     if names.ID.search(name) or _SENTENCE_ID.fullmatch(fold(name)) or _runs_like_ids(column):
         return True
     return sum(bool(re.fullmatch(r"[a-z]*\d+([-._:]\d+)*", value)) for value in column) > 0.9 * len(column)
 
 
 def _runs_like_ids(column: Column) -> bool:
-    """An id stands on each row of its sentence, or on the first alone, and never comes back."""
+    """Return whether the column behaves like sentence ids.
+
+    An id stands on each row of its sentence, or on the first alone, and never comes back.
+    """
     runs = [value for value, _ in itertools.groupby(filter(None, column))]
     if not runs or len(set(runs)) < len(runs):
         return False

@@ -13,7 +13,7 @@ _EXTRA = re.compile(r"(\d{1,9})([-.])(\d{1,9})")  # 3-4 is a token of two words,
 
 
 def is_numbered(column: Sequence[str]) -> bool:
-    """Whether a column counts words. WebAnno writes 3-4 too, but on every row, for a sentence's fourth word."""
+    """Return whether a column counts words. WebAnno writes 3-4 too, but on every row, for a sentence's fourth word."""
     return sum(value.isdigit() for value in column) > len(column) / 2
 
 
@@ -26,13 +26,13 @@ def is_extra(number: str) -> bool:
 
 
 def attributes(misc: str) -> dict[str, str]:
-    """A tag that stands without a key is under ""."""
+    """Parse the MISC column. A tag that stands without a key is under ""."""
     pairs = (part.rpartition("=") for part in misc.split("|") if part != "_")
     return {key: value for key, _, value in pairs if key or schemes.parse(value)}
 
 
 def tag_keys(column: Sequence[str]) -> list[str]:
-    """The keys that hold tags, with the usual ones first."""
+    """Return the keys that hold tags, with the usual ones first."""
     values = defaultdict(set)
     for misc in set(column):
         for key, value in attributes(misc).items():
@@ -49,7 +49,7 @@ def tag_in(misc: str, key: str) -> str:
 
 
 def as_written(rows: Sentence, numbers: Sequence[str]) -> Sentence:
-    """The text's own tokens: "del" and not "de el", unless an entity starts or ends between those words."""
+    """Return the text's own tokens: "del" and not "de el", unless an entity starts or ends between those words."""
     kept: list[tuple[int, str]] = []  # a row, and its tag
     index = 0
     while index < len(numbers):
@@ -67,7 +67,7 @@ def as_written(rows: Sentence, numbers: Sequence[str]) -> Sentence:
 
 
 def _shared_tag(own: str, of_words: Sequence[str]) -> str | None:
-    """The tag for a multiword token, if one says all that its words' tags say."""
+    """Return the tag for a multiword token, if one says all that its words' tags say."""
     if set(of_words) <= {"O", "_"}:
         return "O" if own == "_" else own
     first, *rest = map(schemes.parse, of_words)

@@ -47,7 +47,7 @@ class MisfitError(Exception):
 
 
 def spans(document: Document, convention: Convention) -> list[Span]:
-    """An offset that falls inside a character comes out as -1."""
+    """Return the spans in code points. An offset that falls inside a character becomes -1."""
     index = _indexer(document.text, convention)
     return [Span(index(mark.start), index(mark.end + convention.inclusive), mark.label) for mark in document.marks]
 
@@ -71,7 +71,7 @@ def _plain(text: str) -> str:
 
 
 def _indexer(text: str, convention: Convention) -> Callable[[int], int]:
-    """From an offset to the index of its code point."""
+    """Return a function that maps an offset to the index of its code point."""
     pattern = "|".join(filter(None, (_UNITS[convention.unit], _NEWLINES[convention.newline])))
     starts: list[int] = []  # the offsets of what is counted otherwise
     ends: list[int] = []
@@ -96,7 +96,7 @@ def _length(piece: str, convention: Convention) -> int:
 
 
 def _misfit(text: str, span: Span) -> float:
-    """How unlike an entity a span is. A space at its edge is a common slip, and weighs little."""
+    """Return how unlike an entity a span is. A space at its edge is a common slip, and weighs little."""
     if not 0 <= span.start < span.end <= len(text):
         return 1
     edges = [text[at - 1 : at + 1] for at in (span.start, span.end) if 0 < at < len(text)]

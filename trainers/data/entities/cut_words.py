@@ -41,6 +41,6 @@ def _cuts(text: str, span: Span) -> bool:
 
 
 def _is_in_word(pair: str) -> bool:
-    """A number may touch its unit, as in 500mg."""
+    """Return whether two adjacent characters are in one word. A number may touch its unit, as in 500mg."""
     alike = len(pair) == 2 and (pair.isalpha() or pair.isdigit())
     return alike and not UNSPACED.search(pair) and not _ALSO_UNSPACED.search(pair)

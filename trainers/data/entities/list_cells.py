@@ -20,7 +20,10 @@ Rows = Sequence[Sequence[str]]
 
 
 def holds_lists(rows: Rows) -> bool:
-    """A column file may have lists too, such as each word's box on a page, but it has a column of single tags."""
+    """Return whether the rows have lists in their cells.
+
+    A column file may have lists too, such as each word's box on a page, but it has a column of single tags.
+    """
     rows = [row for row in rows if len(row) > 1] or rows
     columns = _filled(rows)
     if any(sum(map(_is_one_tag, column)) > len(column) / 2 for column in columns):
@@ -29,7 +32,7 @@ def holds_lists(rows: Rows) -> bool:
 
 
 def names_its_input(rows: Rows, names: Collection[str | None]) -> bool:
-    """Whether a header names a column of texts or of tokens."""
+    """Return whether a header names a column of texts or of tokens."""
     known = {*annotations.INPUT_KEYS, *(fold(name) for name in names if name)}
     return any(known.intersection(map(fold, row)) for row in rows[: records.HEADER_ROWS])
 

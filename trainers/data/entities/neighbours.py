@@ -25,12 +25,15 @@ class Documents:
         self._ids: list[tuple[int, str]] = []  # from a column of them: each with the line from which it holds
 
     def note_id(self, line: int, document_id: str) -> None:
-        """An empty one goes on with the same document."""
+        """Record the document id of a line. An empty id continues the current document."""
         if document_id and (not self._ids or self._ids[-1][1] != document_id):
             self._ids.append((line, document_id))
 
     def watching(self, records: Records) -> Iterator[tuple[Position, Any]]:
-        """A document starts where its id changes. Among records that have ids, one without stands alone."""
+        """Yield the records, and note where documents start.
+
+        A document starts where its id changes. Among records that have ids, one without stands alone.
+        """
         latest = None
         for line, record in records:
             ids = map(record.get, ID_KEYS) if isinstance(record, Mapping) else ()
@@ -45,7 +48,7 @@ class Documents:
             yield from (_with_neighbours if document else iter)(own)
 
     def as_groups(self, examples: list[NerExample]) -> list[NerExample]:
-        """Each with its document as its group. One without an id is known by its text."""
+        """Return the examples with their document as their group. A document without an id is named by its hash."""
         if self._ids:
             places = (bisect_right(self._ids, each.origin.line, key=itemgetter(0)) for each in examples)
             names = [self._ids[place - 1][1] if place else "" for place in places]

@@ -38,7 +38,7 @@ def to_examples(documents: Sequence[Document], options: NerOptions, report: Repo
 
 
 def _file_convention(documents: Sequence[Document], tool: str, options: NerOptions, report: Report) -> Convention:
-    """The convention for spans without a quote: the tool's own, checked against the edges of words."""
+    """Return the convention for spans without a quote: the tool's own, checked against the edges of words."""
     unquoted = [document for document in documents if not any(mark.quote for mark in document.marks)]
     inclusive = _TOOLS[tool].inclusive if options.offset_end == "auto" else options.offset_end == "inclusive"
     units = _USUAL_UNITS if options.offset_unit == "auto" else (options.offset_unit,)
@@ -55,10 +55,13 @@ def _file_convention(documents: Sequence[Document], tool: str, options: NerOptio
 
 
 def _newline(documents: Sequence[Document], tool: str, candidates: Sequence[Convention], report: Report) -> str:
-    """A browser shows CRLF as one character, and an editor or git may change line breaks after the annotation."""
+    """Return how the offsets count a line break.
+
+    A browser shows CRLF as one character, and an editor or git may change line breaks after the annotation.
+    """
 
     def compared(newline: str) -> tuple[list[Document], float, float]:
-        """The texts whose spans it would move, and their misfits without and with it."""
+        """Return the texts whose spans it would move, and their misfits without and with it."""
         others = [each._replace(newline=newline) for each in candidates]
         moved = _differing(documents, candidates[0], others[0])
         return moved, min(misfits(moved, each) for each in candidates), min(misfits(moved, each) for each in others)
@@ -107,7 +110,10 @@ def _check_ends(documents: Sequence[Document], convention: Convention) -> None:
 
 
 def _is_from_any_program(report: Report) -> bool:
-    """Records in memory, in Parquet or in a known tool's layout come from Python, and count as it does."""
+    """Return whether any program could have written the file.
+
+    Records in memory, in Parquet or in a known tool's layout come from Python, and count offsets as it does.
+    """
     return report.format[0].startswith(("JSON", "CSV", "TSV", "xlsx"))
 
 
@@ -124,7 +130,7 @@ def _lines(documents: Sequence[Document]) -> list[Position]:
 
 
 def to_example(document: Document, conventions: Sequence[Convention], report: Report) -> NerExample:
-    """By the first convention that fits the quotes."""
+    """Convert a document with the first convention under which its spans match their quotes."""
     text, marks, line = document.text, document.marks, document.line
     readings = (list(zip(marks, counting.spans(document, convention), strict=True)) for convention in conventions)
     fitting = (reading for reading in readings if all(counting.quoted_right(text, *pair) for pair in reading))

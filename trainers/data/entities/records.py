@@ -22,7 +22,7 @@ Fields = Sequence[tuple[Position, Mapping[str, Any]]]
 def to_examples(
     records: Records, options: NerOptions, inputs: Collection[str | None], report: Report
 ) -> list[NerExample]:
-    """`inputs` are the keys whose values were put under "text" and "tokens"."""
+    """Convert records to examples. `inputs` are the keys whose values were put under "text" and "tokens"."""
     marked, found = Documents(), []
     spelling: dict[Any, None] = {}
     for line, record in marked.watching(records):
@@ -87,7 +87,7 @@ def _named(fields: Mapping[str, Any], options: NerOptions) -> list[str]:
 
 
 def _usual_keys(found: Fields, options: NerOptions, written: Mapping[str, str], report: Report) -> list[str]:
-    """Those that may hold tags or spans, unless --tag-column names one. Refuses a file that has neither."""
+    """Return the usual keys that may hold tags or spans. Refuse a file that has no such key and no --tag-column."""
     every = list(dict.fromkeys(key for _, fields in found for key in fields))
     usual = [key for key in annotations.ANNOTATION_KEYS if key in every]
     if not found:

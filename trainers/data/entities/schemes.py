@@ -30,7 +30,7 @@ OUTSIDE = Tag("O")
 
 
 def parse(tag: str) -> Tag | None:
-    """O, or a tag that marks its place in an entity. None for anything else."""
+    """Parse O or a tag such as B-PER. Return None for anything else."""
     if tag in ("O", "o"):
         return OUTSIDE
     parts = _PREFIXED.fullmatch(tag) or _SUFFIXED.fullmatch(tag)
@@ -38,29 +38,29 @@ def parse(tag: str) -> Tag | None:
 
 
 def is_typed(tag: str) -> bool:
-    """Whether a tag is of the form B-PER, which a word hardly is."""
+    """Return whether a tag is of the form B-PER, which a word hardly is."""
     return bool(re.match("[BIMELSU][-_].", tag))
 
 
 def has_tags(values: Iterable[str]) -> bool:
-    """Whether words are a sentence's or a column's tags, though some may be faulty."""
+    """Return whether words are a sentence's or a column's tags, though some may be faulty."""
     words = set(values)
     return "O" in words or any(map(is_typed, words)) or (bool(words) and all(map(parse, words)))
 
 
 def is_unknown(tags: Iterable[str]) -> bool:
-    """Whether each is only a placeholder for a tag."""
+    """Return whether each is only a placeholder for a tag."""
     return {tag.strip() for tag in tags} <= {"", "_", "-"}
 
 
 def spaced_tags(value: object) -> list[str]:
-    """The tags of a text such as "B-PER I-PER O", and none of any other."""
+    """Return the tags of a text such as "B-PER I-PER O", or an empty list for any other value."""
     words = value.split() if isinstance(value, str) else []
     return words if all(word == "O" or is_typed(word) for word in words) else []
 
 
 def parse_bare(tag: str) -> Tag | None:
-    """A tag of the IO variant that writes PER for I-PER."""
+    """Return a tag of the IO variant that writes PER for I-PER."""
     if tag in ("O", "o"):
         return OUTSIDE
     return Tag("I", tag) if _BARE.fullmatch(tag) else None
@@ -84,7 +84,7 @@ def recognise(sentences: Iterable[Sequence[Tag]]) -> str:
 
 
 def to_spans(tags: Sequence[Tag]) -> list[Span]:
-    """Offsets count tokens. A tag that cannot continue the entity before it starts a new one."""
+    """Return the spans, with offsets in tokens. A tag that cannot continue the entity before it starts a new one."""
     spans: list[Span] = []
     before = OUTSIDE
     for index, tag in enumerate(tags):
@@ -98,7 +98,7 @@ def to_spans(tags: Sequence[Tag]) -> list[Span]:
 
 
 def repairs(tags: Sequence[Tag], spans: Iterable[Span], scheme: str) -> Iterator[tuple[str, int]]:
-    """Where the tags break their scheme's rules: what was wrong, and at which token."""
+    """Yield a message and a token's index for each place where the tags break the rules of their scheme."""
     for span in spans:
         if scheme not in ("IO", "IOB1") and not tags[span.start].opens:
             yield "Entities that start without B-, read as starting there", span.start

@@ -14,7 +14,10 @@ Marked = Sequence[tuple[Sequence[str], Mark, Position]]  # each span, with its s
 
 
 def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Report) -> bool:
-    """Beside a whole text, spans count its characters, unless they fit only the tokens."""
+    """Return whether the offsets count tokens.
+
+    Beside a whole text, spans count its characters, unless they fit only the tokens.
+    """
     if options.offset_unit != "auto":
         return options.offset_unit == "tokens"
     marked = [document for document in documents if document.marks] or documents
@@ -41,7 +44,7 @@ def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Re
 
 
 def _cutting(document: Document, inclusive: bool) -> list[Position]:
-    """The document's line for each span that, if it counted characters, would start or end inside a token."""
+    """Return the document's line for each span that, if it counted characters, would start or end inside a token."""
     inside = {at for start, end in _places(document) for at in range(start + 1, end)}
     return [document.line for mark in document.marks if inside & {mark.start, mark.end + inclusive}]
 
@@ -51,7 +54,7 @@ def _places(document: Document) -> list[tuple[int, int]]:
 
 
 def with_texts(documents: Sequence[Document]) -> list[Document]:
-    """For spans that count the characters of tokens which come without their text."""
+    """Give each document that has only tokens a text, by joining them."""
     kind = tokens.kind_of([each.tokens for each in documents if each.tokens and not each.text])
     return [each if each.text else each._replace(text=tokens.join(each.tokens or (), kind)[0]) for each in documents]
 
@@ -86,7 +89,10 @@ def _marked(documents: Sequence[Document]) -> Marked:
 
 
 def _is_inclusive(marks: Marked, report: Report) -> bool:
-    """An inclusive end may equal its start, and only an exclusive one may equal the number of tokens."""
+    """Return whether the ends are inclusive.
+
+    An inclusive end may equal its start, and only an exclusive one may equal the number of tokens.
+    """
     if not marks:
         return True
     if quoted := [(words, mark) for words, mark, _ in marks if mark.quote]:
@@ -109,7 +115,7 @@ def _is_inclusive(marks: Marked, report: Report) -> bool:
 
 
 def _ends_look_late(marks: Marked) -> bool:
-    """Whether most spans, read as inclusive, lack the sign of a whole name: a capital at both ends."""
+    """Return whether most spans, read as inclusive, lack the sign of a whole name: a capital at both ends."""
     edges = [
         (words[mark.start], words[mark.end]) for words, mark, _ in marks if 0 <= mark.start <= mark.end < len(words)
     ]

@@ -23,7 +23,10 @@ class Sentence(NamedTuple):
 
 
 def kind_of(sentences: Sequence[Sequence[str]], finds_positions: bool = True) -> Kind:
-    """Tokens are characters if nearly all have length 1, in a script without spaces or with spaces as tokens."""
+    """Return what the tokens are.
+
+    Tokens are characters if nearly all have length 1, in a script without spaces or with spaces as tokens.
+    """
     counts = Counter(token for tokens in sentences for token in tokens)
     unspaced = any(UNSPACED.match(token) for token in counts)
     single = sum(count for token, count in counts.items() if len(token) <= 1)
@@ -35,7 +38,7 @@ def kind_of(sentences: Sequence[Sequence[str]], finds_positions: bool = True) ->
 
 
 def join(tokens: Sequence[str], kind: Kind) -> tuple[str, list[tuple[int, int]]]:
-    """The text, and where each token stands in it."""
+    """Return the text, and where each token stands in it."""
     pieces, places, length = [], [], 0
     characters = kind != "word"
     for token in tokens:
@@ -53,7 +56,7 @@ def join(tokens: Sequence[str], kind: Kind) -> tuple[str, list[tuple[int, int]]]
 
 
 def places_in(text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
-    """Those of the tokens that the text has, in their order."""
+    """Return the start and end of each token that is found in the text, in order."""
     places = [(0, 0)]
     for token in tokens:
         if (start := text.find(token, places[-1][1])) >= 0:
@@ -95,7 +98,7 @@ def to_examples(sentences: Sequence[Sentence], options: NerOptions, report: Repo
 
 
 def _count_positions(tokens: Sequence[str]) -> int:
-    """The tokens that are a character with a number, which starts a word or counts on from the one before."""
+    """Return the tokens that are a character with a number, which starts a word or counts on from the one before."""
     found = [_WITH_POSITION.fullmatch(token.rstrip()) for token in tokens]
     numbers = [int(parts[2]) for parts in found if parts and len(parts[1]) <= 1]
     return sum(number in (0, 1, before + 1) for before, number in zip([0, *numbers], numbers, strict=False))

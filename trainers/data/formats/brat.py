@@ -19,7 +19,7 @@ _KINDS = {"R*": "Relations", "AM": "Attributes", "E": "Events", "N": "Normalisat
 
 
 def pairs(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
-    """Either file of a pair stands for both."""
+    """Yield the brat pairs as documents, and then the other files. Either file of a pair stands for both."""
     if options.format != "auto":
         yield from files
         return
@@ -37,7 +37,7 @@ def pairs(files: Sequence[File], options: FileOptions, report: Report) -> Iterat
 
 
 def companion(path: Path) -> Path | None:
-    """The other file of a pair, if there is one."""
+    """Return the other file of a pair, if there is one."""
     other = {".txt": ".ann", ".ann": ".txt"}.get(path.suffix)
     return path.with_suffix(other) if other and path.with_suffix(other).is_file() else None
 
@@ -77,7 +77,10 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, d
 
 
 def _fragments(offsets: str, text: str) -> list[tuple[int, int]]:
-    """brat cuts an entity at each line break, so fragments with only white space between them are one."""
+    """Parse an entity's fragments.
+
+    brat cuts an entity at each line break, so fragments with only white space between them are one.
+    """
     fragments: list[tuple[int, int]] = []
     for start, end in sorted(tuple(map(int, fragment.split())) for fragment in offsets.split(";")):
         if fragments and not text[fragments[-1][1] : start].strip():

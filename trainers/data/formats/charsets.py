@@ -46,7 +46,8 @@ def _likeliest(sample: bytes, report: Report) -> str:
 
 
 def _certain(sample: bytes, report: Report) -> str:
-    """chardet's choice, unless it is unsure, or another encoding comes close and reads the sample differently."""
+    """Return chardet's choice, unless it is unsure, or another encoding comes close and reads the sample differently.
+    """
     words = sample if b"\0" in sample else b"\n".join(_BEYOND_ASCII.findall(sample))
     ranking = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False)
     if not (best := ranking[0]["encoding"]):
@@ -67,7 +68,10 @@ def _certain(sample: bytes, report: Report) -> str:
 
 
 def _is_partly_utf8(sample: bytes, other: str) -> bool:
-    """chardet rules UTF-8 out at the first broken byte, and so never weighs that reading."""
+    """Return whether the sample looks like UTF-8 with broken bytes.
+
+    chardet rules UTF-8 out at the first broken byte, and so never weighs that reading.
+    """
     broken = len(sample) - len(sample.decode("utf-8", "ignore").encode())
     is_double_byte = len(sample.decode(other, "replace")) < len(sample)  # a third of those are valid by chance
     return broken < (0.4 if is_double_byte else 0.95) * len(re.findall(rb"[\x80-\xff]", sample))
@@ -81,7 +85,10 @@ def _doubt(words: bytes, encodings: Sequence[str]) -> str:
 
 
 def _sample(file: IO[bytes]) -> bytes:
-    """chardet scores only its first 16 KB, so start where ASCII ends. It calls an empty sample UTF-8."""
+    """Return the bytes to guess from.
+
+    chardet scores only its first 16 KB, so start where ASCII ends. It calls an empty sample UTF-8.
+    """
     file.seek(0)
     blocks = iter(lambda: file.read(1024), b"")
     start = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")  # NUL: UTF-16 or binary
@@ -89,7 +96,7 @@ def _sample(file: IO[bytes]) -> bytes:
 
 
 def _faulty_line(file: IO[bytes], encoding: str) -> int:
-    """The first line that does not decode, or 0."""
+    """Return the first line that does not decode, or 0."""
     line = 1
     file.seek(0)
     try:

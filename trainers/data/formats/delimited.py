@@ -38,13 +38,13 @@ def delimiter_of(file: TextFile, options: FileOptions) -> str:
 
 
 def sample(lines: Sequence[str], delimiter: str, skip_spaces: bool = True) -> list[list[str]]:
-    """The rows of some lines that are not empty, read leniently, to recognise a layout from."""
+    """Return the rows of some lines that are not empty, read leniently, to recognise a layout from."""
     rows = _leniently(lines, delimiter, skip_spaces)
     return [rows[0], *(row[1:] for row in rows[1:])] if _have_row_names(rows, lines, delimiter) else rows
 
 
 def regularity(rows: Sequence[Sequence[str]]) -> float:
-    """The share of rows that have the usual number of cells, where that is more than one."""
+    """Return the share of rows that have the usual number of cells, where that is more than one."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     return max(widths.values()) / len(rows) if widths else 0
 
@@ -73,7 +73,7 @@ def _leniently(lines: Sequence[str], delimiter: str, skip_spaces: bool = True) -
 
 
 def _have_row_names(rows: Sequence[Sequence[str]], lines: Sequence[str], delimiter: str) -> bool:
-    """As R writes them: a cell of its own before each row, and none in the header."""
+    """Return whether each row starts with a name that has no cell in the header, as R writes them."""
     body = rows[1:-1] or rows[1:]  # the last may be cut short
     if not body or len(rows[0]) < 2 or any(len(row) != len(rows[0]) + 1 for row in body):
         return False
@@ -101,7 +101,7 @@ def _lines(file: TextFile, delimiter: str, repairs: bool) -> Iterator[tuple[int,
 
 
 def _with_doubled_quotes(line: str, delimiter: str) -> str:
-    """R puts a backslash before a quote in a text. That counts in a line which can be read in no other way."""
+    """Turn R's backslash before a quote into a doubled quote, if the line can be read in no other way."""
     if '\\"' not in line or _is_row(line, delimiter, '""') or not _is_row(line, delimiter, r'\\"'):
         return line
     return line.replace('\\"', '""')
@@ -113,7 +113,10 @@ def _is_row(line: str, delimiter: str, inner_quote: str) -> bool:
 
 
 def _quotes_are_text(lines: Iterable[tuple[int, str]]) -> bool:
-    """Many TSV files are written without quoting. They have a whole row on each line, and quotes that fit no rule."""
+    """Return whether quotes are ordinary characters.
+
+    Many TSV files are written without quoting. They have a whole row on each line, and quotes that fit no rule.
+    """
     widths: Counter[int] = Counter()
     stray = False
     for _, line in lines:
@@ -125,7 +128,7 @@ def _quotes_are_text(lines: Iterable[tuple[int, str]]) -> bool:
 
 
 def is_padded(head: Sequence[str], delimiter: str) -> bool:
-    """Whether a space follows every delimiter, and so belongs to no text."""
+    """Return whether a space follows every delimiter, and so belongs to no text."""
     rows = _leniently(head, delimiter, skip_spaces=False)
     if delimiter == " ":
         return not (head and _R_HEADER.match(head[0]))  # R parts an empty cell by two spaces
@@ -162,5 +165,8 @@ def _quoted_rows(lines: Iterable[tuple[int, str]], delimiter: str, skips_spaces:
 
 
 def _ends_quoted_cell(line: str, delimiter: str, continued: bool) -> bool:
-    """Spaces after a row's closing quote belong to no cell, but the strict parser would refuse them."""
+    """Return whether the line ends in a closing quote.
+
+    Spaces after a row's closing quote belong to no cell, but the strict parser would refuse them.
+    """
     return line.endswith('"') and (continued or line.startswith('"') or f'{delimiter}"' in line.replace(' "', '"'))

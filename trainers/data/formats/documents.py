@@ -15,7 +15,7 @@ from trainers.data.report import Report, listed
 
 
 def read_text(file: File, options: FileOptions, report: Report) -> str:
-    """`report` is the file's own."""
+    """Return the whole text of a file. `report` is the file's own."""
     with open_bytes(file.path, report) as content:
         check_readable(content, report)
         text = TextFile(content, charsets.choose(content, options, report), report)
@@ -28,7 +28,7 @@ def read_text(file: File, options: FileOptions, report: Report) -> str:
 def by_class(
     files: Sequence[File], options: FileOptions, report: Report, *, keys: tuple[str, str]
 ) -> Iterator[File | Documents]:
-    """A text in a subfolder has that folder's name as its label. `keys` name the text and the label."""
+    """Yield the texts in subfolders as documents, labelled by subfolder. `keys` name the text and the label."""
 
     def record(file: File) -> tuple[Origin, dict[str, str]]:
         part = report.part(file.name)
@@ -52,7 +52,7 @@ def by_class(
 
 
 def to_predict(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
-    """A text file in a folder is one input."""
+    """Yield each text file in a folder as one input, and other files as they are."""
 
     def record(file: File) -> tuple[Origin, str]:
         part = report.part(file.name)

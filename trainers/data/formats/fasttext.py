@@ -33,7 +33,7 @@ def is_fasttext(file: TextFile, options: TextOptions, like: Columns | None) -> b
 
 
 def rows(file: TextFile) -> Iterator[Row]:
-    """Each line's labels and text."""
+    """Yield each line's labels and text."""
     file.report.format.insert(0, NAME)
     for number, line in file.lines():
         labels, text = _LABEL.findall(line), without_labels(line)
@@ -44,7 +44,7 @@ def rows(file: TextFile) -> Iterator[Row]:
 
 
 def label_column(columns: Sequence[Column[str]]) -> int | None:
-    """Where a table has such labels and nothing else, as when a spreadsheet has saved the file."""
+    """Return the index of a column that holds only fastText labels, as when a spreadsheet has saved the file."""
     for index, column in enumerate(columns):
         if not any(map(without_labels, column.values)) and any(PREFIX in value for value in column.values):
             return index
@@ -65,7 +65,7 @@ def _is_labelled(line: str) -> bool:
 
 
 def _as_table(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    """The rows, if they are of one width and the labels have a column to themselves."""
+    """Return the rows, if they are of one width and the labels have a column to themselves."""
     for rows in (delimited.sample(lines, delimiter), [line.split("\t") for line in lines]):
         if len({len(row) for row in rows}) == 1 and len(rows[0]) > 1:
             for column in zip(*rows, strict=True):

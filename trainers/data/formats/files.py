@@ -20,7 +20,7 @@ _PIECE_CHARACTERS = 1 << 20
 
 @contextmanager
 def open_bytes(path: str, report: Report) -> Iterator[IO[bytes]]:
-    """The unpacked content. Pipes and gzip go through a temporary file, which keeps the memory flat."""
+    """Open a file and unpack it. Pipes and gzip go through a temporary file, which keeps the memory flat."""
     with ExitStack() as stack:
         try:
             file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
@@ -67,7 +67,7 @@ def first_bytes(file: IO[bytes], count: int) -> bytes:
 
 
 def _copy(source: IO[bytes] | gzip.GzipFile, target: IO[bytes], most: int) -> IO[bytes]:
-    """Stops just past `most` bytes, for the caller to refuse. shutil.copyfileobj has no bound."""
+    """Copy until just past `most` bytes, so that the caller can refuse. shutil.copyfileobj has no bound."""
     while target.tell() <= most and (block := source.read(limits.MIB)):
         try:
             target.write(block)
@@ -97,7 +97,7 @@ class TextFile:
         return self._text
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line's number, and the line with its ending."""
+        """Yield each line's number, and the line with its ending."""
         text = self.rewound()
         for number, line in enumerate(iter(lambda: text.readline(limits.RECORD_CHARACTERS + 1), ""), 1):
             if len(line) > limits.RECORD_CHARACTERS:
@@ -106,7 +106,7 @@ class TextFile:
 
     @contextmanager
     def pieces(self, first_line: int) -> Iterator[Iterator[str]]:
-        """Many whole lines at a time. Any pass that has begun goes on afterwards."""
+        """Read many whole lines at a time. A pass over the file that has already begun can continue afterwards."""
 
         def read() -> Iterator[str]:
             text = self.rewound()
@@ -122,7 +122,7 @@ class TextFile:
             self._text.seek(place)
 
     def head_lines(self) -> list[str]:
-        """The whole lines at the top, to recognise a layout from."""
+        """Return the whole lines at the top, to recognise a layout from."""
         lines = list(io.StringIO(self.head, newline=""))
         if len(self.head) < HEAD_CHARACTERS:
             return lines

@@ -35,7 +35,7 @@ class File(NamedTuple):
 
 
 def expand(given: Sequence[File], report: Report) -> list[File]:
-    """Each file once, in the order given. Those of a folder are sorted by name, with numbers by their value."""
+    """Return each file once, in the order given. A folder's files are sorted by name, with numbers by value."""
     files: dict[str, File] = {}
     for each in given:
         for file in _members(each, report) if each.is_folder else [each]:
@@ -45,7 +45,7 @@ def expand(given: Sequence[File], report: Report) -> list[File]:
 
 
 def visible_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """At any depth and through links, but for what systems and editors leave in a folder."""
+    """Yield the files at any depth and through links, except those that systems and editors leave behind."""
     if folder.resolve() in above:  # a link to a folder above
         return
     for path in sorted(folder.iterdir(), key=_natural_order):
@@ -77,7 +77,7 @@ def _members(folder: File, report: Report) -> list[File]:
 
 
 def _check_one_split(names: Sequence[str], report: Report) -> None:
-    """Names such as train.csv and test.csv. Where most have no such word, they are classes or documents."""
+    """Refuse a folder with names such as train.csv and test.csv, unless most names have no such word."""
     splits = {name: found[-1].lower()[:2] for name in names if (found := _SPLIT.findall(name))}
     if "tr" in splits.values() and len(set(splits.values())) > 1 and len(splits) > len(names) / 4:
         raise report.error(

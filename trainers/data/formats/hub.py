@@ -37,7 +37,7 @@ def records(dataset: Any) -> Iterator[tuple[int, Any]]:
 
 
 def class_names(features: Mapping[str, Any]) -> dict[str, Sequence[str]]:
-    """For each column of class ids, or of lists of them, the names of the classes."""
+    """Return the class names for each column that holds class ids or lists of them."""
     found = {}
     for column, feature in features.items():
         inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)

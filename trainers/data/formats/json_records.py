@@ -54,7 +54,7 @@ def _after_first_value(head: str) -> str:
 
 
 def _unwrap(document: Any, report: Report) -> list[Any] | None:
-    """The records of a file that is one object: wrapped in it, or laid out by column as pandas writes them."""
+    """Return the records of a file that is one object: wrapped in it, or laid out by column as pandas writes them."""
     if not isinstance(document, dict) or not document:
         return None
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
@@ -117,7 +117,7 @@ class _Scanner:
             raise self._invalid("More follows the array's end", self.at)
 
     def next_character(self) -> str:
-        """Skips white space. Empty at the end of the file."""
+        """Skip white space and return the next character, or an empty string at the end of the file."""
         while True:
             space = _SPACE.match(self.buffer, self.at)
             self._advance(space.end() if space else self.at)

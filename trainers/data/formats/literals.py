@@ -25,7 +25,7 @@ _CLOSING = {"[": "]", "{": "}", "(": ")"}
 
 
 def parsed(value: Any) -> Any:
-    """The list or the dict that a text spells. Any other value stays as it is."""
+    """Return the list or the dict that a text spells. Any other value stays as it is."""
     if not isinstance(value, str) or not _OPENING.match(value):
         return value
     try:

@@ -24,7 +24,7 @@ class Range(NamedTuple):
 
 
 def merged_ranges(sheet: IO[bytes]) -> list[Range]:
-    """They are listed below the cells. Searching the XML is many times faster than parsing it twice."""
+    """Return a sheet's merged ranges. Searching the XML for them is many times faster than parsing it twice."""
     from openpyxl.utils import range_boundaries
 
     found: set[bytes] = set()
@@ -66,7 +66,7 @@ class _Row(NamedTuple):
 
 
 def _with_ranges(rows: Rows, ranges: Collection[Range]) -> Iterator[_Row]:
-    """Only rows with a value of their own: where all cells are merged with those above, there is one tall row."""
+    """Yield the rows that have a value of their own, each with the merged cells that span it."""
     waiting = sorted(ranges, key=lambda each: -each.top)
     values: dict[Range, Any] = {}
     for number, cells in rows:
@@ -83,7 +83,7 @@ def _with_ranges(rows: Rows, ranges: Collection[Range]) -> Iterator[_Row]:
 
 
 def _join_header(rows: Sequence[_Row]) -> int:
-    """Moves names down into a header's last row, and returns the index of the table's first row."""
+    """Move names down into the last row of the header, and return the index of the table's first row."""
     usual = statistics.median_high([row.width for row in rows] or [0])
     for index, row in enumerate(rows):
         if index + 1 < len(rows) and _names_groups(row, rows[index + 1], rows[index + 2 :]):
@@ -102,7 +102,7 @@ def _join_header(rows: Sequence[_Row]) -> int:
 
 
 def _names_groups(row: _Row, below: _Row, body: Sequence[_Row]) -> bool:
-    """Whether the row's merged cells stand over several names, as 2024 over Q1 and Q2."""
+    """Return whether the row's merged cells stand over several names, as 2024 over Q1 and Q2."""
     groups = [each for each in row.values if sum(each.left <= column <= each.right for column in below.cells) > 1]
     if not groups or below.number != row.number + 1:
         return False

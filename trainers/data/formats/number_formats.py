@@ -80,7 +80,10 @@ class NumberFormat:
 
 
 def _without_noise(stored: str) -> str:
-    """A sum such as 0.1 + 0.2 is stored with an error in its 17th digit. Excel shows 15."""
+    """Remove floating-point noise.
+
+    A sum such as 0.1 + 0.2 is stored with an error in its 17th digit. Excel shows 15.
+    """
     if stored.isdigit() or _SHORT_FRACTION.fullmatch(stored):
         return stored
     value = float(stored) + 0.0  # without the sign of -0
@@ -89,7 +92,7 @@ def _without_noise(stored: str) -> str:
 
 
 def _parse(code: str) -> tuple[list[list[_Token]], dict[int, tuple[str, Decimal]]]:
-    """The sections, without colours and padding, and the conditions of those that have one."""
+    """Return the sections, without colours and padding, and the conditions of those that have one."""
     sections: list[list[_Token]] = [[]]
     conditions = {}
     for found in _TOKEN.finditer(code):
@@ -132,12 +135,12 @@ def _number(tokens: Sequence[_Token]) -> Show:
 
 
 def _is_fraction(tokens: Sequence[_Token]) -> bool:
-    """Such as 1 1/2, which is rounded, so it is read as 1.5."""
+    """Return whether the format shows a fraction such as 1 1/2. That is rounded, so it is read as 1.5."""
     return bool(re.search(r"[?#]/[?#1-9]", "".join(token.code or token.text[0] for token in tokens)))
 
 
 def _digits(tokens: Sequence[_Token]) -> tuple[Show, type[str]]:
-    """How to write a number without its sign, and whether that is a number or else a code, such as 00501."""
+    """Return a function that writes a number without its sign, and the cell's type: str for a code like 00501."""
     whole, _, decimals = "".join(token.code for token in tokens).partition("e")[0].partition(".")
     fewest, width = decimals.count("0"), whole.count("0")
     form = ",f" if "," in whole else "f"
@@ -158,7 +161,7 @@ def _digits(tokens: Sequence[_Token]) -> tuple[Show, type[str]]:
 
 
 def _masked(value: Decimal, tokens: Sequence[_Token]) -> str:
-    """Digits with text between them, as in 000-0000. The format 0!.0, writes ten thousands with a point of its own."""
+    """Write digits with text between them, as in 000-0000. The format 0!.0, shows ten thousands with a point."""
     if any(token.text == "." for token in tokens):
         digits, _, more = f"{value:f}".partition(".")
     else:
@@ -203,7 +206,7 @@ def _date(tokens: Sequence[_Token], from_1904: bool) -> Show:
 
 
 def _date_template(tokens: Sequence[_Token]) -> str:
-    """For `str.format`. A whole date that would hide its century, or which number is the day, is in ISO 8601."""
+    """Return a template for `str.format`. It uses ISO 8601 if the format would hide the century or the order."""
     lettered = [index for index, token in enumerate(tokens) if token.code.startswith(tuple("ymdhs["))]
     letters = " " + "".join(tokens[index].code.strip("[")[0] for index in lettered) + " "
     fields = [token.text.replace("{", "{{").replace("}", "}}") for token in tokens]

@@ -44,7 +44,7 @@ def read(file: TextFile) -> Iterator[tuple[int, Any]]:
 
 
 def in_project(files: Sequence[File], options: FileOptions, report: Report) -> Sequence[File]:
-    """In a folder of Rasa's, the files of examples are no documents, and the stories and rules are left out."""
+    """Keep the example files of a Rasa folder as files of records, and leave out its stories and rules."""
     if not options.follows("tool layouts"):
         return files
     found = {file for file in files if _has_examples(file)}

@@ -70,7 +70,7 @@ class Workbook:
                     element.clear()
 
     def _number_formats(self) -> dict[str, NumberFormat]:
-        """By the number of a cell's style."""
+        """Return the number format of each cell style, by the style's number."""
         from openpyxl.styles.numbers import BUILTIN_FORMATS
         from openpyxl.xml.constants import ARC_STYLE
 
@@ -131,7 +131,7 @@ class Workbook:
 
 
 def _text(item: Element) -> str:
-    """Plain text or runs of rich text, without the phonetic guides that Japanese text has."""
+    """Return plain text or runs of rich text, without the phonetic guides that Japanese text has."""
     return "".join(
         _unescaped((part.text if part.tag == _TEXT else part.findtext(_TEXT)) or "")
         for part in item
@@ -140,7 +140,7 @@ def _text(item: Element) -> str:
 
 
 def _unescaped(text: str) -> str:
-    """_x000D_ is a carriage return, and _x005F_ an underscore. The codes are those of UTF-16."""
+    """Decode UTF-16 escapes such as _x000D_, a carriage return, and _x005F_, an underscore."""
     if "_x" not in text:
         return text
     halves = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)

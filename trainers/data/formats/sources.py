@@ -46,7 +46,10 @@ Part = tuple[Content, Report]
 def open_source(
     source: Any, options: FileOptions, split: str = "test", layout: Layout | None = None
 ) -> Iterator[tuple[Iterator[Part], Report]]:
-    """Its parts, each open until the next is asked for, and the report on the whole. That is a lone part's own."""
+    """Open a source, and give its parts and the report on the whole.
+
+    Each part stays open until the next is asked for. A lone part shares the report.
+    """
     if not (paths := paths_of(source)):
         report = Report(f"the {split} data", "row")
         yield iter([(_in_memory(source, report), report)]), report
@@ -80,7 +83,7 @@ def _local(path: str, stack: ExitStack) -> str:
 
 
 def _common_folder(given: Sequence[File]) -> str:
-    """With its closing slash. Not commonpath, which would spoil an address."""
+    """Return the common folder with its closing slash. os.path.commonpath would spoil a URL."""
     names = [file.name.rstrip("/") + "/" * file.is_folder for file in given]
     return "".join(os.path.commonprefix(names).rpartition("/")[:2])  # noqa: RUF071
 

@@ -41,7 +41,7 @@ def read(file: IO[bytes], options: FileOptions, report: Report) -> Generator[tup
 
 
 def _computed_rows(sheet: Sheet, report: Report) -> Rows:
-    """Refuses formulas without values, which would pass for empty cells."""
+    """Yield the rows, and refuse formulas without saved values, which would pass for empty cells."""
     first: list[tuple[int, Cells]] = []
     for number, cells in sheet.rows():
         if len(first) < HEADER_ROWS:
@@ -63,7 +63,7 @@ def _computed_rows(sheet: Sheet, report: Report) -> Rows:
 
 
 def _table_rows(rows: Rows, report: Report) -> Iterator[tuple[int, list[Any]]]:
-    """Up to the last row and column that hold something."""
+    """Yield the rows as lists, up to the last row and column that hold something."""
     width = last_number = 0
     for number, values in rows:
         if number > _LAST_ROW:
@@ -82,7 +82,7 @@ def _table_rows(rows: Rows, report: Report) -> Iterator[tuple[int, list[Any]]]:
 
 
 def _stored_sheets(file: IO[bytes], stack: ExitStack) -> list[Sheet]:
-    """With their values as they are stored, whatever is shown."""
+    """Return the sheets with their stored values, ignoring number formats."""
     import openpyxl
 
     book = stack.enter_context(closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)))
@@ -90,7 +90,7 @@ def _stored_sheets(file: IO[bytes], stack: ExitStack) -> list[Sheet]:
 
 
 def _stored(sheet: Any) -> Rows:
-    """openpyxl's own rows reach to the last styled cell, which may be the 16,384th."""
+    """Return the filled cells of each row. openpyxl's rows reach to the last styled cell, perhaps the 16,384th."""
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut rows off
     sheet._get_row = lambda cells, *_: {cell["column"]: cell["value"] for cell in cells if cell["value"] is not None}
     return enumerate(map(dict, sheet.iter_rows(values_only=True)), 1)

@@ -12,7 +12,7 @@ FEWEST_TO_TELL = 20  # rows; in fewer, values differ by chance
 
 
 def read(written: str, decimal_commas: bool = False) -> str | None:
-    """The category, or None for a missing one. The ValueError for anything else says what is wrong with it."""
+    """Return the category, or None for a missing one. The ValueError for anything else says what is wrong with it."""
     if isinstance(written, Nested):
         raise ValueError("is not a single value. Give one")
     value = written.strip()
@@ -25,7 +25,10 @@ def read(written: str, decimal_commas: bool = False) -> str | None:
 
 
 def are_codes(counts: Counter[str]) -> bool:
-    """Whether leading zeros belong to the values, as in postcodes. Fractions and signs show padded quantities."""
+    """Return whether leading zeros belong to the values, as in postcodes.
+
+    Fractions and signs show padded quantities.
+    """
     padded = {value: count for value, count in counts.items() if re.fullmatch("0[0-9]+", value)}
     numbers = [value for value in counts if numerals.is_number(value)] if padded else []
     if not padded or not all(map(str.isdigit, numbers)):
@@ -35,7 +38,7 @@ def are_codes(counts: Counter[str]) -> bool:
 
 
 def note_if_poor(name: str, counts: Counter[str], report: Report, guessed: bool) -> None:
-    """A column of ids, or of other values that seldom repeat, lets a model learn its rows by heart."""
+    """Warn about a column of ids or other values that seldom repeat, since a model can memorise its rows."""
     if len(counts) > limits.CATEGORIES:
         report.note(f"The column {shown(name)} has {len(counts):,} categories, which are hashed")
     if guessed and counts.total() >= FEWEST_TO_TELL and len(counts) > counts.total() / 2:

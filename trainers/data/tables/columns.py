@@ -28,19 +28,19 @@ def all_chosen(table: Table, setting: str, choices: Sequence[str]) -> list[int]:
 
 
 def parted(choices: Sequence[str], heading: Sequence[str]) -> list[str]:
-    """Commas part a choice into several, unless a column has that whole name."""
+    """Split each choice at its commas, unless a column has that whole name."""
     split = ([choice] if find(choice, heading) is not None else choice.split(",") for choice in choices)
     return [part.strip() for parts in split for part in parts if part.strip()]
 
 
 def expected_names(like: Columns | None, *choices: str | None) -> list[str]:
-    """The names whose presence marks a row as the header."""
+    """Return the names whose presence marks a row as the header."""
     given = [choice for choice in choices if choice and not choice.isdigit()]
     return [*given, *(like.names or inputs(like) if like else ())]
 
 
 def inputs(like: Columns) -> list[str]:
-    """The columns that the model reads, in the training file's order."""
+    """Return the columns that the model reads, in the training file's order."""
     used = dict.fromkeys(name for name in chain((like.text, like.pair), *like.features.values()) if name is not None)
     return [name for name in like.names if name in used] or list(used)
 
@@ -50,14 +50,20 @@ def had_header(like: Columns) -> bool:
 
 
 def by_flag(table: Table, name: str, setting: str, choice: str | None) -> dict[str, int]:
-    """Where a flag puts the training file's column `name`. A flag that only repeats the name leaves it to `match`."""
+    """Return where a flag puts the training file's column `name`.
+
+    A flag that only repeats the name leaves it to `match`.
+    """
     return {} if choice is None or fold(choice) == fold(name) else {name: chosen(table, setting, choice)}
 
 
 def match(
     table: Table, like: Columns, wanted: Sequence[str], settled: Mapping[str, int], names_only: bool = False
 ) -> list[int]:
-    """Where the training file's `wanted` columns are in this table. `settled` holds those that were placed already."""
+    """Return where the training file's `wanted` columns are in this table.
+
+    `settled` holds those that were placed already.
+    """
     exact = {name: index for index, name in enumerate(table.names)} if table.named else {}
     loose = {fold(name): index for name, index in reversed(exact.items())}
     if like.label is not None and not had_header(like):
@@ -81,7 +87,7 @@ def match(
 
 
 def described(table: Table, wanted: Sequence[str], places: Sequence[int], most: int = 12) -> str:
-    """Which columns are read, and as what."""
+    """Describe which columns are read, and as what."""
     parts = []
     for name, index in zip(wanted[:most], places, strict=False):
         source = shown(table.names[index]) if table.named else names.by_position(index)

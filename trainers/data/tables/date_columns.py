@@ -14,7 +14,7 @@ _SAMPLE = 100
 
 
 def could_be(name: str, values: Sequence[str]) -> bool:
-    """By a sample of the column's different values."""
+    """Return whether a sample of the column's distinct values looks like dates."""
     sample = [value for value in map(str.strip, evenly(values, _SAMPLE)) if not dates.is_missing(value)]
     # Any ten digits are a Unix time, so only the name tells. But many numbers are not like 20240331 by chance.
     is_compact = bool(sample) and len(sample[0]) in (8, 14) and len(values) >= categories.FEWEST_TO_TELL
@@ -29,18 +29,18 @@ def forms_of(values: Iterable[str]) -> set[Forms]:
 
 
 def forms_of_column(column: Column[str], is_missing: Callable[[str], bool]) -> set[Forms]:
-    """Each day is read once, whatever times follow it."""
+    """Return the forms that the column's dates fit. Each day is read once, whatever times follow it."""
     days = texts_of(column).sub(r"([0-9])[ T][0-9]{1,2}:[0-9:]+(\.[0-9]+)?($|[ Z+-])", r"\1 1:00\3").as_column()
     return forms_of(filterfalse(is_missing, days.values))
 
 
 def agree(fits: Collection[Forms]) -> bool:
-    """Whether one order fits them all."""
+    """Return whether one order fits them all."""
     return bool(dates.orders_of([each for each in fits if each.isdisjoint((dates.AUTO, dates.CLOCK))]))
 
 
 def form(fits: Collection[Forms], order: str = dates.AUTO) -> str:
-    """For `dates.read`. AUTO where no date tells whether the day or the month comes first."""
+    """Return the form to pass to `read`. It is AUTO if no date shows whether the day or the month comes first."""
     if set(fits) <= {frozenset({dates.CLOCK}), frozenset()}:
         return dates.CLOCK if any(fits) else dates.AUTO
     open_to_doubt = [each for each in fits if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]

@@ -52,7 +52,7 @@ def is_missing(cell: str) -> bool:
 
 
 def read(cell: str, form: str) -> str | None:
-    """None for a missing one. The ValueError for anything else says what is wrong with it."""
+    """Return the date in ISO 8601, or None if it is missing. Raise a ValueError that explains any other cell."""
     if is_missing(cell):
         return None
     found = readings(cell)
@@ -76,13 +76,16 @@ def without_zone(moment: str) -> str:
 
 
 def orders_of(all_readings: Collection[Collection[str]]) -> list[str]:
-    """Those in which each is a date. A short year is taken to come first only where nothing else fits."""
+    """Return the orders that fit every date. A short year is taken to come first only if nothing else fits."""
     fitting = [order for order in (DMY, MDY, YMD) if all(order in each for each in all_readings)]
     return [order for order in fitting if order != YMD] or fitting
 
 
 def readings(cell: str) -> dict[str, str]:
-    """What the cell stands for, in each form that it fits. A date that has one reading in all of them is under AUTO."""
+    """Return what the cell stands for, in each form that it fits.
+
+    A date that has one reading in all of them is under AUTO.
+    """
     if iso := _ISO.fullmatch(cell):
         with suppress(ValueError):
             datetime.fromisoformat(written := " ".join(filter(None, iso.group(1, 2))))
@@ -106,7 +109,7 @@ def readings(cell: str) -> dict[str, str]:
 
 @lru_cache(1 << 12)  # a day comes again with each of its times
 def _valid_days(text: str) -> list[tuple[str, date]] | None:
-    """Each with its form. None if the text is empty but for a weekday."""
+    """Return each valid reading with its form, or None if the text has at most a weekday."""
     if not (text := _ORDINAL.sub("", _WEEKDAY.sub("", text)).strip(" ,.")):
         return None
     valid = []
@@ -130,7 +133,7 @@ def _clock(period: str | None, hours: str, minutes: str | None, seconds: str | N
 
 
 def _offset(zone: str | None, hours: str | None, minutes: str | None) -> str:
-    """As +08:00. Nothing for UTC, which a time without a zone is taken to be in."""
+    """Return the offset as in +08:00, or an empty string for UTC. A time without a zone is taken as UTC."""
     hours, minutes = hours or f"{_ZONES.get(zone or '', 0):+}", minutes or "00"
     if abs(int(hours)) > 14 or int(minutes) > 59 or not (int(hours) or int(minutes)):
         return ""
@@ -138,7 +141,7 @@ def _offset(zone: str | None, hours: str | None, minutes: str | None) -> str:
 
 
 def _days(text: str) -> dict[str, tuple[str, str, str]]:
-    """The year, the month and the day, by form."""
+    """Return the year, the month and the day, by form."""
     if found := _YEAR_FIRST.fullmatch(text):
         return {AUTO: (found[1], found[2], found[3] or "1")}
     if found := _ANY_ORDER.fullmatch(text):

@@ -32,7 +32,7 @@ class FeatureReader:
         self._bare: dict[str, list[float]] = {name: [] for name in like.units}  # a sample of the numbers without it
 
     def look_at_rows(self, rows: Sequence[Row]) -> None:
-        """Here and in `read_rows`, the cells are those of the model's inputs, in order. No Arrow is needed."""
+        """Gather evidence from rows whose cells are the model's inputs, in order. This needs no pyarrow."""
         for name, cells in zip(self._names, zip(*(row.cells for row in rows), strict=True), strict=False):
             values: Iterable[str] = dict.fromkeys(cells)
             if name in self._numeric and self._is_settled(name):
@@ -81,7 +81,7 @@ class FeatureReader:
         return with_values(column, with_points.replaced(others, read))
 
     def _is_settled(self, name: str) -> bool:
-        """Whether more plain numbers would tell nothing new."""
+        """Return whether more plain numbers would tell nothing new."""
         return name not in self._bare and self._marks["point"] >= _ENOUGH_NUMBERS
 
     def _look_at(self, name: str, values: Iterable[str]) -> None:
@@ -94,7 +94,7 @@ class FeatureReader:
                 self._bare[name] += [float(each) for each in numerals.readings(value) if each][:1]
 
     def _read(self, name: str, value: str, line: Callable[[], Position]) -> str | None:
-        """None for a missing one. `line` finds the value, for a message."""
+        """Return the parsed value, or None if it is missing. `line` finds its position for an error message."""
         try:
             return self._readers[name](value)
         except ValueError as error:
@@ -102,7 +102,7 @@ class FeatureReader:
 
     @cached_property
     def _mark(self) -> str | None:
-        """That of most of the numbers that can be read in one way only."""
+        """The decimal mark of most of the numbers that can be read in only one way."""
         points, commas = self._marks["point"], self._marks["comma"]
         mark = None if not points + commas else "point" if points >= commas else "comma"
         mark = mark if self._options.decimal == "auto" else self._options.decimal
@@ -120,7 +120,7 @@ class FeatureReader:
         return numerals.WHOLE if is_open else numerals.PLAIN[self._mark or "point"]
 
     def _plain(self, name: str) -> str | None:
-        """A pattern for the cells of a column that need not be read one by one."""
+        """Return a pattern for the cells of a column that need not be read one by one."""
         if name in self._forms and self._like.dates[name] != dates.CLOCK and all(self._forms[name]):  # no day is wrong
             return dates.PLAIN
         return self._plain_number if name in self._numeric else None
@@ -148,7 +148,7 @@ class FeatureReader:
                 self._report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(unit)}")
 
     def _form(self, name: str) -> str:
-        """The order that these dates show, or else the flag's, or else the training file's."""
+        """Return the order that these dates show, or else the flag's, or else the training file's."""
         trained, asked = self._like.dates[name], self._options.date_order
         usual = trained if trained == dates.CLOCK or asked == dates.AUTO else asked
         fits = [each for each in self._forms[name] if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]

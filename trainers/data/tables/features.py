@@ -36,7 +36,7 @@ class _Kind(NamedTuple):
 
 
 def choose(table: Table, rows: Rows, roles: Columns, dropped: Collection[int], options: TableOptions) -> Columns:
-    """Adds the features to `roles`, which has the labels."""
+    """Return `roles`, which has the labels, with the features added."""
     targets, forced = set(roles.targets), forced_kinds(table, options)
     found = {
         name: _Feature(table, rows, index, options).kind(forced.get(index))
@@ -60,7 +60,7 @@ def choose(table: Table, rows: Rows, roles: Columns, dropped: Collection[int], o
 
 
 def forced_kinds(table: Table, options: TableOptions) -> dict[int, str]:
-    """The kind of each column that a flag names."""
+    """Return the kind of each column that a flag names."""
     forced: dict[int, str] = {}
     for kind in KINDS:
         for index in columns.all_chosen(table, f"{kind}_columns", getattr(options, f"{kind}_columns")):
@@ -79,7 +79,7 @@ class _Feature:
         self.index, self.name, self.column, self.lines = index, table.names[index], rows.columns[index], rows.lines
 
     def kind(self, forced: str | None) -> _Kind | None:
-        """None for a column to leave out."""
+        """Return the column's kind, or None if it is to be left out."""
         detects_kinds = self.options.follows("feature kinds")
         is_named_id = bool(names.ID.search(self.name))
         guesses, is_plain = not forced and detects_kinds, self._plain_numbers is not None
@@ -113,7 +113,7 @@ class _Feature:
 
     @cached_property
     def _plain_numbers(self) -> Sequence[str] | None:
-        """The different values, if they are all numbers as programs write them. Such a column needs no closer look."""
+        """The distinct values, if they are all numbers as programs write them. Such a column needs no closer look."""
         values = texts_of(self.column)
         for pattern in numerals.PLAIN.values():
             plain = values.matches(pattern)
@@ -125,7 +125,7 @@ class _Feature:
 
     @cached_property
     def _is_filled(self) -> Array:
-        """For each of the column's different values."""
+        """A mask of the column's distinct values that are not placeholders."""
         return ~np.fromiter(map(self.spelling.is_no_value, self.column.values), bool)
 
     @cached_property
@@ -134,7 +134,7 @@ class _Feature:
 
     @cached_property
     def _counts(self) -> Counter[str]:
-        """Enough to tell numbers, their unit and any stray among them."""
+        """The counts of enough values to recognise numbers, their unit and any stray value among them."""
         return self._counted(by_shape(self.column))
 
     def _counted(self, column: Column[str]) -> Counter[str]:
@@ -143,7 +143,7 @@ class _Feature:
 
     @cached_property
     def _present(self) -> dict[str, int]:
-        """As `_counts`, if the column is one of numbers."""
+        """The `_counts` without the placeholders for a missing number."""
         return {value: count for value, count in self._counts.items() if not self._is_no_number(value)}
 
     def _is_no_number(self, value: str) -> bool:
@@ -160,7 +160,7 @@ class _Feature:
         return self.lines.of_value(self.column, lambda value: value.strip() in values)
 
     def _date_form(self, forced: bool) -> str | None:
-        """The form for `dates.read`, or None for another kind of column."""
+        """Return the form to pass to `dates.read`, or None if the column holds no dates."""
         values = partial(filterfalse, self._is_no_date, self._values)
         fits, in_digits = (
             date_columns.forms_of_column(self.column, self._is_no_date),
@@ -200,7 +200,8 @@ class _Feature:
         return units.of_column(self._present, surely_numbers) if may_have_one else {}
 
     def _is_free_text(self) -> bool:
-        """Phrases, of which so many appear only once that new rows will often have new ones."""
+        """Return whether the values are phrases, of which so many appear only once that new rows will bring new ones.
+        """
         counts = self.column.sizes()[self._is_filled]
         if len(counts) < categories.FEWEST_TO_TELL or np.count_nonzero(counts == 1) < _NEW_VALUES * counts.sum():
             return False
@@ -211,7 +212,7 @@ class _Feature:
         return True
 
     def _is_id(self) -> bool:
-        """A value of its own in each row, and then an id's name, a count of the rows, or no numbers."""
+        """Return whether each row has its own value, and the column is named like an id, counts rows or has words."""
         name, values, rows = self.name, self._values, len(self.column)
         if name.lower() == "id" and len(values) > rows / 2:
             return True
@@ -243,7 +244,10 @@ class _Feature:
         return True
 
     def _has_one_unit(self, found: Mapping[str, str], forced: bool) -> bool:
-        """Whether all the values are numbers in the first unit that was `found`. If not, a few pass for categories."""
+        """Return whether all the values are numbers in the first unit that was `found`.
+
+        If not, a few pass for categories.
+        """
         unit, first = next(iter(found.items()))
         numbers = {value: units.bare(value, unit) for value in self._present}
         strays = [value for value, number in numbers.items() if not (numerals.is_number(number) or number == "-")]

@@ -33,7 +33,7 @@ class Frame:
 def find_frame(
     grid: Iterable[Row], choice: str, expected: Collection[str], report: Report, padded: bool
 ) -> tuple[Frame | None, Iterator[Row]]:
-    """The frame, or None if the grid is empty, and the rows from the table's first example on."""
+    """Return the frame, or None if the grid is empty, and the rows from the table's first example on."""
     rest = itertools.dropwhile(_is_empty, grid)
     first = _first_rows(rest, report)
     sample, rows = list(itertools.filterfalse(_is_empty, first)), itertools.chain(first, rest)
@@ -54,7 +54,7 @@ def find_frame(
 
 
 def body(rows: Iterable[Row], frame: Frame, report: Report, keep_gaps: bool) -> Iterator[Row]:
-    """With `keep_gaps`, a row of empty cells between others is an input, so that answers line up with rows."""
+    """Yield the table's rows. With `keep_gaps`, an empty row between others is kept, so that answers line up."""
     gap, heading = range(0), frame.top.cells
     for row in rows:
         line, cells = row
@@ -86,7 +86,7 @@ def check_width(width: int, line: Position, report: Report) -> None:
 
 
 def _first_rows(rows: Iterator[Row], report: Report) -> list[Row]:
-    """Fewer of a wide table, whose sample would take longer than all the rest."""
+    """Return a sample of the first rows. A wide table gives fewer, or the sample would take longer than the rest."""
     first, cells = [], 0
     for row in itertools.islice(rows, SAMPLE_ROWS):
         check_width(len(row.cells), row.line, report)

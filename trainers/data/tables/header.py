@@ -16,7 +16,7 @@ _BODY_ROWS = 200
 
 
 def locate(rows: Sequence[Row], choice: str, expected: Collection[str], report: Report) -> tuple[int, bool]:
-    """The index of the table's first row, and whether that is a header.
+    """Return the index of the table's first row, and whether that is a header.
 
     `expected` holds the names from the training file and from flags. Rows are not empty.
     """
@@ -63,7 +63,7 @@ def _first_row(rows: Sequence[Row], known: Collection[str]) -> int:
 
 
 def _is_set_apart(rows: Sequence[Row], index: int) -> bool:
-    """Whether the rows above could be titles: they have fewer cells, or an empty row lies between."""
+    """Return whether the rows above could be titles: they have fewer cells, or an empty row lies between."""
     fewer = all(_filled(row) < _filled(rows[index]) for row in rows[:index])
     return fewer or rows[index].number > rows[index - 1].number + 1
 
@@ -73,7 +73,10 @@ def _column(body: Sequence[Row], index: int) -> list[str]:
 
 
 def _known_names(row: Row, body: Sequence[Row], known: Collection[str]) -> int:
-    """A label such as "question" is no name: it recurs in its column, or stands beside a sentence."""
+    """Count the known column names in a row.
+
+    A label such as "question" does not count: it recurs in its column, or stands beside a sentence.
+    """
     if any(_is_sentence(cell) and fold(cell) not in known for cell in row.cells):
         known = {"label", "labels", *(name for name in known if name not in names.KNOWN)}
     cells = [(index, cell.strip()) for index, cell in enumerate(row.cells) if fold(cell) in known]
@@ -81,7 +84,10 @@ def _known_names(row: Row, body: Sequence[Row], known: Collection[str]) -> int:
 
 
 def _below(rows: Sequence[Row], index: int, most: int = _BODY_ROWS) -> list[Row]:
-    """Files that were joined repeat their header now and then, which is no sign that it is an example."""
+    """Return the rows below one.
+
+    Files that were joined repeat their header now and then, which is no sign that it is an example.
+    """
     body = list(rows[index + 1 : index + 1 + most])
     others = [row for row in body if row.cells != rows[index].cells]
     return others if len(body) - len(others) <= max(1, len(body) / 10) else body
@@ -92,7 +98,10 @@ def _is_sentence(cell: str) -> bool:
 
 
 def _is_wordy_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | None:
-    """Surveys name columns by whole questions. Unlike an example, such a row fits no column of classes."""
+    """Return whether a row of sentences is a header, or None if that is unclear.
+
+    Surveys name columns by whole questions. Unlike an example, such a row fits no column of classes.
+    """
     strangers = []
     for index, cell in enumerate(map(str.strip, row.cells)):
         counts = Counter(value for value in _column(body, index) if not numerals.is_missing(value))
@@ -107,7 +116,7 @@ def _is_wordy_header(row: Row, body: Sequence[Row], known: Collection[str]) -> b
 
 
 def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | None:
-    """None where the file does not tell."""
+    """Return whether the row is a header, or None if that is unclear."""
     if _known_names(row, body, known):
         return True
     if all(any(fasttext.PREFIX in cell for cell in each.cells) for each in (row, *body[:1])):

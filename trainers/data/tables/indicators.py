@@ -26,7 +26,7 @@ def chosen(table: Table, choices: Sequence[str]) -> dict[str, int]:
 
 
 def read(table: Table, rows: Rows, places: Mapping[str, int]) -> LabelSets:
-    """For each row, the names of its columns that hold 1."""
+    """Return, for each row, the names of the indicator columns that hold 1."""
     cells = [rows.columns[index] for index in places.values()]
     is_labelled = ~np.all([column.mask(may_be_no_label) for column in cells], axis=0)
     if not is_labelled.all():

@@ -32,7 +32,10 @@ class Join(NamedTuple):
 
 
 def find(classes: Collection[str]) -> list[Join]:
-    """Each separator that could join these classes. One that names are written with comes only for lack of another."""
+    """Return each separator that could join these classes.
+
+    One that names are written with comes only for lack of another.
+    """
     classes = [each for each in classes if not _DECIMAL.fullmatch(each)][: 10 * limits.CLASSES]
     joins = [join for separator in _separators(classes) if (join := _join(classes, separator))]
     joins = [join for join in joins if not join.is_in_names] or joins
@@ -44,7 +47,7 @@ def find(classes: Collection[str]) -> list[Join]:
 
 
 def are_multi_hot(cells: Collection[str]) -> bool:
-    """Whether each is a row of 0 and 1, or of probabilities, with a place for each label.
+    """Return whether each is a row of 0 and 1, or of probabilities, with a place for each label.
 
     [0, 1] alone may be two ids of labels.
     """

@@ -14,7 +14,7 @@ Opener = Callable[[Content, Collection[str], Report], Table]  # takes the names 
 
 
 def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collection[str]) -> tuple[Table, Rows]:
-    """Columns are matched by name, in any order. A file without a header has those of the first."""
+    """Load the files as one table, matching columns by name. A file without a header has the first file's columns."""
     loaded: list[tuple[Table, Rows]] = []
     for content, report in parts:
         earlier = loaded[0][0].names if loaded and loaded[0][0].named else ()
@@ -42,7 +42,7 @@ def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collect
 
 
 def check_shared(table: Table, used: Iterable[int]) -> None:
-    """Files may differ only in columns that the model does not read."""
+    """Refuse files that lack a `used` column. They may differ in columns that the model does not read."""
     for index in used:
         if other := table.lacking.get(index):
             raise other.report.error(
@@ -61,7 +61,7 @@ def _located(lines: Lines, report: Report) -> Lines:
 
 
 def _places(table: Table, first: Table, names: list[str]) -> dict[int, int]:
-    """Where each of `names` is in the table. Its other columns are added to them."""
+    """Return where each of `names` is in the table. Its other columns are added to them."""
     if not (table.named and first.named):
         _check_same_layout(table, first)
         return {index: index for index in range(len(table.names))}

@@ -16,7 +16,7 @@ _MOST_CODES = 20  # more different numbers are quantities, unless they count the
 
 
 def named(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int]) -> int | None:
-    """The column that has a label's name, if there is one."""
+    """Return the column that has a label's name, if there is one."""
     must_be_sure, free = options.follows("certain label column"), _free(table, taken)
     free = [index for index in free if not (must_be_sure and _is_prediction(table, index))]
     if options.multi_label and (found := with_usual_name(table, free)):
@@ -32,7 +32,7 @@ def named(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int
 
 
 def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int]) -> int:
-    """The only column that could hold the labels."""
+    """Return the only column that could hold the labels."""
     free = _free(table, taken)
     if not free or len(table.names) < 2:
         has_spaces = isinstance(options, TableOptions) and " " in "".join(table.names)
@@ -64,12 +64,12 @@ def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[i
 
 
 def with_usual_name(table: Table, free: Collection[int]) -> list[int]:
-    """The columns that are named as one of several labels is, the likeliest first."""
+    """Return the columns that are named as one of several labels is, the likeliest first."""
     return _by_name(table, free, (*names.LABEL, *names.LABEL_LIST))
 
 
 def copies(table: Table, rows: Rows, label: int) -> list[int]:
-    """The other columns that hold the labels, such as label_name, or a model's answers for them."""
+    """Return the other columns that hold the labels, such as label_name, or a model's answers for them."""
 
     def is_copy(index: int) -> bool:
         name, column = table.names[index], rows.columns[index]
@@ -82,7 +82,7 @@ def copies(table: Table, rows: Rows, label: int) -> list[int]:
 
 
 def _free(table: Table, taken: Collection[int]) -> list[int]:
-    """From the right, where labels usually stand."""
+    """Return the columns that are not taken, from the right, where labels usually stand."""
     return sorted(set(range(len(table.names))).difference(taken), reverse=True)
 
 
@@ -96,7 +96,7 @@ def _is_prediction(table: Table, index: int) -> bool:
 
 
 def _with_label_name(table: Table, rows: Rows, free: Sequence[int], options: LabelOptions) -> list[int]:
-    """The likeliest first. One that is yet to be filled in counts, to be refused."""
+    """Return the columns named like a label, the likeliest first. A nearly empty one counts, so that it is refused."""
 
     def fits(index: int) -> bool:
         column = rows.columns[index]
@@ -112,7 +112,7 @@ def _with_label_name(table: Table, rows: Rows, free: Sequence[int], options: Lab
 def _rivals_by_name(
     table: Table, rows: Rows, found: Sequence[int], free: Sequence[int], options: LabelOptions
 ) -> list[int]:
-    """The columns that the name of the first one `found` does not rule out."""
+    """Return the columns that the name of the first one `found` does not rule out."""
     first, name = found[0], fold(table.names[found[0]])
     if name in names.LABEL and name != "class":
         return [index for index in found if fold(table.names[index]) in names.LABEL]
@@ -127,7 +127,10 @@ def _rivals_by_name(
 
 
 def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOptions) -> int:
-    """The last column that could hold classes, or else the column of lists. --multi-label turns that order round."""
+    """Return the last column that could hold classes, or else the column of lists.
+
+    --multi-label turns that order round.
+    """
     lists = [index for index in free if multi_label.has_stored_lists(rows.columns[index])]
     if options.multi_label and not lists:
         lists = [index for index in free if multi_label.has_lists_or_joins(rows.columns[index], options)]
@@ -143,7 +146,7 @@ def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOpti
 
 
 def _candidates(table: Table, rows: Rows, free: Sequence[int], likeliest: int) -> list[int]:
-    """The columns of lists or of values that repeat. Quantities and many ids count only as the likeliest."""
+    """Return the columns of lists or of values that repeat. Quantities and many ids count only as the likeliest."""
 
     def is_candidate(index: int) -> bool:
         name, column = table.names[index], rows.columns[index]
@@ -175,7 +178,7 @@ def _numbers_the_rows(name: str, column: Column[str]) -> bool:
 
 
 def _check_alone(table: Table, rows: Rows, rivals: Sequence[int], options: LabelOptions) -> None:
-    """Two columns that part the rows alike, such as the names and the ids of classes, leave no choice."""
+    """Refuse several candidates for the label, unless they group the rows alike, as class names and ids do."""
     columns = (rows.columns[index].map(str.strip) for index in rivals)
     if len(rivals) < 2 or all(map(next(columns).parts_rows_like, columns)):
         return

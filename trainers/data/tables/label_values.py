@@ -21,7 +21,7 @@ _MINUS_ONE = "-1"  # as the datasets library and scikit-learn mark a row without
 
 
 def of_training(table: Table, found: LabelSets, lines: Lines, column: str, options: LabelOptions) -> LabelSets:
-    """Without the placeholders, and with each class in its commonest spelling."""
+    """Drop the placeholders from training labels, and give each class its commonest spelling."""
     if not options.follows("cleaned labels"):
         return found
     counts = count_items(found.values, found.sizes())
@@ -41,7 +41,7 @@ def of_training(table: Table, found: LabelSets, lines: Lines, column: str, optio
 
 
 def like_training(table: Table, found: LabelSets, lines: Lines, options: LabelOptions, like: Columns) -> LabelSets:
-    """Without the placeholders, and with each class as the training file spelt it."""
+    """Drop the placeholders from dev or test labels, and spell each class as the training file did."""
     if not options.follows("cleaned labels"):
         return found
     labels = dict.fromkeys(label for each in found.values for label in each or ())
@@ -53,7 +53,7 @@ def like_training(table: Table, found: LabelSets, lines: Lines, options: LabelOp
 
 
 def commonest_spellings(counts: Counter[str], spelling: Spelling, decimal_commas: bool = False) -> dict[str, str]:
-    """For each label, the commonest one that is the same class."""
+    """Map each label to the commonest spelling of its class."""
     plain = {label: categories.read(label, decimal_commas) or label for label in counts}
     same = spelling.commonest(Counter(plain.values()))
     commonest: dict[str, str] = {}
@@ -61,7 +61,7 @@ def commonest_spellings(counts: Counter[str], spelling: Spelling, decimal_commas
 
 
 def matcher(known: Collection[str], spelling: Spelling, decimal_commas: bool = False) -> Callable[[str], str]:
-    """Spells a label as the one `known` label that it stands for. Any other stays as it is."""
+    """Return a function that maps a label to the one `known` label that it stands for, or else to itself."""
     exact, by_key = set(known), dict[str, list[str]]()
     for label in known:
         by_key.setdefault(spelling.key(categories.read(label, decimal_commas) or label), []).append(label)
@@ -85,7 +85,7 @@ def _placeholders(
     options: LabelOptions,
     trained: Collection[str] = (),
 ) -> list[str]:
-    """`classes` are known to be none, unless a flag has `named` them."""
+    """Return the labels that mean "no label". `classes` never do, unless a flag has `named` them."""
     spelling = spelling_of(options)
     if named is not None:
         spelt = matcher(named, spelling)
@@ -101,7 +101,7 @@ def _placeholders(
 
 
 def _fits(label: str, others: Sequence[str]) -> bool:
-    """Whether what could be a placeholder is of one kind with the other labels."""
+    """Return whether what could be a placeholder is of one kind with the other labels."""
     if label.lower() == "na":  # North America, Namibia or sodium
         return any(map(_CODE.fullmatch, others))
     if label == "None":  # among numbers, it is Python's
@@ -114,7 +114,10 @@ def _fits(label: str, others: Sequence[str]) -> bool:
 def _check_doubtful(
     table: Table, classes: Sequence[str], missing: Sequence[str], column: str, options: LabelOptions
 ) -> None:
-    """The flag takes the place of the usual placeholders, so the advice repeats those that are `missing`."""
+    """Refuse or note classes that may be placeholders.
+
+    --missing-labels replaces the usual placeholders, so the advice repeats those that are `missing`.
+    """
     numbers = {categories.read(label) for label in classes}
     counts_from_zero = numbers == {_MINUS_ONE, *map(str, range(len(numbers) - 1))}
     if options.follows("normalised values") and counts_from_zero and len(numbers) > 3:  # -1, 0 and 1 are a scale
@@ -133,7 +136,7 @@ def _flag(labels: Sequence[str]) -> str:
 
 
 def _respelt(table: Table, found: LabelSets, lines: Lines, spellings: Mapping[str, str]) -> LabelSets:
-    """A label that `spellings` lacks is a placeholder."""
+    """Replace each label by its spelling, and drop those that `spellings` lacks, which are placeholders."""
 
     def respelt(written: tuple[str, ...] | None) -> tuple[str, ...] | None:
         labels = tuple(sorted({spellings[label] for label in written or () if label in spellings}))

@@ -21,7 +21,7 @@ def filled(column: Column[str]) -> int:
 
 
 def repeat(column: Column[str]) -> bool:
-    """Whether the values could be classes, and are more than a few rows' ids."""
+    """Return whether the values could be classes, and are more than a few rows' ids."""
     if len(column.values) > 2 * limits.CLASSES:
         return False
     counts = _counts(column)
@@ -33,19 +33,19 @@ def holds_classes(rows: Rows, index: int) -> bool:
 
 
 def is_nearly_empty(column: Column[str]) -> bool:
-    """As when labelling has just begun."""
+    """Return whether nearly all labels are missing, as when labelling has just begun."""
     return bool(column.mask(placeholders.may_be_no_label).mean() > 0.9)
 
 
 def are_amounts(column: Column[str]) -> bool:
-    """Whether a column holds measurements once their unit is taken off."""
+    """Return whether a column holds measurements once their unit is taken off."""
     counts = _counts(column)
     unit = next(iter(units.of_column(counts)), None)
     return unit is not None and _are_measurements([units.bare(value, unit) for value in counts], counts.total())
 
 
 def fault(column: Column[str]) -> str | None:
-    """Why a column cannot be the label."""
+    """Return the reason why a column cannot be the label, or None if it can."""
     if len(column.values) > 2 * limits.CLASSES:  # a sample tells what they are
         classes = [value for value in evenly(column.values, SAMPLE_ROWS) if value.strip()]
         return _fault(classes, len(column.values), len(column))
@@ -58,7 +58,7 @@ def fault(column: Column[str]) -> str | None:
 def check(
     labels: Column[tuple[str, ...]], lines: Lines, columns: Collection[str], options: LabelOptions, report: Report
 ) -> None:
-    """Refuses training labels that a classifier cannot learn."""
+    """Refuse training labels that a classifier cannot learn."""
     uses, name, line = count_items(labels.values, labels.sizes()), listed(columns), lines[0]
     if not uses:
         raise report.error(f"no row has a label in {name}. A classifier needs examples of at least two.")
@@ -71,7 +71,7 @@ def check(
 
 
 def words(values: Sequence[str]) -> float:
-    """The mean length in words."""
+    """Return the mean length in words."""
     return statistics.fmean(map(count_words, evenly(values, SAMPLE_ROWS))) if values else 0
 
 

@@ -30,7 +30,10 @@ _IN_BRACKETS = re.compile(r"[\[{(（]([^\[\]{}()（）]*)[\]})）]")
 
 
 def items(value: str) -> list[str] | None:
-    """The items of a list, be it stored as one or written out as pandas or R saves it. None for any other cell."""
+    """Return the items of a list, be it stored as one or written out as pandas or R saves it.
+
+    None for any other cell.
+    """
     if isinstance(value, Listed):
         return [cell(item) for item in value.items]
     if isinstance(value, Nested) or not (brackets := _BRACKETED.fullmatch(value.strip())):
@@ -45,13 +48,13 @@ def items(value: str) -> list[str] | None:
 
 
 def has_stored_lists(column: Column[str]) -> bool:
-    """Whether a cell is a list that cannot pass for one label."""
+    """Return whether a cell is a list that cannot pass for one label."""
     nested = (value for value in column.values if isinstance(value, Listed) and isinstance(value, Nested))
     return any(not any(map(_is_nested, value.items)) for value in nested)
 
 
 def has_lists(column: Column[str]) -> bool:
-    """Stored, or written out with several names. A column of empty lists has none."""
+    """Return whether the column has stored lists, or lists of several names that are written as text."""
     values = list(evenly(column.values, SAMPLE_ROWS))
     is_stored = any(isinstance(value, Listed) for value in values) and len(values) > 1 and has_stored_lists(column)
     return is_stored or any(map(_is_written_list, values))
@@ -65,7 +68,7 @@ def has_lists_or_joins(column: Column[str], options: LabelOptions) -> bool:
 
 
 def are_lists(column: Column[str], options: LabelOptions) -> bool:
-    """Whether the labels are lists, though no flag says so."""
+    """Return whether the labels are lists, though no flag says so."""
     if any(isinstance(value, Nested) for value in column.values):
         return True
     if not options.follows("cleaned labels") or options.single_label or not any(map(_is_written_list, column.values)):
@@ -74,7 +77,7 @@ def are_lists(column: Column[str], options: LabelOptions) -> bool:
 
 
 def with_bare_lists(column: Column[str], are_expected: bool) -> Column[str]:
-    """As lists, if all the labels are lists without quotes, as Java, doccano and PostgreSQL write them."""
+    """Parse the cells as lists, if they are all lists without quotes, as Java, doccano and PostgreSQL write them."""
     found = {value: _BARE_LIST.fullmatch(value.strip()) for value in column.values if not may_be_no_label(value)}
     if not all(found.values()) or any(
         isinstance(value, Listed | Nested) or _LIST_OPENING.match(value) for value in found
@@ -105,7 +108,8 @@ def find_separator(
     trained: str | None = None,
     in_labels: str = "",
 ) -> str | None:
-    """The training file's separator, or the one that the structure shows, or else the only usual one that occurs."""
+    """Return the training file's separator, or the one that the structure shows, or else the only usual one that occurs.
+    """
     joined = []
     for value in column.values:
         if (found := items(value)) is not None:
@@ -136,7 +140,7 @@ def find_separator(
 
 
 def read(table: Table, column: Column[str], lines: Lines, separator: str | None, options: LabelOptions) -> LabelSets:
-    """An empty list says that no label applies."""
+    """Return each row's labels. An empty list says that no label applies."""
 
     def labels_of(value: str) -> tuple[str, ...] | None:
         parts = items(value)
@@ -177,7 +181,7 @@ def _is_written_list(value: str) -> bool:
 
 
 def _are_ranges(lists: Collection[list[str]]) -> bool:
-    """[0, 5] and [5, 10] are classes."""
+    """Return whether the lists are ranges such as [0, 5] and [5, 10], which are classes."""
     if not all(len(each) == 2 and all(numerals.readings(end)[0] for end in each) for each in lists):
         return False
     ranges = sorted([float(numerals.readings(end)[0] or 0) for end in each] for each in lists)

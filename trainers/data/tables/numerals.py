@@ -30,7 +30,7 @@ def is_missing(cell: str) -> bool:
 
 
 def infinity(cell: str) -> str | None:
-    """As `float` reads it. None for any other cell."""
+    """Return "inf" or "-inf" for a cell that spells an infinity, or else None."""
     found = _INFINITY.fullmatch(cell.strip())
     return found and ("inf" if found[1] in "+" else "-inf")
 
@@ -40,7 +40,7 @@ def is_number(cell: str) -> bool:
 
 
 def readings(cell: str) -> tuple[str | None, str | None]:
-    """The number if the decimal mark is a point, and if it is a comma. None where it is no number."""
+    """Return the number if the decimal mark is a point, and if it is a comma. None where it is no number."""
     if isinstance(cell, Number):  # perhaps as a sheet shows it, such as (1,234.50)
         return (number := readings(str(cell))[0]), number
     if cell.isascii() and cell.isdigit():
@@ -57,13 +57,13 @@ def readings(cell: str) -> tuple[str | None, str | None]:
 
 
 def mark_of(cell: str) -> str | None:
-    """The decimal mark of a number that can be read in one way only."""
+    """Return the decimal mark of a number that can be read in one way only."""
     with_point, with_comma = readings(cell)
     return None if bool(with_point) == bool(with_comma) else "point" if with_point else "comma"
 
 
 def read(cell: str, mark: str | None, semicolons: bool = False) -> str | None:
-    """The number, or None for a missing one. The ValueError for anything else says what is wrong with it."""
+    """Return the number, or None for a missing one. The ValueError for anything else says what is wrong with it."""
     with_point, with_comma = readings(cell)
     if with_point is None and with_comma is None:
         if is_missing(cell) or infinity(cell):

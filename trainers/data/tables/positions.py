@@ -11,7 +11,10 @@ _FEWEST_IN_SENTENCE = 3  # words, on average
 
 
 def of(table: Table, like: Columns, inputs: Sequence[str], needed: Sequence[str]) -> dict[str, int]:
-    """A row holds all the training columns, or those less the label, the unused ones, or both."""
+    """Return the indices of the `needed` columns in a table without their names.
+
+    A row holds all the training columns, or those less the label, the unused ones, or both.
+    """
     unlabelled = [name for name in like.names if name not in like.targets]
     used = [name for name in like.names if name in (*inputs, *like.targets)]
     orders = {
@@ -40,7 +43,7 @@ def of(table: Table, like: Columns, inputs: Sequence[str], needed: Sequence[str]
 
 
 def text_flags(like: Columns) -> str:
-    """A further way out, for a model that reads text."""
+    """Return a sentence of advice for an error message, if the model reads text."""
     if like.pair is not None:
         return " Or say where the texts are with --text-column and --pair-column."
     return "" if like.text is None else " Or give --text-column, or --format lines to predict on each whole line."
@@ -56,7 +59,7 @@ def _suits(table: Table, like: Columns, layout: dict[str, int]) -> bool:
 
 
 def _misplaced_text(table: Table, like: Columns, layout: dict[str, int]) -> str | None:
-    """What shows that the text is in another column than the layout has it."""
+    """Return what shows that the text is in another column than the layout has it."""
     texts = [layout[name] for name in (like.text, like.pair) if name in layout]
     for index in texts:
         values = _values(table, index)

@@ -14,7 +14,7 @@ HEADER_ROWS = 30  # a header is among the first so many, below any titles
 
 
 def first_rows(content: Content, options: FileOptions, report: Report) -> tuple[list[Sequence[str]], Content]:
-    """Those of CSV, TSV or a sheet, to recognise it from, and the content still whole."""
+    """Return the first rows of a CSV, TSV or sheet, to recognise its layout, and the content still unread."""
     if not isinstance(content, TextFile):
         first, content = peek(content, SAMPLE_ROWS if report.format[0] == "xlsx" else 0)
         return [[cell(value) for value in row] for _, row in first if not isinstance(row, Mapping)], content

@@ -20,7 +20,7 @@ from trainers.data.tables.texts import Texts
 
 
 def read(file: TextFile, delimiter: str, frame: Frame) -> Rows | None:
-    """The rows that `grid.body` would give, or None if it would have to do more than hand them on."""
+    """Return the rows that `grid.body` would give, or None if it would have to do more than hand them on."""
     if frame.start or not delimiter.isascii() or re.search("[\r\n]", "".join(frame.top.cells)):
         return None
     first_line = line = next_row = frame.top.number + frame.named

@@ -38,7 +38,7 @@ class Rows(Sequence[Row]):
 
     @classmethod
     def of_blocks(cls, blocks: Sequence["Texts"], lines: Sequence[Lines], width: int) -> "Rows":
-        """A block has the cells of some rows, one column after the other."""
+        """Build rows from blocks, each of which has the cells of some rows, one column after the other."""
         heights = [len(each) for each in lines]
 
         def column(index: int) -> Column[str]:
@@ -61,7 +61,7 @@ class Rows(Sequence[Row]):
             yield from map(Row, self.lines.take(rows), zip(*cells, strict=True))
 
     def take(self, rows: Array) -> "Rows":
-        """`rows` are in order, and none comes twice."""
+        """Return the given rows, whose indices must be sorted and distinct."""
         if len(rows) == len(self):
             return self
         return Rows([column.take(rows) for column in self.columns], self.lines.take(rows))
@@ -72,20 +72,20 @@ def rows_in_block(width: int) -> int:
 
 
 def texts_of(column: Column[Any]) -> "Texts":
-    """The column's different values in Arrow."""
+    """Return the column's different values in Arrow."""
     from trainers.data.tables.texts import Texts
 
     return column.values if isinstance(column.values, Texts) else Texts.of(column.values)
 
 
 def with_values(column: Column[Any], values: "Texts") -> Column[Any]:
-    """With a new value in the place of each old one. Some of them may be equal."""
+    """Return the column with each distinct value replaced. Some of the new values may be equal."""
     distinct = values.as_column()
     return Column(distinct.values, distinct.codes[column.codes])
 
 
 def by_shape(column: Column[str]) -> Column[str]:
-    """Where there are many values, the first stands for all that differ from it only in their digits 1 to 9."""
+    """Reduce a column of many values: the first stands for all that differ from it only in their digits 1 to 9."""
     if len(column.values) <= _MANY_VALUES:
         return column
     shapes = texts_of(column).sub("[2-9]", "1").as_column()

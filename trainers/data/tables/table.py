@@ -39,12 +39,12 @@ class Table:
 
     @cached_property
     def first_rows(self) -> Sequence[Row]:
-        """A sample, which `rows` still yields."""
+        """A sample of the first rows, which `rows` still yields."""
         first, self.rows = peek(self.rows)
         return first
 
     def load(self) -> Rows:
-        """All the rows of a labelled source."""
+        """Return all the rows of a labelled source."""
         width = len(self.names)
         if (rows := self.read_at_once()) is None:
             with _whole_characters(self.report):
@@ -59,7 +59,7 @@ class Table:
         return self.sampled(rows)
 
     def sampled(self, rows: Rows) -> Rows:
-        """Takes the first of these as its own."""
+        """Use the first of these rows as `first_rows`, and return them all."""
         self.first_rows = Mapped(rows.__getitem__, range(min(SAMPLE_ROWS, len(rows))))
         return rows
 
@@ -67,7 +67,10 @@ class Table:
 def open_table(
     options: FileOptions, content: Content, expected: Collection[str], report: Report, streaming: bool = False
 ) -> Table:
-    """`expected` holds names that would mark a header. A stream takes its columns from its first records."""
+    """Open content as a table.
+
+    `expected` has names that mark a header. A stream takes its columns from its first records.
+    """
     delimiter = None
     if isinstance(content, TextFile):
         if options.format in ("conll", "lines"):
@@ -109,7 +112,7 @@ def _cells(record: Any, line: Position, report: Report) -> list[str]:
 
 
 def _from_mappings(records: Records, expected: Collection[str], report: Report, streaming: bool) -> Table:
-    """The columns are known once all records are read, or in a stream the first ones."""
+    """Open mappings as a table. The columns come from all the records, or in a stream from the first ones."""
     keyed = _with_keys(records, report)
     if streaming:
         first, keyed = peek(keyed)
@@ -140,7 +143,7 @@ def _with_keys(records: Records, report: Report) -> Keyed:
 
 
 def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[Position, Any]], Keyed]:
-    """Reads all the records, into little memory. Returns each one's line and keys, and the records again."""
+    """Read all the records into little memory. Return each one's line and keys, and the records again."""
     from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
 
     keys_by_line, blocks = [], []
@@ -162,7 +165,7 @@ def _whole_characters(report: Report) -> Iterator[None]:
 
 
 def _keys(records: Sequence[tuple[Position, Any]], expected: Collection[str], report: Report) -> list[Any]:
-    """All of them, unless ever new keys would make a table that grows as the square of the file."""
+    """Return all the keys, except rare ones where those would make the table grow as the square of the file."""
     counts = Counter(key for _, record in records for key in record)
     if len(counts) * len(records) <= limits.SPARSITY * counts.total():
         return list(counts)

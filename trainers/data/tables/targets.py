@@ -27,7 +27,7 @@ class Labelled(NamedTuple):
 
 
 def chosen(table: Table, options: LabelOptions) -> Places:
-    """The columns that flags name, if any."""
+    """Return the columns that flags name, if any."""
     if options.label_columns:
         return indicators.chosen(table, options.label_columns)
     if options.label_column is None:
@@ -42,14 +42,14 @@ def place(table: Table, index: int | None) -> Places:
 def match(
     table: Table, like: Columns, options: LabelOptions, inputs: Sequence[str], settled: Mapping[str, int]
 ) -> tuple[list[int], Places]:
-    """Where the training file's `inputs` are in a dev or test file, and where the labels are."""
+    """Return where the training file's `inputs` are in a dev or test file, and where the labels are."""
     wanted, placed = _expected(table, like, options)
     places = columns.match(table, like, [*inputs, *wanted], {**settled, **placed})
     return places[: len(inputs)], dict(zip(wanted, places[len(inputs) :], strict=True))
 
 
 def read_training(table: Table, rows: Rows, places: Places, options: LabelOptions) -> tuple[Labelled, Columns]:
-    """The labelled rows, and how other files are to be read alike."""
+    """Return the labelled rows, and how other files are to be read alike."""
     roles = Columns(tuple(table.names), missing_labels=options.missing_labels, skipped_rules=options.skipped_rules)
     if len(places) > 1:
         found, roles = indicators.read(table, rows, places), replace(roles, label_columns=tuple(places))
@@ -73,7 +73,7 @@ def read_training(table: Table, rows: Rows, places: Places, options: LabelOption
 
 
 def read_like(table: Table, rows: Rows, places: Places, options: LabelOptions, like: Columns) -> Labelled:
-    """The labelled rows of a dev or test file, with the training file's kind of label."""
+    """Return the labelled rows of a dev or test file, with the training file's kind of label."""
     if options.multi_label and not like.multi_label:
         raise table.report.error(
             "the training data has one label an example, so --multi-label and --label-separator do not apply."
@@ -101,7 +101,7 @@ def read_like(table: Table, rows: Rows, places: Places, options: LabelOptions, l
 def _read_column(
     table: Table, column: Column[str], lines: Lines, name: str, options: LabelOptions
 ) -> tuple[LabelSets, str | None]:
-    """The labels as they are written, and what joins them."""
+    """Return the labels as they are written, and what joins them."""
     multi_label.check_not_multi_hot(table, column, lines, name, options)
     if options.follows("joined labels") and not options.single_label:
         column = multi_label.with_bare_lists(column, are_expected=options.multi_label)
@@ -174,7 +174,7 @@ def _one_each(table: Table, labelled: Labelled) -> Labelled:
 
 
 def _expected(table: Table, like: Columns, options: LabelOptions) -> tuple[list[str], Places]:
-    """The label columns to look for, and those of them that a flag or a usual name places."""
+    """Return the label columns to look for, and those of them that a flag or a usual name places."""
     repeated = {pick(choice, like.names) for choice in columns.parted(options.label_columns, like.names)}
     if repeated and repeated != {find(name, like.names) for name in like.label_columns}:
         places = indicators.chosen(table, options.label_columns)

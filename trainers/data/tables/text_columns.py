@@ -29,7 +29,7 @@ _ID = re.compile(r"(?=.*\d)[\w#.:-]+", re.ASCII)
 
 
 def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) -> tuple[list[int], targets.Places]:
-    """Where the text is, with the pair if there is one, and where the labels are. No guess falls on `kept`."""
+    """Return where the text is, with the pair if there is one, and where the labels are. No guess falls on `kept`."""
     label = targets.chosen(table, options)
     text, pair = (
         None if (choice := getattr(options, setting)) is None else columns.chosen(table, setting, choice)
@@ -100,7 +100,7 @@ def _wordiness(rows: Rows, index: int) -> float:
 
 
 def _not_text(table: Table, rows: Rows, index: int) -> str | None:
-    """What nearly all of a column's values are, if that is no text."""
+    """Return what nearly all of a column's values are, if that is no text."""
     cells = _sample(rows, index)
     values = [cell.strip() for cell in cells if not isinstance(cell, Nested) and not numerals.is_missing(cell)]
     unit = next(iter(units.of_column(Counter(values))), None)
@@ -122,7 +122,7 @@ def _is_timestamp(value: str) -> bool:
 
 
 def _wordiest(table: Table, rows: Rows, taken: Collection[int | None]) -> int:
-    """The column with the most words that vary from row to row."""
+    """Return the column with the most words that vary from row to row."""
 
     def score(index: int) -> float:
         values = {value for value in _values(rows, index) if not numerals.is_number(value)}

@@ -66,7 +66,7 @@ class Texts(Sequence[Any]):
         return Texts(self.array.take(places), None if self.marks is None else self.marks[places])
 
     def compact(self) -> "Texts":
-        """Only to be sliced and concatenated. Where cells are very short, their offsets would take most of the room."""
+        """Return a smaller copy if the cells are very short. It can only be sliced and concatenated."""
         if self.array.nbytes >= _FEWEST_CELL_BYTES * len(self):
             return self
         encoded = self.array.dictionary_encode()
@@ -87,7 +87,7 @@ class Texts(Sequence[Any]):
         return Column(self.take(first_places(codes, len(used))), codes)
 
     def matches(self, pattern: str) -> Array:
-        """For each cell, whether all of it matches. The pattern is in the syntax of RE2."""
+        """Return a mask of the cells that match the whole pattern, which is in the syntax of RE2."""
         if pattern not in self._matches:
             found = pc.match_substring_regex(self.array, f"^(?:{pattern})$")
             self._matches[pattern] = found.to_numpy(zero_copy_only=False).astype(bool)
@@ -103,13 +103,13 @@ class Texts(Sequence[Any]):
         return Texts(pc.replace_substring_regex(self.array, pattern, replacement), self.marks)
 
     def replaced(self, mask: Array, texts: Iterable[str | None]) -> "Texts":
-        """As plain texts, with new ones where the mask is true."""
+        """Return plain texts, with the new ones where the mask is true."""
         parts = (pa.array(batch, self.array.type) for batch in batched(texts, _BATCH))
         new = pa.concat_arrays([self.array[:0], *parts])
         return Texts(new if mask.all() else pc.replace_with_mask(self.array, pa.array(mask), new))
 
     def numbers(self) -> Array:
-        """Of cells that `float` reads. None becomes NaN."""
+        """Return the cells as floats, with NaN for None."""
         return np.asarray(self.array.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 

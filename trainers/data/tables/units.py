@@ -49,7 +49,7 @@ class Amount(NamedTuple):
 
 
 def split(cell: str) -> Amount | None:
-    """A number and the words round it, be they a unit or not. None for any other cell."""
+    """Return a number and the words round it, be they a unit or not. None for any other cell."""
     if numerals.is_number(cell):
         return Amount(cell)
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
@@ -64,19 +64,19 @@ def split(cell: str) -> Amount | None:
 
 
 def key(unit: str) -> str:
-    """What the spellings of a unit share: kg and KG, lb and lbs., year and years."""
+    """Return what the spellings of a unit share: kg and KG, lb and lbs., year and years."""
     unit = unit.removesuffix(".")
     return unit if _CASE_MATTERS.match(unit) else re.sub(r"(?<=[a-z]{2})s$", "", unit.lower())
 
 
 def bare(cell: str, unit: str | None) -> str:
-    """The cell without the column's unit. Any other cell stays as it is."""
+    """Return the cell without the column's unit. Any other cell stays as it is."""
     amount = split(cell) if unit else None
     return amount.number if unit and amount and key(amount.unit) == key(unit) else cell
 
 
 def read(cell: str, unit: str | None, mark: str | None, semicolons: bool) -> str | None:
-    """As `numerals.read`, for a column that may have a unit."""
+    """Read a number as `numerals.read` does, in a column that may have a unit."""
     if unit is None or numerals.is_missing(cell) or not (amount := split(cell)) or not amount.unit:
         return numerals.read(cell, mark, semicolons)
     if key(amount.unit) != key(unit):
@@ -87,12 +87,15 @@ def read(cell: str, unit: str | None, mark: str | None, semicolons: bool) -> str
 
 
 def is_multiple(unit: str) -> bool:
-    """Whether it stands for thousands or more, so that a bare number beside it is on another scale."""
+    """Return whether it stands for thousands or more, so that a bare number beside it is on another scale."""
     return unit != "m" and bool(_MULTIPLES.search(unit))
 
 
 def of_column(counts: Mapping[str, int], surely_numbers: bool = False) -> dict[str, str]:
-    """Each unit in a column of quantities with its first value, the commonest first. Empty for codes or words."""
+    """Return each unit in a column of quantities with its first value, the commonest first.
+
+    Empty for codes or words.
+    """
     amounts = {value: amount for value in counts if (amount := split(value)) and _could_be_unit(amount)}
     groups: dict[str, list[str]] = {}
     for value, amount in amounts.items():
@@ -114,7 +117,7 @@ def of_column(counts: Mapping[str, int], surely_numbers: bool = False) -> dict[s
 
 
 def _is_currency(word: str) -> bool:
-    """A sign, perhaps with its country as in US$."""
+    """Return whether the word is a currency sign, perhaps with its country as in US$."""
     signs = re.sub(r"^[A-Z]{1,3}|[A-Z]{1,2}$", "", word)
     return len(signs) == 1 and unicodedata.category(signs) == "Sc"
 

@@ -15,7 +15,7 @@ TIED = "Examples on which annotators disagree with no majority, left out"
 
 
 def labels(given: Sequence[Sequence[Any]], multi_label: bool, line: Position, report: Report) -> list[Any] | None:
-    """Here and below, `given` has each annotator's answer on the whole text, and None stands for a tie."""
+    """Return the labels that most annotators chose, or None for a tie. `given` has each annotator's labels."""
     if len(given) == 1 or not any(given):
         return list(given[0])
     if multi_label:
@@ -32,7 +32,10 @@ def spans(given: Sequence[Sequence[Any]], line: Position, report: Report) -> Seq
 
 
 def majority(answers: Sequence[T], line: Position, report: Report) -> T | None:
-    """The answer that was given more often than any other, or None for a tie. `answers` has one for each annotator."""
+    """Return the answer that was given more often than any other, or None for a tie.
+
+    `answers` has one for each annotator.
+    """
     ranked = Counter(answers).most_common(2)
     if len(ranked) < 2:
         return ranked[0][0] if ranked else None
@@ -44,7 +47,7 @@ def majority(answers: Sequence[T], line: Position, report: Report) -> T | None:
 def majority_of_each(
     answers: Sequence[Mapping[T, bool]], line: Position, report: Report, rivals: Callable[[T, T], bool] | None = None
 ) -> list[T] | None:
-    """The labels or spans that most annotators chose, or None for a tie on any one.
+    """Return the labels or spans that most annotators chose, or None for a tie on any one.
 
     Each annotator says yes or no to an item, or leaves it unanswered. `rivals` tells whether two items answer the same
     question. If most annotators chose one of them, but not the same, then to keep none would be nobody's answer.
@@ -77,21 +80,24 @@ def offsets_of(span: Mapping[str, Any], line: Position, report: Report) -> tuple
 
 
 def overlap(one: Sequence[Any], other: Sequence[Any]) -> bool:
-    """Each starts with a span's start and end."""
+    """Return whether two spans overlap. The first two items of each are its start and end."""
     return one[0] < other[1] and other[0] < one[1]
 
 
 def _chosen_by_most(
     given: Sequence[Mapping[T, Any]], line: Position, report: Report, rivals: Callable[[T, T], bool] = lambda *_: True
 ) -> list[Any] | None:
-    """What an annotator did not choose, they voted against."""
+    """Return the items that most annotators chose, or None for a tie.
+
+    What an annotator did not choose, they voted against.
+    """
     every = {item: value for own in given for item, value in own.items()}
     kept = majority_of_each([{item: item in own for item in every} for own in given], line, report, rivals)
     return None if kept is None else [every[item] for item in kept]
 
 
 def _by_place(span: Any, line: Position, report: Report) -> Iterator[tuple[tuple[float, float, str], Any]]:
-    """A span for each label. A space that was selected with a word makes no other span."""
+    """Yield a key and a span for each label. White space at the edges does not change the key."""
     start, end = offsets_of(span, line, report)
     quote = cell(span.get("text"))
     start, end = start + len(quote) - len(quote.lstrip()), end - len(quote) + len(quote.rstrip())

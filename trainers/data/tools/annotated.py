@@ -38,7 +38,7 @@ def load(
     options: L,
     like: Columns | None,
 ) -> tuple[Table, Rows, L, Project | None]:
-    """As `joining.load`. A tool says where its labels are, so the options come back with that as --label-column."""
+    """Load the files as one table. The options that are returned name the label column, if a tool told it."""
     if not options.follows("annotation exports"):
         return *joining.load(parts, whole, opener, expected), options, None
     files = _Files(opener, options, like)
@@ -69,7 +69,7 @@ class _Files:
         self.layouts: list[answer_files.Layout | None] = []  # one for each file
 
     def in_order(self, parts: Iterable[Part]) -> Iterator[Part]:
-        """Our answers come last, to take the names that the other files give their columns."""
+        """Yield the parts with the files of `predict` and `select` last, so that they take the others' column names."""
         answers = []
         for given, report in parts:
             content = _as_records(given, self._options, report)
@@ -146,7 +146,7 @@ class _Files:
         return _Labelled(content, key, project, layout)
 
     def _answers(self, found: _Labelled, report: Report) -> _Labelled:
-        """Without the columns that `predict` or `select` added, if they wrote the file."""
+        """Drop the columns that `predict` or `select` added, if they wrote the file."""
         if found.layout is None or isinstance(found.content, TextFile):
             return found
         others = self._like
@@ -164,7 +164,7 @@ class _Files:
 
 
 def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Content:
-    """What to predict on: each task's data, if the source has tasks."""
+    """Return the content to predict on, which is each task's data if the source has tasks."""
     content = plain.inputs(_as_records(content, options, report, to_predict=like), options, report)
     if isinstance(content, TextFile):
         return content
@@ -186,7 +186,7 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
 
 
 def for_entities(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, NerOptions]:
-    """A tool's table or our own answers as records, and the options with any keys that their layout tells."""
+    """Convert a tool's table or our own answers to records. Also return the options, with any keys that they tell."""
     content, text = plain.with_spans(_as_records(content, options, report), options, like, report)
     if text:
         return content, replace(options, text_column=text, tag_column="spans")
@@ -197,7 +197,10 @@ def for_entities(content: Content, options: NerOptions, like: Columns, report: R
 
 
 def with_spans(content: Records, options: NerOptions, like: Columns, report: Report) -> tuple[Records, Columns | None]:
-    """A tool's export with one record a text. With columns, it is Label Studio's, and each has "text" and "spans"."""
+    """Merge a tool's export into one record a text.
+
+    Columns are returned only for Label Studio, whose records then have "text" and "spans".
+    """
     first, content = peek(prodigy.answered(content, options, report))
     if label_studio.is_export(first, flat=options.follows("annotation exports")):
         wanted = (options.text_column, options.token_column, options.tag_column, like.text, like.tokens)
@@ -213,7 +216,7 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
 
 
 def _as_records(content: Content, options: FileOptions, report: Report, to_predict: Columns | None = None) -> Content:
-    """A CSV file or a sheet in a tool's layout or in ours, as the records that its JSON would have."""
+    """Convert a CSV file or a sheet in a tool's layout, or in ours, to the records that its JSON would have."""
     rows, content = records.first_rows(content, options, report)
     if not rows or options.header == "no":
         return content
@@ -234,14 +237,17 @@ def _as_records(content: Content, options: FileOptions, report: Report, to_predi
 
 
 def _likely_headers(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
-    """The first row that is too wide for a title, and the widest, since a header may leave columns unnamed."""
+    """Return the first row that is too wide for a title, and the widest, since a header may leave columns unnamed."""
     widths = [len(set(row) - {""}) for row in rows]
     wide = [at for at, width in enumerate(widths) if width > max(1, max(widths) / 2)]
     return [rows[at] for at in sorted({wide[0], widths.index(max(widths))})] if wide else []
 
 
 def _only_label(table: Table, rows: Rows) -> str | None:
-    """Nothing tells the annotation from a column that was imported with the texts, be it one named "label"."""
+    """Return the only column that holds classes, and refuse several.
+
+    Nothing tells an annotation from a column that was imported with the texts, even one named "label".
+    """
     rivals = [name for index, name in enumerate(table.names) if labels.holds_classes(rows, index)]
     if len(rivals) > 1:
         raise table.report.error(f"any of {listed(rivals)} could be the annotation. Name it with --label-column.")
@@ -249,7 +255,8 @@ def _only_label(table: Table, rows: Rows) -> str | None:
 
 
 def _stand_in(data: Sequence[Any], options: FileOptions, like: Columns) -> str | None:
-    """Each project names its text as it likes, so the only one or a usual one stands for the model's."""
+    """Return the key that stands for the model's text, if a project names it otherwise: the only text, or a usual name.
+    """
     keys = list({str(key) for record in data if isinstance(record, Mapping) for key in record})
     if like.pair or getattr(options, "text_column", None) or find(like.text or "", keys) is not None:
         return None

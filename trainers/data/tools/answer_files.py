@@ -45,27 +45,27 @@ class Layout(NamedTuple):
 
     @property
     def is_selection(self) -> bool:
-        """Then a person is meant to have corrected the answers."""
+        """Whether `select` wrote the file, in which case a person is meant to have corrected the answers."""
         return "line" in self.added
 
 
 def beside(kept: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
-    """A column keeps its name, unless the answer has that. `input_label` then moves on too, so it can be undone."""
+    """Prefix the kept columns whose names the answer has `taken`. `input_label` gets another, so this can be undone."""
     return {_PREFIX + name if _bare(name) in taken else name: value for name, value in kept.items()}
 
 
 def has_renamed(header: Collection[str], names: Iterable[str]) -> bool:
-    """Whether `beside` gave one of these columns another name."""
+    """Return whether `beside` gave one of these columns another name."""
     return any(_PREFIX + name in header for name in names)
 
 
 def are_read(options: FileOptions) -> bool:
-    """Earlier runs read them as any other table."""
+    """Return whether files of answers are recognised. Otherwise they are read like any other table."""
     return options.follows("certain label column")
 
 
 def layout_of(records: Sequence[Any]) -> Layout | None:
-    """None unless the first `records` of a file may be answers."""
+    """Return the layout if the first `records` of a file may be answers, or else None."""
     if not records or not all(isinstance(record, Mapping) for record in records):
         return None
     keys = [key for key in _keys(records) if isinstance(key, str)]
@@ -104,9 +104,10 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
 def settled(
     layout: Layout, keys: Sequence[str], options: LabelOptions, read: Collection[str] | None, report: Report
 ) -> Layout | None:
-    """None for a table of the user's own. `read` has the columns that are read from other files, if there are any.
+    """Resolve an uncertain layout, and return None if the table is the user's own.
 
-    Only a table's features depend on it, so only a table is refused where nothing tells.
+    `read` has the columns that are read from other files, if any. Only a table's features depend on the result, so only
+    a table is refused where nothing tells.
     """
     if layout.is_certain:
         return layout
@@ -124,7 +125,7 @@ def settled(
 
 
 def layout_of_tasks(tasks: Sequence[Record], keys: Iterable[str]) -> Layout:
-    """For pre-annotations, whose data has these `keys`. The rest is in each task's `meta`."""
+    """Return the layout of pre-annotations whose data has these `keys`. The rest is in each task's `meta`."""
     meta = {key: value for task in tasks for key, value in label_studio.meta_of(task).items()}
     kept = meta["kept"] if is_list(meta.get("kept")) else ()
     inputs = [key for key in keys if key not in kept]
@@ -132,7 +133,7 @@ def layout_of_tasks(tasks: Sequence[Record], keys: Iterable[str]) -> Layout:
 
 
 def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | None) -> Columns:
-    """What an earlier file calls the columns that our answers call label, text and pair.
+    """Return what an earlier file calls the columns that our answers call label, text and pair.
 
     A wrong guess does no harm: the answers then lack a column that is read from that file, and are refused.
     """
@@ -159,7 +160,10 @@ def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | N
 def labelled(
     records: Records, layout: Layout, options: LabelOptions, like: Columns | None, report: Report
 ) -> tuple[Records, str | None]:
-    """The records to classify, and the key of their labels. `like` has the names that other files give the columns."""
+    """Return the records to classify, and the key of their labels.
+
+    `like` has the names that other files give the columns.
+    """
     found = [(line, _with_pair(record)) for line, record in records]
     keys = _keys(record for _, record in found)
     if all(key in (layout.label, "file", *layout.added) for key in keys):
@@ -202,7 +206,7 @@ def labelled(
 
 
 def inputs(records: Records, keys: Sequence[str], layout: Layout, like: Columns) -> Records:
-    """With the inputs under the names that the model knows. Every column stays, for --keep-columns."""
+    """Yield the records with their inputs under the model's names. Every column stays, for --keep-columns."""
     names = _names([*keys, *(["pair"] if PAIR[1] in keys else [])], layout, like)
     moved = {key: name for key, name in names.items() if key != name and name in columns.inputs(like)}
     for line, record in records:
@@ -211,7 +215,7 @@ def inputs(records: Records, keys: Sequence[str], layout: Layout, like: Columns)
 
 
 def _names(keys: Sequence[Any], layout: Layout, like: Columns | None) -> dict[Any, Any]:
-    """Each column's name before it was written, or the one that other files give it."""
+    """Return each column's name before it was written, or the one that other files give it."""
     taken = {layout.label, *layout.added, "line"}
     names = {key: key.removeprefix(_PREFIX) if _bare(key) in taken else key for key in keys}
     for key, name in (("text", like.text), ("pair", like.pair)) if like else ():
@@ -228,7 +232,7 @@ def _source_of_labels(
     like: Columns | None,
     report: Report,
 ) -> str | None:
-    """The model's answer, or a column of true labels that was kept beside it. None for columns of 0 and 1."""
+    """Return the model's answer, or a column of true labels that was kept beside it. None for columns of 0 and 1."""
     kept = [key for key in names if key not in (layout.label, *layout.added, *layout.inputs)]
     indicators = options.label_columns or (like.label_columns if like else ())
     if options.label_columns or (indicators and all(key_of(name, kept) for name in indicators)):
@@ -257,12 +261,12 @@ def _source_of_labels(
 
 
 def is_chosen(options: LabelOptions, like: Columns | None) -> bool:
-    """Whether --label-column speaks of this file. It does not if it only repeats the name in the other files."""
+    """Return whether --label-column speaks of this file. It does not if it only repeats the name in the other files."""
     return options.label_column is not None and not (like and fold(options.label_column) == fold(like.label))
 
 
 def _is_rival(records: Sequence[Record], key: Any, label: str) -> bool:
-    """Whether two columns have the same classes, however they join or spell them."""
+    """Return whether two columns have the same classes, however they join or spell them."""
 
     def words(name: Any) -> set[str]:
         values: list[Any] = [record.get(name) for record in records]
@@ -274,7 +278,7 @@ def _is_rival(records: Sequence[Record], key: Any, label: str) -> bool:
 
 
 def _labels(record: Record, layout: Layout, split: bool) -> Any:
-    """As a list, since its items are never split. With `split`, a flag or the model says how a cell joins labels."""
+    """Return a record's labels as a list, whose items are never split. With `split`, a flag or the model does that."""
     value = record.get(layout.label)
     if not isinstance(value, str) or not (layout.is_certain or layout.multi_label):
         return value
@@ -293,13 +297,13 @@ def _with_pair(record: Record) -> Record:
 
 
 def _flags(options: FileOptions) -> dict[str, list[str]]:
-    """The columns that each of the recipe's flags names."""
+    """Return the columns that each of the recipe's flags names."""
     given = {name: getattr(options, name) or () for name in options.names() if name.endswith(("_column", "_columns"))}
     return {name: columns.parted([own] if isinstance(own, str) else own, ()) for name, own in given.items()}
 
 
 def _scored_classes(records: Sequence[Record], label: str) -> set[str]:
-    """Those under "scores", if each has a probability there, and the labels are among them."""
+    """Return the classes under "scores", if each has a probability there and the labels are among them."""
     by_class = [record["scores"] for record in records if isinstance(record.get("scores"), Mapping)]
     if not all(_SCORE.fullmatch(cell(score)) for each in by_class for score in each.values()):
         return set()
@@ -310,7 +314,7 @@ def _scored_classes(records: Sequence[Record], label: str) -> set[str]:
 
 
 def _places(records: Sequence[Record]) -> list[tuple[str, int]]:
-    """Each input's file and line. Empty unless "line" has numbers that mostly differ."""
+    """Return each input's file and line. Empty unless "line" has numbers that mostly differ."""
     written = [(cell(record.get("file")), cell(record.get("line")).strip().removesuffix(".0")) for record in records]
     if not all(re.fullmatch(r"\d{0,18}", line) for _, line in written):
         return []
@@ -319,7 +323,7 @@ def _places(records: Sequence[Record]) -> list[tuple[str, int]]:
 
 
 def _are_scores(cells: Sequence[str]) -> bool:
-    """Probabilities, but for a few words such as n/a in rows that a person has added."""
+    """Return whether the cells are probabilities, except for a few words such as n/a in rows that a person added."""
     scores = [score for each in cells for score in each.split(BAR)]
     others = [score for score in scores if not _SCORE.fullmatch(score)]
     if 5 * len(others) > len(scores) or any(map(numerals.is_number, others)):

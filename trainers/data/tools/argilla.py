@@ -64,7 +64,7 @@ def read(records: Records, report: Report) -> Iterator[Annotated]:
 
 
 def _usual_spelling(key: Any) -> str:
-    """A spreadsheet's header may have been retyped."""
+    """Return a key as Argilla spells it, since a spreadsheet's header may have been retyped."""
     plain = str(key).strip().lower()
     return plain if plain.endswith((RESPONSES, *_SUGGESTIONS, *_MARKS)) else str(key)
 
@@ -83,7 +83,7 @@ def _is_older(record: Mapping[Any, Any]) -> bool:
 
 
 def _take_nested(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
-    """Like the other two, it leaves in `data` what is no annotation."""
+    """Remove the responses and suggestions from `data` and return them, as the other `_take` functions do."""
     given, suggested = data.pop("responses", None), data.pop("suggestions", None)
     _spread(data, "metadata")
     data.update(data.pop("fields"))
@@ -142,7 +142,7 @@ def _take_older(data: Record, line: Position, report: Report) -> tuple[list[Resp
 
 
 def _named(item: Any) -> Any:
-    """A DataFrame has tuples where a Hugging Face data set has objects."""
+    """Turn a tuple into a dict. A DataFrame has tuples where a Hugging Face data set has objects."""
     if not is_list(item):
         return item
     return dict(zip(("label", "score") if len(item) == 2 else ("label", "start", "end"), item, strict=False))
@@ -159,7 +159,7 @@ def _responses(question: str, given: Any, line: Position, report: Report) -> lis
 
 
 def _value(value: Any) -> Any:
-    """A Hugging Face data set may keep a list of objects as an object of lists."""
+    """Turn an object of lists, as a Hugging Face data set may store it, into a list of objects."""
     if isinstance(value, Mapping) and all(map(is_list, value.values())):
         return [dict(zip(value, row, strict=False)) for row in zip(*value.values(), strict=False)]
     return value

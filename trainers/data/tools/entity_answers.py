@@ -16,7 +16,7 @@ _UNCHECKED = "The entities are a model's, unless someone has corrected them"
 
 
 def labelled(records: Records, options: NerOptions, report: Report) -> Records:
-    """Each as a "text" with its spans. Other records stay as they are."""
+    """Convert our own answers to records with a "text" and its spans. Other records stay as they are."""
     first, records = peek(records)
     sample = [record for _, record in first if isinstance(record, Mapping)]
     if has_entity_rows(sample):
@@ -53,7 +53,7 @@ def has_entity_rows(sample: Sequence[Mapping[Any, Any]]) -> bool:
 
 
 def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
-    """The kept column in which most entities stand at their offsets, or None."""
+    """Return the kept column in which most entities stand at their offsets, or None."""
 
     def quotes(row: Mapping[Any, Any], key: Any) -> bool:
         start, end = (cell(row.get(name)).strip() for name in ("start", "end"))
@@ -77,7 +77,7 @@ def by_text(rows: Records, key: Any) -> Records:
 
 
 def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
-    """An answer ends each record, in JSON Lines and for doccano."""
+    """Return the key of our spans, or None. In JSON Lines and for doccano, the answer ends each record."""
     endings = {tuple(_without(record, ["quotes"]))[-3:] for record in sample}
     if endings == {("text", "label", "Comments")}:
         return "label"
@@ -88,7 +88,7 @@ def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
 
 
 def _under(records: Records, key: str, trained: str | None) -> Records:
-    """The spans are looked for under the key that they had in the training file."""
+    """Move the spans to the key that they had in the training file, where they will be looked for."""
     for line, record in records:
         yield (
             line,
@@ -99,7 +99,7 @@ def _under(records: Records, key: str, trained: str | None) -> Records:
 
 
 def _quoted(record: Any) -> Any:
-    """A record for doccano, with each of its "quotes" in its span."""
+    """Move each of the "quotes" of a record for doccano into its span."""
     spans, quotes = (record.get(key, ()) if isinstance(record, Mapping) else () for key in ("label", "quotes"))
     if not (is_list(spans) and is_list(quotes) and 0 < len(spans) == len(quotes) and all(map(is_list, spans))):
         return record

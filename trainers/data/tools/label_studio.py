@@ -64,12 +64,12 @@ def is_export(first: Sequence[tuple[Position, Any]], flat: bool = True) -> bool:
 
 
 def inputs(records: Records) -> Records:
-    """Each task's data, to predict on. A flat row is that already."""
+    """Yield each task's data, to predict on. A flat row is that already."""
     return ((line, _data(record) if _is_task(record) else record) for line, record in records)
 
 
 def texts(data: Iterable[Any]) -> Counter[str]:
-    """The keys that could hold the text, each with the length of its distinct values."""
+    """Return the keys that could hold the text, each with the length of its distinct values."""
     records = (record for record in data if isinstance(record, Mapping))
     written = ((key, value) for record in records for key, value in record.items() if isinstance(value, str))
     lengths: Counter[str] = Counter()
@@ -80,7 +80,7 @@ def texts(data: Iterable[Any]) -> Counter[str]:
 
 
 def tasks(records: Records, wanted: Collection[str], options: FileOptions, report: Report) -> list[Task]:
-    """Each with the annotations that count. Label Studio's own columns come out empty, unless `wanted` names them."""
+    """Return the tasks with the annotations that count. Label Studio's own columns are emptied unless `wanted`."""
     found, agreed = list(records), options.follows("agreed annotations")
     if not any(_is_task(record) for _, record in found[:SAMPLE_ROWS]):
         read = _from_rows([(line, _checked(record, line, report)) for line, record in found], wanted, agreed, report)
@@ -96,7 +96,7 @@ def tasks(records: Records, wanted: Collection[str], options: FileOptions, repor
 
 
 def is_ours(records: Sequence[tuple[Position, Any]]) -> bool:
-    """A file as `predict` or `select` wrote it. Only there are predictions read, never in a project's export."""
+    """Return whether `predict` or `select` wrote the file. Predictions are never read from a project's export."""
     return bool(records) and all(_is_our_prediction(record) for _, record in records)
 
 
@@ -106,13 +106,16 @@ def control_of_ours(records: Sequence[Any]) -> str:
 
 
 def values_of(found: Iterable[Task]) -> Iterator[tuple[str, Any]]:
-    """Each value of each annotation, with the name of its control."""
+    """Yield each value of each annotation, with the name of its control."""
     annotations = (each for task in found for each in task.annotations)
     return ((name, value) for each in annotations for name, values in each.items() for value in values)
 
 
 def _counted(given: Sequence[_Annotation]) -> list[Results]:
-    """Ground truth overrules what a reviewer accepted, and that the rest. Of one annotator's, the last counts."""
+    """Return the annotations that count.
+
+    Ground truth overrules what a reviewer accepted, and that the rest. Of one annotator's, the last counts.
+    """
     best = max((each.rank for each in given if each.rank >= 0), default=0)
     by_annotator = {each.annotator or index: each.results for index, each in enumerate(given) if each.rank == best}
     return list(by_annotator.values())
@@ -125,7 +128,7 @@ def _last(given: Sequence[_Annotation], line: Position, report: Report) -> list[
 
 
 def labels_of(value: Any) -> list[Any] | None:
-    """Those of a choice, a taxonomy or a rating of the whole text. None for any other value."""
+    """Return the labels of a choice, a taxonomy or a rating of the whole text, or None for any other value."""
     if not isinstance(value, Mapping) or value.get("start") is not None:
         return None
     for kind in ("choices", "taxonomy"):
@@ -177,7 +180,7 @@ def _data(task: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flattened(data: Mapping[str, Any], *above: str) -> Iterator[tuple[list[str], Any]]:
-    """A labelling config can name a key within a key, as $doc.body."""
+    """Yield each nested value with its path, since a labelling config can name a key within a key, as $doc.body."""
     for key, value in data.items():
         path = [*above, str(key)]
         yield from _flattened(value, *path) if isinstance(value, Mapping) else [(path, value)]
@@ -269,7 +272,7 @@ def _from_rows(rows: Rows, wanted: Collection[str], agreed: bool, report: Report
 
 
 def _number(annotation_id: Any) -> int:
-    """-1 without an annotation, and 0 for an id that is no number."""
+    """Return an annotation's id as a number: -1 if there is none, and 0 if it is not a number."""
     written = cell(annotation_id).strip().removesuffix(".0")
     if fold(written) in _EMPTY:
         return -1
@@ -277,7 +280,10 @@ def _number(annotation_id: Any) -> int:
 
 
 def _values(written: Any) -> list[Any]:
-    """A control's values in a flat row. There are none for data, nor for a single choice, which is written bare."""
+    """Return a control's values in a flat row.
+
+    There are none for data, nor for a single choice, which is written bare.
+    """
     found = literals.parsed(written)
     values = list(found) if is_list(found) else [found]
     return values if any(is_span(value) or labels_of(value) is not None for value in values) else []
@@ -292,7 +298,10 @@ def _bare_choice(written: Any, for_spans: bool, line: Position, report: Report) 
 
 
 def _control_by_place(rows: Rows) -> set[str]:
-    """JSON-MIN writes the data, the id, the results and then the annotator."""
+    """Return the control that its position reveals, if there is just one.
+
+    JSON-MIN writes the data, the id, the results and then the annotator.
+    """
     between: set[str] = set()
     for keys in {tuple(row) for _, row in rows if "id" in row and "annotator" in row}:
         start, end = keys.index("id"), keys.index("annotator")

@@ -23,7 +23,7 @@ from trainers.data.tools.label_studio import (
 
 
 def control_of_labels(found: Sequence[Task], choice: str | None, report: Report) -> str | None:
-    """None where the labels are among the data, or cannot be told from it."""
+    """Return the control that holds the labels, or None if they are among the data or cannot be told from it."""
     labelled = [(name, value) for name, value in values_of(found) if labels_of(value) is not None]
     controls = list(dict.fromkeys(name for name, _ in labelled))
     if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is not None:
@@ -46,7 +46,7 @@ def control_of_labels(found: Sequence[Task], choice: str | None, report: Report)
 def with_labels(
     found: Sequence[Task], control: str | None, choice: str | None, multi_label: bool, report: Report
 ) -> Records:
-    """The records to classify, with the labels under the name of the `control`."""
+    """Return the records to classify, with the labels under the name of the `control`."""
     control = control or _bare_control(found, choice, report)
     _note_unread(found, {control}, report)
     if control is None and choice is not None and not is_flat(_keys(found)):  # the labels were imported with the texts
@@ -63,7 +63,7 @@ def with_labels(
 
 
 def controls_of_spans(found: Sequence[Task], choice: str | None, ours: bool, report: Report) -> list[str] | None:
-    """The one that `choice` names, or else all. None where the spans are among the data, in another tool's layout."""
+    """Return the control that `choice` names, or else all that hold spans. Return None if the spans are in the data."""
     controls = list(dict.fromkeys(name for name, value in values_of(found) if is_span(value)))
     if not controls and is_flat(_keys(found)):
         return None
@@ -77,7 +77,7 @@ def controls_of_spans(found: Sequence[Task], choice: str | None, ours: bool, rep
 
 
 def text_of_spans(found: Sequence[Task], choice: str | None, trained: str | None, report: Report) -> str | None:
-    """Each project names its text as it likes. Unless a flag or the model names it, it is the one that spans quote."""
+    """Return the key of the text: the one that a flag or the model names, or else the one that the spans quote."""
     if (key := key_of(choice or trained, _keys(found))) is not None:
         return key
     lengths = texts(task.data for task in found)
@@ -92,7 +92,7 @@ def text_of_spans(found: Sequence[Task], choice: str | None, trained: str | None
 
 
 def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str] | None, report: Report) -> Records:
-    """The annotated tasks, each as a "text" and its "spans"."""
+    """Return the annotated tasks, each as a "text" and its "spans"."""
     _note_unread(found, controls or (), report)
     for task in _annotated(found, report):
         line, data = task.line, task.data
@@ -119,7 +119,7 @@ def _is_bare(value: Any) -> bool:
 
 
 def _bare_control(found: Sequence[Task], choice: str | None, report: Report) -> str | None:
-    """Of a flat export's plain columns, the label, if annotators differ in it. Classes repeat, and remarks do not."""
+    """Return the plain column of a flat export in which annotators differ and values repeat, which is the label."""
     cells: dict[str, list[str]] = {}
     for name, value in values_of(found):
         if _is_bare(value) and value[BARE].strip():

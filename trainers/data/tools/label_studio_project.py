@@ -11,7 +11,7 @@ from trainers.data.tools.label_studio import Task, is_own, is_span, labels_of, v
 
 
 def project_of(found: Sequence[Task], controls: Collection[str], renamed: dict[str, str] | None = None) -> Project:
-    """`controls` are those that are read. `renamed` has the column's name for a key of the data, if that differs."""
+    """Describe the project and the `controls` that are read. `renamed` maps keys of the data to column names."""
     tasks = [task for task in found if not task.foreign]
     paths = {key: path for task in tasks for key, path in task.paths.items()}
     counts = Counter(key for task in tasks for key, value in task.data.items() if value is not None)
@@ -23,7 +23,10 @@ def project_of(found: Sequence[Task], controls: Collection[str], renamed: dict[s
 
 
 def controls_of(columns: Columns, kind: str) -> Sequence[Control]:
-    """Where no control is known, one of this `kind`. A flat export writes single choices under their control's name."""
+    """Return the project's controls, or one of this `kind` if none is known.
+
+    A flat export writes single choices under the name of their control.
+    """
     project = columns.label_studio
     if project is None:
         return [{"from_name": "label", "to_name": "text", "type": kind, "values": {}}]
@@ -31,7 +34,7 @@ def controls_of(columns: Columns, kind: str) -> Sequence[Control]:
 
 
 def inherited(columns: Columns, earlier: Columns) -> Columns:
-    """For a run that goes on from an earlier one, with a file that tells of no project."""
+    """Return the columns with the earlier model's Label Studio project, if their own file tells of none."""
     project = earlier.label_studio
     if columns.label_studio or not project or (columns.pair is None) != (earlier.pair is None):
         return columns

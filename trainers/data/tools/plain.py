@@ -31,12 +31,12 @@ Answered = list[tuple[Annotated, Sequence[Any]]]  # each record with its answers
 
 
 def tool_of(records: Sequence[Any], options: FileOptions) -> ModuleType | None:
-    """By a file's first records."""
+    """Return the module of the tool that wrote these first records of a file, or None."""
     return next((tool for tool in _TOOLS if options.follows("tool layouts") and tool.recognises(records)), None)
 
 
 def inputs(content: Content, options: FileOptions, report: Report) -> Content:
-    """Here and below, any other source stays as it is."""
+    """Return a tool's records without their annotations. Any other source stays as it is."""
     content, found = _open(content, options, report)
     return content if found is None else ((each.line, each.data) for each in found)
 
@@ -44,9 +44,9 @@ def inputs(content: Content, options: FileOptions, report: Report) -> Content:
 def with_labels(
     content: Content, options: LabelOptions, trained: str | None, is_chosen: bool, report: Report
 ) -> tuple[Content, str]:
-    """Also gives the key of the labels, which is empty unless a tool's layout tells it.
+    """Return plain records and the key of their labels, which is empty unless a tool's layout tells it.
 
-    `is_chosen` says that --label-column speaks of this file, and not of the training file alone.
+    `is_chosen` says that --label-column refers to this file, and not to the training file alone.
     """
     content, opened = _open(content, options, report)
     if opened is None:
@@ -71,7 +71,7 @@ def with_labels(
 
 
 def with_spans(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, str]:
-    """The spans are under "spans". Also gives the key of the text, which is empty unless a tool's layout was read."""
+    """Return plain records with "spans", and the key of the text, which is empty unless a tool's layout was read."""
     content, opened = _open(content, options, report)
     if opened is None:
         return content, ""
@@ -106,7 +106,7 @@ def _open(content: Content, options: FileOptions, report: Report) -> tuple[Conte
 def _chosen(
     found: Sequence[Annotated], kind: Kind, choice: str | None, trained: str | None, is_chosen: bool, report: Report
 ) -> str | None:
-    """The name of the annotation to read. None where the labels are among the data."""
+    """Return the name of the annotation to read. None where the labels are among the data."""
     if not found:
         raise report.error("it holds no example.")
     answers: dict[str, list[Any]] = {}
@@ -149,13 +149,13 @@ def _of_kind(values: Mapping[str, Sequence[Any]], kind: Kind) -> list[str]:
 
 
 def _is_free_text(values: Sequence[Any]) -> bool:
-    """Such as the annotators' comments."""
+    """Return whether the values are free text, such as the annotators' comments."""
     texts = {value for value in values if isinstance(value, str)}
     return len(texts) > len(values) / 2 and sum(map(count_words, texts)) >= _PHRASE_WORDS * len(texts)
 
 
 def _summary(values: Sequence[Any], kind: Kind, report: Report) -> tuple[frozenset[Any], ...]:
-    """The same for two annotations that say the same."""
+    """Return a value that is equal for two annotations that say the same."""
     if kind == "spans":
         return tuple(frozenset(map(_place, spans)) for spans in values if kind_of(spans) == "spans")
     labels = (labels_of(value, 0, report) for value in values)
@@ -193,7 +193,7 @@ def _answered(found: Sequence[Annotated], name: str, report: Report) -> Answered
 
 
 def _text_key(found: Sequence[Annotated], trained: str | None, report: Report) -> str:
-    """An export does not say which of its fields the spans belong to."""
+    """Guess the key of the text, since an export does not say which of its fields the spans belong to."""
     keys = [key for key in _keys(found) if any(isinstance(each.data.get(key), str) for each in found)]
     for name in (trained, "text"):
         if name is not None and (index := find(name, keys)) is not None:

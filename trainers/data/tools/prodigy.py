@@ -24,7 +24,7 @@ def is_export(first: Sequence[tuple[Position, Any]]) -> bool:
 
 
 def joined(parts: Iterable[Part], whole: Report) -> Iterator[Part]:
-    """Several exports as one part, after the others, since each may have a share of a text's annotations."""
+    """Yield several exports as one part, after the other parts, since each may have some of a text's annotations."""
     records: list[tuple[Position, Any]] = []
     together = whole.part(whole.name)
     for content, report in parts:
@@ -40,7 +40,7 @@ def joined(parts: Iterable[Part], whole: Report) -> Iterator[Part]:
 
 
 def answered(records: Records, options: FileOptions, report: Report) -> Records:
-    """Without the tasks that nobody has answered, whose labels are a model's. Other records stay as they are."""
+    """Drop the tasks that nobody has answered, whose labels are a model's. Other records stay as they are."""
     first, records = peek(records)
     sample = [record for _, record in first if isinstance(record, Mapping)]
     if not options.follows("agreed annotations"):
@@ -100,7 +100,7 @@ def with_spans(records: Records, options: FileOptions, report: Report) -> Record
 def with_labels(
     records: Records, choice: str | None, options: LabelOptions, report: Report
 ) -> tuple[Records, str | None]:
-    """The records to classify, and the key of their labels, unless `choice` names another one."""
+    """Return the records to classify, and the key of their labels, unless `choice` names another one."""
     found = list(_checked(records, report))
     agreed = options.follows("agreed annotations")
     decisions = [record for _, record in found if _is_decision(record)]
@@ -141,7 +141,7 @@ def with_labels(
 
 
 def _with_agreed_answers(found: Sequence[tuple[Position, Any]], report: Report) -> Records:
-    """Where accept and reject are the classes."""
+    """Yield one record a text with the majority's answer, for data whose classes are accept and reject."""
     for group in _by_text(found, "label"):
         line, first = group[0]
         if not _is_decision(first):
@@ -153,7 +153,7 @@ def _with_agreed_answers(found: Sequence[tuple[Position, Any]], report: Report) 
 
 
 def _spans(decision: Record) -> Sequence[Record] | None:
-    """None if they are malformed."""
+    """Return a decision's spans, or None if they are malformed."""
     spans = () if decision.get("spans") is None else decision["spans"]
     return list(spans) if is_list(spans) and all(isinstance(span, Mapping) for span in spans) else None
 
@@ -168,7 +168,10 @@ def _answer(record: Record) -> str:
 
 
 def _is_answer_on_label(record: Any) -> bool:
-    """A row of a table has no text, or has numbers beside it, and its "answer" is a column like any other."""
+    """Return whether the record accepts or rejects a label.
+
+    A row of a table has no text, or has numbers beside it, and its "answer" is a column like any other.
+    """
     if not isinstance(record, Mapping) or "text" not in record or not any(key in record for key in _LABEL_KEYS):
         return False
     others = (
@@ -178,7 +181,7 @@ def _is_answer_on_label(record: Any) -> bool:
 
 
 def _with_hash(record: Any) -> Any:
-    """For an export that someone has stripped of Prodigy's own keys."""
+    """Add an `_input_hash` to a record from which someone has stripped Prodigy's own keys."""
     if not _is_answer_on_label(record):
         return record
     others = (key for key in record if key not in ("answer", *_LABEL_KEYS) and not str(key).startswith("_"))
@@ -194,7 +197,7 @@ def _is_unanswered(record: Any, among_decisions: bool) -> bool:
 
 
 def _checked(records: Records, report: Report) -> Records:
-    """An answer that was retyped must not turn a rejected record into a plain one."""
+    """Normalise each answer and refuse unknown ones, or a retyped "reject" would pass for a plain record."""
     for line, record in records:
         if isinstance(record, Mapping) and "_input_hash" in record and record.get("answer") is not None:
             if (answer := _answer(record)) not in _ANSWERS:
@@ -226,7 +229,7 @@ def _by_text(records: Iterable[tuple[Position, Any]], *more_keys: str) -> Iterab
 def _merged(
     records: Iterable[tuple[Position, Any]], merge: Callable[[Group, Position], Record | None], report: Report
 ) -> Records:
-    """A text stands where it first appears, and is left out unless a record of it was accepted."""
+    """Yield one record a text, where it first appears. A text is left out unless a record of it was accepted."""
     for group in _by_text(records):
         line, first = group[0]
         if not _is_decision(first):

@@ -21,7 +21,7 @@ class Opinion(NamedTuple):
 
 class Votes:
     def __init__(self, decisions: Group, labels_of: Callable[[Record], Iterable[str]], agreed: bool) -> None:
-        """Unless `agreed`, all decisions are taken for one annotator's, and add to each other."""
+        """Unless `agreed` is true, all decisions are taken as one annotator's, and add to each other."""
         self._agreed, self._decisions, self._labels_of = agreed, decisions, labels_of
         self._used: dict[Hashable, set[str]] = defaultdict(set)  # the labels that each annotator was asked about
         for _, decision in decisions:
@@ -30,7 +30,7 @@ class Votes:
             self._used[_annotator(decision)].update(labels_of(decision), offered)
 
     def are_classes(self) -> bool:
-        """Whether annotators were asked about several labels, and none has accepted two for one text."""
+        """Return whether annotators were asked about several labels, and none has accepted two for one text."""
         accepted: dict[Hashable, set[str]] = defaultdict(set)
         for _, decision in self._decisions:
             if decision["answer"] == "accept":
@@ -46,13 +46,16 @@ class Votes:
         line: Position,
         report: Report,
     ) -> list[T] | None:
-        """The labels or spans that most have chosen, or None for a tie."""
+        """Return the labels or spans that most have chosen, or None for a tie."""
         if not self._agreed:
             return _chosen(_folded(group, opinion_of, corrects=False))
         opinions = self._opinions(group, opinion_of, apart=False)
 
         def had_one_job(one: Hashable, other: Hashable) -> bool:
-            """Sessions that each had labels of their own say nothing about each other's, unless their spans meet."""
+            """Return whether two annotators answered the same question.
+
+            Sessions that each had labels of their own say nothing about each other's, unless their spans meet.
+            """
             if not self._used[one] or not self._used[other] or self._used[one] & self._used[other]:
                 return True
             pairs = ((a, b) for a in _chosen(opinions[one]) for b in _chosen(opinions[other]))
@@ -67,7 +70,7 @@ class Votes:
     def agreed_class(
         self, group: Group, opinion_of: Callable[[Record], Opinion], line: Position, report: Report
     ) -> list[str] | None:
-        """As `agreed`, where a text has one class at most."""
+        """Return what `agreed` does, for texts that have at most one class."""
         votes = [each.items for each in self._opinions(group, opinion_of, apart=True).values()]
         if (kept := agreement.majority_of_each(votes, line, report)) is None or len(kept) < 2:
             return kept
@@ -75,7 +78,7 @@ class Votes:
         return None if label is None else [label]
 
     def _opinions(self, group: Group, opinion_of: Callable[[Record], Opinion], apart: bool) -> dict[Hashable, Opinion]:
-        """Each annotator's. With `apart`, each decision that names no annotator is taken for another one's."""
+        """Return each annotator's opinion. With `apart`, each anonymous decision counts as another annotator's."""
         review = _folded([each for each in _in_order(group) if is_review(each[1])], opinion_of, corrects=True)
         if review.is_whole:
             return {None: review}
@@ -92,12 +95,12 @@ def is_review(decision: Record) -> bool:
 
 
 def reviewed(group: Group) -> Group:
-    """A reviewer overrules the annotators."""
+    """Return the reviewers' decisions if there are any, since they overrule the annotators, or else all."""
     return [each for each in group if is_review(each[1])] or group
 
 
 def by_annotator(group: Group, apart: bool = True) -> list[Group]:
-    """Each one's decisions, the oldest first."""
+    """Return each annotator's decisions, the oldest first."""
     own: dict[Hashable, list[tuple[Position, Record]]] = defaultdict(list)
     for index, (line, decision) in enumerate(_in_order(group)):
         own[_annotator(decision) or (index if apart else None)].append((line, decision))
@@ -114,7 +117,7 @@ def _in_order(group: Group) -> Group:
 
 
 def _folded(group: Group, opinion_of: Callable[[Record], Opinion], corrects: bool) -> Opinion:
-    """With `corrects`, a whole opinion replaces the earlier ones. Otherwise it adds to them."""
+    """Combine decisions into one opinion. With `corrects`, a whole opinion replaces the earlier ones."""
     items: dict[Any, bool] = {}
     is_whole = False
     for opinion in (opinion_of(decision) for _, decision in group):

@@ -23,14 +23,14 @@ class Annotated(NamedTuple):
 
 
 def is_given(value: Any) -> bool:
-    """An empty list is an answer: it says that nothing applies."""
+    """Return whether the value is an answer. An empty list is an answer: it says that nothing applies."""
     if isinstance(value, Mapping):
         return any(map(is_given, value.values()))
     return is_list(value) or bool(cell(value).strip())
 
 
 def kind_of(value: Any) -> Kind | None:
-    """None for an empty list, which may be either."""
+    """Return whether the value holds labels or spans, as its kind. An empty list may be either, and gives None."""
     if not is_list(value):
         return "labels"
     if not len(value):
@@ -39,7 +39,7 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def labels_of(value: Any, line: Position, report: Report) -> Labels:
-    """Of one label, a list of them, or a 0 or a 1 for each."""
+    """Return the labels of a value that is one label, a list of them, or a mapping from each to 0 or 1."""
     if is_list(value):
         return frozenset(map(cell, value))
     if not isinstance(value, Mapping):
@@ -52,9 +52,10 @@ def labels_of(value: Any, line: Position, report: Report) -> Labels:
 
 
 def label_for_none(answers: Sequence[tuple[Position, Any]], report: Report) -> Labels:
-    """What a text has where no label applies. Where labels are 0 or 1, a lone one makes two classes.
+    """Return the label of a text to which none applies.
 
-    A label that is neither is unknown, and refused, unless each text has one class or only the 1s are written.
+    A lone label of 0 or 1 makes two classes. A label that is neither 0 nor 1 is refused, unless each text has one class
+    or only the 1s are written.
     """
     marked = [(line, value) for line, value in answers if isinstance(value, Mapping)]
     stated = [_stated(value) for _, value in marked]
@@ -69,5 +70,5 @@ def label_for_none(answers: Sequence[tuple[Position, Any]], report: Report) -> L
 
 
 def _stated(marks: Mapping[Any, Any]) -> list[Any]:
-    """Parquet fills in the other records' keys with None."""
+    """Return the labels that have a value. Parquet fills in the other records' keys with None."""
     return [label for label, value in marks.items() if is_given(value)]

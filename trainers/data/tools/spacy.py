@@ -64,7 +64,7 @@ def _objects(value: Any) -> list[Mapping[str, Any]]:
 
 
 def _paragraphs(record: Any) -> list[Mapping[str, Any]]:
-    """A file of one document comes as its paragraphs."""
+    """Return a record's paragraphs in spaCy 2's layout. A file of one document arrives as its paragraphs."""
     found = _objects(record.get("paragraphs", [record])) if isinstance(record, Mapping) else []
     return found if any("orth" in token for each in found for token in _tokens(each)[:1]) else []
 
@@ -109,7 +109,7 @@ def _paragraph(paragraph: Mapping[str, Any], line: Position, report: Report) -> 
 def _tagged(
     text: str, words: Sequence[str], tags: Sequence[str], line: Position, report: Report
 ) -> tuple[str, list[dict[str, Any]] | None]:
-    """The text, and its spans unless a tag is unknown, which spaCy writes as "-"."""
+    """Return the text, and its spans unless a tag is unknown, which spaCy writes as "-"."""
     if len(words) != len(tags) == len(text):
         words = list(text)
     if len(words) != len(tags):
