@@ -5,7 +5,7 @@ import pytest
 from trainers.config.reading import TableOptions, TextOptions
 from trainers.data import tabular, text
 from trainers.data.examples import NerExample, Origin, Span, TableExample, TextExample
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 
 ORIGIN = Origin(7, "a.csv", {"patient": "secret"})
 SAVED = [

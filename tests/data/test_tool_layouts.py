@@ -9,7 +9,7 @@ import pytest
 
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 from trainers.utils.errors import InputError
 
 TEXTS = ["🎉 fly to Cape Town", "rain in Oslo?", "no way"]

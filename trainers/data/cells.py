@@ -98,7 +98,7 @@ def count_words(text: str) -> float:
     return max(len(text.split()), len(UNSPACED.findall(text)) / 2)
 
 
-def fold(name: object) -> str:
+def fold_name(name: object) -> str:
     """Return a name without its letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
@@ -107,8 +107,8 @@ def find(name: str, names: Sequence[str]) -> int | None:
     """Return where a name stands, spelt exactly or else loosely."""
     if name in names:
         return names.index(name)
-    folded = fold(name)
-    return next((index for index, other in enumerate(names) if fold(other) == folded), None)
+    folded = fold_name(name)
+    return next((index for index, other in enumerate(names) if fold_name(other) == folded), None)
 
 
 def value_of(record: Mapping[Any, Any], *names: str | None) -> Any:

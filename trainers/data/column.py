@@ -66,7 +66,7 @@ class Column(Sequence[T]):
         """Return the first row of each of the values."""
         return first_places(self.codes, len(self.values))
 
-    def parts_rows_like(self, other: "Column[Any]") -> bool:
+    def groups_rows_like(self, other: "Column[Any]") -> bool:
         """Return whether the two are one column under other names for its values."""
         return np.array_equal(self.codes, other.codes)
 

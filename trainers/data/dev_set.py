@@ -58,8 +58,7 @@ def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
 
 
 def holds_out_too_little(splits: Splits[Any]) -> bool:
-    """Return whether earlier models leave a handful of examples, which would give a wrong temperature and say nothing.
-    """
+    """Return whether earlier models leave too few examples to calibrate on or to score."""
     held = len(splits.by_name["dev"].examples) if splits.held_out else len(splits.in_folds())
     usual = DEV_FRACTION * len(splits.train.examples)
     return not splits.may_hold_out.all() and held < min(_FEWEST_NEW, usual / 2)

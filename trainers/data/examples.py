@@ -1,4 +1,4 @@
-"""What every reader produces, whatever the file looked like."""
+"""Examples and datasets: what every reader produces, whatever the file looked like."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,7 +45,7 @@ class NerExample:
     text: str
     spans: tuple[Span, ...] = ()
     origin: Origin = Origin()
-    types: Sequence[str] | None = None  # with --partial, those that its file marks; it says nothing of others
+    types: Sequence[str] | None = None  # with --partial, the only entity types that its file annotates
     # The neighbouring sentences, where its file marks documents.
     before: Sequence[str] = field(default=(), compare=False)
     after: Sequence[str] = field(default=(), compare=False)
@@ -193,7 +193,7 @@ class Project(TypedDict):
 class Columns:
     """The roles of the training file's columns. It is saved with the model, so that other files are read alike."""
 
-    names: Sequence[str] = ()  # all of them in file order, which places the cells of a file without a header
+    names: Sequence[str] = ()  # all columns in file order, to match a file without a header
     label: str | None = None
     text: str | None = None
     pair: str | None = None
@@ -209,11 +209,11 @@ class Columns:
     fasttext: bool = False  # whether the labels had fastText's prefix
     units: Mapping[str, str] = field(default_factory=dict)  # of the numeric columns that have one
     booleans: Sequence[str] = ()  # the numeric columns that have only 0 and 1, for which no and yes may stand
-    percentages: Sequence[str] = ()  # those in % that are seldom below 1, so that a bare 0.45 may mean 45%
+    percentages: Sequence[str] = ()  # columns in % that are seldom below 1, so a bare 0.45 may mean 45%
     decimal_commas: bool = False  # if the training data had them, 3.500 may be a whole number in any input
-    labels: Sequence[str] = field(default=(), compare=False)  # as spelt here, for other files to be matched to
+    labels: Sequence[str] = field(default=(), compare=False)  # as the training file spells them
     missing_labels: Sequence[str] | None = None  # the value of --missing-labels
-    skipped_rules: Sequence[str] = ()  # the reading rules that do not apply to this model's files
+    skipped_rules: Sequence[str] = ()  # the reading rules that the training file was read without
     label_studio: Project | None = field(default=None, compare=False)  # where the training file came from
 
     def follows(self, rule: ReadingRule) -> bool:

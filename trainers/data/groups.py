@@ -8,8 +8,8 @@ import numpy as np
 
 from trainers.data.by_column import lines_of
 from trainers.data.column import Column, Lines, paired
-from trainers.data.placeholders import is_no_value
 from trainers.data.tables.categories import FEWEST_TO_TELL
+from trainers.data.values import is_no_value
 from trainers.utils.arrays import Array
 
 DOCUMENT = "document"  # the name of the groups that a column file marks
@@ -100,7 +100,7 @@ def connected(keys: Array) -> Array:
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
-def or_single(clusters: Array | None, count: int) -> Array:
+def clusters_or_rows(clusters: Array | None, count: int) -> Array:
     """Return the clusters, or one for each example if they are too few to resample, as with one document."""
     return np.arange(count) if clusters is None or len(np.unique(clusters)) < FEWEST_GROUPS else clusters
 

@@ -1,4 +1,4 @@
-"""What people call their columns. All are folded (see `cells.fold`), and the likeliest comes first."""
+"""What people call their columns. All are folded (see `cells.fold_name`), and the likeliest comes first."""
 
 import re
 

@@ -10,8 +10,7 @@ from typing import Any
 from trainers.config.reading import FileOptions, NerOptions
 from trainers.config.settings import flag
 from trainers.data import limits, text
-from trainers.data.announcing import announced
-from trainers.data.cells import by_name, fold, key_of, peek, value_of
+from trainers.data.cells import by_name, fold_name, key_of, peek, value_of
 from trainers.data.entities import conll, conll_layout, list_cells, tokens
 from trainers.data.entities import records as entity_records
 from trainers.data.entities.neighbours import Documents
@@ -20,13 +19,13 @@ from trainers.data.formats import brat, rasa_files, sources
 from trainers.data.formats.documents import to_predict
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.folders import File
-from trainers.data.formats.sources import Content, Records, open_source
+from trainers.data.formats.sources import Content, Records, open_source, stream_inputs
 from trainers.data.groups import DOCUMENT
-from trainers.data.keeping import NOTHING, Keep
-from trainers.data.relabel import in_one_spelling
+from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables.records import first_rows
-from trainers.data.tools import annotated, prodigy
+from trainers.data.splits import in_one_spelling
+from trainers.data.tables.table import first_rows
+from trainers.data.tools import exports, prodigy
 from trainers.utils.errors import InputError
 
 
@@ -58,7 +57,7 @@ def read(
 def stream(path: Any, options: NerOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:
     """Yield the texts to predict on, in order. Any tags or spans are ignored."""
     with open_source(path, options, layout=to_predict) as (parts, report):
-        yield from announced(parts, report, partial(_inputs, options, like, keep))
+        yield from stream_inputs(parts, report, partial(inputs, options, like, keep))
 
 
 def example(value: Any, like: Columns, options: NerOptions | None = None) -> NerExample:
@@ -78,7 +77,7 @@ def _read_part(
     content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
 ) -> tuple[list[NerExample], Columns]:
     """Return one file's examples, and the columns. The first training file decides the columns."""
-    content, options = annotated.for_entities(content, options, columns, report)
+    content, options = exports.for_entities(content, options, columns, report)
     rows, content = first_rows(content, options, report)
     if list_cells.holds_lists(rows):
         content = list_cells.read(content, options, _names(options, columns), report, streaming=False)
@@ -87,7 +86,7 @@ def _read_part(
         return _from_columns(content, options.with_defaults(token_column=columns.tokens), keep), columns
     elif rows:
         raise report.error("a workbook needs a sentence a row, with its tags or spans as a list in one cell.")
-    records, of_project = annotated.with_spans(keep.on_records(content, report), options, columns, report)
+    records, of_project = exports.with_spans(keep.on_records(content, report), options, columns, report)
     if of_project:
         examples = entity_records.to_examples(records, replace(options, tag_column=None), (), report)
         return examples, of_project if training else columns
@@ -96,13 +95,14 @@ def _read_part(
     text_key, token_key = (_key(record, each) for each in (options.text_column, options.token_column))
     if training and first:  # by name, since a number would mean another key in another file
         columns = replace(columns, text=text_key, tokens=token_key)
-    inputs = (text_key or columns.text, token_key or columns.tokens)
+    keys = (text_key or columns.text, token_key or columns.tokens)
     records = _with_usual_keys(records, options, columns, report)
-    return entity_records.to_examples(records, options, inputs, report), columns
+    return entity_records.to_examples(records, options, keys, report), columns
 
 
-def _inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, report: Report) -> Iterator[NerExample]:
-    content = annotated.inputs(content, options, Columns(text=like.text or "text"), report)
+def inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, report: Report) -> Iterator[NerExample]:
+    """Yield the texts of a source that is already open."""
+    content = exports.inputs(content, options, Columns(text=like.text or "text"), report)
     rows, content = first_rows(content, options, report)
     has_lists, documents = list_cells.holds_lists(rows), Documents()
     if has_lists and list_cells.names_its_input(rows, _names(options, like)):
@@ -142,7 +142,7 @@ def _with_usual_keys(records: Records, options: NerOptions, like: Columns, repor
             choice = getattr(options, setting)
             key = _key(record, choice or (None if (trained or "").isdigit() else trained))
             if key is not None:
-                others = {name: value for name, value in record.items() if fold(name) != usual}
+                others = {name: value for name, value in record.items() if fold_name(name) != usual}
                 record = others | {usual: value_of(record, key)}
             elif choice is not None:
                 raise report.error(

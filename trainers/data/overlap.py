@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trainers.data.by_column import cells_of, labels_of, lines_of, numbers_of
-from trainers.data.cells import fold
+from trainers.data.cells import fold_name
 from trainers.data.column import Column
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.groups import can_be_split, connected, group_columns, groups_of, has_groups
@@ -83,7 +83,7 @@ class Learnt:
 
     hashes: Array = field(default_factory=NO_HASHES.copy)
     dev: Array = field(default_factory=NO_HASHES.copy)  # what is known to have been held out from it
-    is_complete: bool = True  # a converted model has no record, and a run of an earlier release a part of one
+    is_complete: bool = True  # a converted model has no record, and some stored runs have only a sample
     examples: int = 0  # in its own training set
     earlier: Sequence["Learnt"] = ()  # its teacher's and its earlier model's, by which a resume splits as before
     # How the hashes were made, so that those of other files are made alike.
@@ -177,7 +177,7 @@ def _hashed(column: Column[Any], hash_of: Callable[[Any], int]) -> Array:
 
 def _group_hashes(examples: Sequence[Any], names: Sequence[str], joined: bool) -> dict[str, Array]:
     def hashed(name: str, column: Column[str]) -> Array:
-        prefix = f"{fold(name)}\1"
+        prefix = f"{fold_name(name)}\1"
         return _hashed(column, lambda cell: hash_text(prefix + value) if (value := categories.read(str(cell))) else 0)
 
     if joined and names:

@@ -9,6 +9,8 @@ from trainers.utils.errors import InputError
 
 
 class Report:
+    """Collects the notes on one source, and builds errors that name its file and line."""
+
     def __init__(self, name: str, unit: str = "line") -> None:
         self.name = name
         self.unit = unit  # what positions count in this source

@@ -1,11 +1,10 @@
 """A run's data: train, dev, test and the unlabelled inputs."""
 
-import dataclasses
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Literal
 
@@ -13,15 +12,16 @@ import numpy as np
 
 from trainers.config.data import NO_GROUPS, DataConfig
 from trainers.config.reading import FileOptions
-from trainers.data.by_column import concatenated, in_order, labels_of
+from trainers.data.by_column import concatenated, in_order, labels_of, lines_of, targets_of, with_labels
 from trainers.data.column import count_items
-from trainers.data.examples import Dataset, E, Note
+from trainers.data.examples import Dataset, E, NerExample, Note
 from trainers.data.folds import groups_with_label
 from trainers.data.groups import group_columns, groups_of
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 from trainers.data.overlap import Hashes, Learnt
-from trainers.data.relabel import in_one_spelling
 from trainers.data.report import listed
+from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
+from trainers.data.values import spelling_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
@@ -34,16 +34,16 @@ class Splits(Generic[E]):
     held_out: str | None = None  # the split that was taken out of the training file
     folds: int = 0  # of train, to cross-validate on
     unlabelled: Sequence[E] = ()
-    use_folds: Literal["always", "if needed", "never"] = "never"  # in place of a dev set; it depends on their cost
+    use_folds: Literal["always", "if needed", "never"] = "never"  # whether folds replace a dev set
     # The rest is known once the data is split.
     hashes: Mapping[str, Hashes] = field(default_factory=dict)  # by split
     learnt: Learnt = field(default_factory=Learnt)  # by the model that is trained on these splits
     may_hold_out: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each training example
-    fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # the same; -1 for one that is in no fold
+    fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # each example's fold, or -1
     dev_picks_weights: bool = False
-    overlap_of_dev: Sequence[E] = ()  # the examples of its file that the model learns from, which are left out
-    dev_is_learnt: bool = False  # all of it, so it is scored as test is, and chooses nothing
-    by_row: bool = False  # as a stored run began: with no regard to equal inputs or earlier models
+    overlap_of_dev: Sequence[E] = ()  # examples left out of dev because the model learns from them
+    dev_is_learnt: bool = False  # the model learns from all of dev, so dev is scored but chooses nothing
+    by_row: bool = False  # split with no regard to equal inputs or earlier models, as some stored runs were
 
     @property
     def train(self) -> Dataset[E]:
@@ -62,7 +62,7 @@ class Splits(Generic[E]):
     def training_file(self) -> Dataset[E]:
         """The training set together with what was held out of it."""
         parts = [dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out)]
-        return dataclasses.replace(self.train, examples=concatenated(parts))
+        return replace(self.train, examples=concatenated(parts))
 
     def overlap(self, name: str) -> Array:
         """Return a mask of the split's examples whose input or group the model learns from."""
@@ -146,7 +146,44 @@ def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
     by_name = {
         name: train if name == "train" else in_one_spelling(each, spelt) for name, each in splits.by_name.items()
     }
-    return dataclasses.replace(splits, by_name=by_name)
+    return replace(splits, by_name=by_name)
+
+
+def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset[E]:
+    """Spell each label like a `known` one, or else in its commonest spelling. The dataset must be a whole file."""
+    if not dataset.columns.follows("normalised values"):
+        return dataset
+    labels, spelling = labels_of(dataset.examples), spelling_of(dataset.columns)
+    commonest, spelt = (
+        commonest_spellings(count_items(labels.values, labels.sizes()), spelling),
+        matcher(known, spelling),
+    )
+    spellings = {label: spelt(label) if spelt(label) in known else each for label, each in commonest.items()}
+    if len(set(spellings.values())) < len(set(commonest.values())):  # classes that this file tells apart stay apart
+        spellings = commonest
+    if not (changed := {label: each for label, each in spellings.items() if label != each}):
+        return dataset
+    lines = lines_of(dataset.examples).of_value(labels, lambda each: not changed.keys().isdisjoint(each))
+    columns = replace(dataset.columns, labels=sorted({changed.get(label, label) for label in dataset.columns.labels}))
+    notes = (*dataset.notes, Note(in_other_spelling("Labels", changed), lines))
+    return replace(dataset, examples=_relabelled(dataset, changed), columns=columns, notes=notes)
+
+
+def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:
+    def spelt(label: Any) -> Any:
+        return changed.get(label, label) if isinstance(label, str) else tuple(map(spelt, label))
+
+    if not isinstance(dataset.examples[0], NerExample):
+        return with_labels(dataset.examples, targets_of(dataset.examples).map(spelt))
+    return [
+        replace(
+            each,
+            spans=tuple(sorted({span._replace(label=spelt(span.label)) for span in each.spans})),
+            types=each.types and spelt(each.types),
+            label=each.label and spelt(each.label),
+        )
+        for each in dataset.examples
+    ]
 
 
 def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
@@ -162,7 +199,7 @@ def with_unlabelled(
     """Add the unlabelled inputs. Their file may have any layout, and its columns are looked for by train's names."""
     if source is None:
         return splits
-    return dataclasses.replace(splits, unlabelled=_unseen(stream(source, options, splits.train.columns), splits))
+    return replace(splits, unlabelled=_unseen(stream(source, options, splits.train.columns), splits))
 
 
 def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:

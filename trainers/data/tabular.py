@@ -11,24 +11,26 @@ from typing import Any
 import numpy as np
 
 from trainers.config.reading import FileOptions, TableOptions
-from trainers.data.announcing import announced
 from trainers.data.by_column import Features, TableExamples
 from trainers.data.cells import Row, by_name, cell, is_list
-from trainers.data.column import Column
+from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns, Dataset, Note, Origin, TableExample
 from trainers.data.formats import folders
 from trainers.data.formats.folders import File
-from trainers.data.formats.sources import Content, open_source
+from trainers.data.formats.sources import Content, open_source, stream_inputs
 from trainers.data.groups import is_source_id
-from trainers.data.keeping import NOTHING, Keep
+from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import columns, features, joining, label_column, label_values, outliers, targets
+from trainers.data.tables import columns, feature_kinds, label_column, label_values, multi_file, targets
+from trainers.data.tables.categories import FEWEST_TO_TELL
 from trainers.data.tables.feature_cells import DECIMAL_COMMAS, FeatureReader
 from trainers.data.tables.rows import Rows, concatenated, rows_in_block, texts_of, with_values
 from trainers.data.tables.table import Table, open_table
-from trainers.data.tools import annotated
+from trainers.data.tools import exports
 from trainers.data.values import spelling_of
 from trainers.utils.sequences import batched, spooled
+
+_TIMES_FURTHER = 100  # from the median than all but a hundredth of the others; heavy tails stay well below that
 
 
 def read(
@@ -38,16 +40,16 @@ def read(
     expected = columns.expected_names(like, options.label_column, *options.label_columns)
     with open_source(source, options, split, _in_subfolders) as (parts, report):
         opener = partial(open_table, options)
-        table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
+        table, rows, options, project = exports.load(parts, report, opener, expected, options, like)
     is_training, rows = like is None, keep.on_rows(rows, table)
     if like is None:
         (rows, labels), like = _read_training(table, rows, options, keep)
         places = columns.match(table, like, columns.inputs(like), {})
     else:
         places, label = targets.match(table, like, options, columns.inputs(like), {})
-        joining.check_shared(table, label.values())
+        multi_file.check_shared(table, label.values())
         rows, labels = targets.read_like(table, rows, label, options, like)
-    joining.check_shared(table, places)
+    multi_file.check_shared(table, places)
 
     cells = _features(table, rows, dict(zip(columns.inputs(like), places, strict=True)), like, options)
     if is_training:
@@ -61,7 +63,7 @@ def read(
             decimal_commas=DECIMAL_COMMAS in report.format and options.follows("feature kinds"),
         )
     for name in like.numeric:
-        outliers.note(name, cells[name], rows.lines, report)
+        _note_outliers(name, cells[name], rows.lines, report)
     lines = {name: rows.lines.where(texts_of(column).are_null()[column.codes]) for name, column in cells.items()}
     missing = [Note(f"Missing cells in {shown(name)}", each) for name, each in lines.items() if each]
     examples = TableExamples(cells, labels, rows.lines, np.arange(len(rows), dtype=np.int32))
@@ -71,7 +73,7 @@ def read(
 def stream(path: Any, options: TableOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TableExample]:
     """Yield the rows to predict on, in order. Any labels are ignored."""
     with open_source(path, options) as (parts, report):
-        yield from announced(parts, report, partial(_inputs, options, like, keep))
+        yield from stream_inputs(parts, report, partial(_inputs, options, like, keep))
 
 
 def examples(inputs: Iterable[Any], like: Columns, options: TableOptions | None = None) -> Iterator[TableExample]:
@@ -112,7 +114,7 @@ def _in_subfolders(files: Sequence[File], options: FileOptions, report: Report) 
 def _inputs(
     options: TableOptions, like: Columns, keep: Keep, content: Content, report: Report
 ) -> Iterator[TableExample]:
-    content = annotated.inputs(content, options, like, report)
+    content = exports.inputs(content, options, like, report)
     table = open_table(options, content, columns.expected_names(like), report, streaming=True)
     if not table.first_rows:
         return
@@ -133,7 +135,7 @@ def _inputs(
 
 def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) -> tuple[targets.Labelled, Columns]:
     dropped = [*columns.all_chosen(table, "drop_columns", options.drop_columns or ()), *keep.places(table)]
-    forced = features.forced_kinds(table, options)
+    forced = feature_kinds.forced_kinds(table, options)
     label = targets.chosen(table, options)
     if options.label_columns and (both := [name for name, index in label.items() if index in (*dropped, *forced)]):
         raise table.report.error(
@@ -142,7 +144,7 @@ def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) 
         )
     label = label or targets.place(table, label_column.named(table, rows, options, dropped))
     label = label or targets.place(table, label_column.guessed(table, rows, options, dropped))
-    joining.check_shared(table, label.values())
+    multi_file.check_shared(table, label.values())
     labelled, roles = targets.read_training(table, rows, label, options)
     # An id that is named as a feature is a category, but a person's or a document's still marks groups.
     named = [index for index in forced if not is_source_id(table.names[index])]
@@ -155,7 +157,7 @@ def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) 
         if index not in (*dropped, *forced) and options.drop_columns != ():
             dropped.append(index)
             table.report.note(f"The column {shown(table.names[index])} {reason}")
-    return labelled, features.choose(table, labelled.rows, roles, dropped, options)
+    return labelled, feature_kinds.choose(table, labelled.rows, roles, dropped, options)
 
 
 def _features(
@@ -202,3 +204,22 @@ def _parse(text: str, delimiter: str, report: Report) -> Any:
         return next(csv.reader([text.strip(" \r\n")], delimiter=delimiter, skipinitialspace=True))
     except (ValueError, RecursionError, csv.Error) as error:
         raise report.error(f"{shown(text)} is neither a JSON object nor comma-separated values ({error}).") from None
+
+
+def _note_outliers(name: str, column: Column[str | None], lines: Lines, report: Report) -> None:
+    """Note numbers so far from the rest of their column that they are likely slips, or codes for "unknown"."""
+    values = texts_of(column).numbers()
+    steps = np.diff(np.sort(values[np.isfinite(values)])) if len(values) <= _TIMES_FURTHER else np.zeros(0)
+    if len(steps) and steps.sum() <= _TIMES_FURTHER * steps.min() / 2:  # a short scale, as in a wide table
+        return
+    numbers = values[column.codes]
+    is_finite = np.isfinite(numbers)
+    if np.count_nonzero(is_finite) < FEWEST_TO_TELL:
+        return
+    distances = np.where(is_finite, np.abs(numbers - np.median(numbers[is_finite])), 0)
+    others = distances[distances > 0]  # most cells of a column may be 0
+    if len(others) < FEWEST_TO_TELL:
+        return
+    if (is_far := distances > _TIMES_FURTHER * np.quantile(others, 0.99, method="lower")).any():
+        message = f"Outliers in {shown(name)}, such as {shown(column[is_far.argmax()])}, which are kept"
+        report.note(f"{message}; check that they are real", *lines.where(is_far))

@@ -6,18 +6,16 @@ from functools import partial
 from typing import Any
 
 from trainers.config.reading import NerOptions, TextOptions
-from trainers.data.announcing import announced
 from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
 from trainers.data.examples import Columns, Dataset, Label, Origin, TextExample
 from trainers.data.formats import delimited, documents, fasttext
 from trainers.data.formats.files import TextFile
-from trainers.data.formats.sources import Content, open_source
-from trainers.data.keeping import NOTHING, Keep
+from trainers.data.formats.sources import Content, open_source, stream_inputs
+from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, shown
-from trainers.data.tables import columns, joining, targets, text_columns
-from trainers.data.tables.records import HEADER_ROWS
-from trainers.data.tables.table import Table, open_table
-from trainers.data.tools import annotated
+from trainers.data.tables import columns, multi_file, targets, text_columns
+from trainers.data.tables.table import HEADER_ROWS, Table, open_table
+from trainers.data.tools import exports
 from trainers.utils.errors import InputError
 
 
@@ -29,7 +27,7 @@ def read(
     class_folders = partial(documents.by_class, keys=_heading(like))
     with open_source(source, options, split, class_folders) as (parts, report):
         opener = partial(_open_labelled, options, like)
-        table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
+        table, rows, options, project = exports.load(parts, report, opener, expected, options, like)
     may_be_fasttext = options.follows("fasttext labels") and (like is None or like.fasttext)
     if may_be_fasttext and (index := fasttext.label_column(rows.columns)) is not None:
         rows = replace(
@@ -40,7 +38,7 @@ def read(
     rows = keep.on_rows(rows, table)
     if like is None:
         texts, label = text_columns.choose(table, rows, options, keep.places(table))
-        joining.check_shared(table, [*texts, *label.values()])
+        multi_file.check_shared(table, [*texts, *label.values()])
         labelled, roles = targets.read_training(table, rows, label, options)
         labelled, _ = keep.with_ids(labelled, table, [*texts, *label.values()])
         text, *pair = (table.names[index] for index in texts)
@@ -48,7 +46,7 @@ def read(
         like = replace(like, label_studio=project)
     else:
         texts, label = targets.match(table, like, options, *_wanted(table, like, options))
-        joining.check_shared(table, [*texts, *label.values()])
+        multi_file.check_shared(table, [*texts, *label.values()])
         labelled = targets.read_like(table, rows, label, options, like)
     examples = [_example(table, row, texts, name) for row, name in zip(*labelled, strict=True)]
     if not any(found.text.strip() for found in examples):
@@ -63,14 +61,14 @@ def read(
 def stream(path: Any, options: TextOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TextExample]:
     """Yield the inputs to predict on, in order. Any labels are ignored."""
     with open_source(path, options, layout=documents.to_predict) as (parts, report):
-        yield from announced(parts, report, partial(inputs, options, like, keep))
+        yield from stream_inputs(parts, report, partial(inputs, options, like, keep))
 
 
 def inputs(
     options: TextOptions | NerOptions, like: Columns, keep: Keep, content: Content, report: Report
 ) -> Iterator[TextExample]:
     """Yield the texts of a source that is already open."""
-    content = annotated.inputs(content, options, like, report)
+    content = exports.inputs(content, options, like, report)
     if isinstance(content, TextFile) and isinstance(options, TextOptions) and _is_fasttext(content, options, like):
         keep.refuse(report)
         report.format.insert(0, fasttext.NAME)

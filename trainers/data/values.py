@@ -1,4 +1,4 @@
-"""When two spellings are one value, be it a label or a category. The web bundle does the same in JavaScript."""
+"""Which spellings are one value, and which mean no value. The web bundle does the same in JavaScript."""
 
 import re
 import string
@@ -7,21 +7,63 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from trainers.config.reading import FileOptions
-from trainers.data import placeholders
 from trainers.data.examples import Columns
 
-IsKnown = Callable[[str], bool]
+INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+_VISIBLE = str.maketrans("", "", INVISIBLE)
 
+# Every model's files have these.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
+_SPREADSHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+MISSING_NUMBER = frozenset(
+    {*MISSING, *_SPREADSHEET_ERRORS, "none", "nil", "missing", "n.a.", "-", "--", "–", "—", ".", "\\n", "-nan", "缺失"}
+)
+UNLABELLED = frozenset({"unlabeled", "unlabelled", "未标注"})
+
+# The rule "normalised values" adds these. Words such as "none" and "unknown" can be categories, but never numbers.
+_NO_VALUE = frozenset(
+    {*MISSING, *_SPREADSHEET_ERRORS, "??", "???", "n.a.", "n.a", "#n/a n/a", "#spill!", "#calc!", "#na", "-nan", "\\n"}
+    | {"<null>", "(null)", "[null]", "<none>", "(blank)", "(empty)", "(空白)"}
+    | {"1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"}
+)
+_NO_NUMBER = frozenset(
+    {*_NO_VALUE, *MISSING_NUMBER, "nat", "unknown", "undefined", "not available", "not applicable", "no data", "n/d"}
+    | {"tbd", "blank", "---", "..", "...", "/", "*", "未知", "无", "暂无", "空"}
+)
+_NO_LABEL = frozenset(
+    {*_NO_VALUE, *MISSING_NUMBER, *UNLABELLED, "not labeled", "not labelled", "no label", "no_label", "unannotated"}
+    | {"---", "待标注"}
+)
+
+IsKnown = Callable[[str], bool]
 _BOOLEANS = (  # false and true
     *(("false", "true"), ("no", "yes"), ("n", "y"), ("0", "1"), ("否", "是"), ("假", "真"), ("off", "on"), ("f", "t")),
     *(("falsch", "wahr"), ("nein", "ja"), ("faux", "vrai"), ("non", "oui"), ("falso", "verdadero")),
 )
 _TRUTH = {word: bool(side) for pair in _BOOLEANS for side, word in enumerate(pair)}
-_LOOKALIKES = str.maketrans("‐‒–—−‘’“”。", "-----''\"\".", placeholders.INVISIBLE)
+_LOOKALIKES = str.maketrans("‐‒–—−‘’“”。", "-----''\"\".", INVISIBLE)
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W_])")
 _WHOLE_NUMBER = re.compile(r"(?:\+(?!-))?(-?[0-9]+)(?:\.(?:00?|0{4,})(?:e\+00)?)?")  # 1.000 could be a thousand
 _CASE_MATTERS = re.compile(r"(?i:([^\W\d_])\1*)|[a-z][A-Z]")  # A and a, AA and Aa, mW and MW
 _MOST_ZEROS = 32
+
+
+def is_no_value(cell: str) -> bool:
+    return _word(cell) in _NO_VALUE
+
+
+def is_no_number(cell: str) -> bool:
+    """Return whether the cell stands for a missing number or date."""
+    return _word(cell) in _NO_NUMBER
+
+
+def may_be_no_label(cell: str) -> bool:
+    """Return whether the cell may mean "no label". The other labels decide whether "none" or "-" is a class."""
+    return _word(cell) in _NO_LABEL
+
+
+def _word(cell: str) -> str:
+    return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_VISIBLE)).strip().lower()
 
 
 def normalise(value: str) -> str:
@@ -64,13 +106,13 @@ class Spelling:
         return found.pop() if len(found) == 1 else None
 
     def is_no_value(self, cell: str) -> bool:
-        return placeholders.is_no_value(cell)
+        return is_no_value(cell)
 
     def is_no_number(self, cell: str) -> bool:
-        return placeholders.is_no_number(cell)
+        return is_no_number(cell)
 
     def may_be_no_label(self, cell: str) -> bool:
-        return placeholders.may_be_no_label(cell)
+        return may_be_no_label(cell)
 
     def _stand_ins(self, key: str, is_known: IsKnown) -> Iterator[str]:
         """Yield spellings that are different values within one file, but which programs turn into each other."""
@@ -94,13 +136,13 @@ class ExactSpelling(Spelling):
         return {value: value for value in counts}
 
     def is_no_value(self, cell: str) -> bool:
-        return cell.strip().lower() in placeholders.MISSING
+        return cell.strip().lower() in MISSING
 
     def is_no_number(self, cell: str) -> bool:
-        return cell.strip().lower() in placeholders.MISSING_NUMBER
+        return cell.strip().lower() in MISSING_NUMBER
 
     def may_be_no_label(self, cell: str) -> bool:
-        return self.is_no_number(cell) or cell.strip().lower() in placeholders.UNLABELLED
+        return self.is_no_number(cell) or cell.strip().lower() in UNLABELLED
 
     def _stand_ins(self, key: str, is_known: IsKnown) -> Iterator[str]:
         return _with_leading_zeros(key)

@@ -15,7 +15,7 @@ from trainers.data import tabular, text
 from trainers.data.cells import ABSENT, Row, cell
 from trainers.data.formats import files
 from trainers.data.formats.sources import open_source
-from trainers.data.tables import texts
+from trainers.data.tables import arrow_strings
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import open_table
 from trainers.utils.errors import InputError
@@ -80,7 +80,7 @@ def test_numbers_are_those_that_python_reads(write):
 
 
 def test_columns_of_many_different_values(write, monkeypatch):
-    monkeypatch.setattr(texts, "_MOST_HASHED", 100)
+    monkeypatch.setattr(arrow_strings, "_MOST_HASHED", 100)
     moments = [datetime(2024, 1, 1) + timedelta(minutes=97 * n) for n in range(6000)]
     rows = [[str(each), f"{each:%m/%d/%Y %H:%M}", f"${n * 7.25:,.2f}", "ab"[n % 2]] for n, each in enumerate(moments)]
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trainers.data.cells import Nested, cell, count_words, fold, is_list
+from trainers.data.cells import Nested, cell, count_words, fold_name, is_list
 from trainers.data.entities import schemes
 from trainers.data.entities.conll_layout import TAG_NAMES
-from trainers.data.entities.counting import Document, Mark
+from trainers.data.entities.offsets import Document, Mark
 from trainers.data.entities.tokens import Sentence
 from trainers.data.examples import Position
 from trainers.data.formats import literals
@@ -30,7 +30,7 @@ _KEYS_IN_SPANS = frozenset((*sum(_OFFSET_KEYS, ()), *_LABEL_KEYS, "text", "id", 
 _LIST_KEYS = KEYS.difference(_TEXT_KEYS)
 _FOR_CLASSES = " For the classes of whole texts, use the text recipe."
 _OPENS_LIST = re.compile(r"^\[|\[['\"]")
-_fold_key = functools.lru_cache(fold)  # every record repeats the same few keys
+_fold_key = functools.lru_cache(fold_name)  # every record repeats the same few keys
 
 
 def fields_of(record: Any, line: Position, report: Report) -> dict[str, Any]:
@@ -86,13 +86,11 @@ def check_inputs(records: Sequence[tuple[Position, Mapping[str, Any]]], report: 
     raise lacks_text(first, line, report, f"Give {', or '.join(ways)}." if ways else "Add one.")
 
 
-def lacks_text(fields: Mapping[str, Any], line: Position, report: Report, way_out: str = "Add one.") -> InputError:
+def lacks_text(fields: Mapping[str, Any], line: Position, report: Report, advice: str = "Add one.") -> InputError:
     for key in _TOKEN_KEYS:
         if isinstance(fields.get(key), str):
             return report.error(f"tokens must be a list such as ['in', 'Oslo'], not {shown(fields[key])}.", line)
-    return report.error(
-        f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}. {way_out}', line
-    )
+    return report.error(f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}. {advice}', line)
 
 
 def is_filled(value: Any) -> bool:
@@ -162,8 +160,8 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
         words = words or (text or "").split()
         tokens = list(text or "") if len(words) != len(tags or ()) == len(text or "") else words
     if len(tags or ()) != len(tokens):
-        way_out = " Give each token one tag." if not tags or schemes.has_tags(tags) else _FOR_CLASSES
-        raise report.error(f"there are {len(tokens)} tokens but {len(tags or ())} tags.{way_out}", line)
+        advice = " Give each token one tag." if not tags or schemes.has_tags(tags) else _FOR_CLASSES
+        raise report.error(f"there are {len(tokens)} tokens but {len(tags or ())} tags.{advice}", line)
     return Sentence(tokens, [tag.strip() for tag in tags or ()], [line] * len(tokens)) if tokens else None
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from trainers.config.reading import NerOptions
 from trainers.config.settings import flag
 from trainers.data import names
-from trainers.data.cells import fold, pick
+from trainers.data.cells import fold_name, pick
 from trainers.data.entities import conllu, schemes
 from trainers.data.formats.delimited import QUOTED
 from trainers.data.formats.files import TextFile
@@ -50,7 +50,7 @@ def looks_like_columns(file: TextFile, options: NerOptions) -> bool:
     delimiter, columns = _sample(file, options.delimiter)
     heading = [column[0] for column in columns]
     if _is_header(heading):
-        if any(fold(name) in _TOKEN_NAMES for name in heading):
+        if any(fold_name(name) in _TOKEN_NAMES for name in heading):
             return True
         columns = [column[1:] for column in columns]
     if conllu.is_conllu(columns):
@@ -93,13 +93,15 @@ def recognise(file: TextFile, options: NerOptions, labelled: bool) -> Layout:
     if token is not None and token == tag:
         raise report.error(f"--token-column and --tag-column must differ, but both are column {token + 1}.")
     if token is None:
-        token = next((index for index, name in enumerate(heading) if fold(name) in _TOKEN_NAMES and index != tag), None)
+        token = next(
+            (index for index, name in enumerate(heading) if fold_name(name) in _TOKEN_NAMES and index != tag), None
+        )
     if tag is None:
         tag = _tag_column(columns, token, report)
     others = [index for index in range(len(columns)) if index != tag]
     if token is None:
         token = next((index for index in others[:-1] if not _is_id(heading[index], columns[index])), others[-1])
-    ids = [index for index, name in enumerate(heading) if index != token and _SENTENCE_ID.fullmatch(fold(name))]
+    ids = [index for index, name in enumerate(heading) if index != token and _SENTENCE_ID.fullmatch(fold_name(name))]
     if not ids and not _has_breaks(file, delimiter):
         ids = [index for index in others if index < token and _runs_like_ids(columns[index])]
     numbered = options.follows("entity conventions") and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
@@ -228,7 +230,7 @@ def _columns(file: TextFile, delimiter: str) -> list[Column]:
 
 
 def _is_header(row: Sequence[str]) -> bool:
-    folded = [fold(name) for name in row]
+    folded = [fold_name(name) for name in row]
     beside_tokens = any(name in _TOKEN_NAMES for name in folded) and any(
         name in TAG_NAMES or _SENTENCE_ID.fullmatch(name) for name in folded
     )
@@ -243,7 +245,7 @@ def _attribute(columns: Sequence[Column], choice: str | None) -> str | None:
     if choice is None:
         own_column = any(_tag_fraction(column) > 0.9 for column in columns[2 : conllu.MISC])
         return keys[0] if keys and not own_column else None
-    if fold(choice) in ("misc", str(conllu.MISC + 1)):
+    if fold_name(choice) in ("misc", str(conllu.MISC + 1)):
         return keys[0] if keys else None
     return choice if any(choice in conllu.attributes(misc) for misc in columns[conllu.MISC]) else None
 
@@ -274,7 +276,7 @@ def _tag_fraction(column: Column) -> float:
 
 def _is_id(name: str, column: Column) -> bool:
     """Return whether a column numbers the tokens or the sentences."""
-    if names.ID.search(name) or _SENTENCE_ID.fullmatch(fold(name)) or _runs_like_ids(column):
+    if names.ID.search(name) or _SENTENCE_ID.fullmatch(fold_name(name)) or _runs_like_ids(column):
         return True
     return sum(bool(re.fullmatch(r"[a-z]*\d+([-._:]\d+)*", value)) for value in column) > 0.9 * len(column)
 

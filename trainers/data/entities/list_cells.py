@@ -6,13 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import fold
+from trainers.data.cells import fold_name
 from trainers.data.entities import annotations, schemes
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report
-from trainers.data.tables import records
-from trainers.data.tables.table import open_table
+from trainers.data.tables.table import HEADER_ROWS, open_table, records_of
 
 _LIST = re.compile(r"""\s*(\[\s*([]['"({\d]|(np\.\w+|array|list)\()|[{(]\s*['"(]\S|array\()""")
 
@@ -33,8 +32,8 @@ def holds_lists(rows: Rows) -> bool:
 
 def names_its_input(rows: Rows, names: Collection[str | None]) -> bool:
     """Return whether a header names a column of texts or of tokens."""
-    known = {*annotations.INPUT_KEYS, *(fold(name) for name in names if name)}
-    return any(known.intersection(map(fold, row)) for row in rows[: records.HEADER_ROWS])
+    known = {*annotations.INPUT_KEYS, *(fold_name(name) for name in names if name)}
+    return any(known.intersection(map(fold_name, row)) for row in rows[:HEADER_ROWS])
 
 
 def read(
@@ -46,7 +45,7 @@ def read(
     sample = zip(table.names, zip(*(row.cells for row in table.first_rows), strict=True), strict=False)
     lists = [name for name, column in sample if _are_lists([value for value in column if value.strip()])]
     empty: Any = None if options.follows("unannotated records") else []
-    for line, record in records.of_table(table, streaming):
+    for line, record in records_of(table, streaming):
         yield line, record | {name: literals.parsed(record[name]) if record[name].strip() else empty for name in lists}
 
 

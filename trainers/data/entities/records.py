@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import SAMPLE_ROWS, fold, key_of, peek
+from trainers.data.cells import SAMPLE_ROWS, fold_name, key_of, peek
 from trainers.data.entities import annotations, spans, tokens
 from trainers.data.entities.neighbours import ID_KEYS, Documents
 from trainers.data.examples import NerExample, Origin, Position
@@ -28,7 +28,7 @@ def to_examples(
     for line, record in marked.watching(records):
         spelling |= dict.fromkeys(record) if isinstance(record, Mapping) else {}
         found.append((line, annotations.fields_of(record, line, report)))
-    written = {fold(key): str(key) for key in spelling}
+    written = {fold_name(key): str(key) for key in spelling}
     annotations.check_inputs(found, report)
     usual = _usual_keys(found, options, written, report)
     sentences, documents = [], []
@@ -49,10 +49,10 @@ def to_examples(
             documents.append(parsed)
         else:
             report.note(SET_ASIDE, line)
-        read = {key, *annotations.input_keys(fields), *map(fold, Origin.of(line).kept)}
+        read = {key, *annotations.input_keys(fields), *map(fold_name, Origin.of(line).kept)}
         unread |= {name: None for name, value in fields.items() if name not in read and annotations.is_filled(value)}
         unread_in_spans |= dict.fromkeys(annotations.unread_span_keys(fields.get(key or "")))
-    skipped = {fold(name) for name in (*_BOOKKEEPING, *ID_KEYS, *inputs) if name}
+    skipped = {fold_name(name) for name in (*_BOOKKEEPING, *ID_KEYS, *inputs) if name}
     names = [key for key in unread if key not in skipped and not written.get(key, key).startswith("_")]
     _note_unread(found, names, written, report)
     if unread_in_spans:
@@ -105,8 +105,8 @@ def _usual_keys(found: Fields, options: NerOptions, written: Mapping[str, str], 
     elif usual or any("answer" in fields for _, fields in found):
         return usual
     if others := [written.get(key, key) for key in every if _holds_annotations(found, key)]:
-        way_out = f"To read them, give --tag-column {others[0]}" if len(others) == 1 else "Name one with --tag-column"
-        raise report.error(f"tags or spans are only under {listed(others)}. {way_out}.", found[0][0])
+        advice = f"To read them, give --tag-column {others[0]}" if len(others) == 1 else "Name one with --tag-column"
+        raise report.error(f"tags or spans are only under {listed(others)}. {advice}.", found[0][0])
     if not any(_values(found, key) for key in usual):
         raise report.error("there are no labels: no record has tags or spans. Annotate some texts.", found[0][0])
     return usual  # for the first faulty record to be named

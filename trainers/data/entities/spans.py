@@ -1,15 +1,17 @@
-"""Texts with spans, to examples. Where the offsets do not fit, a refusal names a flag only if all fit with it."""
+"""Texts with spans, to examples. If the offsets do not fit, the error names any flag with which all of them do."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from trainers.config.reading import NerOptions
 from trainers.config.settings import flag
-from trainers.data.entities import cut_words, offsets, token_spans
-from trainers.data.entities.counting import Document, MisfitError
-from trainers.data.examples import NerExample
-from trainers.data.report import Report
+from trainers.data.cells import UNSPACED
+from trainers.data.entities import offsets, token_spans
+from trainers.data.entities.offsets import Document, MisfitError
+from trainers.data.examples import NerExample, Span
+from trainers.data.report import Report, shown
 from trainers.utils.errors import InputError
 
 _WAYS_TO_COUNT: dict[str, tuple[Any, ...]] = {
@@ -17,6 +19,14 @@ _WAYS_TO_COUNT: dict[str, tuple[Any, ...]] = {
     "offset_end": ("exclusive", "inclusive"),
     "offset_newline": ("as-written", "lf", "crlf"),
 }
+
+_FEWEST_SPANS = 5
+# More scripts without spaces: Tibetan, Myanmar, Khmer, Yi, and the rarer blocks of Chinese and Japanese.
+_ALSO_UNSPACED = re.compile(
+    r"[\u0f00-\u109f\u1780-\u17ff\u3005-\u3007\u3100-\u31ff\ua000-\ua48f\uf900-\ufaff\uff10-\uff9f\U00020000-\U0003ffff]"
+)
+_HANGUL = re.compile(r"[\u1100-\u11ff\uac00-\ud7a3]")  # Korean joins particles to the end of a name
+_HEBREW_OR_ARABIC = re.compile(r"[\u0590-\u06ff]")  # these join them to its start
 
 
 def to_examples(documents: Sequence[Document], options: NerOptions, report: Report) -> list[NerExample]:
@@ -29,8 +39,8 @@ def to_examples(documents: Sequence[Document], options: NerOptions, report: Repo
             for value in values
             if _fits(documents, replace(options, **{setting: value}), report)
         ]
-        way_out = f"All spans fit with {' or '.join(fitting)}." if fitting else misfit.way_out
-        raise report.error(f"{misfit.fault}. {way_out}", misfit.line) from None
+        advice = f"All spans fit with {' or '.join(fitting)}." if fitting else misfit.advice
+        raise report.error(f"{misfit.fault}. {advice}", misfit.line) from None
 
 
 def _read(documents: Sequence[Document], options: NerOptions, report: Report) -> list[NerExample]:
@@ -39,7 +49,7 @@ def _read(documents: Sequence[Document], options: NerOptions, report: Report) ->
     else:
         examples = offsets.to_examples(token_spans.with_texts(documents), options, report)
     if not options.allow_cut_words:
-        cut_words.check(examples)
+        _check_cut_words(examples)
     return examples
 
 
@@ -52,4 +62,34 @@ def _fits(documents: Sequence[Document], options: NerOptions, report: Report) ->
         return False
     count = sum(len(each.spans) for each in examples)
     kept_all = count >= sum(len(set(each.marks)) for each in documents)
-    return kept_all and len(cut_words.cutting(examples)) <= count / 10
+    return kept_all and len(spans_cutting_words(examples)) <= count / 10
+
+
+def _check_cut_words(examples: Sequence[NerExample]) -> None:
+    """Refuse examples in which most entities cut through words, as they do when offsets are misread."""
+    count, cut = sum(len(example.spans) for example in examples), spans_cutting_words(examples)
+    if count >= _FEWEST_SPANS and len(cut) > count / 2:
+        example, (start, end, _) = cut[0]
+        raise MisfitError(
+            f"{len(cut):,} of {count:,} entities start or end inside a word, such as {shown(example.text[start:end])} "
+            f"in {shown(example.text[max(0, start - 12) : end + 12])}",
+            example.origin,
+            "Fix the offsets, or give --allow-cut-words if the entities are meant so.",
+        )
+
+
+def spans_cutting_words(examples: Sequence[NerExample]) -> list[tuple[NerExample, Span]]:
+    return [(example, span) for example in examples for span in example.spans if _cuts(example.text, span)]
+
+
+def _cuts(text: str, span: Span) -> bool:
+    before, after = text[max(0, span.start - 1) : span.start + 1], text[span.end - 1 : span.end + 1]
+    return (_is_in_word(before) and not _HEBREW_OR_ARABIC.match(before)) or (
+        _is_in_word(after) and not _HANGUL.match(after[1])
+    )
+
+
+def _is_in_word(pair: str) -> bool:
+    """Return whether two adjacent characters are in one word. A number may touch its unit, as in 500mg."""
+    alike = len(pair) == 2 and (pair.isalpha() or pair.isdigit())
+    return alike and not UNSPACED.search(pair) and not _ALSO_UNSPACED.search(pair)

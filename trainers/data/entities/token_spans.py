@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trainers.config.reading import NerOptions
 from trainers.data.entities import offsets, tokens
-from trainers.data.entities.counting import Convention, Document, Mark, MisfitError
+from trainers.data.entities.offsets import Convention, Document, Mark, MisfitError
 from trainers.data.examples import NerExample, Origin, Position
 from trainers.data.report import Report, shown
 

@@ -46,8 +46,7 @@ def _likeliest(sample: bytes, report: Report) -> str:
 
 
 def _certain(sample: bytes, report: Report) -> str:
-    """Return chardet's choice, unless it is unsure, or another encoding comes close and reads the sample differently.
-    """
+    """Return chardet's choice. Refuse if it is unsure, or if a close rival reads the sample differently."""
     words = sample if b"\0" in sample else b"\n".join(_BEYOND_ASCII.findall(sample))
     ranking = chardet.detect_all(words, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False)
     if not (best := ranking[0]["encoding"]):

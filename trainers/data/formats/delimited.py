@@ -10,7 +10,7 @@ from itertools import chain, islice
 from trainers.config.reading import FileOptions
 from trainers.data import limits
 from trainers.data import names as column_names
-from trainers.data.cells import SAMPLE_ROWS, Row, fold
+from trainers.data.cells import SAMPLE_ROWS, Row, fold_name
 from trainers.data.formats.files import TOO_LONG, TextFile
 from trainers.data.report import Report
 
@@ -86,7 +86,7 @@ def _have_row_names(rows: Sequence[Sequence[str]], lines: Sequence[str], delimit
     if column_names.ID.search(rows[0][0]):
         return False
     if delimiter in "\t ":
-        return all(map(str.isdigit, names)) or fold(rows[0][0]) not in column_names.KNOWN
+        return all(map(str.isdigit, names)) or fold_name(rows[0][0]) not in column_names.KNOWN
     return names == [str(number + 1) for number in range(len(names))]
 
 

@@ -161,8 +161,8 @@ class _Scanner:
         found = shown(self.buffer[at : at + 20]) if at < len(self.buffer) else "the end of the file"
         # In JSON Lines, a record that was cut short is noticed only at the start of the next.
         line = self.line + self._lines_in(self.buffer[self.at : at].rstrip())
-        way_out = "Fix it, or give the file's --format if it is no JSON" if self.may_be_text else "Fix it"
-        return self.report.error(f"this is not valid JSON ({reason.removesuffix(' at')} at {found}). {way_out}.", line)
+        advice = "Fix it, or give the file's --format if it is no JSON" if self.may_be_text else "Fix it"
+        return self.report.error(f"this is not valid JSON ({reason.removesuffix(' at')} at {found}). {advice}.", line)
 
 
 def _check(value: Any, raw: str, report: Report, line: int) -> None:

@@ -1,23 +1,29 @@
 """Opens whatever the user gave, and recognises its format from the content."""
 
+import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from trainers.config.reading import FileOptions
-from trainers.data.examples import Position
-from trainers.data.formats import charsets, folders, hub, json_records, parquet, workbook
-from trainers.data.formats.files import TextFile, first_bytes, open_bytes
+from trainers.data import limits
+from trainers.data.cells import peek
+from trainers.data.examples import E, Position
+from trainers.data.formats import charsets, folders, hub, json_records, workbook
+from trainers.data.formats.files import TextFile, check_unpacked, first_bytes, open_bytes, size
 from trainers.data.formats.folders import File
 from trainers.data.report import Report, shown
 from trainers.storage.remote import fetched
 from trainers.utils.addresses import is_remote, paths_of
+from trainers.utils.console import say
 from trainers.utils.errors import InputError
 
-Records = Iterator[tuple[Position, Any]]  # each with its line or row number
+Records = Iterator[tuple[Position, Any]]  # each with its position
 Content = Records | TextFile  # the layout of plain text depends on the task, so its reader takes it from here
+Part = tuple[Content, Report]  # one file of a source, or one folder of documents
 
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
@@ -29,6 +35,8 @@ _UNREAD = {
     b"<!DOCTYPE html": "a web page",
 }
 
+_PARQUET_BATCH_ROWS = 64  # few, since one long value may be stored once and stand in every row
+
 
 class Documents(NamedTuple):
     """Records that are made of whole files."""
@@ -39,7 +47,6 @@ class Documents(NamedTuple):
 
 # Finds a task's documents among files, and passes the other files on.
 Layout = Callable[[Sequence[File], FileOptions, Report], Iterable[File | Documents]]
-Part = tuple[Content, Report]
 
 
 @contextmanager
@@ -120,7 +127,7 @@ def _open_file(path: str, options: FileOptions, report: Report) -> Iterator[Cont
         if format in ("xlsx", "parquet"):
             report.unit = "row"
             report.format.insert(0, "xlsx" if format == "xlsx" else "Parquet")
-            rows = workbook.read(file, options, report) if format == "xlsx" else parquet.read(file, report)
+            rows = workbook.read(file, options, report) if format == "xlsx" else _read_parquet(file, report)
             with closing(rows):
                 yield rows
             return
@@ -149,3 +156,48 @@ def _in_memory(source: Any, report: Report) -> Records:
         raise InputError(f"Data must be a path, hf://NAME, a list of dicts or a DataFrame, not {shown(source)}.")
     report.format.append("Python records")
     return enumerate(source, 1)
+
+
+def stream_inputs(
+    parts: Iterable[Part], whole: Report, inputs: Callable[[Content, Report], Iterable[E]]
+) -> Iterator[E]:
+    """Yield each part's inputs, and print how it is read, since a wrong guess gives answers that look sound."""
+    for content, report in parts:
+        _, examples = peek(inputs(content, report), 1)  # the layout is known once there is an example
+        say(f"input: {report.name} ({report.describe()})")
+        yield from (
+            examples if report is whole else (replace(each, origin=report.located(each.origin)) for each in examples)
+        )
+    for note in whole.notes():
+        say(f"{whole.name}: {note}")
+
+
+def _read_parquet(file: IO[bytes], report: Report) -> Generator[tuple[int, Any], None, None]:
+    import pyarrow.parquet
+
+    try:
+        packed = size(file)
+        table = pyarrow.parquet.ParquetFile(file)
+        _check_parquet_size(table.metadata, packed, report)
+        # Files written by the datasets library keep the names of their classes here.
+        saved = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        names = hub.class_names(saved.get("info", {}).get("features", {}))
+        number = unpacked = 0
+        for batch in table.iter_batches(_PARQUET_BATCH_ROWS, use_threads=False):
+            unpacked += batch.nbytes
+            check_unpacked(packed, unpacked, report)
+            for record in batch.to_pylist():
+                number += 1
+                yield number, hub.with_names(record, names)
+    except InputError:
+        raise
+    except Exception as error:  # pyarrow raises its own errors, OSError, and Python's conversion errors
+        raise report.error(f"this is not a sound Parquet file ({str(error).strip()}). Write it again.") from None
+
+
+def _check_parquet_size(metadata: Any, packed: int, report: Report) -> None:
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    check_unpacked(packed, sum(group.total_byte_size for group in groups), report)
+    cells = metadata.num_rows * metadata.num_columns
+    if cells > limits.CELLS:
+        raise report.error(f"the table has {cells:,} cells, over the limit of {limits.CELLS:,}. Split it.")

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 
-from trainers.data import limits, names, placeholders
+from trainers.data import limits, names
 from trainers.data.cells import Nested
 from trainers.data.report import Report, shown
 from trainers.data.tables import numerals
+from trainers.data.values import MISSING
 
 FEWEST_TO_TELL = 20  # rows; in fewer, values differ by chance
 
@@ -21,7 +22,7 @@ def read(written: str, decimal_commas: bool = False) -> str | None:
     # pandas writes 1 as 1.0 once its column has a gap. Three zeros could be thousands.
     if (whole := re.fullmatch(r"(-?\d+)([.,])00?", value)) and (whole[2] == "." or decimal_commas):
         return whole[1]
-    return None if value.lower() in placeholders.MISSING else value
+    return None if value.lower() in MISSING else value
 
 
 def are_codes(counts: Counter[str]) -> bool:

@@ -1,13 +1,18 @@
-"""Dates and times as people write them, to ISO 8601. A time keeps its hour, and the offset of its zone."""
+"""Recognises dates and times as people write them, and converts them to ISO 8601 with their zone's offset."""
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import filterfalse
 
-from trainers.data.tables import numerals
+from trainers.data import names
+from trainers.data.column import Column
+from trainers.data.tables import categories, numerals
+from trainers.data.tables.rows import texts_of
+from trainers.utils.sampling import evenly
 
 # How a column is written: the order of a date such as 03/04/05, AUTO if it has none such, or CLOCK for times alone.
 DMY, MDY, YMD, AUTO, CLOCK = "dmy", "mdy", "ymd", "auto", "time"
@@ -45,6 +50,9 @@ _ANY_ORDER = re.compile(
 )
 _WORDS_AND_NUMBERS = re.compile(r"[a-z0-9 ,./-]+")
 _NO_DATE = "is not a date. Write it as 2024-03-31, or leave the cell empty"
+
+Forms = frozenset[str]  # those that a date fits
+_SAMPLE = 100
 
 
 def is_missing(cell: str) -> bool:
@@ -155,3 +163,41 @@ def _days(text: str) -> dict[str, tuple[str, str, str]]:
     if lengths in ([4], [4, 1], [4, 2]):
         return {AUTO: (numbers[0], month, (*numbers, "1")[1])}
     return {AUTO: (numbers[1], month, numbers[0])} if lengths in ([1, 2], [2, 2], [1, 4], [2, 4]) else {}
+
+
+def could_be_dates(name: str, values: Sequence[str]) -> bool:
+    """Return whether a sample of the column's distinct values looks like dates."""
+    sample = [value for value in map(str.strip, evenly(values, _SAMPLE)) if not is_missing(value)]
+    # Any ten digits are a Unix time, so only the name tells. But many numbers are not like 20240331 by chance.
+    is_compact = bool(sample) and len(sample[0]) in (8, 14) and len(values) >= categories.FEWEST_TO_TELL
+    may_be_digits = names.DATE.search(name) or (is_compact and not names.ID.search(name))
+    if not may_be_digits and all(map(numerals.is_number, sample)):
+        return False
+    return sum(bool(readings(value)) for value in sample) > len(sample) / 2
+
+
+def forms_of(values: Iterable[str]) -> set[Forms]:
+    return {frozenset(readings(value)) for value in values}
+
+
+def forms_of_column(column: Column[str], is_missing: Callable[[str], bool]) -> set[Forms]:
+    """Return the forms that the column's dates fit. Each day is read once, whatever times follow it."""
+    days = texts_of(column).sub(r"([0-9])[ T][0-9]{1,2}:[0-9:]+(\.[0-9]+)?($|[ Z+-])", r"\1 1:00\3").as_column()
+    return forms_of(filterfalse(is_missing, days.values))
+
+
+def share_an_order(fits: Collection[Forms]) -> bool:
+    """Return whether one order fits them all."""
+    return bool(orders_of([each for each in fits if each.isdisjoint((AUTO, CLOCK))]))
+
+
+def choose_form(fits: Collection[Forms], order: str = AUTO) -> str:
+    """Return the form to pass to `read`. It is AUTO if no date shows whether the day or the month comes first."""
+    if set(fits) <= {frozenset({CLOCK}), frozenset()}:
+        return CLOCK if any(fits) else AUTO
+    open_to_doubt = [each for each in fits if each and each.isdisjoint((AUTO, CLOCK))]
+    orders = orders_of(open_to_doubt)
+    if not open_to_doubt or (order != AUTO and (len(orders) != 1 or all(order in each for each in open_to_doubt))):
+        return order
+    # Where none fits all, the column mixes them. Either order then shows a value that is in the other.
+    return orders[0] if len(orders) == 1 else AUTO if orders else DMY

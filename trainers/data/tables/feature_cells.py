@@ -13,7 +13,8 @@ from trainers.data.cells import SAMPLE_ROWS, Nested, Row
 from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns, Origin, Position, TableExample
 from trainers.data.report import Report, shown
-from trainers.data.tables import categories, columns, date_columns, dates, numerals, units
+from trainers.data.tables import categories, columns, dates, numerals, units
+from trainers.data.tables.dates import Forms, forms_of, forms_of_column
 from trainers.data.tables.rows import by_shape, texts_of, with_values
 from trainers.data.values import spelling_of, truth
 
@@ -28,7 +29,7 @@ class FeatureReader:
         self._like, self._options, self._report, self._semicolons = like, options, report, semicolons
         self._spelling, self._names, self._numeric = spelling_of(options), columns.inputs(like), set(like.numeric)
         self._marks: Counter[str | None] = Counter()
-        self._forms: dict[str, set[date_columns.Forms]] = {name: set() for name in like.dates}
+        self._forms: dict[str, set[Forms]] = {name: set() for name in like.dates}
         self._bare: dict[str, list[float]] = {name: [] for name in like.units}  # a sample of the numbers without it
 
     def look_at_rows(self, rows: Sequence[Row]) -> None:
@@ -41,7 +42,7 @@ class FeatureReader:
 
     def look_at_column(self, name: str, column: Column[str]) -> None:
         if name in self._forms:
-            self._forms[name] |= date_columns.forms_of_column(column, self._spelling.is_no_number)
+            self._forms[name] |= forms_of_column(column, self._spelling.is_no_number)
         elif name in self._numeric:
             if self._is_settled(name):
                 is_other = ~texts_of(column).matches(numerals.PLAIN["point"])
@@ -86,7 +87,7 @@ class FeatureReader:
 
     def _look_at(self, name: str, values: Iterable[str]) -> None:
         if name in self._forms:
-            self._forms[name] |= date_columns.forms_of(values)
+            self._forms[name] |= forms_of(values)
         for value in values if name in self._numeric else ():
             number = units.bare(value, self._like.units.get(name))
             self._marks[numerals.mark_of(number)] += 1

@@ -4,10 +4,12 @@ from collections.abc import Collection, Sequence
 
 from trainers.config.reading import LabelOptions, TableOptions
 from trainers.data import names
-from trainers.data.cells import SAMPLE_ROWS, fold
+from trainers.data.cells import SAMPLE_ROWS, fold_name
 from trainers.data.column import Column
 from trainers.data.report import listed, shown
-from trainers.data.tables import date_columns, indicators, labels, multi_label, numerals
+from trainers.data.tables import label_checks, multi_label, numerals
+from trainers.data.tables.dates import could_be_dates
+from trainers.data.tables.multi_label import is_indicator
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.utils.sampling import evenly
@@ -54,8 +56,8 @@ def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[i
             f"there are no labels, but only a model's answers in {shown(name)}. "
             "To learn from those, give --label-column."
         )
-    is_other = _are_quantities(column) or date_columns.could_be(name, column.values)
-    if not labels.fault(column) and (is_other or (not candidates and _numbers_the_rows(name, column))):
+    is_other = _are_quantities(column) or could_be_dates(name, column.values)
+    if not label_checks.fault(column) and (is_other or (not candidates and _numbers_the_rows(name, column))):
         raise table.report.error(
             f"there are no labels among the columns {listed(table.names)}. Add them, "
             f"or give --label-column if {shown(name)} does hold classes."
@@ -75,8 +77,8 @@ def copies(table: Table, rows: Rows, label: int) -> list[int]:
         name, column = table.names[index], rows.columns[index]
         if _is_prediction(table, index):
             return _has_values_of(rows, index, label)
-        is_named = fold(name) in names.LABEL or names.COMPOUND_LABEL.search(name)
-        return bool(is_named) and column.parts_rows_like(rows.columns[label])
+        is_named = fold_name(name) in names.LABEL or names.COMPOUND_LABEL.search(name)
+        return bool(is_named) and column.groups_rows_like(rows.columns[label])
 
     return [index for index in _free(table, [label]) if is_copy(index)]
 
@@ -87,7 +89,7 @@ def _free(table: Table, taken: Collection[int]) -> list[int]:
 
 
 def _by_name(table: Table, free: Collection[int], wanted: Sequence[str]) -> list[int]:
-    folded = {fold(table.names[index]): index for index in sorted(free)}
+    folded = {fold_name(table.names[index]): index for index in sorted(free)}
     return [folded[name] for name in wanted if name in folded]
 
 
@@ -100,7 +102,9 @@ def _with_label_name(table: Table, rows: Rows, free: Sequence[int], options: Lab
 
     def fits(index: int) -> bool:
         column = rows.columns[index]
-        return not labels.fault(column) or (options.follows("checked columns") and labels.is_nearly_empty(column))
+        return not label_checks.fault(column) or (
+            options.follows("checked columns") and label_checks.is_nearly_empty(column)
+        )
 
     is_coordinate = bool(_by_name(table, free, ["x"]))
     likely = _by_name(table, free, [name for name in names.LIKELY_LABEL if name != "y" or not is_coordinate])
@@ -113,10 +117,10 @@ def _rivals_by_name(
     table: Table, rows: Rows, found: Sequence[int], free: Sequence[int], options: LabelOptions
 ) -> list[int]:
     """Return the columns that the name of the first one `found` does not rule out."""
-    first, name = found[0], fold(table.names[found[0]])
+    first, name = found[0], fold_name(table.names[found[0]])
     if name in names.LABEL and name != "class":
-        return [index for index in found if fold(table.names[index]) in names.LABEL]
-    if labels.is_nearly_empty(rows.columns[first]):
+        return [index for index in found if fold_name(table.names[index]) in names.LABEL]
+    if label_checks.is_nearly_empty(rows.columns[first]):
         return [first]
     if isinstance(options, TableOptions):
         is_telling = name in names.OUTCOME or (name == "class" and first in (free[0], free[-1]))
@@ -134,13 +138,15 @@ def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOpti
     lists = [index for index in free if multi_label.has_stored_lists(rows.columns[index])]
     if options.multi_label and not lists:
         lists = [index for index in free if multi_label.has_lists_or_joins(rows.columns[index], options)]
-    if lists and (options.multi_label or not any(labels.holds_classes(rows, index) for index in free)):
+    if lists and (options.multi_label or not any(label_checks.holds_classes(rows, index) for index in free)):
         return (with_usual_name(table, lists) or lists)[0]
-    filled = (index for index in free if labels.filled(rows.columns[index]) > len(rows) / 2)
+    filled = (index for index in free if label_checks.count_filled(rows.columns[index]) > len(rows) / 2)
     fallback = None
     for index in filled:
         column, fallback = rows.columns[index], index if fallback is None else fallback
-        if not labels.fault(column) and (not options.follows("checked columns") or not labels.are_amounts(column)):
+        if not label_checks.fault(column) and (
+            not options.follows("checked columns") or not label_checks.are_amounts(column)
+        ):
             return index
     return free[0] if fallback is None else fallback
 
@@ -151,10 +157,10 @@ def _candidates(table: Table, rows: Rows, free: Sequence[int], likeliest: int) -
     def is_candidate(index: int) -> bool:
         name, column = table.names[index], rows.columns[index]
         varies = len(set(evenly(column.values, SAMPLE_ROWS))) > 1
-        if not varies or not (multi_label.has_lists(column) or labels.repeat(column)):
+        if not varies or not (multi_label.has_lists(column) or label_checks.values_repeat(column)):
             return False
         is_other = (names.ID.search(name) and len(column.values) > _MOST_CODES) or _are_quantities(column)
-        return (index == likeliest or not is_other) and not date_columns.could_be(name, column.values)
+        return (index == likeliest or not is_other) and not could_be_dates(name, column.values)
 
     found = list(filter(is_candidate, free))
     own = [index for index in found if not _is_prediction(table, index)]
@@ -168,7 +174,7 @@ def _has_values_of(rows: Rows, index: int, other: int) -> bool:
 def _are_quantities(column: Column[str]) -> bool:
     values = [value.strip() for value in column.values if not numerals.is_missing(value)]
     if len(values) <= _MOST_CODES or not all(map(numerals.is_number, values)):
-        return labels.are_amounts(column)
+        return label_checks.are_amounts(column)
     return not any(set(values) == set(map(str, range(start, start + len(values)))) for start in (0, 1))
 
 
@@ -180,9 +186,9 @@ def _numbers_the_rows(name: str, column: Column[str]) -> bool:
 def _check_alone(table: Table, rows: Rows, rivals: Sequence[int], options: LabelOptions) -> None:
     """Refuse several candidates for the label, unless they group the rows alike, as class names and ids do."""
     columns = (rows.columns[index].map(str.strip) for index in rivals)
-    if len(rivals) < 2 or all(map(next(columns).parts_rows_like, columns)):
+    if len(rivals) < 2 or all(map(next(columns).groups_rows_like, columns)):
         return
-    marks = [table.names[index] for index in sorted(rivals) if indicators.is_indicator(rows.columns[index])]
+    marks = [table.names[index] for index in sorted(rivals) if is_indicator(rows.columns[index])]
     several = " Or name columns of 0 and 1, one for each label, with --label-columns." * (len(marks) > 1)
     raise table.report.error(
         f"any of the columns {listed(table.names[index] for index in rivals)} could be the label. "

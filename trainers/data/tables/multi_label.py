@@ -1,20 +1,23 @@
-"""Several labels in one cell: a list, a list written out as text, or labels joined by a separator."""
+"""Several labels for a row: a list, labels joined by a separator, or indicator columns of 0 and 1."""
 
 import ast
 import json
 import re
-from collections.abc import Collection, Iterable
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress, pairwise
+
+import numpy as np
 
 from trainers.config.reading import LabelOptions
 from trainers.data.cells import SAMPLE_ROWS, Listed, Nested, cell
 from trainers.data.column import Column, Lines
 from trainers.data.formats import fasttext
-from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import listed, shown
-from trainers.data.tables import joined_labels, numerals
+from trainers.data.tables import columns, joined_labels, numerals
 from trainers.data.tables.label_values import LabelSets
+from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
+from trainers.data.values import may_be_no_label, truth
 from trainers.utils.sampling import evenly
 
 SEPARATORS = "|,;｜，；"  # for --multi-label, where the labels' structure shows none
@@ -27,6 +30,8 @@ _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|\((.*,.*|)\)|set\(()\)|c\((.*)\)|cha
 _BARE_LIST = re.compile(r"\[([^\[\]]*)\]|\{([^{}]*)\}|【([^【】]*)】|<((?:[^<>]|><)*)>")
 _LIST_OPENING = re.compile(r"""\[\s*['"\[{]|\{\s*['"]""")
 _IN_BRACKETS = re.compile(r"[\[{(（]([^\[\]{}()（）]*)[\]})）]")
+
+_MOST_SPELLINGS = 8
 
 
 def items(value: str) -> list[str] | None:
@@ -108,8 +113,7 @@ def find_separator(
     trained: str | None = None,
     in_labels: str = "",
 ) -> str | None:
-    """Return the training file's separator, or the one that the structure shows, or else the only usual one that occurs.
-    """
+    """Return the training file's separator, or the one that the structure shows, or else the only usual one."""
     joined = []
     for value in column.values:
         if (found := items(value)) is not None:
@@ -202,3 +206,40 @@ def _unquoted(item: str) -> str:
 
 def _is_nested(item: object) -> bool:
     return isinstance(cell(item), Nested | Listed)
+
+
+def chosen_indicators(table: Table, choices: Sequence[str]) -> dict[str, int]:
+    places = {table.names[index]: index for index in sorted(columns.all_chosen(table, "label_columns", choices))}
+    if len(places) < 2:
+        raise table.report.error("--label-columns needs at least two different columns. For one, give --label-column.")
+    return places
+
+
+def read_indicators(table: Table, rows: Rows, places: Mapping[str, int]) -> LabelSets:
+    """Return, for each row, the names of the indicator columns that hold 1."""
+    cells = [rows.columns[index] for index in places.values()]
+    is_labelled = ~np.all([column.mask(may_be_no_label) for column in cells], axis=0)
+    if not is_labelled.all():
+        table.report.note("Rows without a label, left out", *rows.lines.where(~is_labelled))
+    faults = np.array([column.mask(lambda value: _indicator_value(value) is None) & is_labelled for column in cells])
+    if faults.any():
+        row, index = np.argwhere(faults.T)[0]
+        name, written = table.names[list(places.values())[index]], cells[index][row]
+        raise table.report.error(
+            f"the label column {shown(name)} must hold 0 or 1, not "
+            f"{shown(written) if written.strip() else 'an empty cell'}. Fix it, or check --label-columns.",
+            rows.lines[row],
+        )
+    marks = np.column_stack([is_labelled, *(column.mask(_indicator_value) for column in cells)])
+    by_marks = Column.of(map(bytes, marks))
+    return by_marks.map(lambda row: tuple(sorted(compress(places, row[1:]))) if row[0] else None)
+
+
+def is_indicator(column: Column[str]) -> bool:
+    if len(column.values) > _MOST_SPELLINGS:
+        return False
+    return {_indicator_value(value) for value in column.values if not may_be_no_label(value)} == {False, True}
+
+
+def _indicator_value(written: str) -> bool | None:
+    return truth(re.sub(r"(?<=\d),00?$|(?<=\d)\.0+e\+00$", "", written.strip()))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from trainers.data.cells import Number
-from trainers.data.placeholders import MISSING_NUMBER
+from trainers.data.values import MISSING_NUMBER
 
 FLOAT32_MAX = 3.4028234e38
 # In the syntax of RE2: numbers that are read as they stand, and fit a float32. Most cells are such.

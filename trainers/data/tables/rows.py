@@ -13,7 +13,7 @@ from trainers.utils.arrays import Array
 from trainers.utils.sequences import batched
 
 if TYPE_CHECKING:
-    from trainers.data.tables.texts import Texts
+    from trainers.data.tables.arrow_strings import Texts
 
 _BLOCK_CELLS = 1 << 17  # so many are Python strings at once
 _MOST_BLOCK_ROWS = 1 << 10
@@ -27,7 +27,7 @@ class Rows(Sequence[Row]):
 
     @classmethod
     def of(cls, rows: Iterable[Row], width: int) -> "Rows":
-        from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
+        from trainers.data.tables.arrow_strings import Texts  # a server reads no file, and has no pyarrow
 
         blocks, lines = [Texts.of([])], [Lines.of([])]
         for block in batched(rows, rows_in_block(width)):
@@ -73,7 +73,7 @@ def rows_in_block(width: int) -> int:
 
 def texts_of(column: Column[Any]) -> "Texts":
     """Return the column's different values in Arrow."""
-    from trainers.data.tables.texts import Texts
+    from trainers.data.tables.arrow_strings import Texts
 
     return column.values if isinstance(column.values, Texts) else Texts.of(column.values)
 

@@ -1,4 +1,4 @@
-"""Any source as named columns and rows of text."""
+"""Any source as named columns and rows of text, and such a table as records."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits, names
-from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, cell, fold, is_list, peek
+from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, cell, fold_name, is_list, peek
 from trainers.data.examples import Position
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
@@ -24,6 +24,8 @@ from trainers.storage.spreadsheets import unescaped
 from trainers.utils.sequences import Mapped, batched
 
 Keyed = Iterator[tuple[Position, Sequence[Any], list[str]]]  # each record's line, keys and cells
+
+HEADER_ROWS = 30  # a header is among the first so many, below any titles
 
 
 @dataclass
@@ -100,9 +102,9 @@ def open_table(
 
 
 def _read_regular(file: TextFile, delimiter: str, frame: grid.Frame) -> Rows | None:
-    from trainers.data.tables import regular_csv  # a server reads no file, and has no pyarrow
+    from trainers.data.tables import arrow_csv  # a server reads no file, and has no pyarrow
 
-    return regular_csv.read(file, delimiter, frame)
+    return arrow_csv.read(file, delimiter, frame)
 
 
 def _cells(record: Any, line: Position, report: Report) -> list[str]:
@@ -144,7 +146,7 @@ def _with_keys(records: Records, report: Report) -> Keyed:
 
 def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[Position, Any]], Keyed]:
     """Read all the records into little memory. Return each one's line and keys, and the records again."""
-    from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
+    from trainers.data.tables.arrow_strings import Texts  # a server reads no file, and has no pyarrow
 
     keys_by_line, blocks = [], []
     for block in batched(keyed, SAMPLE_ROWS):
@@ -169,8 +171,10 @@ def _keys(records: Sequence[tuple[Position, Any]], expected: Collection[str], re
     counts = Counter(key for _, record in records for key in record)
     if len(counts) * len(records) <= limits.SPARSITY * counts.total():
         return list(counts)
-    wanted = set(map(fold, expected))
-    rare = {key for key, count in counts.items() if count * limits.SPARSITY < len(records) and fold(key) not in wanted}
+    wanted = set(map(fold_name, expected))
+    rare = {
+        key for key, count in counts.items() if count * limits.SPARSITY < len(records) and fold_name(key) not in wanted
+    }
     if len(rare) == len(counts):
         raise report.error("the records have hardly a key in common. Give each a key for every column.", records[0][0])
     lines = [line for line, record in records for key in record if key in rare]
@@ -197,6 +201,23 @@ def _distinct_names(heading: Sequence[str], report: Report) -> list[str]:
 
 def _ends_in_total(rows: Rows) -> bool:
     word, *rest = rows[-1].cells or [""]
-    if fold(word).rstrip(":") not in names.TOTAL or any(character.isalpha() for value in rest for character in value):
+    if fold_name(word).rstrip(":") not in names.TOTAL or any(
+        character.isalpha() for value in rest for character in value
+    ):
         return False
     return len(rows) > 1 and rows.columns[0].counts()[word] == 1
+
+
+def first_rows(content: Content, options: FileOptions, report: Report) -> tuple[list[Sequence[str]], Content]:
+    """Return the first rows of a CSV, TSV or sheet, to recognise its layout, and the content still unread."""
+    if not isinstance(content, TextFile):
+        first, content = peek(content, SAMPLE_ROWS if report.format[0] == "xlsx" else 0)
+        return [[cell(value) for value in row] for _, row in first if not isinstance(row, Mapping)], content
+    if options.format not in ("auto", "csv", "tsv"):
+        return [], content
+    return [*delimited.sample(content.head_lines()[:SAMPLE_ROWS], delimited.delimiter_of(content, options))], content
+
+
+def records_of(table: Table, streaming: bool) -> Records:
+    rows = table.rows if streaming else table.load()
+    return ((line, dict(zip(table.names, cells, strict=True))) for line, cells in rows)

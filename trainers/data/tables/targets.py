@@ -12,8 +12,9 @@ from trainers.data.cells import Listed, Nested, find, pick
 from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns
 from trainers.data.report import listed, shown
-from trainers.data.tables import columns, indicators, joined_labels, label_column, label_values, labels, multi_label
+from trainers.data.tables import columns, joined_labels, label_checks, label_column, label_values, multi_label
 from trainers.data.tables.label_values import LabelSets
+from trainers.data.tables.multi_label import chosen_indicators, read_indicators
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.data.values import spelling_of
@@ -29,7 +30,7 @@ class Labelled(NamedTuple):
 def chosen(table: Table, options: LabelOptions) -> Places:
     """Return the columns that flags name, if any."""
     if options.label_columns:
-        return indicators.chosen(table, options.label_columns)
+        return chosen_indicators(table, options.label_columns)
     if options.label_column is None:
         return {}
     return place(table, columns.chosen(table, "label_column", options.label_column))
@@ -52,14 +53,14 @@ def read_training(table: Table, rows: Rows, places: Places, options: LabelOption
     """Return the labelled rows, and how other files are to be read alike."""
     roles = Columns(tuple(table.names), missing_labels=options.missing_labels, skipped_rules=options.skipped_rules)
     if len(places) > 1:
-        found, roles = indicators.read(table, rows, places), replace(roles, label_columns=tuple(places))
+        found, roles = read_indicators(table, rows, places), replace(roles, label_columns=tuple(places))
     else:
         [(name, index)] = places.items()
         found, separator = _read_column(table, rows.columns[index], rows.lines, name, options)
         found = label_values.of_training(table, found, rows.lines, name, options)
         roles = replace(roles, label=name, label_separator=separator)
     labelled = _labelled(table, rows, found, places)
-    labels.check(labelled.labels, labelled.rows.lines, places, options, table.report)
+    label_checks.check(labelled.labels, labelled.rows.lines, places, options, table.report)
     classes = sorted({label for each in labelled.labels.values for label in each})
     if len(places) > 1 and (unused := sorted(set(places).difference(classes))):
         table.report.note(f"Label columns without a 1, which cannot be learnt: {listed(unused)}")
@@ -81,7 +82,7 @@ def read_like(table: Table, rows: Rows, places: Places, options: LabelOptions, l
     name, index = next(iter(places.items()))
     column, lines = rows.columns[index], rows.lines
     if len(places) > 1:
-        found = indicators.read(table, rows, places)
+        found = read_indicators(table, rows, places)
     elif like.multi_label:
         multi_label.check_not_multi_hot(table, column, lines, name, options)
         if options.follows("joined labels") and set(like.labels).isdisjoint(column.values):
@@ -140,11 +141,11 @@ def _one_a_row(table: Table, column: Column[str], lines: Lines) -> LabelSets:
     for value in column.values:
         if isinstance(value, Nested):
             where = lines.of_value(column, value.__eq__)[0]
-            raise table.report.error(f"an example takes one label, not {value}. {labels.WAY_OUT}", where)
+            raise table.report.error(f"an example takes one label, not {value}. {label_checks.ADVICE}", where)
     if empty := lines.of_value(column, lambda value: not value.strip()):
         are_lists = any(isinstance(value, Listed) and not value.strip() for value in column.values)
-        way_out = "; --multi-label keeps those with an empty list" * are_lists
-        table.report.note(f"Rows without a label, left out{way_out}", *empty)
+        advice = "; --multi-label keeps those with an empty list" * are_lists
+        table.report.note(f"Rows without a label, left out{advice}", *empty)
     if padded := lines.of_value(column, lambda value: value.strip() not in ("", value)):
         table.report.note("Labels with white space at an edge, trimmed", *padded)
     return column.map(lambda value: (value.strip(),) if value.strip() else None)
@@ -153,7 +154,7 @@ def _one_a_row(table: Table, column: Column[str], lines: Lines) -> LabelSets:
 def _labelled(table: Table, rows: Rows, found: LabelSets, places: Places) -> Labelled:
     kept = np.flatnonzero(found.mask(lambda each: each is not None))
     if not len(kept):
-        raise table.report.error(f"the label column {listed(places)} is empty. {labels.WAY_OUT}")
+        raise table.report.error(f"the label column {listed(places)} is empty. {label_checks.ADVICE}")
     return Labelled(rows.take(kept), found.take(kept))
 
 
@@ -175,9 +176,9 @@ def _one_each(table: Table, labelled: Labelled) -> Labelled:
 
 def _expected(table: Table, like: Columns, options: LabelOptions) -> tuple[list[str], Places]:
     """Return the label columns to look for, and those of them that a flag or a usual name places."""
-    repeated = {pick(choice, like.names) for choice in columns.parted(options.label_columns, like.names)}
+    repeated = {pick(choice, like.names) for choice in columns.split_choices(options.label_columns, like.names)}
     if repeated and repeated != {find(name, like.names) for name in like.label_columns}:
-        places = indicators.chosen(table, options.label_columns)
+        places = chosen_indicators(table, options.label_columns)
         return list(places), places
     by_name = table.named and columns.had_header(like)
     has_indicators = not by_name or any(find(name, table.names) is not None for name in like.label_columns)

@@ -8,9 +8,9 @@ import numpy as np
 
 from trainers.config.reading import TextOptions
 from trainers.data import names
-from trainers.data.cells import SAMPLE_ROWS, Nested, fold
+from trainers.data.cells import SAMPLE_ROWS, Nested, fold_name
 from trainers.data.report import listed, shown
-from trainers.data.tables import columns, label_column, labels, numerals, targets, units
+from trainers.data.tables import columns, label_checks, label_column, numerals, targets, units
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.utils.sampling import evenly
@@ -83,7 +83,7 @@ def usual_text(heading: Sequence[str], taken: Collection[int | None] = ()) -> in
 
 
 def _free(heading: Sequence[str], taken: Collection[int | None]) -> dict[str, int]:
-    return {fold(name): index for index, name in enumerate(heading) if index not in taken}
+    return {fold_name(name): index for index, name in enumerate(heading) if index not in taken}
 
 
 def _sample(rows: Rows, index: int) -> list[str]:
@@ -96,7 +96,7 @@ def _values(rows: Rows, index: int) -> list[str]:
 
 
 def _wordiness(rows: Rows, index: int) -> float:
-    return labels.words(_values(rows, index))
+    return label_checks.mean_words(_values(rows, index))
 
 
 def _not_text(table: Table, rows: Rows, index: int) -> str | None:
@@ -112,7 +112,7 @@ def _not_text(table: Table, rows: Rows, index: int) -> str | None:
     if sum(bool(_FILE.fullmatch(value[:2000])) for value in values) > most:
         return "the addresses of files"
     # Product codes or log keys can be texts, so here the column's name is believed.
-    if fold(table.names[index]) != "text" and len(set(filter(_ID.fullmatch, values))) > most:
+    if fold_name(table.names[index]) != "text" and len(set(filter(_ID.fullmatch, values))) > most:
         return "ids"
     return None
 
@@ -127,7 +127,7 @@ def _wordiest(table: Table, rows: Rows, taken: Collection[int | None]) -> int:
     def score(index: int) -> float:
         values = {value for value in _values(rows, index) if not numerals.is_number(value)}
         is_id = names.ID.search(table.names[index])
-        return 0 if is_id else labels.words(list(values)) * len(values)
+        return 0 if is_id else label_checks.mean_words(list(values)) * len(values)
 
     scores = {index: score(index) for index in range(len(table.names)) if index not in taken}
     if not any(scores.values()):

@@ -1,1 +1,1 @@
-"""The files of annotation tools, and our own answers, to plain records. Readers call `annotated`."""
+"""The files of annotation tools, and our own answers, to plain records. Readers call `exports`."""

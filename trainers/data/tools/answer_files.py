@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from trainers.config.reading import FileOptions, LabelOptions, TextOptions
 from trainers.data import names as column_names
-from trainers.data.cells import cell, find, fold, is_list, key_of
+from trainers.data.cells import cell, find, fold_name, is_list, key_of
 from trainers.data.examples import Columns
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
-from trainers.data.placeholders import may_be_no_label
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, numerals, text_columns
 from trainers.data.tables.table import Table
 from trainers.data.tools import label_studio
+from trainers.data.values import may_be_no_label
 
 NAME = "answers of predict or select"
 BAR = "|"  # joins several labels in CSV
@@ -142,7 +142,7 @@ def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | N
         name
         for each in (*column_names.LABEL, *column_names.LIKELY_LABEL, *column_names.LABEL_LIST)
         for name in free
-        if fold(name) == each
+        if fold_name(name) == each
     )
     rows = [dict(zip(table.names, row.cells, strict=True)) for row in table.first_rows]
     last = (name for name in reversed(free) if 1 < len({row[name] for row in rows}) < len(rows))
@@ -175,9 +175,9 @@ def labelled(
     source = _source_of_labels([record for _, record in found], names, layout, options, like, report)
     target = source and (like.label if like and like.label and not is_chosen(options, like) else source)
     # A flag or the model may ask for a column that looks like ours, unless another one is waiting for that name.
-    asked_for = {*map(fold, flags), *map(fold, columns.inputs(like) if like else ())}
+    asked_for = {*map(fold_name, flags), *map(fold_name, columns.inputs(like) if like else ())}
     waiting = {target, *(names[key] for key in keys if key not in (source, names[key]))}
-    unread = [key for key in (layout.label, *layout.added) if key in waiting or fold(key) not in asked_for]
+    unread = [key for key in (layout.label, *layout.added) if key in waiting or fold_name(key) not in asked_for]
     unread = [key for key in (*unread, *(key for key in keys if like and names[key] == target)) if key != source]
     if source == layout.label and layout.added:  # pre-annotations have a note of their own
         are = "are" if layout.is_certain else "have a 'score', so they may be"
@@ -241,28 +241,30 @@ def _source_of_labels(
         if (key := key_of(options.label_column, names)) is None:
             raise report.error(f"--label-column {shown(options.label_column)} is not among {listed(names)}.")
         return str(key)
-    known = set(map(fold, columns.inputs(like))) if like else set()
-    filled = [key for key in kept if fold(names[key]) not in known and any(cell(each.get(key)) for each in records)]
-    true = [key for key in filled if like and like.label and fold(names[key]) == fold(like.label)]
+    known = set(map(fold_name, columns.inputs(like))) if like else set()
+    filled = [
+        key for key in kept if fold_name(names[key]) not in known and any(cell(each.get(key)) for each in records)
+    ]
+    true = [key for key in filled if like and like.label and fold_name(names[key]) == fold_name(like.label)]
     if true and not layout.is_selection:
         return str(true[0])
     is_named = key_of(options.label_column, names) == layout.label
     if rivals := true or [key for key in filled if not is_named and _is_rival(records, key, layout.label)]:
         ours, holds = shown(layout.label), "holds" if layout.is_certain else "may hold"
         if like:
-            way_out = f"Put the right labels in {ours}, and delete {listed(rivals)}"
+            advice = f"Put the right labels in {ours}, and delete {listed(rivals)}"
         else:
-            way_out = "Name the one to read with --label-column"
-            way_out += ", and leave out what is no feature with --drop-columns" * (DROP_COLUMNS in _flags(options))
+            advice = "Name the one to read with --label-column"
+            advice += ", and leave out what is no feature with --drop-columns" * (DROP_COLUMNS in _flags(options))
         raise report.error(
-            f"{ours} {holds} a model's answers, and {listed(rivals)} may hold the true labels. {way_out}."
+            f"{ours} {holds} a model's answers, and {listed(rivals)} may hold the true labels. {advice}."
         )
     return layout.label
 
 
 def is_chosen(options: LabelOptions, like: Columns | None) -> bool:
     """Return whether --label-column speaks of this file. It does not if it only repeats the name in the other files."""
-    return options.label_column is not None and not (like and fold(options.label_column) == fold(like.label))
+    return options.label_column is not None and not (like and fold_name(options.label_column) == fold_name(like.label))
 
 
 def _is_rival(records: Sequence[Record], key: Any, label: str) -> bool:
@@ -299,7 +301,7 @@ def _with_pair(record: Record) -> Record:
 def _flags(options: FileOptions) -> dict[str, list[str]]:
     """Return the columns that each of the recipe's flags names."""
     given = {name: getattr(options, name) or () for name in options.names() if name.endswith(("_column", "_columns"))}
-    return {name: columns.parted([own] if isinstance(own, str) else own, ()) for name, own in given.items()}
+    return {name: columns.split_choices([own] if isinstance(own, str) else own, ()) for name, own in given.items()}
 
 
 def _scored_classes(records: Sequence[Record], label: str) -> set[str]:
@@ -332,7 +334,7 @@ def _are_scores(cells: Sequence[str]) -> bool:
 
 
 def _is_true(value: Any) -> bool:
-    return fold(cell(value)) in ("true", "1")
+    return fold_name(cell(value)) in ("true", "1")
 
 
 def _keys(records: Iterable[Record]) -> list[Any]:

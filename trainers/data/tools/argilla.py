@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trainers.data import names
-from trainers.data.cells import cell, fold, is_list
+from trainers.data.cells import cell, fold_name, is_list
 from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.responses import Annotated, is_given, kind_of
+from trainers.data.tools.agreement import Annotated, is_given, kind_of
 
 NAME = "Argilla export"
 RESPONSES = ".responses"
@@ -53,7 +53,7 @@ def read(records: Records, report: Report) -> Iterator[Annotated]:
         answers: dict[str, list[Any]] = {}
         notes = []
         for question, value, status in responses:
-            if fold(cell(status)) not in ("", "submitted", "validated"):
+            if fold_name(cell(status)) not in ("", "submitted", "validated"):
                 notes.append(_UNSUBMITTED)
             elif not cell(status) and cell(data.get("status")) == "pending":
                 notes.append(_PENDING)
@@ -79,7 +79,7 @@ def _is_older(record: Mapping[Any, Any]) -> bool:
     if "annotation" not in record:
         return "prediction" in record and "prediction_agent" in record
     scored = is_given(guess := literals.parsed(record.get("prediction"))) and kind_of(guess) == "spans"
-    return "annotation_agent" in record or (scored and fold(cell(record.get("status"))) in _OLDER_STATUSES)
+    return "annotation_agent" in record or (scored and fold_name(cell(record.get("status"))) in _OLDER_STATUSES)
 
 
 def _take_nested(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import cell, fold, is_list, key_of, peek
+from trainers.data.cells import cell, fold_name, is_list, key_of, peek
 from trainers.data.entities.annotations import KEYS
 from trainers.data.examples import Position
 from trainers.data.formats import literals
@@ -31,7 +31,9 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
         return _under(by_text(records, key), "spans", options.tag_column)
     if (ours := _key_of_spans(sample)) is None:
         return records
-    others = [key for key in sample[0] if key not in ("text", ours) and fold(str(key).removeprefix("input_")) in KEYS]
+    others = [
+        key for key in sample[0] if key not in ("text", ours) and fold_name(str(key).removeprefix("input_")) in KEYS
+    ]
     if (chosen := key_of(options.tag_column, sample[0])) not in (None, ours):
         return records
     rivals = [key for key in others if any(_holds_spans(record.get(key)) for record in sample)]
@@ -67,7 +69,9 @@ def by_text(rows: Records, key: Any) -> Records:
     texts: dict[tuple[str, str], tuple[Position, dict[str, Any]]] = {}
     for line, row in rows:
         kept = {
-            name: value for name, value in _without(row, answer_files.ENTITY_COLUMNS).items() if fold(name) not in KEYS
+            name: value
+            for name, value in _without(row, answer_files.ENTITY_COLUMNS).items()
+            if fold_name(name) not in KEYS
         }
         whole = cell(row.get(key))
         _, record = texts.setdefault((cell(row.get("line")), whole), (line, {**kept, "text": whole, "spans": []}))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data import names
-from trainers.data.cells import cell, fold, key_of
+from trainers.data.cells import cell, fold_name, key_of
 from trainers.data.entities.records import SET_ASIDE
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
@@ -35,10 +35,10 @@ def control_of_labels(found: Sequence[Task], choice: str | None, report: Report)
     if is_flat(_keys(found)) and (not spans or len(texts(task.data for task in found)) > 1):
         return None
     if any(task.annotations for task in found):
-        way_out = "If its data has the labels, name them with --label-column" if others else "Annotate some"
+        advice = "If its data has the labels, name them with --label-column" if others else "Annotate some"
         raise report.error(
             "no annotation of this export holds choices, a taxonomy or a rating. "
-            f"{'Use the ner recipe for its spans' if spans else way_out}."
+            f"{'Use the ner recipe for its spans' if spans else advice}."
         )
     return None
 
@@ -67,7 +67,7 @@ def controls_of_spans(found: Sequence[Task], choice: str | None, ours: bool, rep
     controls = list(dict.fromkeys(name for name, value in values_of(found) if is_span(value)))
     if not controls and is_flat(_keys(found)):
         return None
-    if choice is None or fold(choice) in LISTS or not controls:
+    if choice is None or fold_name(choice) in LISTS or not controls:
         return controls
     if (key := key_of(choice, dict.fromkeys([*_keys(found), *controls]))) is None:
         if ours:  # `choice` is the key of a training file in another layout
@@ -88,7 +88,7 @@ def text_of_spans(found: Sequence[Task], choice: str | None, trained: str | None
         quotes = [cell(value.get("text")) for _, value in values_of([task]) if is_span(value)]
         quoted.update(key for key in lengths for quote in quotes if quote and quote in cell(task.data.get(key)))
     usual = {name: rank for rank, name in enumerate(reversed(names.TEXT), 1)}
-    return max(lengths, key=lambda key: (quoted[key], usual.get(fold(key), 0), lengths[key]), default=None)
+    return max(lengths, key=lambda key: (quoted[key], usual.get(fold_name(key), 0), lengths[key]), default=None)
 
 
 def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str] | None, report: Report) -> Records:

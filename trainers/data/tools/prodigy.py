@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions
-from trainers.data.cells import Number, cell, fold, is_list, peek
+from trainers.data.cells import Number, cell, fold_name, is_list, peek
 from trainers.data.entities.records import SET_ASIDE
 from trainers.data.examples import Position
 from trainers.data.formats.files import TextFile
@@ -164,7 +164,7 @@ def _chosen(decision: Record) -> list[str]:
 
 
 def _answer(record: Record) -> str:
-    return fold(cell(record.get("answer")))
+    return fold_name(cell(record.get("answer")))
 
 
 def _is_answer_on_label(record: Any) -> bool:

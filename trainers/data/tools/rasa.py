@@ -8,7 +8,7 @@ from trainers.data.examples import Position
 from trainers.data.formats.rasa_files import ROOT, UNREAD
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.responses import Annotated, is_given
+from trainers.data.tools.agreement import Annotated, is_given
 
 NAME = "Rasa's layout"
 _EXAMPLES = ("common_examples", "intent_examples", "entity_examples")  # the last two in early versions

@@ -9,7 +9,7 @@ from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.responses import Annotated, is_given, kind_of
+from trainers.data.tools.agreement import Annotated, is_given, kind_of
 
 NAME = "spaCy's layout"
 _ANNOTATIONS = ("cats", "ents", "entities", "spans", "label", "labels")  # the last two may stand beside spaCy's own

@@ -1,4 +1,4 @@
-"""Columns that go along with the examples, though no model reads them: a group, or an id for the answer."""
+"""Columns that no model reads but that stay with each example: its group, or an id to write beside the answer."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +74,7 @@ class Keep:
 
     def _places(self, table: Table) -> dict[str, int]:
         """Return each kept column's index under the name that was asked for, since files may spell it differently."""
-        asked = columns.parted(self.names, table.names)
+        asked = columns.split_choices(self.names, table.names)
         present = (name for name in asked if self.required or find(name, table.names) is not None)
         places = {name: columns.chosen(table, self.setting, name) for name in present}
         return {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
@@ -82,7 +82,7 @@ class Keep:
     def _on_records(self, records: Records, report: Report) -> Iterator[tuple[Position, Any]]:
         for line, record in records:
             fields = _fields(record)
-            keys = {name: key_of(name, fields) for name in columns.parted(self.names, list(map(str, fields)))}
+            keys = {name: key_of(name, fields) for name in columns.split_choices(self.names, list(map(str, fields)))}
             if self.required and (missing := [name for name, key in keys.items() if key is None]):
                 raise report.error(
                     f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions
 from trainers.data import names
-from trainers.data.cells import cell, count_words, find, fold, peek
+from trainers.data.cells import cell, count_words, find, fold_name, peek
 from trainers.data.entities.annotations import are_tags_or_spans
 from trainers.data.examples import Columns, Position
 from trainers.data.formats import rasa_files
@@ -17,7 +17,7 @@ from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tools import agreement, argilla, label_studio, prodigy, rasa, spacy
-from trainers.data.tools.responses import Annotated, Kind, is_given, kind_of, label_for_none, labels_of
+from trainers.data.tools.agreement import Annotated, Kind, is_given, kind_of, label_for_none, labels_of
 
 _TOOLS = (argilla, rasa, spacy)
 _FLAGS = {"labels": "--label-column", "spans": "--tag-column"}
@@ -58,7 +58,7 @@ def with_labels(
     answered = _answered(found, name, report)
     none = label_for_none([(each.line, value) for each, values in answered for value in values], report)
     # A usual name lets files of other layouts join these.
-    keeps_name = fold(name) in (*names.LABEL, *names.LIKELY_LABEL) or find("label", _keys(found)) is not None
+    keeps_name = fold_name(name) in (*names.LABEL, *names.LIKELY_LABEL) or find("label", _keys(found)) is not None
     key = options.label_column or (name if keeps_name else "label")
     labelled = []
     for each, values in answered:
@@ -134,7 +134,9 @@ def _chosen(
     rivals = [name for name in filled if kind == "spans" or not _is_free_text(answers[name])] or filled
     are_alike = len(rivals) == 1 or len({_summary(answers[name], kind, report) for name in rivals}) == 1
     # A table of the user's own may have a column in a tool's layout beside its labels.
-    own = [key for key in _keys(found) if kind == "labels" and fold(key) in names.LABEL and find(key, rivals) is None]
+    own = [
+        key for key in _keys(found) if kind == "labels" and fold_name(key) in names.LABEL and find(key, rivals) is None
+    ]
     own = [key for key in own if any(is_given(each.data.get(key)) for each in found)]
     if own or not are_alike:
         raise report.error(

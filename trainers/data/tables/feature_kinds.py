@@ -16,7 +16,8 @@ from trainers.data.cells import SAMPLE_ROWS, Nested
 from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns, Position
 from trainers.data.report import listed, shown
-from trainers.data.tables import categories, columns, date_columns, dates, labels, numerals, units
+from trainers.data.tables import categories, columns, dates, label_checks, numerals, units
+from trainers.data.tables.dates import choose_form, could_be_dates, forms_of_column, share_an_order
 from trainers.data.tables.rows import Rows, by_shape, texts_of
 from trainers.data.tables.table import Table
 from trainers.data.values import are_booleans, spelling_of
@@ -87,7 +88,7 @@ class _Feature:
         if has_nested or not self._values:
             self._note("holds lists or objects, and is left out" if has_nested else "is empty, and left out")
             return None
-        may_be_dates = forced == "date" or (guesses and date_columns.could_be(self.name, self._values))
+        may_be_dates = forced == "date" or (guesses and could_be_dates(self.name, self._values))
         if may_be_dates and (form := self._date_form(bool(forced))):
             return _Kind("date", form)
         with_units = not is_plain and detects_kinds and (forced == "numeric" or (guesses and not is_named_id))
@@ -163,16 +164,11 @@ class _Feature:
         """Return the form to pass to `dates.read`, or None if the column holds no dates."""
         values = partial(filterfalse, self._is_no_date, self._values)
         fits, in_digits = (
-            date_columns.forms_of_column(self.column, self._is_no_date),
+            forms_of_column(self.column, self._is_no_date),
             all(map(numerals.is_number, values())),
         )
-        form = date_columns.form(fits, self.options.date_order)
-        if (
-            self.lines.files
-            and self.options.follows("normalised values")
-            and all(fits)
-            and not date_columns.agree(fits)
-        ):
+        form = choose_form(fits, self.options.date_order)
+        if self.lines.files and self.options.follows("normalised values") and all(fits) and not share_an_order(fits):
             form, fits = dates.AUTO, set()  # each file has to settle its own order
         do_all_fit = all(form in each or (dates.AUTO in each and form != dates.CLOCK) for each in fits)
         for value in () if do_all_fit else map(str.strip, values()):
@@ -181,9 +177,9 @@ class _Feature:
             except ValueError as error:
                 line = self._lines_of(value)[0]
                 if forced or (not in_digits and self.options.follows("normalised values")):
-                    way_out = "" if forced else " If the column holds no dates, name it in --categorical-columns."
+                    advice = "" if forced else " If the column holds no dates, name it in --categorical-columns."
                     raise self.report.error(
-                        f"{shown(value)} in the column {shown(self.name)} {error}.{way_out}", line
+                        f"{shown(value)} in the column {shown(self.name)} {error}.{advice}", line
                     ) from None
                 if not in_digits:
                     self._note(f"is not read as dates: {shown(value)} {error}", line)
@@ -200,13 +196,12 @@ class _Feature:
         return units.of_column(self._present, surely_numbers) if may_have_one else {}
 
     def _is_free_text(self) -> bool:
-        """Return whether the values are phrases, of which so many appear only once that new rows will bring new ones.
-        """
+        """Return whether the values are phrases that seldom repeat, so that new rows will bring new ones."""
         counts = self.column.sizes()[self._is_filled]
         if len(counts) < categories.FEWEST_TO_TELL or np.count_nonzero(counts == 1) < _NEW_VALUES * counts.sum():
             return False
         sample = [value for value in evenly(self._values, SAMPLE_ROWS) if not numerals.is_number(value)]
-        if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or labels.words(sample) < _FEWEST_WORDS:
+        if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or label_checks.mean_words(sample) < _FEWEST_WORDS:
             return False
         self._note("is read as free text; --categorical-columns overrides")
         return True

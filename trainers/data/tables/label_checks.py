@@ -5,22 +5,23 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from trainers.config.reading import LabelOptions
-from trainers.data import limits, placeholders
+from trainers.data import limits
 from trainers.data.cells import SAMPLE_ROWS, Nested, count_words
 from trainers.data.column import Column, Lines, count_items
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import numerals, units
 from trainers.data.tables.rows import Rows, texts_of
+from trainers.data.values import may_be_no_label
 from trainers.utils.sampling import evenly
 
-WAY_OUT = "If another column has the labels, name it with --label-column."
+ADVICE = "If another column has the labels, name it with --label-column."
 
 
-def filled(column: Column[str]) -> int:
+def count_filled(column: Column[str]) -> int:
     return len(column) - int(column.sizes()[texts_of(column).are_blank()].sum())
 
 
-def repeat(column: Column[str]) -> bool:
+def values_repeat(column: Column[str]) -> bool:
     """Return whether the values could be classes, and are more than a few rows' ids."""
     if len(column.values) > 2 * limits.CLASSES:
         return False
@@ -29,12 +30,12 @@ def repeat(column: Column[str]) -> bool:
 
 
 def holds_classes(rows: Rows, index: int) -> bool:
-    return filled(rows.columns[index]) > len(rows) / 2 and repeat(rows.columns[index])
+    return count_filled(rows.columns[index]) > len(rows) / 2 and values_repeat(rows.columns[index])
 
 
 def is_nearly_empty(column: Column[str]) -> bool:
     """Return whether nearly all labels are missing, as when labelling has just begun."""
-    return bool(column.mask(placeholders.may_be_no_label).mean() > 0.9)
+    return bool(column.mask(may_be_no_label).mean() > 0.9)
 
 
 def are_amounts(column: Column[str]) -> bool:
@@ -51,7 +52,7 @@ def fault(column: Column[str]) -> str | None:
         return _fault(classes, len(column.values), len(column))
     counts = _counts(column)
     if not counts or any(isinstance(value, Nested) for value in column.values):
-        return f"holds no single labels. {WAY_OUT}"
+        return f"holds no single labels. {ADVICE}"
     return _fault(list(counts), len(counts), counts.total())
 
 
@@ -70,7 +71,7 @@ def check(
         raise report.error(f"every row has the same labels in {name}, {listed(uses)}. There is nothing to learn.", line)
 
 
-def words(values: Sequence[str]) -> float:
+def mean_words(values: Sequence[str]) -> float:
     """Return the mean length in words."""
     return statistics.fmean(map(count_words, evenly(values, SAMPLE_ROWS))) if values else 0
 
@@ -89,11 +90,11 @@ def _fault(classes: Sequence[str], different: int, rows: int) -> str | None:
     if different == 1:
         return f"holds a single class, {first}. A classifier needs examples of at least two."
     if _are_measurements(classes, rows * len(classes) / different):
-        return f"holds measurements or ids, not classes: {spread}. Sort them into classes first. {WAY_OUT}"
-    if different > rows / 2 and words(classes) >= 4:
-        return f"holds free text, not classes: {spread}. {WAY_OUT}"
+        return f"holds measurements or ids, not classes: {spread}. Sort them into classes first. {ADVICE}"
+    if different > rows / 2 and mean_words(classes) >= 4:
+        return f"holds free text, not classes: {spread}. {ADVICE}"
     if different > max(20, 0.9 * rows):
-        return f"holds free text or ids, not classes: {spread}. {WAY_OUT}"
+        return f"holds free text or ids, not classes: {spread}. {ADVICE}"
     if different > limits.CLASSES:
         return f"has {different:,} classes, over the limit of {limits.CLASSES:,}. Merge the rare ones."
     return None

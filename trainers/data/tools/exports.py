@@ -14,11 +14,11 @@ from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
-from trainers.data.tables import columns, joining, labels, records, text_columns
+from trainers.data.tables import columns, label_checks, multi_file, text_columns
 from trainers.data.tables.rows import Rows
-from trainers.data.tables.table import Table, open_table
-from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, plain, prodigy
-from trainers.data.tools.label_studio_project import project_of
+from trainers.data.tables.table import HEADER_ROWS, Table, first_rows, open_table, records_of
+from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, prodigy, tool_records
+from trainers.data.tools.label_studio import project_of
 
 L = TypeVar("L", bound=LabelOptions)
 
@@ -33,16 +33,16 @@ class _Labelled(NamedTuple):
 def load(
     parts: Iterable[Part],
     whole: Report,
-    opener: joining.Opener,
+    opener: multi_file.Opener,
     expected: Collection[str],
     options: L,
     like: Columns | None,
 ) -> tuple[Table, Rows, L, Project | None]:
     """Load the files as one table. The options that are returned name the label column, if a tool told it."""
     if not options.follows("annotation exports"):
-        return *joining.load(parts, whole, opener, expected), options, None
+        return *multi_file.load(parts, whole, opener, expected), options, None
     files = _Files(opener, options, like)
-    table, rows = joining.load(files.in_order(prodigy.joined(parts, whole)), whole, files.open, expected)
+    table, rows = multi_file.load(files.in_order(prodigy.joined(parts, whole)), whole, files.open, expected)
     if like or options.label_columns:
         return table, rows, options, files.project
     options = options.with_defaults(label_column=files.label)
@@ -59,7 +59,7 @@ def load(
 class _Files:
     """Opens the files of one set, and gives their labels one name."""
 
-    def __init__(self, opener: joining.Opener, options: LabelOptions, like: Columns | None) -> None:
+    def __init__(self, opener: multi_file.Opener, options: LabelOptions, like: Columns | None) -> None:
         self._opener, self._options, self._like = opener, options, like
         self._is_chosen = answer_files.is_chosen(options, like)
         self._first: Table | None = None
@@ -104,7 +104,7 @@ class _Files:
 
     def _labelled(self, content: Content, report: Report) -> _Labelled:
         options = self._options
-        content, key = plain.with_labels(content, options, self.label, self._is_chosen, report)
+        content, key = tool_records.with_labels(content, options, self.label, self._is_chosen, report)
         if key or isinstance(content, TextFile):
             return _Labelled(content, key or None)
         first, content = peek(content if options.label_columns else prodigy.answered(content, options, report))
@@ -165,7 +165,7 @@ class _Files:
 
 def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Content:
     """Return the content to predict on, which is each task's data if the source has tasks."""
-    content = plain.inputs(_as_records(content, options, report, to_predict=like), options, report)
+    content = tool_records.inputs(_as_records(content, options, report, to_predict=like), options, report)
     if isinstance(content, TextFile):
         return content
     first, content = peek(content)
@@ -187,7 +187,7 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
 
 def for_entities(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, NerOptions]:
     """Convert a tool's table or our own answers to records. Also return the options, with any keys that they tell."""
-    content, text = plain.with_spans(_as_records(content, options, report), options, like, report)
+    content, text = tool_records.with_spans(_as_records(content, options, report), options, like, report)
     if text:
         return content, replace(options, text_column=text, tag_column="spans")
     options = options.with_defaults(tag_column=like.label)
@@ -217,22 +217,22 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
 
 def _as_records(content: Content, options: FileOptions, report: Report, to_predict: Columns | None = None) -> Content:
     """Convert a CSV file or a sheet in a tool's layout, or in ours, to the records that its JSON would have."""
-    rows, content = records.first_rows(content, options, report)
+    rows, content = first_rows(content, options, report)
     if not rows or options.header == "no":
         return content
     # A table to predict on has the training file's names, unless one had to make way for an answer.
     is_table = to_predict is not None and not to_predict.text
-    top, streaming = rows[: records.HEADER_ROWS], to_predict is not None
+    top, streaming = rows[:HEADER_ROWS], to_predict is not None
     if not is_table and any(map(label_studio.is_flat, top)):
-        return records.of_table(open_table(options, content, label_studio.MARKS, report, streaming), streaming)
+        return records_of(open_table(options, content, label_studio.MARKS, report, streaming), streaming)
     for header in _likely_headers(top):
         names = [name.strip() for name in header]
         sample = [dict(zip(names, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
         is_ours = answer_files.are_read(options) and answer_files.layout_of(sample)
         if is_table and to_predict and not answer_files.has_renamed(names, to_predict.names):
             is_ours = False
-        if is_ours or plain.tool_of(sample, options):
-            return records.of_table(open_table(options, content, header, report, streaming), streaming)
+        if is_ours or tool_records.tool_of(sample, options):
+            return records_of(open_table(options, content, header, report, streaming), streaming)
     return content
 
 
@@ -248,15 +248,14 @@ def _only_label(table: Table, rows: Rows) -> str | None:
 
     Nothing tells an annotation from a column that was imported with the texts, even one named "label".
     """
-    rivals = [name for index, name in enumerate(table.names) if labels.holds_classes(rows, index)]
+    rivals = [name for index, name in enumerate(table.names) if label_checks.holds_classes(rows, index)]
     if len(rivals) > 1:
         raise table.report.error(f"any of {listed(rivals)} could be the annotation. Name it with --label-column.")
     return next(iter(rivals), None)
 
 
 def _stand_in(data: Sequence[Any], options: FileOptions, like: Columns) -> str | None:
-    """Return the key that stands for the model's text, if a project names it otherwise: the only text, or a usual name.
-    """
+    """Return the key that a project has in place of the model's text column: its only text, or a usual name."""
     keys = list({str(key) for record in data if isinstance(record, Mapping) for key in record})
     if like.pair or getattr(options, "text_column", None) or find(like.text or "", keys) is not None:
         return None

@@ -14,9 +14,9 @@ import pyarrow.csv
 from trainers.data import limits
 from trainers.data.column import Column, Lines
 from trainers.data.formats.files import TextFile
+from trainers.data.tables.arrow_strings import Texts
 from trainers.data.tables.grid import Frame
 from trainers.data.tables.rows import Rows, texts_of
-from trainers.data.tables.texts import Texts
 
 
 def read(file: TextFile, delimiter: str, frame: Frame) -> Rows | None:
