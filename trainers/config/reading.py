@@ -97,6 +97,13 @@ class NerOptions(FileOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class IntentOptions(NerOptions):
+    label_column: str | None = _option(None, "the column or key that holds the intents, by name or number from 1")
+    tag_column: str | None = _option(None, "the column or key that holds the slots, by name or number from 1")
+    partial: bool = setting(False, "does not apply to intents", has_flag=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class LabelOptions(FileOptions):
     label_column: str | None = _option(None, "the column of labels, by name or number from 1")
     label_columns: tuple[str, ...] = _option((), "columns of 0 and 1, one for each label, by name or number from 1")

@@ -202,6 +202,7 @@ class Columns:
     dates: Mapping[str, str] = field(default_factory=dict)  # each with the form that it is written in
     texts: Sequence[str] = ()  # a table's free text
     tokens: str | None = None  # the value of --token-column
+    tags: str | None = None  # the value of --tag-column, where `label` is the key of the intents
     multi_label: bool = False
     label_columns: Sequence[str] = ()  # columns of 0 and 1, in place of `label`
     label_separator: str | None = None
