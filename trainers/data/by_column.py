@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Label, TableExample
+from trainers.data.examples import Label, Origin, TableExample
 from trainers.data.tables.rows import rows_in_block, texts_of
 from trainers.utils.arrays import Array
 
@@ -17,7 +17,7 @@ Features = Mapping[str, Column[str | None]]
 
 @dataclass(frozen=True, eq=False)
 class TableExamples(Sequence[TableExample]):
-    """Some rows of a table. An example is made each time that it is read."""
+    """Some rows of a table, stored by column. An example is built each time that it is read."""
 
     features: Features  # of the whole table, as the labels and the lines are
     labels: Column[Label | None]
@@ -31,7 +31,7 @@ class TableExamples(Sequence[TableExample]):
         if isinstance(index, slice):
             return replace(self, rows=self.rows[index])
         row = int(self.rows[index])
-        return TableExample(_Cells(self.features, row), self.labels[row], self.lines[row])
+        return TableExample(_Cells(self.features, row), self.labels[row], Origin.of(self.lines[row]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -40,13 +40,13 @@ class TableExamples(Sequence[TableExample]):
         return replace(self, rows=self.rows[places])
 
     def with_dicts(self) -> Iterator[TableExample]:
-        """Much faster where every cell is read, but too large to keep."""
+        """Yield the examples with their cells in dicts. That is much faster to read, but too large to keep."""
         height = rows_in_block(len(self.features))
         values = [texts_of(column) for column in self.features.values()]
         for rows in np.split(self.rows, range(height, len(self), height)):
             columns = (own.take(column.codes[rows]) for own, column in zip(values, self.features.values(), strict=True))
             cells = (dict(zip(self.features, row, strict=True)) for row in zip(*columns, strict=True))
-            yield from map(TableExample, cells, self.labels.take(rows), self.lines.take(rows))
+            yield from map(TableExample, cells, self.labels.take(rows), self.lines.take(rows).origins())
 
 
 class _Cells(Mapping[str, str | None]):
@@ -67,18 +67,14 @@ class _Cells(Mapping[str, str | None]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def __deepcopy__(self, memo: Any) -> dict[str, str | None]:
-        """So that `dataclasses.asdict` gives this row, and not its whole table."""
-        return dict(self)
-
 
 def in_order(examples: Sequence[Any]) -> Iterator[Any]:
-    """For one pass that reads all of each example."""
+    """Iterate over the examples in the fastest way for one pass that reads every cell."""
     return examples.with_dicts() if isinstance(examples, TableExamples) else iter(examples)
 
 
 def concatenated(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
-    """For parts of one file."""
+    """Return the parts as one sequence. They must come from the same file."""
     tables = [part for part in parts if isinstance(part, TableExamples)]
     if len(tables) < len(parts):
         return list(chain.from_iterable(parts))
@@ -86,7 +82,7 @@ def concatenated(parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
 
 
 def with_labels(examples: Sequence[Any], labels: Sequence[Label]) -> Sequence[Any]:
-    """For all the examples of a file, as `with_kept` is."""
+    """Return the examples with new labels. They must be all the examples of a file, as for `with_kept`."""
     if isinstance(examples, TableExamples):
         return replace(
             examples, labels=Column.of(each if isinstance(each, str) else tuple(sorted(each)) for each in labels)
@@ -98,13 +94,13 @@ def with_kept(examples: Sequence[Any], kept: Mapping[str, Column[str]]) -> Seque
     lines = replace(lines_of(examples), kept=kept)
     if isinstance(examples, TableExamples):
         return replace(examples, lines=lines)
-    return [replace(each, line=line) for each, line in zip(examples, lines, strict=True)]
+    return [replace(each, origin=origin) for each, origin in zip(examples, lines.origins(), strict=True)]
 
 
 def lines_of(examples: Sequence[Any]) -> Lines:
     if isinstance(examples, TableExamples):
         return examples.lines.take(examples.rows)
-    return Lines.of([example.line for example in examples])
+    return Lines.of([example.origin for example in examples])
 
 
 def targets_of(examples: Sequence[Any]) -> Column[Any]:
@@ -133,7 +129,7 @@ def cells_of(examples: Sequence[TableExample], name: str) -> Column[str | None]:
 
 
 def numbers_of(examples: Sequence[TableExample], name: str) -> Array:
-    """NaN for a missing one."""
+    """Return a column's numbers, with NaN for a missing one."""
     if isinstance(examples, TableExamples):
         values, codes = texts_of(examples.features[name]), examples.features[name].codes[examples.rows]
         return values.take(codes).numbers() if 2 * len(codes) < len(values) else values.numbers()[codes]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from trainers.data.examples import Line, file_of, kept_of
+from trainers.data.examples import Origin, Position
 from trainers.utils.arrays import Array
 from trainers.utils.sequences import take
 
@@ -49,7 +49,7 @@ class Column(Sequence[T]):
         return Column(results.values, results.codes[self.codes])
 
     def sizes(self) -> Array:
-        """How many rows have each of the values."""
+        """Return how many rows have each of the values."""
         return np.bincount(self.codes, minlength=len(self.values))
 
     def counts(self) -> Counter[T]:
@@ -59,20 +59,20 @@ class Column(Sequence[T]):
         return counts
 
     def mask(self, test: Callable[[T], object]) -> Array:
-        """For each row, whether its value passes the test."""
+        """Return a mask of the rows whose value passes the test."""
         return np.fromiter((bool(test(value)) for value in self.values), bool)[self.codes]
 
     def first_rows(self) -> Array:
-        """The first row of each of the values."""
+        """Return the first row of each of the values."""
         return first_places(self.codes, len(self.values))
 
-    def parts_rows_like(self, other: "Column[Any]") -> bool:
-        """Whether the two are one column under other names for its values."""
+    def groups_rows_like(self, other: "Column[Any]") -> bool:
+        """Return whether the two are one column under other names for its values."""
         return np.array_equal(self.codes, other.codes)
 
 
 def count_items(values: Iterable[Iterable[T] | None], sizes: Array) -> Counter[T]:
-    """For values that are collections, such as a row's labels."""
+    """Count the items of values that are collections, such as a row's labels. `sizes` has each value's rows."""
     counts: Counter[T] = Counter()
     for value, size in zip(values, sizes.tolist(), strict=True):
         for item in value or ():
@@ -81,19 +81,19 @@ def count_items(values: Iterable[Iterable[T] | None], sizes: Array) -> Counter[T
 
 
 def first_places(codes: Array, count: int) -> Array:
-    """Where each code below `count` first comes. For one that never does, the number of the codes."""
+    """Return the first index of each code below `count`, or `len(codes)` for a code that never occurs."""
     first = np.full(count, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     return first
 
 
 def paired(first: Array, second: Array) -> Array:
-    """A number for each row, the same where both of its codes are."""
+    """Return a number for each row. Two rows get the same number if both of their codes are equal."""
     return first.astype(np.int64) << 32 | second.astype(np.int64)
 
 
 def renumbered(codes: Array, count: int) -> tuple[Array, Array]:
-    """The codes that occur, in the order in which they first come, and the place of each code among those."""
+    """Return the codes that occur, in the order in which they first come, and the place of each code among those."""
     first = first_places(codes, count)
     used = codes[np.sort(first[first < len(codes)])]
     places = np.zeros(count, np.min_scalar_type(len(used)))
@@ -102,21 +102,22 @@ def renumbered(codes: Array, count: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines(Sequence[int]):
-    """The lines of many rows, with no object for each."""
+class Lines(Sequence[Position]):
+    """The positions of many rows, stored by column, with no object for each row."""
 
     numbers: Array
     files: Column[str] | None = None
     kept: Mapping[str, Column[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lines: Sequence[int]) -> "Lines":
-        numbers = np.array(lines, np.int32)
-        if Line not in set(map(type, lines)):
-            return cls(numbers)
-        names = dict.fromkeys(chain.from_iterable(map(kept_of, lines)))
-        kept = {name: Column.of(kept_of(line).get(name, "") for line in lines) for name in names}
-        return cls(numbers, Column.of(map(file_of, lines)), kept)
+    def of(cls, lines: Sequence[Position]) -> "Lines":
+        if Origin not in set(map(type, lines)):
+            return cls(np.array(lines, np.int32))
+        origins = [Origin.of(line) for line in lines]
+        files = Column.of(each.file for each in origins) if any(each.file for each in origins) else None
+        names = dict.fromkeys(name for each in origins for name in each.kept)
+        kept = {name: Column.of(each.kept.get(name, "") for each in origins) for name in names}
+        return cls(np.array([each.line for each in origins], np.int32), files, kept)
 
     @classmethod
     def concatenated(cls, parts: Sequence["Lines"]) -> "Lines":
@@ -132,29 +133,32 @@ class Lines(Sequence[int]):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, row: Any) -> int:  # type: ignore[override]
+    def __getitem__(self, row: Any) -> Position:  # type: ignore[override]
         number = int(self.numbers[row])
         if not self.files and not self.kept:
             return number
         kept = {name: column[row] for name, column in self.kept.items()}
-        return Line(number, self.files[row] if self.files else "", kept)
+        return Origin(number, self.files[row] if self.files else "", kept)
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self) -> Iterator[Position]:
         return map(self.__getitem__, range(len(self))) if self.files or self.kept else iter(self.numbers.tolist())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
+
+    def origins(self) -> Iterator[Origin]:
+        return map(Origin.of, self)
 
     def take(self, rows: Array) -> "Lines":
         kept = {name: column.take(rows) for name, column in self.kept.items()}
         return Lines(self.numbers[rows], self.files.take(rows) if self.files else None, kept)
 
     def where(self, mask: Array) -> "Lines":
-        """For a message, which needs no kept cells."""
+        """Return the lines where the mask is true, without their kept cells, for use in a message."""
         return replace(self, kept={}).take(np.flatnonzero(mask))
 
     def of_value(self, column: Column[T], test: Callable[[T], object]) -> "Lines":
-        """Those in which the column's value passes the test."""
+        """Return the lines in which the column's value passes the test."""
         return self.where(column.mask(test))
 
     def file_codes(self) -> Array:

@@ -1,11 +1,10 @@
 """A run's data: train, dev, test and the unlabelled inputs."""
 
-import dataclasses
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Literal
 
@@ -13,15 +12,16 @@ import numpy as np
 
 from trainers.config.data import NO_GROUPS, DataConfig
 from trainers.config.reading import FileOptions
-from trainers.data.by_column import concatenated, in_order, labels_of
+from trainers.data.by_column import concatenated, in_order, labels_of, lines_of, targets_of, with_labels
 from trainers.data.column import count_items
-from trainers.data.examples import Dataset, E, Note
+from trainers.data.examples import Dataset, E, NerExample, Note
 from trainers.data.folds import groups_with_label
 from trainers.data.groups import group_columns, groups_of
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 from trainers.data.overlap import Hashes, Learnt
-from trainers.data.relabel import in_one_spelling
 from trainers.data.report import listed
+from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
+from trainers.data.values import spelling_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
@@ -35,16 +35,16 @@ class Splits(Generic[E]):
     folds: int = 0  # of train, to cross-validate on
     folds_were_asked: bool = False  # by --folds, and not only in place of a dev set
     unlabelled: Sequence[E] = ()
-    use_folds: Literal["always", "if needed", "never"] = "never"  # in place of a dev set; it depends on their cost
+    use_folds: Literal["always", "if needed", "never"] = "never"  # whether folds replace a dev set
     # The rest is known once the data is split.
     hashes: Mapping[str, Hashes] = field(default_factory=dict)  # by split
     learnt: Learnt = field(default_factory=Learnt)  # by the model that is trained on these splits
     may_hold_out: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each training example
-    fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # the same; -1 for one that is in no fold
+    fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # each example's fold, or -1
     dev_picks_weights: bool = False
-    overlap_of_dev: Sequence[E] = ()  # the examples of its file that the model learns from, which are left out
-    dev_is_learnt: bool = False  # all of it, so it is scored as test is, and chooses nothing
-    by_row: bool = False  # as a stored run began: with no regard to equal inputs or earlier models
+    overlap_of_dev: Sequence[E] = ()  # examples left out of dev because the model learns from them
+    dev_is_learnt: bool = False  # the model learns from all of dev, so dev is scored but chooses nothing
+    by_row: bool = False  # split with no regard to equal inputs or earlier models, as some stored runs were
 
     @property
     def train(self) -> Dataset[E]:
@@ -61,25 +61,25 @@ class Splits(Generic[E]):
 
     @property
     def training_file(self) -> Dataset[E]:
-        """Train, with what was held out of it."""
+        """The training set together with what was held out of it."""
         parts = [dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out)]
-        return dataclasses.replace(self.train, examples=concatenated(parts))
+        return replace(self.train, examples=concatenated(parts))
 
     def overlap(self, name: str) -> Array:
-        """For each example of a split, whether the model learns from its input or its group."""
+        """Return a mask of the split's examples whose input or group the model learns from."""
         return self.hashes[name].among(self.learnt.hashes)
 
     def clusters(self, name: str) -> Array:
-        """A number for each example of a split, the same for those whose errors are not independent."""
+        """Return a number for each example of a split. Examples whose errors are not independent share one."""
         hashes = self.hashes[name]
         return hashes.linked() if name in ("train", self.held_out) else hashes.linked_by_group()
 
     def in_folds(self) -> Array:
-        """The places in train of the examples that some fold holds out."""
+        """Return the indices in train of the examples that some fold holds out."""
         return np.flatnonzero(self.fold_of >= 0)
 
     def fold(self, number: int) -> tuple[Array, Array]:
-        """The places in train of what a fold's model learns from, and of what is held out from it."""
+        """Return the indices in train of a fold's training examples, and of its held-out examples."""
         hashes, held_out = self.hashes["train"], self.fold_of == number
         # Other groups may have the same inputs, and the fold does without those.
         left_out = held_out if self.by_row else held_out | hashes.among(hashes[held_out].distinct())
@@ -90,7 +90,7 @@ class Splits(Generic[E]):
         return sum(int(hashes[held_out].among(hashes[rest].distinct()).sum()) for rest, held_out in folds)
 
     def fingerprints(self) -> dict[str, str]:
-        """They change with any example or with their order, but not with a file's name or format."""
+        """Return a digest of each split. It changes with any example or their order, but not with the file's format."""
         parts = {name: dataset.examples for name, dataset in self.by_name.items()}
         parts |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
         return {
@@ -115,7 +115,7 @@ def count_labels(dataset: Dataset[Any]) -> Counter[str]:
 
 
 def groups_by_label(dataset: Dataset[Any], linked: Array) -> Counter[str]:
-    """As `count_labels`, but the examples with the same number in `linked` count as one."""
+    """Count the groups of each label. Examples with the same number in `linked` are one group."""
     return Counter({label: len(groups) for label, groups in groups_with_label(dataset.examples, linked).items()})
 
 
@@ -126,7 +126,7 @@ def load_splits(
     is_too_small: Callable[[Dataset[E]], bool] = lambda train: False,
     known_ids: Sequence[str] = (),
 ) -> Splits[E]:
-    """The files as they were given. `is_too_small` says whether train has no example to spare for a dev set."""
+    """Read the files, without splitting them. `is_too_small` says whether train cannot spare a dev set."""
     if config.train is None:
         warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
     keep = keeping_groups(config, known_ids)
@@ -141,17 +141,54 @@ def load_splits(
 
 
 def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
-    """With the labels spelt as the `known` ones of an earlier model are, and in all files as in train."""
+    """Spell the labels of train like the `known` ones of an earlier model, and those of other files like train's."""
     train = in_one_spelling(splits.train, known) if known else splits.train
     spelt = list(count_labels(train))
     by_name = {
         name: train if name == "train" else in_one_spelling(each, spelt) for name, each in splits.by_name.items()
     }
-    return dataclasses.replace(splits, by_name=by_name)
+    return replace(splits, by_name=by_name)
+
+
+def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset[E]:
+    """Spell each label like a `known` one, or else in its commonest spelling. The dataset must be a whole file."""
+    if not dataset.columns.follows("normalised values"):
+        return dataset
+    labels, spelling = labels_of(dataset.examples), spelling_of(dataset.columns)
+    commonest, spelt = (
+        commonest_spellings(count_items(labels.values, labels.sizes()), spelling),
+        matcher(known, spelling),
+    )
+    spellings = {label: spelt(label) if spelt(label) in known else each for label, each in commonest.items()}
+    if len(set(spellings.values())) < len(set(commonest.values())):  # classes that this file tells apart stay apart
+        spellings = commonest
+    if not (changed := {label: each for label, each in spellings.items() if label != each}):
+        return dataset
+    lines = lines_of(dataset.examples).of_value(labels, lambda each: not changed.keys().isdisjoint(each))
+    columns = replace(dataset.columns, labels=sorted({changed.get(label, label) for label in dataset.columns.labels}))
+    notes = (*dataset.notes, Note(in_other_spelling("Labels", changed), lines))
+    return replace(dataset, examples=_relabelled(dataset, changed), columns=columns, notes=notes)
+
+
+def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:
+    def spelt(label: Any) -> Any:
+        return changed.get(label, label) if isinstance(label, str) else tuple(map(spelt, label))
+
+    if not isinstance(dataset.examples[0], NerExample):
+        return with_labels(dataset.examples, targets_of(dataset.examples).map(spelt))
+    return [
+        replace(
+            each,
+            spans=tuple(sorted({span._replace(label=spelt(span.label)) for span in each.spans})),
+            types=each.types and spelt(each.types),
+            label=each.label and spelt(each.label),
+        )
+        for each in dataset.examples
+    ]
 
 
 def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
-    """`known_ids` are the columns that marked an earlier model's groups."""
+    """Return which columns to keep as groups. `known_ids` are those that marked an earlier model's groups."""
     if config.group_column is None:
         return Keep("group_column", finds_ids=True, known_ids=known_ids)
     return Keep("group_column", [] if config.group_column == NO_GROUPS else [config.group_column])
@@ -160,14 +197,14 @@ def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
 def with_unlabelled(
     splits: Splits[E], source: object, stream: Callable[..., Iterable[E]], options: FileOptions
 ) -> Splits[E]:
-    """Its layout is its own, but the names of its columns are likely to be train's."""
+    """Add the unlabelled inputs. Their file may have any layout, and its columns are looked for by train's names."""
     if source is None:
         return splits
-    return dataclasses.replace(splits, unlabelled=_unseen(stream(source, options, splits.train.columns), splits))
+    return replace(splits, unlabelled=_unseen(stream(source, options, splits.train.columns), splits))
 
 
 def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
-    """Each once, and none that has a label: one of dev or test would inflate its score."""
+    """Return the distinct inputs that no labelled file has. One from dev or test would inflate that score."""
     given = [each for each in unlabelled if str(each).strip()]
     known = {each.inputs for dataset in splits.by_name.values() for each in dataset.examples}
     new = list({each.inputs: each for each in given if each.inputs not in known}.values())
@@ -179,7 +216,7 @@ def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
 
 
 def check_shares_labels(dataset: Dataset[Any], labels: Sequence[str]) -> None:
-    """Any model would score 0 on it, which is more likely a wrong column or spelling."""
+    """Refuse a dataset with none of the labels, which most likely has a wrong column or spelling."""
     own = count_labels(dataset)
     if own.keys().isdisjoint(labels):
         raise InputError(
@@ -192,7 +229,7 @@ def unknown_labels(dataset: Dataset[Any], labels: Sequence[str]) -> list[Note]:
     known = set(labels)
     lacking = np.flatnonzero(labels_of(dataset.examples).mask(lambda each: not known.issuperset(each)))
     cases = [
-        (label, each.line) for each in take(dataset.examples, lacking) for label in each.labels if label not in known
+        (label, each.origin) for each in take(dataset.examples, lacking) for label in each.labels if label not in known
     ]
     if not cases:
         return []

@@ -6,31 +6,29 @@ from functools import partial
 from typing import Any
 
 from trainers.config.reading import NerOptions, TextOptions
-from trainers.data.announcing import announced
 from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
-from trainers.data.examples import Columns, Dataset, Label, TextExample
+from trainers.data.examples import Columns, Dataset, Label, Origin, TextExample
 from trainers.data.formats import delimited, documents, fasttext
 from trainers.data.formats.files import TextFile
-from trainers.data.formats.sources import Content, open_source
-from trainers.data.keeping import NOTHING, Keep
+from trainers.data.formats.sources import Content, open_source, stream_inputs
+from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, shown
-from trainers.data.tables import columns, joining, targets, text_columns
-from trainers.data.tables.records import HEADER_ROWS
-from trainers.data.tables.table import Table, open_table
-from trainers.data.tools import annotated
+from trainers.data.tables import columns, multi_file, targets, text_columns
+from trainers.data.tables.table import HEADER_ROWS, Table, open_table
+from trainers.data.tools import exports
 from trainers.utils.errors import InputError
 
 
 def read(
     source: Any, options: TextOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[TextExample]:
-    """A labelled source. Without `like` it is the training set, which decides the columns."""
+    """Read a labelled source. Without `like`, the training file's columns, it is the training set."""
     expected = columns.expected_names(like, options.label_column, *options.label_columns, *_choices(options))
     class_folders = partial(documents.by_class, keys=_heading(like))
     with open_source(source, options, split, class_folders) as (parts, report):
         opener = partial(_open_labelled, options, like)
-        table, rows, options, project = annotated.load(parts, report, opener, expected, options, like)
-    may_be_fasttext = not options.legacy_reading and (like is None or like.fasttext)
+        table, rows, options, project = exports.load(parts, report, opener, expected, options, like)
+    may_be_fasttext = options.follows("fasttext labels") and (like is None or like.fasttext)
     if may_be_fasttext and (index := fasttext.label_column(rows.columns)) is not None:
         rows = replace(
             rows, columns=[*rows.columns[:index], fasttext.as_lists(rows.columns[index]), *rows.columns[index + 1 :]]
@@ -40,7 +38,7 @@ def read(
     rows = keep.on_rows(rows, table)
     if like is None:
         texts, label = text_columns.choose(table, rows, options, keep.places(table))
-        joining.check_shared(table, [*texts, *label.values()])
+        multi_file.check_shared(table, [*texts, *label.values()])
         labelled, roles = targets.read_training(table, rows, label, options)
         labelled, _ = keep.with_ids(labelled, table, [*texts, *label.values()])
         text, *pair = (table.names[index] for index in texts)
@@ -48,37 +46,37 @@ def read(
         like = replace(like, label_studio=project)
     else:
         texts, label = targets.match(table, like, options, *_wanted(table, like, options))
-        joining.check_shared(table, [*texts, *label.values()])
+        multi_file.check_shared(table, [*texts, *label.values()])
         labelled = targets.read_like(table, rows, label, options, like)
     examples = [_example(table, row, texts, name) for row, name in zip(*labelled, strict=True)]
     if not any(found.text.strip() for found in examples):
         raise report.error(f"the text column {shown(table.names[texts[0]])} is empty. Check --text-column.")
-    if empty := [found.line for found in examples if not found.text.strip() or found.pair == ""]:
+    if empty := [found.origin for found in examples if not found.text.strip() or found.pair == ""]:
         report.note("Empty texts, kept", *empty)
-    if leaked := [found.line for found in examples if fasttext.PREFIX in found.text]:
+    if leaked := [found.origin for found in examples if fasttext.PREFIX in found.text]:
         report.note(f"Texts that hold {fasttext.PREFIX}, kept; --format fasttext reads such words as labels", *leaked)
     return Dataset(report.name, report.describe(), examples, like, report.notes())
 
 
 def stream(path: Any, options: TextOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[TextExample]:
-    """The inputs to predict on, in order. Any labels are ignored."""
+    """Yield the inputs to predict on, in order. Any labels are ignored."""
     with open_source(path, options, layout=documents.to_predict) as (parts, report):
-        yield from announced(parts, report, partial(inputs, options, like, keep))
+        yield from stream_inputs(parts, report, partial(inputs, options, like, keep))
 
 
 def inputs(
     options: TextOptions | NerOptions, like: Columns, keep: Keep, content: Content, report: Report
 ) -> Iterator[TextExample]:
-    """The texts of a source that is open already."""
-    content = annotated.inputs(content, options, like, report)
+    """Yield the texts of a source that is already open."""
+    content = exports.inputs(content, options, like, report)
     if isinstance(content, TextFile) and isinstance(options, TextOptions) and _is_fasttext(content, options, like):
         keep.refuse(report)
         report.format.insert(0, fasttext.NAME)
-        return (TextExample(fasttext.without_labels(line), line=number) for number, line in content.lines())
+        return (TextExample(fasttext.without_labels(line), origin=Origin(number)) for number, line in content.lines())
     if isinstance(content, TextFile) and like.pair is None and _is_plain(content, options, like):
         keep.refuse(report)
         report.format.insert(0, "a text a line")
-        return (TextExample(line.rstrip("\r\n"), line=number) for number, line in content.lines())
+        return (TextExample(line.rstrip("\r\n"), origin=Origin(number)) for number, line in content.lines())
     expected = columns.expected_names(like, *_choices(options))
     table = open_table(options, content, expected, report, streaming=True)
     if not table.names:
@@ -97,7 +95,7 @@ def inputs(
 
 
 def example(value: Any, like: Columns, options: TextOptions | None = None) -> TextExample:
-    """One input: a string, a (text, pair) sequence, or a mapping by the training names or by "text" and "pair"."""
+    """Return the example for a string, a (text, pair), or a mapping by the training names or "text" and "pair"."""
     if type(value) is str and like.pair is None:  # the usual input skips checks that a small model would feel
         return TextExample(value)
     options, value = options or TextOptions(), by_name(value)
@@ -119,14 +117,18 @@ def example(value: Any, like: Columns, options: TextOptions | None = None) -> Te
 
 
 def _heading(like: Columns | None) -> tuple[str, str]:
-    """Names for the text and the label, in a format that has no columns."""
+    """Return names for the text and the label, in a format that has no columns."""
     return (like.text or "text", like.label or "label") if like else ("text", "label")
 
 
 def _open_labelled(
     options: TextOptions, like: Columns | None, content: Content, expected: Collection[str], report: Report
 ) -> Table:
-    if isinstance(content, TextFile) and not options.legacy_reading and fasttext.is_fasttext(content, options, like):
+    if (
+        isinstance(content, TextFile)
+        and options.follows("fasttext labels")
+        and fasttext.is_fasttext(content, options, like)
+    ):
         text, label = _heading(like)
         return Table([label, text], True, fasttext.rows(content), report)
     if isinstance(content, TextFile) and _has_texts_alone(content, options):
@@ -137,7 +139,7 @@ def _open_labelled(
 
 
 def _has_texts_alone(file: TextFile, options: TextOptions) -> bool:
-    """Whether the lines have no header, and no more delimiters than writing has."""
+    """Return whether the lines have no header, and no more delimiters than writing has."""
     if options.format != "auto" or options.delimiter:
         return options.format == "lines"
     delimiter, lines = delimited.delimiter_of(file, options), file.head_lines()[:SAMPLE_ROWS]
@@ -154,7 +156,7 @@ def _choices(options: TextOptions | NerOptions) -> list[str | None]:
 
 
 def _wanted(table: Table, like: Columns, options: TextOptions | NerOptions) -> tuple[list[str], dict[str, int]]:
-    """The names of the text and of any pair, and the places that flags or usual names give them."""
+    """Return the names of the text and of any pair, and the places that flags or usual names give them."""
     text = like.text or "text"
     wanted = {"text_column": text, "pair_column": like.pair}
     roles = {setting: name for setting, name in wanted.items() if name is not None}
@@ -174,11 +176,14 @@ def _example(table: Table, row: Row, places: Sequence[int], label: Label | None 
         if isinstance(row.cells[index], Nested):
             raise table.report.error(f"a text must be a string, not {row.cells[index]}. Check --text-column.", row.line)
     text, *pair = (str(row.cells[index]) for index in places)
-    return TextExample(text, pair[0] if pair else None, label, row.line)
+    return TextExample(text, pair[0] if pair else None, label, Origin.of(row.line))
 
 
 def _is_fasttext(file: TextFile, options: TextOptions, like: Columns) -> bool:
-    """For a model that was trained on this format, even a few labels among plain lines are no part of the texts."""
+    """Return whether a file to predict on is in fastText's format.
+
+    For a model that was trained on this format, even a few labels among plain lines are no part of the texts.
+    """
     if like.pair is not None:
         return False
     plain = like.fasttext and options.format == "auto" and _is_plain(file, options, like)
@@ -186,7 +191,7 @@ def _is_fasttext(file: TextFile, options: TextOptions, like: Columns) -> bool:
 
 
 def _is_plain(file: TextFile, options: TextOptions | NerOptions, like: Columns) -> bool:
-    """Whether each line is one text. Commas are part of writing, so a table has to show more than those."""
+    """Return whether each line is one text. Commas are part of writing, so a table has to show more than those."""
     if options.format != "auto" or options.delimiter or options.header == "yes":
         return options.format == "lines"
     lines = file.head_lines()[:SAMPLE_ROWS]

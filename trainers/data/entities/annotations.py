@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trainers.data.cells import Nested, cell, count_words, fold, is_list
+from trainers.data.cells import Nested, cell, count_words, fold_name, is_list
 from trainers.data.entities import schemes
 from trainers.data.entities.conll_layout import TAG_NAMES
-from trainers.data.entities.counting import Document, Mark
+from trainers.data.entities.offsets import Document, Mark
 from trainers.data.entities.tokens import Sentence
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import numerals
@@ -29,11 +30,11 @@ _KEYS_IN_SPANS = frozenset((*sum(_OFFSET_KEYS, ()), *_LABEL_KEYS, "text", "id", 
 _LIST_KEYS = KEYS.difference(_TEXT_KEYS)
 _FOR_CLASSES = " For the classes of whole texts, use the text recipe."
 _OPENS_LIST = re.compile(r"^\[|\[['\"]")
-_fold_key = functools.lru_cache(fold)  # every record repeats the same few keys
+_fold_key = functools.lru_cache(fold_name)  # every record repeats the same few keys
 
 
-def fields_of(record: Any, line: int, report: Report) -> dict[str, Any]:
-    """A record as a mapping with folded keys, where a text that a tool keeps elsewhere is under "text"."""
+def fields_of(record: Any, line: Position, report: Report) -> dict[str, Any]:
+    """Return a record as a mapping with folded keys, where a text that a tool keeps elsewhere is under "text"."""
     if isinstance(record, str):
         return {"text": record}
     if isinstance(record, list | tuple) and record and isinstance(record[0], str):
@@ -64,13 +65,13 @@ def tokens_of(fields: Mapping[str, Any]) -> list[str] | None:
 
 
 def input_keys(fields: Mapping[str, Any]) -> list[str | None]:
-    """Those of the text and of the tokens."""
+    """Return the key of the text and the key of the tokens."""
     text = next((key for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
     return [text, next((key for key in _TOKEN_KEYS if key in fields and key != text), None)]
 
 
-def check_inputs(records: Sequence[tuple[int, Mapping[str, Any]]], report: Report) -> None:
-    """Where no record has its text or tokens under a usual key, names the flag for each key that could hold them."""
+def check_inputs(records: Sequence[tuple[Position, Mapping[str, Any]]], report: Report) -> None:
+    """Refuse records that have no text or tokens under a usual key, and name the flag for each likely key."""
     if not records or any(text_of(fields) is not None or tokens_of(fields) is not None for _, fields in records):
         return
     line, first = records[0]
@@ -85,13 +86,11 @@ def check_inputs(records: Sequence[tuple[int, Mapping[str, Any]]], report: Repor
     raise lacks_text(first, line, report, f"Give {', or '.join(ways)}." if ways else "Add one.")
 
 
-def lacks_text(fields: Mapping[str, Any], line: int, report: Report, way_out: str = "Add one.") -> InputError:
+def lacks_text(fields: Mapping[str, Any], line: Position, report: Report, advice: str = "Add one.") -> InputError:
     for key in _TOKEN_KEYS:
         if isinstance(fields.get(key), str):
             return report.error(f"tokens must be a list such as ['in', 'Oslo'], not {shown(fields[key])}.", line)
-    return report.error(
-        f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}. {way_out}', line
-    )
+    return report.error(f'a record needs a "text" or a list of "tokens"; its keys are {listed(fields)}. {advice}', line)
 
 
 def is_filled(value: Any) -> bool:
@@ -99,7 +98,10 @@ def is_filled(value: Any) -> bool:
 
 
 def is_annotated(fields: Mapping[str, Any], keys: Sequence[str]) -> bool:
-    """An empty list says that a text has no entity. Prodigy says so with its answer alone."""
+    """Return whether someone has annotated the record.
+
+    An empty list says that a text has no entity. Prodigy says so with its answer alone.
+    """
     if text_of(fields) is None and tokens_of(fields) is None and any(map(is_filled, fields.values())):
         return True  # a faulty record, which is refused
     return fields.get("answer") in ("accept", "reject", "ignore") or any(_is_known(fields.get(key)) for key in keys)
@@ -116,7 +118,10 @@ def are_tags_or_spans(value: Any) -> bool:
 
 
 def key_to_read(fields: Mapping[str, Any], keys: Sequence[str]) -> str | None:
-    """Spans come before tags beside a text, and after them beside tokens alone. Then any list, and then any value."""
+    """Return the key that most likely holds the annotation.
+
+    Spans come before tags beside a text, and after them beside tokens alone. Then any list, and then any value.
+    """
     spans_first = text_of(fields) is not None
 
     def rank(key: str) -> int:
@@ -136,8 +141,8 @@ def unread_span_keys(spans: Any) -> list[str]:
     return [str(key) for key, value in pairs if _fold_key(key) not in _KEYS_IN_SPANS and is_filled(value)]
 
 
-def parse(fields: Mapping[str, Any], key: str | None, line: int, report: Report) -> Sentence | Document | None:
-    """`key` is that of the tags or spans. None for a record that its annotator set aside."""
+def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Report) -> Sentence | Document | None:
+    """Parse a record whose tags or spans are under `key`. Return None if its annotator set it aside."""
     text, tokens = text_of(fields), tokens_of(fields)
     if text is None and tokens is None:
         raise lacks_text(fields, line, report)
@@ -155,8 +160,8 @@ def parse(fields: Mapping[str, Any], key: str | None, line: int, report: Report)
         words = words or (text or "").split()
         tokens = list(text or "") if len(words) != len(tags or ()) == len(text or "") else words
     if len(tags or ()) != len(tokens):
-        way_out = " Give each token one tag." if not tags or schemes.has_tags(tags) else _FOR_CLASSES
-        raise report.error(f"there are {len(tokens)} tokens but {len(tags or ())} tags.{way_out}", line)
+        advice = " Give each token one tag." if not tags or schemes.has_tags(tags) else _FOR_CLASSES
+        raise report.error(f"there are {len(tokens)} tokens but {len(tags or ())} tags.{advice}", line)
     return Sentence(tokens, [tag.strip() for tag in tags or ()], [line] * len(tokens)) if tokens else None
 
 
@@ -168,7 +173,7 @@ def _is_known(value: Any) -> bool:
 
 
 def _document(
-    text: str, tokens: list[str] | None, spans: Any, fields: Mapping[str, Any], line: int, report: Report
+    text: str, tokens: list[str] | None, spans: Any, fields: Mapping[str, Any], line: Position, report: Report
 ) -> Document:
     if isinstance(spans, Mapping) and is_list(spans.get("entities")):  # spaCy's annotations
         spans = spans["entities"]
@@ -196,7 +201,7 @@ def _cluener(by_label: Mapping[str, Any]) -> Iterator[Mark]:
                 yield from _labelled(place, "CLUENER", place[0], place[1], label, quote)
 
 
-def _marks(spans: Any, fields: Mapping[str, Any], line: int, report: Report) -> Iterator[Mark]:
+def _marks(spans: Any, fields: Mapping[str, Any], line: Position, report: Report) -> Iterator[Mark]:
     list_tool = next((tool for key, tool in _LIST_TOOLS.items() if key in fields), "plain")
     for span in _items(spans):
         if is_list(span) and len(span) == 5:  # id, label, start, end, quote
@@ -227,7 +232,7 @@ def _keyed(span: Mapping[str, Any], whole: Any) -> list[Mark]:
 
 
 def _labelled(whole: Any, tool: str, start: Any, end: Any, label: Any, quote: Any = None) -> list[Mark]:
-    """A span with several labels is an entity of each."""
+    """Return one mark for each label of a span."""
     return [
         _mark(whole, tool, start, end, each, quote) for each in (label if is_list(label) and len(label) else [label])
     ]
@@ -252,7 +257,7 @@ def _items(value: Any) -> Sequence[Any]:
 
 
 def _flat(values: Sequence[Any]) -> list[str] | None:
-    """The values as text, or None if any is itself a list or an object."""
+    """Return the values as text, or None if any is itself a list or an object."""
     if any(type(value) is not str and (is_list(value) or isinstance(value, Mapping)) for value in values):
         return None
     return [str(cell(value)) for value in values]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from trainers.config.reading import NerOptions
 from trainers.config.settings import flag
 from trainers.data import names
-from trainers.data.cells import fold, pick
+from trainers.data.cells import fold_name, pick
 from trainers.data.entities import conllu, schemes
 from trainers.data.formats.delimited import QUOTED
 from trainers.data.formats.files import TextFile
@@ -46,11 +46,11 @@ class Layout:
 
 
 def looks_like_columns(file: TextFile, options: NerOptions) -> bool:
-    """Whether a file to predict on is a tagged column file, and not a text a line or a table of texts."""
+    """Return whether a file to predict on is a tagged column file, and not a text a line or a table of texts."""
     delimiter, columns = _sample(file, options.delimiter)
     heading = [column[0] for column in columns]
     if _is_header(heading):
-        if any(fold(name) in _TOKEN_NAMES for name in heading):
+        if any(fold_name(name) in _TOKEN_NAMES for name in heading):
             return True
         columns = [column[1:] for column in columns]
     if conllu.is_conllu(columns):
@@ -93,16 +93,18 @@ def recognise(file: TextFile, options: NerOptions, labelled: bool) -> Layout:
     if token is not None and token == tag:
         raise report.error(f"--token-column and --tag-column must differ, but both are column {token + 1}.")
     if token is None:
-        token = next((index for index, name in enumerate(heading) if fold(name) in _TOKEN_NAMES and index != tag), None)
+        token = next(
+            (index for index, name in enumerate(heading) if fold_name(name) in _TOKEN_NAMES and index != tag), None
+        )
     if tag is None:
         tag = _tag_column(columns, token, report)
     others = [index for index in range(len(columns)) if index != tag]
     if token is None:
         token = next((index for index in others[:-1] if not _is_id(heading[index], columns[index])), others[-1])
-    ids = [index for index, name in enumerate(heading) if index != token and _SENTENCE_ID.fullmatch(fold(name))]
+    ids = [index for index, name in enumerate(heading) if index != token and _SENTENCE_ID.fullmatch(fold_name(name))]
     if not ids and not _has_breaks(file, delimiter):
         ids = [index for index in others if index < token and _runs_like_ids(columns[index])]
-    numbered = not options.legacy_reading and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
+    numbered = options.follows("entity conventions") and 0 not in (token, *ids) and conllu.is_numbered(columns[0])
     document = next((index for index, name in enumerate(heading) if is_document_id(name)), None)
     quoted = _is_quoted(file, delimiter)
     if labelled:
@@ -132,7 +134,7 @@ def split(line: str, delimiter: str, width: int = 0, quoted: bool = False) -> li
 
 
 def with_whole_type(fields: list[str], width: int) -> list[str]:
-    """Where spaces part the columns, they also part a last tag such as "B-Full name". This joins it again."""
+    """Rejoin a last tag such as "B-Full name", which was split because spaces separate the columns."""
     tag, *rest = fields[width - 1 :] or [""]
     if not rest or not schemes.is_typed(tag) or any(word == "O" or schemes.is_typed(word) for word in rest):
         return fields
@@ -140,7 +142,7 @@ def with_whole_type(fields: list[str], width: int) -> list[str]:
 
 
 def _token_lines(file: TextFile, delimiter: str) -> list[str]:
-    """Without the comments, nor the sentences that are tokens alone, unless there is nothing else."""
+    """Return the first lines, without comments and untagged sentences unless there is nothing else."""
     runs = itertools.groupby(file.head_lines(), lambda line: is_break(line, delimiter))
     sentences = [list(lines) for empty, lines in runs if not empty]
     lines = [line for each in sentences if not all(map(_TOKEN_ALONE.fullmatch, each)) for line in each]
@@ -149,7 +151,7 @@ def _token_lines(file: TextFile, delimiter: str) -> list[str]:
 
 
 def _has_tags(columns: Sequence[Column], options: NerOptions) -> bool:
-    """Numbers count, for the message that says what is wrong with them."""
+    """Return whether a column holds tags. Numbers count too, so that a later message can explain them."""
     if _attribute(columns, options.tag_column) is not None:
         return True
     bodies = [column[1:] or column for column in columns]  # the first row may be a header
@@ -171,7 +173,7 @@ def _why_no_tags(file: TextFile) -> str:
 def _note_unread(
     heading: Sequence[str], columns: Sequence[Column], read: set[int | None], attribute: str | None, report: Report
 ) -> None:
-    """A column that only numbers the rows, or is the same in all, holds nothing."""
+    """Note the unread columns, except those that only number the rows or never change."""
     unread: list[str] = []
     for index, (name, column) in enumerate(zip(heading, columns, strict=True)):
         if attribute is not None and index == conllu.MISC:
@@ -184,7 +186,7 @@ def _note_unread(
 
 
 def _is_quoted(file: TextFile, delimiter: str) -> bool:
-    """Whether quotes enclose cells, as a spreadsheet writes them. In most column files they are tokens."""
+    """Return whether quotes enclose cells, as a spreadsheet writes them. In most column files they are tokens."""
     cells = [cell for line in _token_lines(file, delimiter) if '"' in line for cell in split(line, delimiter)]
     with_quotes = [cell.strip() for cell in cells if '"' in cell]
     telling = (cell in ('"O"', '","', '";"') or '""' in cell[1:-1] for cell in with_quotes)
@@ -192,7 +194,7 @@ def _is_quoted(file: TextFile, delimiter: str) -> bool:
 
 
 def _has_breaks(file: TextFile, delimiter: str) -> bool:
-    """Whether an empty line stands between tokens."""
+    """Return whether an empty line stands between tokens."""
     runs = itertools.groupby(is_break(line, delimiter) for line in file.head_lines() if not line.startswith("#"))
     return sum(not empty for empty, _ in runs) > 1
 
@@ -214,7 +216,7 @@ def _sample(file: TextFile, delimiter: str | None) -> tuple[str, list[Column]]:
 
 
 def _columns(file: TextFile, delimiter: str) -> list[Column]:
-    """The columns of the rows that have the usual width; none if most rows have another, or one column only."""
+    """Return the columns of the rows that have the usual width; none if most rows have another, or one column only."""
     quoted = _is_quoted(file, delimiter)
     rows = [split(line, delimiter, quoted=quoted) for line in _token_lines(file, delimiter)]
     if delimiter == " " and (outside := Counter(len(row) for row in rows if row[-1] == "O").most_common(1)):
@@ -228,7 +230,7 @@ def _columns(file: TextFile, delimiter: str) -> list[Column]:
 
 
 def _is_header(row: Sequence[str]) -> bool:
-    folded = [fold(name) for name in row]
+    folded = [fold_name(name) for name in row]
     beside_tokens = any(name in _TOKEN_NAMES for name in folded) and any(
         name in TAG_NAMES or _SENTENCE_ID.fullmatch(name) for name in folded
     )
@@ -236,14 +238,14 @@ def _is_header(row: Sequence[str]) -> bool:
 
 
 def _attribute(columns: Sequence[Column], choice: str | None) -> str | None:
-    """The key of the tags in CoNLL-U's MISC column, unless they have a column to themselves."""
+    """Return the key of the tags in CoNLL-U's MISC column, unless they have a column to themselves."""
     if not conllu.is_conllu(columns):
         return None
     keys = conllu.tag_keys(columns[conllu.MISC])
     if choice is None:
         own_column = any(_tag_fraction(column) > 0.9 for column in columns[2 : conllu.MISC])
         return keys[0] if keys and not own_column else None
-    if fold(choice) in ("misc", str(conllu.MISC + 1)):
+    if fold_name(choice) in ("misc", str(conllu.MISC + 1)):
         return keys[0] if keys else None
     return choice if any(choice in conllu.attributes(misc) for misc in columns[conllu.MISC]) else None
 
@@ -273,14 +275,17 @@ def _tag_fraction(column: Column) -> float:
 
 
 def _is_id(name: str, column: Column) -> bool:
-    """Whether a column numbers the tokens or the sentences."""
-    if names.ID.search(name) or _SENTENCE_ID.fullmatch(fold(name)) or _runs_like_ids(column):
+    """Return whether a column numbers the tokens or the sentences."""
+    if names.ID.search(name) or _SENTENCE_ID.fullmatch(fold_name(name)) or _runs_like_ids(column):
         return True
     return sum(bool(re.fullmatch(r"[a-z]*\d+([-._:]\d+)*", value)) for value in column) > 0.9 * len(column)
 
 
 def _runs_like_ids(column: Column) -> bool:
-    """An id stands on each row of its sentence, or on the first alone, and never comes back."""
+    """Return whether the column behaves like sentence ids.
+
+    An id stands on each row of its sentence, or on the first alone, and never comes back.
+    """
     runs = [value for value, _ in itertools.groupby(filter(None, column))]
     if not runs or len(set(runs)) < len(runs):
         return False

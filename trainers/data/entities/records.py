@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import SAMPLE_ROWS, fold, key_of, peek
+from trainers.data.cells import SAMPLE_ROWS, fold_name, key_of, peek
 from trainers.data.entities import annotations, spans, tokens
 from trainers.data.entities.neighbours import ID_KEYS, Documents
-from trainers.data.examples import NerExample, kept_of
+from trainers.data.examples import NerExample, Origin, Position
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
 
@@ -16,19 +16,19 @@ SET_ASIDE = "Records that were rejected, skipped or never annotated, left out"
 _UNLABELLED = "Records without tags or spans, left out; write [] where a text has no entity"
 _BOOKKEEPING = ("id", "column1", "answer", "bert4torch")
 
-Fields = Sequence[tuple[int, Mapping[str, Any]]]
+Fields = Sequence[tuple[Position, Mapping[str, Any]]]
 
 
 def to_examples(
     records: Records, options: NerOptions, inputs: Collection[str | None], report: Report
 ) -> list[NerExample]:
-    """`inputs` are the keys whose values were put under "text" and "tokens"."""
+    """Convert records to examples. `inputs` are the keys whose values were put under "text" and "tokens"."""
     marked, found = Documents(), []
     spelling: dict[Any, None] = {}
     for line, record in marked.watching(records):
         spelling |= dict.fromkeys(record) if isinstance(record, Mapping) else {}
         found.append((line, annotations.fields_of(record, line, report)))
-    written = {fold(key): str(key) for key in spelling}
+    written = {fold_name(key): str(key) for key in spelling}
     annotations.check_inputs(found, report)
     usual = _usual_keys(found, options, written, report)
     sentences, documents = [], []
@@ -49,21 +49,21 @@ def to_examples(
             documents.append(parsed)
         else:
             report.note(SET_ASIDE, line)
-        read = {key, *annotations.input_keys(fields), *map(fold, kept_of(line))}
+        read = {key, *annotations.input_keys(fields), *map(fold_name, Origin.of(line).kept)}
         unread |= {name: None for name, value in fields.items() if name not in read and annotations.is_filled(value)}
         unread_in_spans |= dict.fromkeys(annotations.unread_span_keys(fields.get(key or "")))
-    skipped = {fold(name) for name in (*_BOOKKEEPING, *ID_KEYS, *inputs) if name}
+    skipped = {fold_name(name) for name in (*_BOOKKEEPING, *ID_KEYS, *inputs) if name}
     names = [key for key in unread if key not in skipped and not written.get(key, key).startswith("_")]
     _note_unread(found, names, written, report)
     if unread_in_spans:
         report.note(f"Keys of spans that are not read: {listed(unread_in_spans)}")
 
-    examples = tokens.to_examples(sentences, report, options.legacy_reading) if sentences else []
+    examples = tokens.to_examples(sentences, options, report) if sentences else []
     if sentences and not any(each.marks for each in documents):
         for untagged in (each for each in documents if each.tokens and not each.text):
             raise report.error("the tokens have no tags, unlike other records' tokens. Give each one.", untagged.line)
     examples += spans.to_examples(documents, options, report) if documents else []
-    return list(marked.with_neighbours(sorted(examples, key=lambda each: each.line)))
+    return list(marked.with_neighbours(sorted(examples, key=lambda each: each.origin.line)))
 
 
 def to_inputs(records: Records, report: Report) -> Iterator[NerExample]:
@@ -74,9 +74,9 @@ def to_inputs(records: Records, report: Report) -> Iterator[NerExample]:
         report.format.append("reading the " + ("tokens" if annotations.text_of(first[0][1]) is None else "text"))
     for line, fields in numbered:
         if (whole := annotations.text_of(fields)) is not None:
-            yield NerExample(whole, line=line)
+            yield NerExample(whole, origin=Origin.of(line))
         elif (words := annotations.tokens_of(fields)) is not None:
-            yield NerExample(tokens.join(words, kind)[0], line=line)
+            yield NerExample(tokens.join(words, kind)[0], origin=Origin.of(line))
         else:
             raise annotations.lacks_text(fields, line, report)
 
@@ -87,7 +87,7 @@ def _named(fields: Mapping[str, Any], options: NerOptions) -> list[str]:
 
 
 def _usual_keys(found: Fields, options: NerOptions, written: Mapping[str, str], report: Report) -> list[str]:
-    """Those that may hold tags or spans, unless --tag-column names one. Refuses a file that has neither."""
+    """Return the usual keys that may hold tags or spans. Refuse a file that has no such key and no --tag-column."""
     every = list(dict.fromkeys(key for _, fields in found for key in fields))
     usual = [key for key in annotations.ANNOTATION_KEYS if key in every]
     if not found:
@@ -105,8 +105,8 @@ def _usual_keys(found: Fields, options: NerOptions, written: Mapping[str, str], 
     elif usual or any("answer" in fields for _, fields in found):
         return usual
     if others := [written.get(key, key) for key in every if _holds_annotations(found, key)]:
-        way_out = f"To read them, give --tag-column {others[0]}" if len(others) == 1 else "Name one with --tag-column"
-        raise report.error(f"tags or spans are only under {listed(others)}. {way_out}.", found[0][0])
+        advice = f"To read them, give --tag-column {others[0]}" if len(others) == 1 else "Name one with --tag-column"
+        raise report.error(f"tags or spans are only under {listed(others)}. {advice}.", found[0][0])
     if not any(_values(found, key) for key in usual):
         raise report.error("there are no labels: no record has tags or spans. Annotate some texts.", found[0][0])
     return usual  # for the first faulty record to be named

@@ -4,21 +4,24 @@ from collections.abc import Sequence
 
 from trainers.config.reading import NerOptions
 from trainers.data.entities import offsets, tokens
-from trainers.data.entities.counting import Convention, Document, Mark, MisfitError
-from trainers.data.examples import NerExample
+from trainers.data.entities.offsets import Convention, Document, Mark, MisfitError
+from trainers.data.examples import NerExample, Origin, Position
 from trainers.data.report import Report, shown
 
 _CHARACTERS = Convention("code-points")
 
-Marked = Sequence[tuple[Sequence[str], Mark, int]]  # each span, with its sentence's tokens and its line
+Marked = Sequence[tuple[Sequence[str], Mark, Position]]  # each span, with its sentence's tokens and its line
 
 
 def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Report) -> bool:
-    """Beside a whole text, spans count its characters, unless they fit only the tokens."""
+    """Return whether the offsets count tokens.
+
+    Beside a whole text, spans count its characters, unless they fit only the tokens.
+    """
     if options.offset_unit != "auto":
         return options.offset_unit == "tokens"
     marked = [document for document in documents if document.marks] or documents
-    if options.legacy_reading or any(document.tokens is None for document in marked):
+    if not options.follows("entity conventions") or any(document.tokens is None for document in marked):
         return False
     if not any(document.text for document in marked):
         return True
@@ -40,8 +43,8 @@ def counts_tokens(documents: Sequence[Document], options: NerOptions, report: Re
     return False
 
 
-def _cutting(document: Document, inclusive: bool) -> list[int]:
-    """The document's line for each span that, if it counted characters, would start or end inside a token."""
+def _cutting(document: Document, inclusive: bool) -> list[Position]:
+    """Return the document's line for each span that, if it counted characters, would start or end inside a token."""
     inside = {at for start, end in _places(document) for at in range(start + 1, end)}
     return [document.line for mark in document.marks if inside & {mark.start, mark.end + inclusive}]
 
@@ -51,7 +54,7 @@ def _places(document: Document) -> list[tuple[int, int]]:
 
 
 def with_texts(documents: Sequence[Document]) -> list[Document]:
-    """For spans that count the characters of tokens which come without their text."""
+    """Give each document that has only tokens a text, by joining them."""
     kind = tokens.kind_of([each.tokens for each in documents if each.tokens and not each.text])
     return [each if each.text else each._replace(text=tokens.join(each.tokens or (), kind)[0]) for each in documents]
 
@@ -86,7 +89,10 @@ def _marked(documents: Sequence[Document]) -> Marked:
 
 
 def _is_inclusive(marks: Marked, report: Report) -> bool:
-    """An inclusive end may equal its start, and only an exclusive one may equal the number of tokens."""
+    """Return whether the ends are inclusive.
+
+    An inclusive end may equal its start, and only an exclusive one may equal the number of tokens.
+    """
     if not marks:
         return True
     if quoted := [(words, mark) for words, mark, _ in marks if mark.quote]:
@@ -104,12 +110,12 @@ def _is_inclusive(marks: Marked, report: Report) -> bool:
     raise report.error(
         "the spans count tokens, and the file does not settle whether an end is the last token (as in GLiNER) or "
         "the one after it (as in SpERT). Give --offset-end inclusive or --offset-end exclusive.",
-        min(past or single or [marks[0][2]]),
+        min(past or single or [marks[0][2]], key=lambda line: Origin.of(line).line),
     )
 
 
 def _ends_look_late(marks: Marked) -> bool:
-    """Whether most spans, read as inclusive, lack the sign of a whole name: a capital at both ends."""
+    """Return whether most spans, read as inclusive, lack the sign of a whole name: a capital at both ends."""
     edges = [
         (words[mark.start], words[mark.end]) for words, mark, _ in marks if 0 <= mark.start <= mark.end < len(words)
     ]
@@ -121,7 +127,7 @@ def _quoted_right(words: Sequence[str], mark: Mark, inclusive: bool) -> bool:
     return mark.quote is None or "".join(found.split()) == "".join(mark.quote.split())
 
 
-def _check(words: Sequence[str], mark: Mark, inclusive: bool, line: int) -> None:
+def _check(words: Sequence[str], mark: Mark, inclusive: bool, line: Position) -> None:
     name = f"the span {mark.start}-{mark.end} ({shown(mark.label)})"
     if mark.start < 0 or mark.end + inclusive > len(words):
         raise MisfitError(f"{name} lies outside the {len(words):,} tokens", line)

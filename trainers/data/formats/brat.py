@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.config.reading import FileOptions
+from trainers.data.examples import Origin
 from trainers.data.formats.documents import read_text
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Documents
@@ -18,7 +19,7 @@ _KINDS = {"R*": "Relations", "AM": "Attributes", "E": "Events", "N": "Normalisat
 
 
 def pairs(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
-    """Either file of a pair stands for both."""
+    """Yield the brat pairs as documents, and then the other files. Either file of a pair stands for both."""
     if options.format != "auto":
         yield from files
         return
@@ -36,7 +37,7 @@ def pairs(files: Sequence[File], options: FileOptions, report: Report) -> Iterat
 
 
 def companion(path: Path) -> Path | None:
-    """The other file of a pair, if there is one."""
+    """Return the other file of a pair, if there is one."""
     other = {".txt": ".ann", ".ann": ".txt"}.get(path.suffix)
     return path.with_suffix(other) if other and path.with_suffix(other).is_file() else None
 
@@ -49,7 +50,7 @@ def _beside(file: File, suffix: str) -> File:
     return File(file.path[: -len(suffix)] + suffix, file.name[: -len(suffix)] + suffix)
 
 
-def _record(file: File, options: FileOptions, report: Report) -> tuple[int, dict[str, Any]]:
+def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, dict[str, Any]]:
     text_file, annotation_file = _beside(file, ".txt"), _beside(file, ".ann")
     text_part, part = report.part(text_file.name), report.part(annotation_file.name)
     text = read_text(text_file, options, text_part)
@@ -76,7 +77,10 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[int, dict
 
 
 def _fragments(offsets: str, text: str) -> list[tuple[int, int]]:
-    """brat cuts an entity at each line break, so fragments with only white space between them are one."""
+    """Parse an entity's fragments.
+
+    brat cuts an entity at each line break, so fragments with only white space between them are one.
+    """
     fragments: list[tuple[int, int]] = []
     for start, end in sorted(tuple(map(int, fragment.split())) for fragment in offsets.split(";")):
         if fragments and not text[fragments[-1][1] : start].strip():

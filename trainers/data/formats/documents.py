@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits
+from trainers.data.examples import Origin
 from trainers.data.formats import charsets, rasa_files
 from trainers.data.formats.files import TOO_LONG, TextFile, open_bytes
 from trainers.data.formats.folders import File, note_unread_subfolders
@@ -14,7 +15,7 @@ from trainers.data.report import Report, listed
 
 
 def read_text(file: File, options: FileOptions, report: Report) -> str:
-    """`report` is the file's own."""
+    """Return the whole text of a file. `report` is the file's own."""
     with open_bytes(file.path, report) as content:
         check_readable(content, report)
         text = TextFile(content, charsets.choose(content, options, report), report)
@@ -27,9 +28,9 @@ def read_text(file: File, options: FileOptions, report: Report) -> str:
 def by_class(
     files: Sequence[File], options: FileOptions, report: Report, *, keys: tuple[str, str]
 ) -> Iterator[File | Documents]:
-    """A text in a subfolder has that folder's name as its label. `keys` name the text and the label."""
+    """Yield the texts in subfolders as documents, labelled by subfolder. `keys` name the text and the label."""
 
-    def record(file: File) -> tuple[int, dict[str, str]]:
+    def record(file: File) -> tuple[Origin, dict[str, str]]:
         part = report.part(file.name)
         return part.located(0), {keys[0]: read_text(file, options, part).rstrip("\r\n"), keys[1]: file.subfolder}
 
@@ -51,9 +52,9 @@ def by_class(
 
 
 def to_predict(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
-    """A text file in a folder is one input."""
+    """Yield each text file in a folder as one input, and other files as they are."""
 
-    def record(file: File) -> tuple[int, str]:
+    def record(file: File) -> tuple[Origin, str]:
         part = report.part(file.name)
         return part.located(0), read_text(file, options, part)
 

@@ -11,9 +11,10 @@ import numpy as np
 from trainers.config.reading import TableOptions
 from trainers.data.cells import SAMPLE_ROWS, Nested, Row
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Columns, TableExample
+from trainers.data.examples import Columns, Origin, Position, TableExample
 from trainers.data.report import Report, shown
-from trainers.data.tables import categories, columns, date_columns, dates, numerals, units
+from trainers.data.tables import categories, columns, dates, numerals, units
+from trainers.data.tables.dates import Forms, forms_of, forms_of_column
 from trainers.data.tables.rows import by_shape, texts_of, with_values
 from trainers.data.values import spelling_of, truth
 
@@ -28,11 +29,11 @@ class FeatureReader:
         self._like, self._options, self._report, self._semicolons = like, options, report, semicolons
         self._spelling, self._names, self._numeric = spelling_of(options), columns.inputs(like), set(like.numeric)
         self._marks: Counter[str | None] = Counter()
-        self._forms: dict[str, set[date_columns.Forms]] = {name: set() for name in like.dates}
+        self._forms: dict[str, set[Forms]] = {name: set() for name in like.dates}
         self._bare: dict[str, list[float]] = {name: [] for name in like.units}  # a sample of the numbers without it
 
     def look_at_rows(self, rows: Sequence[Row]) -> None:
-        """Here and in `read_rows`, the cells are those of the model's inputs, in order. No Arrow is needed."""
+        """Gather evidence from rows whose cells are the model's inputs, in order. This needs no pyarrow."""
         for name, cells in zip(self._names, zip(*(row.cells for row in rows), strict=True), strict=False):
             values: Iterable[str] = dict.fromkeys(cells)
             if name in self._numeric and self._is_settled(name):
@@ -41,7 +42,7 @@ class FeatureReader:
 
     def look_at_column(self, name: str, column: Column[str]) -> None:
         if name in self._forms:
-            self._forms[name] |= date_columns.forms_of_column(column, self._spelling.is_no_number)
+            self._forms[name] |= forms_of_column(column, self._spelling.is_no_number)
         elif name in self._numeric:
             if self._is_settled(name):
                 is_other = ~texts_of(column).matches(numerals.PLAIN["point"])
@@ -53,7 +54,7 @@ class FeatureReader:
         is_plain = re.compile(numerals.WHOLE if self._mark == "comma" else self._plain_number).fullmatch
         known: dict[tuple[str, str, type], str | None] = {}
 
-        def read(name: str, value: str, line: int) -> str | None:
+        def read(name: str, value: str, line: Position) -> str | None:
             if name in self._numeric and is_plain(value):
                 return str(value)
             if (key := (name, value, type(value))) not in known:
@@ -62,7 +63,8 @@ class FeatureReader:
 
         for line, cells in rows:
             yield TableExample(
-                {name: read(name, value, line) for name, value in zip(self._names, cells, strict=True)}, line=line
+                {name: read(name, value, line) for name, value in zip(self._names, cells, strict=True)},
+                origin=Origin.of(line),
             )
 
     def read_column(self, name: str, column: Column[str], lines: Lines) -> Column[str | None]:
@@ -80,20 +82,20 @@ class FeatureReader:
         return with_values(column, with_points.replaced(others, read))
 
     def _is_settled(self, name: str) -> bool:
-        """Whether more plain numbers would tell nothing new."""
+        """Return whether more plain numbers would tell nothing new."""
         return name not in self._bare and self._marks["point"] >= _ENOUGH_NUMBERS
 
     def _look_at(self, name: str, values: Iterable[str]) -> None:
         if name in self._forms:
-            self._forms[name] |= date_columns.forms_of(values)
+            self._forms[name] |= forms_of(values)
         for value in values if name in self._numeric else ():
             number = units.bare(value, self._like.units.get(name))
             self._marks[numerals.mark_of(number)] += 1
             if name in self._bare and number is value and len(self._bare[name]) < SAMPLE_ROWS:
                 self._bare[name] += [float(each) for each in numerals.readings(value) if each][:1]
 
-    def _read(self, name: str, value: str, line: Callable[[], int]) -> str | None:
-        """None for a missing one. `line` finds the value, for a message."""
+    def _read(self, name: str, value: str, line: Callable[[], Position]) -> str | None:
+        """Return the parsed value, or None if it is missing. `line` finds its position for an error message."""
         try:
             return self._readers[name](value)
         except ValueError as error:
@@ -101,7 +103,7 @@ class FeatureReader:
 
     @cached_property
     def _mark(self) -> str | None:
-        """That of most of the numbers that can be read in one way only."""
+        """The decimal mark of most of the numbers that can be read in only one way."""
         points, commas = self._marks["point"], self._marks["comma"]
         mark = None if not points + commas else "point" if points >= commas else "comma"
         mark = mark if self._options.decimal == "auto" else self._options.decimal
@@ -119,7 +121,7 @@ class FeatureReader:
         return numerals.WHOLE if is_open else numerals.PLAIN[self._mark or "point"]
 
     def _plain(self, name: str) -> str | None:
-        """A pattern for the cells of a column that need not be read one by one."""
+        """Return a pattern for the cells of a column that need not be read one by one."""
         if name in self._forms and self._like.dates[name] != dates.CLOCK and all(self._forms[name]):  # no day is wrong
             return dates.PLAIN
         return self._plain_number if name in self._numeric else None
@@ -147,7 +149,7 @@ class FeatureReader:
                 self._report.note(f"Bare numbers in {shown(name)} are taken to be in {shown(unit)}")
 
     def _form(self, name: str) -> str:
-        """The order that these dates show, or else the flag's, or else the training file's."""
+        """Return the order that these dates show, or else the flag's, or else the training file's."""
         trained, asked = self._like.dates[name], self._options.date_order
         usual = trained if trained == dates.CLOCK or asked == dates.AUTO else asked
         fits = [each for each in self._forms[name] if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]

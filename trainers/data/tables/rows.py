@@ -13,7 +13,7 @@ from trainers.utils.arrays import Array
 from trainers.utils.sequences import batched
 
 if TYPE_CHECKING:
-    from trainers.data.tables.texts import Texts
+    from trainers.data.tables.arrow_strings import Texts
 
 _BLOCK_CELLS = 1 << 17  # so many are Python strings at once
 _MOST_BLOCK_ROWS = 1 << 10
@@ -27,7 +27,7 @@ class Rows(Sequence[Row]):
 
     @classmethod
     def of(cls, rows: Iterable[Row], width: int) -> "Rows":
-        from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
+        from trainers.data.tables.arrow_strings import Texts  # a server reads no file, and has no pyarrow
 
         blocks, lines = [Texts.of([])], [Lines.of([])]
         for block in batched(rows, rows_in_block(width)):
@@ -38,7 +38,7 @@ class Rows(Sequence[Row]):
 
     @classmethod
     def of_blocks(cls, blocks: Sequence["Texts"], lines: Sequence[Lines], width: int) -> "Rows":
-        """A block has the cells of some rows, one column after the other."""
+        """Build rows from blocks, each of which has the cells of some rows, one column after the other."""
         heights = [len(each) for each in lines]
 
         def column(index: int) -> Column[str]:
@@ -61,7 +61,7 @@ class Rows(Sequence[Row]):
             yield from map(Row, self.lines.take(rows), zip(*cells, strict=True))
 
     def take(self, rows: Array) -> "Rows":
-        """`rows` are in order, and none comes twice."""
+        """Return the given rows, whose indices must be sorted and distinct."""
         if len(rows) == len(self):
             return self
         return Rows([column.take(rows) for column in self.columns], self.lines.take(rows))
@@ -72,20 +72,20 @@ def rows_in_block(width: int) -> int:
 
 
 def texts_of(column: Column[Any]) -> "Texts":
-    """The column's different values in Arrow."""
-    from trainers.data.tables.texts import Texts
+    """Return the column's different values in Arrow."""
+    from trainers.data.tables.arrow_strings import Texts
 
     return column.values if isinstance(column.values, Texts) else Texts.of(column.values)
 
 
 def with_values(column: Column[Any], values: "Texts") -> Column[Any]:
-    """With a new value in the place of each old one. Some of them may be equal."""
+    """Return the column with each distinct value replaced. Some of the new values may be equal."""
     distinct = values.as_column()
     return Column(distinct.values, distinct.codes[column.codes])
 
 
 def by_shape(column: Column[str]) -> Column[str]:
-    """Where there are many values, the first stands for all that differ from it only in their digits 1 to 9."""
+    """Reduce a column of many values: the first stands for all that differ from it only in their digits 1 to 9."""
     if len(column.values) <= _MANY_VALUES:
         return column
     shapes = texts_of(column).sub("[2-9]", "1").as_column()

@@ -1,4 +1,4 @@
-"""Any source as named columns and rows of text."""
+"""Any source as named columns and rows of text, and such a table as records."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -12,7 +12,8 @@ import numpy as np
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits, names
-from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, cell, fold, is_list, peek
+from trainers.data.cells import ABSENT, SAMPLE_ROWS, Row, cell, fold_name, is_list, peek
+from trainers.data.examples import Position
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
@@ -22,7 +23,9 @@ from trainers.data.tables.rows import Rows
 from trainers.storage.spreadsheets import unescaped
 from trainers.utils.sequences import Mapped, batched
 
-Keyed = Iterator[tuple[int, Sequence[Any], list[str]]]  # each record's line, keys and cells
+Keyed = Iterator[tuple[Position, Sequence[Any], list[str]]]  # each record's line, keys and cells
+
+HEADER_ROWS = 30  # a header is among the first so many, below any titles
 
 
 @dataclass
@@ -38,12 +41,12 @@ class Table:
 
     @cached_property
     def first_rows(self) -> Sequence[Row]:
-        """A sample, which `rows` still yields."""
+        """A sample of the first rows, which `rows` still yields."""
         first, self.rows = peek(self.rows)
         return first
 
     def load(self) -> Rows:
-        """All the rows of a labelled source."""
+        """Return all the rows of a labelled source."""
         width = len(self.names)
         if (rows := self.read_at_once()) is None:
             with _whole_characters(self.report):
@@ -58,7 +61,7 @@ class Table:
         return self.sampled(rows)
 
     def sampled(self, rows: Rows) -> Rows:
-        """Takes the first of these as its own."""
+        """Use the first of these rows as `first_rows`, and return them all."""
         self.first_rows = Mapped(rows.__getitem__, range(min(SAMPLE_ROWS, len(rows))))
         return rows
 
@@ -66,7 +69,10 @@ class Table:
 def open_table(
     options: FileOptions, content: Content, expected: Collection[str], report: Report, streaming: bool = False
 ) -> Table:
-    """`expected` holds names that would mark a header. A stream takes its columns from its first records."""
+    """Open content as a table.
+
+    `expected` has names that mark a header. A stream takes its columns from its first records.
+    """
     delimiter = None
     if isinstance(content, TextFile):
         if options.format in ("conll", "lines"):
@@ -96,19 +102,19 @@ def open_table(
 
 
 def _read_regular(file: TextFile, delimiter: str, frame: grid.Frame) -> Rows | None:
-    from trainers.data.tables import regular_csv  # a server reads no file, and has no pyarrow
+    from trainers.data.tables import arrow_csv  # a server reads no file, and has no pyarrow
 
-    return regular_csv.read(file, delimiter, frame)
+    return arrow_csv.read(file, delimiter, frame)
 
 
-def _cells(record: Any, line: int, report: Report) -> list[str]:
+def _cells(record: Any, line: Position, report: Report) -> list[str]:
     if not is_list(record):
         raise report.error(f"records must all be objects or all be lists, unlike {shown(record)}.", line)
     return [cell(value) for value in record]
 
 
 def _from_mappings(records: Records, expected: Collection[str], report: Report, streaming: bool) -> Table:
-    """The columns are known once all records are read, or in a stream the first ones."""
+    """Open mappings as a table. The columns come from all the records, or in a stream from the first ones."""
     keyed = _with_keys(records, report)
     if streaming:
         first, keyed = peek(keyed)
@@ -138,9 +144,9 @@ def _with_keys(records: Records, report: Report) -> Keyed:
         yield line, keys, [cell(value) for value in record.values()]
 
 
-def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[int, Any]], Keyed]:
-    """Reads all the records, into little memory. Returns each one's line and keys, and the records again."""
-    from trainers.data.tables.texts import Texts  # a server reads no file, and has no pyarrow
+def _kept_in_arrow(keyed: Keyed, report: Report) -> tuple[list[tuple[Position, Any]], Keyed]:
+    """Read all the records into little memory. Return each one's line and keys, and the records again."""
+    from trainers.data.tables.arrow_strings import Texts  # a server reads no file, and has no pyarrow
 
     keys_by_line, blocks = [], []
     for block in batched(keyed, SAMPLE_ROWS):
@@ -160,13 +166,15 @@ def _whole_characters(report: Report) -> Iterator[None]:
         raise report.error(f"{half!a} is half of a character that was cut in two. Remove it.") from None
 
 
-def _keys(records: Sequence[tuple[int, Any]], expected: Collection[str], report: Report) -> list[Any]:
-    """All of them, unless ever new keys would make a table that grows as the square of the file."""
+def _keys(records: Sequence[tuple[Position, Any]], expected: Collection[str], report: Report) -> list[Any]:
+    """Return all the keys, except rare ones where those would make the table grow as the square of the file."""
     counts = Counter(key for _, record in records for key in record)
     if len(counts) * len(records) <= limits.SPARSITY * counts.total():
         return list(counts)
-    wanted = set(map(fold, expected))
-    rare = {key for key, count in counts.items() if count * limits.SPARSITY < len(records) and fold(key) not in wanted}
+    wanted = set(map(fold_name, expected))
+    rare = {
+        key for key, count in counts.items() if count * limits.SPARSITY < len(records) and fold_name(key) not in wanted
+    }
     if len(rare) == len(counts):
         raise report.error("the records have hardly a key in common. Give each a key for every column.", records[0][0])
     lines = [line for line, record in records for key in record if key in rare]
@@ -175,7 +183,7 @@ def _keys(records: Sequence[tuple[int, Any]], expected: Collection[str], report:
     return [key for key in counts if key not in rare]
 
 
-def check_cells(count: int, line: int, report: Report) -> None:
+def check_cells(count: int, line: Position, report: Report) -> None:
     if count > limits.CELLS:
         raise report.error(f"the table passes the limit of {limits.CELLS:,} cells. Split it.", line)
 
@@ -193,6 +201,23 @@ def _distinct_names(heading: Sequence[str], report: Report) -> list[str]:
 
 def _ends_in_total(rows: Rows) -> bool:
     word, *rest = rows[-1].cells or [""]
-    if fold(word).rstrip(":") not in names.TOTAL or any(character.isalpha() for value in rest for character in value):
+    if fold_name(word).rstrip(":") not in names.TOTAL or any(
+        character.isalpha() for value in rest for character in value
+    ):
         return False
     return len(rows) > 1 and rows.columns[0].counts()[word] == 1
+
+
+def first_rows(content: Content, options: FileOptions, report: Report) -> tuple[list[Sequence[str]], Content]:
+    """Return the first rows of a CSV, TSV or sheet, to recognise its layout, and the content still unread."""
+    if not isinstance(content, TextFile):
+        first, content = peek(content, SAMPLE_ROWS if report.format[0] == "xlsx" else 0)
+        return [[cell(value) for value in row] for _, row in first if not isinstance(row, Mapping)], content
+    if options.format not in ("auto", "csv", "tsv"):
+        return [], content
+    return [*delimited.sample(content.head_lines()[:SAMPLE_ROWS], delimited.delimiter_of(content, options))], content
+
+
+def records_of(table: Table, streaming: bool) -> Records:
+    rows = table.rows if streaming else table.load()
+    return ((line, dict(zip(table.names, cells, strict=True))) for line, cells in rows)

@@ -8,9 +8,9 @@ import numpy as np
 
 from trainers.config.reading import TextOptions
 from trainers.data import names
-from trainers.data.cells import SAMPLE_ROWS, Nested, fold
+from trainers.data.cells import SAMPLE_ROWS, Nested, fold_name
 from trainers.data.report import listed, shown
-from trainers.data.tables import columns, label_column, labels, numerals, targets, units
+from trainers.data.tables import columns, label_checks, label_column, numerals, targets, units
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.utils.sampling import evenly
@@ -29,7 +29,7 @@ _ID = re.compile(r"(?=.*\d)[\w#.:-]+", re.ASCII)
 
 
 def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) -> tuple[list[int], targets.Places]:
-    """Where the text is, with the pair if there is one, and where the labels are. No guess falls on `kept`."""
+    """Return where the text is, with the pair if there is one, and where the labels are. No guess falls on `kept`."""
     label = targets.chosen(table, options)
     text, pair = (
         None if (choice := getattr(options, setting)) is None else columns.chosen(table, setting, choice)
@@ -47,7 +47,7 @@ def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) 
         text = usual_text(table.names, {*label.values(), pair})
     if text is None:
         text = _wordiest(table, rows, {*label.values(), pair, *kept})
-    if guessed and not options.legacy_reading and (fault := _not_text(table, rows, text)):
+    if guessed and options.follows("checked columns") and (fault := _not_text(table, rows, text)):
         line, cells = next(row for row in rows if row.cells[text].strip())
         raise table.report.error(
             f"the likeliest text column, {shown(table.names[text])}, holds {fault} such as {shown(cells[text])}. "
@@ -61,7 +61,9 @@ def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) 
     unused = [index for index in range(len(table.names)) if index not in (*label.values(), text, pair, *kept)]
     if guessed and pair is None and not table.named:  # two sentences and a label, as pair corpora are shared
         sentences = [index for index in unused if _wordiness(rows, index) >= _FEWEST_WORDS]
-        sentences = [index for index in sentences if options.legacy_reading or not _not_text(table, rows, index)]
+        sentences = [
+            index for index in sentences if not options.follows("checked columns") or not _not_text(table, rows, index)
+        ]
         if len(sentences) == 1:
             unused.remove(sentences[0])
             text, pair = sorted([text, sentences[0]])
@@ -81,7 +83,7 @@ def usual_text(heading: Sequence[str], taken: Collection[int | None] = ()) -> in
 
 
 def _free(heading: Sequence[str], taken: Collection[int | None]) -> dict[str, int]:
-    return {fold(name): index for index, name in enumerate(heading) if index not in taken}
+    return {fold_name(name): index for index, name in enumerate(heading) if index not in taken}
 
 
 def _sample(rows: Rows, index: int) -> list[str]:
@@ -94,11 +96,11 @@ def _values(rows: Rows, index: int) -> list[str]:
 
 
 def _wordiness(rows: Rows, index: int) -> float:
-    return labels.words(_values(rows, index))
+    return label_checks.mean_words(_values(rows, index))
 
 
 def _not_text(table: Table, rows: Rows, index: int) -> str | None:
-    """What nearly all of a column's values are, if that is no text."""
+    """Return what nearly all of a column's values are, if that is no text."""
     cells = _sample(rows, index)
     values = [cell.strip() for cell in cells if not isinstance(cell, Nested) and not numerals.is_missing(cell)]
     unit = next(iter(units.of_column(Counter(values))), None)
@@ -110,7 +112,7 @@ def _not_text(table: Table, rows: Rows, index: int) -> str | None:
     if sum(bool(_FILE.fullmatch(value[:2000])) for value in values) > most:
         return "the addresses of files"
     # Product codes or log keys can be texts, so here the column's name is believed.
-    if fold(table.names[index]) != "text" and len(set(filter(_ID.fullmatch, values))) > most:
+    if fold_name(table.names[index]) != "text" and len(set(filter(_ID.fullmatch, values))) > most:
         return "ids"
     return None
 
@@ -120,12 +122,12 @@ def _is_timestamp(value: str) -> bool:
 
 
 def _wordiest(table: Table, rows: Rows, taken: Collection[int | None]) -> int:
-    """The column with the most words that vary from row to row."""
+    """Return the column with the most words that vary from row to row."""
 
     def score(index: int) -> float:
         values = {value for value in _values(rows, index) if not numerals.is_number(value)}
         is_id = names.ID.search(table.names[index])
-        return 0 if is_id else labels.words(list(values)) * len(values)
+        return 0 if is_id else label_checks.mean_words(list(values)) * len(values)
 
     scores = {index: score(index) for index in range(len(table.names)) if index not in taken}
     if not any(scores.values()):

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trainers.data import names
-from trainers.data.cells import cell, fold, is_list
+from trainers.data.cells import cell, fold_name, is_list
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.responses import Annotated, is_given, kind_of
+from trainers.data.tools.agreement import Annotated, is_given, kind_of
 
 NAME = "Argilla export"
 RESPONSES = ".responses"
@@ -52,7 +53,7 @@ def read(records: Records, report: Report) -> Iterator[Annotated]:
         answers: dict[str, list[Any]] = {}
         notes = []
         for question, value, status in responses:
-            if fold(cell(status)) not in ("", "submitted", "validated"):
+            if fold_name(cell(status)) not in ("", "submitted", "validated"):
                 notes.append(_UNSUBMITTED)
             elif not cell(status) and cell(data.get("status")) == "pending":
                 notes.append(_PENDING)
@@ -63,7 +64,7 @@ def read(records: Records, report: Report) -> Iterator[Annotated]:
 
 
 def _usual_spelling(key: Any) -> str:
-    """A spreadsheet's header may have been retyped."""
+    """Return a key as Argilla spells it, since a spreadsheet's header may have been retyped."""
     plain = str(key).strip().lower()
     return plain if plain.endswith((RESPONSES, *_SUGGESTIONS, *_MARKS)) else str(key)
 
@@ -78,11 +79,11 @@ def _is_older(record: Mapping[Any, Any]) -> bool:
     if "annotation" not in record:
         return "prediction" in record and "prediction_agent" in record
     scored = is_given(guess := literals.parsed(record.get("prediction"))) and kind_of(guess) == "spans"
-    return "annotation_agent" in record or (scored and fold(cell(record.get("status"))) in _OLDER_STATUSES)
+    return "annotation_agent" in record or (scored and fold_name(cell(record.get("status"))) in _OLDER_STATUSES)
 
 
-def _take_nested(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:
-    """Like the other two, it leaves in `data` what is no annotation."""
+def _take_nested(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
+    """Remove the responses and suggestions from `data` and return them, as the other `_take` functions do."""
     given, suggested = data.pop("responses", None), data.pop("suggestions", None)
     _spread(data, "metadata")
     data.update(data.pop("fields"))
@@ -101,7 +102,7 @@ def _take_nested(data: Record, line: int, report: Report) -> tuple[list[Response
     }
 
 
-def _take_flat(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:
+def _take_flat(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
     responses = []
     for key in [key for key in data if key.endswith(RESPONSES)]:
         values, statuses = _items(data.pop(key)), _items(data.get(f"{key}.status"))
@@ -117,7 +118,7 @@ def _take_flat(data: Record, line: int, report: Report) -> tuple[list[Response],
     return responses, suggestions
 
 
-def _take_older(data: Record, line: int, report: Report) -> tuple[list[Response], Record]:
+def _take_older(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:
     annotation, prediction = literals.parsed(data.pop("annotation", None)), _items(data.pop("prediction", None))
     if "inputs" in data and not is_given(data.get("text")):  # it is then among them
         data.pop("text", None)
@@ -141,7 +142,7 @@ def _take_older(data: Record, line: int, report: Report) -> tuple[list[Response]
 
 
 def _named(item: Any) -> Any:
-    """A DataFrame has tuples where a Hugging Face data set has objects."""
+    """Turn a tuple into a dict. A DataFrame has tuples where a Hugging Face data set has objects."""
     if not is_list(item):
         return item
     return dict(zip(("label", "score") if len(item) == 2 else ("label", "start", "end"), item, strict=False))
@@ -153,12 +154,12 @@ def _spread(data: Record, key: str) -> None:
         data.update({name: value for name, value in inner.items() if not is_given(data.get(name))})
 
 
-def _responses(question: str, given: Any, line: int, report: Report) -> list[Response]:
+def _responses(question: str, given: Any, line: Position, report: Report) -> list[Response]:
     return [Response(question, each.get("value"), each.get("status")) for each in _objects(given, line, report)]
 
 
 def _value(value: Any) -> Any:
-    """A Hugging Face data set may keep a list of objects as an object of lists."""
+    """Turn an object of lists, as a Hugging Face data set may store it, into a list of objects."""
     if isinstance(value, Mapping) and all(map(is_list, value.values())):
         return [dict(zip(value, row, strict=False)) for row in zip(*value.values(), strict=False)]
     return value
@@ -169,11 +170,11 @@ def _items(value: Any) -> list[Any]:
     return list(value) if is_list(value) else [value] * is_given(value)
 
 
-def _objects(value: Any, line: int, report: Report) -> list[Mapping[str, Any]]:
+def _objects(value: Any, line: Position, report: Report) -> list[Mapping[str, Any]]:
     return [_object(each, line, report) for each in _items(_value(value))]
 
 
-def _object(value: Any, line: int, report: Report) -> Mapping[str, Any]:
+def _object(value: Any, line: Position, report: Report) -> Mapping[str, Any]:
     if not isinstance(value, Mapping | None):
         raise report.error(f"Argilla writes an object here, not {shown(value)}. Export the records again.", line)
     return value or {}

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import cell, fold, is_list, key_of, peek
+from trainers.data.cells import cell, fold_name, is_list, key_of, peek
 from trainers.data.entities.annotations import KEYS
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
@@ -15,7 +16,7 @@ _UNCHECKED = "The entities are a model's, unless someone has corrected them"
 
 
 def labelled(records: Records, options: NerOptions, report: Report) -> Records:
-    """Each as a "text" with its spans. Other records stay as they are."""
+    """Convert our own answers to records with a "text" and its spans. Other records stay as they are."""
     first, records = peek(records)
     sample = [record for _, record in first if isinstance(record, Mapping)]
     if has_entity_rows(sample):
@@ -30,7 +31,9 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
         return _under(by_text(records, key), "spans", options.tag_column)
     if (ours := _key_of_spans(sample)) is None:
         return records
-    others = [key for key in sample[0] if key not in ("text", ours) and fold(str(key).removeprefix("input_")) in KEYS]
+    others = [
+        key for key in sample[0] if key not in ("text", ours) and fold_name(str(key).removeprefix("input_")) in KEYS
+    ]
     if (chosen := key_of(options.tag_column, sample[0])) not in (None, ours):
         return records
     rivals = [key for key in others if any(_holds_spans(record.get(key)) for record in sample)]
@@ -52,7 +55,7 @@ def has_entity_rows(sample: Sequence[Mapping[Any, Any]]) -> bool:
 
 
 def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
-    """The kept column in which most entities stand at their offsets, or None."""
+    """Return the kept column in which most entities stand at their offsets, or None."""
 
     def quotes(row: Mapping[Any, Any], key: Any) -> bool:
         start, end = (cell(row.get(name)).strip() for name in ("start", "end"))
@@ -63,10 +66,12 @@ def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
 
 
 def by_text(rows: Records, key: Any) -> Records:
-    texts: dict[tuple[str, str], tuple[int, dict[str, Any]]] = {}
+    texts: dict[tuple[str, str], tuple[Position, dict[str, Any]]] = {}
     for line, row in rows:
         kept = {
-            name: value for name, value in _without(row, answer_files.ENTITY_COLUMNS).items() if fold(name) not in KEYS
+            name: value
+            for name, value in _without(row, answer_files.ENTITY_COLUMNS).items()
+            if fold_name(name) not in KEYS
         }
         whole = cell(row.get(key))
         _, record = texts.setdefault((cell(row.get("line")), whole), (line, {**kept, "text": whole, "spans": []}))
@@ -76,7 +81,7 @@ def by_text(rows: Records, key: Any) -> Records:
 
 
 def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
-    """An answer ends each record, in JSON Lines and for doccano."""
+    """Return the key of our spans, or None. In JSON Lines and for doccano, the answer ends each record."""
     endings = {tuple(_without(record, ["quotes"]))[-3:] for record in sample}
     if endings == {("text", "label", "Comments")}:
         return "label"
@@ -87,7 +92,7 @@ def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
 
 
 def _under(records: Records, key: str, trained: str | None) -> Records:
-    """The spans are looked for under the key that they had in the training file."""
+    """Move the spans to the key that they had in the training file, where they will be looked for."""
     for line, record in records:
         yield (
             line,
@@ -98,7 +103,7 @@ def _under(records: Records, key: str, trained: str | None) -> Records:
 
 
 def _quoted(record: Any) -> Any:
-    """A record for doccano, with each of its "quotes" in its span."""
+    """Move each of the "quotes" of a record for doccano into its span."""
     spans, quotes = (record.get(key, ()) if isinstance(record, Mapping) else () for key in ("label", "quotes"))
     if not (is_list(spans) and is_list(quotes) and 0 < len(spans) == len(quotes) and all(map(is_list, spans))):
         return record

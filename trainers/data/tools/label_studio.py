@@ -1,4 +1,4 @@
-"""Label Studio's exports, to tasks.
+"""Label Studio's exports: their tasks, and the project, which a model keeps so that its pre-annotations fit.
 
 JSON has a record for each task, with its `data` and its `annotations`. JSON-MIN, CSV and TSV have a flat row for each
 annotation, in which the data, the results and Label Studio's own columns stand side by side.
@@ -8,10 +8,12 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from trainers.config.reading import FileOptions
-from trainers.data.cells import SAMPLE_ROWS, cell, fold, is_list, key_of
+from trainers.data.cells import SAMPLE_ROWS, cell, fold_name, is_list, key_of
+from trainers.data.examples import Columns, Control, Position, Project
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
@@ -29,14 +31,14 @@ _EMPTY = ("", "none", "null", "na", "n/a", "nan")
 _RANKS = {"accepted": 1, "fixed_and_accepted": 1, "rejected": -1, "prediction": -1}
 _WRITTEN_RESULT = re.compile(r"""\s*(\[\s*)?\{\s*['"]""")
 
-Rows = Sequence[tuple[int, dict[str, Any]]]
+Rows = Sequence[tuple[Position, dict[str, Any]]]
 
 
 Results = dict[str, list[Any]]  # an annotation's values, by the from_name of their control
 
 
 class Task(NamedTuple):
-    line: int
+    line: Position
     data: dict[str, Any]
     annotations: Sequence[Results] = ()
     foreign: bool = False  # another tool's record, in a file that was joined to an export
@@ -54,21 +56,21 @@ _Read = tuple[Task, list[_Annotation]]  # the oldest first
 
 
 def is_flat(keys: Iterable[Any]) -> bool:
-    return set(map(fold, MARKS)) <= set(map(fold, {key for key in keys if isinstance(key, str)}))
+    return set(map(fold_name, MARKS)) <= set(map(fold_name, {key for key in keys if isinstance(key, str)}))
 
 
-def is_export(first: Sequence[tuple[int, Any]], flat: bool = True) -> bool:
+def is_export(first: Sequence[tuple[Position, Any]], flat: bool = True) -> bool:
     records = [record for _, record in first if isinstance(record, Mapping)]
     return any(map(_is_task, records)) or (flat and is_flat({key for record in records for key in record}))
 
 
 def inputs(records: Records) -> Records:
-    """Each task's data, to predict on. A flat row is that already."""
+    """Yield each task's data, to predict on. A flat row is that already."""
     return ((line, _data(record) if _is_task(record) else record) for line, record in records)
 
 
 def texts(data: Iterable[Any]) -> Counter[str]:
-    """The keys that could hold the text, each with the length of its distinct values."""
+    """Return the keys that could hold the text, each with the length of its distinct values."""
     records = (record for record in data if isinstance(record, Mapping))
     written = ((key, value) for record in records for key, value in record.items() if isinstance(value, str))
     lengths: Counter[str] = Counter()
@@ -79,7 +81,7 @@ def texts(data: Iterable[Any]) -> Counter[str]:
 
 
 def tasks(records: Records, wanted: Collection[str], options: FileOptions, report: Report) -> list[Task]:
-    """Each with the annotations that count. Label Studio's own columns come out empty, unless `wanted` names them."""
+    """Return the tasks with the annotations that count. Label Studio's own columns are emptied unless `wanted`."""
     found, agreed = list(records), options.follows("agreed annotations")
     if not any(_is_task(record) for _, record in found[:SAMPLE_ROWS]):
         read = _from_rows([(line, _checked(record, line, report)) for line, record in found], wanted, agreed, report)
@@ -94,8 +96,8 @@ def tasks(records: Records, wanted: Collection[str], options: FileOptions, repor
     ]
 
 
-def is_ours(records: Sequence[tuple[int, Any]]) -> bool:
-    """A file as `predict` or `select` wrote it. Only there are predictions read, never in a project's export."""
+def is_ours(records: Sequence[tuple[Position, Any]]) -> bool:
+    """Return whether `predict` or `select` wrote the file. Predictions are never read from a project's export."""
     return bool(records) and all(_is_our_prediction(record) for _, record in records)
 
 
@@ -105,26 +107,29 @@ def control_of_ours(records: Sequence[Any]) -> str:
 
 
 def values_of(found: Iterable[Task]) -> Iterator[tuple[str, Any]]:
-    """Each value of each annotation, with the name of its control."""
+    """Yield each value of each annotation, with the name of its control."""
     annotations = (each for task in found for each in task.annotations)
     return ((name, value) for each in annotations for name, values in each.items() for value in values)
 
 
 def _counted(given: Sequence[_Annotation]) -> list[Results]:
-    """Ground truth overrules what a reviewer accepted, and that the rest. Of one annotator's, the last counts."""
+    """Return the annotations that count.
+
+    Ground truth overrules what a reviewer accepted, and that the rest. Of one annotator's, the last counts.
+    """
     best = max((each.rank for each in given if each.rank >= 0), default=0)
     by_annotator = {each.annotator or index: each.results for index, each in enumerate(given) if each.rank == best}
     return list(by_annotator.values())
 
 
-def _last(given: Sequence[_Annotation], line: int, report: Report) -> list[Results]:
+def _last(given: Sequence[_Annotation], line: Position, report: Report) -> list[Results]:
     if len(given) > 1:
         report.note("Tasks with several annotations, of which the last was read", line)
     return [each.results for each in given[-1:]]
 
 
 def labels_of(value: Any) -> list[Any] | None:
-    """Those of a choice, a taxonomy or a rating of the whole text. None for any other value."""
+    """Return the labels of a choice, a taxonomy or a rating of the whole text, or None for any other value."""
     if not isinstance(value, Mapping) or value.get("start") is not None:
         return None
     for kind in ("choices", "taxonomy"):
@@ -137,7 +142,7 @@ def is_span(value: Any) -> bool:
     return isinstance(value, Mapping) and value.get("labels") is not None and "start" in value
 
 
-def _checked(record: Any, line: int, report: Report) -> dict[str, Any]:
+def _checked(record: Any, line: Position, report: Report) -> dict[str, Any]:
     if not isinstance(record, Mapping):
         raise report.error(f"Label Studio writes an object here, not {shown(record)}. Export the tasks again.", line)
     return dict(record)
@@ -176,13 +181,13 @@ def _data(task: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flattened(data: Mapping[str, Any], *above: str) -> Iterator[tuple[list[str], Any]]:
-    """A labelling config can name a key within a key, as $doc.body."""
+    """Yield each nested value with its path, since a labelling config can name a key within a key, as $doc.body."""
     for key, value in data.items():
         path = [*above, str(key)]
         yield from _flattened(value, *path) if isinstance(value, Mapping) else [(path, value)]
 
 
-def _task(record: Any, ours: bool, line: int, report: Report) -> _Read:
+def _task(record: Any, ours: bool, line: Position, report: Report) -> _Read:
     if not _is_task(record):
         return Task(line, _checked(record, line, report), foreign=True), [_Annotation({})]
     given, to_names = [], {}
@@ -209,7 +214,7 @@ def meta_of(task: Mapping[str, Any]) -> Mapping[str, Any]:
 def _annotator(written: Any) -> str:
     if isinstance(written, Mapping):
         written = written.get("id") or written.get("email")
-    return "" if fold(cell(written)) in _EMPTY else cell(written).strip().removesuffix(".0")
+    return "" if fold_name(cell(written)) in _EMPTY else cell(written).strip().removesuffix(".0")
 
 
 def _rank(annotation: Mapping[str, Any]) -> int:
@@ -228,7 +233,7 @@ def _rank(annotation: Mapping[str, Any]) -> int:
 
 @functools.lru_cache
 def is_own(key: object) -> bool:
-    return fold(key) in map(fold, _OWN_COLUMNS)
+    return fold_name(key) in map(fold_name, _OWN_COLUMNS)
 
 
 def _from_rows(rows: Rows, wanted: Collection[str], agreed: bool, report: Report) -> Iterator[_Read]:
@@ -268,21 +273,24 @@ def _from_rows(rows: Rows, wanted: Collection[str], agreed: bool, report: Report
 
 
 def _number(annotation_id: Any) -> int:
-    """-1 without an annotation, and 0 for an id that is no number."""
+    """Return an annotation's id as a number: -1 if there is none, and 0 if it is not a number."""
     written = cell(annotation_id).strip().removesuffix(".0")
-    if fold(written) in _EMPTY:
+    if fold_name(written) in _EMPTY:
         return -1
     return int(written[:18]) if written.isdecimal() else 0
 
 
 def _values(written: Any) -> list[Any]:
-    """A control's values in a flat row. There are none for data, nor for a single choice, which is written bare."""
+    """Return a control's values in a flat row.
+
+    There are none for data, nor for a single choice, which is written bare.
+    """
     found = literals.parsed(written)
     values = list(found) if is_list(found) else [found]
     return values if any(is_span(value) or labels_of(value) is not None for value in values) else []
 
 
-def _bare_choice(written: Any, for_spans: bool, line: int, report: Report) -> list[Any]:
+def _bare_choice(written: Any, for_spans: bool, line: Position, report: Report) -> list[Any]:
     found = literals.parsed(written)
     choices = list(found) if is_list(found) else [written] if cell(written).strip() else []
     if choices and (for_spans or (isinstance(found, str) and _WRITTEN_RESULT.match(found))):
@@ -291,7 +299,10 @@ def _bare_choice(written: Any, for_spans: bool, line: int, report: Report) -> li
 
 
 def _control_by_place(rows: Rows) -> set[str]:
-    """JSON-MIN writes the data, the id, the results and then the annotator."""
+    """Return the control that its position reveals, if there is just one.
+
+    JSON-MIN writes the data, the id, the results and then the annotator.
+    """
     between: set[str] = set()
     for keys in {tuple(row) for _, row in rows if "id" in row and "annotator" in row}:
         start, end = keys.index("id"), keys.index("annotator")
@@ -299,3 +310,55 @@ def _control_by_place(rows: Rows) -> set[str]:
             return set()
         between.update(key for key in keys[start + 1 : end] if not is_own(key))
     return between if len(between) == 1 else set()
+
+
+# The project
+
+
+def project_of(found: Sequence[Task], controls: Collection[str], renamed: dict[str, str] | None = None) -> Project:
+    """Describe the project and the `controls` that are read. `renamed` maps keys of the data to column names."""
+    tasks = [task for task in found if not task.foreign]
+    paths = {key: path for task in tasks for key, path in task.paths.items()}
+    counts = Counter(key for task in tasks for key, value in task.data.items() if value is not None)
+    keys = [key for key, count in counts.items() if key in paths or (2 * count > len(tasks) and not is_own(key))]
+    return {
+        "controls": [_control(tasks, name) for name in controls],
+        "data": {(renamed or {}).get(key, key): paths.get(key, [key]) for key in keys if key not in controls},
+    }
+
+
+def controls_of(columns: Columns, kind: str) -> Sequence[Control]:
+    """Return the project's controls, or one of this `kind` if none is known.
+
+    A flat export writes single choices under the name of their control.
+    """
+    project = columns.label_studio
+    if project is None:
+        return [{"from_name": "label", "to_name": "text", "type": kind, "values": {}}]
+    return project["controls"] or [{"from_name": columns.label or "label", "to_name": None, "type": kind, "values": {}}]
+
+
+def inherited(columns: Columns, earlier: Columns) -> Columns:
+    """Return the columns with the earlier model's Label Studio project, if their own file tells of none."""
+    project = earlier.label_studio
+    if columns.label_studio or not project or (columns.pair is None) != (earlier.pair is None):
+        return columns
+    names = {old: new for old, new in ((earlier.text, columns.text), (earlier.pair, columns.pair)) if old}
+    data = {names.get(name, name) or "text": path for name, path in project["data"].items()}
+    return replace(columns, label_studio={"controls": controls_of(earlier, "choices"), "data": data})
+
+
+def _control(tasks: Sequence[Task], name: str) -> Control:
+    kind, values = "choices", {}
+    for value in (value for own, value in values_of(tasks) if own == name):
+        if is_span(value):
+            kind = "labels"
+        elif labels_of(value) is not None:
+            kind = next(each for each in ("choices", "taxonomy", "rating") if value.get(each) is not None)
+        else:
+            continue
+        written: Any = value[kind] if is_list(value[kind]) else [value[kind]]
+        for label, each in zip(labels_of(value) or written, written, strict=True):
+            values[cell(label).strip()] = list(map(cell, each)) if is_list(each) else cell(each)
+    to_name = next((task.to_names[name] for task in tasks if name in task.to_names), None)
+    return {"from_name": name, "to_name": to_name, "type": kind, "values": values}

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions
-from trainers.data.cells import Number, cell, fold, is_list, peek
+from trainers.data.cells import Number, cell, fold_name, is_list, peek
 from trainers.data.entities.records import SET_ASIDE
+from trainers.data.examples import Position
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Part, Records
 from trainers.data.report import Report, listed, shown
@@ -18,13 +19,13 @@ _ANSWERS = ("accept", "reject", "ignore")
 _LABEL_KEYS = ("label", "accept")  # of a question of yes or no, and of a choice among options
 
 
-def is_export(first: Sequence[tuple[int, Any]]) -> bool:
+def is_export(first: Sequence[tuple[Position, Any]]) -> bool:
     return any(_is_decision(record) for _, record in first)
 
 
 def joined(parts: Iterable[Part], whole: Report) -> Iterator[Part]:
-    """Several exports as one part, after the others, since each may have a share of a text's annotations."""
-    records: list[tuple[int, Any]] = []
+    """Yield several exports as one part, after the other parts, since each may have some of a text's annotations."""
+    records: list[tuple[Position, Any]] = []
     together = whole.part(whole.name)
     for content, report in parts:
         if report.is_part and not isinstance(content, TextFile):
@@ -39,7 +40,7 @@ def joined(parts: Iterable[Part], whole: Report) -> Iterator[Part]:
 
 
 def answered(records: Records, options: FileOptions, report: Report) -> Records:
-    """Without the tasks that nobody has answered, whose labels are a model's. Other records stay as they are."""
+    """Drop the tasks that nobody has answered, whose labels are a model's. Other records stay as they are."""
     first, records = peek(records)
     sample = [record for _, record in first if isinstance(record, Mapping)]
     if not options.follows("agreed annotations"):
@@ -66,7 +67,7 @@ def with_spans(records: Records, options: FileOptions, report: Report) -> Record
     decisions = [each for each in found if _is_decision(each[1])]
     votes = Votes(decisions, lambda decision: [cell(span.get("label")) for span in _spans(decision) or ()], agreed)
 
-    def merge(group: Group, line: int) -> Record | None:
+    def merge(group: Group, line: Position) -> Record | None:
         for _, decision in group:
             if _spans(decision) is None:
                 return decision  # for the reader of spans to refuse
@@ -99,7 +100,7 @@ def with_spans(records: Records, options: FileOptions, report: Report) -> Record
 def with_labels(
     records: Records, choice: str | None, options: LabelOptions, report: Report
 ) -> tuple[Records, str | None]:
-    """The records to classify, and the key of their labels, unless `choice` names another one."""
+    """Return the records to classify, and the key of their labels, unless `choice` names another one."""
     found = list(_checked(records, report))
     agreed = options.follows("agreed annotations")
     decisions = [record for _, record in found if _is_decision(record)]
@@ -124,7 +125,7 @@ def with_labels(
             return Opinion(dict.fromkeys(_chosen(decision), True), is_whole=is_list(decision.get("accept")))
         return Opinion({cell(decision.get("label")): False})
 
-    def merge(group: Group, line: int) -> Record | None:
+    def merge(group: Group, line: Position) -> Record | None:
         if single and not agreed:
             choices = [_chosen(decision) for _, decision in group if decision["answer"] == "accept"]
             if any(earlier and earlier != later for earlier, later in itertools.pairwise(choices)):
@@ -139,8 +140,8 @@ def with_labels(
     return _merged(found, merge, report), choice or keys[0]
 
 
-def _with_agreed_answers(found: Sequence[tuple[int, Any]], report: Report) -> Records:
-    """Where accept and reject are the classes."""
+def _with_agreed_answers(found: Sequence[tuple[Position, Any]], report: Report) -> Records:
+    """Yield one record a text with the majority's answer, for data whose classes are accept and reject."""
     for group in _by_text(found, "label"):
         line, first = group[0]
         if not _is_decision(first):
@@ -152,7 +153,7 @@ def _with_agreed_answers(found: Sequence[tuple[int, Any]], report: Report) -> Re
 
 
 def _spans(decision: Record) -> Sequence[Record] | None:
-    """None if they are malformed."""
+    """Return a decision's spans, or None if they are malformed."""
     spans = () if decision.get("spans") is None else decision["spans"]
     return list(spans) if is_list(spans) and all(isinstance(span, Mapping) for span in spans) else None
 
@@ -163,11 +164,14 @@ def _chosen(decision: Record) -> list[str]:
 
 
 def _answer(record: Record) -> str:
-    return fold(cell(record.get("answer")))
+    return fold_name(cell(record.get("answer")))
 
 
 def _is_answer_on_label(record: Any) -> bool:
-    """A row of a table has no text, or has numbers beside it, and its "answer" is a column like any other."""
+    """Return whether the record accepts or rejects a label.
+
+    A row of a table has no text, or has numbers beside it, and its "answer" is a column like any other.
+    """
     if not isinstance(record, Mapping) or "text" not in record or not any(key in record for key in _LABEL_KEYS):
         return False
     others = (
@@ -177,7 +181,7 @@ def _is_answer_on_label(record: Any) -> bool:
 
 
 def _with_hash(record: Any) -> Any:
-    """For an export that someone has stripped of Prodigy's own keys."""
+    """Add an `_input_hash` to a record from which someone has stripped Prodigy's own keys."""
     if not _is_answer_on_label(record):
         return record
     others = (key for key in record if key not in ("answer", *_LABEL_KEYS) and not str(key).startswith("_"))
@@ -193,7 +197,7 @@ def _is_unanswered(record: Any, among_decisions: bool) -> bool:
 
 
 def _checked(records: Records, report: Report) -> Records:
-    """An answer that was retyped must not turn a rejected record into a plain one."""
+    """Normalise each answer and refuse unknown ones, or a retyped "reject" would pass for a plain record."""
     for line, record in records:
         if isinstance(record, Mapping) and "_input_hash" in record and record.get("answer") is not None:
             if (answer := _answer(record)) not in _ANSWERS:
@@ -213,8 +217,8 @@ def _is_single_choice(decision: Record) -> bool:
     return is_list(decision.get("accept")) and len(decision["accept"]) <= 1 and style != "multiple"
 
 
-def _by_text(records: Iterable[tuple[int, Any]], *more_keys: str) -> Iterable[Group]:
-    groups: dict[object, list[tuple[int, Any]]] = {}
+def _by_text(records: Iterable[tuple[Position, Any]], *more_keys: str) -> Iterable[Group]:
+    groups: dict[object, list[tuple[Position, Any]]] = {}
     for index, (line, record) in enumerate(records):
         keys = ("_input_hash", "text", *more_keys)
         text = tuple(cell(record.get(key)) for key in keys) if _is_decision(record) else index
@@ -223,9 +227,9 @@ def _by_text(records: Iterable[tuple[int, Any]], *more_keys: str) -> Iterable[Gr
 
 
 def _merged(
-    records: Iterable[tuple[int, Any]], merge: Callable[[Group, int], Record | None], report: Report
+    records: Iterable[tuple[Position, Any]], merge: Callable[[Group, Position], Record | None], report: Report
 ) -> Records:
-    """A text stands where it first appears, and is left out unless a record of it was accepted."""
+    """Yield one record a text, where it first appears. A text is left out unless a record of it was accepted."""
     for group in _by_text(records):
         line, first = group[0]
         if not _is_decision(first):

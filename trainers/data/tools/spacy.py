@@ -5,10 +5,11 @@ from typing import Any
 
 from trainers.data.cells import cell, is_list
 from trainers.data.entities import schemes, tokens
+from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, shown
-from trainers.data.tools.responses import Annotated, is_given, kind_of
+from trainers.data.tools.agreement import Annotated, is_given, kind_of
 
 NAME = "spaCy's layout"
 _ANNOTATIONS = ("cats", "ents", "entities", "spans", "label", "labels")  # the last two may stand beside spaCy's own
@@ -63,7 +64,7 @@ def _objects(value: Any) -> list[Mapping[str, Any]]:
 
 
 def _paragraphs(record: Any) -> list[Mapping[str, Any]]:
-    """A file of one document comes as its paragraphs."""
+    """Return a record's paragraphs in spaCy 2's layout. A file of one document arrives as its paragraphs."""
     found = _objects(record.get("paragraphs", [record])) if isinstance(record, Mapping) else []
     return found if any("orth" in token for each in found for token in _tokens(each)[:1]) else []
 
@@ -72,7 +73,7 @@ def _tokens(paragraph: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return [token for sentence in _objects(paragraph.get("sentences")) for token in _objects(sentence.get("tokens"))]
 
 
-def _document(record: Any, line: int, report: Report) -> Annotated:
+def _document(record: Any, line: Position, report: Report) -> Annotated:
     if not _is_pair(record) and not isinstance(record, Mapping):
         raise report.error(f"spaCy has a text and its annotations here, not {shown(record)}. Fix or remove it.", line)
     data = {"text": record[0], **record[1]} if _is_pair(record) else dict(record)
@@ -89,7 +90,7 @@ def _document(record: Any, line: int, report: Report) -> Annotated:
     return Annotated(line, data, {name: [value] for name, value in found.items() if is_given(value)}, notes=notes)
 
 
-def _paragraph(paragraph: Mapping[str, Any], line: int, report: Report) -> Annotated:
+def _paragraph(paragraph: Mapping[str, Any], line: Position, report: Report) -> Annotated:
     found = _tokens(paragraph)
     words, tags = ([cell(token.get(key)) for token in found] for key in ("orth", "ner"))
     text = cell(paragraph.get("raw"))
@@ -106,9 +107,9 @@ def _paragraph(paragraph: Mapping[str, Any], line: int, report: Report) -> Annot
 
 
 def _tagged(
-    text: str, words: Sequence[str], tags: Sequence[str], line: int, report: Report
+    text: str, words: Sequence[str], tags: Sequence[str], line: Position, report: Report
 ) -> tuple[str, list[dict[str, Any]] | None]:
-    """The text, and its spans unless a tag is unknown, which spaCy writes as "-"."""
+    """Return the text, and its spans unless a tag is unknown, which spaCy writes as "-"."""
     if len(words) != len(tags) == len(text):
         words = list(text)
     if len(words) != len(tags):

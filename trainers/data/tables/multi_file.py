@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from trainers.data.cells import ABSENT, find
 from trainers.data.column import Column, Lines
-from trainers.data.examples import file_of
 from trainers.data.formats.sources import Content, Part
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables.rows import Rows, concatenated
@@ -15,7 +14,7 @@ Opener = Callable[[Content, Collection[str], Report], Table]  # takes the names 
 
 
 def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collection[str]) -> tuple[Table, Rows]:
-    """Columns are matched by name, in any order. A file without a header has those of the first."""
+    """Load the files as one table, matching columns by name. A file without a header has the first file's columns."""
     loaded: list[tuple[Table, Rows]] = []
     for content, report in parts:
         earlier = loaded[0][0].names if loaded and loaded[0][0].named else ()
@@ -32,7 +31,7 @@ def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collect
     check_cells(len(names) * sum(len(rows) for _, rows in loaded), 0, whole)
     joined = Table(names, first.named, iter(()), whole, semicolons=any(table.semicolons for table, _ in loaded))
     for (table, _), own_places in zip(loaded, places, strict=True):
-        joined.semicolons_by_file[file_of(table.report.located(0))] = table.semicolons
+        joined.semicolons_by_file[table.report.located(0).file] = table.semicolons
         joined.lacking = {at: table for at in range(len(names)) if at not in own_places} | joined.lacking
     columns = [
         concatenated([_column(rows, own.get(index)) for (_, rows), own in zip(loaded, places, strict=True)])
@@ -43,7 +42,7 @@ def load(parts: Iterable[Part], whole: Report, opener: Opener, expected: Collect
 
 
 def check_shared(table: Table, used: Iterable[int]) -> None:
-    """Files may differ only in columns that the model does not read."""
+    """Refuse files that lack a `used` column. They may differ in columns that the model does not read."""
     for index in used:
         if other := table.lacking.get(index):
             raise other.report.error(
@@ -58,11 +57,11 @@ def _column(rows: Rows, index: int | None) -> Column[str]:
 
 def _located(lines: Lines, report: Report) -> Lines:
     files = lines.files or Column.repeating("", len(lines))
-    return replace(lines, files=files.map(lambda file: file or file_of(report.located(0))))
+    return replace(lines, files=files.map(lambda file: file or report.located(0).file))
 
 
 def _places(table: Table, first: Table, names: list[str]) -> dict[int, int]:
-    """Where each of `names` is in the table. Its other columns are added to them."""
+    """Return where each of `names` is in the table. Its other columns are added to them."""
     if not (table.named and first.named):
         _check_same_layout(table, first)
         return {index: index for index in range(len(table.names))}

@@ -1,4 +1,4 @@
-"""Columns that go along with the examples, though no model reads them: a group, or an id for the answer."""
+"""Columns that no model reads but that stay with each example: its group, or an id to write beside the answer."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any
 from trainers.config.settings import flag
 from trainers.data.cells import Row, cell, find, key_of
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Line, file_of
+from trainers.data.examples import Origin, Position
 from trainers.data.formats.sources import Records
 from trainers.data.groups import is_id_name, repeated_ids
 from trainers.data.report import Report, listed, shown
@@ -19,7 +19,7 @@ from trainers.data.tables.targets import Labelled
 
 @dataclass(frozen=True)
 class Keep:
-    """The cells are kept on each example's `line`."""
+    """Says which columns to keep in each example's `origin.kept`."""
 
     setting: str = ""
     names: Sequence[str] = ()
@@ -37,10 +37,10 @@ class Keep:
     def on_stream(self, rows: Iterable[Row], table: Table) -> Iterable[Row]:
         if not (places := self._places(table)):
             return rows
-        return (Row(_with(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
+        return (Row(_with_kept(line, {name: cells[at] for name, at in places.items()}), cells) for line, cells in rows)
 
     def with_ids(self, labelled: Labelled, table: Table, taken: Collection[int]) -> tuple[Labelled, list[int]]:
-        """Finds the repeated ids beside the `taken` columns. Returns the rows that keep them, and their places."""
+        """Keep the columns of repeated ids that are not `taken`. Return the rows and the indices of those columns."""
         places = {name: at for at, name in enumerate(table.names) if at not in taken and self._may_be_id(name)}
         if not self.finds_ids or not places:
             return labelled, []
@@ -55,7 +55,7 @@ class Keep:
         return self._on_records(records, report) if self.names else records
 
     def refuse(self, report: Report) -> None:
-        """For a format without columns."""
+        """Raise an error if columns are required, since the format has none."""
         if self.names and self.required:
             raise report.error(f"{flag(self.setting)} needs named columns or keys, as in CSV or JSON Lines.")
 
@@ -66,39 +66,39 @@ class Keep:
         known = [name for name in cells if find(name, self.known_ids) is not None]
         return list(dict.fromkeys([*known, *repeated_ids(cells, lines, labels)]))
 
-    def _ids_among(self, records: Sequence[tuple[int, Any]]) -> list[str]:
+    def _ids_among(self, records: Sequence[tuple[Position, Any]]) -> list[str]:
         fields = [_fields(record) for _, record in records]
         keys = [key for key in dict.fromkeys(key for each in fields for key in each) if self._may_be_id(str(key))]
         cells = {key: Column.of(cell(each.get(key)) for each in fields) for key in keys}
         return self._ids(cells, Lines.of([line for line, _ in records]))
 
     def _places(self, table: Table) -> dict[str, int]:
-        """By the names that were asked for, since each file may spell them its own way."""
-        asked = columns.parted(self.names, table.names)
+        """Return each kept column's index under the name that was asked for, since files may spell it differently."""
+        asked = columns.split_choices(self.names, table.names)
         present = (name for name in asked if self.required or find(name, table.names) is not None)
         places = {name: columns.chosen(table, self.setting, name) for name in present}
         return {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
 
-    def _on_records(self, records: Records, report: Report) -> Iterator[tuple[int, Any]]:
+    def _on_records(self, records: Records, report: Report) -> Iterator[tuple[Position, Any]]:
         for line, record in records:
             fields = _fields(record)
-            keys = {name: key_of(name, fields) for name in columns.parted(self.names, list(map(str, fields)))}
+            keys = {name: key_of(name, fields) for name in columns.split_choices(self.names, list(map(str, fields)))}
             if self.required and (missing := [name for name, key in keys.items() if key is None]):
                 raise report.error(
                     f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
                 )
-            yield _with(line, {name: cell(fields[key]) for name, key in keys.items() if key is not None}), record
+            yield _with_kept(line, {name: cell(fields[key]) for name, key in keys.items() if key is not None}), record
 
 
 NOTHING = Keep()
 
 
-def _with(line: int, kept: Mapping[str, str]) -> Line:
-    return Line(line, file_of(line), kept)
+def _with_kept(line: Position, kept: Mapping[str, str]) -> Origin:
+    return replace(Origin.of(line), kept=kept)
 
 
 def _fields(record: Any) -> Mapping[Any, Any]:
-    """Labelling tools put what was imported with a text under "data" or "meta"."""
+    """Return a record's fields, including those that labelling tools put under "data" or "meta"."""
     if not isinstance(record, Mapping):
         return {}
     inner = (each for each in (record.get("meta"), record.get("data")) if isinstance(each, Mapping))

@@ -9,15 +9,15 @@ from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions
 from trainers.data import names
-from trainers.data.cells import cell, count_words, find, fold, peek
+from trainers.data.cells import cell, count_words, find, fold_name, peek
 from trainers.data.entities.annotations import are_tags_or_spans
-from trainers.data.examples import Columns
+from trainers.data.examples import Columns, Position
 from trainers.data.formats import rasa_files
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tools import agreement, argilla, label_studio, prodigy, rasa, spacy
-from trainers.data.tools.responses import Annotated, Kind, is_given, kind_of, label_for_none, labels_of
+from trainers.data.tools.agreement import Annotated, Kind, is_given, kind_of, label_for_none, labels_of
 
 _TOOLS = (argilla, rasa, spacy)
 _FLAGS = {"labels": "--label-column", "spans": "--tag-column"}
@@ -31,12 +31,12 @@ Answered = list[tuple[Annotated, Sequence[Any]]]  # each record with its answers
 
 
 def tool_of(records: Sequence[Any], options: FileOptions) -> ModuleType | None:
-    """By a file's first records."""
+    """Return the module of the tool that wrote these first records of a file, or None."""
     return next((tool for tool in _TOOLS if options.follows("tool layouts") and tool.recognises(records)), None)
 
 
 def inputs(content: Content, options: FileOptions, report: Report) -> Content:
-    """Here and below, any other source stays as it is."""
+    """Return a tool's records without their annotations. Any other source stays as it is."""
     content, found = _open(content, options, report)
     return content if found is None else ((each.line, each.data) for each in found)
 
@@ -44,9 +44,9 @@ def inputs(content: Content, options: FileOptions, report: Report) -> Content:
 def with_labels(
     content: Content, options: LabelOptions, trained: str | None, is_chosen: bool, report: Report
 ) -> tuple[Content, str]:
-    """Also gives the key of the labels, which is empty unless a tool's layout tells it.
+    """Return plain records and the key of their labels, which is empty unless a tool's layout tells it.
 
-    `is_chosen` says that --label-column speaks of this file, and not of the training file alone.
+    `is_chosen` says that --label-column refers to this file, and not to the training file alone.
     """
     content, opened = _open(content, options, report)
     if opened is None:
@@ -58,7 +58,7 @@ def with_labels(
     answered = _answered(found, name, report)
     none = label_for_none([(each.line, value) for each, values in answered for value in values], report)
     # A usual name lets files of other layouts join these.
-    keeps_name = fold(name) in (*names.LABEL, *names.LIKELY_LABEL) or find("label", _keys(found)) is not None
+    keeps_name = fold_name(name) in (*names.LABEL, *names.LIKELY_LABEL) or find("label", _keys(found)) is not None
     key = options.label_column or (name if keeps_name else "label")
     labelled = []
     for each, values in answered:
@@ -71,7 +71,7 @@ def with_labels(
 
 
 def with_spans(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, str]:
-    """The spans are under "spans". Also gives the key of the text, which is empty unless a tool's layout was read."""
+    """Return plain records with "spans", and the key of the text, which is empty unless a tool's layout was read."""
     content, opened = _open(content, options, report)
     if opened is None:
         return content, ""
@@ -106,7 +106,7 @@ def _open(content: Content, options: FileOptions, report: Report) -> tuple[Conte
 def _chosen(
     found: Sequence[Annotated], kind: Kind, choice: str | None, trained: str | None, is_chosen: bool, report: Report
 ) -> str | None:
-    """The name of the annotation to read. None where the labels are among the data."""
+    """Return the name of the annotation to read. None where the labels are among the data."""
     if not found:
         raise report.error("it holds no example.")
     answers: dict[str, list[Any]] = {}
@@ -134,7 +134,9 @@ def _chosen(
     rivals = [name for name in filled if kind == "spans" or not _is_free_text(answers[name])] or filled
     are_alike = len(rivals) == 1 or len({_summary(answers[name], kind, report) for name in rivals}) == 1
     # A table of the user's own may have a column in a tool's layout beside its labels.
-    own = [key for key in _keys(found) if kind == "labels" and fold(key) in names.LABEL and find(key, rivals) is None]
+    own = [
+        key for key in _keys(found) if kind == "labels" and fold_name(key) in names.LABEL and find(key, rivals) is None
+    ]
     own = [key for key in own if any(is_given(each.data.get(key)) for each in found)]
     if own or not are_alike:
         raise report.error(
@@ -149,13 +151,13 @@ def _of_kind(values: Mapping[str, Sequence[Any]], kind: Kind) -> list[str]:
 
 
 def _is_free_text(values: Sequence[Any]) -> bool:
-    """Such as the annotators' comments."""
+    """Return whether the values are free text, such as the annotators' comments."""
     texts = {value for value in values if isinstance(value, str)}
     return len(texts) > len(values) / 2 and sum(map(count_words, texts)) >= _PHRASE_WORDS * len(texts)
 
 
 def _summary(values: Sequence[Any], kind: Kind, report: Report) -> tuple[frozenset[Any], ...]:
-    """The same for two annotations that say the same."""
+    """Return a value that is equal for two annotations that say the same."""
     if kind == "spans":
         return tuple(frozenset(map(_place, spans)) for spans in values if kind_of(spans) == "spans")
     labels = (labels_of(value, 0, report) for value in values)
@@ -193,7 +195,7 @@ def _answered(found: Sequence[Annotated], name: str, report: Report) -> Answered
 
 
 def _text_key(found: Sequence[Annotated], trained: str | None, report: Report) -> str:
-    """An export does not say which of its fields the spans belong to."""
+    """Guess the key of the text, since an export does not say which of its fields the spans belong to."""
     keys = [key for key in _keys(found) if any(isinstance(each.data.get(key), str) for each in found)]
     for name in (trained, "text"):
         if name is not None and (index := find(name, keys)) is not None:
@@ -217,7 +219,7 @@ def _place(span: Any) -> str:
     return repr(list(span) if isinstance(span, tuple) else span)
 
 
-def _checked(agreed: Sequence[tuple[int, Any]], report: Report) -> Records:
+def _checked(agreed: Sequence[tuple[Position, Any]], report: Report) -> Records:
     if not agreed:
         raise report.error("the annotators disagree on every record, with no majority. Have one more annotate them.")
     return iter(agreed)

@@ -14,9 +14,10 @@ from trainers.config.reading import TableOptions
 from trainers.data import names
 from trainers.data.cells import SAMPLE_ROWS, Nested
 from trainers.data.column import Column, Lines
-from trainers.data.examples import Columns
+from trainers.data.examples import Columns, Position
 from trainers.data.report import listed, shown
-from trainers.data.tables import categories, columns, date_columns, dates, labels, numerals, units
+from trainers.data.tables import categories, columns, dates, label_checks, numerals, units
+from trainers.data.tables.dates import choose_form, could_be_dates, forms_of_column, share_an_order
 from trainers.data.tables.rows import Rows, by_shape, texts_of
 from trainers.data.tables.table import Table
 from trainers.data.values import are_booleans, spelling_of
@@ -36,7 +37,7 @@ class _Kind(NamedTuple):
 
 
 def choose(table: Table, rows: Rows, roles: Columns, dropped: Collection[int], options: TableOptions) -> Columns:
-    """Adds the features to `roles`, which has the labels."""
+    """Return `roles`, which has the labels, with the features added."""
     targets, forced = set(roles.targets), forced_kinds(table, options)
     found = {
         name: _Feature(table, rows, index, options).kind(forced.get(index))
@@ -60,7 +61,7 @@ def choose(table: Table, rows: Rows, roles: Columns, dropped: Collection[int], o
 
 
 def forced_kinds(table: Table, options: TableOptions) -> dict[int, str]:
-    """The kind of each column that a flag names."""
+    """Return the kind of each column that a flag names."""
     forced: dict[int, str] = {}
     for kind in KINDS:
         for index in columns.all_chosen(table, f"{kind}_columns", getattr(options, f"{kind}_columns")):
@@ -79,21 +80,22 @@ class _Feature:
         self.index, self.name, self.column, self.lines = index, table.names[index], rows.columns[index], rows.lines
 
     def kind(self, forced: str | None) -> _Kind | None:
-        """None for a column to leave out."""
-        legacy, is_named_id = self.options.legacy_reading, bool(names.ID.search(self.name))
-        guesses, is_plain = not forced and not legacy, self._plain_numbers is not None
+        """Return the column's kind, or None if it is to be left out."""
+        detects_kinds = self.options.follows("feature kinds")
+        is_named_id = bool(names.ID.search(self.name))
+        guesses, is_plain = not forced and detects_kinds, self._plain_numbers is not None
         has_nested = texts_of(self.column).marks is not None and any(isinstance(each, Nested) for each in self._values)
         if has_nested or not self._values:
             self._note("holds lists or objects, and is left out" if has_nested else "is empty, and left out")
             return None
-        may_be_dates = forced == "date" or (guesses and date_columns.could_be(self.name, self._values))
+        may_be_dates = forced == "date" or (guesses and could_be_dates(self.name, self._values))
         if may_be_dates and (form := self._date_form(bool(forced))):
             return _Kind("date", form)
-        with_units = not is_plain and not legacy and (forced == "numeric" or (guesses and not is_named_id))
+        with_units = not is_plain and detects_kinds and (forced == "numeric" or (guesses and not is_named_id))
         found = self._units(bool(forced)) if with_units else {}
         if forced == "text" or (guesses and not (is_plain or is_named_id or found) and self._is_free_text()):
             return _Kind("text")
-        drops_ids = self.options.drop_columns is None or bool(self.options.drop_columns and not legacy)
+        drops_ids = self.options.drop_columns is None or bool(self.options.drop_columns and detects_kinds)
         if not forced and drops_ids and not found and self._is_id():
             self._note(
                 "looks like an id, and is left out; --categorical-columns, --numeric-columns or --text-columns keeps it"
@@ -104,7 +106,7 @@ class _Feature:
         elif forced:
             is_numeric = forced == "numeric"
         else:
-            is_numeric = is_plain or ((legacy or not self._are_codes()) and self._is_numeric())
+            is_numeric = is_plain or ((not detects_kinds or not self._are_codes()) and self._is_numeric())
         if is_numeric:
             return _Kind("numeric", next(iter(found), ""))
         categories.note_if_poor(self.name, self._counted(self.column), self.report, guessed=not forced)
@@ -112,7 +114,7 @@ class _Feature:
 
     @cached_property
     def _plain_numbers(self) -> Sequence[str] | None:
-        """The different values, if they are all numbers as programs write them. Such a column needs no closer look."""
+        """The distinct values, if they are all numbers as programs write them. Such a column needs no closer look."""
         values = texts_of(self.column)
         for pattern in numerals.PLAIN.values():
             plain = values.matches(pattern)
@@ -124,7 +126,7 @@ class _Feature:
 
     @cached_property
     def _is_filled(self) -> Array:
-        """For each of the column's different values."""
+        """A mask of the column's distinct values that are not placeholders."""
         return ~np.fromiter(map(self.spelling.is_no_value, self.column.values), bool)
 
     @cached_property
@@ -133,7 +135,7 @@ class _Feature:
 
     @cached_property
     def _counts(self) -> Counter[str]:
-        """Enough to tell numbers, their unit and any stray among them."""
+        """The counts of enough values to recognise numbers, their unit and any stray value among them."""
         return self._counted(by_shape(self.column))
 
     def _counted(self, column: Column[str]) -> Counter[str]:
@@ -142,7 +144,7 @@ class _Feature:
 
     @cached_property
     def _present(self) -> dict[str, int]:
-        """As `_counts`, if the column is one of numbers."""
+        """The `_counts` without the placeholders for a missing number."""
         return {value: count for value, count in self._counts.items() if not self._is_no_number(value)}
 
     def _is_no_number(self, value: str) -> bool:
@@ -152,26 +154,21 @@ class _Feature:
     def _is_no_date(self, value: str) -> bool:
         return dates.is_missing(value) or self.spelling.is_no_number(value)
 
-    def _note(self, what: str, *lines: int) -> None:
+    def _note(self, what: str, *lines: Position) -> None:
         self.report.note(f"The column {shown(self.name)} {what}", *lines)
 
     def _lines_of(self, *values: str) -> Lines:
         return self.lines.of_value(self.column, lambda value: value.strip() in values)
 
     def _date_form(self, forced: bool) -> str | None:
-        """The form for `dates.read`, or None for another kind of column."""
+        """Return the form to pass to `dates.read`, or None if the column holds no dates."""
         values = partial(filterfalse, self._is_no_date, self._values)
         fits, in_digits = (
-            date_columns.forms_of_column(self.column, self._is_no_date),
+            forms_of_column(self.column, self._is_no_date),
             all(map(numerals.is_number, values())),
         )
-        form = date_columns.form(fits, self.options.date_order)
-        if (
-            self.lines.files
-            and self.options.follows("normalised values")
-            and all(fits)
-            and not date_columns.agree(fits)
-        ):
+        form = choose_form(fits, self.options.date_order)
+        if self.lines.files and self.options.follows("normalised values") and all(fits) and not share_an_order(fits):
             form, fits = dates.AUTO, set()  # each file has to settle its own order
         do_all_fit = all(form in each or (dates.AUTO in each and form != dates.CLOCK) for each in fits)
         for value in () if do_all_fit else map(str.strip, values()):
@@ -180,9 +177,9 @@ class _Feature:
             except ValueError as error:
                 line = self._lines_of(value)[0]
                 if forced or (not in_digits and self.options.follows("normalised values")):
-                    way_out = "" if forced else " If the column holds no dates, name it in --categorical-columns."
+                    advice = "" if forced else " If the column holds no dates, name it in --categorical-columns."
                     raise self.report.error(
-                        f"{shown(value)} in the column {shown(self.name)} {error}.{way_out}", line
+                        f"{shown(value)} in the column {shown(self.name)} {error}.{advice}", line
                     ) from None
                 if not in_digits:
                     self._note(f"is not read as dates: {shown(value)} {error}", line)
@@ -199,18 +196,18 @@ class _Feature:
         return units.of_column(self._present, surely_numbers) if may_have_one else {}
 
     def _is_free_text(self) -> bool:
-        """Phrases, of which so many appear only once that new rows will often have new ones."""
+        """Return whether the values are phrases that seldom repeat, so that new rows will bring new ones."""
         counts = self.column.sizes()[self._is_filled]
         if len(counts) < categories.FEWEST_TO_TELL or np.count_nonzero(counts == 1) < _NEW_VALUES * counts.sum():
             return False
         sample = [value for value in evenly(self._values, SAMPLE_ROWS) if not numerals.is_number(value)]
-        if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or labels.words(sample) < _FEWEST_WORDS:
+        if len(sample) < min(len(counts), SAMPLE_ROWS) / 4 or label_checks.mean_words(sample) < _FEWEST_WORDS:
             return False
         self._note("is read as free text; --categorical-columns overrides")
         return True
 
     def _is_id(self) -> bool:
-        """A value of its own in each row, and then an id's name, a count of the rows, or no numbers."""
+        """Return whether each row has its own value, and the column is named like an id, counts rows or has words."""
         name, values, rows = self.name, self._values, len(self.column)
         if name.lower() == "id" and len(values) > rows / 2:
             return True
@@ -223,7 +220,7 @@ class _Feature:
         )
         if is_named and (words or all(map(str.isdigit, sample))):
             return True
-        width = 0 if self.options.legacy_reading else len(sample[0])  # 001, 002, ...
+        width = len(sample[0]) if self.options.follows("feature kinds") else 0  # 001, 002, ...
         steps = evenly(range(len(values)), SAMPLE_ROWS)
         counting = any(sample == [str(start + step).zfill(width) for step in steps] for start in (0, 1))
         return rows >= categories.FEWEST_TO_TELL and (
@@ -242,7 +239,10 @@ class _Feature:
         return True
 
     def _has_one_unit(self, found: Mapping[str, str], forced: bool) -> bool:
-        """Whether all the values are numbers in the first unit that was `found`. If not, a few pass for categories."""
+        """Return whether all the values are numbers in the first unit that was `found`.
+
+        If not, a few pass for categories.
+        """
         unit, first = next(iter(found.items()))
         numbers = {value: units.bare(value, unit) for value in self._present}
         strays = [value for value, number in numbers.items() if not (numerals.is_number(number) or number == "-")]

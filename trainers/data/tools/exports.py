@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
 from trainers.data.cells import find, key_of, peek
-from trainers.data.examples import Columns, Project
+from trainers.data.examples import Columns, Position, Project
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
-from trainers.data.tables import columns, joining, labels, records, text_columns
+from trainers.data.tables import columns, label_checks, multi_file, text_columns
 from trainers.data.tables.rows import Rows
-from trainers.data.tables.table import Table, open_table
-from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, plain, prodigy
-from trainers.data.tools.label_studio_project import project_of
+from trainers.data.tables.table import HEADER_ROWS, Table, first_rows, open_table, records_of
+from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, prodigy, tool_records
+from trainers.data.tools.label_studio import project_of
 
 L = TypeVar("L", bound=LabelOptions)
 
@@ -33,16 +33,16 @@ class _Labelled(NamedTuple):
 def load(
     parts: Iterable[Part],
     whole: Report,
-    opener: joining.Opener,
+    opener: multi_file.Opener,
     expected: Collection[str],
     options: L,
     like: Columns | None,
 ) -> tuple[Table, Rows, L, Project | None]:
-    """As `joining.load`. A tool says where its labels are, so the options come back with that as --label-column."""
-    if options.legacy_reading:
-        return *joining.load(parts, whole, opener, expected), options, None
+    """Load the files as one table. The options that are returned name the label column, if a tool told it."""
+    if not options.follows("annotation exports"):
+        return *multi_file.load(parts, whole, opener, expected), options, None
     files = _Files(opener, options, like)
-    table, rows = joining.load(files.in_order(prodigy.joined(parts, whole)), whole, files.open, expected)
+    table, rows = multi_file.load(files.in_order(prodigy.joined(parts, whole)), whole, files.open, expected)
     if like or options.label_columns:
         return table, rows, options, files.project
     options = options.with_defaults(label_column=files.label)
@@ -59,7 +59,7 @@ def load(
 class _Files:
     """Opens the files of one set, and gives their labels one name."""
 
-    def __init__(self, opener: joining.Opener, options: LabelOptions, like: Columns | None) -> None:
+    def __init__(self, opener: multi_file.Opener, options: LabelOptions, like: Columns | None) -> None:
         self._opener, self._options, self._like = opener, options, like
         self._is_chosen = answer_files.is_chosen(options, like)
         self._first: Table | None = None
@@ -69,7 +69,7 @@ class _Files:
         self.layouts: list[answer_files.Layout | None] = []  # one for each file
 
     def in_order(self, parts: Iterable[Part]) -> Iterator[Part]:
-        """Our answers come last, to take the names that the other files give their columns."""
+        """Yield the parts with the files of `predict` and `select` last, so that they take the others' column names."""
         answers = []
         for given, report in parts:
             content = _as_records(given, self._options, report)
@@ -104,7 +104,7 @@ class _Files:
 
     def _labelled(self, content: Content, report: Report) -> _Labelled:
         options = self._options
-        content, key = plain.with_labels(content, options, self.label, self._is_chosen, report)
+        content, key = tool_records.with_labels(content, options, self.label, self._is_chosen, report)
         if key or isinstance(content, TextFile):
             return _Labelled(content, key or None)
         first, content = peek(content if options.label_columns else prodigy.answered(content, options, report))
@@ -121,7 +121,7 @@ class _Files:
         layout = answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None
         return _Labelled(content, layout=layout)
 
-    def _of_label_studio(self, found: Sequence[tuple[int, Any]], report: Report) -> _Labelled:
+    def _of_label_studio(self, found: Sequence[tuple[Position, Any]], report: Report) -> _Labelled:
         options, like, choice = self._options, self._like, self._options.label_column or self.label
         flags = (options.text_column, options.pair_column) if isinstance(options, TextOptions) else ()
         wanted = [name for name in (choice, *flags, *(columns.inputs(like) if like else ())) if name]
@@ -146,7 +146,7 @@ class _Files:
         return _Labelled(content, key, project, layout)
 
     def _answers(self, found: _Labelled, report: Report) -> _Labelled:
-        """Without the columns that `predict` or `select` added, if they wrote the file."""
+        """Drop the columns that `predict` or `select` added, if they wrote the file."""
         if found.layout is None or isinstance(found.content, TextFile):
             return found
         others = self._like
@@ -164,8 +164,8 @@ class _Files:
 
 
 def inputs(content: Content, options: FileOptions, like: Columns, report: Report) -> Content:
-    """What to predict on: each task's data, if the source has tasks."""
-    content = plain.inputs(_as_records(content, options, report, to_predict=like), options, report)
+    """Return the content to predict on, which is each task's data if the source has tasks."""
+    content = tool_records.inputs(_as_records(content, options, report, to_predict=like), options, report)
     if isinstance(content, TextFile):
         return content
     first, content = peek(content)
@@ -186,8 +186,8 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
 
 
 def for_entities(content: Content, options: NerOptions, like: Columns, report: Report) -> tuple[Content, NerOptions]:
-    """A tool's table or our own answers as records, and the options with any keys that their layout tells."""
-    content, text = plain.with_spans(_as_records(content, options, report), options, like, report)
+    """Convert a tool's table or our own answers to records. Also return the options, with any keys that they tell."""
+    content, text = tool_records.with_spans(_as_records(content, options, report), options, like, report)
     if text:
         return content, replace(options, text_column=text, tag_column="spans")
     options = options.with_defaults(tag_column=like.label)
@@ -197,59 +197,65 @@ def for_entities(content: Content, options: NerOptions, like: Columns, report: R
 
 
 def with_spans(content: Records, options: NerOptions, like: Columns, report: Report) -> tuple[Records, Columns | None]:
-    """A tool's export with one record a text. With columns, it is Label Studio's, and each has "text" and "spans"."""
+    """Merge a tool's export into one record a text.
+
+    Columns are returned only for Label Studio, whose records then have "text" and "spans".
+    """
     first, content = peek(prodigy.answered(content, options, report))
-    if label_studio.is_export(first, flat=not options.legacy_reading):
+    if label_studio.is_export(first, flat=options.follows("annotation exports")):
         wanted = (options.text_column, options.token_column, options.tag_column, like.text, like.tokens)
         tasks = label_studio.tasks(content, [name for name in wanted if name], options, report)
         controls = label_studio_labels.controls_of_spans(tasks, options.tag_column, label_studio.is_ours(first), report)
         text = label_studio_labels.text_of_spans(tasks, options.text_column, like.text, report)
         content = label_studio_labels.with_spans(tasks, text, controls, report)
         return content, None if controls is None else replace(like, text=text, label_studio=project_of(tasks, controls))
-    if prodigy.is_export(first) and not options.legacy_reading:
+    if prodigy.is_export(first) and options.follows("annotation exports"):
         report.format.append(prodigy.NAME)
         return prodigy.with_spans(content, options, report), None
     return content, None
 
 
 def _as_records(content: Content, options: FileOptions, report: Report, to_predict: Columns | None = None) -> Content:
-    """A CSV file or a sheet in a tool's layout or in ours, as the records that its JSON would have."""
-    rows, content = records.first_rows(content, options, report)
+    """Convert a CSV file or a sheet in a tool's layout, or in ours, to the records that its JSON would have."""
+    rows, content = first_rows(content, options, report)
     if not rows or options.header == "no":
         return content
     # A table to predict on has the training file's names, unless one had to make way for an answer.
     is_table = to_predict is not None and not to_predict.text
-    top, streaming = rows[: records.HEADER_ROWS], to_predict is not None
+    top, streaming = rows[:HEADER_ROWS], to_predict is not None
     if not is_table and any(map(label_studio.is_flat, top)):
-        return records.of_table(open_table(options, content, label_studio.MARKS, report, streaming), streaming)
+        return records_of(open_table(options, content, label_studio.MARKS, report, streaming), streaming)
     for header in _likely_headers(top):
         names = [name.strip() for name in header]
         sample = [dict(zip(names, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
         is_ours = answer_files.are_read(options) and answer_files.layout_of(sample)
         if is_table and to_predict and not answer_files.has_renamed(names, to_predict.names):
             is_ours = False
-        if is_ours or plain.tool_of(sample, options):
-            return records.of_table(open_table(options, content, header, report, streaming), streaming)
+        if is_ours or tool_records.tool_of(sample, options):
+            return records_of(open_table(options, content, header, report, streaming), streaming)
     return content
 
 
 def _likely_headers(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
-    """The first row that is too wide for a title, and the widest, since a header may leave columns unnamed."""
+    """Return the first row that is too wide for a title, and the widest, since a header may leave columns unnamed."""
     widths = [len(set(row) - {""}) for row in rows]
     wide = [at for at, width in enumerate(widths) if width > max(1, max(widths) / 2)]
     return [rows[at] for at in sorted({wide[0], widths.index(max(widths))})] if wide else []
 
 
 def _only_label(table: Table, rows: Rows) -> str | None:
-    """Nothing tells the annotation from a column that was imported with the texts, be it one named "label"."""
-    rivals = [name for index, name in enumerate(table.names) if labels.holds_classes(rows, index)]
+    """Return the only column that holds classes, and refuse several.
+
+    Nothing tells an annotation from a column that was imported with the texts, even one named "label".
+    """
+    rivals = [name for index, name in enumerate(table.names) if label_checks.holds_classes(rows, index)]
     if len(rivals) > 1:
         raise table.report.error(f"any of {listed(rivals)} could be the annotation. Name it with --label-column.")
     return next(iter(rivals), None)
 
 
 def _stand_in(data: Sequence[Any], options: FileOptions, like: Columns) -> str | None:
-    """Each project names its text as it likes, so the only one or a usual one stands for the model's."""
+    """Return the key that a project has in place of the model's text column: its only text, or a usual name."""
     keys = list({str(key) for record in data if isinstance(record, Mapping) for key in record})
     if like.pair or getattr(options, "text_column", None) or find(like.text or "", keys) is not None:
         return None

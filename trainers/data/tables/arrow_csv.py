@@ -14,16 +14,16 @@ import pyarrow.csv
 from trainers.data import limits
 from trainers.data.column import Column, Lines
 from trainers.data.formats.files import TextFile
+from trainers.data.tables.arrow_strings import Texts
 from trainers.data.tables.grid import Frame
 from trainers.data.tables.rows import Rows, texts_of
-from trainers.data.tables.texts import Texts
 
 
 def read(file: TextFile, delimiter: str, frame: Frame) -> Rows | None:
-    """The rows that `grid.body` would give, or None if it would have to do more than hand them on."""
+    """Return the rows that `grid.body` would give, or None if it would have to do more than hand them on."""
     if frame.start or not delimiter.isascii() or re.search("[\r\n]", "".join(frame.top.cells)):
         return None
-    first_line = line = next_row = frame.top.line + frame.named
+    first_line = line = next_row = frame.top.number + frame.named
     blocks, lines = [], []
     with file.pieces(first_line) as pieces:
         for piece in pieces:
