@@ -224,6 +224,7 @@ def test_chinese_seq_files_give_the_text_of_a_column_file(tmp_path, write, texts
     [
         ("start the art show", {"a": "art"}, [(10, 13, "a")], ""),
         ("may I come in May", {"a": "May"}, [(14, 17, "a")], "more than once"),
+        ("to Sa\u0303o Tome\u0301 at 7", {"a": "São Tomé", "b": "７"}, [(3, 13, "a"), (17, 18, "b")], ""),
         ("to OSLO", {"a": "Oslo"}, [(3, 7, "a")], ""),
         ("😀 for 2 at 12", {"a": 2, "b": None}, [(6, 7, "a")], ""),
         ("Oslo or Bern", {"a": ["Oslo", "Bern"]}, [(0, 4, "a"), (8, 12, "a")], ""),
@@ -265,6 +266,7 @@ def test_records_that_share_a_line_keep_their_own_intents(write):
         ([{"text": "a", "intent": "x", "slots": "city=Oslo"}], "line 1: spans or tags must be a list"),
         ([{"text": "a", "intent": "", "slots": []}], "there are no labels"),
         ([{"intents": {"x": []}, "language": "en"}], "each intent of Snips needs"),
+        ([{"said": "a", "intent": "x"}], "line 1: the record has no text among 'said', 'intent'.*--text-column"),
         ("", "empty"),
     ],
 )

@@ -1,6 +1,7 @@
 """The layouts of intent data that the NER reader does not know: seq.in folders, and slots without offsets."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -183,7 +184,8 @@ def _without(record: Mapping[Any, Any], key: Any) -> dict[Any, Any]:
 
 def _places(text: str, name: str, value: str) -> list[Span]:
     """Return where the value stands as whole words. Places in another letter case come last."""
-    pattern = r"\s+".join(map(re.escape, value.split()))
+    spellings = dict.fromkeys([value, *(unicodedata.normalize(form, value) for form in ("NFKC", "NFD"))])
+    pattern = "|".join(r"\s+".join(map(re.escape, each.split())) for each in spellings)
     matches = re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)
     places = [Span(*match.span(1), name) for match in matches]
     whole = [place for place in places if not cut_words.cutting([NerExample(text, (place,))])]

@@ -98,7 +98,8 @@ def _read_part(
     found = list(keep.on_records(iter(found), report))
     if intent_layouts.SEQ_LAYOUT in report.format or rasa.NAME in report.format:
         # These layouts have fixed keys, so a flag that names another key is meant for another file.
-        options = replace(options, **{name: None for name in _NO_FLAGS if getattr(options, name) not in found[0][1]})
+        unset: dict[str, Any] = {name: None for name in _NO_FLAGS if getattr(options, name) not in found[0][1]}
+        options = replace(options, **unset)
     project = None
     if label_studio.is_export(found[:SAMPLE_ROWS]):
         found, project, text = _from_label_studio(found, options, like or Columns(), report)
@@ -257,15 +258,17 @@ def _for_ner(record: Mapping[Any, Any], columns: Columns, line: int, report: Rep
             fields = {name: each for name, each in fields.items() if fold(name) != usual} | {usual: value}
     if fold(key) == "annotutt" and cell(written).strip():
         fields["text"], written = intent_layouts.from_massive(cell(written))
-    elif not is_list(written) and not isinstance(written, Mapping) and not cell(written).strip():
+    if (text := _text(fields, line, report)) is None:
+        raise report.error(f"the record has no text among {listed(record)}. Add it, or give --text-column.", line)
+    if not text.strip():
+        report.note("Empty texts", line)
+    if not is_list(written) and not isinstance(written, Mapping) and not cell(written).strip():
         report.note("Records that say nothing of slots, read as having none", line)
         written = []
     elif (values := intent_layouts.values_of(written)) is not None:
-        fields["text"] = _text(fields, line, report)
-        written = intent_layouts.find_values(fields["text"], values, line, report)
-    return {name: each for name, each in fields.items() if fold(name) != "spans"} | {
-        "spans": intent_layouts.with_labels(written)
-    }
+        fields["text"], written = text, intent_layouts.find_values(text, values, line, report)
+    fields = {name: value for name, value in fields.items() if fold(name) != "spans"}
+    return fields | {"spans": intent_layouts.with_labels(written)}
 
 
 def _key_of_slots(record: Mapping[Any, Any]) -> Any:
@@ -279,13 +282,13 @@ def _key_of_slots(record: Mapping[Any, Any]) -> Any:
     return next((keys[name] for name, value in values.items() if name in _SLOT_KEYS or is_list(value)), None)
 
 
-def _text(record: Mapping[Any, Any], line: int, report: Report) -> str:
+def _text(record: Mapping[Any, Any], line: int, report: Report) -> str | None:
+    """Return the record's text, or else its tokens joined, or None if it has neither."""
     fields = annotations.fields_of(record, line, report)
-    if (text := annotations.text_of(fields)) is not None:
-        return text
-    if (words := annotations.tokens_of(fields)) is not None:
+    text, words = annotations.text_of(fields), annotations.tokens_of(fields)
+    if text is None and words is not None:
         return tokens.join(words, tokens.kind_of([words]))[0]
-    raise annotations.lacks_text(fields, line, report, "Name it with --text-column.")
+    return text
 
 
 def _in_one_spelling(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
