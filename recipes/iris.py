@@ -98,7 +98,7 @@ def _read(config: Config) -> Dataset[TableExample]:
     file = metadata.distribution("scikit-learn").locate_file("sklearn/datasets/data/iris.csv")
     (_, _, *species), *rows = (line.split(",") for line in file.read_text().split())
     examples = [
-        TableExample(dict(zip(FEATURES, cells, strict=True)), species[int(target)], line)
+        TableExample(dict(zip(FEATURES, cells, strict=True)), species[int(target)], Origin(line))
         for line, (*cells, target) in enumerate(rows, 1)
     ]
     return Dataset("Iris", "scikit-learn's copy", examples, COLUMNS)

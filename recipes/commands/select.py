@@ -6,7 +6,6 @@ from pathlib import Path
 
 from recipes.commands.flags import export_parser, take
 from trainers.config.settings import setting
-from trainers.data.examples import file_of, kept_of
 from trainers.inference.writers import Answered, OutputOptions, write_answers
 from trainers.utils.errors import InputError
 
@@ -39,8 +38,8 @@ def main(arguments: Sequence[str]) -> None:
         examples = InputReader(model.task).stream(pool, flags, config.keep_columns)
         for example, answer in select(model, examples, config.count):
             # A person has to read it, and to find it again.
-            line = example.line
-            place = {"file": file_of(line), "line": int(line)} if file_of(line) else {"line": int(line)}
-            yield Answered(example, answer, kept_of(line), place)
+            origin = example.origin
+            place = {"file": origin.file, "line": origin.line} if origin.file else {"line": origin.line}
+            yield Answered(example, answer, origin.kept, place)
 
     write_answers(answers(), config, model.task.columns, model.task.labels)

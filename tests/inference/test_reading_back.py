@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
-from trainers.data.examples import kept_of
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 from trainers.inference.writers import Answered, OutputOptions, write_answers
 from trainers.storage import spreadsheets
 from trainers.utils.errors import InputError
@@ -52,7 +51,7 @@ def written(path, reader, options, records, form, selects=False, keep=(), answer
     labels = sorted({label for each in train.examples for label in each.labels})
     answers = answers or [answer(each.label, labels) for each in train.examples]
     answered = [
-        Answered(each, own, kept_of(each.line), {"line": 1000 - each.line} if selects else {})
+        Answered(each, own, each.origin.kept, {"line": 1000 - each.origin.line} if selects else {})
         for each, own in zip(examples, answers, strict=True)
     ]
     write_answers(answered, OutputOptions(output=str(path), output_format=form, top_k=top_k), train.columns, labels)
@@ -224,7 +223,9 @@ def test_dates_units_and_decimal_commas_of_a_selection(tmp_path, form):
     rows = (f"{at + 10}/03/2024 1{at}:30;{at},5 kg;1.{at}00,125;{'ab'[at % 2]}\n" for at in range(8))
     (own := tmp_path / "train.csv").write_text("when;weight;size;label\n" + "".join(rows))
     train = tabular.read(own, TableOptions())
-    answers = [Answered(each, answer(each.label, "ab"), {}, {"line": 1000 - each.line}) for each in train.examples]
+    answers = [
+        Answered(each, answer(each.label, "ab"), {}, {"line": 1000 - each.origin.line}) for each in train.examples
+    ]
     write_answers(answers, OutputOptions(output=str(path := tmp_path / "out"), output_format=form), train.columns, "ab")
     check_reads_back(path, tabular, TableOptions(), train)
     assert meant(tabular.read([own, path], TableOptions()).examples) == meant(train.examples) * 2

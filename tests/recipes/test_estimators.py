@@ -108,7 +108,7 @@ def test_groups_stay_on_one_side_whether_they_are_given_or_found():
 
     def sides():
         kept = model.model_.examples
-        return ({groups[each.line - 1] for each in side} for side in (kept.references, kept.examples))
+        return ({groups[each.origin.line - 1] for each in side} for side in (kept.references, kept.examples))
 
     model.fit(frame, labels, groups=groups)
     train, dev = sides()

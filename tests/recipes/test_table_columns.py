@@ -84,7 +84,7 @@ def test_heavy_tails_are_no_outliers(real_data):
     [
         (lambda at: f"parcel {at} came late", {}, "text"),
         (lambda at: f"parcel {at} came late", {"categorical_columns": "c"}, "categorical"),
-        (lambda at: f"parcel {at} came late", {"legacy_reading": True}, None),
+        (lambda at: f"parcel {at} came late", {"skipped_rules": ("feature kinds",)}, None),
         (lambda at: f"Some college, year {at % 25}", {}, "categorical"),
         (lambda at: f"Ann Lee{at}", {}, None),
         (lambda at: f"Ann Lee{at}", {"text_columns": "c"}, "text"),

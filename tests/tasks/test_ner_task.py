@@ -9,7 +9,7 @@ from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
 from trainers.tasks.ner import NerTask
 
 from trainers.backends.torch.crf import CRF
-from trainers.data.examples import Columns, NerExample, Span
+from trainers.data.examples import Columns, Origin, NerExample, Span
 from trainers.models.heads import bio
 from trainers.tasks.featurizers.unit_tokenizer import PATTERNS, choose_rule, cut_units
 from trainers.tasks.prediction import predict
@@ -63,7 +63,7 @@ def test_an_entity_that_ends_inside_a_word_survives_by_character(tokenizer):
 
 
 def test_an_entity_that_ends_inside_a_unit_is_reported_and_counts_as_gold(tokenizer):
-    task, examples = make_task(tokenizer), [NerExample("星河A19日上涨", (Span(0, 3, "ORG"),), line=7)]
+    task, examples = make_task(tokenizer), [NerExample("星河A19日上涨", (Span(0, 3, "ORG"),), origin=Origin(7))]
     assert "cannot be found exactly: 1 (line 7)" in notes(task, *examples)
     scores = all_scores(task, predict_outcomes(task, examples, task.encode(examples), perfect_model))
     assert (scores["entities"], scores["recall"]) == (1, 0)
@@ -72,7 +72,9 @@ def test_an_entity_that_ends_inside_a_unit_is_reported_and_counts_as_gold(tokeni
 def test_of_nested_entities_the_longer_is_learnt_and_the_other_reported(tokenizer):
     task, spans = make_task(tokenizer), (Span(0, 4, "LOC"), Span(0, 9, "ORG"))
     assert round_trip(task, "Oslo Bank", *spans) == [spans[1]]
-    assert "without --head span, cannot be learnt: 1 (line 3)" in notes(task, NerExample("Oslo Bank", spans, line=3))
+    assert "without --head span, cannot be learnt: 1 (line 3)" in notes(
+        task, NerExample("Oslo Bank", spans, origin=Origin(3))
+    )
 
 
 def test_entities_past_the_length_limit_are_reachable(tokenizer):

@@ -11,7 +11,7 @@ import recipes
 from tests.support import cli, losses
 from trainers import Predictor
 from trainers.backends.torch.heads import SpanModule, span_losses
-from trainers.data.examples import Columns, NerExample, Span
+from trainers.data.examples import Columns, Origin, NerExample, Span
 from trainers.models.heads.global_pointer import GlobalPointerHead, span_probabilities
 from trainers.models.heads.span import SpanHead
 from trainers.tasks.prediction import predict
@@ -66,7 +66,7 @@ def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_enti
         spans[0][span] = chance
     (answer,) = predict(task, task.encode([NerExample("a b c d")]), lambda batch: {"spans": spans})
     assert [each["text"] for each in answer["entities"]] == ["a", "b c"]
-    long = [NerExample("a b c d e f", (Span(0, 11, "A"), Span(0, 9, "B")), line=2)]
+    long = [NerExample("a b c d e f", (Span(0, 11, "A"), Span(0, 9, "B")), origin=Origin(2))]
     assert "much longer than any in train" in str(*task.notes(long, task.encode(long)))
 
 
@@ -105,7 +105,7 @@ def test_nested_entities_at_any_window_edge_come_out_once_and_whole(tokenizer):
 
 def test_an_entity_that_no_window_holds_is_reported(tokenizer):
     task = SpanTask(["ORG"], Columns(), tokenizer, 10, "words")
-    examples = [NerExample("and " * 30, (Span(8, 59, "ORG"),), line=4)]
+    examples = [NerExample("and " * 30, (Span(8, 59, "ORG"),), origin=Origin(4))]
     assert "a higher --max-length: 1 (line 4)" in " ".join(map(str, task.notes(examples, task.encode(examples))))
 
 

@@ -4,7 +4,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.examples import Columns, Dataset, Origin, TableExample
 from trainers.models.encoders.mlp import MLP
 from trainers.tasks.tabular import TabularTask
 
@@ -13,7 +13,7 @@ NEW = [[None, "3", "violet"], ["-2", "0.1", "green"]]
 
 
 def examples(rows):
-    return [TableExample(dict(zip("xyz", row, strict=True)), "a", line) for line, row in enumerate(rows, 1)]
+    return [TableExample(dict(zip("xyz", row, strict=True)), "a", Origin(line)) for line, row in enumerate(rows, 1)]
 
 
 def test_features_equal_those_of_scikit_learn_fitted_on_train_alone():

@@ -9,7 +9,7 @@ from trainers.tasks.text import TextTask
 from transformers import AutoTokenizer
 
 from tests.support import tiny_tokenizer
-from trainers.data.examples import Columns, TextExample
+from trainers.data.examples import Columns, Origin, TextExample
 from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.featurizers.tokens import WordCache, plain
 from trainers.tasks.scoring import all_scores, predict_outcomes
@@ -45,7 +45,7 @@ def test_a_special_token_in_a_text_is_text(tokenizer):
 
 @pytest.mark.parametrize("pair", [None, "", "0 1", "0 1 2 3 4 5 6 7 8 9"])
 def test_windows_hold_every_token_and_truncation_is_counted(tokenizer, pair):
-    examples = [TextExample(" ".join("abcdefghijklmnopqrstuvwxyz"), pair, line=4)]
+    examples = [TextExample(" ".join("abcdefghijklmnopqrstuvwxyz"), pair, origin=Origin(4))]
     windowed, truncating = (
         make_task(tokenizer, None if pair is None else "p", 12, how) for how in ("windows", "truncate")
     )

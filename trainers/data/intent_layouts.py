@@ -132,7 +132,7 @@ def values_of(slots: Any) -> list[tuple[str, str]] | None:
     return [(name, cell(value).strip()) for name, value in pairs if cell(value).strip()]
 
 
-def find_values(text: str, values: Sequence[tuple[str, str]], line: int, report: Report) -> list[dict[str, Any]]:
+def find_values(text: str, values: Sequence[tuple[str, str]], line: Position, report: Report) -> list[dict[str, Any]]:
     """Return a span for each value. The longest goes first, and each takes the first place that is still free."""
     spans: list[Span] = []
     rivals: list[Span] = []

@@ -226,7 +226,7 @@ def _are_slots(value: Any) -> bool:
     return annotations.are_tags_or_spans(value) or bool(intent_layouts.values_of(literals.parsed(value)))
 
 
-def _intent(value: Any, line: int, report: Report) -> str | None:
+def _intent(value: Any, line: Position, report: Report) -> str | None:
     """Return a record's intent, or None with a note if it has none."""
     value = literals.parsed(value)
     if is_list(value) and len(value) > 1:
@@ -247,7 +247,7 @@ def _intent(value: Any, line: int, report: Report) -> str | None:
     return intent
 
 
-def _for_ner(record: Mapping[Any, Any], columns: Columns, line: int, report: Report) -> dict[Any, Any]:
+def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report: Report) -> dict[Any, Any]:
     """Return the record without its intent, and with its input and slots under the keys that the NER reader knows."""
     fields = {key: value for key, value in record.items() if key != columns.label}
     key = _key_of_slots(fields) if columns.tags is None else columns.tags
@@ -282,7 +282,7 @@ def _key_of_slots(record: Mapping[Any, Any]) -> Any:
     return next((keys[name] for name, value in values.items() if name in _SLOT_KEYS or is_list(value)), None)
 
 
-def _text(record: Mapping[Any, Any], line: int, report: Report) -> str | None:
+def _text(record: Mapping[Any, Any], line: Position, report: Report) -> str | None:
     """Return the record's text, or else its tokens joined, or None if it has neither."""
     fields = annotations.fields_of(record, line, report)
     text, words = annotations.text_of(fields), annotations.tokens_of(fields)

@@ -132,7 +132,7 @@ class _EntityAugmenter(_TextAugmenter):
         return (replace(example, text=text, spans=spans) for example, text, spans in self.swapped(alike, copies))
 
 
-_AUGMENTERS = {TableFeaturizer: _RowAugmenter, TextFeaturizer: _TextAugmenter, UnitFeaturizer: _EntityAugmenter}
+_AUGMENTERS: dict[type, type[_Augmenter]] = {TableFeaturizer: _RowAugmenter, TextFeaturizer: _TextAugmenter, UnitFeaturizer: _EntityAugmenter}
 
 
 def _augmenter(featurizer: Featurizer, seed: int) -> _Augmenter:

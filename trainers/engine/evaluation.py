@@ -24,11 +24,11 @@ _PARTS = 5  # for cross-fitting
 class Evaluation(NamedTuple):
     scores: dict[str, Any]  # the split's entry in metrics.json
     outcomes: Sequence[Outcome]  # one for each example, or none where the model's answers are not known
-    describe: Callable[[int], tuple[int, str]]  # gives an example's line and its input, by its index
+    describe: Callable[[int], tuple[Origin, str]]  # gives an example's origin and its input, by its index
 
     @classmethod
     def of(cls, scores: dict[str, Any], outcomes: Sequence[Outcome], examples: Sequence[Any]) -> "Evaluation":
-        return cls(scores, outcomes, lambda at: (examples[at].line, str(examples[at])))
+        return cls(scores, outcomes, lambda at: (examples[at].origin, str(examples[at])))
 
     def with_scores(self, **scores: Any) -> "Evaluation":
         return self._replace(scores=self.scores | scores)

@@ -60,10 +60,10 @@ class HeldOut:
     def outcomes(self, decoder: Decoder) -> list[Outcome]:
         return outcomes_of(decoder.task, self.sample.examples, self.answers(decoder))
 
-    def suspects(self, decoder: Decoder) -> Iterator[tuple[Any, Suspect]]:
-        """Yield each label that the answers doubt, with its example."""
+    def suspects(self, decoder: Decoder) -> Iterator[tuple[Origin, Suspect]]:
+        """Yield each label that the answers doubt, with the origin of its example."""
         for example, encoded, answer, outputs in zip(*self.sample, self.answers(decoder), self.outputs, strict=True):
-            yield from ((example, suspect) for suspect in decoder.task.suspects(example, encoded, answer, outputs))
+            yield from ((example.origin, each) for each in decoder.task.suspects(example, encoded, answer, outputs))
 
 
 def mean_over_rows(outputs: Outputs, name: str) -> Array:

@@ -31,9 +31,9 @@ def prediction(answer: Answer, controls: Sequence[Control], text_key: str) -> di
 
 
 def inputs_by_column(example: Any, columns: Columns) -> dict[str, str]:
-    """As `inputs_by_name`, under the names of the Label Studio project that the model learnt from, if there is one."""
+    """As `named_inputs`, under the names of the Label Studio project that the model learnt from, if there is one."""
     names = {"text": columns.text, "pair": columns.pair} if columns.label_studio else {}
-    return {names.get(name) or name: value for name, value in inputs_by_name(example).items()}
+    return {names.get(name) or name: value for name, value in example.named_inputs().items()}
 
 
 def task_data(cells: Mapping[str, Any], columns: Columns, controls: Sequence[Control]) -> dict[str, Any]:
@@ -65,13 +65,6 @@ def doccano(example: Any, answer: Answer) -> dict[str, Any]:
     score = answer.get("score", min((scores[label] for label in labels), default=1 - max(scores.values())))
     abstain: Answer = {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
     return {"text": str(example), **pair, "label": labels, "score": score, **abstain}
-
-
-def inputs_by_name(example: Any) -> dict[str, str]:
-    """A text, a pair of them, or a row's cells."""
-    if hasattr(example, "cells"):
-        return {name: cell or "" for name, cell in example.cells.items()}
-    return {name: text for name, text in zip(("text", "pair"), example.inputs, strict=False) if text is not None}
 
 
 def _labels(answer: Answer) -> list[str]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.data.examples import Dataset
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
 from trainers.tasks.featurizers.featurizer import check_suits
 from trainers.tasks.registry import reader_of
@@ -20,7 +21,7 @@ class InputReader:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._reader, self._options = reader_of(task), reader_of(task).options
-        self._defaults = self._options.of({"skipped_rules": task.columns.skipped_rules})
+        self._defaults = self._options.of({"skipped_rules": skipped_for_new_files(task.columns.skipped_rules)})
 
     def values(self, inputs: Any, options: Mapping[str, Any]) -> Iterator[Any]:
         """Inputs given in Python. A lone string, mapping or row of a DataFrame is one input."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from trainers.inference.annotation_tools import inputs_by_name
 from trainers.inference.reading import InputReader
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
@@ -17,4 +16,4 @@ def read_samples(source: Any, task: Task, options: Mapping[str, Any]) -> Samples
     examples = list(islice(InputReader(task).stream(source, options), _MOST_SAMPLES + 1))
     if len(examples) > _MOST_SAMPLES:
         raise InputError(f"--samples has more than {_MOST_SAMPLES} inputs, the most that a demo shows. Give fewer.")
-    return list(map(inputs_by_name, examples))
+    return [each.named_inputs() for each in examples]

@@ -13,8 +13,7 @@ from typing import Any, Literal, NamedTuple, TextIO
 
 from trainers.config.settings import Settings, setting
 from trainers.data.cells import Listed, Number, key_of, peek
-from trainers.data.examples import Columns, Control, file_of, kept_of, place_of
-from trainers.data.placeholders import may_be_no_label
+from trainers.data.examples import Columns, Control
 from trainers.data.tables import joined_labels
 from trainers.data.tools.answer_files import (
     BAR,
@@ -26,7 +25,8 @@ from trainers.data.tools.answer_files import (
     SINGLE_LABEL,
     beside,
 )
-from trainers.data.tools.label_studio_project import controls_of
+from trainers.data.tools.label_studio import controls_of
+from trainers.data.values import may_be_no_label
 from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
@@ -96,8 +96,8 @@ class _Context(NamedTuple):
 
 def kept_cells(example: Any) -> dict[str, Any]:
     """Those of --keep-columns. A document is known by its file."""
-    line = example.line
-    return {"file": file_of(line)} if file_of(line) and not line else dict(kept_of(line))
+    origin = example.origin
+    return {"file": origin.file} if origin.file and not origin.line else dict(origin.kept)
 
 
 def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: Columns, labels: Sequence[str]) -> None:
@@ -144,7 +144,7 @@ def _top(answer: Answer, count: int) -> Answer:
 def _cells(answered: Answered, taken: Iterable[str]) -> dict[str, Any]:
     """What goes before the answer: the kept columns, and then for `select` the place and the input."""
     example, _, kept, place = answered
-    inputs = annotation_tools.inputs_by_name(example)
+    inputs = example.named_inputs()
     taken = {*taken, *place, *({"line"} & inputs.keys())}
     if not place:
         return beside(kept, taken)
@@ -182,7 +182,7 @@ def _json_line(answered: Answered, record: Mapping[str, Any]) -> str:
 
 
 def _copies(answered: Answered, record: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    inputs = annotation_tools.inputs_by_name(answered.example)
+    inputs = answered.example.named_inputs()
     return [*beside(inputs, record).items(), *beside({key: record[key] for key in PAIR if key in record}, PAIR).items()]
 
 
@@ -263,7 +263,7 @@ def _csv_rows(answered: Answered, top_k: int | None) -> list[Sequence[object]]:
     example, answer, *_ = answered
     if "entities" in answer:
         names = ("label", "score", "start", "end", "text")
-        return [[*(each[name] for name in names), place_of(example.line)] for each in answer["entities"]]
+        return [[*(each[name] for name in names), str(example.origin)] for each in answer["entities"]]
     ranked = list(answer["scores"].items()) if top_k else []
     if "label" in answer:
         cells, ranked = [answer["label"], answer["score"]], ranked[1:]

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from trainers.data.examples import file_of, place_of
 from trainers.engine.evaluation import Evaluation
 from trainers.tasks.scoring import Outcome
 from trainers.tasks.targets.target import Item
@@ -76,9 +75,9 @@ def _surest_error(outcome: Outcome) -> float | None:
 
 
 def _mistake(evaluation: Evaluation, index: int) -> dict[str, Any]:
-    (line, text), outcome = evaluation.describe(index), evaluation.outcomes[index]
+    (origin, text), outcome = evaluation.describe(index), evaluation.outcomes[index]
     found = sorted(outcome.found, key=outcome.found.__getitem__, reverse=True)
-    place = {"line": line, **({"place": place_of(line)} if file_of(line) else {})}
+    place = {"line": origin.line, **({"place": str(origin)} if origin.file else {})}
     return {**place, "text": text, "score": _surest_error(outcome), "gold": sorted(outcome.gold), "found": found}
 
 

@@ -4,22 +4,20 @@ import csv
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from trainers.data.examples import file_of
+from trainers.data.examples import Origin
 from trainers.storage import files, spreadsheets
-from trainers.tasks.targets.target import Suspect
+from trainers.tasks.task import Suspect
 
 _HEADER = ("file", "line", "label", "suggested", "score", "input")
 _LONGEST_CELL = 32_000  # Excel's limit is a little higher
 
 
-def write_suspects(path: Path, train_name: str, suspects: Iterable[tuple[Any, Suspect]]) -> None:
-    """Each suspect comes with its example."""
-    found = [(example.line, suspect) for example, suspect in suspects]
+def write_suspects(path: Path, train_name: str, found: Iterable[tuple[Origin, Suspect]]) -> None:
+    """Each comes with the line of its example."""
     rows = (
-        (file_of(line) or Path(train_name).name, int(line), label, suggested, f"{score:.6f}", _shortened(text))
-        for line, (label, suggested, score, text) in sorted(found, key=lambda each: -each[1].score)
+        (origin.file or Path(train_name).name, origin.line, label, suggested, f"{score:.6f}", _shortened(text))
+        for origin, (label, suggested, score, text) in sorted(found, key=lambda each: -each[1].score)
     )
     with (
         files.replacing_file(path) as partial,

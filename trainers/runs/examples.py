@@ -1,6 +1,5 @@
 """Examples kept with a run, so that it can be exported and checked later without its data files."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,8 +57,8 @@ def save_examples(path: Path, kept: Examples) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "split": "dev" if kept.scored else "train",
-        "examples": list(map(dataclasses.asdict, kept.examples)),
-        "references": list(map(dataclasses.asdict, kept.references)),
+        "examples": [each.to_json() for each in kept.examples],
+        "references": [each.to_json() for each in kept.references],
         "out_of_fold": kept.out_of_fold,
     }
     files.replace_file(path, files.json_lines([content]))
@@ -68,7 +67,7 @@ def save_examples(path: Path, kept: Examples) -> None:
 def load_examples(path: Path, task: Task) -> Examples:
     content = read_versioned(path)
     kept, references = (
-        list(map(reader_of(task).from_json, content.get(key, ()))) for key in ("examples", "references")
+        list(map(reader_of(task).example_class.from_json, content.get(key, ()))) for key in ("examples", "references")
     )
     scored = content["split"] == "dev"
     return Examples(_DEV if scored else _TRAIN, kept, scored, references, content.get("out_of_fold"))

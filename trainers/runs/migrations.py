@@ -6,6 +6,10 @@ from trainers.tasks.featurizers.table_privacy import category_hashes, rounded_ra
 
 Content = dict[str, Any]
 
+_RULES_SINCE_VERSION_2 = [
+    *("fasttext labels", "annotation exports", "entity conventions", "checked columns", "cleaned labels"),
+    "feature kinds",
+]
 _RULES_SINCE_VERSION_3 = [
     *("certain encoding", "shown cells", "escaped formulas", "normalised values", "joined labels"),
     *("certain label column", "tool layouts", "agreed annotations", "unannotated records"),
@@ -78,11 +82,10 @@ def _from_version_2(content: Content) -> Content:
             "hf_may_lack_head": True,
         }
     if content.get("recipe") in ("text", "tabular", "ner") and settings:
-        content["settings"] = {**content["settings"], "skipped_rules": _RULES_SINCE_VERSION_3}
+        content["settings"] = _with_skipped_rules(content["settings"])
     if content.get("task") in ("text", "tabular", "ner"):
         fitted = content["preprocessing"]
-        columns = {**fitted["columns"], "skipped_rules": _RULES_SINCE_VERSION_3}
-        content["preprocessing"] = {**fitted, "columns": columns}
+        content["preprocessing"] = {**fitted, "columns": _with_skipped_rules(fitted["columns"])}
     if content.get("recipe") == "ner" and settings:
         content["settings"] = {**content["settings"], "decoding": "viterbi"}
     if "legacy_encoder" in settings:
@@ -129,9 +132,18 @@ def migrate_config(settings: Content) -> Content:
     is_whole = {"adam_epsilon", "keep_checkpoints", "warmup_proportion"} <= settings.keys()  # or a person wrote it
     if is_whole and "folds" not in settings and settings.get("head") == "span":  # version 1
         settings["head"] = "global-pointer"
+    if is_whole and settings.pop("legacy_reading", False):
+        settings["skipped_rules"] = [*_RULES_SINCE_VERSION_3, *_RULES_SINCE_VERSION_2]
     if is_whole and settings.pop("legacy_encoder", False):
         settings["use_transformers"] = True
     return settings
+
+
+def _with_skipped_rules(reading: Content) -> Content:
+    """Return settings or columns with the rules that they lacked. `legacy_reading` meant version 1's rules."""
+    reading = dict(reading)
+    older = _RULES_SINCE_VERSION_2 if reading.pop("legacy_reading", False) else []
+    return {**reading, "skipped_rules": [*_RULES_SINCE_VERSION_3, *older]}
 
 
 def _with_mark(manifest: Content, variant: str, mark: str) -> Content:

@@ -18,7 +18,7 @@ def bootstrap_intervals(
     sample_sizes: Mapping[str, float] | None = None,
     resamples: int | None = None,
 ) -> dict[str, list[float]]:
-    """Return 95% intervals. `score` takes the indices of the examples that were drawn, and leaves out what is undefined.
+    """Return 95% intervals. `score` takes the indices of the drawn examples, and leaves out what is undefined.
 
     `sample_sizes` is for the scores that rest on fewer than all `count` examples.
     """

@@ -69,7 +69,7 @@ def choose_schedule(config: C, defaults: TrainingDefaults, rows: int) -> C:
 
 
 def for_fewer_layers(defaults: TrainingDefaults, kept: float) -> TrainingDefaults:
-    """Adjust for an encoder that has kept this fraction of its layers. The fewer they are, the more each must change."""
+    """Adjust for an encoder with this fraction of its layers. The fewer they are, the more each must change."""
     if kept == 0:
         return defaults._replace(
             lr=HIGHEST_RATE, steps=_STATIC_STEPS, reason="a static model and {:,} texts or windows"

@@ -20,7 +20,6 @@ from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
 from trainers.export.formats import check_abstaining, check_formats, with_encoder_for_hf
-from trainers.inference.annotation_tools import inputs_by_name
 from trainers.report.review import command_to_repeat
 from trainers.report.suspects import write_suspects
 from trainers.runs.examples import load_examples, save_examples
@@ -63,7 +62,7 @@ def read_splits(
     """Read the files that the settings name, or else the `sample`. Nothing is held out yet."""
     splits = load_splits(config, reader.read, sample, is_too_small, earlier_ids(config))
     # The unlabelled file's layout is its own.
-    options: FileOptions = reader.options(encoding=config.encoding, skipped_rules=config.skipped_rules)
+    options = reader.options(encoding=config.encoding, skipped_rules=skipped_for_new_files(config.skipped_rules))
     return with_unlabelled(splits, config.unlabelled, reader.stream, options)
 
 
@@ -210,7 +209,7 @@ class RecipeJob:
         folder.check_same(then, identity_of(self.recipe, config, fingerprints))
 
     def _weights_fingerprint(self) -> dict[str, str]:
-        """Refuse weights that do not load or fit. There is no fingerprint if only torch reads them, and it is absent."""
+        """Refuse weights that do not load or fit. Where only torch reads them and is absent, nothing is checked."""
         try:
             return {_MODEL_FINGERPRINT: self.learner.first_weights(self.experiment.task)[1]}
         except (InputError, ModuleNotFoundError) as error:
@@ -234,7 +233,8 @@ def _next_command(job: RecipeJob, folder: RunFolder) -> str:
     if not job.config.formats():
         return join_command(["python", "-m", "recipes", "export", str(folder.path)])
     words, splits = ["python", "-m", "recipes", "predict", str(folder.path)], job.experiment.splits
-    for inputs in map(inputs_by_name, islice(splits.by_name.get("dev", splits.train).examples, 100)):
+    for example in islice(splits.by_name.get("dev", splits.train).examples, 100):
+        inputs = example.named_inputs()
         given = job.experiment.task.featurizer.as_flags(inputs)
         command = join_command([*words, *(word for name, text in given.items() for word in (flag(name), text))])
         is_plain = command == on_one_line(command) and not any(text.startswith("-") for text in given.values())

@@ -89,12 +89,10 @@ def keeping_classes(options: L, manifest: dict[str, Any]) -> L:
 
 def _rules_that_model_skips(manifest: dict[str, Any]) -> tuple[Any, ...]:
     """A model's classes, and a table's features, must stay as they were, or the weights would lose their meaning."""
-    skipped, labels = (
-        manifest.get("preprocessing", {}).get("columns", {}).get("skipped_rules", ()),
-        manifest.get("labels", ()),
-    )
+    skipped = manifest.get("preprocessing", {}).get("columns", {}).get("skipped_rules", ())
     if manifest.get("task") == "tabular":
-        return tuple(rule for rule in skipped if rule in _RULES_FOR_FEATURES)
+        return tuple(rule for rule in skipped if rule in _RULES_FOR_FEATURES or "feature kinds" in skipped)
+    labels = manifest.get("labels", ())
     has_spellings_apart = len(set(map(normalise, labels))) < len(labels)
     return tuple(rule for rule in skipped if rule == "normalised values" and has_spellings_apart)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from trainers.data.by_column import concatenated, labels_of, lines_of, targets_of
 from trainers.data.column import first_places
-from trainers.data.examples import Columns, Dataset, Note, file_of, place_of
+from trainers.data.examples import Columns, Dataset, Note
 from trainers.data.splits import Splits, count_labels, unknown_labels
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array
@@ -64,7 +64,7 @@ def _samples(examples: Sequence[Any]) -> list[str]:
     labelled = [example for example in first if example.labels]
     others = [example for example in examples[:_SAMPLES] if example not in labelled]
     return [
-        f"example ({'' if file_of(each.line) else 'line '}{place_of(each.line)}): "
+        f"example ({'' if each.origin.file else 'line '}{each.origin}): "
         f"{_shortened(str(each))} -> {_shortened(each.describe_target())}"
         for each in [*labelled, *others][:_SAMPLES]
     ]

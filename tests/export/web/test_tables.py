@@ -14,7 +14,7 @@ from tests.export.web.support import AWKWARD, WebModel, call, train
 from tests.support import ROOT, close_to, serving, succeed
 from tests.tables import DATES, NO_DATES, PERSONAL, TIMES, personal_rows
 from trainers import InputError, Predictor
-from trainers.data import placeholders
+from trainers.data.values import _NO_NUMBER, _NO_VALUE
 
 NUMBERS = [
     *(95, 95.5, -1e-7, 1e39, None, True, [95], [], [1, 2], {"a": 1}),
@@ -35,12 +35,12 @@ NUMBERS = [
         "95 g",
         "\ufeff95",
     ),
-    *(word.upper() for word in sorted(placeholders._NO_NUMBER)),
+    *(word.upper() for word in sorted(_NO_NUMBER)),
     *("-Infinity", "+INF", "−∞", "1.#INF", "infinite", "Ｎ／Ａ", "\u200b", "yes"),
 ]
 CATEGORIES = [
     *("red", " red\x1f", "Red", "blue", "None", "-", "a,b", "__proto__", "constructor", ["red"], ["a", "b"], {}),
-    *(True, "TRUE", "False", 1, 1.0, "1.0", "1.00", "1.000", "1,0", 2.5, 1e-5, None, *sorted(placeholders._NO_VALUE)),
+    *(True, "TRUE", "False", 1, 1.0, "1.0", "1.00", "1.000", "1,0", 2.5, 1e-5, None, *sorted(_NO_VALUE)),
 ]
 ZONES = [
     f"2024-03-05 23:30{zone}" for zone in ("-00:30", "+5:45", " GMT-3", " nzdt", " CST", "+15", "+01:60", " EST+0100")

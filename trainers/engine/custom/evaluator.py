@@ -60,7 +60,7 @@ class Evaluator:
         scores = self._scores(labels, outputs)
         entry = {"examples": len(examples), **scores, "intervals": self._intervals(labels, outputs, scores)}
         outcomes = _outcomes(labels, outputs) if len(labels) == len(examples) else []
-        return Evaluation(entry, outcomes, lambda index: (index, ""))
+        return Evaluation(entry, outcomes, lambda index: (Origin(index), ""))
 
     def _predict(self, backend: Backend, examples: Sequence[Any]) -> tuple[list[Array], list[Array]]:
         """The labels and the outputs of each example that has a label to score."""

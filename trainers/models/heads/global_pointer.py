@@ -50,7 +50,7 @@ def head_sizes(types: int) -> list[int]:
 
 
 def span_probabilities(logits: Array, unit_mask: Array, types: int) -> Array:
-    """Return `[batch, types, first, last]`, with 0 for all that is not a span from one unit to the same or a later one."""
+    """Return `[batch, types, first, last]`, with 0 where the two are not units, or the last comes first."""
     query, key, starts, ends = np.split(logits, np.cumsum(head_sizes(types))[:-1], axis=2)
     cosines, sines = rotations(logits.shape[1], KEY_SIZE)
 

@@ -38,7 +38,7 @@ class TrainingDefaults(NamedTuple):
 
 @dataclass(frozen=True)
 class Featurizer(ABC):
-    """Turns inputs into arrays. Its fields are what it has fitted on the training data, and are saved with the model."""
+    """Turns inputs into arrays. Its fields hold what it has fitted, and are saved with the model."""
 
     kind: ClassVar[str]  # its name in saved files
     file_names: ClassVar[tuple[str, ...]] = ()  # of the files that `save` writes beside the manifest

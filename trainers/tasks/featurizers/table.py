@@ -265,7 +265,7 @@ class TableFeaturizer(Featurizer):
         missing = np.isnan(numbers)
         if not self.medians and missing.any():
             row, column = np.argwhere(missing)[0]
-            where = f" on line {examples[row].line}" if examples[row].line else ""
+            where = f" on line {examples[row].origin.line}" if examples[row].origin.line else ""
             raise InputError(
                 f"{self.number_names[column]} is missing{where}, and a converted model has no value to fill in. "
                 "Give one."
@@ -282,7 +282,7 @@ class TableFeaturizer(Featurizer):
 
     def _slot_of(self, column: str, category: str | None) -> int:
         slots = self._slots[column]
-        if category is not None and not self.columns.legacy_reading:
+        if category is not None and self.columns.follows("feature kinds"):
             category = self._spelling.match(category, lambda key: hash_of(column, key) in slots) or category
         return slots.get(category and hash_of(column, category), _UNSEEN)
 

@@ -84,7 +84,7 @@ def refusing_mismatch(
 
 def with_notes(examples: Iterable[TableExample], find: Finder, source: str) -> Iterator[TableExample]:
     """After the last example, it says for each column what could not be used."""
-    lines, values = defaultdict[str, list[int]](list), defaultdict[str, Sequence[str]](list)
+    lines, values = defaultdict[str, list[Position]](list), defaultdict[str, Sequence[str]](list)
     for chunk in batched(examples, _CHUNK):
         for note in (each.note(chunk) for each in find(chunk)):
             lines[note.message] += note.lines

@@ -57,7 +57,7 @@ class TextFeaturizer(TokenFeaturizer):
         return [self._encode(texts) for texts in zip(*sides, strict=True)]
 
     def notes(self, examples: Sequence[TextExample], encoded: Sequence[EncodedTexts]) -> list[Note]:
-        lines = [example.line for example, each in zip(examples, encoded, strict=True) if each.too_long]
+        lines = [example.origin for example, each in zip(examples, encoded, strict=True) if each.too_long]
         handling = "read in overlapping windows" if self.long_text == "windows" else "truncated"
         return [Note(f"Examples longer than --max-length {self.max_length}, {handling}", lines)] if lines else []
 

@@ -67,8 +67,8 @@ class UnitFeaturizer(TokenFeaturizer):
 
     def notes(self, examples: Sequence[NerExample], encoded: Sequence[EncodedText]) -> list[Note]:
         pairs = list(zip(examples, encoded, strict=True))
-        windowed = [example.line for example, each in pairs if len(each.windows) > len(each.sentences)]
-        empty = [example.line for example, each in pairs if not len(each.units)]
+        windowed = [example.origin for example, each in pairs if len(each.windows) > len(each.sentences)]
+        empty = [example.origin for example, each in pairs if not len(each.units)]
         notes = [
             Note(f"Texts longer than --max-length {self.max_length}, read in overlapping windows", windowed),
             Note("Texts with nothing that the tokenizer can read", empty),

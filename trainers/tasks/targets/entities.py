@@ -71,7 +71,7 @@ class Entities(Target):
                 mentions, cut_short = self._mentions(example.spans, each.units)
                 faults = [_CUT] * cut_short + self.label_rows(each, mentions)[1]
                 for message in faults + [_ACROSS] * _count_across(each.sentences, mentions):
-                    lines[message].append(example.line)
+                    lines[message].append(example.origin)
         return [Note(message, where) for message, where in lines.items()]
 
     def with_more_types(self, example: NerExample, entities: Array, types: Sequence[str]) -> NerExample:

@@ -1,4 +1,4 @@
-// What people and programs write where there is no value. Follows trainers/data/placeholders.py.
+// What people and programs write where there is no value. Follows trainers/data/values.py.
 
 import { strip } from "./values.js";
 
