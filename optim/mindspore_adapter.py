@@ -21,7 +21,7 @@ _ADAM, _MOMENTUM, _ASSIGN = ops.Adam(), ops.ApplyMomentum(), ops.Assign()
 
 @dataclass
 class LossScale:
-    """Keeps fp16 gradients from vanishing."""
+    """The factor on the loss that keeps fp16 gradients from vanishing."""
 
     value: float = FIRST_LOSS_SCALE
     clean_steps: float = 0
@@ -60,11 +60,11 @@ class MindSporeOptimizer:
 
     @property
     def loss_scale(self) -> float:
-        """What the loss of the next step's gradients must be multiplied by."""
+        """Return the factor that the loss must be multiplied by in the next step."""
         return self._scale.value if self._scale else 1.0
 
     def set_steps_done(self, steps: int) -> None:
-        """Once `state` has been loaded."""
+        """Set the number of steps done. Call it after `state` has been loaded."""
         self._steps_done = steps
         if self._scale:
             self._scale = LossScale(*(self.state[name].asnumpy().item() for name in self._scale_state()))
@@ -128,5 +128,5 @@ def _sum_of_squares(values: Tensor) -> Tensor:
 
 @lru_cache(maxsize=16)
 def _scalar(value: float) -> Tensor:
-    """Most parameters of a step use the same few numbers, and making a tensor of one costs as much as an operator."""
+    """Return a cached tensor of one number, since making one costs as much as running an operator."""
     return Tensor(np.array(value, np.float32))

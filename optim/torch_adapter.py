@@ -9,8 +9,14 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
 from optim.groups import ParameterGroup, group_by_prefix, holds
-from optim.schedules import Schedule
-from optim.settings import AVERAGE, FIRST_LOSS_SCALE, LOSS_SCALE_PATIENCE, LOWEST_LOSS_SCALE, OptimizerSettings
+from optim.settings import (
+    AVERAGE,
+    FIRST_LOSS_SCALE,
+    LOSS_SCALE_PATIENCE,
+    LOWEST_LOSS_SCALE,
+    OptimizerSettings,
+    Schedule,
+)
 
 _TORCH_SLOT = {"velocity": "momentum_buffer", "first_moment": "exp_avg", "second_moment": "exp_avg_sq"}
 
@@ -29,7 +35,10 @@ def build_optimizer(
 
 
 def build_optimizer_and_scheduler(args: Any, model: nn.Module, t_total: int) -> tuple[torch.optim.Optimizer, LambdaLR]:
-    """AdamW with a linear schedule: `args.lr` under `bert_module`, `args.crf_lr` under `crf`, else `args.other_lr`."""
+    """Return AdamW and a linear schedule for a user's model.
+
+    The learning rate is `args.lr` under `bert_module`, `args.crf_lr` under `crf`, and `args.other_lr` elsewhere.
+    """
     parameters = dict(unwrapped(model).named_parameters())
     settings = {"bert_module": "lr", "crf": "crf_lr"}
     present = [part for part in settings if any(holds(part, name) for name in parameters)]
@@ -42,14 +51,17 @@ def build_optimizer_and_scheduler(args: Any, model: nn.Module, t_total: int) -> 
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
-    """Out of DataParallel, DistributedDataParallel and torch.compile."""
+    """Return the model without the wrappers of DataParallel, DistributedDataParallel and torch.compile."""
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(model.module)
     return unwrapped(inner) if isinstance(inner := getattr(model, "_orig_mod", None), nn.Module) else model
 
 
 class LossScale:
-    """Keeps fp16 gradients from vanishing. It halves after an overflow, and doubles after a long time without one."""
+    """The factor on the loss that keeps fp16 gradients from vanishing.
+
+    It halves after an overflow, and doubles after a long time without one.
+    """
 
     PATIENCE = LOSS_SCALE_PATIENCE
 

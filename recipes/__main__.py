@@ -7,8 +7,8 @@ from recipes.commands.flags import RECIPES, first_word
 from recipes.commands.running import exit_on_error
 
 _COMMANDS = {
-    "predict": "answer from a run's export",
-    "serve": "answer over HTTP, with a demo page",
+    "predict": "predict with a run's exported model",
+    "serve": "serve predictions over HTTP, with a demo page",
     "evaluate": "score a run's export on a labelled file",
     "select": "choose the inputs that are most worth labelling",
     "compare": "lay runs side by side, and test their difference",
@@ -19,10 +19,23 @@ _COMMANDS = {
 }
 
 
+# Each command is the function `WORD_command` in this module of `recipes.commands`, which is imported on first use.
+_MODULES = {
+    **dict.fromkeys(("predict", "serve", "evaluate", "select"), "inference"),
+    **dict.fromkeys(("compare", "export", "bench"), "runs"),
+    "convert": "convert",
+    "modelarts": "modelarts",
+}
+
+
 def main() -> None:
     with exit_on_error():
         word, arguments = first_word("recipes", sys.argv[1:], recipes=RECIPES, commands=_COMMANDS)
-        import_module(f"recipes.{word}" if word in RECIPES else f"recipes.commands.{word}").main(arguments)
+        if word in RECIPES:
+            import_module(f"recipes.{word}").main(arguments)
+        else:
+            module = import_module(f"recipes.commands.{_MODULES[word]}")
+            getattr(module, f"{word}_command")(arguments)
 
 
 if __name__ == "__main__":

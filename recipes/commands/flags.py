@@ -1,4 +1,4 @@
-"""Reading a command line: its first word, flags from settings classes, and settings from a file."""
+"""Reads a command line: its first word, the flags of settings classes, and settings from a file."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 import yaml
 
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
-from trainers.config.settings import S, Settings, flag, setting_name, suggestion, without_none
+from trainers.config.settings import Rule, S, Settings, flag, setting_name, suggestion, without_none
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
@@ -24,7 +24,7 @@ RECIPES = {
 
 
 class _Store(argparse.Action):
-    """The last value wins, so that a script can override its own flags, but not in silence."""
+    """Keeps the last value of a repeated flag, so that a script can override its own flags, and warns of it."""
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
         if (earlier := getattr(namespace, self.dest, values)) != values:
@@ -50,7 +50,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(flag(name), **{"action": _Store, **options})
 
     def add_files(self, name: str, **options: Any) -> None:
-        """A flag for data, which takes several files and may be repeated."""
+        """Add a flag for data, which takes several files and may be repeated."""
         self._file_flags.append(name)
         self.add_flag(name, action="extend", nargs="+", metavar="FILE", **options)
 
@@ -59,30 +59,33 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("run", nargs="?", metavar="RUN", help=help)
 
     def add_settings(self, settings: type[Settings]) -> None:
+        """Add a flag for each field of a settings class."""
         for name, hint in get_type_hints(settings).items():
-            if flag(name) in self._flags or not settings.rule(name).has_flag:
-                continue
-            kind, default = without_none(hint), getattr(settings, name)
-            options: dict[str, Any] = {"help": settings.rule(name).help.replace("%", "%%")}
-            if kind is object:
-                self.add_files(name, **options)
-                continue
-            if get_origin(kind) is tuple:
-                kind, default = get_args(kind)[0], " ".join(map(str, default or ())) or None
-                options["nargs"] = "*"
-            if kind is bool and default:
-                options["action"] = argparse.BooleanOptionalAction
-                self._flags.append(flag(f"no_{name}"))
-            elif kind is bool:
-                options["action"] = "store_true"
-            else:
-                words = {int: "N", float: "X"}
-                choices = get_args(kind) if get_origin(kind) is Literal else ()
-                options["metavar"] = "|".join(map(str, choices)) or words.get(kind)
-                options["help"] += "" if default is None else f" (default: {default})"
-            if (alone := settings.rule(name).alone) is not None:
-                options |= {"nargs": "?", "const": alone, "help": f"{options['help']} (alone: {alone})"}
-            self.add_flag(name, **options)
+            if flag(name) not in self._flags and settings.rule(name).has_flag:
+                self._add_setting(name, without_none(hint), getattr(settings, name), settings.rule(name))
+
+    def _add_setting(self, name: str, kind: Any, default: Any, rule: Rule) -> None:
+        options: dict[str, Any] = {"help": rule.help.replace("%", "%%")}
+        if kind is object:  # a setting for data
+            self.add_files(name, **options)
+            return
+        if get_origin(kind) is tuple:
+            kind = get_args(kind)[0]
+            default = " ".join(map(str, default or ())) or None
+            options["nargs"] = "*"
+        if kind is bool and default:
+            options["action"] = argparse.BooleanOptionalAction
+            self._flags.append(flag(f"no_{name}"))
+        elif kind is bool:
+            options["action"] = "store_true"
+        else:
+            options["metavar"] = _metavar(kind)
+            if default is not None:
+                options["help"] += f" (default: {default})"
+        if rule.alone is not None:
+            options |= {"nargs": "?", "const": rule.alone}
+            options["help"] += f" (alone: {rule.alone})"
+        self.add_flag(name, **options)
 
     def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
         for argument in arguments:
@@ -91,8 +94,10 @@ class Parser(argparse.ArgumentParser):
                 raise InputError(f"Unknown flag {name}.{suggestion(name, self._flags)} --help lists the flags.")
         flags = vars(self.parse_args(list(map(self._hyphenated, arguments))))
         if self._takes_run and "run" not in flags:  # as in `--input FILE RUN`, where the flag has taken both
-            files = next((flags[name] for name in self._file_flags if len(flags.get(name, ())) > 1), None)
-            flags["run"] = files.pop() if files else self.error("the following arguments are required: RUN")
+            lists = [flags[name] for name in self._file_flags if len(flags.get(name, ())) > 1]
+            if not lists:
+                self.error("the following arguments are required: RUN")
+            flags["run"] = lists[0].pop()
         return flags
 
     def error(self, message: str) -> NoReturn:
@@ -104,8 +109,14 @@ class Parser(argparse.ArgumentParser):
         return usual + equals + value if name.startswith("--") and usual in self._flags else argument
 
 
+def _metavar(kind: Any) -> str | None:
+    if get_origin(kind) is Literal:
+        return "|".join(map(str, get_args(kind)))
+    return {int: "N", float: "X"}.get(kind)
+
+
 def export_parser(word: str, description: str | None, run: str = "a run's folder, or its export/ alone") -> Parser:
-    """For a command that reads a file for a run's export, whatever its task."""
+    """Return a parser for a command that takes a run and reads data files for it."""
     parser = Parser(f"{word} RUN", description)
     parser.add_run(run)
     add_reading_flags(parser)
@@ -118,12 +129,15 @@ def add_reading_flags(parser: Parser) -> None:
 
 
 def take(settings: type[S], flags: dict[str, Any]) -> S:
-    """Removes their flags from the others."""
+    """Build the settings from their flags, and remove those from `flags`."""
     return settings.of({name: flags.pop(name) for name in settings.names() if name in flags})
 
 
-def left_standing(saved: Mapping[str, Any], flags: Iterable[str], rivals: Mapping[str, str]) -> dict[str, Any]:
-    """A file's settings, less those that the flags override under another name."""
+def without_overridden(saved: Mapping[str, Any], flags: Iterable[str], rivals: Mapping[str, str]) -> dict[str, Any]:
+    """Return a file's settings without those that a flag overrides under another name.
+
+    `rivals` maps each such flag to the setting that it overrides.
+    """
     overridden = {rivals.get(name) for name in flags}
     return {name: value for name, value in saved.items() if name not in overridden}
 
@@ -145,7 +159,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def first_word(command: str, arguments: Sequence[str], **sections: Mapping[str, str]) -> tuple[str, list[str]]:
-    """The word and what follows it. Without one, each section's words are listed with their purposes."""
+    """Return the first argument and the rest. If there is none, list each section's words and exit."""
     word, *rest = arguments or ["--help"]
     if word in ("-h", "--help"):
         print(f"usage: python -m {command} WORD [flags]    (WORD --help lists its flags)")

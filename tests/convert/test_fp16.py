@@ -12,7 +12,7 @@ from torch import nn
 from transformers import AutoModel
 
 from tests.support import cli, padded_batch, save_tiny_model, snapshot
-from trainers.convert import half
+from trainers.convert import fp16
 from trainers.inference.session import Session
 from trainers.onnx import files
 from trainers.onnx.probing import observe
@@ -141,16 +141,16 @@ def test_rotary_angles_stay_in_fp32(tmp_path):
 
     module, far = Rotary(96, 4), {"sound": SOUND["sound"] + 4001}
     model = files.load(export(module, SOUND, tmp_path / "model.onnx"))
-    half.to_fp16(model, observe(model, SOUND))
+    fp16.to_fp16(model, observe(model, SOUND))
     (strictly,) = ReferenceEvaluator(ir.to_proto(model)).run(None, far)
     np.testing.assert_allclose(strictly, module(torch.tensor(far["sound"])).detach(), atol=5e-3)
 
 
 def test_masked_outputs_do_not_widen_the_tolerance():
     wanted = np.array([1.0, -1e9, np.nan, -np.inf])
-    assert half._difference({"scores": wanted}, {"scores": wanted + 0.01}) == pytest.approx(0.01)
+    assert fp16._difference({"scores": wanted}, {"scores": wanted + 0.01}) == pytest.approx(0.01)
     with pytest.raises(ValueError, match="differs"):
-        half._difference({"scores": wanted}, {"scores": wanted + 0.1})
+        fp16._difference({"scores": wanted}, {"scores": wanted + 0.1})
 
 
 def test_a_pre_norm_encoder_with_convolutions_and_a_fixed_batch(tmp_path):
@@ -172,7 +172,7 @@ def test_values_beyond_fp16_stay_in_fp32(tmp_path, beyond):
     module.convolution.weight.data *= 1e7 if beyond == "weights" else 1
     source = export(module, SOUND, tmp_path / "model.onnx")
     model = files.load(source)
-    half.to_fp16(model, observe(model, SOUND))
+    fp16.to_fp16(model, observe(model, SOUND))
     # onnxruntime computes fp16 in fp32 on the CPU, where nothing overflows. The reference runtime does not.
     (strictly,) = ReferenceEvaluator(ir.to_proto(model)).run(None, SOUND)
     np.testing.assert_allclose(strictly, module(torch.tensor(SOUND["sound"])).detach(), atol=2e-2)
@@ -212,7 +212,7 @@ def test_a_bad_result_is_an_error_and_leaves_no_file(source, monkeypatch, fault)
         node = next(node for node in model.graph if node.op_type == "Softmax")
         node.op_type = "LogSoftmax" if fault == "disagrees" else "Unknown"
 
-    monkeypatch.setattr(half, "to_fp16", spoil)
+    monkeypatch.setattr(fp16, "to_fp16", spoil)
     output = cli("convert", "fp16", source)
     assert (output.status, "nothing was written" in output.err) == (1, True)
     assert list(source.parent.iterdir()) == [source]

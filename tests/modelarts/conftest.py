@@ -11,7 +11,6 @@ from tests.modelarts import stand_in
 from tests.modelarts.containers import Containers
 from tests.modelarts.storage_server import Storage, served
 from tests.support import cli
-from trainers.modelarts import following
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +36,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HUAWEICLOUD_SDK_SECURITY_TOKEN", stand_in.TOKEN)
     monkeypatch.setenv("HUAWEICLOUD_SDK_PROJECT_ID", stand_in.PROJECT)
     monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=lambda seconds: None))
-    monkeypatch.setattr(following, "POLL_SECONDS", 0.3)
+    monkeypatch.setattr("trainers.modelarts.service.POLL_SECONDS", 0.3)
     monkeypatch.chdir(tmp_path)
     yield
     assert not refused

@@ -9,7 +9,7 @@ import pytest
 
 from tests.modelarts import stand_in
 from tests.support import TABLE_SAMPLE, cli, snapshot
-from trainers.modelarts import following
+from trainers.modelarts.service import LogPrinter
 from trainers.storage import access
 
 
@@ -82,7 +82,7 @@ def test_wrong_keys_are_neither_retried_nor_repeated(modelarts, service, monkeyp
 
 def between_polls(monkeypatch, *steps):
     remaining = iter(steps)
-    monkeypatch.setattr(following, "time", SimpleNamespace(sleep=lambda seconds: next(remaining)()))
+    monkeypatch.setattr("trainers.modelarts.service.time", SimpleNamespace(sleep=lambda seconds: next(remaining)()))
 
 
 def test_following_prints_each_line_once_and_exits_with_the_outcome(modelarts, service, monkeypatch):
@@ -104,7 +104,7 @@ def test_following_prints_each_line_once_and_exits_with_the_outcome(modelarts, s
 
 
 def test_a_log_that_outgrows_the_preview_is_followed_and_gaps_are_named(capsys):
-    printer, log = following.LogPrinter(), "".join(f"{number:03}\n" for number in range(1000)).encode()
+    printer, log = LogPrinter(), "".join(f"{number:03}\n" for number in range(1000)).encode()
     for size in (300, 600, 900, 2000, 2100):
         printer.print_new(log[:size][-400:], size, final=False)
     out, err = capsys.readouterr()

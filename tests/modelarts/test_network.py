@@ -11,10 +11,9 @@ from tests.modelarts.network import proxying, self_signed
 from tests.modelarts.storage_server import DOMAIN, by_virtual_host, served
 from tests.support import TABLE_SAMPLE
 from trainers import InputError, RunError
-from trainers.storage import obs_store
+from trainers.storage import remote
 from trainers.storage.access import proxy_for
-from trainers.storage.obs_store import ObsStore
-from trainers.storage.remote import open_store
+from trainers.storage.remote import ObsStore, open_store
 from trainers.utils.addresses import Address
 
 API = "modelarts.cloud.test"
@@ -46,7 +45,7 @@ def test_a_job_goes_up_and_its_run_comes_down_through_the_proxy(cloud, modelarts
 
 
 def test_a_large_file_goes_through_the_proxy_in_parts(cloud, storage, monkeypatch):
-    monkeypatch.setattr(obs_store, "_PART_BYTES", 5 << 20)
+    monkeypatch.setattr(remote, "_PART_BYTES", 5 << 20)
     Path("large").write_bytes(content := os.urandom((5 << 20) + 1))
     ObsStore(cloud.obs).put(Path("large"), Address(storage.bucket, "large"))
     assert (storage.keys_of("PUT"), storage.objects() == {"large": content}) == (["large", "large"], True)

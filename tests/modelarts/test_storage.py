@@ -14,11 +14,9 @@ from tests.modelarts.network import self_signed
 from tests.modelarts.storage_server import served
 from tests.support import cli
 from trainers import InputError, RunError
-from trainers.storage import obs_store
+from trainers.storage import remote
 from trainers.storage.access import endpoint_url
-from trainers.storage.moxing_store import MoxingStore
-from trainers.storage.obs_store import ObsStore
-from trainers.storage.remote import download, open_store
+from trainers.storage.remote import MoxingStore, ObsStore, download, open_store
 from trainers.utils.addresses import Address
 
 
@@ -79,7 +77,7 @@ def test_a_reply_that_is_no_listing_is_not_taken_for_an_empty_folder(storage):
 
 
 def test_a_large_file_goes_in_parts(storage, tmp_path, monkeypatch):
-    monkeypatch.setattr(obs_store, "_PART_BYTES", 5 << 20)
+    monkeypatch.setattr(remote, "_PART_BYTES", 5 << 20)
     (tmp_path / "large").write_bytes(content := os.urandom((5 << 20) + 1))
     open_store().put(tmp_path / "large", Address(storage.bucket, "large"))
     assert (storage.keys_of("PUT"), storage.objects() == {"large": content}) == (["large", "large"], True)

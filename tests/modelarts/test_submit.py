@@ -20,7 +20,7 @@ from tests.modelarts.stand_in import MINDSPORE, OLD_PYTHON, TORCH
 from tests.sentence_encoders import dense, pooling, save_sentence_encoder
 from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, TEXT_SAMPLE, cli, dying_after, python, snapshot
 from trainers.modelarts.bundle import Bundle
-from trainers.modelarts.engines import objection
+from trainers.modelarts.engines import why_unsuitable
 from trainers.modelarts.requirements import job_requirements
 from trainers.storage import access
 from trainers.utils.addresses import Address
@@ -102,7 +102,7 @@ def test_a_mistake_is_found_before_anything_is_sent(modelarts, service, storage,
     ],
 )
 def test_an_engine_is_checked_by_its_name(name, fault):
-    found = objection({"engine_id": name})
+    found = why_unsuitable({"engine_id": name})
     assert fault in found if fault else found is None
 
 

@@ -13,8 +13,8 @@ from benchmarks.common import TINY_BERT
 from tests.support import padded_batch, save_tiny_model
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.encoders.post_norm import PaddingFreeEncoder
-from trainers.models.pretrained import hugging_face
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained import post_norm
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.utils.errors import InputError
 
 FAMILIES = [
@@ -56,7 +56,7 @@ def test_outputs_and_gradients_equal_those_of_transformers(tmp_path, kind, chang
     for states in (actual, expected):
         (states * direction).sum().backward()
     gradients = {name: each.grad.numpy() for name, each in theirs.named_parameters() if each.grad is not None}
-    renamed = hugging_face.rename(gradients)
+    renamed = post_norm.rename(gradients)
     assert len(renamed) == len(list(ours.parameters()))
     for name, parameter in ours.named_parameters():
         gradient = parameter.grad.to_dense()

@@ -26,7 +26,7 @@ from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained import modern_bert
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.onnx.architecture import write_onnx
 
 LENGTHS = [9, 1, 70, 4, 128, 2, 30]

@@ -9,7 +9,7 @@ from transformers import AutoModel
 
 from tests.support import VOCABULARY, best_bytes, cli, padded_batch, save_tiny_model
 from trainers import InputError, load_bert4torch
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 
 
 def old_folder(model, folder, vocabulary=VOCABULARY, rename=lambda name: name, **changes):

@@ -24,7 +24,7 @@ from tests.support import (
     succeed,
     tiny_tokenizer,
 )
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.models.pretrained.sentence_modules import read_modules
 from trainers.models.pretrained.source import Source
 from trainers.utils.errors import InputError

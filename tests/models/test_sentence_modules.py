@@ -12,7 +12,7 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
 from trainers.models.heads.softmax import SoftmaxHead
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.onnx.architecture import write_onnx
 
 EVERY_KIND = [

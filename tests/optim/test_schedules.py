@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import get_scheduler
 
-from optim.schedules import Schedule
+from optim.settings import Schedule
 
 
 @pytest.mark.parametrize("warmup", [0.0, 0.1, 0.5])

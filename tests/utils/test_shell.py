@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import cli
 from trainers.engine.loop import Loop
-from trainers.utils import shell
+from trainers.utils import console
 
 # By Microsoft's pages on cmd and on how a C program parses its arguments.
 FOR_CMD = {
@@ -26,18 +26,18 @@ FOR_CMD = {
 
 @pytest.fixture
 def windows(monkeypatch):
-    monkeypatch.setattr(shell, "_ON_WINDOWS", True)
+    monkeypatch.setattr(console, "_ON_WINDOWS", True)
 
 
 def test_sh_reads_the_words_back():
     words = [*FOR_CMD, "$HOME `id` *"]
-    printed = subprocess.check_output(shell.join_command(["printf", r"%s\n", *words]), shell=True, encoding="utf-8")
+    printed = subprocess.check_output(console.join_command(["printf", r"%s\n", *words]), shell=True, encoding="utf-8")
     assert printed.splitlines() == words
 
 
 @pytest.mark.parametrize(("word", "quoted"), FOR_CMD.items())
 def test_a_word_is_quoted_for_cmd_on_windows(windows, word, quoted):
-    assert shell.join_command(["python", word]) == f"python {quoted}"
+    assert console.join_command(["python", word]) == f"python {quoted}"
 
 
 def test_the_commands_that_resume_and_repeat_a_run_suit_windows(windows, tmp_path, monkeypatch):

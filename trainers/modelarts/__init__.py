@@ -1,1 +1,1 @@
-"""Jobs on ModelArts: what goes up, the request, and the service."""
+"""Training jobs on Huawei Cloud's ModelArts: the files that are uploaded, the request, and the service."""

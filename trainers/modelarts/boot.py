@@ -1,6 +1,7 @@
-"""What ModelArts runs, on Ascend once for each NPU: install the requirements, unpack the code, start the recipe.
+"""The script that ModelArts starts. It installs the requirements, unpacks the code and starts the recipe.
 
-It goes up on its own, and must be able to tell an old Python so. It uses the standard library alone, and no new syntax.
+On Ascend it is started once for each NPU. It uses only the standard library and no new syntax, so that even an old
+Python can run it and report that it is too old.
 """
 
 import fcntl
@@ -16,7 +17,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 WORK = HERE / "work"
 # Built for the image's devices and drivers. No other build may take their place.
-IMAGES_OWN = ("torch", "torch-npu", "torchvision", "torchaudio", "mindspore", "mindspore-ascend", "mindspore-gpu")
+PREINSTALLED = ("torch", "torch-npu", "torchvision", "torchaudio", "mindspore", "mindspore-ascend", "mindspore-gpu")
 
 
 def main() -> None:
@@ -52,7 +53,7 @@ def install(framework: str) -> None:
     name = re.split(r"[<>=!~]", framework)[0]
     if name not in present:
         sys.exit(f"error: This image has no {name}. Choose one that has {framework}, or another --backend.")
-    pins = [f"{each}=={metadata.version(each)}" for each in IMAGES_OWN if each in present]
+    pins = [f"{each}=={metadata.version(each)}" for each in PREINSTALLED if each in present]
     (WORK / "pins.txt").write_text("\n".join(pins))
     # The framework is asked for too, so that pip also respects what it needs of NumPy and the rest.
     wanted = ["--requirement", str(HERE / "packages.txt"), "--constraint", str(WORK / "pins.txt"), framework]
@@ -66,7 +67,10 @@ def install(framework: str) -> None:
 
 
 def moxing_wheel() -> "list[str]":
-    """Only moxing can use a job's rights to OBS. The platform leaves a custom image to install it, from its mount."""
+    """Return the platform's wheel of moxing in a list, which is empty if the job can do without it.
+
+    Only moxing can use a job's rights to OBS, and a custom image must install it from the platform's mount.
+    """
     folder = Path(os.environ.get("MA_MOUNT_PATH", "/home/ma-user/modelarts"), "package")
     wheels = sorted(map(str, folder.glob("moxing_framework-*.whl")))
     if not wheels and not os.environ.get("HUAWEICLOUD_SDK_AK"):  # with keys of its own, an image can use the OBS SDK

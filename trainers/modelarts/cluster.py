@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from trainers.config.run import RunConfig
 from trainers.config.settings import Settings, setting
 from trainers.utils.errors import InputError
-from trainers.utils.launch import launcher, started_per_npu
+from trainers.utils.machine import launcher, started_per_npu
 
 _PORT = 6666  # the one that the platform names in --init_method
 _VARIABLES = {"rank": "VC_TASK_INDEX", "world_size": "MA_NUM_HOSTS", "num_gpus": "MA_NUM_GPUS"}
@@ -16,7 +16,7 @@ _VARIABLES = {"rank": "VC_TASK_INDEX", "world_size": "MA_NUM_HOSTS", "num_gpus":
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Settings):
-    """The flags that the platform adds. Where it adds none, its variables say the same."""
+    """The flags that ModelArts adds to a command. If one is missing, its environment variable is read."""
 
     init_method: str | None = setting(None, "added by ModelArts: tcp://HOST:PORT of the first node")
     rank: int | None = setting(None, "added by ModelArts: this node's number", at_least=0)
@@ -24,7 +24,7 @@ class Cluster(Settings):
     num_gpus: int | None = setting(None, "added by ModelArts: the GPUs or NPUs in each node", at_least=0)
 
     def launch_command(self, config: RunConfig) -> list[str] | None:
-        """What must precede `-m MODULE` to use every device, or None where this process is to train."""
+        """Return the launcher's command that goes before `-m MODULE`, or None if this process should train."""
         if config.dry_run or launcher() or started_per_npu():
             return None
         known = self.with_defaults(**{name: os.environ.get(variable) or None for name, variable in _VARIABLES.items()})

@@ -1,4 +1,4 @@
-"""Whether an engine and a flavor can run a job. All that is known of an engine's contents is in its name."""
+"""Checks that a ModelArts engine (a preset image) and flavor (a node's hardware) can run a job."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -29,8 +29,11 @@ def describe(engine: Mapping[str, Any]) -> str:
     return " ".join(engine.get(field) or "" for field in reversed(_FIELDS)).lower()
 
 
-def objection(engine: Mapping[str, Any]) -> str | None:
-    """Why a preset cannot run this package. What its name does not tell, the boot file finds out."""
+def why_unsuitable(engine: Mapping[str, Any]) -> str | None:
+    """Return why an engine cannot run this package, or None if its name shows no problem.
+
+    The name is all that is known of an engine here. The boot script checks the rest.
+    """
     name = describe(engine)
     if (python := _PYTHON.search(name)) and f"{python[1]}.{python[2]}" not in python_versions():
         return f"has Python {python[1]}.{python[2]}, and this package needs {python_versions()}"
@@ -42,7 +45,7 @@ def objection(engine: Mapping[str, Any]) -> str | None:
 
 
 def choose_backend(config: RunConfig, engine: Mapping[str, Any]) -> str:
-    """What is installed here says nothing of the job, so auto takes the framework that the image is named for."""
+    """Return the job's backend. With `auto` it is the framework in the image's name, not one installed here."""
     name = engine.get("image_url") or engine["engine_id"]
     named = {match[1] for match in _FRAMEWORK.finditer(f"{name.lower()} {describe(engine)}")}
     implied = {"cuda": "torch", "ascend": "mindspore"}.get(_device(config))
@@ -59,7 +62,7 @@ def choose_backend(config: RunConfig, engine: Mapping[str, Any]) -> str:
 def check_flavor(job: JobSettings, offered: Sequence[Mapping[str, Any]], config: RunConfig) -> None:
     flavors = {each["flavor_id"]: each for each in offered}
     if job.flavor not in flavors:
-        if job.pool:  # whose own flavors are not listed
+        if job.pool:  # the service does not list a pool's flavors
             return
         nearest = suggestion(job.flavor or "", flavors)
         raise InputError(f"--flavor {job.flavor} is not offered here.{nearest} `modelarts flavors` lists them.")

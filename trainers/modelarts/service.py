@@ -1,18 +1,19 @@
-"""The ModelArts training API, through Huawei's SDK."""
+"""The ModelArts training API through Huawei's SDK, and following a job's log."""
 
 import itertools
 import json
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from trainers.storage import access
-from trainers.storage.retries import ServiceError, retried
-from trainers.utils.console import warn
+from trainers.storage.access import ServiceError, retried
+from trainers.utils.console import say, show, warn
 from trainers.utils.errors import InputError, RunError
 
 _PAGE = 50  # the most that the service gives
@@ -22,10 +23,14 @@ _HINTS = {
     403: " Check that these keys may use ModelArts in this project.",
     404: " Check the job's id, the project and the region.",
 }
+POLL_SECONDS = 5.0
+_OVERLAP = 256  # bytes that are compared to tell whether a log has started anew
 
 
 @dataclass(frozen=True)
 class Job:
+    """A training job, as the service last described it."""
+
     id: str
     name: str
     phase: str
@@ -74,11 +79,14 @@ class Service:
         self._client, self._sdk = builder.with_endpoints([endpoint]).build(), v1
 
     def create(self, body: Mapping[str, Any]) -> Job:
-        """The job's name must be new. A request that may have arrived is never sent again: the job is looked for."""
+        """Create a job, whose name must be new.
+
+        If the request gets no answer, the job is looked for by its name, and the request is not sent again.
+        """
         request, name = self._sdk.CreateTrainingJobRequest(body=dict(body)), body["metadata"]["name"]
         send = partial(self._send, "create the job", self._client.create_training_job, request, "metadata")
         try:
-            return Job.of(retried(send, worth_it=lambda error: error.status == 429))
+            return Job.of(retried(send, retry_if=lambda error: error.status == 429))
         except ServiceError as error:
             if not error.is_retryable or error.status == 429:
                 raise
@@ -96,7 +104,7 @@ class Service:
         return Job.of(self._read(f"read job {id}", self._client.show_training_job_details, request, "metadata"))
 
     def jobs(self) -> Iterator[Job]:
-        """Newest first."""
+        """Yield the project's jobs, newest first."""
         seen = set()  # a job that is created meanwhile pushes one that was listed onto the next page
         for page in itertools.count():
             search = {"offset": page, "limit": _PAGE, "sort_by": "create_time", "order": "desc"}
@@ -109,7 +117,7 @@ class Service:
                 return
 
     def log(self, id: str, node: int) -> tuple[bytes, int]:
-        """The end of a node's log, and the size of all of it."""
+        """Return the last part of a node's log, and the size of the whole log."""
         request = self._sdk.ShowTrainingJobLogsPreviewRequest(id, f"worker-{node}")
         reply = self._read(f"read the log of job {id}", self._client.show_training_job_logs_preview, request)
         end = (reply.get("content") or "").encode(errors="replace")
@@ -160,3 +168,48 @@ class Service:
                 f"Could not {action}: the reply is not ModelArts' JSON. Check the endpoint, and any proxy."
             )
         return reply
+
+
+class LogPrinter:
+    """Prints a job's log as it grows. The service returns only the last few megabytes, and takes no offset."""
+
+    def __init__(self) -> None:
+        self._printed, self._last = 0, b""
+
+    def print_new(self, end: bytes, size: int, final: bool) -> None:
+        """Print what is new in `end`, the last part of a log of `size` bytes.
+
+        An unfinished line waits for the next call, unless this one is `final`.
+        """
+        position = self._printed - (size - len(end))
+        if size < self._printed or (position >= len(self._last) and not end[:position].endswith(self._last)):
+            say("The log has started anew.")
+            self._printed, self._last, position = 0, b"", len(end) - size
+        if position < 0:
+            say(f"{-position:,} bytes of the log are left out. The job's logs/ folder in OBS has all of it.")
+        new = end[max(position, 0) :]
+        ready = new if final else new[: new.rfind(b"\n") + 1]
+        if ready:
+            show("\n".join(ready.decode(errors="replace").splitlines()))
+        self._last = ((self._last if position >= 0 else b"") + ready)[-_OVERLAP:]
+        self._printed = size - len(new) + len(ready)
+
+
+def follow(service: Service, id: str, node: int = 0) -> Job:
+    """Print a job's phase and log until it ends, and return the ended job."""
+    printer, phase = LogPrinter(), None
+    while True:
+        job = service.job(id)  # before the log, so that the last reading of the log is of all of it
+        if job.phase != phase:
+            phase = job.phase
+            say(f"{job.name}: {phase}")
+        try:
+            end, size = service.log(id, node)
+        except ServiceError as error:
+            if error.status not in (400, 404):  # a container that has not started has no log
+                raise
+        else:
+            printer.print_new(end, size, final=job.has_ended)
+        if job.has_ended:
+            return job
+        time.sleep(POLL_SECONDS)

@@ -1,15 +1,22 @@
-"""What both of Huawei's SDKs need before their first request: keys, an endpoint, a proxy, and whom to trust."""
+"""What Huawei's SDKs need to send a request: keys, an endpoint, a proxy, trusted certificates, and retries."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import SplitResult, urlsplit
 
-from trainers.utils.errors import InputError
-from trainers.utils.extras import require
+import tenacity
+
+from trainers.utils.errors import InputError, RunError
+from trainers.utils.libraries import require
 
 TIMEOUT_SECONDS = 60.0
 _LOOPBACK = ("127.0.0.1", "localhost")
+T = TypeVar("T")
+# Up to 1, 2, 4, 8 and 16 seconds. Half is random, so that a job's workers do not all come back at once.
+_WAIT = tenacity.wait_exponential(0.5) + tenacity.wait_random_exponential(0.5)
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,10 @@ class Keys:
 
     @classmethod
     def from_environment(cls) -> "Keys":
-        """Without keys the SDK would ask a metadata service for some, so no client is ever built without these."""
+        """Read the keys from the environment, and fail if they are missing.
+
+        Without keys the SDK would ask a metadata service for some.
+        """
         access, secret, token = (
             os.environ.get(f"HUAWEICLOUD_SDK_{name}", "").strip() for name in ("AK", "SK", "SECURITY_TOKEN")
         )
@@ -31,7 +41,7 @@ class Keys:
         return cls(access, secret, token or None)
 
     def hidden_in(self, text: str) -> str:
-        """A server that refuses a signature may quote the request back."""
+        """Return the text with the keys masked. A server that refuses a signature may quote the request."""
         for key in filter(None, (self.token, self.secret, self.access)):
             text = text.replace(key, "***")
         return text
@@ -54,7 +64,7 @@ def endpoint_url(given: str, what: str) -> str:
 
 
 def proxy_for(endpoint: str) -> SplitResult | None:
-    """The one that requests takes for the ModelArts SDK. The OBS SDK reads no variable, and must be told."""
+    """Return the proxy that requests would use for this endpoint, since the OBS SDK does not look for one itself."""
     from requests.utils import get_environ_proxies, select_proxy
 
     given = select_proxy(endpoint, get_environ_proxies(endpoint))
@@ -73,10 +83,28 @@ def proxy_for(endpoint: str) -> SplitResult | None:
 
 
 def authorities() -> str:
-    """The file of trusted certificates, chosen as requests chooses it."""
+    """Return the path of the trusted certificates, chosen as requests chooses it."""
     import certifi
 
     path = os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where()
     if not Path(path).is_file():
         raise InputError(f"REQUESTS_CA_BUNDLE must name a file of certificates, not {path}. Fix it, or unset it.")
     return path
+
+
+class ServiceError(RunError):
+    """A request failed. `status` is the HTTP status, or None if no usable answer came."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_retryable(self) -> bool:
+        return self.status is None or self.status in (408, 429) or self.status >= 500
+
+
+def retried(request: Callable[[], T], retry_if: Callable[[ServiceError], bool] = lambda error: error.is_retryable) -> T:
+    """Call `request` up to six times, with growing pauses. It must be safe to send more than once."""
+    retry = tenacity.retry_if_exception(lambda error: isinstance(error, ServiceError) and retry_if(error))
+    return tenacity.Retrying(retry=retry, wait=_WAIT, stop=tenacity.stop_after_attempt(6), reraise=True)(request)

@@ -1,1 +1,1 @@
-"""Errors, arrays, seeds, the console, and facts about the machine."""
+"""Errors, arrays, seeds, sequences, the console, and facts about the machine and the installed libraries."""

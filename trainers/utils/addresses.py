@@ -1,4 +1,4 @@
-"""`obs://BUCKET/KEY`, which older jobs spell `s3://BUCKET/KEY`."""
+"""Addresses in object storage, written `obs://BUCKET/KEY` or `s3://BUCKET/KEY`, and local paths."""
 
 import os
 import re
@@ -18,14 +18,14 @@ def is_remote(place: object) -> bool:
 
 
 def paths_of(source: object) -> list[str]:
-    """The paths or addresses that name some data. There are none for records in memory."""
+    """Return the paths or addresses that a data setting names, or an empty list for records in memory."""
     items: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     return list(map(os.fsdecode, items)) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
 @dataclass(frozen=True)
 class Address:
-    """Of an object, or of the folder of all objects below it."""
+    """The address of an object, or of a folder of objects."""
 
     bucket: str
     key: str
@@ -47,7 +47,7 @@ class Address:
 
     @property
     def prefix(self) -> str:
-        """What the keys in this folder start with."""
+        """Return the text that the keys in this folder start with."""
         return f"{self.key}/" if self.key else ""
 
     def __truediv__(self, name: str) -> "Address":

@@ -1,5 +1,6 @@
-"""Sequences whose items take no memory."""
+"""Helpers for sequences and streams that are too long to copy."""
 
+import math
 import pickle
 import tempfile
 from bisect import bisect_right
@@ -14,7 +15,7 @@ _MOST_SPOOLED_BYTES = 1 << 18  # in memory
 
 
 class Mapped(Sequence[T]):
-    """As `map`, but with a length and in any order. An item is computed each time that it is read."""
+    """A lazy `map` that has a length and can be indexed. An item is computed each time that it is read."""
 
     def __init__(self, function: Callable[[Any], T], keys: Sequence[Any] | Array) -> None:
         self._function, self._keys = function, keys
@@ -31,7 +32,7 @@ class Mapped(Sequence[T]):
 
 
 def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
-    """One after the other, with no copy."""
+    """Return the parts as one sequence, without copying them."""
     starts = list(accumulate(map(len, parts), initial=0))
 
     def item(index: int) -> T:
@@ -42,14 +43,14 @@ def joined(parts: Sequence[Sequence[T]]) -> Sequence[T]:
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """As `itertools.batched` of Python 3.12, in lists."""
+    """Yield lists of `size` items, like `itertools.batched` in Python 3.12."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Gives each item once the next is made, or has failed."""
+    """Yield each item only after the next one has been produced, or has raised an error."""
     held: list[T] = []
     try:
         for item in items:
@@ -62,12 +63,12 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
 
 
 def take(items: Sequence[T], places: Array) -> Sequence[T]:
-    """The items at those places. A sequence that is stored in arrays does it by itself."""
+    """Return the items at these indices. A sequence that is stored in arrays uses its own `take`."""
     return items.take(places) if hasattr(items, "take") else [items[at] for at in places.tolist()]
 
 
 def spooled(items: Iterable[T]) -> Iterator[T]:
-    """Gives the first item only once the last is made. Many of them wait in a temporary file."""
+    """Read all the items before yielding the first. If there are many, they wait in a temporary file."""
     with tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES) as file:
         for item in items:
             pickle.dump(item, file)
@@ -75,3 +76,8 @@ def spooled(items: Iterable[T]) -> Iterator[T]:
         file.seek(0)
         while file.tell() < end:
             yield pickle.load(file)
+
+
+def evenly(items: Sequence[T], most: int) -> Sequence[T]:
+    """Return at most `most` items, taken at even steps from the first."""
+    return items[:: max(1, math.ceil(len(items) / most))]

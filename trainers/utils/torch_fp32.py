@@ -1,4 +1,4 @@
-"""fp32 on torch that is fp32, whatever the user's script has allowed in its place."""
+"""Makes torch compute in true fp32, even if the user's script has allowed tf32 or bf16."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from torch.backends import cudnn
 
 @contextmanager
 def full_fp32() -> Iterator[None]:
-    """Without tf32 or bf16 in products, convolutions and recurrent layers. The user's choices return afterwards.
+    """Turn off tf32 and bf16 in products, convolutions and recurrent layers, and restore the flags afterwards.
 
     Since 2.9 torch has two sets of flags for this. Reading an older one raises while the two disagree, and torch's own
     exporter and compiler read them, so both are set.
@@ -35,7 +35,7 @@ def full_fp32() -> Iterator[None]:
 
 
 def _levels() -> list[Any]:
-    """What has a flag `fp32_precision`, each before those that inherit from it."""
+    """Return the objects that have a flag `fp32_precision`, each before those that inherit from it."""
     if not hasattr(torch.backends, "fp32_precision"):
         return []
     below = ("cudnn", "cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn")

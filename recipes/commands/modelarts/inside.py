@@ -1,4 +1,4 @@
-"""What the boot file starts: fetch the job's starting model, and run its recipe with the platform's arguments."""
+"""The program that runs inside a job. It downloads the starting model, and runs the recipe."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from trainers.storage.remote import download, open_store
 from trainers.utils.addresses import Address
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
-from trainers.utils.launch import is_follower
+from trainers.utils.machine import is_follower
 
 # --init-from knows a folder of weights alone by this name.
 _FOLDERS = {"model": "model", "init_from": "best", "teacher": "teacher"}
@@ -36,7 +36,10 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _fail_once(mark: Address, content: Path) -> None:
-    """The mark is in OBS, since a restart may get a new container."""
+    """Fail unless the job has failed here before.
+
+    The mark of that is in OBS, since a restart may get a new container.
+    """
     if is_follower() or os.environ.get("VC_TASK_INDEX", "0") != "0":
         return  # another copy would find the mark within the same start, and take that for a restart
     store = open_store()

@@ -1,24 +1,31 @@
-"""`status`, `logs`, `list` and `stop`."""
+"""The `modelarts` commands that query the service: status, logs, list, stop, download, flavors and engines."""
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
-from recipes.commands.flags import Parser
-from recipes.commands.modelarts.shared import show_table, site_parser, take_site
+from recipes.commands.flags import Parser, read_settings, without_overridden
 from trainers.config.settings import Settings, setting
-from trainers.modelarts.following import LogPrinter, follow
-from trainers.modelarts.service import Job, Service
-from trainers.storage.retries import ServiceError
-from trainers.utils.console import say, show
-from trainers.utils.errors import RunError
+from trainers.modelarts.engines import most_nodes, why_unsuitable
+from trainers.modelarts.service import Job, LogPrinter, Service, follow
+from trainers.modelarts.settings import JobSettings, Site
+from trainers.storage import files
+from trainers.storage.access import ServiceError
+from trainers.storage.remote import ObsStore, download
+from trainers.utils.addresses import Address, absolute, is_remote
+from trainers.utils.console import say, show, warn
+from trainers.utils.errors import InputError, RunError
+
+_RIVALS = {"engine": "image", "image": "engine"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class LogSettings(Settings):
-    node: int = setting(0, "whose log to print", at_least=0)
+    node: int = setting(0, "the node whose log is printed", at_least=0)
     wait: bool = setting(False, "follow the log, and exit with the job's outcome")
 
 
@@ -28,7 +35,7 @@ class ListSettings(Settings):
 
 
 def status_command(arguments: Sequence[str]) -> None:
-    flags = _job_parser("status", "Say where a job stands.").parse(arguments)
+    flags = _job_parser("status", "Print a job's status.").parse(arguments)
     job = Service(take_site(flags).modelarts_url()).job(flags["job"])
     facts = {"id": job.id, "name": job.name, "phase": job.phase, "created": _created(job)}
     facts |= {"ran for": str(timedelta(seconds=job.seconds)), "run": job.output or "unknown"}
@@ -93,3 +100,110 @@ def _job_parser(word: str, description: str) -> Parser:
 
 def _created(job: Job) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(job.created))
+
+
+def download_command(arguments: Sequence[str]) -> None:
+    """Fetch a job's run. `predict`, `evaluate` and `export` take the folder as it is."""
+    parser = site_parser("download JOB [FOLDER]", download_command.__doc__)
+    parser.add_argument("job", metavar="JOB", help="the job's id, or its run's obs:// address")
+    parser.add_argument("folder", metavar="FOLDER", nargs="?", default=None, help="a new folder (default: under runs/)")
+    parser.add_flag("checkpoints", action="store_true", help="fetch the checkpoints too, to resume the run here")
+    flags = parser.parse(arguments)
+    site = take_site(flags)
+    store = ObsStore(site.obs_url())
+    source, name = _find_run(flags["job"], site)
+    target = Path(absolute(flags["folder"] or Path("runs", name)))
+    _check_free(target)
+
+    names = store.names(source)
+    if "checkpoints" not in flags:
+        names = [name for name in names if "checkpoints" not in name.split("/")]
+    if not names:
+        raise RunError(f"{source} holds nothing. `modelarts logs` tells whether the job came as far as training.")
+    try:
+        with files.sole_writer(target), files.creating_folder(target.resolve()) as folder:
+            for name in names:
+                download(store, source / name, folder, name)
+    except OSError as error:
+        raise RunError(f"Could not write {target}: {error}.") from error
+    show(f"run: {target}")
+
+
+def _check_free(target: Path) -> None:
+    try:
+        in_use = target.exists() and (not target.is_dir() or any(target.iterdir()) or target.samefile("."))
+    except OSError as error:
+        raise InputError(f"{target} cannot be used: {error.strerror}. Name another folder after the job.") from None
+    if in_use:
+        raise InputError(f"{target} is in use. Name a new folder after the job.")
+
+
+def _find_run(given: str, site: Site) -> tuple[Address, str]:
+    """Return the address of the job's run, and a name for its local folder."""
+    if is_remote(given):
+        address = Address.parse(given, "JOB")
+        return address, address.name or address.bucket
+    job = Service(site.modelarts_url()).job(given)
+    if not job.output or not is_remote(job.output):
+        raise InputError(f"The job {job.name} has no obs:// address as its train_url. Give its run's address instead.")
+    if job.phase != "Completed":
+        warn(f"The job is {job.phase}, so its run may lack files.")
+    return Address.parse(job.output), Path(job.name).name
+
+
+def flavors_command(arguments: Sequence[str]) -> None:
+    flavors = _open_service("flavors", "List the hardware on offer.", arguments).flavors()
+    rows = [(one["flavor_id"], one.get("flavor_type", ""), most_nodes(one) or "", _devices(one)) for one in flavors]
+    if rows:
+        show_table(["id", "type", "most nodes", "devices"], rows)
+    else:
+        say("This project is offered no flavor. A dedicated pool is named with --pool.")
+
+
+def engines_command(arguments: Sequence[str]) -> None:
+    engines = _open_service("engines", "List the preset engines.", arguments).engines()
+    rows = [(each["engine_id"], each["engine_name"], why_unsuitable(each) or "") for each in engines]
+    if rows:
+        show_table(["id", "name", "why not"], rows)
+    else:
+        say("This project is offered no engine. A custom image is named with --image.")
+
+
+def _open_service(word: str, description: str, arguments: Sequence[str]) -> Service:
+    return Service(take_site(site_parser(word, description).parse(arguments)).modelarts_url())
+
+
+def _devices(flavor: Mapping[str, Any]) -> str:
+    parts = flavor.get("flavor_info") or {}
+    devices = parts.get("npu") or parts.get("gpu")
+    return f"{devices.get('unit_num')} x {devices.get('product_name')}" if devices else ""
+
+
+def site_parser(words: str, description: str | None, settings: type[Site] = Site) -> Parser:
+    parser = Parser(f"modelarts {words}", description)
+    parser.add_flag("config", metavar="FILE", help="job settings in YAML or JSON; flags override them")
+    parser.add_settings(settings)
+    return parser
+
+
+def with_file(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of the --config file, overridden by the flags."""
+    saved = read_settings(Path(flags.pop("config")).expanduser()) if "config" in flags else {}
+    return without_overridden(saved, flags, _RIVALS) | flags
+
+
+def take_site(flags: dict[str, Any]) -> Site:
+    """Build the `Site` from its flags and the --config file, and remove those from `flags`.
+
+    The file may also hold settings for `submit`, which are ignored here.
+    """
+    given = with_file({name: flags.pop(name) for name in ("config", *Site.names()) if name in flags})
+    for_submit = set(JobSettings.names()) - set(Site.names())
+    return Site.of({name: value for name, value in given.items() if name not in for_submit})
+
+
+def show_table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [list(map(str, row)) for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        show("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -11,8 +11,7 @@ from typing import Any
 
 import recipes
 from recipes.commands.flags import RECIPES
-from recipes.commands.modelarts.jobs import wait_for
-from recipes.commands.modelarts.shared import site_parser, with_file
+from recipes.commands.modelarts.jobs import site_parser, wait_for, with_file
 from recipes.commands.running import read_recipe_flags
 from trainers.config.data import DataConfig
 from trainers.config.paths import with_output_dir
@@ -20,25 +19,24 @@ from trainers.config.run import RunConfig
 from trainers.config.settings import flag, suggestion
 from trainers.data.formats import hub
 from trainers.modelarts import engines
-from trainers.modelarts.bundle import Bundle
+from trainers.modelarts.bundle import Bundle, job_request, new_name
 from trainers.modelarts.cluster import Cluster
-from trainers.modelarts.request import job_request, new_name
+from trainers.modelarts.requirements import data_sources
 from trainers.modelarts.service import Service
 from trainers.modelarts.settings import JobSettings, plain_address
 from trainers.storage.files import to_json
-from trainers.storage.obs_store import ObsStore
-from trainers.storage.remote import using
-from trainers.utils.addresses import Address, is_remote, paths_of
+from trainers.storage.remote import ObsStore, using_store
+from trainers.utils.addresses import Address, is_remote
 from trainers.utils.console import say, show, warn
 from trainers.utils.errors import InputError
-from trainers.utils.launch import trial_run
+from trainers.utils.machine import trial_run
 
 _NOT_FOR_A_JOB = {
     "output_dir": "its run is kept in OBS. Leave it out, or give --train_url an obs:// address",
     "overwrite": "a restart would throw its progress away. Leave it out, and the job gets a new folder",
     "dry_run": "it would be paid for and train nothing. Put it before the --",
 } | dict.fromkeys(Cluster.names(), "the platform sets it. Give --nodes and --flavor before the --")
-_RECENT_JOBS = 200  # among which one that is still running is looked for
+_RECENT_JOBS = 200  # how many are searched for one that still writes to the same address
 
 
 def submit_command(arguments: Sequence[str]) -> None:
@@ -108,8 +106,8 @@ def _engine(job: JobSettings, service: Service | None) -> dict[str, str]:
         return {"image_url": job.image or ""}
     # Only an account can look up the engine's name and version, which the request then has too.
     engine = engines.find_engine(job.engine, service.engines()) if service else {"engine_id": job.engine}
-    if objection := engines.objection(engine):
-        raise InputError(f"--engine {job.engine} {objection}. Choose a newer one, or give --image.")
+    if reason := engines.why_unsuitable(engine):
+        raise InputError(f"--engine {job.engine} {reason}. Choose a newer one, or give --image.")
     return engine
 
 
@@ -120,18 +118,16 @@ def _check_unused(service: Service, run: str) -> None:
 
 
 def _trial_run(recipe: str, config: RunConfig, store: ObsStore | None, scratch: str) -> dict[str, Any]:
-    """The settings as a dry run of the recipe resolves them."""
+    """Do a dry run of the recipe, and return the settings that it resolves."""
     settings = config.to_json()
-    data = [
-        path for name in ("data_url", "train", "dev", "test", "unlabelled") for path in paths_of(settings.get(name))
-    ]
+    data = data_sources(settings)
     if any(source.startswith(hub.PREFIX) for source in data):
         warn("The job fetches hf:// data itself, and fails if it cannot reach the hub. A file is safer.")
     if store is None and any(map(is_remote, data)):
         warn("Without an account the data in OBS is not read. So it is not checked, and no default --model is chosen.")
         return settings
     trial = dataclasses.replace(config, dry_run=True, output_dir=scratch, train_url=config.train_url if store else None)
-    with trial_run(), using(store), redirect_stdout(sys.stderr):
+    with trial_run(), using_store(store), redirect_stdout(sys.stderr):
         resolved = getattr(recipes, recipe).run(trial).config
     written_last = "loss.png" if settings["optimizer"] == "all" else "metrics.json"  # Iris's comparison has no scores
     if store and written_last in store.names(Address.parse(str(config.train_url))):

@@ -16,7 +16,7 @@ from tests.export.paddlejs.support import (
 )
 from trainers.export.paddlejs.readers import paddle_pir, paddle_rules
 from trainers.export.paddlejs.readers.paddle_file import read_paddle
-from trainers.export.paddlejs.readers.translate import live_steps
+from trainers.export.paddlejs.readers.program import live_steps
 
 NETWORKS = ["pir/lstm.json", "protobuf/two_outputs.pdmodel", "protobuf/in_place.pdmodel", "protobuf/ssd.pdmodel"]
 OPERATORS = [

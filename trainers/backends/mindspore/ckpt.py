@@ -10,7 +10,7 @@ from trainers.utils.errors import InputError
 
 
 def read_arrays(path: Path) -> Arrays:
-    """In the order in which the network declared them."""
+    """Return the weights of a .ckpt file, in the order in which the network declared them."""
     devices.start("cpu", small_operators=True)
     try:
         saved = ms.load_checkpoint(str(path))

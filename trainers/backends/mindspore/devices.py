@@ -14,8 +14,7 @@ from mindspore._c_expression import MSContext
 from trainers.backends.protocol import Workers
 from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError
-from trainers.utils.hardware import threads_allowed
-from trainers.utils.launch import launcher, started_per_npu, workers_started
+from trainers.utils.machine import launcher, started_per_npu, threads_allowed, workers_started
 
 
 def choose_device(asked: str) -> str:
@@ -29,7 +28,10 @@ def choose_device(asked: str) -> str:
 
 
 def is_first_910(device: str) -> bool:
-    """That NPU has no bf16, multiplies fp32 matrices in fp16, and saturates where others overflow to infinity."""
+    """Return whether the device is the first Ascend 910.
+
+    That NPU has no bf16, multiplies fp32 matrices in fp16, and saturates where others overflow to infinity.
+    """
     return device == "ascend" and MSContext.get_instance().get_ascend_soc_version() == "ascend910"
 
 
@@ -41,17 +43,19 @@ def choose_precision(asked: str, device: str) -> str:
         )
     if asked != "auto":
         return asked
-    return "fp32" if device == "cpu" else "fp16" if is_first_910(device) else "bf16"
+    if device == "cpu":
+        return "fp32"
+    return "fp16" if is_first_910(device) else "bf16"
 
 
 def has_saturated(last_result: Tensor) -> bool:
-    """Whether a first 910 has noted an overflow since it was last asked."""
+    """Return whether a first Ascend 910 has noted an overflow since the last call."""
     return not ms.amp.all_finite((last_result,))
 
 
 def start(device: str, *, small_operators: bool) -> Workers:
     """Take the device and join the other workers. The first call in a process decides."""
-    _take(device)
+    _select_device(device)
     if device == "cpu":
         # A dense model's operators are so small that handing them to other threads costs more than running them.
         _limit_threads(1 if small_operators else threads_allowed())
@@ -59,7 +63,7 @@ def start(device: str, *, small_operators: bool) -> Workers:
 
 
 @functools.cache
-def _take(device: str) -> None:
+def _select_device(device: str) -> None:
     if device == "cpu":
         # Otherwise a second thread runs each operator, while this one takes a whole core to wait for it.
         os.environ.setdefault("MS_DEV_HOST_BLOCKING_RUN", "1")
@@ -78,7 +82,10 @@ def _take(device: str) -> None:
 
 
 def _given_device_id() -> int | None:
-    """The NPU that the platform has picked. msrun's workers would all inherit one, and are given their own."""
+    """Return the NPU that the platform has picked, or None.
+
+    Under msrun it is None, since all workers would inherit the same one.
+    """
     name = next((name for name in ("ASCEND_DEVICE_ID", "DEVICE_ID") if os.environ.get(name)), None)
     if name is None or launcher() == "msrun":
         return None
@@ -109,7 +116,7 @@ def _join_workers(device: str) -> Workers:
 
 
 def _absorb_numpy_complaint() -> None:
-    """Under NumPy 2 an early operator prints a traceback about NumPy 1, and may fail, once."""
+    """Run one operator in silence, because under NumPy 2 the first prints a traceback and may fail."""
     # It prints through this hook, in which msrun's workers note that they failed. msrun would then fail a sound job.
     hook, sys.excepthook = sys.excepthook, sys.__excepthook__
     try:

@@ -1,7 +1,7 @@
-"""Layers over parameters that exist already, under the names that all backends share.
+"""Layers and dropout on MindSpore, built over existing parameters that have the names which all backends share.
 
-On the CPU, MindSpore's division and broadcasting take ten times as long as a product of like shapes or a tile, and
-its functions and indexing take longer to compile than its primitives. So the layers keep to the latter.
+On the CPU, MindSpore's division and broadcasting take ten times as long as a product of equal shapes or a tile. Its
+functions and indexing also compile more slowly than its primitives. So these layers use products, tiles and primitives.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from trainers.utils.arrays import SHORTEST
+from trainers.utils.arrays import SHORTEST, Arrays
 
 Parameters = Mapping[str, Parameter]
 Batch = Mapping[str, Tensor]
@@ -20,24 +20,26 @@ Batch = Mapping[str, Tensor]
 CAST, SLICE = ops.Cast(), ops.Slice()
 _TYPES = {"fp32": ms.float32, "fp16": ms.float16, "bf16": ms.bfloat16}
 _LARGEST, _SUM = ops.ReduceMax(keep_dims=True), ops.ReduceSum(keep_dims=True)
+_LINES = 1024
 
 
 @dataclass(frozen=True)
-class Target:
-    """What a network is built for."""
+class Hardware:
+    """The device and the precision that a network is built for."""
 
     device: str
     precision: str = "fp32"  # of the matrix products in an encoder's layers
 
 
 class Product(nn.Cell):
-    """A matrix product in the target's precision, or else in fp32. It takes and returns fp32."""
+    """A matrix product in the given precision, or else in fp32. It takes and returns fp32."""
 
-    def __init__(self, multiply: ops.Primitive, target: Target | None) -> None:
+    def __init__(self, multiply: ops.Primitive, hardware: Hardware | None) -> None:
         super().__init__(auto_prefix=False)
-        self.multiply, self.rounded = multiply, _TYPES[target.precision if target else "fp32"]
+        self.multiply = multiply
+        self.rounded = _TYPES[hardware.precision if hardware else "fp32"]
         # The CPU multiplies only in fp32. Rounding what goes in and what comes out has the same result.
-        self.operands = ms.float32 if target is None or target.device == "cpu" else self.rounded
+        self.operands = ms.float32 if hardware is None or hardware.device == "cpu" else self.rounded
 
     def construct(self, left: Tensor, right: Tensor) -> Tensor:
         if self.rounded == ms.float32:
@@ -48,12 +50,12 @@ class Product(nn.Cell):
 
 
 class Linear(nn.Cell):
-    """On `[rows, size]`."""
+    """A linear layer on `[rows, size]`."""
 
-    def __init__(self, parameters: Parameters, name: str, target: Target | None = None) -> None:
+    def __init__(self, parameters: Parameters, name: str, hardware: Hardware | None = None) -> None:
         super().__init__(auto_prefix=False)
         self.weight, self.bias = parameters[f"{name}.weight"], parameters.get(f"{name}.bias")
-        self.multiply, self.add = Product(ops.MatMul(transpose_b=True), target), ops.BiasAdd()
+        self.multiply, self.add = Product(ops.MatMul(transpose_b=True), hardware), ops.BiasAdd()
 
     def construct(self, values: Tensor) -> Tensor:
         product = self.multiply(values, self.weight)
@@ -61,15 +63,17 @@ class Linear(nn.Cell):
 
 
 class Norm(nn.Cell):
-    """On `[rows, size]`."""
+    """Layer normalisation on `[rows, size]`."""
 
-    def __init__(self, parameters: Parameters, name: str, epsilon: float, target: Target) -> None:
+    def __init__(self, parameters: Parameters, name: str, epsilon: float, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         self.weight, self.bias = parameters[f"{name}.weight"], parameters.get(f"{name}.bias")
         if self.bias is None:
             self.bias = Tensor(np.zeros(self.weight.shape, np.float32))
         # On the CPU the fused operator's gradient takes four times as long as that of its parts.
-        self.is_fused, self.fused, self.epsilon = target.device != "cpu", ops.LayerNorm(-1, -1, epsilon), epsilon
+        self.is_fused = hardware.device != "cpu"
+        self.fused = ops.LayerNorm(-1, -1, epsilon)
+        self.epsilon = epsilon
         self.sum, self.tile, self.add = ops.ReduceSum(keep_dims=True), ops.Tile(), ops.BiasAdd()
 
     def construct(self, values: Tensor) -> Tensor:
@@ -83,7 +87,7 @@ class Norm(nn.Cell):
 
 
 def log_softmax(logits: Tensor) -> Tensor:
-    """Along the last axis.
+    """Return the log-softmax along the last axis.
 
     On the CPU, MindSpore's LogSoftmax can read its thread count from past the end of a list. When that is not
     positive it computes nothing, and returns what was in its buffer.
@@ -104,3 +108,45 @@ def activate(kind: str, values: Tensor) -> Tensor:
     if kind == "gelu_tanh":
         return ops.gelu(values, approximate="tanh")
     return ops.mul(ops.mul(values, 0.5), ops.add(ops.erf(ops.mul(values, 0.5**0.5)), 1.0))
+
+
+class Dropout(nn.Cell):
+    """Dropout that draws from NumPy, since MindSpore's random state can be neither saved nor set.
+
+    Whole masks would take long to draw and to send. So the host draws a small table of noise for each pass, and picks a
+    line of that table for each vector. A batch has the noise only in training.
+    """
+
+    def __init__(self, rate: float, site: int) -> None:
+        super().__init__(auto_prefix=False)
+        self.rate, self.site = float(rate), site
+
+    def construct(self, values: Tensor, batch: Batch) -> Tensor:
+        if self.rate == 0 or "noise" not in batch:
+            return values
+        width = values.shape[-1]
+        kept = ops.greater_equal(SLICE(batch["noise"], (0, 0), (_LINES, width)), self.rate)
+        masks = ops.mul(CAST(kept, ms.float32), 1 / (1 - self.rate))
+        lines = SLICE(batch["noise_lines"], (self.site, 0), (1, values.size // width))
+        return ops.mul(values, ops.reshape(ops.gather(masks, lines, 0), values.shape))
+
+
+class DropoutSites:
+    """Numbers a network's dropouts, so that each reads lines of its own."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self.least_width = 0
+
+    def dropout(self, rate: float) -> Dropout:
+        if rate > 0:
+            self._count += 1
+        return Dropout(rate, self._count - 1)
+
+    def draw(self, vectors: int, width: int, random: np.random.Generator) -> Arrays:
+        """Return the noise for that many vectors of that width at every site."""
+        if not self._count:
+            return {}
+        lines = random.integers(_LINES, size=(self._count, vectors), dtype=np.int32)
+        width = max(width, self.least_width)
+        return {"noise": random.random((_LINES, width), np.float32), "noise_lines": lines}

@@ -1,4 +1,4 @@
-"""Devices, precision and workers on PyTorch."""
+"""Chooses the device and the precision on PyTorch, joins the other workers, and explains why a GPU is unusable."""
 
 import atexit
 import logging
@@ -15,13 +15,12 @@ import torch.distributed as distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from trainers.backends.protocol import ComputeOptions, Workers
-from trainers.backends.torch.gpu_support import has_flash_attention, why_unusable
 from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError, RunError
-from trainers.utils.hardware import cpu_quota, keep_freed_memory
-from trainers.utils.launch import launcher
+from trainers.utils.machine import cpu_quota, keep_freed_memory, launcher, nvidia_driver
 
 _wrappers: WeakSet[DistributedDataParallel] = WeakSet()
+_OLDEST_IN_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = (7, 5), (10, 0)  # compute capabilities
 
 
 def choose_device(asked: str, gpu_ids: Sequence[int]) -> torch.device:
@@ -53,12 +52,13 @@ def resolve_options(asked: ComputeOptions, device: torch.device) -> ComputeOptio
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     else:
         precision = "bf16" if cpu.get("avx512_bf16") or cpu.get("amx_bf16") else "fp32"
-    # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. Elsewhere it beats oneDNN.
-    kernels = (
-        "onednn" if cpu.get("sse4a") and cpu.get("avx512_f") and torch.backends.mkldnn.is_available() else "default"
-    )
     if device.type == "cuda":
         kernels = "varlen" if has_flash_attention(device) else "default"
+    elif cpu.get("sse4a") and cpu.get("avx512_f") and torch.backends.mkldnn.is_available():
+        # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. Elsewhere it beats oneDNN.
+        kernels = "onednn"
+    else:
+        kernels = "default"
     return asked.resolved(precision=precision, kernels=kernels)
 
 
@@ -95,9 +95,10 @@ def on_workers(network: torch.nn.Module, find_unused_parameters: bool) -> Distri
 
 
 def _leave_workers() -> None:
-    """Gloo's threads end only when nothing refers to their group.
+    """Destroy the process group before Python shuts down.
 
-    One that frees a tensor while Python shuts down cannot take the GIL, and aborts the process.
+    Gloo's threads end only when nothing refers to their group. One that frees a tensor during the shutdown cannot take
+    the GIL, and aborts the process.
     """
     # The wrappers go first: theirs must not be the last reference, or they would wait for the threads with the GIL.
     for wrapper in _wrappers:
@@ -126,3 +127,54 @@ def _all_reduce(values: Array, device: torch.device) -> Array:
     with known_failures():
         distributed.all_reduce(tensor)
     return tensor.cpu().numpy()
+
+
+def why_unusable(gpu: int) -> str | None:
+    """Return why torch cannot use this GPU, or None if it can, or if the driver does not show the GPU either."""
+    driver = nvidia_driver()
+    if driver is None or gpu >= len(driver.capabilities):
+        return None
+    capability, built_for = driver.capabilities[gpu], torch.version.cuda
+    if built_for is None:
+        cause = "is built without CUDA"
+    elif int(built_for.partition(".")[0]) > driver.cuda[0]:
+        cause = f"is built for CUDA {built_for}, and the driver goes up to {_dotted(driver.cuda)}"
+    elif not torch.cuda.is_available():
+        return f"torch {torch.__version__} cannot start CUDA. `torch.cuda.init()` in Python says why."
+    elif not any(_runs_on(code, capability) for code in torch.cuda.get_arch_list()):
+        cause = f"has no kernels for its compute capability, {_dotted(capability)}"
+    else:
+        return None
+    return f"torch {torch.__version__} {cause}. Install {_suitable_build(driver.cuda, capability)}."
+
+
+def _runs_on(code: str, capability: tuple[int, int]) -> bool:
+    """Return whether code that was compiled for an architecture runs on a GPU of this capability.
+
+    Machine code such as sm_80 serves one major version. The driver compiles compute_80 for all later ones too.
+    """
+    kind, _, number = code.partition("_")
+    compiled = divmod(int(number.rstrip("af")), 10)
+    return compiled <= capability and (kind == "compute" or compiled[0] == capability[0])
+
+
+def _suitable_build(driver: tuple[int, int], capability: tuple[int, int]) -> str:
+    if capability < (5, 0):
+        return "a newer GPU, since no torch from 2.7 has kernels for this one"
+    if driver[0] >= 13 and capability >= _OLDEST_IN_CUDA_13:
+        return "a torch that is built for CUDA 13.0 (+cu130)"
+    if capability >= _FIRST_BEYOND_CUDA_12_6:
+        return "a torch that is built for CUDA 12.8 (+cu128) or 12.9 (+cu129)"
+    newer_driver = "a driver for CUDA 12, and " if driver[0] < 12 else ""
+    return f"{newer_driver}a torch that is built for CUDA 12.6 (+cu126)"
+
+
+def _dotted(version: tuple[int, int]) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def has_flash_attention(device: torch.device) -> bool:
+    """Return whether this build of torch can run FlashAttention on the device."""
+    sample = torch.empty(1, 1, 8, 64, dtype=torch.float16, device=device, requires_grad=True)
+    asked = torch.backends.cuda.SDPAParams(sample, sample, sample, None, 0.1, False, False)
+    return torch.backends.cuda.can_use_flash_attention(asked)

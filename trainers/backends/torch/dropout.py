@@ -11,7 +11,10 @@ from torch.nn import functional
 def seed_dropout(random: np.random.Generator) -> None:
     seed = int(random.integers(2**63))
     # For each kind of device that has not started, torch.manual_seed records a whole traceback.
-    (torch.manual_seed if torch.cuda.is_initialized() else torch.default_generator.manual_seed)(seed)
+    if torch.cuda.is_initialized():
+        torch.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
@@ -22,7 +25,7 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
 
 
 def add_with_dropout(states: Tensor, change: Tensor, rate: float, training: bool) -> Tensor:
-    """`states + dropout(change)`, in one pass."""
+    """Return `states + dropout(change)`, computed in one pass."""
     if not _is_cheap(change, rate, training):
         return states + functional.dropout(change, rate, training)
     kept, scale = draw_kept(change.shape, rate, torch.float32)
@@ -30,7 +33,7 @@ def add_with_dropout(states: Tensor, change: Tensor, rate: float, training: bool
 
 
 def draw_kept(shape: torch.Size, rate: float, kind: torch.dtype) -> tuple[Tensor, float]:
-    """Ones and zeros, and the scale that makes up for the zeros. The rate must be one of `fits_a_byte`.
+    """Return a mask of ones and zeros, and the scale that makes up for the zeros. `fits_a_byte(rate)` must hold.
 
     torch draws a whole number for each element. One byte is enough, with the rate rounded to 256ths.
     """

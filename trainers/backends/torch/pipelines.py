@@ -1,4 +1,4 @@
-"""A folder as transformers' `pipeline` runs it, and our own encoder to compare it with."""
+"""Runs an exported folder through transformers' `pipeline`, to compare it with our own encoder."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from trainers.backends.torch.devices import tune_host
 from trainers.backends.torch.network import Network
 from trainers.runs.saved_model import SavedModel
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 from trainers.utils.torch_fp32 import full_fp32
 
 
@@ -24,7 +24,7 @@ class Pipeline:
     @torch.inference_mode()
     @full_fp32()
     def outputs(self, batch: Arrays) -> Array:
-        """The logits, or without a head the last hidden states, from the inputs that its tokenizer would give."""
+        """Return the logits, or the last hidden states if the model has no head."""
         names = [name for name in self._run.tokenizer.model_input_names if name in batch]
         return self._run.model(**{name: torch.tensor(batch[name]) for name in names})[0].numpy()
 
@@ -40,8 +40,8 @@ class Pipeline:
 
 @torch.inference_mode()
 @full_fp32()
-def own_states(model: SavedModel, batch: Arrays) -> Array:
-    """The last hidden states of the model's encoder, without spelling hints."""
+def hidden_states(model: SavedModel, batch: Arrays) -> Array:
+    """Return the last hidden states of the model's encoder, without spelling hints."""
     encoder = Network(model.architecture, ComputeOptions()).encoder.eval()
     encoder.load_state_dict({key: torch.tensor(model.weights[key]) for key in encoder.state_dict()})
     plain = {**batch, "spelling": np.zeros_like(batch["input_ids"])}

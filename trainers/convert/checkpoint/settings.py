@@ -1,4 +1,4 @@
-"""What a file of weights does not say of itself."""
+"""The settings of `convert checkpoint`, which give what a file of weights does not record."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,15 +16,15 @@ from trainers.utils.errors import InputError
 class CheckpointConfig(FolderConfig):
     model: str | None = setting(None, "for a .pt file: the pretrained model that was fine-tuned")
     labels: tuple[str, ...] | None = setting(None, "the classes or tags, in the order of the model's outputs")
-    labels_file: str | None = setting(None, "the same: one on each line, or in JSON")
-    pool: Pooling | None = setting(None, "for a .pt classifier: how it pooled")
+    labels_file: str | None = setting(None, "a file of the classes or tags, one on each line or in JSON")
+    pool: Pooling | None = setting(None, "for a .pt classifier: how it pooled the tokens' vectors")
     pairs: bool = setting(False, "the classifier reads pairs of texts")
-    units: UnitRule | None = setting(None, "what got a tag (default: by the vocabulary's script)")
+    units: UnitRule | None = setting(None, "whether words or characters were tagged (default: by the vocabulary)")
     lower_case: Literal["yes", "no"] | None = setting(None, "whether text was lower-cased (default: as --model says)")
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: all it can)", at_least=8)
     columns: tuple[str, ...] | None = setting(None, "for a .ckpt file: the features' names, in order")
-    activation: Literal["relu"] | None = setting(None, "what lies between linear layers, where there are several")
-    ignore: tuple[str, ...] | None = setting(None, "beginnings of the names of weights that prediction does not use")
+    activation: Literal["relu"] | None = setting(None, "the activation between linear layers, if there are several")
+    ignore: tuple[str, ...] | None = setting(None, "name prefixes of weights that prediction does not use")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -32,7 +32,7 @@ class CheckpointConfig(FolderConfig):
             raise InputError("--labels and --labels-file say the same. Give one of them.")
 
     def output_names(self, count: int, recorded: Sequence[str] = ()) -> list[str]:
-        """One for each of the model's outputs."""
+        """Return a label for each of the model's `count` outputs."""
         from trainers.data.label_list import read_label_list
 
         if count < 2:
@@ -55,6 +55,7 @@ class CheckpointConfig(FolderConfig):
             )
 
     def refuse(self, kind: str, *names: str) -> None:
+        """Raise an InputError if one of these settings was given, since it does not apply to this `kind` of model."""
         for name in names:
             if getattr(self, name):
                 raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")

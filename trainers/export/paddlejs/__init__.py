@@ -1,1 +1,1 @@
-"""Models for the Paddle.js WebGL runtime: readers in front, passes over one small graph, and a writer behind."""
+"""Converts models for the Paddle.js WebGL runtime. Readers build a graph, passes rewrite it, and a writer saves it."""

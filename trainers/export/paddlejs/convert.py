@@ -1,4 +1,4 @@
-"""A Paddle or ONNX model made elsewhere, converted into a folder."""
+"""Converts a Paddle or ONNX model into a folder for Paddle.js."""
 
 import contextlib
 import json
@@ -9,16 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trainers.export.paddlejs.check import Simulation, compare
 from trainers.export.paddlejs.graph import Graph, Unsupported
 from trainers.export.paddlejs.kernels import Shape
 from trainers.export.paddlejs.readers.onnx_file import read_onnx
 from trainers.export.paddlejs.readers.paddle_file import read_paddle
-from trainers.export.paddlejs.readers.program import Program
-from trainers.export.paddlejs.readers.translate import translate
-from trainers.export.paddlejs.writer import MODEL_FILE, Written, chunk_file, write
+from trainers.export.paddlejs.readers.program import Program, translate
+from trainers.export.paddlejs.writer import MODEL_FILE, Simulation, Written, chunk_file, compare, write
 from trainers.inference.session import Session
-from trainers.storage.locks import sole_writer
+from trainers.storage.files import sole_writer
 from trainers.utils.errors import InputError, RunError
 
 
@@ -32,7 +30,7 @@ class Conversion:
 def convert_to_paddlejs(
     source: Path, weights: Path | None, folder: Path, *, input_shape: Shape | None, fuse: bool, chunk_kilobytes: int
 ) -> Conversion:
-    """`weights` is a Paddle model's one file of them, or the folder of their separate files."""
+    """Convert `source` into `folder`. `weights` is a Paddle model's file of weights, or their folder."""
     is_onnx = source.suffix.lower() == ".onnx"
     if is_onnx and weights:
         raise InputError(f"{source} is an ONNX model, which holds its own weights. Leave out --paramPath.")
@@ -58,7 +56,10 @@ def convert_to_paddlejs(
 
 
 def _earlier_files(folder: Path) -> list[str]:
-    """Only an earlier conversion is overwritten. A PIR program, for one, may be called model.json too."""
+    """Return the files of an earlier conversion, the only ones that may be overwritten.
+
+    A PIR program, for example, may be called model.json too.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--outputDir {folder} is a file. Name a folder.")
     if not (folder / MODEL_FILE).exists():
@@ -92,7 +93,7 @@ def _check_against_onnxruntime(source: Path, program: Program, graph: Graph, wri
 
 
 def _save(written: Written, folder: Path) -> None:
-    """The runtime answers with any chunks that it finds, so no model.json ever stands beside another's."""
+    """Write the files so that no model.json ever stands beside another model's chunks, which the runtime would load."""
     folder.mkdir(parents=True, exist_ok=True)
     files = written.files
     with sole_writer(folder / MODEL_FILE), tempfile.TemporaryDirectory(dir=folder, prefix=".converting-") as scratch:

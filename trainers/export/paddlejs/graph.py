@@ -1,4 +1,4 @@
-"""The form in the middle: the runtime's own operators, each pointing at its inputs.
+"""The graph between readers and writer, in which each of the runtime's operators points at its inputs.
 
 Nothing has a name before it is written, so an in-place operator cannot clash with its input. What no output leads
 to is not in the graph, and an operator on constants is computed as it is applied.
@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trainers.export.paddlejs.kernels import Shape, compute
-from trainers.export.paddlejs.textures import SIDE, texture_of
+from trainers.export.paddlejs.kernels import SIDE, Shape, compute, texture_of
 from trainers.utils.arrays import Array
 
 LARGEST_LITERAL = 2**31 - 1  # attributes are pasted into shaders, where a whole number is an int
 
 
 class Unsupported(Exception):
-    """Why the runtime cannot compute an operator, in words that follow its name."""
+    """The runtime cannot compute an operator. The message continues a sentence that starts with its name."""
 
 
 @dataclass(eq=False)
@@ -34,7 +33,7 @@ class Op:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """An operator's result or a constant, seen in any shape of the same size, and so of any rank."""
+    """An operator's result or a constant. It can be viewed in any shape of the same size."""
 
     source: Op | Array
     shape: Shape
@@ -49,11 +48,11 @@ class Tensor:
 
     @property
     def value(self) -> Array | None:
-        """Its numbers, unless they depend on the model's input."""
+        """Return the tensor's values, or None if they depend on the model's input."""
         return None if isinstance(self.source, Op) else self.source.reshape(self.shape)
 
     def axis(self, axis: int) -> int:
-        """Counted from the front."""
+        """Return the axis as an index from the front."""
         return range(self.rank)[axis]
 
 
@@ -69,14 +68,17 @@ def constant(value: ArrayLike) -> Tensor:
 
 
 def feed(shape: Shape) -> Tensor:
-    """The model's input. The runtime hands new values to one reader only, so that one is a copy."""
+    """Return the model's input. It goes through a copy, since the runtime hands new values to only one reader."""
     *planes, height, width = (1, 1, *shape)
     image = Op("feed", [], _fitting((1, prod(planes), height, width)))
     return Tensor(Op("scale", [image], trimmed(image.shape), {"scale": 1.0, "bias": 0.0}), shape)
 
 
 def apply(kind: str, inputs: Sequence[Tensor], shape: Shape, **attrs: Any) -> Tensor:
-    """One of the runtime's operators. Results are kept without leading ones, so count axes from the end."""
+    """Apply one of the runtime's operators.
+
+    Results are stored without leading axes of 1, so count axes from the end.
+    """
     for name, number in attrs.items():
         if isinstance(number, float) and not abs(number) <= LARGEST_LITERAL:
             raise Unsupported(f"needs a {name} of {number:g}, beyond the runtime's {LARGEST_LITERAL:,}")
@@ -92,7 +94,7 @@ def apply(kind: str, inputs: Sequence[Tensor], shape: Shape, **attrs: Any) -> Te
 
 
 def stored(tensor: Tensor) -> Op | Array:
-    """The tensor as a shader can read it. Only here does a change of shape cost an operator."""
+    """Return the tensor in a form that a shader can read. Only here does a change of shape cost an operator."""
     source, shape = tensor.source, trimmed(tensor.shape)
     if not isinstance(source, Op):
         return source.reshape(tensor.shape or 1).astype(np.float32, copy=False)
@@ -101,18 +103,21 @@ def stored(tensor: Tensor) -> Op | Array:
     return source.reshaped.setdefault(shape, Op("reshape2", [source], _fitting(shape)))
 
 
-def as_it_lies(tensor: Tensor) -> Tensor:
-    """For an operator that takes any shape: the one that costs nothing."""
+def in_stored_shape(tensor: Tensor) -> Tensor:
+    """Return the tensor in the shape in which it is stored, which needs no reshaping operator."""
     return Tensor(tensor.source, tensor.source.shape if isinstance(tensor.source, Op) else (tensor.size,))
 
 
 def trimmed(shape: Shape) -> Shape:
-    """Without its leading ones, but never empty."""
+    """Return the shape without its leading axes of 1, but with at least one axis."""
     return next((shape[axis:] for axis, length in enumerate(shape) if length != 1), (1,))
 
 
 def in_order(results: Iterable[Op | Array]) -> list[Op]:
-    """The operators that the results need, each after its inputs. An unrolled LSTM is too deep for recursion."""
+    """Return the operators that the results need, each after its inputs.
+
+    It uses no recursion, for which an unrolled LSTM is too deep.
+    """
     done: dict[Op, None] = {}
     pending = [result for result in results if isinstance(result, Op)]
     while pending:

@@ -1,4 +1,4 @@
-"""The runtime's operators in NumPy, to fold constants and to check a model without a browser.
+"""The runtime's operators and texture layout in NumPy, to fold constants and to check a model without a browser.
 
 As in the runtime, every tensor has four axes, and an operator is told the shape of its result.
 """
@@ -31,6 +31,9 @@ ELEMENTWISE: dict[str, Callable[[Array, Array], Array]] = {
     "elementwise_mul": np.multiply,
     "elementwise_div": np.divide,
 }
+# The longest side of a texture on various graphics cards. What fits the first, which phones have, fits the others.
+SIDES = (4096, 8192, 16384, 32768)
+SIDE = SIDES[0]
 
 
 def in_four(shape: Sequence[int]) -> Shape:
@@ -77,7 +80,7 @@ def _softmax(attrs: Attributes, shape: Shape, x: Array) -> Array:
 
 
 def _taps(x: Array, size: Sequence[int], attrs: Attributes, shape: Shape) -> Iterator[tuple[Array, Array]]:
-    """For each place in the window, what every window finds there, and whether that lies inside `x`."""
+    """Yield, for each position in the window, the value that every window finds there and whether it is inside `x`."""
     steps = list(zip(shape[2:], attrs["strides"], attrs["paddings"], attrs.get("dilations", (1, 1)), strict=True))
     for tap in product(*map(range, size)):
         rows, columns = (
@@ -134,7 +137,7 @@ def _bilinear(attrs: Attributes, shape: Shape, x: Array) -> Array:
 def _drive(
     attrs: Attributes, shape: Shape, x: Array, state: Array, weights: Array, _: Array, bias: Array, __: Array
 ) -> Array:
-    """The state, its weights and its bias are always zero here."""
+    """Return the input's part of the gates. The initial state and its own weights and bias are always zero here."""
     return x @ weights[0, 0].T + bias
 
 
@@ -184,3 +187,22 @@ _OTHERS: dict[str, Callable[..., Array]] = {
     "rnn_hidden": _hidden,
     "box_coder": _decode_boxes,
 }
+
+
+def texture_of(shape: Shape, side: int = SIDE) -> tuple[int, int]:
+    """Return the height and the width of a tensor's texture. The runtime fails if one is longer than `side`."""
+    n, c, h, w = in_four(shape)
+    if max(n * h, c * w) <= side:
+        return n * h, c * w
+    least, second, third, most = sorted((n, c, h, w))
+    height, width = second * third, least * most
+    if max(height, width) <= side:
+        return height, width
+    short, long = sorted((height, width))
+    folds = next((count for count in range(-(-long // side), side + 1) if long % count == 0), long)
+    return long // folds, short * folds
+
+
+def widest_matrix(size: int) -> Shape:
+    width = next(width for width in range(SIDE, 0, -1) if size % width == 0)
+    return size // width, width

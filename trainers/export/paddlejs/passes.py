@@ -1,13 +1,12 @@
-"""Rewrites of a whole graph. Where one operator takes in the one before it, that one is left without readers."""
+"""Passes that rewrite a whole graph. An operator that is merged into the next one loses its readers, and drops out."""
 
 from collections import Counter
 from collections.abc import Iterator
 from math import prod
 from typing import Any
 
-from trainers.export.paddlejs.graph import Graph, Op, Unsupported, as_it_lies, in_order, stored
-from trainers.export.paddlejs.kernels import ACTIVATIONS, ELEMENTWISE, in_four
-from trainers.export.paddlejs.textures import SIDE
+from trainers.export.paddlejs.graph import Graph, Op, Unsupported, in_order, in_stored_shape, stored
+from trainers.export.paddlejs.kernels import ACTIVATIONS, ELEMENTWISE, SIDE, in_four
 from trainers.utils.arrays import Array
 
 _MOST_OUTPUTS = 16  # textures that every card lets one shader read
@@ -15,8 +14,8 @@ _ONLY_FUSED = ("exp", "leakyRelu")  # alone, their shaders do not compile
 
 
 def join_outputs(graph: Graph) -> tuple[Op, dict[str, Any]]:
-    """The one operator that the runtime reads back, and the keys of model.json that say how to take it apart."""
-    parts = {name: stored(as_it_lies(tensor)) for name, tensor in graph.outputs.items()}
+    """Return the one operator that the runtime reads back, and the keys of model.json that say how to split it."""
+    parts = {name: stored(in_stored_shape(tensor)) for name, tensor in graph.outputs.items()}
     shapes = {name: list(tensor.shape or (1,)) for name, tensor in graph.outputs.items()}
     computed = [part for part in parts.values() if isinstance(part, Op)]
     if not computed:
@@ -41,7 +40,7 @@ def join_outputs(graph: Graph) -> tuple[Op, dict[str, Any]]:
 
 
 def fold_into_convolutions(result: Op) -> None:
-    """A bias or a normalisation after a convolution becomes part of its weights."""
+    """Fold a bias or a normalisation that follows a convolution into its weights."""
     for before, op in _sole_readers(result):
         if before.kind == "conv2d" and (values := _per_channel(op)) is not None:
             x, filters, bias = before.inputs
@@ -61,8 +60,8 @@ def fuse_activations(result: Op) -> None:
             op.kind, op.inputs, op.attrs = before.kind, before.inputs, attrs
 
 
-def host_lone_activations(result: Op) -> None:
-    """What the runtime has only as a fusion is fused into a copy."""
+def fuse_lone_activations(result: Op) -> None:
+    """Fuse into a copy each activation that the runtime can only run fused."""
     for op in in_order([result]):
         if op.kind in _ONLY_FUSED:
             own = dict(op.attrs)
@@ -71,7 +70,7 @@ def host_lone_activations(result: Op) -> None:
 
 
 def _sole_readers(result: Op) -> Iterator[tuple[Op, Op]]:
-    """Each operator whose first input nothing else reads, after that input."""
+    """Yield each operator that is the only reader of its first input, as the pair (input, operator)."""
     ops = in_order([result])
     readers = Counter(each for op in ops for each in op.inputs if isinstance(each, Op))
     for op in ops:
@@ -80,7 +79,7 @@ def _sole_readers(result: Op) -> Iterator[tuple[Op, Op]]:
 
 
 def _per_channel(op: Op) -> Array | None:
-    """The constant of an elementwise operator, if it has one number for each channel."""
+    """Return the constant of an elementwise operator if it has one number for each channel, or else None."""
     if op.kind not in ELEMENTWISE or isinstance(values := op.inputs[1], Op):
         return None
     channels = in_four(op.shape)[1]

@@ -1,1 +1,1 @@
-"""What turns a model's inputs into vectors."""
+"""Descriptions of the encoders, which turn a model's inputs into vectors."""

@@ -1,4 +1,4 @@
-"""What the training rows say of a column of numbers: its scale, and its bins."""
+"""Fits the scale and the bins of a numeric column to the training rows."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -20,9 +20,10 @@ class Binned(NamedTuple):
 
 
 def fit_bins(numbers: Array, fill: float, bins: int, sources: Array | None = None) -> Binned:
-    """`fill` stands in for each NaN. Two narrow bins around it let a model tell that it is missing.
+    """Return a column's centre, scale and bins.
 
-    With the numbers' `sources`, no rare value is in the result.
+    `fill` replaces each NaN, and two narrow bins around it let a model tell that the value is missing. If `sources` is
+    given, the result holds no rare value: see `without_rare_values`.
     """
     values, counts = np.unique(np.where(np.isnan(numbers), fill, numbers).astype(np.float64), return_counts=True)
     edges = _quantiles(values, counts, bins)
@@ -42,19 +43,21 @@ def fit_bins(numbers: Array, fill: float, bins: int, sources: Array | None = Non
 
 
 def inverse(widths: Array) -> Array:
-    """0 for 0."""
+    """Return `1 / widths`, with 0 where a width is 0."""
     return np.where(widths > 0, 1 / widths.clip(min=_NARROWEST), 0)
 
 
-def through(values: Array, edges: Array) -> Array:
-    """0 below a bin, 1 above it, and linear within."""
+def fraction_of_bin(values: Array, edges: Array) -> Array:
+    """Return how far each value lies through a bin: 0 below it, 1 above it, and linear within."""
     return ((values - edges[0]) * inverse(np.diff(edges))).clip(0, 1)
 
 
 def without_rare_values(chosen: Array, numbers: Array, sources: Array) -> Array:
-    """For values that go into an export. One that under five sources have becomes the mean of the five around it.
+    """Return `chosen` with its rare values blurred, so that an export reveals no single person's data.
 
-    `sources` says whose each of the `numbers` is. The fives never overlap but at the end, so two means reveal no cell.
+    `sources` tells which row or group each of the `numbers` came from. A value that fewer than five sources have is
+    replaced by the mean of five neighbouring values. These sets of five overlap only at the end, so two means reveal no
+    single value.
     """
     ordered, result = _once_for_each_source(numbers, sources), chosen.astype(np.float64)
     for at, value in enumerate(chosen):
@@ -66,7 +69,7 @@ def without_rare_values(chosen: Array, numbers: Array, sources: Array) -> Array:
 
 
 def _once_for_each_source(numbers: Array, sources: Array) -> Array:
-    """In order, without NaN."""
+    """Return the numbers sorted, without NaN, and with each source's repeats removed."""
     present = ~np.isnan(numbers)
     numbers, sources = numbers[present].astype(np.float64), sources[present].astype(np.int64)
     is_shared = np.bincount(sources)[sources] > 1  # most sources have one number, and need no slow sort by both
@@ -75,17 +78,21 @@ def _once_for_each_source(numbers: Array, sources: Array) -> Array:
 
 
 def _mean_through(values: Array, counts: Array, edges: Array) -> list[float]:
-    """For each bin. The `values` are in order."""
+    """Return the mean of `fraction_of_bin` for each bin. `values` must be sorted."""
     starts, total = values.searchsorted(edges), counts.sum()
     above = total - np.concatenate([[0], counts.cumsum()])[starts[1:]]
     within = (slice(start, end) for start, end in pairwise(starts))
     return [
-        (through(values[own], edges[at : at + 2]) @ counts[own] + above[at]) / total for at, own in enumerate(within)
+        (fraction_of_bin(values[own], edges[at : at + 2]) @ counts[own] + above[at]) / total
+        for at, own in enumerate(within)
     ]
 
 
 def _quantiles(values: Array, counts: Array, bins: int) -> Array:
-    """A value weighs as the root of its count. Otherwise a column that is mostly 0 would have few bins for the rest."""
+    """Return the bins' edges.
+
+    A value is weighted by the root of its count, or a column that is mostly 0 would have few bins for the rest.
+    """
     if len(values) <= bins + 1:
         return values
     shares = np.sqrt(counts).cumsum()

@@ -1,4 +1,4 @@
-"""What every encoder's description says."""
+"""The base classes of encoders. An encoder is a description, from which each backend builds its network."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ class Encoder(ABC):
     kind: ClassVar[str]  # its name in saved files
     input_name: ClassVar[str]  # its main input in a batch
     is_small: ClassVar[bool] = False  # its operators take less time than handing them to other threads
-    word_table: ClassVar[str | None] = None  # the weight that `input_ids` picks rows of, if it means nothing else
-    members = 1  # in training, the vectors that it gives for each row, one after the other
+    word_table: ClassVar[str | None] = None  # the weight that `input_ids` indexes, if the ids have no other use
+    members = 1  # the size of its ensemble: in training, it returns this many vectors for each row
 
     @property
     @abstractmethod
@@ -28,50 +28,50 @@ class Encoder(ABC):
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """Return the name that messages use for this encoder."""
         return self.kind
 
     @property
     def torch_only(self) -> str | None:
-        """How the user asked for it, if MindSpore lacks it."""
+        """Return the setting that chose this encoder, in words for a message, or None if MindSpore has it too."""
         return None
 
     @property
     def knows_input_scale(self) -> bool:
-        """Whether realistic inputs can be made up for it."""
+        """Return whether realistic inputs can be generated for this encoder."""
         return True
 
     @property
     def reveals_input(self) -> bool:
-        """Whether its vector is just the input, scaled."""
+        """Return whether the output vector is just the scaled input."""
         return False
 
     def pretrained_shapes(self) -> Shapes:
         return {}
 
     def new_shapes(self) -> Shapes:
-        """Those of the weights that are drawn from the seed."""
+        """Return the shapes of the weights that are not pretrained, but drawn from the seed."""
         return {}
 
     def initial_weights(self, seed: int) -> Arrays:
-        """Those of the new weights that it does not leave to the usual rule."""
+        """Return the new weights that this encoder initializes in its own way."""
         return {}
 
     def default_settings(self, rows: int) -> dict[str, float]:
-        """For those that its recipe leaves open, with so many training examples."""
+        """Return defaults for the settings that the recipe leaves open, given the number of training examples."""
         return {}
 
     def fitted_constants(self) -> Array:
-        """What it took from the training data, which a resume must find unchanged."""
+        """Return the numbers that were fitted to the training data. A resume must find them unchanged."""
         return np.zeros(0)
 
 
 @dataclass(frozen=True)
 class TableEncoder(Encoder):
-    """A table's features to a vector."""
+    """An encoder that turns a table's row into one vector."""
 
     input_name = "features"
-    # For a user who names no rate or epochs.
+    # The defaults for a run that sets no learning rate or number of epochs.
     rate: ClassVar[float] = 0.01
     steps: ClassVar[int] = 30_000
     most_epochs: ClassVar[int] = 30
@@ -80,13 +80,13 @@ class TableEncoder(Encoder):
         return {"batch_size": 32, "ema": 0.0, "label_smoothing": 0.0}
 
     @abstractmethod
-    def made_up_numbers(self, random: np.random.Generator) -> Array:
-        """On the scale of a real row's."""
+    def random_numbers(self, random: np.random.Generator) -> Array:
+        """Return random numeric features on the scale of a real row."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Transformer(Encoder):
-    """Token ids to a vector for each token."""
+    """An encoder that turns token ids into a vector for each token."""
 
     input_name = "input_ids"
     takes_spelling: ClassVar[bool] = False
@@ -107,20 +107,20 @@ class Transformer(Encoder):
 
     @property
     def is_static(self) -> bool:
-        """Whether it has embeddings alone."""
+        """Return whether the encoder has only embeddings, and no layers."""
         shapes = self.pretrained_shapes()
         return bool(shapes) and not count_layers(shapes)
 
     @property
     def needs_fp32(self) -> bool:
-        """Whether it cannot be trained in bf16 or fp16."""
+        """Return whether the encoder cannot be trained in bf16 or fp16."""
         return False
 
     @abstractmethod
     def with_dropout(self, rate: float) -> "Transformer": ...
 
     def with_layers(self, count: int) -> "Transformer":
-        """With its lowest layers alone."""
+        """Return the encoder with only its lowest `count` layers."""
         raise InputError(f"--layers needs a built-in encoder as --model, and {self.name} is none. Drop it.")
 
 

@@ -1,4 +1,4 @@
-"""A table's features to one vector: scaling, then any number of ReLU layers."""
+"""The MLP encoder for tables, which scales the features and applies any number of ReLU layers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ class MLP(TableEncoder):
 
     @classmethod
     def fit(cls, numbers: Array, width: int) -> "MLP":
-        """Standardises the numbers, which come first. Constant ones and the other features keep their scale."""
+        """Return an MLP that standardises the numeric features, which come first.
+
+        Constant ones and all other features keep their scale.
+        """
         numbers = numbers.astype(np.float64)
         varies = numbers.min(axis=0) < numbers.max(axis=0)
         mean, scale = np.zeros(width), np.ones(width)
@@ -56,10 +59,10 @@ class MLP(TableEncoder):
     def fitted_constants(self) -> Array:
         return np.array([self.mean, self.scale])
 
-    def made_up_numbers(self, random: np.random.Generator) -> Array:
+    def random_numbers(self, random: np.random.Generator) -> Array:
         return random.normal(self.mean, self.scale)
 
     def dropout_masks(self, rows: int, random: np.random.Generator) -> Array:
-        """The hidden layers' masks side by side. Drawn here, they are the same on every backend."""
+        """Return the hidden layers' dropout masks side by side. They are drawn here to be the same on every backend."""
         kept = random.random((rows, sum(self.hidden_sizes)), np.float32) >= self.dropout
         return kept / np.float32(1 - self.dropout)

@@ -27,7 +27,7 @@ class ModernBert(Transformer):
     feed_forward_dropout: float
 
     def attention_of(self, is_global: bool) -> tuple[float, int | None]:
-        """The theta and the radius."""
+        """Return the rotary theta and the attention radius of a global or a local layer."""
         return (self.global_theta, None) if is_global else (self.local_theta, self.radius)
 
     def with_dropout(self, rate: float) -> "ModernBert":

@@ -1,4 +1,4 @@
-"""The transformer that is built in."""
+"""The built-in post-norm transformer: BERT, RoBERTa, XLM-R, DistilBERT and ELECTRA."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""A table's features to one vector, by an ensemble of MLPs that share their matrices.
+"""The TabM encoder for tables, an ensemble of MLPs that share their weight matrices.
 
 The ensemble and the piecewise-linear embeddings follow TabM (Gorishniy et al., 2025). The robust scaling and its smooth
 clip follow RealMLP (Holzmüller et al., 2024).
@@ -24,11 +24,16 @@ BIN_HEIGHT = 0.3  # many bins move at once, so each must move less than the scal
 
 _MOST_BINS, _BINS_OF_ALL = 48, 8192
 _NUMBER_SIZE, _NUMBER_SIZE_OF_ALL = 8, 512
-_MOST_UNEMBEDDED = 48  # categories
+_MOST_UNEMBEDDED = 48  # a column with more categories gets an embedding
+_CATEGORY_SIZE, _TERMS_SIZE = 16, 64  # of the embeddings of a column of categories, and of a column of text
 
 
 class Constants(NamedTuple):
-    """`[numbers, 1, 1]`, and then `[numbers, 1, bins]`. A number with fewer bins than others has flat ones."""
+    """The arrays that encode the numbers.
+
+    The first two have the shape `[numbers, 1, 1]`, and the others `[numbers, 1, bins]`. A number with fewer bins than
+    the others is padded with flat ones.
+    """
 
     center: Array
     inverse_scale: Array
@@ -38,16 +43,19 @@ class Constants(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Features after the numbers."""
+    """A range of the features that follow the numbers."""
 
     start: int
     end: int
-    weight: str | None  # what embeds them, unless they go in as they are
+    weight: str | None  # the name of their embedding, or None if they are used as they are
 
 
 @dataclass(frozen=True)
 class TabM(TableEncoder):
-    """In training it gives `[rows * members, size]`, for each member to have its own loss. Otherwise, their mean."""
+    """In training it returns `[rows * members, size]`, so each member has its own loss.
+
+    Otherwise it returns the members' mean.
+    """
 
     kind = "tabm"
     rate, steps, most_epochs = 0.01, 1500, 100
@@ -71,9 +79,10 @@ class TabM(TableEncoder):
         terms: Sequence[int],
         sources: Sequence[Array] = (),
     ) -> "TabM":
-        """`numbers` has NaN where `fills` will stand in. The others are the widths of the blocks that follow them.
+        """Return a TabM that is fitted to the training rows.
 
-        With the `sources` of each column of numbers, it keeps none of their rare values.
+        `numbers` has NaN where `fills` will be used. `categories` and `terms` are the widths of the blocks of features
+        that follow the numbers. If each numeric column's `sources` are given, none of its rare values is kept.
         """
         count = max(1, numbers.shape[1])
         bins = max(1, min(_MOST_BINS, _BINS_OF_ALL // count))
@@ -82,12 +91,11 @@ class TabM(TableEncoder):
             for at, fill in enumerate(fills.tolist())
         ]
         blocks: list[list[int]] = []
-        for width, size in [
-            *((each, 16 * (each > _MOST_UNEMBEDDED)) for each in categories),
-            *((t, 64) for t in terms),
-        ]:
+        embedded = [(width, _CATEGORY_SIZE if width > _MOST_UNEMBEDDED else 0) for width in categories]
+        embedded += [(width, _TERMS_SIZE) for width in terms]
+        for width, size in embedded:
             if blocks and not size and not blocks[-1][1]:
-                blocks[-1][0] += width
+                blocks[-1][0] += width  # neighbours without an embedding share one block
             elif width:
                 blocks.append([width, size])
         return cls(
@@ -109,7 +117,7 @@ class TabM(TableEncoder):
         return self.hidden_sizes[-1]
 
     def default_settings(self, rows: int) -> dict[str, float]:
-        """Batches are large, but a small table still gets some steps in an epoch."""
+        # Batches are large, but a small table still gets several steps in an epoch.
         return {"batch_size": min(256, max(32, 2 ** int(math.log2(rows / 16)))), "ema": 0.99, "label_smoothing": 0.1}
 
     @property
@@ -134,16 +142,20 @@ class TabM(TableEncoder):
 
     def new_shapes(self) -> Shapes:
         numbers, _, bins = self.constants.lows.shape
-        shapes: dict[str, tuple[int, ...]] = (
-            {"numbers.weight": (numbers, 1 + bins, self.number_size)} if numbers else {}
-        )
+        shapes: dict[str, tuple[int, ...]] = {}
+        if numbers:
+            shapes["numbers.weight"] = (numbers, 1 + bins, self.number_size)
         shapes |= {f"blocks.{at}.weight": (width, size) for at, (width, size) in enumerate(self.block_sizes) if size}
         for index, (inputs, outputs) in enumerate(pairwise(self.sizes)):
             shapes |= {f"hidden.{index}.weight": (outputs, inputs), f"hidden.{index}.bias": (self.members, outputs)}
         return shapes | {"first.gamma": (self.members, self.sizes[0]), "last.gamma": (self.members, self.output_size)}
 
     def initial_weights(self, seed: int) -> Arrays:
-        """A number starts as a line, without its bins. The members start apart by their factors on the input alone."""
+        """Return the first weights.
+
+        Each number starts as a linear feature, with its bins at zero, and the members differ only in their factors on
+        the input.
+        """
         weights = {}
         for name, shape in self.new_shapes().items():
             drawn = seeds.generator(seed, name).standard_normal(shape, np.float32)
@@ -157,11 +169,11 @@ class TabM(TableEncoder):
     def fitted_constants(self) -> Array:
         return np.concatenate([each.ravel() for each in self.constants])
 
-    def made_up_numbers(self, random: np.random.Generator) -> Array:
+    def random_numbers(self, random: np.random.Generator) -> Array:
         return random.normal(self.center, self.scale)
 
     def encode_numbers(self, features: Array) -> Array:
-        """`[numbers, rows, 1 + bins]`: each number scaled and clipped, and how far it has come through each bin."""
+        """Return `[numbers, rows, 1 + bins]`: each number scaled and clipped, then its position in each bin."""
         center, inverse_scale, lows, slopes, offsets = self.constants
         numbers = features[:, : len(center)].T[:, :, None]
         with np.errstate(over="ignore"):  # the clips bring it back
@@ -170,10 +182,11 @@ class TabM(TableEncoder):
         return np.concatenate([scaled / np.sqrt(1 + (scaled / CLIP) ** 2), bins], axis=2)
 
     def dropout_masks(self, rows: int, random: np.random.Generator) -> Arrays:
-        """`[rows, members, size]` for each layer. Drawn here, they are the same on every backend."""
+        """Return a mask `[rows, members, size]` for each layer. They are drawn here to be the same on every backend."""
         dropped = min(round(256 * self.dropout), 255)  # a byte for each element is much faster than a float
-        return {
-            f"mask.{index}": np.float32(256 / (256 - dropped))
-            * (random.integers(256, size=(rows, self.members, size), dtype=np.uint8) >= dropped)
-            for index, size in enumerate(self.hidden_sizes)
-        }
+        scale = np.float32(256 / (256 - dropped))
+        masks = {}
+        for index, size in enumerate(self.hidden_sizes):
+            draws = random.integers(256, size=(rows, self.members, size), dtype=np.uint8)
+            masks[f"mask.{index}"] = scale * (draws >= dropped)
+        return masks

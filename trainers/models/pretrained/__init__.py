@@ -1,1 +1,1 @@
-"""Encoders that were trained elsewhere, under our names."""
+"""Loads pretrained encoders, and translates their weights' names to ours."""

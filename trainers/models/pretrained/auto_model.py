@@ -1,4 +1,4 @@
-"""Encoders that are not built in: transformers reads their weights, and its model is their only description."""
+"""Builds and loads the encoders that are not built in, through transformers' AutoModel."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from trainers.models.pretrained.source import Source
 from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 
 
 class HuggingFaceNetwork(nn.Module):
@@ -31,7 +31,7 @@ class HuggingFaceNetwork(nn.Module):
 
 @torch.no_grad()
 def is_causal(spec: HuggingFaceEncoder) -> bool:
-    """Whether the first state stays the same when the tokens after it change. Random weights show that too."""
+    """Return whether the first token's state ignores the tokens after it. Random weights suffice to show that."""
     with hushed_libraries():
         network, tokens = HuggingFaceNetwork(spec).eval(), torch.arange(5, 13)[None]
         others = torch.cat([tokens[:, :1], tokens[:, 1:] + 8], dim=1)
@@ -40,7 +40,7 @@ def is_causal(spec: HuggingFaceEncoder) -> bool:
 
 
 def read_weights(source: Source) -> tuple[Arrays, list[str]]:
-    """The weights under transformers' names, from any file that it reads, and the encoder's that it leaves out."""
+    """Return the weights under transformers' names, and the names of encoder weights that it did not use."""
     with hushed_libraries():
         model, report = AutoModel.from_pretrained(
             source.name, revision=source.commit, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
@@ -58,6 +58,6 @@ def read_weights(source: Source) -> tuple[Arrays, list[str]]:
 
 
 def _is_learnt(key: str, weights: Arrays) -> bool:
-    """Old files also hold constants. GPT-2's mask is even named `bias`, but has no weight beside it."""
+    """Return whether a key names a trained weight, and not a constant such as GPT-2's mask, which is named `bias`."""
     module, _, leaf = key.rpartition(".")
     return leaf == "weight" or (leaf == "bias" and f"{module}.weight" in weights)

@@ -1,4 +1,4 @@
-"""How Hugging Face describes and names ModernBERT."""
+"""Translates ModernBERT's configuration and weight names between transformers and this package."""
 
 import re
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from trainers.models.encoders.modern_bert import ModernBert
-from trainers.models.pretrained.hugging_face import ACTIVATIONS
+from trainers.models.pretrained.post_norm import ACTIVATIONS
 from trainers.utils.arrays import Array, Arrays
 
 _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
@@ -36,7 +36,7 @@ _SAME = {
 
 
 def describe(config: dict[str, Any]) -> ModernBert | None:
-    """None for a variant that is not built in."""
+    """Return the encoder that a configuration describes, or None if that variant is not built in."""
     rotary = [config["rope_parameters"].get(kind) or {} for kind in (_GLOBAL, _LOCAL)]
     is_plain = all(each.get("rope_type") == "default" for each in rotary)
     has_biases = any(config[f"{part}_bias"] for part in ("attention", "mlp", "norm"))
@@ -70,7 +70,7 @@ def configuration(encoder: ModernBert, tokenizer: Tokenizer) -> dict[str, Any]:
 
 
 def with_version_4_keys(config: dict[str, Any]) -> dict[str, Any]:
-    """For any model with rotary positions. transformers 4 ignores `rope_parameters`, and would take its defaults."""
+    """Add the keys from which transformers 4 reads rotary positions, since it ignores `rope_parameters`."""
     rotary = config.get("rope_parameters") or {}
     if "rope_theta" in rotary:
         scaling = {} if rotary.get("rope_type", "default") == "default" else {"rope_scaling": rotary}
@@ -88,7 +88,7 @@ def with_version_4_keys(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _special_tokens(tokenizer: Tokenizer) -> dict[str, int | None]:
-    """transformers' defaults are those of one vocabulary."""
+    """Return the ids of the special tokens, since transformers' defaults fit only one vocabulary."""
     frame = tokenizer.encode("")
     around = [token for token, is_real in zip(frame.ids, frame.attention_mask, strict=True) if is_real]
     first, last = (around[0], around[-1]) if around else (None, None)
@@ -97,7 +97,7 @@ def _special_tokens(tokenizer: Tokenizer) -> dict[str, int | None]:
 
 
 def rename(theirs: Arrays) -> dict[str, Array]:
-    """Without a pretraining head."""
+    """Return the encoder's weights under our names. A pretraining head is left out."""
     return _renamed(theirs, _OUR_PARTS, "encoder.")
 
 

@@ -1,4 +1,4 @@
-"""What a model of sentence-transformers does after its encoder, as its modules.json lists it."""
+"""Reads the pooling and the layers that a sentence-transformers model lists in its modules.json."""
 
 import json
 from pathlib import PurePosixPath
@@ -26,13 +26,13 @@ _ACTIVATIONS: dict[str, PoolerActivation | None] = {"Identity": None, "Tanh": "t
 _VECTOR = "sentence_embedding"
 
 
-class Listed(NamedTuple):
+class ListedModule(NamedTuple):
     kind: str  # the name of its class
     folder: str  # empty, or with a slash at its end
 
 
-def listed_modules(source: Source) -> list[Listed]:
-    """Those after the encoder."""
+def listed_modules(source: Source) -> list[ListedModule]:
+    """Return the modules that come after the encoder."""
     with loading(source.name):
         file = source.find(MODULES_FILE)
         entries = json.loads(file.read_bytes())[1:] if file else []
@@ -40,17 +40,17 @@ def listed_modules(source: Source) -> list[Listed]:
         if any(path.is_absolute() or ".." in path.parts for path in paths):
             raise ValueError(f"{MODULES_FILE} names a folder outside the model")
         folders = ["".join(f"{part}/" for part in path.parts) for path in paths]
-        return [Listed(_class_name(each["type"]), folder) for each, folder in zip(entries, folders, strict=True)]
+        return [ListedModule(_class_name(each["type"]), folder) for each, folder in zip(entries, folders, strict=True)]
 
 
 def read_modules(source: Source) -> Modules | None:
-    """None for a model that does not say how it pools."""
+    """Return the model's pooling and the layers after it, or None if it does not say how it pools."""
     if source.may_hide(MODULES_FILE):
         warn(
             f"The cache does not know whether {source.name} has a {MODULES_FILE}, so it is not pooled as a sentence "
             "encoder. If it is one, run once without HF_HUB_OFFLINE. Otherwise --pool ends this warning."
         )
-    if not (listed := _followed(source)):
+    if not (listed := _modules_to_apply(source)):
         return None
     with loading(source.name):
         if listed[0].kind != "Pooling":
@@ -62,14 +62,14 @@ def read_modules(source: Source) -> Modules | None:
 def read_module_weights(source: Source) -> Arrays:
     return {
         f"pooler.{index}.{name.rpartition('.')[2]}": value.astype(np.float32, copy=False)
-        for index, module in enumerate(_followed(source)[1:])
+        for index, module in enumerate(_modules_to_apply(source)[1:])
         if module.kind != "Normalize"
         for name, value in source.read_weights(module.folder).items()
     }
 
 
-def _followed(source: Source) -> list[Listed]:
-    """Without Dropout, since the head has its own, and without a Normalize at the end.
+def _modules_to_apply(source: Source) -> list[ListedModule]:
+    """Return the modules to apply: all but Dropout, since the head has its own, and a Normalize at the end.
 
     The cosine head normalises by itself. A linear head on vectors of length 1 would need far larger weights than a
     run's steps can give it.
@@ -87,7 +87,7 @@ def _poolings(settings: dict[str, Any]) -> list[str]:
     return [name for name, _, switch in _POOLINGS if settings.get(f"pooling_mode_{switch}")] or ["mean"]
 
 
-def _layer(source: Source, module: Listed) -> Layer:
+def _layer(source: Source, module: ListedModule) -> Layer:
     if module.kind == "Normalize":
         return {"kind": "normalize"}
     if module.kind == "LayerNorm":
@@ -106,7 +106,7 @@ def _layer(source: Source, module: Listed) -> Layer:
     return {"kind": "dense", "size": size, "bias": bias, "activation": _ACTIVATIONS[activation]}
 
 
-def _settings(source: Source, module: Listed) -> dict[str, Any]:
+def _settings(source: Source, module: ListedModule) -> dict[str, Any]:
     return json.loads(source.get(f"{module.folder}config.json").read_bytes())
 
 

@@ -1,4 +1,4 @@
-"""Where a pretrained model's files are: in a folder, or on the Hugging Face hub at one commit."""
+"""Finds a pretrained model's files, in a folder or on the Hugging Face hub at one commit."""
 
 import json
 import re
@@ -23,7 +23,7 @@ class Source:
 
     @classmethod
     def of(cls, model: str) -> "Source":
-        """For a folder, NAME or NAME@REVISION. A revision is a branch, a tag or a commit."""
+        """Return the source for a folder, NAME or NAME@REVISION. A revision is a branch, a tag or a commit."""
         if Path(model).is_dir():
             return cls(model)
         if not (match := _HUB_NAME.fullmatch(model)):
@@ -35,11 +35,11 @@ class Source:
 
     @property
     def pinned(self) -> str | None:
-        """The `--model` that always gives these files."""
+        """Return NAME@COMMIT, the `--model` that always gives these files, or None for a folder."""
         return self.commit and f"{self.name}@{self.commit}"
 
     def find(self, file: str) -> Path | None:
-        """None if the model has no such file. A hub that does not answer is an error."""
+        """Return the file's local path, or None if the model has no such file. It raises if the hub does not answer."""
         if self.commit is None:
             return path if (path := Path(self.name, file)).is_file() else None
         from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
@@ -56,7 +56,7 @@ class Source:
             return None
 
     def may_hide(self, file: str) -> bool:
-        """Whether the model may have this file though `find` gives none: offline, the cache may not know."""
+        """Return whether the file may exist though `find` returns None, because the offline cache does not know."""
         if self.commit is None:
             return False
         from huggingface_hub import constants, try_to_load_from_cache
@@ -64,7 +64,7 @@ class Source:
         return constants.HF_HUB_OFFLINE and try_to_load_from_cache(self.name, file, revision=self.commit) is None
 
     def read_weights(self, folder: str = "") -> Arrays:
-        """All that its files of weights hold, under the names that they have there. `folder` ends in a slash."""
+        """Return all weights under the names that they have in the files. `folder` must end in a slash."""
         with loading(self.name):
             for file, read in (("model.safetensors", load_file), ("pytorch_model.bin", _read_pickle)):
                 if whole := self.find(folder + file):
@@ -87,7 +87,7 @@ def _read_pickle(file: Path) -> Arrays:
 
 
 def _status(error: BaseException | None) -> int | None:
-    """The HTTP status behind an error. The hub's client reports a mirror's plain 404 as a failed connection."""
+    """Return the HTTP status behind an error. The hub's client reports a mirror's 404 as a failed connection."""
     from huggingface_hub.errors import HfHubHTTPError
 
     if isinstance(error, HfHubHTTPError):
@@ -97,7 +97,7 @@ def _status(error: BaseException | None) -> int | None:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Turns any failure into one message."""
+    """Turn any failure to load the model within the block into an InputError with one message."""
     try:
         yield
     except InputError:

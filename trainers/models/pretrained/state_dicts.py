@@ -1,4 +1,4 @@
-"""torch's own files, read without running any code in them."""
+"""Reads the files of `torch.save` without running any code in them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from torch import Tensor
 from trainers.models.weights import without_wrapper
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 
 _NESTED_UNDER = ("state_dict", "model_state_dict", "model")  # beside the optimizer's state, in a training checkpoint
 

@@ -1,4 +1,4 @@
-"""The MLP."""
+"""The MLP encoder on MindSpore."""
 
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
@@ -7,15 +7,14 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from trainers.backends.mindspore.buckets import Piece, in_one_piece
-from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Linear, Parameters, Target
+from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Linear, Parameters
 from trainers.backends.mindspore.parts import EncoderCell
 from trainers.models.encoders.mlp import MLP
 from trainers.utils.arrays import Arrays
 
 
 class MLPCell(EncoderCell):
-    def __init__(self, spec: MLP, parameters: Parameters, sites: Sites, target: Target) -> None:
+    def __init__(self, spec: MLP, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         self.draw_masks = spec.dropout_masks
         self.mean, self.scale = Tensor(np.array(spec.mean, np.float32)), Tensor(np.array(spec.scale, np.float32))

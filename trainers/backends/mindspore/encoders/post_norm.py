@@ -5,19 +5,18 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from trainers.backends.mindspore.buckets import Piece
-from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.encoders.transformer import Attention, SpellingHints, TransformerCell
-from trainers.backends.mindspore.layers import Batch, Linear, Norm, Parameters, Target, activate
+from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Linear, Norm, Parameters, activate
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.utils.arrays import Arrays
 
 
 class PostNormCell(TransformerCell):
-    def __init__(self, spec: PostNormEncoder, parameters: Parameters, sites: Sites, target: Target) -> None:
+    def __init__(self, spec: PostNormEncoder, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(sites, spec.heads, max(spec.hidden_size, spec.embedding_size))
         self.spec = spec
-        self.embeddings = Embeddings(spec, parameters, sites, target)
-        layers = [Layer(spec, parameters, f"encoder.layers.{index}", sites, target) for index in range(spec.layers)]
+        self.embeddings = Embeddings(spec, parameters, sites, hardware)
+        layers = [Layer(spec, parameters, f"encoder.layers.{index}", sites, hardware) for index in range(spec.layers)]
         self.layers = nn.CellList(layers, auto_prefix=False)
 
     def inputs(self, piece: Piece) -> Arrays:
@@ -36,13 +35,13 @@ class PostNormCell(TransformerCell):
 
 
 class Embeddings(nn.Cell):
-    def __init__(self, spec: PostNormEncoder, parameters: Parameters, sites: Sites, target: Target) -> None:
+    def __init__(self, spec: PostNormEncoder, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         name = "encoder.embeddings"
         self.kinds = ("words", "positions", "segments") if spec.segments else ("words", "positions")
         self.tables = ms.ParameterTuple(parameters[f"{name}.{kind}.weight"] for kind in self.kinds)
         self.hints = SpellingHints(parameters, spec.embedding_size)
-        self.norm = Norm(parameters, f"{name}.norm", spec.norm_epsilon, target)
+        self.norm = Norm(parameters, f"{name}.norm", spec.norm_epsilon, hardware)
         self.dropout = sites.dropout(spec.dropout)
         projects = spec.embedding_size != spec.hidden_size
         self.projection = Linear(parameters, f"{name}.projection") if projects else nn.Identity()
@@ -53,18 +52,20 @@ class Embeddings(nn.Cell):
 
 
 class Layer(nn.Cell):
-    def __init__(self, spec: PostNormEncoder, parameters: Parameters, name: str, sites: Sites, target: Target) -> None:
+    def __init__(
+        self, spec: PostNormEncoder, parameters: Parameters, name: str, sites: DropoutSites, hardware: Hardware
+    ) -> None:
         super().__init__(auto_prefix=False)
         self.activation = spec.activation
-        self.query_key_value = Linear(parameters, f"{name}.query_key_value", target)
-        self.attention = Attention(spec.heads, spec.hidden_size, sites.dropout(spec.attention_dropout), target)
-        self.attention_output = Linear(parameters, f"{name}.attention_output", target)
+        self.query_key_value = Linear(parameters, f"{name}.query_key_value", hardware)
+        self.attention = Attention(spec.heads, spec.hidden_size, sites.dropout(spec.attention_dropout), hardware)
+        self.attention_output = Linear(parameters, f"{name}.attention_output", hardware)
         self.attention_output_dropout = sites.dropout(spec.attention_output_dropout)
-        self.attention_norm = Norm(parameters, f"{name}.attention_norm", spec.norm_epsilon, target)
-        self.expand = Linear(parameters, f"{name}.expand", target)
-        self.contract = Linear(parameters, f"{name}.contract", target)
+        self.attention_norm = Norm(parameters, f"{name}.attention_norm", spec.norm_epsilon, hardware)
+        self.expand = Linear(parameters, f"{name}.expand", hardware)
+        self.contract = Linear(parameters, f"{name}.contract", hardware)
         self.output_dropout = sites.dropout(spec.dropout)
-        self.output_norm = Norm(parameters, f"{name}.output_norm", spec.norm_epsilon, target)
+        self.output_norm = Norm(parameters, f"{name}.output_norm", spec.norm_epsilon, hardware)
 
     def construct(self, states: Tensor, bias: Tensor, batch: Batch) -> Tensor:
         query, key, value = self.attention.by_head(self.query_key_value(states), batch)

@@ -1,4 +1,4 @@
-"""The ensemble for tables."""
+"""The TabM encoder on MindSpore."""
 
 from collections.abc import Iterator
 
@@ -6,17 +6,16 @@ import numpy as np
 from mindspore import ParameterTuple, Tensor, ops
 
 from trainers.backends.mindspore.buckets import Piece, in_one_piece
-from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import SLICE, Batch, Parameters, Target
+from trainers.backends.mindspore.layers import SLICE, Batch, DropoutSites, Hardware, Parameters
 from trainers.backends.mindspore.parts import EncoderCell
 from trainers.models.encoders.tabm import TabM
 from trainers.utils.arrays import Arrays
 
 
 class TabMCell(EncoderCell):
-    """The numbers are encoded on the host, since that needs no gradient and broadcasts much."""
+    """Encodes the numbers on the host, since that needs no gradient and broadcasting is slow on MindSpore."""
 
-    def __init__(self, spec: TabM, parameters: Parameters, sites: Sites, target: Target) -> None:
+    def __init__(self, spec: TabM, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         self.encode, self.draw_masks, self.members = spec.encode_numbers, spec.dropout_masks, spec.members
         self.numbers = parameters.get("numbers.weight")
@@ -29,12 +28,10 @@ class TabMCell(EncoderCell):
         self.biases = ParameterTuple(parameters[f"hidden.{index}.bias"] for index in layers)
         self.masks = tuple(f"mask.{index}" for index in layers)
         self.first, self.last = parameters["first.gamma"], parameters["last.gamma"]
-        self.embed, self.multiply, self.add, self.tile = (
-            ops.BatchMatMul(),
-            ops.MatMul(transpose_b=True),
-            ops.BiasAdd(),
-            ops.Tile(),
-        )
+        self.embed = ops.BatchMatMul()
+        self.multiply = ops.MatMul(transpose_b=True)
+        self.add = ops.BiasAdd()
+        self.tile = ops.Tile()
 
     def cut(self, batch: Arrays, device: str) -> Iterator[Piece]:
         yield in_one_piece(batch)
@@ -50,7 +47,7 @@ class TabMCell(EncoderCell):
         return {name: np.pad(mask.reshape(len(mask), -1), ((0, filler), (0, 0))) for name, mask in masks.items()}
 
     def construct(self, batch: Batch) -> Tensor:
-        """A row's members lie side by side, so that their factors and biases are one vector."""
+        """Run the members side by side in each row, so that their factors and biases form one vector."""
         rows, members = batch["features"].shape[0], self.members
         values = self._scaled(self.tile(self._embedded(batch), (1, members)), self.first)
         for index, mask in enumerate(self.masks):

@@ -6,8 +6,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from trainers.backends.mindspore.buckets import Piece, cut_by_length
-from trainers.backends.mindspore.dropout import Dropout, Sites
-from trainers.backends.mindspore.layers import Batch, Parameters, Product, Target
+from trainers.backends.mindspore.layers import Batch, Dropout, DropoutSites, Hardware, Parameters, Product
 from trainers.backends.mindspore.parts import EncoderCell
 from trainers.utils.arrays import Array, Arrays
 
@@ -15,7 +14,7 @@ UNSEEN = -1e9  # the attention score of padding
 
 
 class TransformerCell(EncoderCell):
-    def __init__(self, sites: Sites, heads: int, widest_dropout: int) -> None:
+    def __init__(self, sites: DropoutSites, heads: int, widest_dropout: int) -> None:
         super().__init__(auto_prefix=False)
         self.sites, self.heads, self.widest_dropout = sites, heads, widest_dropout
 
@@ -23,9 +22,14 @@ class TransformerCell(EncoderCell):
         return cut_by_length(batch, device)
 
     def look_ups(self, piece: Piece, **others: Array) -> Arrays:
-        """The rows of each table, and `real`. Padding looks up row 0: a bucket may be longer than a table."""
+        """Return the indices into each embedding table, and the mask `real`.
+
+        Padding gets index 0, since a bucket may be longer than a table.
+        """
         real, spelling = piece.arrays["attention_mask"], piece.arrays.get("spelling")
-        tables = {"words": piece.arrays["input_ids"], **others} | ({} if spelling is None else {"spelling": spelling})
+        tables = {"words": piece.arrays["input_ids"], **others}
+        if spelling is not None:
+            tables["spelling"] = spelling
         flat = {name: (rows * real).astype(np.int32).ravel() for name, rows in tables.items()}
         return {**flat, "real": real.astype(np.float32)}
 
@@ -52,15 +56,16 @@ class SpellingHints(nn.Cell):
 
 
 class Attention(nn.Cell):
-    def __init__(self, heads: int, size: int, dropout: Dropout, target: Target) -> None:
+    def __init__(self, heads: int, size: int, dropout: Dropout, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
-        self.heads, self.size, self.scale, self.dropout = heads, size, (size // heads) ** -0.5, dropout
-        self.times = Product(ops.BatchMatMul(), target)
-        self.times_transposed = Product(ops.BatchMatMul(transpose_b=True), target)
+        self.heads, self.size, self.dropout = heads, size, dropout
+        self.scale = (size // heads) ** -0.5
+        self.times = Product(ops.BatchMatMul(), hardware)
+        self.times_transposed = Product(ops.BatchMatMul(transpose_b=True), hardware)
         self.split, self.softmax = ops.Split(1, 3), ops.Softmax()
 
     def by_head(self, query_key_value: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Each `[rows, heads, length, head size]`."""
+        """Return the query, the key and the value, each as `[rows, heads, length, head size]`."""
         rows, length = batch["real"].shape
         return self.split(ops.transpose(ops.reshape(query_key_value, (rows, length, 3 * self.heads, -1)), (0, 2, 1, 3)))
 

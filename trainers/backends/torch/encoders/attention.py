@@ -1,4 +1,4 @@
-"""Self-attention within each row of a packed batch: `[tokens, 3 * size]` to `[tokens, size]`."""
+"""Packs a padded batch into one run of tokens, and computes self-attention within each of its rows."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from trainers.backends.torch.devices import has_flash_attention
 from trainers.backends.torch.dropout import draw_kept, fits_a_byte
-from trainers.backends.torch.encoders.packing import Packing, spread
-from trainers.backends.torch.gpu_support import has_flash_attention
 
+# oneDNN compiles a kernel for every new shape. A few spare tokens make the shapes recur.
+_TOKEN_MULTIPLE = 16
 Attention = Callable[[Tensor], Tensor]
-
 # Most kernels need rectangles. Rows of like length share one, so little of it is padding.
 _GROUPS = 4
 # Up to this length, attention on the CPU is faster in fp32, whose small products need no compiling.
@@ -21,32 +21,61 @@ _SHORT = 128
 _LARGEST_FLASH_HEAD = 128
 
 
+class Packing:
+    """Lays a padded batch out as one run of real tokens, shortest row first.
+
+    The mask may stay on the host, so that the sizes are known without waiting for a GPU.
+    """
+
+    def __init__(self, attention_mask: Tensor, device: torch.device) -> None:
+        self._rows, self._length = attention_mask.shape
+        lengths, order = attention_mask.sum(dim=1).sort(stable=True)
+        ranks, positions = attention_mask[order].nonzero(as_tuple=True)
+        self.device, self.lengths = device, lengths[lengths > 0]
+        self.tokens, self.spare = len(positions), -len(positions) % _TOKEN_MULTIPLE
+        self.positions, self._places = (
+            functional.pad(each, (0, self.spare)).to(device, non_blocking=True)
+            for each in (positions, order[ranks] * self._length + positions)
+        )
+
+    def pack(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self._places)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        return spread(packed[: self.tokens], self._places[: self.tokens], self._rows, self._length)
+
+
+def spread(packed: Tensor, places: Tensor, rows: int, length: int) -> Tensor:
+    return packed.new_zeros(rows * length, packed.shape[1]).index_copy_(0, places, packed).unflatten(0, (rows, length))
+
+
 def choose_attention(
     packing: Packing, heads: int, size: int, rate: float, kernels: str, radius: int | None = None
 ) -> Attention:
-    """For all layers of one pass, with dropout at `rate`. With a `radius`, a token attends no further than that."""
+    """Return the fastest attention for this batch, which all layers of one pass share.
+
+    `rate` is the dropout rate. With a `radius`, a token attends no further than that.
+    """
     device, head_size = packing.device.type, size // heads
     if packing.tokens and device == "cpu" and fits_a_byte(rate):
-        return WithCheapDropout(packing, heads, rate, radius)
+        return CpuAttention(packing, heads, rate, radius)
     flash_fits = kernels == "varlen" and head_size % 8 == 0 and head_size <= _LARGEST_FLASH_HEAD
     # A run keeps its choice of kernels, and may be resumed on an older GPU.
     if packing.tokens and flash_fits and torch.is_autocast_enabled("cuda") and has_flash_attention(packing.device):
-        return VariableLength(packing, heads, rate, radius)
-    return Grouped(packing, heads, rate, radius)
+        return FlashAttention(packing, heads, rate, radius)
+    return GroupedAttention(packing, heads, rate, radius)
 
 
-class Grouped:
-    """On torch's own attention, for any device."""
+class GroupedAttention:
+    """Runs torch's own attention on groups of rows of similar length. It works on any device."""
 
     def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
         self._heads, self._rate, self._spare = heads, rate, packing.spare
-        self._groups = [
-            [
-                each.to(packing.device, non_blocking=True)
-                for each in (real.flatten().nonzero()[:, 0], _bias(real, radius))
-            ]
-            for real in _groups(packing)
-        ]
+        self._groups = []
+        for real in _groups(packing):
+            places = real.flatten().nonzero()[:, 0].to(packing.device, non_blocking=True)
+            bias = _bias(real, radius).to(packing.device, non_blocking=True)
+            self._groups.append((places, bias))
 
     def __call__(self, query_key_value: Tensor) -> Tensor:
         *parts, spare = query_key_value.split([*(len(places) for places, _ in self._groups), self._spare])
@@ -60,8 +89,8 @@ class Grouped:
         return attended.transpose(1, 2).to(part.dtype).flatten(2).flatten(0, 1).index_select(0, places)
 
 
-class VariableLength:
-    """FlashAttention on the packed tokens as they are, for CUDA in half precision."""
+class FlashAttention:
+    """Runs FlashAttention directly on the packed tokens. It needs CUDA and half precision."""
 
     def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
         lengths = [*packing.lengths.tolist(), *filter(None, [packing.spare])]  # the spare tokens make a row
@@ -73,19 +102,19 @@ class VariableLength:
         parts = query_key_value.unflatten(1, (3, self._heads, -1)).unbind(1)
         rows = (self._edges, self._edges, self._longest, self._longest)
         # torch.nn.attention.varlen wraps this operator, but has no dropout.
-        return torch.ops.aten._flash_attention_forward(*parts, *rows, self._rate, False, False, **self._window)[
-            0
-        ].flatten(1)
+        outputs = torch.ops.aten._flash_attention_forward(*parts, *rows, self._rate, False, False, **self._window)
+        return outputs[0].flatten(1)
 
 
-class WithCheapDropout:
-    """The CPU's fused kernel has no dropout, and its fall-back spends more on copies than on products.
+class CpuAttention:
+    """Attention with dropout on the CPU, where torch's fused kernel has none and its fallback mostly copies.
 
     Here one gather lays out all groups as `[rows * heads, length, head size]`, and one gather undoes that.
     """
 
     def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
-        self.heads, self.rate, self.tokens, groups = heads, rate, packing.tokens, _groups(packing)
+        self.heads, self.rate, self.tokens = heads, rate, packing.tokens
+        groups = _groups(packing)
         self.biases = [_bias(real, radius).expand(-1, heads, -1, -1).flatten(0, 1) for real in groups]
         self.is_short = int(packing.lengths[-1]) <= _SHORT
         # A slot is one head of one position in a rectangle. Padding reads a real token, and gets no attention.
@@ -108,7 +137,7 @@ class WithCheapDropout:
             return _Attend.apply(query_key_value.float() if self.is_short else query_key_value, self)
 
     def by_group(self, *slots: Tensor) -> Iterator[tuple[Tensor, ...]]:
-        """Views of each group's part."""
+        """Yield, for each group, a view of its part of each tensor."""
         sizes = [len(bias) * bias.shape[-1] for bias in self.biases]
         for bias, *parts in zip(self.biases, *(each.split(sizes) for each in slots), strict=True):
             yield tuple(part.unflatten(0, (len(bias), -1)) for part in parts)
@@ -116,7 +145,7 @@ class WithCheapDropout:
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, query_key_value: Tensor, layout: WithCheapDropout) -> Tensor:
+    def forward(context: Any, query_key_value: Tensor, layout: CpuAttention) -> Tensor:
         size = query_key_value.shape[1] // (3 * layout.heads)
         parts = query_key_value.view(-1, size).index_select(0, layout.three_to_slots).view(3, -1, size)
         attended, saved = torch.empty_like(parts[0]), []
@@ -147,7 +176,7 @@ class _Attend(torch.autograd.Function):
 
 
 def _groups(packing: Packing) -> list[Tensor]:
-    """For each rectangle, where its real tokens are."""
+    """Split the rows into groups of similar length, and return each group's mask of real tokens."""
     groups = (lengths for lengths in packing.lengths.chunk(_GROUPS) if len(lengths))
     return [torch.arange(int(lengths[-1]), device=lengths.device) < lengths.unsqueeze(1) for lengths in groups]
 

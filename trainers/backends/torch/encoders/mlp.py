@@ -1,4 +1,4 @@
-"""The MLP."""
+"""The MLP encoder on PyTorch."""
 
 from collections.abc import Sequence
 from itertools import pairwise

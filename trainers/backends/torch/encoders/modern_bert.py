@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.dropout import add_with_dropout, dropout
-from trainers.backends.torch.encoders.attention import Attention, choose_attention
-from trainers.backends.torch.encoders.packing import Packing
+from trainers.backends.torch.encoders.attention import Attention, Packing, choose_attention
 from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, run_layer
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.rotary import rotations
@@ -22,7 +21,8 @@ class ModernBertEncoder(nn.Module):
         self.spec, self.options = spec, options
         words = nn.Embedding.from_pretrained(torch.empty(spec.vocabulary, spec.hidden_size), freeze=False)
         self.embeddings = nn.ModuleDict({"words": words, "norm": _norm(spec)})
-        self.layers = nn.ModuleList(Layer(spec, linear_for(options), not at) for at in range(len(spec.is_global)))
+        linear = linear_for(options)
+        self.layers = nn.ModuleList(Layer(spec, linear, is_first=index == 0) for index in range(len(spec.is_global)))
         self.final_norm = _norm(spec)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, segments: object, added: Tensor | None) -> Tensor:
@@ -36,8 +36,9 @@ class ModernBertEncoder(nn.Module):
         return packing.unpack(self.final_norm(states))
 
     def _attention(self, packing: Packing, length: int, is_global: bool) -> Attention:
-        spec, (theta, radius) = self.spec, self.spec.attention_of(is_global)
-        rate = spec.attention_dropout * self.training
+        spec = self.spec
+        theta, radius = spec.attention_of(is_global)
+        rate = spec.attention_dropout if self.training else 0.0
         attend = choose_attention(packing, spec.heads, spec.hidden_size, rate, self.options.kernels, radius)
         cosines, sines = (
             torch.from_numpy(each).to(packing.device, non_blocking=True)[packing.positions, None]

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from trainers.backends.protocol import ComputeOptions
 from trainers.backends.torch.dropout import add_with_dropout, dropout
-from trainers.backends.torch.encoders.attention import Attention, choose_attention
-from trainers.backends.torch.encoders.packing import Packing
+from trainers.backends.torch.encoders.attention import Attention, Packing, choose_attention
 from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, run_layer
 from trainers.models.encoders.post_norm import PostNormEncoder
 
@@ -31,12 +30,12 @@ class PaddingFreeEncoder(nn.Module):
         token_type_ids: Tensor | None = None,
         added: Tensor | None = None,
     ) -> Tensor:
-        """`added` goes onto the tokens' embeddings."""
+        """Return the last hidden states. `added` is added to the tokens' embeddings."""
         packing = Packing(attention_mask, input_ids.device)
         words = packing.pack(input_ids)
         segments = torch.zeros_like(words) if token_type_ids is None else packing.pack(token_type_ids)
         states = self.embeddings(words, packing.positions, segments, None if added is None else packing.pack(added))
-        rate = self.spec.attention_dropout * self.training
+        rate = self.spec.attention_dropout if self.training else 0.0
         attend = choose_attention(packing, self.spec.heads, self.spec.hidden_size, rate, self.options.kernels)
         for layer in self.layers:
             states = run_layer(layer, self.options, states, attend)

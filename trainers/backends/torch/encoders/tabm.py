@@ -1,4 +1,4 @@
-"""The ensemble for tables."""
+"""The TabM encoder on PyTorch."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -56,6 +56,6 @@ class TabMModule(EncoderModule):
         return (encoded @ self._tensor("numbers.weight")).transpose(0, 1).flatten(1)
 
     def _tensor(self, name: str) -> Tensor:
-        """Not `get_parameter`, which refuses the plain tensors of DataParallel's copies."""
+        """Return a parameter or buffer. `get_parameter` would refuse the plain tensors of DataParallel's copies."""
         tensor: Tensor = attrgetter(name)(self)
         return tensor

@@ -50,7 +50,7 @@ def linear_for(options: ComputeOptions) -> type[nn.Linear]:
 
 class _Linear(nn.Linear):
     def reset_parameters(self) -> None:
-        """Weights are always loaded, and drawing bert-base's first would take a second."""
+        """Skip the initialization, which takes a second for bert-base. The weights are always loaded."""
 
 
 class _OneDnnLinear(_Linear):

@@ -1,1 +1,1 @@
-"""Common operators, built from those shaders, shapes and attributes that the runtime computes rightly."""
+"""Common operators, built only from the shaders, shapes and attributes that the runtime computes correctly."""

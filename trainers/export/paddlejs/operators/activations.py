@@ -4,13 +4,13 @@ from math import inf
 
 import numpy as np
 
-from trainers.export.paddlejs.graph import Tensor, apply, as_it_lies, constant
+from trainers.export.paddlejs.graph import Tensor, apply, constant, in_stored_shape
 
 _NO_BOUND = 3e38  # exporters write the largest float for a bound that is not there
 
 
 def activate(kind: str, x: Tensor, **attrs: float) -> Tensor:
-    view = as_it_lies(x)
+    view = in_stored_shape(x)
     return Tensor(
         apply(kind, [view], view.shape, **{name: float(each) for name, each in attrs.items()}).source, x.shape
     )
@@ -39,12 +39,12 @@ def sigmoid(x: Tensor) -> Tensor:
 
 
 def tanh(x: Tensor) -> Tensor:
-    """The runtime's own is NaN from 45 on."""
+    """Return tanh(x). The runtime's own gives NaN from 45 on."""
     return scale(sigmoid(scale(x, 2)), 2, -1)
 
 
 def hard_sigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
-    """The runtime's own takes a slope or an offset of 0 for its default."""
+    """Return the hard sigmoid. The runtime's own replaces a slope or an offset of 0 by its default."""
     return relu(scale(x, slope, offset), 1)
 
 

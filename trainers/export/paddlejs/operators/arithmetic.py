@@ -7,17 +7,16 @@ from math import inf
 import numpy as np
 
 from trainers.export.paddlejs.graph import LARGEST_LITERAL, Tensor, Unsupported, apply, constant, trimmed
-from trainers.export.paddlejs.kernels import ELEMENTWISE, Shape, in_four
+from trainers.export.paddlejs.kernels import ELEMENTWISE, SIDES, Shape, in_four, texture_of, widest_matrix
 from trainers.export.paddlejs.operators.activations import activate, relu, scale, sigmoid
 from trainers.export.paddlejs.operators.layout import expand, framed, reshape, resized, swap
-from trainers.export.paddlejs.textures import SIDES, texture_of, widest_matrix
 from trainers.utils.arrays import Array
 
 _HIGHEST_POWER = 8
 
 
 def _elementwise(kind: str, x: Tensor, y: Tensor) -> Tensor:
-    """With NumPy's broadcasting, of which each shader does only a part, and only for `y`."""
+    """Apply an operator with NumPy's broadcasting. Each shader does only a part of that, and only for `y`."""
     shape = np.broadcast_shapes(x.shape, y.shape)
     if x.value is not None and y.value is not None:
         return constant(ELEMENTWISE[kind](x.value, y.value))
@@ -38,7 +37,7 @@ def _elementwise(kind: str, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _lined_up_for_sum(part: Shape, whole: Shape) -> tuple[Shape, int] | None:
-    """A sum's `y` must be a run of the result's axes. This gives that run, and the axis at which it starts."""
+    """Return the consecutive axes of the result that a sum's `y` covers and the first one's index, or None."""
     if part in (trimmed(whole), (1,)):
         return part, -1
     run = trimmed(part[::-1])[::-1]
@@ -46,7 +45,10 @@ def _lined_up_for_sum(part: Shape, whole: Shape) -> tuple[Shape, int] | None:
 
 
 def _lined_up_for_product(part: Shape, whole: Shape) -> tuple[Shape, int] | None:
-    """A product spreads any axis but the first of four, whose length it works out from the texture's height."""
+    """Return the shape and the axis with which a product's shader broadcasts `part`, or None.
+
+    It broadcasts any axis but the first of four, whose length it works out from the texture's height.
+    """
     batch, _, height, _ = in_four(part)
     heights = [texture_of(part, side)[0] for side in SIDES]
     sound = batch == in_four(whole)[0] and all(each % height == 0 and each >= batch * height for each in heights)
@@ -83,7 +85,7 @@ def power(x: Tensor, exponent: float) -> Tensor:
 
 
 def clip(x: Tensor, low: float = -inf, high: float = inf) -> Tensor:
-    """Measured from the bound nearest to zero, since a far one would round small numbers away."""
+    """Clip `x`, measuring from the bound nearest to zero, since a far one would round small numbers away."""
     if low > high:
         raise Unsupported(f"has a lower bound, {low:g}, above its upper one, {high:g}")
     if low >= 0:
@@ -102,12 +104,15 @@ def swish(x: Tensor, steepness: float = 1) -> Tensor:
 
 
 def by_channel(values: Tensor, rank: int) -> Tensor:
-    """Shaped to broadcast along the second of `rank` axes."""
+    """Return the values in a shape that broadcasts along the second of `rank` axes."""
     return reshape(values, (-1, *[1] * (rank - 2)))
 
 
 def batch_norm(x: Tensor, mean: Array, variance: Array, gain: Array, bias: Array, epsilon: float) -> Tensor:
-    """The runtime's own is wrong for matrices. A convolution before this takes all three steps into its weights."""
+    """Normalise in three steps, since the runtime's own operator is wrong for matrices.
+
+    A convolution before this takes all three steps into its weights.
+    """
     for step, values in ((subtract, mean), (multiply, gain / np.sqrt(variance + epsilon)), (add, bias)):
         x = step(x, by_channel(constant(values), x.rank))
     return x
@@ -128,7 +133,7 @@ def matmul(x: Tensor, y: Tensor) -> Tensor:
 
 
 def reduced(how: str, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
-    """The `sum`, `mean` or `max` over the axes, or over all if none is given."""
+    """Return the `sum`, `mean` or `max` over the axes, or over all axes if none is given."""
     chosen = {x.axis(axis) for axis in axes} or set(range(x.rank))
     rest = [length for axis, length in enumerate(x.shape) if axis not in chosen]
     if x.value is not None:
@@ -152,7 +157,7 @@ def _largest(x: Tensor, axis: int) -> Tensor:
 
 
 def softmax(x: Tensor, axis: int) -> Tensor:
-    """The shader is right on the last axis, and overflows unless the largest value is taken off first."""
+    """Return the softmax. The shader is right only on the last axis, and overflows unless the maximum is subtracted."""
     last = swap(x, axis, -1)
     rows = reshape(last, (-1, last.shape[-1]))
     shares = apply("softmax", [subtract(rows, _largest(rows, -1))], rows.shape, axis=-1)

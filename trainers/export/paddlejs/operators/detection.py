@@ -9,7 +9,7 @@ from math import isfinite, sqrt
 
 import numpy as np
 
-from trainers.export.paddlejs.graph import Op, Tensor, Unsupported, apply, as_it_lies, stored
+from trainers.export.paddlejs.graph import Op, Tensor, Unsupported, apply, in_stored_shape, stored
 from trainers.export.paddlejs.kernels import Shape
 from trainers.export.paddlejs.operators.layout import expand
 from trainers.utils.arrays import Array
@@ -45,7 +45,10 @@ def dense_priors(sizes: Sequence[float], ratios: Sequence[float], densities: Seq
 
 
 def place(priors: Sequence[Prior], grid: Shape, image: Shape, steps: Sequence[float], offset: float) -> Array:
-    """Corners as shares of the image, [rows, columns, priors, 4]. `steps` is across, then down."""
+    """Return the priors' corners as fractions of the image, [rows, columns, priors, 4].
+
+    `steps` is across, then down.
+    """
     centres = (np.moveaxis(np.indices(grid)[::-1], 0, -1)[:, :, None] + offset) * steps
     shifts, sizes = np.split(np.array(priors), 2, axis=1)
     return np.concatenate([(centres + shifts + side * sizes / 2) / image[::-1] for side in (-1, 1)], axis=-1)
@@ -59,7 +62,7 @@ def decode_boxes(priors: Tensor, variances: Tensor, offsets: Tensor) -> Tensor:
 
 
 def suppress_overlaps(boxes: Tensor, scores: Tensor, **settings: float) -> Tensor:
-    """No shader does this. It stands in the graph until a pass moves it into `postOps`."""
+    """Add a non-maximum suppression. No shader does this, so a pass later moves it into `postOps`."""
     if scores.rank != 3 or scores.shape[0] != 1 or boxes.shape != (1, scores.shape[2], 4):
         raise Unsupported(
             f"takes boxes of {list(boxes.shape)} and scores of {list(scores.shape)}, not those of one image"
@@ -72,4 +75,4 @@ def suppress_overlaps(boxes: Tensor, scores: Tensor, **settings: float) -> Tenso
         if settings[limit] < 0:  # no limit, which the runtime would take for all but the last
             settings[limit] = scores.size
     attrs = {"shapes": {"BBoxes": list(boxes.shape), "Scores": list(scores.shape)}, "settings": settings}
-    return Tensor(Op("multiclass_nms", [stored(as_it_lies(each)) for each in (boxes, scores)], (1,), attrs), (1,))
+    return Tensor(Op("multiclass_nms", [stored(in_stored_shape(each)) for each in (boxes, scores)], (1,), attrs), (1,))

@@ -39,7 +39,7 @@ class Slide:
         return (room + (self.stride - 1) * ceil) // self.stride + 1
 
     def padded_to_cover(self, length: int, extra_first: bool = False) -> "Slide":
-        """The padding called SAME."""
+        """Return the slide with the padding that frameworks call SAME."""
         total = max(0, (-(-length // self.stride) - 1) * self.stride + self.span - length)
         before = (total + extra_first) // 2
         return replace(self, before=before, after=total - before)
@@ -66,7 +66,10 @@ def convolve(x: Tensor, filters: Array, slides: Sequence[Slide], groups: int) ->
 
 
 def convolve_transposed(x: Tensor, filters: Array, slides: Sequence[Slide], groups: int, extra: Shape) -> Tensor:
-    """A plain convolution of the input spaced out by zeros. The runtime's own mixes up paddings, groups and rows."""
+    """Compute a transposed convolution as a plain one on the input spaced out by zeros.
+
+    The runtime's own mixes up paddings, groups and rows.
+    """
     down, across = _planar(x, slides)
     gaps = [(0, 0), (0, 0), (0, 0), (0, down.stride - 1), (0, 0), (0, across.stride - 1)]
     spaced = pad(unsqueeze(x, [3, 5]), gaps)
@@ -81,7 +84,7 @@ def convolve_transposed(x: Tensor, filters: Array, slides: Sequence[Slide], grou
 
 
 def pool(how: str, x: Tensor, slides: Sequence[Slide], ceil: bool = False, count_padding: bool = False) -> Tensor:
-    """`max` or `avg`."""
+    """Apply `max` or `avg` pooling."""
     if x.rank == 3:
         return squeeze(pool(how, unsqueeze(x, [2]), [Slide(1), *slides], ceil, count_padding), [2])
     down, across = _planar(x, slides)
@@ -107,7 +110,7 @@ def pool(how: str, x: Tensor, slides: Sequence[Slide], ceil: bool = False, count
 
 
 def pool_to(how: str, x: Tensor, size: Sequence[int]) -> Tensor:
-    """Adaptive pooling. The window is spelt out, since the runtime's global maximum is an index."""
+    """Apply adaptive pooling. The window is given explicitly, since the runtime's global maximum returns an index."""
     pairs = list(zip(x.shape[2:], size, strict=True))
     if any(length % count for length, count in pairs):
         raise Unsupported(f"pools {list(x.shape[2:])} to {list(size)}, which does not divide it")
@@ -132,7 +135,7 @@ def resize_nearest(x: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def resize_bilinear(x: Tensor, size: Sequence[int], coordinates: str) -> Tensor:
-    """`coordinates` is `half_pixel`, `asymmetric` or `align_corners`."""
+    """Resize an image. `coordinates` is `half_pixel`, `asymmetric` or `align_corners`."""
     shape = (*x.shape[:2], *_planar(x, size))
     if x.shape[2:] == (1, 1):
         return expand(x, shape)

@@ -12,12 +12,12 @@ _MOST_JOINED = 4  # the runtime splits a longer concat itself, under names that 
 
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """One length may be -1."""
+    """Return `x` in another shape, in which one length may be -1."""
     return Tensor(x.source, np.broadcast_to(0, x.size).reshape(shape).shape)
 
 
 def reshape_keeping_zeros(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """A 0 stands for the length that the axis has."""
+    """Return `x` in another shape, in which a 0 keeps the length of that axis."""
     return reshape(x, [length or x.shape[axis] for axis, length in enumerate(shape)])
 
 
@@ -42,7 +42,7 @@ def resized(shape: Shape, axis: int, length: int) -> Shape:
 
 
 def framed(x: Tensor, axis: int, reach: int = 4) -> tuple[Tensor, int]:
-    """A view for a shader that works along one of its last `reach` axes, and that axis, counted from the end."""
+    """Return a view that has `axis` among its last `reach` axes, and the axis's index there, counted from the end."""
     axis = x.axis(axis)
     if x.rank <= 4 and x.rank - axis <= reach:
         return x, axis - x.rank
@@ -97,7 +97,7 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def take(x: Tensor, axis: int, start: int, stop: int | None, step: int = 1) -> Tensor:
-    """A slice. The runtime's own takes the last axis only, so this is a pooling of windows of one."""
+    """Return a slice. The runtime slices only the last axis, so this is a pooling with windows of one."""
     chosen = range(x.shape[axis])[start:stop:step]
     if x.value is not None:
         return constant(x.value.take(np.array(chosen, int), axis))
@@ -139,7 +139,7 @@ def expand(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def pad(x: Tensor, margins: Sequence[tuple[int, int]], mode: str = "constant") -> Tensor:
-    """Margins before and after each axis: zeros, or `reflect` or `replicate`."""
+    """Add margins before and after each axis, filled with zeros or by `reflect` or `replicate`."""
     for axis, (length, (before, after)) in enumerate(zip(x.shape, margins, strict=True)):
         if min(before, after) < 0 or (mode == "reflect" and max(before, after) >= length):
             raise Unsupported(f"cannot pad an axis of {length} by {before} and {after}")

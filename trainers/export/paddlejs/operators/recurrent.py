@@ -28,7 +28,10 @@ def require_zero_state(state: Tensor | None) -> None:
 
 
 def lstm(x: Tensor, input_weights: Array, hidden_weights: Array, bias: Array, reverse: bool) -> Unrolled:
-    """One direction of one layer, on [steps, batch, features]. The gates' order is input, forget, cell, output."""
+    """Unroll one direction of one layer on [steps, batch, features].
+
+    The gates' order is input, forget, cell, output.
+    """
     (steps, batch, features), size = x.shape, hidden_weights.shape[1]
     if (input_weights.shape, len(hidden_weights), bias.shape) != ((4 * size, features), 4 * size, (4 * size,)):
         raise ValueError(f"weights of {list(input_weights.shape)} do not fit {list(x.shape)}")

@@ -1,1 +1,1 @@
-"""Paddle's and ONNX's files, read into the graph."""
+"""Reads Paddle's and ONNX's files into the graph."""

@@ -1,4 +1,4 @@
-"""An ONNX file as a program."""
+"""Reads an ONNX file into a `Program`."""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What each of ONNX's operators means."""
+"""The rules that translate each ONNX operator into the graph."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -30,7 +30,7 @@ def _strictly(rule: Rule, call: Call) -> Tensor | Sequence[Tensor | None]:
 
 
 def _on_constants(function: Callable[..., Array]) -> Rule:
-    """For what exporters use to work out shapes."""
+    """Return a rule for an operator that is supported only on constants, as exporters use to compute shapes."""
     return lambda call: constant(function(*(fixed(tensor, index) for index, tensor in enumerate(call.all()))))
 
 

@@ -1,4 +1,4 @@
-"""Paddle 3's JSON programs, respelt in the older operators' words so that one set of rules serves both."""
+"""Reads Paddle 3's JSON programs. Operators get their names from the protobuf format, so both share the rules."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -88,7 +88,7 @@ def _rule_for(kind: str) -> Rule | None:
 
 
 class _Reader:
-    """Values are numbered in the file, and one may be a list of tensors."""
+    """Reads a program's operators. Values are numbered in the file, and one value may be a list of tensors."""
 
     def __init__(self) -> None:
         self.inputs: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""What each of Paddle's operators means, under the names of the protobuf format."""
+"""The rules that translate each Paddle operator into the graph, under the names of the protobuf format."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -59,7 +59,7 @@ def _flatten_range(call: Call) -> Tensor:
 
 
 def _unsqueeze(call: Call) -> Tensor:
-    """Unlike NumPy's, each axis counts in the shape that the one before left."""
+    """Insert axes one after the other. Unlike in NumPy, each index refers to the shape after the previous one."""
     axes = call.numbers("axes", "AxesTensor", "AxesTensorList")
     return reduce(lambda x, axis: layout.unsqueeze(x, [axis]), axes, call["X"])
 
@@ -112,7 +112,7 @@ def _prelu(call: Call) -> Tensor:
 
 
 def _elementwise(operator: Callable[[Tensor, Tensor], Tensor], call: Call) -> Tensor:
-    """`axis` says where in the longer shape the shorter one starts."""
+    """Apply an operator to two tensors. `axis` says where in the longer shape the shorter one starts."""
     pair, axis = (call["X"], call["Y"]), call.attr("axis", -1)
     rank = max(each.rank for each in pair)
     ones_after = (0 if axis == -1 or each.rank == rank else rank - axis - each.rank for each in pair)

@@ -1,4 +1,4 @@
-"""What Paddle's operators on images and boxes mean."""
+"""The rules that translate Paddle's operators on images and boxes into the graph."""
 
 from collections.abc import Sequence
 
@@ -71,7 +71,7 @@ def _shuffle_channels(call: Call) -> Tensor:
 
 
 def _cell_size(call: Call) -> list[float]:
-    """Across, then down."""
+    """Return the width and the height of a cell of the grid."""
     given = [call.attr("step_w", 0), call.attr("step_h", 0)]
     return given if all(given) else [call["Image"].shape[axis] / call["Input"].shape[axis] for axis in (3, 2)]
 

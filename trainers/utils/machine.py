@@ -1,7 +1,9 @@
-"""Who started this process, and on what machine. All of it is known before any framework is imported."""
+"""Facts about the machine and the launcher that started this process, known before any framework is imported."""
 
 import ctypes
+import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +13,7 @@ from typing import Literal, NamedTuple
 _DEVICE_FILES = Path("/dev")
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # in CUdevice_attribute
 _in_trial_run = ContextVar("in_trial_run", default=False)
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 def launcher() -> Literal["torchrun", "msrun"] | None:
@@ -20,18 +23,18 @@ def launcher() -> Literal["torchrun", "msrun"] | None:
 
 
 def started_per_npu() -> bool:
-    """Whether ModelArts' Ascend engine started this process, as one for each of the job's NPUs."""
+    """Return whether ModelArts' Ascend engine started this process, as one of several with an NPU each."""
     return launcher() is None and {"RANK_ID", "RANK_SIZE"} <= os.environ.keys()
 
 
 def workers_started() -> int:
-    """How many copies of this command the platform is known to have started."""
+    """Return how many copies of this command ModelArts has started."""
     count = os.environ.get("RANK_SIZE" if started_per_npu() else "MA_NUM_HOSTS", "")
     return int(count) if count.isdecimal() else 1
 
 
 def is_follower() -> bool:
-    """True in every launched process but the worker of rank 0."""
+    """Return whether this process is one of several that were launched, and not the worker of rank 0."""
     if started_per_npu():
         return os.environ["RANK_ID"] != "0"
     if launcher() == "msrun":
@@ -40,7 +43,7 @@ def is_follower() -> bool:
 
 
 def devices_present(device: str) -> int | None:
-    """How many cuda or ascend devices the driver shows, or None where only the framework could tell."""
+    """Return how many cuda or ascend devices the driver shows, or None if only the framework can tell."""
     if device == "ascend":
         return len(list(_DEVICE_FILES.glob("davinci[0-9]*")))
     if driver := nvidia_driver():
@@ -73,7 +76,7 @@ def nvidia_driver() -> NvidiaDriver | None:
 
 @contextmanager
 def trial_run() -> Iterator[None]:
-    """Within the block, a dry run is for another machine, so this one's frameworks and devices do not count."""
+    """Mark the block as a dry run for another machine, so that this one's frameworks and devices are not checked."""
     token = _in_trial_run.set(True)
     try:
         yield
@@ -83,3 +86,32 @@ def trial_run() -> Iterator[None]:
 
 def is_trial_run() -> bool:
     return _in_trial_run.get()
+
+
+def cpu_quota(root: Path = _CGROUPS) -> int | None:
+    """Return the number of cores that the container may use, or None if it has no limit.
+
+    Libraries count the host's cores, and are then throttled.
+    """
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroups 2, and 1
+        try:
+            quota, period = map(int, " ".join((root / name).read_text() for name in names).split())
+        except (OSError, ValueError):  # no such file, or "max"
+            continue
+        return min(math.ceil(quota / period), len(os.sched_getaffinity(0))) if quota > 0 else None
+    return None
+
+
+def threads_allowed() -> int | None:
+    """Return the number of threads to use, or None to leave the choice to the library."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else cpu_quota()
+
+
+def keep_freed_memory() -> None:
+    """Make glibc keep large freed blocks. Otherwise every training step faults the same pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        trim_threshold, mmap_threshold = -1, -3  # the parameters' numbers in malloc.h
+        if mallopt(mmap_threshold, 1 << 30) or mallopt(mmap_threshold, 1 << 25):  # older ones take no more than this
+            mallopt(trim_threshold, 1 << 30)

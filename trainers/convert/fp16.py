@@ -1,4 +1,4 @@
-"""Any transformer in ONNX to fp16: fuse, convert, and compare with the original."""
+"""Converts an ONNX transformer to fp16: it fuses operators, converts weights, and compares with the original."""
 
 import os
 import tempfile
@@ -13,17 +13,16 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from trainers.convert.attention import find_attention
-from trainers.convert.inputs import generate_inputs, read_inputs
+from trainers.convert.inspection import find_attention, generate_inputs, read_inputs
 from trainers.inference.session import Session
 from trainers.onnx import files
 from trainers.onnx.fp16 import to_fp16
 from trainers.onnx.probing import array_of, observe
-from trainers.storage.locks import sole_writer
+from trainers.storage.files import sole_writer
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError, RecipeError, RunError
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 
 # The largest difference that passes, as a fraction of an output's largest value. Sound conversions show about 0.002.
 TOLERANCE = 0.02
@@ -98,7 +97,10 @@ def _convert(source: Path, target: Path, hidden_size: int | None, heads: int | N
 
 
 def _earlier_files(target: Path) -> set[Path]:
-    """Those of a conversion by this command: it went through the optimizer, and has the names that `to_fp16` gives."""
+    """Return the files of an earlier conversion at `target`, which may be overwritten.
+
+    Such a model names the optimizer as its producer, and has the weight names that `to_fp16` gives.
+    """
     with suppress(Exception):  # it is absent, or no model
         model = ir.load(target)
         renamed = any(name.endswith(".fp16") for name in model.graph.initializers)
@@ -152,7 +154,7 @@ def _check_fraction(model: ir.Model) -> None:
 
 
 def _difference(expected: Arrays, actual: Arrays) -> float:
-    """The largest among the outputs' fractional numbers. It raises if the outputs do not agree."""
+    """Return the largest difference between the floating-point outputs, or raise if the outputs do not agree."""
     largest = 0.0
     for name, wanted in expected.items():
         got = actual[name]

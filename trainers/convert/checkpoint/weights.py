@@ -1,4 +1,4 @@
-"""Every weight of a checkpoint gets a place in the model, or is known not to be needed."""
+"""Tracks a checkpoint's weights, so that each one is either used by the model or dropped on purpose."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
 
 
-class Unplaced:
-    """The weights that have not been taken yet."""
+class RemainingWeights:
+    """The weights of a checkpoint that have not been taken yet."""
 
     def __init__(self, source: str, weights: Arrays, ignored: Sequence[str]) -> None:
         self.source = source
@@ -29,12 +29,12 @@ class Unplaced:
         self.weights = {name: value for name, value in self.weights.items() if not re.fullmatch(pattern, name)}
 
     def chain_widths(self) -> list[int]:
-        """Before, between and after the linear layers. Empty unless each layer reads the one before."""
+        """Return the sizes before, between and after the linear layers, or [] unless each reads the one before."""
         outputs, inputs = ([shape[side] for shape in self._linear_layers().values()] for side in (0, 1))
         return [*inputs[:1], *outputs] if outputs[:-1] == inputs[1:] else []
 
     def take_chain(self, ours: Sequence[str]) -> Arrays:
-        """All linear layers, in order, under these names."""
+        """Take all linear layers in order, and return their weights under the names `ours`."""
         layers = zip(self._linear_layers(), ours, strict=True)
         return {name: value for prefix, layer in layers for name, value in self.take_linear(prefix, layer).items()}
 
@@ -55,7 +55,7 @@ class Unplaced:
         return InputError(f"{self.source} {fault}.{rest}")
 
     def _linear_layers(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each, by what stands before its `weight`."""
+        """Return the shape of each linear layer, by the prefix of its `weight`."""
         matrices = ((re.fullmatch(r"(.*\.|)weight", name), value) for name, value in self.weights.items())
         return {match[1]: value.shape for match, value in matrices if match and value.ndim == 2}
 

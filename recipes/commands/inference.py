@@ -1,0 +1,149 @@
+"""The commands that run a model's export on inputs: predict, evaluate, select and serve."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import trainers
+from recipes.commands.flags import Parser, export_parser, take
+from trainers.config.settings import setting
+from trainers.data.examples import file_of, kept_of
+from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
+from trainers.storage.files import json_lines
+from trainers.utils.console import on_one_line, say, show, warn, with_progress
+from trainers.utils.errors import InputError
+
+
+def predict_command(arguments: Sequence[str]) -> None:
+    """Answer from a run's export, by default with one line of JSON for each input."""
+    parser = export_parser("predict", predict_command.__doc__)
+    parser.add_flag("text", action="append", help="one input: a text, or a table's row as JSON or with commas")
+    parser.add_flag("pair", action="append", metavar="TEXT", help="the second text, for a model of pairs")
+    parser.add_files("input", help="files or folders of inputs, or - for standard input")
+    parser.add_flag("variant", metavar="fp32|fp16|int8", help="the model to use (default: fp32)")
+    parser.add_settings(OutputOptions)
+    flags = parser.parse(arguments)
+    variant, output = flags.pop("variant", "fp32"), take(OutputOptions, flags)
+    run, texts, pairs, file = (flags.pop(name, None) for name in ("run", "text", "pair", "input"))
+    if (texts is None) == (file is None):
+        raise InputError("Give either --text TEXT or --input FILE.")
+    if pairs and len(pairs) != len(texts or ()):
+        raise InputError("Give one --pair for each --text.")
+    if texts and output.keep_columns:
+        raise InputError("--keep-columns takes its columns from --input FILE.")
+
+    from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
+    from trainers.inference.reading import InputReader
+
+    model = ExportedModel.open(Path(run).expanduser(), variant)
+    output.check(model.task.name, file, model.folder)
+    if texts is None:
+        examples = InputReader(model.task).stream(file, flags, output.keep_columns)
+    else:
+        values = list(zip(texts, pairs, strict=True)) if pairs else texts
+        examples = iter(list(InputReader(model.task).values(values, flags)))  # all are checked before any is answered
+    # Without an output flag, an answer has no keys besides the model's.
+    keeps_cells = output != OutputOptions()
+    answers = (
+        Answered(each, answer, kept_cells(each) if keeps_cells else {}) for each, answer in model.answered(examples)
+    )
+    if output.path is None:
+        write_answers(answers, output, model.task.columns, model.task.labels)
+        return
+    write_answers(with_progress(answers, "inputs"), output, model.task.columns, model.task.labels)
+    say(f"answers: {output.path}")
+
+
+def evaluate_command(arguments: Sequence[str]) -> None:
+    """Score a run's export on a labelled file."""
+    parser = export_parser("evaluate", evaluate_command.__doc__)
+    parser.add_files("data", required=True, help="the labelled files or folders")
+    parser.add_files("out_of_scope", help="inputs that belong to no class, to count how often the model abstains")
+    parser.add_flag("json", action="store_true", help="print the scores as metrics.json has them")
+    parser.add_flag("variant", metavar="fp32|fp16|int8", help="the model to use (default: fp32)")
+    flags = parser.parse(arguments)
+    variant = flags.pop("variant", "fp32")
+    run, data, as_json = (flags.pop(name, None) for name in ("run", "data", "json"))
+    from trainers.tasks.cautions import no_better_than_guessing
+    from trainers.tasks.scoring import headline
+
+    scores = trainers.Predictor.load(run, variant).evaluate(data, **flags)
+    if caution := no_better_than_guessing(scores):
+        warn(caution)
+    if as_json:
+        sys.stdout.buffer.write(json_lines([scores]))
+    else:
+        show(f"{headline(scores)}\n\n{_scores_table(scores.get('per_class') or scores['per_type'])}")
+        for name, title in (("abstention", "abstaining"), ("out_of_scope", "out of scope")):
+            if name in scores:
+                show(f"{title}: {headline(scores[name])}")
+
+
+def _scores_table(by_label: dict[str, dict[str, Any]]) -> str:
+    # The label stands last, so that wide characters do not shift the numbers.
+    lines = [f"{'precision':>9}{'recall':>9}{'f1':>9}{'gold':>9}  label"]
+    for label, scores in by_label.items():
+        precision, recall, f1, gold = scores.values()
+        lines.append(f"{precision:>9.4f}{recall:>9.4f}{f1:>9.4f}{gold:>9,}  {on_one_line(label)}")
+    return "\n".join(lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectSettings(OutputOptions):
+    count: int = setting(100, "how many inputs to choose", at_least=1)
+
+
+def select_command(arguments: Sequence[str]) -> None:
+    """List the inputs of a pool that are most worth labelling, the most useful first."""
+    parser = export_parser("select", select_command.__doc__, run="a run's folder")
+    parser.add_files("input", required=True, help="the pool: files or folders of inputs, or - for standard input")
+    parser.add_settings(SelectSettings)
+    flags = parser.parse(arguments)
+    run = Path(flags.pop("run")).expanduser()
+    pool = flags.pop("input")
+    config = take(SelectSettings, flags)
+
+    from trainers.inference.exported import ExportedModel
+    from trainers.inference.reading import InputReader
+    from trainers.workflows.select import select
+
+    model = ExportedModel.open(run)
+    config.check(model.task.name, pool, model.folder)
+    if model.task.name == "ner" and config.format == "csv":
+        raise InputError(
+            "CSV has a row for each entity, not for each text. Give --output-format label-studio or doccano."
+        )
+
+    def answers() -> Iterator[Answered]:
+        """Yield the answers lazily, so that the output file is reserved before the work begins."""
+        examples = InputReader(model.task).stream(pool, flags, config.keep_columns)
+        for example, answer in select(model, examples, config.count):
+            # The file and the line let a person find the input again.
+            line = example.line
+            place = {"file": file_of(line), "line": int(line)} if file_of(line) else {"line": int(line)}
+            yield Answered(example, answer, kept_of(line), place)
+
+    write_answers(answers(), config, model.task.columns, model.task.labels)
+
+
+def serve_command(arguments: Sequence[str]) -> None:
+    """Answer over HTTP from a run's export, with a demo page."""
+    from trainers.export.server.requirements import require_server
+    from trainers.inference.serving.options import ServerOptions
+
+    parser = Parser("serve RUN", serve_command.__doc__)
+    parser.add_run("a run's folder, or its export/ alone")
+    parser.add_settings(ServerOptions)
+    parser.add_files("samples", help="example inputs to show on the demo page")
+    flags = parser.parse(arguments)
+    options = take(ServerOptions, flags)
+    require_server("serve")
+
+    from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
+    from trainers.inference.samples import read_samples
+    from trainers.inference.serving.server import serve
+
+    model = ExportedModel.open(Path(flags["run"]).expanduser(), options.variant)
+    serve(model, options, read_samples(flags["samples"], model.task, {}) if "samples" in flags else [])
