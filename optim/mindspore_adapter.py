@@ -92,7 +92,8 @@ class MindSporeOptimizer:
                     gradient = gradients[name] if factor == 1 else ops.mul(gradients[name], _scalar(factor))
                     self._update(name, gradient, rate, group.weight_decay)
                 if settings.average_decay:
-                    average, weight = self.state[f"{AVERAGE}.{name}"], settings.average_weight(self._steps_done)
+                    average = self.state[f"{AVERAGE}.{name}"]
+                    weight = settings.average_weight(self._steps_done)
                     _ASSIGN(average, average + _scalar(weight) * (self.trained[name] - average))
         return 0.0 if skipped else norm
 

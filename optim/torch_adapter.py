@@ -123,7 +123,8 @@ class TorchOptimizer:
         if self._scale:
             # An overflow is the scale's fault and only skips the step, until there is no scale left to blame.
             overflowed = ~norm.isfinite() & (scale > LOWEST_LOSS_SCALE)
-            fused["found_inf"], norm = overflowed.float(), norm.masked_fill(overflowed, 0)
+            fused["found_inf"] = overflowed.float()
+            norm = norm.masked_fill(overflowed, 0)
             self._scale.update(overflowed)
         vars(self._optimizer).update(fused)
         for group, rate in zip(self._optimizer.param_groups, rates, strict=True):

@@ -407,8 +407,8 @@ def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp
     installed = {path.relative_to(site).as_posix() for path in site.glob("*/**/*") if path.is_file()}
 
     image = build_image(tmp_path / "image", job_requirements("tabular", {"backend": "torch", "log_to": []}))
-    run = "import sys, pathlib, recipes.__main__, trainers.modelarts.payload as payload; "
-    run += "payload.pack_code(pathlib.Path('code.zip')); recipes.__main__.main()"
+    run = "import sys, pathlib, recipes.__main__, trainers.modelarts.bundle as bundle; "
+    run += "bundle.pack_code(pathlib.Path('code.zip')); recipes.__main__.main()"
     job = ["--storage", "obs://bucket", "--engine", MINDSPORE, "--flavor", "any", "--dry-run"]
     command = [image / "bin" / "python", "-c", run, "modelarts", "submit", *job, *TABULAR]
     done = subprocess.run(command, capture_output=True, text=True, env={"PYTHONPATH": str(site), "HOME": str(tmp_path)})

@@ -123,6 +123,11 @@ def test_a_variant_with_biases_runs_through_transformers(tmp_path):
     assert load_pretrained(str(variant)).encoder.kind == "foreign"
 
 
+def test_a_built_in_variant_can_be_run_through_transformers(folder):
+    assert load_pretrained(str(folder)).encoder.kind == "modern_bert"
+    assert load_pretrained(str(folder), use_transformers=True).encoder.kind == "foreign"
+
+
 def test_a_run_that_began_through_transformers_goes_on_that_way(folder, tmp_path):
     command = ["text", "--model", folder, "--max-steps", 4, "--save-steps", 2, "--export", "none", "--resume"]
     command += ["--few-shot", "no"]

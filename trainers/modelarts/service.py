@@ -83,7 +83,8 @@ class Service:
 
         If the request gets no answer, the job is looked for by its name, and the request is not sent again.
         """
-        request, name = self._sdk.CreateTrainingJobRequest(body=dict(body)), body["metadata"]["name"]
+        request = self._sdk.CreateTrainingJobRequest(body=dict(body))
+        name = body["metadata"]["name"]
         send = partial(self._send, "create the job", self._client.create_training_job, request, "metadata")
         try:
             return Job.of(retried(send, retry_if=lambda error: error.status == 429))

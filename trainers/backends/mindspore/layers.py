@@ -54,8 +54,10 @@ class Linear(nn.Cell):
 
     def __init__(self, parameters: Parameters, name: str, hardware: Hardware | None = None) -> None:
         super().__init__(auto_prefix=False)
-        self.weight, self.bias = parameters[f"{name}.weight"], parameters.get(f"{name}.bias")
-        self.multiply, self.add = Product(ops.MatMul(transpose_b=True), hardware), ops.BiasAdd()
+        self.weight = parameters[f"{name}.weight"]
+        self.bias = parameters.get(f"{name}.bias")
+        self.multiply = Product(ops.MatMul(transpose_b=True), hardware)
+        self.add = ops.BiasAdd()
 
     def construct(self, values: Tensor) -> Tensor:
         product = self.multiply(values, self.weight)
@@ -67,14 +69,17 @@ class Norm(nn.Cell):
 
     def __init__(self, parameters: Parameters, name: str, epsilon: float, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
-        self.weight, self.bias = parameters[f"{name}.weight"], parameters.get(f"{name}.bias")
+        self.weight = parameters[f"{name}.weight"]
+        self.bias = parameters.get(f"{name}.bias")
         if self.bias is None:
             self.bias = Tensor(np.zeros(self.weight.shape, np.float32))
         # On the CPU the fused operator's gradient takes four times as long as that of its parts.
         self.is_fused = hardware.device != "cpu"
         self.fused = ops.LayerNorm(-1, -1, epsilon)
         self.epsilon = epsilon
-        self.sum, self.tile, self.add = ops.ReduceSum(keep_dims=True), ops.Tile(), ops.BiasAdd()
+        self.sum = ops.ReduceSum(keep_dims=True)
+        self.tile = ops.Tile()
+        self.add = ops.BiasAdd()
 
     def construct(self, values: Tensor) -> Tensor:
         if self.is_fused:

@@ -45,7 +45,8 @@ def load_model_and_parallel(
     `gpu_ids` is "-1" for the CPU, "0" for one GPU, or "0,1" for DataParallel.
     """
     device_ids = parse_gpu_ids(",".join(map(str, gpu_ids)) if isinstance(gpu_ids, list | tuple) else str(gpu_ids))
-    model, device = unwrapped(model), choose_device("cuda" if device_ids else "cpu", device_ids)
+    model = unwrapped(model)
+    device = choose_device("cuda" if device_ids else "cpu", device_ids)
     if ckpt_path is not None:
         _load(model, Path(ckpt_path), strict)
     model.to(device)

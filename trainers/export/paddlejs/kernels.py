@@ -158,7 +158,8 @@ def _hidden(attrs: Attributes, shape: Shape, gates: Array, cell: Array) -> Array
 
 def _decode_boxes(attrs: Attributes, shape: Shape, priors: Array, variances: Array, offsets: Array) -> Array:
     size, moves = priors[..., 2:] - priors[..., :2], variances * offsets
-    centre, half = priors[..., :2] + size / 2 + size * moves[..., :2], size * np.exp(moves[..., 2:]) / 2
+    centre = priors[..., :2] + size / 2 + size * moves[..., :2]
+    half = size * np.exp(moves[..., 2:]) / 2
     return np.concatenate([centre - half, centre + half], axis=-1)
 
 

@@ -24,7 +24,8 @@ def join_outputs(graph: Graph) -> tuple[Op, dict[str, Any]]:
     if nms := next((op for op in computed if op.kind == "multiclass_nms"), None):
         if any(part is not nms for part in parts.values()):
             raise Unsupported("it has outputs besides those of one multiclass_nms, and the runtime would drop them")
-        parts, shapes = dict(zip(nms.attrs["shapes"], nms.inputs, strict=True)), nms.attrs["shapes"]
+        parts = dict(zip(nms.attrs["shapes"], nms.inputs, strict=True))
+        shapes = nms.attrs["shapes"]
         inputs = {name: {"name": name, "shape": shape} for name, shape in shapes.items()}
         keys["postOps"] = [{"type": nms.kind, "inputs": inputs, "attrs": nms.attrs["settings"]}]
     elif len(parts) == 1:

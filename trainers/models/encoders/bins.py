@@ -38,7 +38,8 @@ def fit_bins(numbers: Array, fill: float, bins: int, sources: Array | None = Non
     distances = np.abs(present - median)
     scale = high - low or (np.median(distances[distances > 0]) if distances.any() else 0)
     if sources is not None:  # from a quartile or a median of 0, the scale is a cell too
-        median, scale = without_rare_values(np.array([median]), numbers, sources)[0], float(f"{scale:.3g}")
+        median = without_rare_values(np.array([median]), numbers, sources)[0]
+        scale = float(f"{scale:.3g}")
     return Binned(float(median), float(scale), edges.tolist(), np.round(means, 6).tolist())
 
 
@@ -71,7 +72,8 @@ def without_rare_values(chosen: Array, numbers: Array, sources: Array) -> Array:
 def _once_for_each_source(numbers: Array, sources: Array) -> Array:
     """Return the numbers sorted, without NaN, and with each source's repeats removed."""
     present = ~np.isnan(numbers)
-    numbers, sources = numbers[present].astype(np.float64), sources[present].astype(np.int64)
+    numbers = numbers[present].astype(np.float64)
+    sources = sources[present].astype(np.int64)
     is_shared = np.bincount(sources)[sources] > 1  # most sources have one number, and need no slow sort by both
     pairs = np.unique(numbers[is_shared] + 1j * sources[is_shared])
     return np.sort(np.concatenate([numbers[~is_shared], pairs.real]))

@@ -135,7 +135,9 @@ class TabM(TableEncoder):
         lows, widths, means = np.zeros((3, len(self.center), 1, max([1, *map(len, self.bin_means)])))
         for number, edges in enumerate(self.edges):
             used = number, 0, slice(len(edges) - 1)
-            lows[used], widths[used], means[used] = edges[:-1], np.diff(edges), self.bin_means[number]
+            lows[used] = edges[:-1]
+            widths[used] = np.diff(edges)
+            means[used] = self.bin_means[number]
         center, scale = np.reshape([self.center, self.scale], (2, -1, 1, 1))
         arrays = center, inverse(scale), lows, BIN_HEIGHT * inverse(widths), BIN_HEIGHT * means
         return Constants(*(each.astype(np.float32) for each in arrays))

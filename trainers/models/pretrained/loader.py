@@ -65,7 +65,8 @@ class Pretrained:
         return asked or limit
 
     def with_layers(self, count: int) -> "Pretrained":
-        encoder, layers = self.encoder.with_layers(count), count_layers(self.encoder.pretrained_shapes())
+        encoder = self.encoder.with_layers(count)
+        layers = count_layers(self.encoder.pretrained_shapes())
         if count > layers:
             raise InputError(f"--layers must be at most {layers}, the model's own, not {count}.")
         source = self.source if count == layers else None

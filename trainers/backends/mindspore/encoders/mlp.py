@@ -17,7 +17,8 @@ class MLPCell(EncoderCell):
     def __init__(self, spec: MLP, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         self.draw_masks = spec.dropout_masks
-        self.mean, self.scale = Tensor(np.array(spec.mean, np.float32)), Tensor(np.array(spec.scale, np.float32))
+        self.mean = Tensor(np.array(spec.mean, np.float32))
+        self.scale = Tensor(np.array(spec.scale, np.float32))
         self.mask_columns = tuple(pairwise(accumulate(spec.hidden_sizes, initial=0)))
         layers = [Linear(parameters, f"hidden.{index}") for index in range(len(spec.hidden_sizes))]
         self.hidden = nn.CellList(layers, auto_prefix=False)

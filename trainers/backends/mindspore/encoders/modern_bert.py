@@ -28,7 +28,8 @@ class ModernBertCell(TransformerCell):
         inputs = dict(self.look_ups(piece))
         for kind, theta in (("global", spec.global_theta), ("local", spec.local_theta)):
             cosines, sines = rotations(length, spec.hidden_size // spec.heads, theta)
-            inputs[f"{kind}_cosines"], inputs[f"{kind}_sines"] = np.tile(cosines, 2), np.hstack([-sines, sines])
+            inputs[f"{kind}_cosines"] = np.tile(cosines, 2)
+            inputs[f"{kind}_sines"] = np.hstack([-sines, sines])
         too_far = np.abs(np.arange(length)[:, None] - np.arange(length)) > spec.radius
         return {**inputs, "window": (too_far * UNSEEN).astype(np.float32)}
 

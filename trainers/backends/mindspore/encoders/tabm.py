@@ -17,7 +17,9 @@ class TabMCell(EncoderCell):
 
     def __init__(self, spec: TabM, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
-        self.encode, self.draw_masks, self.members = spec.encode_numbers, spec.dropout_masks, spec.members
+        self.encode = spec.encode_numbers
+        self.draw_masks = spec.dropout_masks
+        self.members = spec.members
         self.numbers = parameters.get("numbers.weight")
         self.blocks = tuple((start, end) for start, end, _ in spec.blocks)
         embedded = [weight for _, _, weight in spec.blocks if weight]
@@ -66,7 +68,8 @@ class TabMCell(EncoderCell):
         if self.numbers is not None:
             parts.append(ops.reshape(ops.transpose(self.embed(batch["numbers"], self.numbers), (1, 0, 2)), (rows, -1)))
         for index, (start, end) in enumerate(self.blocks):
-            block, embedding = SLICE(features, (0, start), (rows, end - start)), self.embedding_of[index]
+            block = SLICE(features, (0, start), (rows, end - start))
+            embedding = self.embedding_of[index]
             parts.append(block if embedding < 0 else ops.matmul(block, self.embeddings[embedding]))
         return ops.cat(parts, 1)
 

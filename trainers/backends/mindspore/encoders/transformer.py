@@ -46,7 +46,8 @@ class TransformerCell(EncoderCell):
 class SpellingHints(nn.Cell):
     def __init__(self, parameters: Parameters, size: int) -> None:
         super().__init__(auto_prefix=False)
-        self.spelling, self.plain = parameters.get("spelling"), Tensor(np.zeros((1, size), np.float32))
+        self.spelling = parameters.get("spelling")
+        self.plain = Tensor(np.zeros((1, size), np.float32))
 
     def construct(self, states: Tensor, batch: Batch) -> Tensor:
         if self.spelling is None:

@@ -152,7 +152,8 @@ def _total(x: Tensor, axis: int) -> Tensor:
 
 def _largest(x: Tensor, axis: int) -> Tensor:
     view, along = framed(x, axis, reach=2)
-    window, shape = resized((1, 1), along, view.shape[along]), resized(view.shape, along, 1)
+    window = resized((1, 1), along, view.shape[along])
+    shape = resized(view.shape, along, 1)
     return apply("pool2d", [view], shape, pooling_type="max", ksize=window, strides=(1, 1), paddings=(0, 0))
 
 

@@ -104,7 +104,8 @@ def take(x: Tensor, axis: int, start: int, stop: int | None, step: int = 1) -> T
     if chosen == range(x.shape[axis]):
         return x
     view, along = framed(x, axis, reach=2)
-    strides, paddings = resized((1, 1), along, step if len(chosen) > 1 else 1), resized((0, 0), along, -chosen.start)
+    strides = resized((1, 1), along, step if len(chosen) > 1 else 1)
+    paddings = resized((0, 0), along, -chosen.start)
     shape = resized(view.shape, along, len(chosen))
     taken = apply("pool2d", [view], shape, pooling_type="avg", ksize=(1, 1), strides=strides, paddings=paddings)
     return reshape(taken, resized(x.shape, axis, len(chosen)))

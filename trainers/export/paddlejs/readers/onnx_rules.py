@@ -53,14 +53,18 @@ def _slice(call: Call) -> Tensor:
 
 
 def _split(call: Call) -> list[Tensor]:
-    x, axis, count = call[0], call.attr("axis", 0), call.attr("num_outputs", call.output_count)
+    x = call[0]
+    axis = call.attr("axis", 0)
+    count = call.attr("num_outputs", call.output_count)
     longest = -(-x.shape[axis] // count)
     even = [longest] * (count - 1) + [x.shape[axis] - longest * (count - 1)]
     return layout.split(x, axis, call.numbers("split", 1, default=even))
 
 
 def _pad(call: Call) -> Tensor:
-    x, pads, mode = call[0], call.numbers("pads", 1), call.choice("mode", "constant", "reflect", "edge")
+    x = call[0]
+    pads = call.numbers("pads", 1)
+    mode = call.choice("mode", "constant", "reflect", "edge")
     if value := call.number("value", 2, default=0):
         raise Unsupported(f"pads with {value:g}, and not with 0")
     axes = [x.axis(axis) for axis in call.numbers("axes", 3, default=list(range(x.rank)))]
@@ -116,7 +120,10 @@ def _slides(call: Call, size: Sequence[int], *paddings: str) -> list[Slide]:
 
 
 def _convolve(call: Call) -> Tensor:
-    x, filters, groups, bias = call[0], call.weight(1), call.attr("group", 1), call.optional(2)
+    x = call[0]
+    filters = call.weight(1)
+    groups = call.attr("group", 1)
+    bias = call.optional(2)
     size = call.choice("kernel_shape", list(filters.shape[2:]))
     if call.kind == "Conv":
         x = images.convolve(x, filters, _slides(call, size, "SAME_UPPER", "SAME_LOWER"), groups)
@@ -135,10 +142,12 @@ def _resize(call: Call) -> Tensor:
     call.optional(1)  # the region, which only a mode that is refused below reads
     for name, value in {"antialias": 0, "exclude_outside": 0, "keep_aspect_ratio_policy": "stretch"}.items():
         call.choice(name, value)
-    factors, sizes = call.numbers("scales", 2, default=[]), call.numbers("sizes", 3, default=[])
+    factors = call.numbers("scales", 2, default=[])
+    sizes = call.numbers("sizes", 3, default=[])
     if sizes[:2] != list(x.shape[:2]) and factors[:2] != [1, 1]:
         raise Unsupported("must keep the batch and the channels, and be of opset 11 or later")
-    size, rounding = sizes[2:] or images.scaled_size(x, factors[2:]), call.attr("nearest_mode", "round_prefer_floor")
+    size = sizes[2:] or images.scaled_size(x, factors[2:])
+    rounding = call.attr("nearest_mode", "round_prefer_floor")
     known = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
     coordinates = call.choice("coordinate_transformation_mode", *known).removeprefix("pytorch_")
     if mode == "linear":

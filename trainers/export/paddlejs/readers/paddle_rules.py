@@ -83,7 +83,8 @@ def _split(call: Call) -> list[Tensor]:
 
 
 def _pad3d(call: Call) -> Tensor:
-    paddings, mode = call.numbers("paddings", "Paddings"), call.choice("mode", "constant", "reflect", "replicate")
+    paddings = call.numbers("paddings", "Paddings")
+    mode = call.choice("mode", "constant", "reflect", "replicate")
     if value := call.attr("value", 0):
         raise Unsupported(f"pads with {value:g}, and not with 0")
     return layout.pad(call["X"], [(0, 0), (0, 0), *((paddings[at], paddings[at + 1]) for at in (4, 2, 0))], mode)
@@ -131,7 +132,10 @@ def _matmul(flags: tuple[str, str], call: Call) -> Tensor:
 
 
 def _mul(call: Call) -> Tensor:
-    x, y, kept, summed = call["X"], call["Y"], call.attr("x_num_col_dims", 1), call.attr("y_num_col_dims", 1)
+    x = call["X"]
+    y = call["Y"]
+    kept = call.attr("x_num_col_dims", 1)
+    summed = call.attr("y_num_col_dims", 1)
     product = arithmetic.matmul(layout.flatten(x, kept), layout.flatten(y, summed))
     return layout.reshape(product, x.shape[:kept] + y.shape[summed:])
 
@@ -165,8 +169,10 @@ def _rnn(call: Call) -> list[Tensor | None]:
     for state in call.several("PreState"):
         recurrent.require_zero_state(state)
     # Pairs of matrices for each layer and direction, and then pairs of biases in the same order.
-    weights, reverses = call.weights("WeightList"), (False, True) if call.attr("is_bidirec") else (False,)
-    matrices, biases = iter(weights[: len(weights) // 2]), iter(weights[len(weights) // 2 :])
+    weights = call.weights("WeightList")
+    reverses = (False, True) if call.attr("is_bidirec") else (False,)
+    matrices = iter(weights[: len(weights) // 2])
+    biases = iter(weights[len(weights) // 2 :])
     if len(weights) != 4 * len(reverses) * call.attr("num_layers"):
         raise Unsupported("has no biases")
     x, runs = call["Input"], []

@@ -13,7 +13,8 @@ from trainers.utils.arrays import Array
 
 def _slides(call: Call, x: Tensor, size: Sequence[int], *algorithms: str) -> list[Slide]:
     algorithm = call.choice("padding_algorithm", "EXPLICIT", "VALID", *algorithms)
-    strides, dilations = call.numbers("strides"), call.numbers("dilations", default=[1, 1])
+    strides = call.numbers("strides")
+    dilations = call.numbers("dilations", default=[1, 1])
     if algorithm == "SAME":
         if dilations != [1, 1]:
             raise Unsupported("has both SAME padding and a dilation")
@@ -37,7 +38,9 @@ def _convolve_transposed(call: Call) -> Tensor:
 
 
 def _pool(call: Call) -> Tensor:
-    x, how, size = call["X"], call.choice("pooling_type", "max", "avg"), call.numbers("ksize")
+    x = call["X"]
+    how = call.choice("pooling_type", "max", "avg")
+    size = call.numbers("ksize")
     if (whole := call.attr("global_pooling", False)) or call.attr("adaptive", False):
         return images.pool_to(how, x, (1, 1) if whole else size)
     slides, ceil = _slides(call, x, size, "SAME"), call.attr("ceil_mode", False)
@@ -66,7 +69,8 @@ def _resize(call: Call) -> Tensor:
 
 
 def _shuffle_channels(call: Call) -> Tensor:
-    x, groups = call["X"], call.attr("group" if call.kind == "shuffle_channel" else "groups")
+    x = call["X"]
+    groups = call.attr("group" if call.kind == "shuffle_channel" else "groups")
     return layout.reshape(layout.swap(layout.reshape(x, (x.shape[0], groups, x.shape[1] // groups, -1)), 1, 2), x.shape)
 
 
