@@ -121,7 +121,7 @@ def suspects(seeds: list[int]) -> None:
 
 def selecting(seeds: list[int]) -> None:
     """The second round needs no calibration, so it leaves out the folds."""
-    from recipes.commands import select
+    from recipes.commands.inference import select_command
 
     few, test, accuracies = _read(data("banking77/train5.csv")), data("banking77/test.csv"), []
     pool = _read(data("banking77/train.csv")).loc[lambda rows: ~rows.text.isin(few.text)].reset_index(drop=True)
@@ -130,7 +130,7 @@ def selecting(seeds: list[int]) -> None:
             _train(few, folder / "first", seed)
             pool[["text"]].reset_index().to_csv(folder / "pool.csv", index=False)
             flags = ["--input", folder / "pool.csv", "--count", len(few), "--keep-columns", "index"]
-            select.main(list(map(str, [folder / "first", *flags, "--output", folder / "next.csv"])))
+            select_command(list(map(str, [folder / "first", *flags, "--output", folder / "next.csv"])))
             choices = pool.loc[pd.read_csv(folder / "next.csv")["index"]], pool.sample(len(few), random_state=seed)
             settings = {"test": _read(test), "dev_fraction": 0, "export": "none", "overwrite": True}
             runs = (_train(pd.concat([few, more]), folder / "second", seed, **settings) for more in choices)

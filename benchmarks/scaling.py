@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import median
 
 from tokenizers import Tokenizer
+from trainers.tasks.ner import NerTask
 
 import recipes
 from benchmarks.common import TINY_BERT, broad_twitter, in_new_process, peak_megabytes, processor, quietly, scratch
 from trainers import Predictor
 from trainers.config.reading import NerOptions
 from trainers.data import ner
-from trainers.tasks.ner import NerTask
 
 SIZES = (10_000, 100_000)
 
@@ -29,10 +29,10 @@ def read_and_encode(file: Path, run: Path) -> tuple[float, float]:
 
 
 def stream(file: Path, run: Path) -> float:
-    from recipes.commands import predict
+    from recipes.commands.inference import predict_command
 
     with Path(os.devnull).open("w") as sys.stdout:
-        predict.main([str(run), "--input", str(file)])
+        predict_command([str(run), "--input", str(file)])
     return peak_megabytes()
 
 

@@ -21,7 +21,7 @@ _ADAM, _MOMENTUM, _ASSIGN = ops.Adam(), ops.ApplyMomentum(), ops.Assign()
 
 @dataclass
 class LossScale:
-    """Keeps fp16 gradients from vanishing."""
+    """The factor on the loss that keeps fp16 gradients from vanishing."""
 
     value: float = FIRST_LOSS_SCALE
     clean_steps: float = 0
@@ -60,11 +60,11 @@ class MindSporeOptimizer:
 
     @property
     def loss_scale(self) -> float:
-        """What the loss of the next step's gradients must be multiplied by."""
+        """Return the factor that the loss must be multiplied by in the next step."""
         return self._scale.value if self._scale else 1.0
 
     def set_steps_done(self, steps: int) -> None:
-        """Once `state` has been loaded."""
+        """Set the number of steps done. Call it after `state` has been loaded."""
         self._steps_done = steps
         if self._scale:
             self._scale = LossScale(*(self.state[name].asnumpy().item() for name in self._scale_state()))
@@ -92,7 +92,8 @@ class MindSporeOptimizer:
                     gradient = gradients[name] if factor == 1 else ops.mul(gradients[name], _scalar(factor))
                     self._update(name, gradient, rate, group.weight_decay)
                 if settings.average_decay:
-                    average, weight = self.state[f"{AVERAGE}.{name}"], settings.average_weight(self._steps_done)
+                    average = self.state[f"{AVERAGE}.{name}"]
+                    weight = settings.average_weight(self._steps_done)
                     _ASSIGN(average, average + _scalar(weight) * (self.trained[name] - average))
         return 0.0 if skipped else norm
 
@@ -128,5 +129,5 @@ def _sum_of_squares(values: Tensor) -> Tensor:
 
 @lru_cache(maxsize=16)
 def _scalar(value: float) -> Tensor:
-    """Most parameters of a step use the same few numbers, and making a tensor of one costs as much as an operator."""
+    """Return a cached tensor of one number, since making one costs as much as running an operator."""
     return Tensor(np.array(value, np.float32))

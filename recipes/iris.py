@@ -7,8 +7,7 @@ from functools import partial
 from importlib import metadata
 from typing import Any, Literal
 
-from optim.schedules import ScheduleName
-from optim.settings import OptimizerName
+from optim.settings import OptimizerName, ScheduleName
 from recipes.commands.running import recipe_main
 from trainers.config.data import RecipeConfig
 from trainers.config.reading import TableOptions
@@ -16,7 +15,7 @@ from trainers.config.run import in_subfolder
 from trainers.config.settings import setting
 from trainers.data import tabular
 from trainers.data.dev_set import with_test
-from trainers.data.examples import Columns, Dataset, TableExample
+from trainers.data.examples import Columns, Dataset, Origin, TableExample
 from trainers.data.splits import Splits, count_labels
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Experiment

@@ -4,18 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from trainers.utils.errors import InputError, RunError
-from trainers.utils.protobuf import suit_old_mindspore
+from trainers.utils.libraries import configure_protobuf
 
 if TYPE_CHECKING:
-    from trainers.backends.torch.bert4torch_models import load_bert4torch
-    from trainers.backends.torch.drop_in import load_model_and_parallel, save_model, save_model_step
+    from trainers.backends.torch.script_helpers import (
+        load_bert4torch,
+        load_model_and_parallel,
+        save_model,
+        save_model_step,
+    )
     from trainers.config.settings import setting
     from trainers.config.trainer import Config
     from trainers.engine.loop import Callback
     from trainers.inference.predictor import Predictor
     from trainers.workflows.trainer import Trainer
 
-suit_old_mindspore()
+configure_protobuf()
 
 __all__ = [
     "Callback",
@@ -36,9 +40,11 @@ _MODULES = {
     "Config": "trainers.config.trainer",
     "Predictor": "trainers.inference.predictor",
     "Trainer": "trainers.workflows.trainer",
-    "load_bert4torch": "trainers.backends.torch.bert4torch_models",
+    "load_bert4torch": "trainers.backends.torch.script_helpers",
     "setting": "trainers.config.settings",
-    **dict.fromkeys(("load_model_and_parallel", "save_model", "save_model_step"), "trainers.backends.torch.drop_in"),
+    **dict.fromkeys(
+        ("load_model_and_parallel", "save_model", "save_model_step"), "trainers.backends.torch.script_helpers"
+    ),
 }
 
 

@@ -10,15 +10,14 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, TextIO, TypeVar
 
-from recipes.commands.flags import Parser, left_standing, read_settings
+from recipes.commands.flags import Parser, read_settings, without_overridden
 from trainers.config.run import RunConfig, with_output_dir
 from trainers.modelarts.cluster import Cluster
 from trainers.runs.folder import RunFolder
 from trainers.runs.migrations import migrate_config
 from trainers.utils.addresses import paths_of
-from trainers.utils.console import printable, say
+from trainers.utils.console import join_command, printable, say
 from trainers.utils.errors import Interrupted, RecipeError
-from trainers.utils.shell import join_command
 
 C = TypeVar("C", bound=RunConfig)
 _RIVALS = {
@@ -136,4 +135,4 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
             files = [split for split in ("train", "dev", "test", "unlabelled") if saved.get(split)]
             prefix = f"{folder.rstrip('/')}/"
             saved |= {split: [path.removeprefix(prefix) for path in paths_of(saved[split])] for split in files}
-    return left_standing(saved, flags, _RIVALS)
+    return without_overridden(saved, flags, _RIVALS)

@@ -18,7 +18,7 @@ from trainers.data.cells import cell
 from trainers.data.column import Column
 from trainers.data.examples import Columns, Dataset, Label
 from trainers.utils.arrays import Array
-from trainers.utils.console import warn, warning_in_python
+from trainers.utils.console import python_warnings, warn
 from trainers.workflows.experiments import Plan
 from trainers.workflows.in_memory import TrainedModel
 from trainers.workflows.settings import earlier_target
@@ -38,7 +38,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         config, inputs = self._config.of(self.get_params()), self._inputs(X, reset=True)
         classes, labels = _classes_and_labels(y)
         check_consistent_length(inputs, labels, groups)
-        with warning_in_python():
+        with python_warnings():
             train = _labelled(self._read(config, inputs), labels)
             if groups is not None:
                 config, train = replace(config, group_column=_GROUPS), _grouped(train, groups)
@@ -78,7 +78,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         wanted = DataConfig.of({"export": formats, **gate, "allow_no_abstention": allow_no_abstention})
         abstention = AbstentionConfig(target_precision=target_precision)
         target = abstention.with_defaults(target_precision=self._earlier_target).target_precision
-        with warning_in_python():
+        with python_warnings():
             return self.model_.export(Path(path).expanduser(), wanted.formats(), wanted, target)
 
     def __sklearn_tags__(self) -> Any:
@@ -89,7 +89,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _answers(self, X: Any) -> Sequence[dict[str, Any]]:
         check_is_fitted(self)
         inputs = self._inputs(X, reset=False)
-        with warning_in_python():
+        with python_warnings():
             return self.model_.answers(self._examples(inputs, self.model_.saved.task.columns))
 
     def _inputs(self, X: Any, reset: bool) -> list[Any]:

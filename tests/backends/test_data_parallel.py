@@ -15,7 +15,7 @@ from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.heads.tagging import TaggingHead
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.models.weights import initial_weights
 
 

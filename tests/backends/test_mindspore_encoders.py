@@ -10,7 +10,7 @@ from optim.groups import ParameterGroup
 from optim.settings import OptimizerSettings
 from tests.support import VOCABULARY, padded_batch
 from trainers.backends.mindspore import buckets, devices
-from trainers.backends.mindspore.dropout import Sites
+from trainers.backends.mindspore.layers import DropoutSites
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.architecture import Architecture
@@ -147,7 +147,7 @@ def test_any_batch_is_cut_into_a_few_shapes(device):
 
 def test_dropout_keeps_its_rate_and_the_mean_and_differs_between_sites_and_vectors(device):
     devices.start(device, small_operators=False)
-    sites, ones = Sites(), Tensor(np.ones((4, 100, 64), np.float32))
+    sites, ones = DropoutSites(), Tensor(np.ones((4, 100, 64), np.float32))
     dropouts = [sites.dropout(rate) for rate in (0.2, 0.0, 0.2)]
     noise = {name: Tensor(value) for name, value in sites.draw(400, 80, np.random.default_rng(0)).items()}
     first, untouched, last = (dropout(ones, noise).asnumpy().reshape(400, 64) for dropout in dropouts)

@@ -21,7 +21,7 @@ from tests.support import best_bytes, history, losses, manifest, succeed
 from trainers.backends.mindspore import devices
 from trainers.backends.mindspore.cpu_process import outputs_on_cpu
 from trainers.backends.mindspore.heads import crf
-from trainers.backends.mindspore.layers import Product, Target
+from trainers.backends.mindspore.layers import Hardware, Product
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.backends.torch.crf import CRF as TorchCRF
@@ -109,7 +109,7 @@ def test_the_crf_keeps_its_loss_and_gradients_where_products_are_rounded(first_9
     batch, weights = tagged_batch([9, 1, 32, 17]), random_weights(TAGGER)
     emissions = np.random.default_rng(0).normal(0, 8, (4, 32, 5)).astype(np.float32)
     parameters = {name: Parameter(weights[name], name) for name in CRF_WEIGHTS}
-    ours = crf.CRF(TAGGER.head.constraints(), parameters, Target("ascend"))
+    ours = crf.CRF(TAGGER.head.constraints(), parameters, Hardware("ascend"))
     inputs = {name: Tensor(value) for name, value in crf.crf_inputs(batch, 5).items()}
     loss, gradient = ms.value_and_grad(lambda scores: ours(scores, inputs))(Tensor(emissions))
 
@@ -125,7 +125,7 @@ def test_the_crf_keeps_its_loss_and_gradients_where_products_are_rounded(first_9
 def test_a_product_and_its_gradients_are_rounded_as_under_torchs_autocast(precision):
     # Sums of four are so short that their order decides no rounding.
     left, right, upstream = np.random.default_rng(0).normal(size=(3, 4, 4)).astype(np.float32)
-    product = Product(ops.MatMul(), Target("cpu", precision))
+    product = Product(ops.MatMul(), Hardware("cpu", precision))
     gradients = ms.grad(lambda *both: (product(*both) * Tensor(upstream)).sum(), (0, 1))(Tensor(left), Tensor(right))
 
     operands = [torch.tensor(each, requires_grad=True) for each in (left, right)]

@@ -14,7 +14,7 @@ from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.models.pretrained.hugging_face import describe
+from trainers.models.pretrained.post_norm import describe
 from trainers.utils.errors import InputError
 
 BERT = describe(BertConfig().to_dict())

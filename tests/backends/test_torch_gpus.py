@@ -17,12 +17,12 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.backends.torch import devices
 from trainers.backends.torch.backend import ModuleBackend
-from trainers.backends.torch.gpu_support import why_unusable
+from trainers.backends.torch.devices import why_unusable
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.span import SpanHead
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 
 ARCHITECTURES = {"12.6": ["sm_50", "sm_60", "sm_70", "sm_80", "sm_90"], "13.0": ["sm_75", "sm_90a", "compute_120"]}
 

@@ -13,13 +13,13 @@ from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.backends.torch import devices
 from trainers.backends.torch.dropout import dropout
 from trainers.backends.torch.encoders import attention
-from trainers.backends.torch.encoders.packing import Packing
+from trainers.backends.torch.encoders.attention import Packing
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.models.pretrained.loading import load_pretrained
-from trainers.utils.hardware import cpu_quota
+from trainers.models.pretrained.loader import load_pretrained
+from trainers.utils.machine import cpu_quota
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.5])
@@ -71,7 +71,7 @@ def test_variable_length_attention_keeps_to_each_row(device):
     """The meta device checks the operator's arguments, and that it has a gradient."""
     packed = Packing(torch.tensor(padded_batch([5, 2, 9, 1, 4, 7])["attention_mask"]), torch.device(device))
     query_key_value = torch.randn(32, 96, dtype=torch.float16, device=device, requires_grad=True)
-    ours = attention.VariableLength(packed, 2, 0.0)(query_key_value)
+    ours = attention.FlashAttention(packed, 2, 0.0)(query_key_value)
     theirs = attended_row_by_row(query_key_value, [1, 2, 4, 5, 7, 9], 2)
     assert_same_with_gradients(ours, theirs, query_key_value, atol=1e-2, rtol=1e-2)
 

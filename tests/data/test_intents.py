@@ -8,7 +8,7 @@ import pytest
 from trainers.config.reading import IntentOptions, NerOptions
 from trainers.data import intents, ner
 from trainers.data.examples import Columns
-from trainers.data.keeping import Keep
+from trainers.data.kept_columns import Keep
 from trainers.utils.errors import InputError
 
 EXPECTED = [
@@ -304,7 +304,7 @@ def test_intents_and_slots_are_respelt_apart(write):
 def test_a_group_column_is_kept(write, tmp_path):
     path, keep = write([each | {"user": "ada"} for each in LAYOUTS["values"]]), Keep("group_column", ["user"])
     dataset = intents.read(path, IntentOptions(), keep=keep)
-    assert [each.line.kept for each in dataset.examples] == [{"user": "ada"}] * 3
+    assert [each.origin.kept for each in dataset.examples] == [{"user": "ada"}] * 3
     assert not dataset.notes
     with pytest.raises(InputError, match="--group-column 'user' is not among"):
         intents.read(folder(tmp_path / "seq"), IntentOptions(), keep=keep)

@@ -8,8 +8,7 @@ import torch
 from transformers import get_linear_schedule_with_warmup
 
 from optim.groups import Rates, group_parameters
-from optim.schedules import Schedule
-from optim.settings import OptimizerSettings
+from optim.settings import OptimizerSettings, Schedule
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS, Workers
 from trainers.engine.loop import Batches, Callback, EarlyStopping, Loop

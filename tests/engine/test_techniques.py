@@ -15,7 +15,7 @@ from transformers import AutoModel, AutoTokenizer
 import recipes
 from tests.support import best_bytes, best_weights, cli, dying_after, history, losses, save_tiny_model, snapshot
 from trainers import InputError, Predictor
-from trainers.models.pretrained.hugging_face import rename
+from trainers.models.pretrained.post_norm import rename
 from trainers.models.weights import initial_weights
 from trainers.tasks.featurizers.tokens import pad_and_stack
 

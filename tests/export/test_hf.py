@@ -28,8 +28,8 @@ from trainers.models.architecture import Architecture
 from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.models.pretrained import families
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained import post_norm
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.runs.saved_model import SavedModel
 
 TEXTS = ["visit oslo", "the bank of Lima wins [SEP] 😀", "北京 zorvania", "a"]
@@ -180,7 +180,7 @@ def test_each_head_that_the_pipeline_would_miscompute_is_refused_with_the_flags_
     ]
     for architecture, its_tokenizer, reason in cases:
         assert reason in heads.obstacle(architecture, its_tokenizer)
-    assert families.configuration(roberta, families.family_of(roberta, unigram), 0)["model_type"] == "xlm-roberta"
+    assert post_norm.configuration(roberta, post_norm.family_of(roberta, unigram), 0)["model_type"] == "xlm-roberta"
 
 
 @pytest.mark.parametrize(

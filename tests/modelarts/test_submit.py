@@ -20,7 +20,7 @@ from tests.modelarts.stand_in import MINDSPORE, OLD_PYTHON, TORCH
 from tests.sentence_encoders import dense, pooling, save_sentence_encoder
 from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, TEXT_SAMPLE, cli, dying_after, python, snapshot
 from trainers.modelarts.bundle import Bundle
-from trainers.modelarts.engines import objection
+from trainers.modelarts.engines import why_unsuitable
 from trainers.modelarts.requirements import job_requirements
 from trainers.storage import access
 from trainers.utils.addresses import Address
@@ -102,7 +102,7 @@ def test_a_mistake_is_found_before_anything_is_sent(modelarts, service, storage,
     ],
 )
 def test_an_engine_is_checked_by_its_name(name, fault):
-    found = objection({"engine_id": name})
+    found = why_unsuitable({"engine_id": name})
     assert fault in found if fault else found is None
 
 
@@ -407,8 +407,8 @@ def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp
     installed = {path.relative_to(site).as_posix() for path in site.glob("*/**/*") if path.is_file()}
 
     image = build_image(tmp_path / "image", job_requirements("tabular", {"backend": "torch", "log_to": []}))
-    run = "import sys, pathlib, recipes.__main__, trainers.modelarts.payload as payload; "
-    run += "payload.pack_code(pathlib.Path('code.zip')); recipes.__main__.main()"
+    run = "import sys, pathlib, recipes.__main__, trainers.modelarts.bundle as bundle; "
+    run += "bundle.pack_code(pathlib.Path('code.zip')); recipes.__main__.main()"
     job = ["--storage", "obs://bucket", "--engine", MINDSPORE, "--flavor", "any", "--dry-run"]
     command = [image / "bin" / "python", "-c", run, "modelarts", "submit", *job, *TABULAR]
     done = subprocess.run(command, capture_output=True, text=True, env={"PYTHONPATH": str(site), "HOME": str(tmp_path)})

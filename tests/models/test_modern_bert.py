@@ -26,7 +26,7 @@ from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained import modern_bert
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.onnx.architecture import write_onnx
 
 LENGTHS = [9, 1, 70, 4, 128, 2, 30]
@@ -121,6 +121,11 @@ def test_the_keys_for_transformers_4_are_written_too(tmp_path, legacy):
 def test_a_variant_with_biases_runs_through_transformers(tmp_path):
     variant = save_tiny_model(tmp_path, "modernbert", attention_bias=True, **MODERN_TOKENS)
     assert load_pretrained(str(variant)).encoder.kind == "foreign"
+
+
+def test_a_built_in_variant_can_be_run_through_transformers(folder):
+    assert load_pretrained(str(folder)).encoder.kind == "modern_bert"
+    assert load_pretrained(str(folder), use_transformers=True).encoder.kind == "foreign"
 
 
 def test_a_run_that_began_through_transformers_goes_on_that_way(folder, tmp_path):

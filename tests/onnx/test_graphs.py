@@ -12,7 +12,7 @@ from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.models.pretrained.loading import load_pretrained
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.onnx import files
 from trainers.onnx.architecture import write_onnx
 from trainers.onnx.packing import skip_padding

@@ -7,7 +7,7 @@ import pytest
 from tests.support import ROOT, cli, snapshot, succeed
 from trainers.inference.exported import ExportedModel
 from trainers.storage import files
-from trainers.storage.locks import sole_writer
+from trainers.storage.files import sole_writer
 
 RELEASED = ROOT / "tests" / "released" / "format-1"
 INPUT = [RELEASED / "tabular", "--input", RELEASED / "table.csv"]

@@ -9,7 +9,7 @@ from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
 from trainers.tasks.ner import NerTask
 
 from trainers.backends.torch.crf import CRF
-from trainers.data.examples import Columns, Origin, NerExample, Span
+from trainers.data.examples import Columns, NerExample, Origin, Span
 from trainers.models.heads import bio
 from trainers.tasks.featurizers.unit_tokenizer import PATTERNS, choose_rule, cut_units
 from trainers.tasks.prediction import predict

@@ -11,7 +11,7 @@ import recipes
 from tests.support import cli, losses
 from trainers import Predictor
 from trainers.backends.torch.heads import SpanModule, span_losses
-from trainers.data.examples import Columns, Origin, NerExample, Span
+from trainers.data.examples import Columns, NerExample, Origin, Span
 from trainers.models.heads.global_pointer import GlobalPointerHead, span_probabilities
 from trainers.models.heads.span import SpanHead
 from trainers.tasks.prediction import predict

@@ -3,10 +3,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from trainers.tasks.tabular import TabularTask
 
 from trainers.data.examples import Columns, Dataset, Origin, TableExample
 from trainers.models.encoders.mlp import MLP
-from trainers.tasks.tabular import TabularTask
 
 TRAIN = [["1", "0.1", "red"], [None, "0.1", "blue"], ["4", "0.1", "red"], ["10", "0.1", "green"]]
 NEW = [[None, "3", "violet"], ["-2", "0.1", "green"]]

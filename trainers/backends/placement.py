@@ -11,8 +11,8 @@ from trainers.config.training import ComputeOptions, DeviceSettings
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import TableEncoder
 from trainers.utils.errors import InputError
-from trainers.utils.extras import missing
-from trainers.utils.launch import devices_present, is_trial_run, launcher, workers_started
+from trainers.utils.libraries import missing_extra_message
+from trainers.utils.machine import devices_present, is_trial_run, launcher, workers_started
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _place(
     if for_torch and for_mindspore:
         raise InputError(f"{for_mindspore} means MindSpore, but {for_torch} needs torch. Leave out one of them.")
     if for_mindspore and not _installed("mindspore"):
-        raise InputError(missing(for_mindspore, "mindspore"))
+        raise InputError(missing_extra_message(for_mindspore, "mindspore"))
     if launcher() == "torchrun" and gpu_ids:
         raise InputError("Under torchrun each worker takes its own GPU. Leave out --gpu-ids.")
     by_default = prefer_mindspore and not for_torch and wanted.gpu_ids is None

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from optim.groups import Rates
-from optim.schedules import ScheduleName
-from optim.settings import OptimizerName, OptimizerSettings
+from optim.settings import OptimizerName, OptimizerSettings, ScheduleName
 from trainers.config.settings import Settings, flag, operational, optional, setting
 from trainers.config.training import ComputeOptions, DeviceSettings, TrainingSettings
 from trainers.utils.addresses import Address, absolute, is_remote

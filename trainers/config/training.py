@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from optim.groups import Rates
-from optim.schedules import ScheduleName
-from optim.settings import OptimizerSettings
+from optim.settings import OptimizerSettings, ScheduleName
 
 
 @dataclass(frozen=True, kw_only=True)

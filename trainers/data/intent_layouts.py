@@ -8,8 +8,9 @@ from typing import Any
 
 from trainers.config.reading import FileOptions
 from trainers.data.cells import UNSPACED, cell, is_list, key_of, peek
-from trainers.data.entities import cut_words, tokens
-from trainers.data.examples import NerExample, Span
+from trainers.data.entities import tokens
+from trainers.data.entities.spans import spans_cutting_words
+from trainers.data.examples import NerExample, Position, Span
 from trainers.data.formats import charsets
 from trainers.data.formats.files import TextFile, open_bytes
 from trainers.data.formats.folders import File
@@ -188,7 +189,7 @@ def _places(text: str, name: str, value: str) -> list[Span]:
     pattern = "|".join(r"\s+".join(map(re.escape, each.split())) for each in spellings)
     matches = re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)
     places = [Span(*match.span(1), name) for match in matches]
-    whole = [place for place in places if not cut_words.cutting([NerExample(text, (place,))])]
+    whole = [place for place in places if not spans_cutting_words([NerExample(text, (place,))])]
     if not whole and UNSPACED.search(text):  # nothing parts the words there, as in CCTV7 and 4月 in "CCTV74月"
         whole = places
     return sorted(whole, key=lambda place: text[place.start : place.end] != value)

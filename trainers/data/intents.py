@@ -12,30 +12,28 @@ from typing import Any
 from trainers.config.reading import FileOptions, IntentOptions, TextOptions
 from trainers.config.settings import flag
 from trainers.data import intent_layouts, limits, names, ner
-from trainers.data.announcing import announced
-from trainers.data.cells import SAMPLE_ROWS, Nested, cell, fold, is_list, key_of, peek
+from trainers.data.cells import SAMPLE_ROWS, Nested, cell, fold_name, is_list, key_of, peek
 from trainers.data.entities import annotations, tokens
 from trainers.data.entities import records as entity_records
-from trainers.data.examples import Columns, Dataset, NerExample, Project
+from trainers.data.examples import Columns, Dataset, NerExample, Origin, Position, Project
 from trainers.data.formats import documents, literals, rasa_files
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.folders import File
-from trainers.data.formats.sources import Content, Documents, Records, open_source
-from trainers.data.keeping import NOTHING, Keep
-from trainers.data.placeholders import may_be_no_label
-from trainers.data.relabel import in_one_spelling
+from trainers.data.formats.sources import Content, Documents, Records, open_source, stream_inputs
+from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables.records import first_rows, of_table
-from trainers.data.tables.table import open_table
+from trainers.data.splits import in_one_spelling
+from trainers.data.tables.table import first_rows, open_table, records_of
 from trainers.data.tools import answer_files, label_studio, label_studio_labels, rasa
-from trainers.data.tools.label_studio_project import project_of
+from trainers.data.tools.label_studio import project_of
+from trainers.data.values import may_be_no_label
 
 _INTENT_KEYS = ("intent", "intents", "intentname", "intentlabel", "意图", *names.LABEL, "category")
 _SLOT_KEYS = ("slots", "slot", "slottags", "slotlabels", "槽位", "spans", "entities", "annotutt")
 _TEXT_KEYS = (*names.TEXT, "utt", "request")
 _NO_FLAGS: dict[str, Any] = dict.fromkeys(("label_column", "tag_column", "text_column", "token_column"))
 
-Numbered = list[tuple[int, Mapping[Any, Any]]]
+Numbered = list[tuple[Position, Mapping[Any, Any]]]
 
 example = ner.example
 
@@ -51,7 +49,7 @@ def read(
             found, own_columns = _read_part(content, options, like, keep, part)
             if like is None and not examples:
                 columns = own_columns
-            examples += (replace(each, line=part.located(each.line)) for each in found)
+            examples += (replace(each, origin=part.located(each.origin)) for each in found)
     if not examples:
         reasons = [note.message for note in report.notes() if "left out" in note.message]
         raise report.error(f"there are no labels. {reasons[0]}." if reasons else "it is empty.")
@@ -64,7 +62,7 @@ def read(
 def stream(path: Any, options: IntentOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:
     """Yield the texts to predict on, in order. Any intents and slots are ignored."""
     with open_source(path, options, layout=_input_files) as (parts, report):
-        yield from announced(parts, report, partial(_inputs, options, like, keep))
+        yield from stream_inputs(parts, report, partial(_inputs, options, like, keep))
 
 
 def _labelled_files(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
@@ -111,12 +109,12 @@ def _read_part(
     intents, records = {}, []
     for line, record in found:
         if (intent := _intent(record.get(columns.label), line, report)) is not None:
-            intents[line] = intent
+            intents[Origin.of(line)] = intent
             records.append((line, _for_ner(record, columns, line, report)))
     examples = entity_records.to_examples(iter(records), replace(options, tag_column="spans"), (), report)
     if project:
         columns = Columns(text=text, label_studio=project)
-    return [replace(each, label=intents[each.line], before=(), after=()) for each in examples], columns
+    return [replace(each, label=intents[each.origin], before=(), after=()) for each in examples], columns
 
 
 def _records(content: Content, options: IntentOptions, report: Report) -> Records:
@@ -127,7 +125,7 @@ def _records(content: Content, options: IntentOptions, report: Report) -> Record
     if rows or isinstance(content, TextFile):
         flags = [name for name in (getattr(options, setting) for setting in _NO_FLAGS) if name and not name.isdigit()]
         expected = [*_INTENT_KEYS, *_SLOT_KEYS, *_TEXT_KEYS, *annotations.KEYS, *flags]
-        return of_table(open_table(options, content, expected, report), streaming=False)
+        return records_of(open_table(options, content, expected, report), streaming=False)
     first, content = peek(intent_layouts.unpack_snips(content, report))
     return _from_rasa(content, report) if rasa.recognises([record for _, record in first]) else content
 
@@ -241,7 +239,7 @@ def _intent(value: Any, line: Position, report: Report) -> str | None:
     if not intent:
         report.note("Records without an intent, left out", line)
         return None
-    if may_be_no_label(intent) and fold(intent) != "none":  # the usual intent of a request that is out of scope
+    if may_be_no_label(intent) and fold_name(intent) != "none":  # the usual intent of a request that is out of scope
         report.note(f"Intents {shown(intent)}, read as no intent and left out", line)
         return None
     return intent
@@ -255,8 +253,8 @@ def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report
     for usual, own in (("text", columns.text), ("tokens", columns.tokens)):
         if own in fields:
             value = fields.pop(own)
-            fields = {name: each for name, each in fields.items() if fold(name) != usual} | {usual: value}
-    if fold(key) == "annotutt" and cell(written).strip():
+            fields = {name: each for name, each in fields.items() if fold_name(name) != usual} | {usual: value}
+    if fold_name(key) == "annotutt" and cell(written).strip():
         fields["text"], written = intent_layouts.from_massive(cell(written))
     if (text := _text(fields, line, report)) is None:
         raise report.error(f"the record has no text among {listed(record)}. Add it, or give --text-column.", line)
@@ -267,13 +265,13 @@ def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report
         written = []
     elif (values := intent_layouts.values_of(written)) is not None:
         fields["text"], written = text, intent_layouts.find_values(text, values, line, report)
-    fields = {name: value for name, value in fields.items() if fold(name) != "spans"}
+    fields = {name: value for name, value in fields.items() if fold_name(name) != "spans"}
     return fields | {"spans": intent_layouts.with_labels(written)}
 
 
 def _key_of_slots(record: Mapping[Any, Any]) -> Any:
     """Return the first usual key that has slots, or else the first that could have them, or None."""
-    keys = {fold(key): key for key in record}
+    keys = {fold_name(key): key for key in record}
     usual = [name for name in (*_SLOT_KEYS, *annotations.ANNOTATION_KEYS) if name in keys]
     values = {name: literals.parsed(record[keys[name]]) for name in usual}
     for name, value in values.items():

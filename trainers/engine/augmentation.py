@@ -21,9 +21,8 @@ from trainers.tasks.featurizers.text import TextFeaturizer
 from trainers.tasks.featurizers.unit_tokenizer import cut_units
 from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.utils import seeds
-from trainers.utils.registry import look_up
-from trainers.utils.sampling import evenly
-from trainers.utils.sequences import Mapped
+from trainers.utils.errors import look_up
+from trainers.utils.sequences import Mapped, evenly
 
 # The chance of each change.
 _SPLICED = 0.5  # a text goes on as another
@@ -132,7 +131,11 @@ class _EntityAugmenter(_TextAugmenter):
         return (replace(example, text=text, spans=spans) for example, text, spans in self.swapped(alike, copies))
 
 
-_AUGMENTERS: dict[type, type[_Augmenter]] = {TableFeaturizer: _RowAugmenter, TextFeaturizer: _TextAugmenter, UnitFeaturizer: _EntityAugmenter}
+_AUGMENTERS: dict[type, type[_Augmenter]] = {
+    TableFeaturizer: _RowAugmenter,
+    TextFeaturizer: _TextAugmenter,
+    UnitFeaturizer: _EntityAugmenter,
+}
 
 
 def _augmenter(featurizer: Featurizer, seed: int) -> _Augmenter:

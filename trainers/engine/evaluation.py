@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainers.data.groups import or_single
+from trainers.data.examples import Origin
+from trainers.data.groups import clusters_or_rows
 from trainers.engine.calibration import Calibrator, calibrate
 from trainers.engine.held_out import Decoder, HeldOut
 from trainers.engine.model import Model
@@ -94,5 +95,5 @@ class DevSet:
 
 def _parts(clusters: Array) -> Array:
     """Return the part that each example is in for cross-fitting. No cluster is split."""
-    distinct, places = np.unique(or_single(clusters, len(clusters)), return_inverse=True)
+    distinct, places = np.unique(clusters_or_rows(clusters, len(clusters)), return_inverse=True)
     return np.asarray(seeds.generator(0, "cross-fitting").permutation(len(distinct))[places] % _PARTS)

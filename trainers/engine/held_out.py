@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from trainers.data.examples import Origin
 from trainers.models.architecture import Architecture
 from trainers.tasks.scoring import Outcome, outcomes_of
 from trainers.tasks.targets.target import Answer, Suspect

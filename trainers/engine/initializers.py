@@ -11,7 +11,7 @@ from trainers.engine.model import Model
 from trainers.models.architecture import Architecture
 from trainers.models.heads.head import HEAD_PREFIXES, NEW, Head
 from trainers.models.heads.pooled import PooledHead, SigmoidHead
-from trainers.models.pretrained.loading import Pretrained
+from trainers.models.pretrained.loader import Pretrained
 from trainers.models.weights import fit_weights
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.targets.classes import Classes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from optim.groups import ParameterGroup
-from optim.schedules import Schedule
+from optim.settings import Schedule
 from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend, Workers
 from trainers.engine import log
 from trainers.runs.progress import Progress, Record

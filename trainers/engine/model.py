@@ -18,7 +18,7 @@ from trainers.tasks.featurizers.featurizer import Encoded, rows_of
 from trainers.tasks.prediction import mean_outputs
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,7 @@ from trainers.tasks.prediction import held_out_outputs
 from trainers.tasks.scoring import predict_outcomes, scores_with_overlap
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Arrays
-from trainers.utils.sampling import evenly
-from trainers.utils.sequences import Mapped, joined
+from trainers.utils.sequences import Mapped, evenly, joined
 
 Figures = Mapping[str, Mapping[str, float]]  # entries of metrics.json, each with a number by name
 Diagnostic = Callable[[Model, Sample, Sample], Figures]  # from a model, what it learnt from, and what was held out

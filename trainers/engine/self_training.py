@@ -22,7 +22,7 @@ from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.scoring import score_of
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.task import Sample
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _SUREST = 0.6  # of the inputs that get each answer
 _FOR_EACH_LABELLED, _FEWEST = 4, 500  # bound the time that it takes

@@ -20,7 +20,7 @@ from trainers.tasks.targets.spans import Spans
 from trainers.tasks.targets.tags import Tags
 from trainers.tasks.targets.target import Answer, Target
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.registry import look_up
+from trainers.utils.errors import look_up
 
 _GOLD_WEIGHT = 0.5  # against the teacher's answer, where there is a gold label
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, cast
 
 from optim.groups import ParameterGroup, describe_groups
-from optim.schedules import Schedule
+from optim.settings import Schedule
 from trainers.backends.protocol import Backend
 from trainers.config.training import TrainingSettings
 from trainers.engine import log

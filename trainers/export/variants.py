@@ -26,7 +26,7 @@ from trainers.tasks.targets.target import Item
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 # The fractions of the layers that stay in fp32 in the attempts after the first.
 _FALL_BACKS = (0.05, 0.2, 0.5)

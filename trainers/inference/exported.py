@@ -25,7 +25,7 @@ from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
-from trainers.utils.hardware import threads_allowed
+from trainers.utils.machine import threads_allowed
 from trainers.utils.sequences import batched, one_ahead
 
 _CHUNK = 1024  # inputs that are sorted by length together

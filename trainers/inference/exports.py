@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.runs.manifest import MANIFEST, verify_checksums
-from trainers.storage.paths import check_utf8
+from trainers.storage.files import check_utf8
 from trainers.utils.errors import InputError
 
 VARIANTS = {"fp32": "model.onnx", "fp16": "model.fp16.onnx", "int8": "model.int8.onnx"}

@@ -6,8 +6,7 @@ from typing import Any
 
 from trainers.inference.exports import VARIANTS
 from trainers.utils.arrays import Arrays
-from trainers.utils.hardware import threads_allowed
-from trainers.utils.launch import devices_present, launcher
+from trainers.utils.machine import devices_present, launcher, threads_allowed
 
 # Read at import. Left on, onnxruntime reports its use to its maker over the network.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

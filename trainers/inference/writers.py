@@ -30,7 +30,7 @@ from trainers.data.values import may_be_no_label
 from trainers.inference import annotation_tools
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
-from trainers.storage import files, locks, spreadsheets
+from trainers.storage import files, spreadsheets
 from trainers.tasks.targets.target import Answer
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import warn
@@ -128,7 +128,7 @@ def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
         return
     try:
         with (
-            locks.sole_writer(path),
+            files.sole_writer(path),
             files.replacing_file(path.resolve()) as partial,
             partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as opened,
         ):

@@ -17,7 +17,7 @@ from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Array, Arrays, Shapes
-from trainers.utils.registry import look_up
+from trainers.utils.errors import look_up
 
 ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ModernBert, HuggingFaceEncoder)}
 HEADS = {head.kind: head for head in (SoftmaxHead, SigmoidHead, TaggingHead, SpanHead, GlobalPointerHead)}

@@ -23,7 +23,7 @@ from trainers.onnx import files, int8
 from trainers.onnx.encoders import hugging_face, mlp, modern_bert, post_norm, tabm
 from trainers.onnx.heads import add_familiarity, add_global_pointer, add_sigmoid, add_softmax, add_span, add_tagging
 from trainers.utils.arrays import Arrays
-from trainers.utils.registry import look_up
+from trainers.utils.errors import look_up
 
 _IR_VERSION = 10
 

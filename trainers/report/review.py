@@ -11,7 +11,7 @@ from trainers.report.mistakes import by_confusion, matches, most_confident, wron
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.tasks.abstention import coverage_table
 from trainers.tasks.scoring import reliability
-from trainers.utils.shell import join_command
+from trainers.utils.console import join_command
 
 _NOT_REPEATED = ("output_dir", "train_url", "resume", "overwrite")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainers.data.examples import Origin
 from trainers.storage import files, spreadsheets
-from trainers.tasks.task import Suspect
+from trainers.tasks.targets.target import Suspect
 
 _HEADER = ("file", "line", "label", "suggested", "score", "input")
 _LONGEST_CELL = 32_000  # Excel's limit is a little higher

@@ -17,7 +17,7 @@ from trainers.storage import files
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _MOST_INPUTS = 1000
 _DEV, _TRAIN = "the dev set", "saved training inputs"

@@ -14,8 +14,8 @@ from trainers.runs.layout import IDENTITY, REPLACEMENT, RunLayout
 from trainers.runs.manifest import MANIFEST, DamagedError, is_sound, read_json, read_versioned
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.runs.progress import Record
-from trainers.storage import files, locks
-from trainers.storage.paths import check_utf8
+from trainers.storage import files
+from trainers.storage.files import check_utf8
 from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError, RecipeError, RunError
 
@@ -140,7 +140,7 @@ class RunFolder(RunLayout):
 
     def lock(self) -> AbstractContextManager[object]:
         """A run and its replacement have one lock."""
-        return locks.acquire(
+        return files.acquire_lock(
             self.home / ".lock", f"Another process is working in {self.home}. Wait for it, or stop it."
         )
 

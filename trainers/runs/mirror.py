@@ -24,9 +24,8 @@ from trainers.runs.layout import IDENTITY, REPLACEMENT
 from trainers.runs.manifest import MANIFEST, holds_manifest, listed_files, read_versioned
 from trainers.storage.remote import Store, download
 from trainers.utils.addresses import Address
-from trainers.utils.console import say
+from trainers.utils.console import join_command, say
 from trainers.utils.errors import InputError, RunError
-from trainers.utils.shell import join_command
 
 _IN_CHECKPOINT = re.compile(r"checkpoints/checkpoint-([1-9][0-9]*)/(.+)")
 _EXPORT_MANIFEST = f"export/{MANIFEST}"

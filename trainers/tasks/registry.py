@@ -14,8 +14,7 @@ from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.targets.spans import Spans
 from trainers.tasks.targets.tags import Tags
 from trainers.tasks.task import Task
-from trainers.utils.errors import InputError
-from trainers.utils.registry import look_up
+from trainers.utils.errors import InputError, look_up
 
 CUSTOM_MODEL = "own"  # in place of a task's name, for what `Trainer` trained
 

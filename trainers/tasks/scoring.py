@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainers.data.groups import or_single
+from trainers.data.groups import clusters_or_rows
 from trainers.data.report import shown
 from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.prediction import Forward, predict_in_chunks
@@ -125,7 +125,7 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
         "examples": len(outcomes),
         **scorer.scores(counts),
         "calibration_error": _calibration_error(outcomes),
-        "intervals": _intervals(scorer, tally, or_single(clusters, len(outcomes)), sample_sizes),
+        "intervals": _intervals(scorer, tally, clusters_or_rows(clusters, len(outcomes)), sample_sizes),
         **details,
         **({"unscored": unscored} if unscored else {}),
     }

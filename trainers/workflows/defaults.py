@@ -11,7 +11,7 @@ from trainers.data.examples import Dataset
 from trainers.engine import log
 from trainers.tasks.featurizers.featurizer import TrainingDefaults
 from trainers.tasks.featurizers.tokens import HIGHEST_RATE
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 C = TypeVar("C", bound=RunConfig)
 D = TypeVar("D", bound=DataConfig)

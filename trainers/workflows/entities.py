@@ -13,14 +13,14 @@ from trainers.engine.distillation import Teacher
 from trainers.engine.supervision import EarlierEntities, Supervision
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
-from trainers.models.pretrained.loading import Pretrained
+from trainers.models.pretrained.loader import Pretrained
 from trainers.runs.folder import best_of
 from trainers.tasks.featurizers.segmentation import Segmentation, choose_segmentation, cross_blank_lines, usual_length
 from trainers.tasks.featurizers.unit_tokenizer import UnitRule, choose_rule, line_break_token
 from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.tasks.targets.entities import Entities, types_in
 from trainers.utils.errors import InputError
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 from trainers.workflows.start import Start
 
 C = TypeVar("C", bound="TaggingConfig")

@@ -24,13 +24,12 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.learnt import held_out_part, load_learnt
 from trainers.runs.manifest import DamagedError, holds_manifest
 from trainers.runs.saved_model import SavedModel
-from trainers.storage.paths import check_utf8
+from trainers.storage.files import check_utf8
 from trainers.tasks.abstention import OutOfReachError
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.utils.arrays import Arrays
-from trainers.utils.console import say, warn
+from trainers.utils.console import join_command, say, warn
 from trainers.utils.errors import InputError, RunError
-from trainers.utils.shell import join_command
 
 
 def open_run(run: Path) -> tuple[RunFolder, SavedModel]:

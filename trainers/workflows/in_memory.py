@@ -13,8 +13,7 @@ from trainers.export.formats import check_formats
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
-from trainers.storage.locks import sole_writer
-from trainers.storage.paths import check_utf8
+from trainers.storage.files import check_utf8, sole_writer
 from trainers.tasks.featurizers.featurizer import Encoded, rows_of
 from trainers.tasks.prediction import predict
 from trainers.tasks.targets.target import Answer

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from trainers.backends.placement import Placement
 from trainers.backends.protocol import Backend
 from trainers.config.data import DataConfig, RecipeConfig
-from trainers.config.reading import FileOptions
+from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.config.training import ComputeOptions
 from trainers.data.examples import Dataset
@@ -31,11 +31,10 @@ from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.registry import Reader
 from trainers.tasks.scoring import headline
 from trainers.utils.arrays import Arrays
-from trainers.utils.console import on_one_line, on_terminal, say, show, showing_log, warn
+from trainers.utils.console import join_command, on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError
-from trainers.utils.launch import is_trial_run
+from trainers.utils.machine import is_trial_run
 from trainers.utils.sequences import joined
-from trainers.utils.shell import join_command
 from trainers.workflows.callbacks import ProgressBar
 from trainers.workflows.experiments import Plan
 from trainers.workflows.run import Result, TrainedJob, in_place_of_auto, run

@@ -32,8 +32,8 @@ from trainers.tasks.scoring import headline
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import on_terminal, say, show, warn
 from trainers.utils.errors import InputError, RecipeError
-from trainers.utils.extras import require
-from trainers.utils.launch import is_trial_run
+from trainers.utils.libraries import require
+from trainers.utils.machine import is_trial_run
 from trainers.workflows.callbacks import (
     History,
     LossMonitor,

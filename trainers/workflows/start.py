@@ -10,7 +10,7 @@ from optim.groups import count_layers, up_to_layer
 from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Columns, Dataset
 from trainers.data.report import listed
-from trainers.data.tools.label_studio_project import inherited
+from trainers.data.tools.label_studio import inherited
 from trainers.engine import log
 from trainers.engine.held_out import Decoder
 from trainers.engine.initializers import EarlierRun, Initializer, KeptHead, PretrainedWeights
@@ -18,7 +18,7 @@ from trainers.engine.learner import check_layers
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.heads.pooled import Modules, Pooling, PoolingOrModules
-from trainers.models.pretrained.loading import Pretrained, load_pretrained
+from trainers.models.pretrained.loader import Pretrained, load_pretrained
 from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.manifest import holds_manifest
 from trainers.runs.saved_model import SavedModel

@@ -15,7 +15,7 @@ from trainers.storage import files
 from trainers.tasks.prediction import predict
 from trainers.tasks.scoring import f1_of_sets, outcomes_of, score_of
 from trainers.utils.console import show
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _MOST_OF_TRAIN = 1000
 

@@ -14,7 +14,7 @@ from optim.mindspore_adapter import MindSporeOptimizer
 from optim.settings import OptimizerSettings
 from trainers.backends.mindspore import buckets, devices
 from trainers.backends.mindspore.cpu_process import outputs_on_cpu
-from trainers.backends.mindspore.layers import Batch, Parameters, Target
+from trainers.backends.mindspore.layers import Batch, Hardware, Parameters
 from trainers.backends.mindspore.network import Network
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.config.training import ComputeOptions
@@ -94,9 +94,9 @@ class MindSporeBackend(ParameterBackend):
         self._build()
 
     def _build(self) -> None:
-        self._network = Network(self._architecture, self._parameters, Target(self.device, self.options.precision))
+        self._network = Network(self._architecture, self._parameters, Hardware(self.device, self.options.precision))
         self._encoder = self._network.encoder
-        in_fp32 = Network(self._architecture, self._parameters, Target(self.device))
+        in_fp32 = Network(self._architecture, self._parameters, Hardware(self.device))
         self._outputs = {"logits": _Logits(in_fp32), "vectors": _Vectors(in_fp32)}
 
     def replace_weight(self, name: str, values: Array) -> None:

@@ -7,7 +7,7 @@ are multiplied in pairs, so the graph grows with the logarithm of the length, wh
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from trainers.backends.mindspore.layers import SLICE, Batch, Parameters, Target
+from trainers.backends.mindspore.layers import SLICE, Batch, Hardware, Parameters
 from trainers.models.heads.crf import CRF_WEIGHTS, FORBIDDEN, CRFParameters
 from trainers.utils.arrays import Arrays
 
@@ -17,13 +17,13 @@ _MOST_TERMS = 2**27  # that a product by elements holds at once
 
 
 class CRF(nn.Cell):
-    def __init__(self, constraints: CRFParameters, parameters: Parameters, target: Target) -> None:
+    def __init__(self, constraints: CRFParameters, parameters: Parameters, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         self.start, self.transitions, self.end = (parameters[name] for name in CRF_WEIGHTS)
         self.legal_start, self.legal_transitions = Tensor(constraints.start), Tensor(constraints.transitions)
         self.stay = Tensor(np.where(np.eye(len(constraints.start)), 0, FORBIDDEN).astype(np.float32))
         # An NPU may multiply fp32 matrices in fp16, which holds neither these exponentials nor their gradients.
-        self.multiply = ops.BatchMatMul() if target.device == "cpu" else ProductByElements()
+        self.multiply = ops.BatchMatMul() if hardware.device == "cpu" else ProductByElements()
         self.largest, self.tile = ops.ReduceMax(keep_dims=True), ops.Tile()
         self.stack, self.unstack = ops.Stack(), ops.Unstack(2)
 

@@ -5,14 +5,14 @@ from mindspore import Tensor, nn, ops
 
 from trainers.backends.mindspore.buckets import Piece
 from trainers.backends.mindspore.crf import CRF, crf_inputs
-from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.layers import (
     SLICE,
     Batch,
+    DropoutSites,
+    Hardware,
     Linear,
     Norm,
     Parameters,
-    Target,
     activate,
     log_softmax,
     unit_length,
@@ -25,10 +25,10 @@ from trainers.utils.arrays import Array, Arrays
 
 
 class PooledCell(HeadCell):
-    def __init__(self, spec: PooledHead, parameters: Parameters, sites: Sites, target: Target) -> None:
-        super().__init__(spec, parameters, sites, target)
+    def __init__(self, spec: PooledHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
+        super().__init__(spec, parameters, sites, hardware)
         self.poolings, self.cosine = tuple(spec.poolings), spec.cosine
-        layers = [_layer(layer, parameters, f"pooler.{index}", target) for index, layer in enumerate(spec.layers)]
+        layers = [_layer(layer, parameters, f"pooler.{index}", hardware) for index, layer in enumerate(spec.layers)]
         if spec.pool == "pooler":
             layers = [Dense(parameters, "pooler", spec.pooler_activation)]
         self.layers = nn.CellList(layers, auto_prefix=False)
@@ -94,10 +94,10 @@ class Normalize(nn.Cell):
         return unit_length(vectors)
 
 
-def _layer(layer: Layer, parameters: Parameters, name: str, target: Target) -> nn.Cell:
+def _layer(layer: Layer, parameters: Parameters, name: str, hardware: Hardware) -> nn.Cell:
     if layer["kind"] == "dense":
         return Dense(parameters, name, layer["activation"])
-    return Norm(parameters, name, NORM_EPSILON, target) if layer["kind"] == "layer_norm" else Normalize()
+    return Norm(parameters, name, NORM_EPSILON, hardware) if layer["kind"] == "layer_norm" else Normalize()
 
 
 def _pool(pooling: str, states: Tensor, real: Tensor) -> Tensor:
@@ -117,13 +117,13 @@ def _pool(pooling: str, states: Tensor, real: Tensor) -> Tensor:
     return (states * positions).sum(axis=1) / (tokens * (tokens + 1) / 2)
 
 
-def build_tagging(spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> HeadCell:
-    return (CRFCell if spec.crf else TaggingCell)(spec, parameters, sites, target)
+def build_tagging(spec: TaggingHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> HeadCell:
+    return (CRFCell if spec.crf else TaggingCell)(spec, parameters, sites, hardware)
 
 
 class TaggingCell(HeadCell):
-    def __init__(self, spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> None:
-        super().__init__(spec, parameters, sites, target)
+    def __init__(self, spec: TaggingHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
+        super().__init__(spec, parameters, sites, hardware)
         self.middle = Linear(parameters, "middle") if spec.middle_size else None
 
     def loss_inputs(self, piece: Piece) -> Arrays:
@@ -149,9 +149,9 @@ class TaggingCell(HeadCell):
 
 
 class CRFCell(TaggingCell):
-    def __init__(self, spec: TaggingHead, parameters: Parameters, sites: Sites, target: Target) -> None:
-        super().__init__(spec, parameters, sites, target)
-        self.crf = CRF(spec.constraints(), parameters, target)
+    def __init__(self, spec: TaggingHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
+        super().__init__(spec, parameters, sites, hardware)
+        self.crf = CRF(spec.constraints(), parameters, hardware)
 
     def loss_inputs(self, piece: Piece) -> Arrays:
         soft = super().loss_inputs(piece) if "tag_targets" in piece.arrays else {}
@@ -180,8 +180,8 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 class SpanCell(HeadCell):
-    def __init__(self, spec: SpanHead, parameters: Parameters, sites: Sites, target: Target) -> None:
-        super().__init__(spec, parameters, sites, target)
+    def __init__(self, spec: SpanHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
+        super().__init__(spec, parameters, sites, hardware)
         self.types, self.width = spec.types, spec.width
 
     def loss_inputs(self, piece: Piece) -> Arrays:

@@ -5,13 +5,12 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 
-from trainers.backends.mindspore.dropout import Sites
 from trainers.backends.mindspore.encoders.mlp import MLPCell
 from trainers.backends.mindspore.encoders.modern_bert import ModernBertCell
 from trainers.backends.mindspore.encoders.post_norm import PostNormCell
 from trainers.backends.mindspore.encoders.tabm import TabMCell
 from trainers.backends.mindspore.heads import SigmoidCell, SoftmaxCell, SpanCell, build_tagging
-from trainers.backends.mindspore.layers import Batch, Parameters, Target
+from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Parameters
 from trainers.backends.mindspore.parts import EncoderCell
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
@@ -21,7 +20,7 @@ from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.utils.registry import look_up
+from trainers.utils.errors import look_up
 
 BUILDERS: dict[type, Callable[..., Any]] = {
     MLP: MLPCell,
@@ -36,12 +35,12 @@ BUILDERS: dict[type, Callable[..., Any]] = {
 
 
 class Network(nn.Cell):
-    def __init__(self, architecture: Architecture, parameters: Parameters, target: Target) -> None:
+    def __init__(self, architecture: Architecture, parameters: Parameters, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
-        sites = Sites()
+        sites = DropoutSites()
 
         def build(part: object) -> Any:
-            return look_up(BUILDERS, type(part), "MindSpore")(part, parameters, sites, target)
+            return look_up(BUILDERS, type(part), "MindSpore")(part, parameters, sites, hardware)
 
         self.encoder: EncoderCell = build(architecture.encoder)
         self.heads = nn.CellList([build(head) for head in architecture.heads], auto_prefix=False)

@@ -9,8 +9,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from trainers.backends.mindspore.buckets import Piece
-from trainers.backends.mindspore.dropout import Sites
-from trainers.backends.mindspore.layers import Batch, Linear, Parameters, Target
+from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Linear, Parameters
 from trainers.models.heads.head import Head
 from trainers.utils.arrays import Arrays
 
@@ -34,7 +33,7 @@ class EncoderCell(nn.Cell):
 class HeadCell(nn.Cell):
     """Called with the states and the batch, it returns the logits."""
 
-    def __init__(self, spec: Head, parameters: Parameters, sites: Sites, target: Target) -> None:
+    def __init__(self, spec: Head, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(auto_prefix=False)
         self.head, self.classes = Linear(parameters, spec.name), spec.num_logits
         self.dropout = sites.dropout(spec.dropout)

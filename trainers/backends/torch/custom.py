@@ -18,7 +18,7 @@ from trainers.onnx import files
 from trainers.onnx.graph import OPSET
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 from trainers.utils.torch_fp32 import full_fp32
 
 

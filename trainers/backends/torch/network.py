@@ -27,7 +27,7 @@ from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.pooled import CLASS_ARRAYS, SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.utils.registry import look_up
+from trainers.utils.errors import look_up
 
 LOW_PRECISION = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

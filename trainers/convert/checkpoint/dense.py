@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from trainers.convert.checkpoint.placing import Unplaced
 from trainers.convert.checkpoint.settings import CheckpointConfig
+from trainers.convert.checkpoint.weights import RemainingWeights
 from trainers.data import names
 from trainers.data.examples import Columns
 from trainers.models.architecture import Architecture
@@ -14,7 +14,7 @@ from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
-from trainers.utils.extras import require
+from trainers.utils.libraries import require
 
 # What ModelCheckpoint saves of the optimizer and of training, beside the network.
 _TRAINING_STATE = (
@@ -28,7 +28,7 @@ def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
     require("A .ckpt file", "mindspore")
     from trainers.backends.mindspore.ckpt import read_arrays
 
-    rest = Unplaced(str(source), read_arrays(source), config.ignore or ())
+    rest = RemainingWeights(str(source), read_arrays(source), config.ignore or ())
     rest.drop(_TRAINING_STATE)
     if not (widths := rest.chain_widths()):
         raise rest.error("is not a chain of Dense layers, each of which reads the one before")

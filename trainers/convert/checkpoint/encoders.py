@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 from tokenizers.normalizers import BertNormalizer
 
-from trainers.convert.checkpoint.placing import Unplaced
 from trainers.convert.checkpoint.settings import CheckpointConfig
+from trainers.convert.checkpoint.weights import RemainingWeights
 from trainers.data.examples import Columns
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.heads.crf import CRF_WEIGHTS
 from trainers.models.heads.pooled import PoolerActivation, Pooling, SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead, types_of
-from trainers.models.pretrained import bert4torch_names, hugging_face
-from trainers.models.pretrained.families import in_a_family
-from trainers.models.pretrained.loading import Pretrained, load_pretrained, read_config, read_files
+from trainers.models.pretrained import post_norm
+from trainers.models.pretrained.loader import Pretrained, load_pretrained, read_config, read_files
+from trainers.models.pretrained.post_norm import as_post_norm
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.text import TextFeaturizer
 from trainers.tasks.featurizers.unit_tokenizer import choose_rule
@@ -39,7 +39,7 @@ def from_state_dict(source: Path, config: CheckpointConfig) -> SavedModel:
     """An encoder under any one name, such as `bert` or `bert_module`, a linear layer, and perhaps a `crf`."""
     from trainers.models.pretrained.state_dicts import read_arrays
 
-    rest = Unplaced(str(source), read_arrays(source), config.ignore or ())
+    rest = RemainingWeights(str(source), read_arrays(source), config.ignore or ())
     if not config.model:
         raise InputError(f"{source} holds weights alone. Give --model, the pretrained model that was fine-tuned.")
     pretrained = _pretrained(config.model, config)
@@ -73,12 +73,12 @@ def from_transformers(source: str, config: CheckpointConfig) -> SavedModel:
     if settings.num_labels < 2 or settings.problem_type in ("regression", "multi_label_classification"):
         raise InputError(f"{source} is a regression or has several labels an example. Only one class can be predicted.")
     _built_in(pretrained)
-    rest = Unplaced(source, read_files(source), config.ignore or ())
+    rest = RemainingWeights(source, read_files(source), config.ignore or ())
     labels = [settings.id2label[number] for number in range(settings.num_labels)]
     if kind.endswith("ForTokenClassification"):
         weights = {**_take_encoder(rest, pretrained), **rest.take_linear("classifier.", "head")}
         return _tagger(rest, pretrained, weights, config, () if labels[0] == "LABEL_0" else labels)
-    first, activation, last = hugging_face.SEQUENCE_HEADS[settings.model_type]
+    first, activation, last = post_norm.SEQUENCE_HEADS[settings.model_type]
     head = {**rest.take_linear(f"{first}.", "pooler"), **rest.take_linear(f"{last}.", "head")}
     weights = {**_take_encoder(rest, pretrained), **head}
     return _classifier(rest, pretrained, weights, config, "pooler", activation, labels)
@@ -95,7 +95,7 @@ def _pretrained(name: str, config: CheckpointConfig) -> Pretrained:
     return pretrained
 
 
-def _take_head(rest: Unplaced, width: int) -> Arrays:
+def _take_head(rest: RemainingWeights, width: int) -> Arrays:
     """One linear layer on the encoder's states, or a chain of two."""
     widths = rest.chain_widths()
     if len(widths) not in (2, 3) or widths[0] != width:
@@ -104,24 +104,22 @@ def _take_head(rest: Unplaced, width: int) -> Arrays:
 
 
 def _built_in(pretrained: Pretrained) -> PostNormEncoder:
-    if (encoder := in_a_family(pretrained.encoder)) is None:
+    if (encoder := as_post_norm(pretrained.encoder)) is None:
         raise InputError(
             f"Only BERT, RoBERTa, XLM-R, DistilBERT and ELECTRA can be converted, not {pretrained.encoder.name}."
         )
     return encoder
 
 
-def _take_encoder(rest: Unplaced, pretrained: Pretrained) -> Arrays:
+def _take_encoder(rest: RemainingWeights, pretrained: Pretrained) -> Arrays:
     prefixes = [name.removesuffix(_WORDS) for name in rest.weights if name.endswith(_WORDS)]
     if len(prefixes) != 1:
         raise rest.error(f"must hold one encoder, and holds {len(prefixes)}")
     inside = {name: name.removeprefix(prefixes[0]) for name in rest.weights if name.startswith(prefixes[0])}
-    usual = {name: bert4torch_names.as_in_transformers(short) for name, short in inside.items()}
-    if not bert4torch_names.is_bert(_built_in(pretrained)) and usual != inside:
+    usual = {name: post_norm.as_in_transformers(short) for name, short in inside.items()}
+    if not post_norm.is_bert(_built_in(pretrained)) and usual != inside:
         raise InputError(f"{rest.source} has bert4torch's names, so --model must be a BERT.")
-    weights = hugging_face.rename(
-        {each: rest.take(name) for name, each in usual.items() if hugging_face.our_name(each)}
-    )
+    weights = post_norm.rename({each: rest.take(name) for name, each in usual.items() if post_norm.our_name(each)})
     rest.drop(f"{re.escape(prefixes[0])}({_UNUSED})")
     if usual != inside:  # with segment_vocab_size=0 bert4torch adds nothing for the segments
         weights.setdefault(_SEGMENTS, np.zeros(_built_in(pretrained).pretrained_shapes()[_SEGMENTS], np.float32))
@@ -129,7 +127,7 @@ def _take_encoder(rest: Unplaced, pretrained: Pretrained) -> Arrays:
 
 
 def _classifier(
-    rest: Unplaced,
+    rest: RemainingWeights,
     pretrained: Pretrained,
     weights: Arrays,
     config: CheckpointConfig,
@@ -148,7 +146,11 @@ def _classifier(
 
 
 def _tagger(
-    rest: Unplaced, pretrained: Pretrained, weights: Arrays, config: CheckpointConfig, recorded: Sequence[str] = ()
+    rest: RemainingWeights,
+    pretrained: Pretrained,
+    weights: Arrays,
+    config: CheckpointConfig,
+    recorded: Sequence[str] = (),
 ) -> SavedModel:
     config.refuse("a tagger", "pool", "pairs", "columns")
     rest.check_empty()

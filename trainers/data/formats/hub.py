@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.data.report import Report, listed, shown
-from trainers.utils.extras import require
+from trainers.utils.libraries import require
 
 PREFIX = "hf://"
 _ADDRESS = re.compile(r"(?P<name>.+?)(?::(?P<config>[^:@/\\]+))?(?:@(?P<split>[^@/\\]+))?")

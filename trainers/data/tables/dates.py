@@ -12,7 +12,7 @@ from trainers.data import names
 from trainers.data.column import Column
 from trainers.data.tables import categories, numerals
 from trainers.data.tables.rows import texts_of
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 # How a column is written: the order of a date such as 03/04/05, AUTO if it has none such, or CLOCK for times alone.
 DMY, MDY, YMD, AUTO, CLOCK = "dmy", "mdy", "ymd", "auto", "time"

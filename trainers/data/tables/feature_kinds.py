@@ -22,7 +22,7 @@ from trainers.data.tables.rows import Rows, by_shape, texts_of
 from trainers.data.tables.table import Table
 from trainers.data.values import are_booleans, spelling_of
 from trainers.utils.arrays import Array
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _WITH_UNIT = re.compile(r"[$€£¥(]?\s*-?\d[\d.,]*\s*(?:[^\d\s]{1,5})?")
 _OR_BY_FLAG = "or name the column in --categorical-columns or --drop-columns."

@@ -12,7 +12,7 @@ from trainers.data.report import Report, listed, shown
 from trainers.data.tables import numerals, units
 from trainers.data.tables.rows import Rows, texts_of
 from trainers.data.values import may_be_no_label
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 ADVICE = "If another column has the labels, name it with --label-column."
 

@@ -12,7 +12,7 @@ from trainers.data.tables.dates import could_be_dates
 from trainers.data.tables.multi_label import is_indicator
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _MOST_CODES = 20  # more different numbers are quantities, unless they count the classes
 

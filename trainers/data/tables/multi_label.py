@@ -18,7 +18,7 @@ from trainers.data.tables.label_values import LabelSets
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.data.values import may_be_no_label, truth
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 SEPARATORS = "|,;｜，；"  # for --multi-label, where the labels' structure shows none
 

@@ -13,7 +13,7 @@ from trainers.data.report import listed, shown
 from trainers.data.tables import columns, label_checks, label_column, numerals, targets, units
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _FEWEST_WORDS = 2  # on average, in a column of sentences
 _TIME_WORDS = re.compile(

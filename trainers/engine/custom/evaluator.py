@@ -10,6 +10,7 @@ import numpy as np
 
 from trainers.backends.custom import IGNORED, LABELS
 from trainers.backends.protocol import Backend
+from trainers.data.examples import Origin
 from trainers.engine.custom.collator import Collator
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.model import finite_logits
@@ -18,7 +19,7 @@ from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.scoring import Outcome
 from trainers.utils.arrays import Array, Arrays, softmax
 from trainers.utils.errors import InputError
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 
 _RESAMPLES = 200  # fewer than a recipe's, since the user's function may be slow
 

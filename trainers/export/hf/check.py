@@ -18,7 +18,7 @@ from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 if TYPE_CHECKING:
     from trainers.backends.torch.pipelines import Pipeline
@@ -53,10 +53,10 @@ def check_folder(
 
 
 def _compare_states(pipeline: "Pipeline", model: SavedModel, batch: Arrays) -> dict[str, Any]:
-    from trainers.backends.torch.pipelines import own_states
+    from trainers.backends.torch.pipelines import hidden_states
 
     real = batch["attention_mask"].astype(bool)
-    difference = _difference("hidden states", pipeline.outputs(batch)[real], own_states(model, batch)[real])
+    difference = _difference("hidden states", pipeline.outputs(batch)[real], hidden_states(model, batch)[real])
     return {"passed": True, "rtol": RTOL, "atol": _ATOL, "largest_difference": difference}
 
 

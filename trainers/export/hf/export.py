@@ -13,7 +13,7 @@ from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
-from trainers.models.pretrained import families, modern_bert
+from trainers.models.pretrained import modern_bert, post_norm
 from trainers.runs.manifest import write_arrays
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import json_file
@@ -21,7 +21,7 @@ from trainers.tasks.featurizers.unit_tokenizer import cutting_units
 from trainers.tasks.registry import manifest_entries
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
-from trainers.utils.registry import look_up
+from trainers.utils.errors import look_up
 
 # What a foreign configuration says of the checkpoint that training began from.
 _OUTDATED = ("_name_or_path", "architectures", "auto_map", "id2label", "label2id", "problem_type", "torch_dtype")
@@ -86,9 +86,9 @@ def _foreign_alone(encoder: HuggingFaceEncoder, model: SavedModel, tokenizer: To
 
 
 def _post_norm_alone(encoder: PostNormEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
-    family = families.family_of(encoder, tokenizer)
-    config = families.configuration(encoder, family, model.architecture.head.dropout)
-    return config | {"architectures": [f"{family}Model"]}, families.encoder_weights(model.weights, family)
+    family = post_norm.family_of(encoder, tokenizer)
+    config = post_norm.configuration(encoder, family, model.architecture.head.dropout)
+    return config | {"architectures": [f"{family}Model"]}, post_norm.encoder_weights(model.weights, family)
 
 
 def _modern_bert_alone(encoder: ModernBert, model: SavedModel, tokenizer: Tokenizer) -> Folder:
@@ -103,12 +103,12 @@ _ENCODER_ALONE: dict[type, Callable[..., Folder]] = {
 
 
 def _with_head(encoder: PostNormEncoder, model: SavedModel, head: TheirHead) -> Folder:
-    config = families.configuration(encoder, head.family, model.architecture.head.dropout) | {
+    config = post_norm.configuration(encoder, head.family, model.architecture.head.dropout) | {
         "architectures": [head.class_name],
         "id2label": dict(enumerate(head.labels)),
         "label2id": {label: index for index, label in enumerate(head.labels)},
     }
-    prefix, weights = families.prefix_of(head.family), families.encoder_weights(model.weights, head.family)
+    prefix, weights = post_norm.prefix_of(head.family), post_norm.encoder_weights(model.weights, head.family)
     return config, {**{f"{prefix}.{name}": value for name, value in weights.items()}, **head.weights}
 
 

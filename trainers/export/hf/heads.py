@@ -15,8 +15,7 @@ from trainers.models.heads.head import Head
 from trainers.models.heads.pooled import Pooling, SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
-from trainers.models.pretrained.families import Family, family_of, in_a_family, model_type
-from trainers.models.pretrained.hugging_face import SEQUENCE_HEADS
+from trainers.models.pretrained.post_norm import SEQUENCE_HEADS, Family, as_post_norm, family_of, model_type
 from trainers.runs.saved_model import SavedModel
 from trainers.utils.arrays import Array, Arrays
 
@@ -34,7 +33,7 @@ class TheirHead:
 
 def their_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
     """One that transformers' classifier of this encoder can stand for."""
-    if (known := in_a_family(encoder)) is None:
+    if (known := as_post_norm(encoder)) is None:
         return "mean"
     return "pooler" if SEQUENCE_HEADS[model_type(family_of(known, tokenizer))][1] == "tanh" else "cls"
 
@@ -42,7 +41,7 @@ def their_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
 def obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
     """Why transformers' pipeline cannot answer as this model does, if it cannot, and the flags that would fit."""
     head = architecture.head
-    if (encoder := in_a_family(architecture.encoder)) is None:
+    if (encoder := as_post_norm(architecture.encoder)) is None:
         return f"a head is written only for a --model of BERT's family, not for {architecture.encoder.name}"
     if encoder.is_static:
         return "transformers' classifiers read the first token, which without layers sees no text. Train with layers"

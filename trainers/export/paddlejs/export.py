@@ -7,11 +7,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from trainers.export.paddlejs.check import TOLERANCE, Simulation, compare
 from trainers.export.paddlejs.graph import Unsupported
 from trainers.export.paddlejs.readers.onnx_file import read_onnx
-from trainers.export.paddlejs.readers.translate import translate
-from trainers.export.paddlejs.writer import MODEL_FILE, write
+from trainers.export.paddlejs.readers.program import translate
+from trainers.export.paddlejs.writer import MODEL_FILE, TOLERANCE, Simulation, compare, write
 from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session
 from trainers.storage.files import json_file
@@ -21,7 +20,7 @@ from trainers.tasks.registry import load_task
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _MOST_ROWS = 200
 

@@ -6,7 +6,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from trainers.utils.extras import require
+from trainers.utils.libraries import require
 
 _FOR_PREDICTING = ("chardet", "numpy", "onnxruntime", "regex", "safetensors", "tenacity", "tokenizers", "tqdm")
 _FOR_SERVING = ("fastapi", "httptools", "prometheus_client", "uvicorn")

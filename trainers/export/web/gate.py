@@ -18,7 +18,7 @@ from trainers.tasks.prediction import predict_in_chunks
 from trainers.tasks.targets.target import Item
 from trainers.tasks.task import Task
 from trainers.utils.console import say
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _FEWEST_INPUTS, _MOST_INPUTS = 1000, 4000
 

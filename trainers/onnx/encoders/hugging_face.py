@@ -15,7 +15,7 @@ from trainers.onnx import files, int8
 from trainers.onnx.graph import OPSET, TOKENS, Graph, token_inputs
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError, RunError
-from trainers.utils.quiet import hushed_libraries
+from trainers.utils.libraries import hushed_libraries
 
 
 def build(spec: HuggingFaceEncoder, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:

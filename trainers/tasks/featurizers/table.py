@@ -15,7 +15,7 @@ from trainers.data.column import Column, paired
 from trainers.data.examples import Dataset, Note, TableExample
 from trainers.data.tables import units
 from trainers.data.tables.columns import inputs
-from trainers.data.tools.label_studio_project import inherited
+from trainers.data.tools.label_studio import inherited
 from trainers.data.values import Spelling, spelling_of
 from trainers.models.encoders.bins import without_rare_values
 from trainers.models.encoders.encoder import TableEncoder
@@ -32,7 +32,7 @@ from trainers.tasks.featurizers.table_privacy import (
 )
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
-from trainers.utils.sampling import evenly
+from trainers.utils.sequences import evenly
 
 _VOCABULARY_TEXTS = 100_000
 _CACHED_VALUES = 1 << 16
@@ -231,7 +231,7 @@ class TableFeaturizer(Featurizer):
             return values[int(random.integers(len(values)))] if values else None
 
         columns = self.columns
-        numbers = zip(columns.numeric, map(str, encoder.made_up_numbers(random)), strict=False)
+        numbers = zip(columns.numeric, map(str, encoder.random_numbers(random)), strict=False)
         others = (*columns.dates, *columns.categorical, *columns.texts)
         return TableExample(dict(numbers) | {name: one_of(self.categories.get(name, ())) for name in others})
 

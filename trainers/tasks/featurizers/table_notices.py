@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trainers.data.by_column import cells_of, lines_of
-from trainers.data.examples import Note, TableExample
+from trainers.data.examples import Note, Position, TableExample
 from trainers.data.report import listed, shown
 from trainers.data.tables.categories import FEWEST_TO_TELL
 from trainers.utils.arrays import Array
