@@ -52,13 +52,6 @@ class Config(NerOptions, TaggingConfig):
     )
     context: int = setting(0, "tokens of the neighbouring sentences that are read on each side", at_least=0)
 
-    def __post_init__(self) -> None:
-        if self.self_trains:
-            raise InputError(
-                "For entities, --unlabelled gives texts for a teacher to answer. Give --teacher, or drop it."
-            )
-        super().__post_init__()
-
 
 def read(config: Config) -> Splits[NerExample]:
     reader = READERS["ner"]

@@ -38,6 +38,13 @@ class TaggingConfig(EncoderConfig):
         None, "tell the encoder about capitals, @mentions and #tags (default: yes, but no for --head softmax)"
     )
 
+    def __post_init__(self) -> None:
+        if self.self_trains:
+            raise InputError(
+                "For entities, --unlabelled gives texts for a teacher to answer. Give --teacher, or drop it."
+            )
+        super().__post_init__()
+
     def training_settings(self) -> TrainingSettings:
         settings = super().training_settings()
         return replace(settings, rates=replace(settings.rates, crf=self.crf_lr))
