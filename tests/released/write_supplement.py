@@ -63,7 +63,7 @@ FINISHED_IN_FORMAT_1 = ("ner", "span", "own-torch")
 
 
 def start(program, *flags):
-    result = script(HERE / "programs" / program, *flags) if program.endswith(".py") else cli(program, *flags)
+    result = script(HERE / program, *flags) if program.endswith(".py") else cli(program, *flags)
     assert result.status == 0, result.err
     return result.err
 
@@ -87,7 +87,7 @@ def run_until_signal(name):
     sys.addaudithook(send)
     sys.argv = [program, *flags, "--output-dir", f"interrupted/{name}"]
     if program.endswith(".py"):
-        runpy.run_path(str(HERE / "programs" / program), run_name="__main__")
+        runpy.run_path(str(HERE / program), run_name="__main__")
     else:
         sys.argv.insert(0, "recipes")
         runpy.run_module("recipes", run_name="__main__")
