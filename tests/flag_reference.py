@@ -16,7 +16,7 @@ or in Python, a recipe's flag is a key of the same name. This page is [generated
 
 
 def parsers(*words):
-    """Each command below these words, with its parser."""
+    """Return the parser of each command that starts with these words, by the command's name."""
     with mock.patch.object(Parser, "print_help", autospec=True) as print_help:
         listing = cli(*words, "--help").out
     if print_help.called:

@@ -1,36 +1,32 @@
 """The docs' commands and programs work, and what they name exists."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
+import urllib.request
 import zipfile
 from pathlib import Path
-from types import ModuleType
 
-import pandas
 import pytest
 
 import optim
 import recipes
 import trainers
 from tests import flag_reference
-from tests.labelled import blob_rows, topic_rows, write_csv
-from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, TEXT_SAMPLE, best_weights, cli, python, script, succeed
-from trainers.backends.torch import network
-from trainers.models.architecture import ENCODERS
-from trainers.onnx import architecture as graphs
+from tests.support import ROOT, best_weights, cli, close_to, python, running_server, script, succeed
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-OTHERS_FLAGS = {
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
+DOCUMENTED_MODEL = "google/bert_uncased_L-2_H-128_A-2"
+OTHER_PROGRAMS_FLAGS = {
     *("--nproc-per-node", "--worker-num", "--local-worker-num", "--join"),  # torchrun and msrun
-    *("--package-lock-only", "--omit-lockfile-registry-resolved", "--directory"),  # npm and http.server
+    *("--package-lock-only", "--omit-lockfile-registry-resolved"),  # npm
+    *("--bind", "--directory"),  # http.server
+    "--no-NAME",  # a recipe of one's own
     "--unlabeled",  # a second spelling, which no parser lists
-    *("--exports-only", "--checkout", "--models", "--no-NAME"),  # benchmarks, and a recipe of one's own
 }
 
 
@@ -39,55 +35,166 @@ def parsers():
     return flag_reference.parsers()
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-
-
-def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """Work in an empty folder that has the samples where a clone has them."""
+    shutil.copytree(ROOT / "recipes" / "samples", tmp_path / "recipes" / "samples")
     monkeypatch.chdir(tmp_path)
-    shutil.copy(NER_SAMPLE, "train.conll")
-    shutil.copy(TEXT_SAMPLE, "reviews.csv")
-    pandas.read_csv(TABLE_SAMPLE).to_excel("penguins.xlsx", index=False)
-    commands = [shlex.split(line, comments=True) for block in blocks("README.md", "sh") for line in block.splitlines()]
-    for target in [words for words in commands if words[0] == "make"]:
-        planned = subprocess.run([*target, "--dry-run"], cwd=ROOT, capture_output=True, text=True, check=True).stdout
-        commands += [["python", *shlex.split(line)[1:]] for line in planned.splitlines() if " -m recipes" in line]
+
+
+@pytest.fixture
+def briefly(tiny_bert):
+    """Return the flags that make a documented training command quick."""
+    return ["--model", tiny_bert, "--max-steps", 2]
+
+
+def blocks(page, language, heading=""):
+    """Return the page's code blocks in this language, from the heading on."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text[text.index(heading) :], re.DOTALL)
+
+
+def commands(block):
+    """Return the arguments of each `python -m recipes` command in a shell block."""
+    lines = re.findall(r"-m recipes[. ](.*)", block.replace("\\\n", ""))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def run(block, training_flags=()):
+    """Run a block's commands, with more flags for those that train, and return the answers of `predict`."""
     answers = []
-    for _, _, module, *flags in [words for words in commands if words[0] != "make"]:
-        recipe = module.split(".")[1:]
-        output = cli(*recipe, *flags, *["--max-steps", 2, "--max-metric-drop", 1] * len(recipe))
+    for words in commands(block):
+        output = cli(*words, *(training_flags if words[0] in recipes.__all__ else ()))
         assert output.status == 0, output.err
-        answers += [] if recipe else [json.loads(output.out)]
-    assert ["entities" in answer for answer in answers] == [True, False, True]
-    shown = json.loads(blocks("README.md", "json")[0].replace(", ...", ""))
-    assert (shown.keys(), shown["text"]) == (answers[0].keys(), answers[0]["text"])
-    assert all(shown["text"][each["start"] : each["end"]] == each["text"] for each in shown["entities"])
+        if words[0] == "predict":
+            answers += map(json.loads, output.out.splitlines())
+    return answers
 
 
-def test_the_guide_for_few_labels_runs(tiny_bert, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_csv(Path("tickets.csv"), topic_rows(8))
-    write_csv(Path("check.csv"), topic_rows(5, 1))
-    Path("inbox.txt").write_text("\n".join(row["text"] for row in topic_rows(50, 2)))
-    Path("chatter.txt").write_text("w x y z\n")
-    for _, _, module, *flags in map(shlex.split, "".join(blocks("docs/few-labels.md", "sh")[:4]).splitlines()):
-        recipe = module.split(".")[1:]
-        succeed(
-            *recipe,
-            *[10 if each == "100" else each for each in flags],
-            *["--model", tiny_bert, "--epochs", 1] * len(recipe),
-        )
-    assert (
-        json.loads(blocks("docs/few-labels.md", "json")[0]).keys()
-        == trainers.Predictor.load("runs/second").predict("a")[0].keys()
-    )
+def shown_answers(page):
+    return [json.loads(block) for block in blocks(page, "json")]
 
 
-def test_the_search_over_settings_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_csv(Path("penguins.csv"), blob_rows(150))
-    exec(blocks("docs/training.md", "python")[1], {})
-    assert trainers.Predictor.load("model", "int8").labels == ["a", "b", "c"]
+def first_line(path):
+    return Path(path).read_text(encoding="utf-8-sig").splitlines()[0]
+
+
+def test_the_readme_gives_the_answer_that_it_shows(clone):
+    assert run(blocks("README.md", "sh")[1]) == close_to(shown_answers("README.md"), 0.1)
+    assert Path("runs/support/report.html").exists()
+
+
+def test_the_chinese_readme_starts_with_the_same_commands():
+    assert blocks("README.zh.md", "sh")[:2] == blocks("README.md", "sh")[:2]
+    assert shown_answers("README.zh.md") == shown_answers("README.md")
+
+
+def test_the_tutorial_leads_from_a_file_to_a_served_model(clone):
+    *steps, serve, curl = blocks("docs/tutorial.md", "sh")
+    *predicted, served = shown_answers("docs/tutorial.md")
+    answers = run("".join(steps))
+    assert [answer.keys() for answer in answers] == [answer.keys() for answer in predicted]
+    assert (answers[0]["label"], answers[1]["abstain"]) == ("repair", True)
+    assert first_line("answers.csv") == blocks("docs/tutorial.md", "csv")[1].splitlines()[0]
+
+    _, url, _, header, _, body = shlex.split(curl)
+    with running_server("-m", "recipes", *commands(serve)[0], env=os.environ | {"PYTHONPATH": str(ROOT)}) as server:
+        url = url.replace("http://127.0.0.1:8000", server.address)
+        request = urllib.request.Request(url, body.encode(), dict([header.split(": ")]))
+        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with without_proxy.open(request, timeout=60) as reply:
+            (answer,) = json.load(reply)["answers"]
+    assert (answer.keys(), answer["label"]) == (served["answers"][0].keys(), "delivery")
+
+
+@pytest.mark.parametrize(
+    ("page", "keys"),
+    [
+        ("text", {"label", "score", "scores"}),
+        ("ner", {"text", "entities"}),
+        ("intents", {"text", "label", "score", "scores", "entities"}),
+    ],
+)
+def test_the_first_commands_of_a_recipe_for_texts_work(page, keys, clone, briefly):
+    (answer,) = run(blocks(f"docs/{page}.md", "sh")[0], briefly)
+    assert answer.keys() == keys
+
+
+def test_the_guide_to_tables_works(clone):
+    fruit, flower = run("".join(blocks("docs/tabular.md", "sh")), ["--epochs", 15, "--backend", "torch"])
+    assert (fruit["label"], flower["label"]) == (shown_answers("docs/tabular.md")[0]["label"], "setosa")
+
+
+def test_the_guide_to_few_labels_works(clone, briefly):
+    page = "docs/few-labels.md"
+    subprocess.run(blocks(page, "sh")[0].splitlines()[0], shell=True, check=True)
+    run("".join(blocks(page, "sh")), briefly)
+    shown_headers = [block.splitlines()[0] for block in blocks(page, "csv")]
+    assert [first_line("runs/first/suspects.csv"), first_line("next.csv")] == shown_headers
+    assert "teacher" in json.loads(Path("runs/student/review.json").read_bytes())
+
+
+def test_the_guide_to_few_labels_works_for_a_table(clone):
+    table = "recipes/samples/tabular.csv"
+    Path("labelled.csv").write_text("".join(Path(table).read_text().splitlines(keepends=True)[:61]))
+    train = ["tabular", "--backend", "torch", "--max-steps", 5]
+    succeed(*train, "--train", "labelled.csv", "--augment", 1, "--unlabelled", table, "--output-dir", "teacher")
+    succeed(*train, "--train", table, "--teacher", "teacher", "--folds", 2, "--output-dir", "student")
+    assert json.loads(Path("student/metrics.json").read_bytes())["cv"]["overlap"] == 0
+
+
+def test_the_techniques_of_the_guide_to_training_work_together(clone, briefly):
+    rows = [{"text": f"{a} {b}", "labels": [a, b]} for a in "abc" for b in "defg"]
+    Path("labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    techniques = "--layer-decay 0.8 --freeze-layers 1 --fgm --ema --label-smoothing 0.1 --class-weights balanced"
+    succeed("text", "--train", "labels.jsonl", *techniques.split(), *briefly, "--output-dir", "run")
+    assert trainers.Predictor.load("run").labels == list("abcdefg")
+
+
+def test_the_first_command_of_the_guide_to_training_can_be_given_again(clone, briefly):
+    (command,) = commands(blocks("docs/training.md", "sh")[0])
+    assert "starts from its first step" in succeed(*command, *briefly)
+    assert "has finished" in succeed(*command, *briefly)
+
+
+def test_the_guide_to_deployment_works(clone, briefly):
+    page = "docs/deployment.md"
+    succeed(*commands(blocks("README.md", "sh")[1])[0], *briefly, "--max-steps", 40, "--lr", 0.01)
+    (fp32,) = run(blocks(page, "sh")[0])
+    (int8,) = run(blocks(page, "sh", "## FP16 and INT8")[0])
+    assert fp32.keys() == int8.keys() == shown_answers(page)[0].keys()
+
+
+def test_the_examples_of_the_python_api_work(clone, tiny_bert):
+    program = "".join(blocks("docs/python.md", "python")).replace(DOCUMENTED_MODEL, tiny_bert.as_posix())
+    exec(program, names := {})
+    assert names["result"].config.epochs == 2
+    assert names["answers"][0]["scores"].keys() == {"delivery", "refund", "repair"}
+    assert (names["vectors"].shape, len(names["streamed"]), names["scores"]["examples"]) == ((1, 32), 126, 126)
+    assert trainers.Predictor.load("model", "int8").labels == ["apple", "lemon", "plum"]
+
+
+def test_a_model_of_ones_own_trains_until_its_callback_stops_it(clone, capsys):
+    program, callback, _ = blocks("docs/library.md", "python")
+    program = program.replace("rates={", "callbacks=[StopWhenGood()], rates={").replace('"epochs": 5', '"epochs": 50')
+    exec(callback + program, names := {})
+    metrics = names["result"].metrics
+    assert metrics.train.epochs < 50 and metrics.dev.accuracy >= 0.9
+    assert f"Stopped after step {metrics.train.steps}." in capsys.readouterr().out
+    assert Path("runs/digits/export/model.onnx").exists() and Path("runs/digits/report.html").exists()
+
+
+def test_a_recipe_of_ones_own_checks_its_settings_and_resumes(clone):
+    own = "import torch\nmake_model = lambda width: torch.nn.Linear(1, width)\nload_examples = lambda: [([0.0], 1)]\n"
+    Path("recipe.py").write_text(own + blocks("docs/library.md", "python")[2])
+    Path("settings.yaml").write_text("width: 3\nexport: none\noutput-dir: run\n")
+    command = ["recipe.py", "--config", "settings.yaml", "--resume"]
+    assert script(*command).status == 0
+    assert best_weights("run")["weight"].shape == (3, 1)
+    assert script(*command, "--note", "again").status == 0
+    for width in (0, 4):  # out of bounds, and changed on a resume
+        output = script(*command, "--width", width)
+        assert (output.status, "width" in output.err) == (2, True)
 
 
 def test_the_page_of_flags_is_current():
@@ -96,10 +203,10 @@ def test_the_page_of_flags_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_command_takes_the_flags_and_values_that_it_is_shown_with(page, parsers):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    for command in (match[1] for line in lines if (match := re.search(r"-m recipes[. ](.*)", line))):
-        words = shlex.split(re.sub(r"\[-.*?\]", "", command), comments=True)
-        for part in [words[: words.index("--")], words[words.index("--") + 1 :]] if "--" in words else [words]:
+    for words in commands("".join(blocks(page, "sh"))):
+        # `modelarts submit` has a recipe's command after "--".
+        parts = [words[: words.index("--")], words[words.index("--") + 1 :]] if "--" in words else [words]
+        for part in parts:
             name = next(name for name in parsers if part[: len(name.split())] == name.split())
             flags = parsers[name].parse(part[len(name.split()) :])
             if name in recipes.__all__:
@@ -107,63 +214,21 @@ def test_each_command_takes_the_flags_and_values_that_it_is_shown_with(page, par
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_flags_and_files_that_are_named_exist(page, parsers):
+def test_the_flags_files_and_make_targets_that_are_named_exist(page, parsers):
     text = page.read_text(encoding="utf-8")
     known = {flag.replace("_", "-") for parser in parsers.values() for flag in parser._option_string_actions}
-    assert {flag.replace("_", "-") for flag in re.findall(r"(?<![\w!-])--[a-z][\w-]*", text)} - known <= OTHERS_FLAGS
+    named = {flag.replace("_", "-") for flag in re.findall(r"(?<![\w!-])--[a-z][\w-]*", text)}
+    assert named - known <= OTHER_PROGRAMS_FLAGS
     paths = re.findall(r"`((?:trainers|recipes|optim|tests|benchmarks|examples)/[a-z_/.-]*)`", text)
     assert [path for path in paths if not (ROOT / path).exists()] == []
+    targets = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())
+    assert set(re.findall(r"(?m)^make ([\w-]+)", "".join(blocks(page, "sh")))) <= set(targets)
 
 
-def test_the_architecture_lists_the_layers_that_are_enforced_and_the_tests_mirror_them():
-    page, settings = ((ROOT / name).read_text(encoding="utf-8") for name in ("docs/architecture.md", "pyproject.toml"))
-    rows = [" | ".join(re.findall(r"\w+", row)) for row in re.findall(r"(?m)^\| (`\w+/`.*?) \|", page)]
-    assert rows[::-1] == re.findall(
-        r'"(.*)"', re.search(r"exhaustive = true\nlayers = \[(.*?)\]", settings, re.DOTALL)[1]
-    )
-    folders = {path.relative_to(ROOT / "tests").parts[0] for path in ROOT.glob("tests/*/**/test_*.py")}
-    assert folders - {"recipes", "optim", "released"} <= set(" | ".join(rows).split(" | "))
-
-
-def test_the_python_of_the_guides_runs(tmp_path, monkeypatch, tiny_bert, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("trainers.engine.starting.choose_model", lambda train, few_shot: str(tiny_bert))
-    shutil.copy(TEXT_SAMPLE, "reviews.csv")
-    exec(blocks("docs/training.md", "python")[0], names := {})
-    assert capsys.readouterr().out.split()[-2:] == [str(names["result"].metrics.dev.accuracy), "0.001"]
-
-    succeed("ner", "--train", NER_SAMPLE, "--max-steps", 2, "--output-dir", "runs/names")
-    shutil.copy(NER_SAMPLE, "test.conll")
-    Path("texts.txt").write_text("Oslo\n")
-    exec(blocks("docs/deployment.md", "python")[0], names)
-    assert names["predictor"].labels == ["LOC", "ORG", "PER"]
-
-
-def test_the_librarys_first_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("example.py").write_text(blocks("docs/library.md", "python")[0])
-    assert float(script("example.py").out.split()[-1]) > 0.8
-    assert Path("runs/digits/export/model.onnx").exists() and Path("runs/digits/report.html").exists()
-
-
-def test_the_librarys_callback_and_recipe_work(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    first, callback, recipe = blocks("docs/library.md", "python")
-    with_callback = first.replace("rates={", "callbacks=[StopWhenGood()], rates={").replace(
-        '"epochs": 5', '"epochs": 50'
-    )
-    exec(callback + with_callback, names := {})
-    assert names["result"].metrics.train.epochs < 50 and names["result"].metrics.dev.accuracy >= 0.9
-
-    own = "import torch\nmake_model = lambda width: torch.nn.Linear(1, width)\nload_examples = lambda: [([0.0], 1)]\n"
-    Path("recipe.py").write_text(own + recipe)
-    assert script("recipe.py", "--width", 3, "--export", "none", "--output-dir", "run").status == 0
-    assert best_weights("run")["weight"].shape == (3, 1)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    prose = re.sub(r"`[^`\n]+`", "", page.read_text(encoding="utf-8"))
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists(), file
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else [""]
@@ -193,22 +258,3 @@ def test_the_wheel_has_every_file_of_the_packages(tmp_path):
     assert built.returncode == 0, built.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
-
-
-def test_the_encoder_and_the_recipe_of_the_guide_to_extending_work(tmp_path, monkeypatch):
-    modules = []
-    for source in blocks("docs/extending.md", "python"):
-        name = source.splitlines()[0].removeprefix("# ").removesuffix(".py").replace("/", ".")
-        monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
-        exec(source, vars(module))
-        modules.append(module)
-    description, on_torch, graph, recipe = modules
-    monkeypatch.setitem(ENCODERS, "quadratic", description.Quadratic)
-    monkeypatch.setitem(network.BUILDERS, description.Quadratic, on_torch.QuadraticModule)
-    monkeypatch.setitem(graphs.BUILDERS, description.Quadratic, graph)
-
-    ring = [{"x": x / 20 + 0.01, "label": "out" if abs(x) > 20 else "in"} for x in range(-40, 40)]  # no line parts them
-    settings = {"train": ring, "lr": 0.1, "export": ["fp16", "int8"], "output_dir": tmp_path}
-    assert recipe.run(recipes.tabular.Config.of(settings)).config.backend == "torch"
-    answers = trainers.Predictor.load(tmp_path, "int8").predict([[-1.8], [0.1], [1.8]])
-    assert [answer["label"] for answer in answers] == ["out", "in", "out"]

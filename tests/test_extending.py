@@ -1,0 +1,45 @@
+"""The pages for contributors, docs/architecture.md and docs/extending.md, agree with the code."""
+
+import re
+import sys
+from types import ModuleType
+
+import recipes
+import trainers
+from tests.support import ROOT
+from trainers.backends.torch import network
+from trainers.models.architecture import ENCODERS
+from trainers.onnx import architecture as graphs
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_architecture_lists_the_layers_that_are_enforced_and_the_tests_mirror_them():
+    page, settings = ((ROOT / name).read_text(encoding="utf-8") for name in ("docs/architecture.md", "pyproject.toml"))
+    rows = [" | ".join(re.findall(r"\w+", row)) for row in re.findall(r"(?m)^\| (`\w+/`.*?) \|", page)]
+    assert rows[::-1] == re.findall(
+        r'"(.*)"', re.search(r"exhaustive = true\nlayers = \[(.*?)\]", settings, re.DOTALL)[1]
+    )
+    folders = {path.relative_to(ROOT / "tests").parts[0] for path in ROOT.glob("tests/*/**/test_*.py")}
+    assert folders - {"recipes", "optim", "released"} <= set(" | ".join(rows).split(" | "))
+
+
+def test_the_encoder_and_the_recipe_of_the_guide_to_extending_work(tmp_path, monkeypatch):
+    modules = []
+    for source in blocks("docs/extending.md", "python"):
+        name = source.splitlines()[0].removeprefix("# ").removesuffix(".py").replace("/", ".")
+        monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
+        exec(source, vars(module))
+        modules.append(module)
+    description, on_torch, graph, recipe = modules
+    monkeypatch.setitem(ENCODERS, "quadratic", description.Quadratic)
+    monkeypatch.setitem(network.BUILDERS, description.Quadratic, on_torch.QuadraticModule)
+    monkeypatch.setitem(graphs.BUILDERS, description.Quadratic, graph)
+
+    ring = [{"x": x / 20 + 0.01, "label": "out" if abs(x) > 20 else "in"} for x in range(-40, 40)]  # no line parts them
+    settings = {"train": ring, "lr": 0.1, "export": ["fp16", "int8"], "output_dir": tmp_path}
+    assert recipe.run(recipes.tabular.Config.of(settings)).config.backend == "torch"
+    answers = trainers.Predictor.load(tmp_path, "int8").predict([[-1.8], [0.1], [1.8]])
+    assert [answer["label"] for answer in answers] == ["out", "in", "out"]
