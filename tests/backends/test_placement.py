@@ -94,7 +94,7 @@ def test_what_mindspore_lacks_is_refused_by_name_and_listed_in_the_docs(name, se
     assert place(EncoderConfig.of(settings), model).backend == "torch"
     with pytest.raises(InputError, match=f"{name}.* needs torch"):
         place(EncoderConfig.of({**settings, "backend": "mindspore"}), model)
-    page = (ROOT / "docs" / "mindspore.md").read_text(encoding="utf-8").replace("`", "")
+    page = (ROOT / "docs" / "modelarts.md").read_text(encoding="utf-8").replace("`", "")
     assert any(line.startswith("|") and name in line for line in page.splitlines())
 
 

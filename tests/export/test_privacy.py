@@ -51,7 +51,7 @@ def test_only_the_common_categories_of_small_columns_can_be_read(run):
 
 
 def test_a_program_that_follows_the_docs_gets_the_answers_of_predictor(run):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tabular.md").read_text(encoding="utf-8"), re.DOTALL)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/exports.md").read_text(encoding="utf-8"), re.DOTALL)
     exec(code, docs := {})
     hash_of, fitted = docs["hash_of"], manifest(run)["preprocessing"]
 

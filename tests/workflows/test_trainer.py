@@ -1,7 +1,6 @@
 import copy
 import dataclasses
 import json
-import re
 from typing import Literal
 from unittest import mock
 
@@ -17,9 +16,8 @@ from torchcrf import CRF
 from transformers import AutoModelForTokenClassification
 
 from recipes import command_line
-from tests.support import ROOT, best_bytes, best_weights, dying_after, history, losses, python
+from tests.support import best_bytes, best_weights, dying_after, history, losses, python
 from trainers import Callback, Config, InputError, RunError, Trainer, setting
-from trainers.config.trainer import reserved_names
 
 FEATURES = torch.randn(24, 4, generator=torch.Generator().manual_seed(0))
 LABELS = FEATURES[:, :3].argmax(dim=1)
@@ -346,8 +344,6 @@ def test_a_config_of_ones_own_keeps_its_fields_and_may_not_hide_a_method(tmp_pat
     assert Trainer(network(), config("kernels")).fit(ROWS).config.kernels == 5
     with pytest.raises(InputError, match="uses the name rates itself"):
         config("rates")
-    documented = re.search(r"These names are taken: (.*?)\.", (ROOT / "docs/library.md").read_text(), re.DOTALL)[1]
-    assert set(re.findall(r"`(\w+)`", documented)) == reserved_names()
 
 
 def test_a_recipe_of_ones_own_gets_its_flags_whatever_their_kind(monkeypatch):

@@ -161,7 +161,7 @@ class EncoderConfig(DataConfig):
         )
 
     def device_settings(self) -> DeviceSettings:
-        """docs/mindspore.md lists the same flags."""
+        """docs/modelarts.md lists the same flags."""
         is_given = {
             "--gradient-checkpointing": self.gradient_checkpointing,
             f"--kernels {self.kernels}": self.kernels in ("onednn", "varlen"),

@@ -14,6 +14,7 @@ from trainers.engine.held_out import Decoder, HeldOut
 from trainers.engine.model import Model
 from trainers.runs.progress import Pick, Progress
 from trainers.tasks.scoring import Outcome, Scorer, all_scores, outcomes_of, predict_outcomes
+from trainers.tasks.targets.target import Target
 from trainers.tasks.task import Sample, Task
 from trainers.utils import seeds
 from trainers.utils.arrays import Array
@@ -26,13 +27,24 @@ class Evaluation(NamedTuple):
     scores: dict[str, Any]  # the split's entry in metrics.json
     outcomes: Sequence[Outcome]  # one for each example, or none where the model's answers are not known
     describe: Callable[[int], tuple[Origin, str]]  # gives an example's origin and its input, by its index
+    targets: Sequence[Target] = ()  # whose items the outcomes have; a custom model has none
 
     @classmethod
-    def of(cls, scores: dict[str, Any], outcomes: Sequence[Outcome], examples: Sequence[Any]) -> "Evaluation":
-        return cls(scores, outcomes, lambda at: (examples[at].origin, str(examples[at])))
+    def of(
+        cls, task: Task, scores: dict[str, Any], outcomes: Sequence[Outcome], examples: Sequence[Any]
+    ) -> "Evaluation":
+        return cls(scores, outcomes, lambda at: (examples[at].origin, str(examples[at])), task.targets)
 
     def with_scores(self, **scores: Any) -> "Evaluation":
         return self._replace(scores=self.scores | scores)
+
+    def by_target(self) -> list["Evaluation"]:
+        """Return a copy for each target, whose outcomes have only that target's items."""
+        parts = [
+            self._replace(outcomes=[each.of_target(target) for each in self.outcomes], targets=[target])
+            for target in self.targets
+        ]
+        return parts or [self]
 
 
 def cross_fitted(decoder: Decoder, calibrators: Sequence[Calibrator], held_out: HeldOut) -> Evaluation:
@@ -44,7 +56,7 @@ def cross_fitted(decoder: Decoder, calibrators: Sequence[Calibrator], held_out: 
     }
     answers = Mapped(lambda at: by_part[part_of[at]][at], range(len(part_of)))
     outcomes = outcomes_of(decoder.task, examples, answers)
-    return Evaluation.of(all_scores(decoder.task, outcomes, held_out.clusters), outcomes, examples)
+    return Evaluation.of(decoder.task, all_scores(decoder.task, outcomes, held_out.clusters), outcomes, examples)
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,11 @@ class PretrainedWeights(Initializer):
 class LabelFrequencies(Initializer):
     """Starts each label's bias at its log-odds. From 0, epochs would go to learning that most labels are rare."""
 
+    examples: Sequence[Any]
+
     def fitted_weights(self, model: Model, train: Sample) -> Arrays:
         head, target = cast(SigmoidHead, model.architecture.head), cast(Classes, model.task.targets[0])
-        return head.from_label_counts(target.has_label(train.examples))
+        return head.from_label_counts(target.has_label(self.examples))
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,7 @@ def score(trained: Trained) -> dict[str, Evaluation]:
         if name in samples and name not in found:
             outcomes = predict_outcomes(model.task, samples[name], model.outputs)
             scores = scores_with_overlap(model.task, outcomes, splits.overlap(name), splits.clusters(name))
-            found[name] = Evaluation.of(scores, outcomes, samples[name].examples)
+            found[name] = Evaluation.of(model.task, scores, outcomes, samples[name].examples)
     return found
 
 

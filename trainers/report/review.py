@@ -36,12 +36,16 @@ def command_to_repeat(recipe: str, config: RunConfig) -> str:
 
 
 def _split(evaluation: Evaluation) -> dict[str, Any]:
+    first, *others = map(_of_target, evaluation.by_target())
+    return {**first, "coverage": coverage_table(evaluation.outcomes), "other_targets": others}
+
+
+def _of_target(evaluation: Evaluation) -> dict[str, Any]:
     outcomes, wrong = evaluation.outcomes, wrong_examples(evaluation.outcomes)
     confusion = Counter((gold, found) for outcome in outcomes for gold, found, _ in matches(outcome))
     return {
         "confusion": [[*pair, count] for pair, count in sorted(confusion.items(), key=repr)],
         "reliability": reliability(outcomes),
-        "coverage": coverage_table(outcomes),
         "wrong_examples": len(wrong),
         "mistakes": most_confident(evaluation, wrong),
         "by_confusion": by_confusion(evaluation, wrong),

@@ -54,7 +54,7 @@ def gradient_learner(
 def classifier_parts(train: Dataset[Any]) -> tuple[Classes, type[PooledHead], list[Initializer]]:
     """Return the target for a file's labels, the class of its head, and the initializers that the head needs."""
     if train.columns.multi_label:
-        return MultiLabel.from_examples(train.examples), SigmoidHead, [LabelFrequencies()]
+        return MultiLabel.from_examples(train.examples), SigmoidHead, [LabelFrequencies(train.examples)]
     return Classes.from_examples(train.examples), SoftmaxHead, []
 
 

@@ -28,7 +28,7 @@ from trainers.workflows.run import Result, TrainedJob, run
 
 
 class Trainer:
-    """Trains a `torch.nn.Module` or a MindSpore `Cell` that returns logits. docs/library.md has the details."""
+    """Trains a `torch.nn.Module` or a MindSpore `Cell` that returns logits. docs/python.md has the details."""
 
     def __init__(
         self,
