@@ -20,6 +20,7 @@ RECIPES = {
     "tabular": "classify the rows of a table",
     "text": "classify texts, or pairs of texts",
     "ner": "find named entities",
+    "intents": "find the intent and the slots of a request",
 }
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainers.config.reading import FileOptions, NerOptions, TableOptions, TextOptions
-from trainers.data import ner, tabular, text
+from trainers.config.reading import FileOptions, IntentOptions, NerOptions, TableOptions, TextOptions
+from trainers.data import intents, ner, tabular, text
 from trainers.data.examples import Dataset, NerExample, TableExample, TextExample
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.text import TextFeaturizer
@@ -36,6 +36,7 @@ def _one_by_one(example: Callable[..., Any]) -> Callable[..., Iterator[Any]]:
 READERS = {
     "text": Reader(TextOptions, TextExample, text.read, text.stream, _one_by_one(text.example)),
     "ner": Reader(NerOptions, NerExample, ner.read, ner.stream, _one_by_one(ner.example)),
+    "intents": Reader(IntentOptions, NerExample, intents.read, intents.stream, _one_by_one(intents.example)),
     "tabular": Reader(TableOptions, TableExample, tabular.read, tabular.stream, tabular.examples),
 }
 FEATURIZERS = {each.kind: each for each in (TextFeaturizer, UnitFeaturizer, TableFeaturizer)}
