@@ -7,13 +7,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Each name>=version becomes name==version.
 LOWER_BOUNDS := sed -nE 's/^ +([[:alnum:]._-]+)(\[.*\])?>=([^,;]+).*/\1==\3/p' setup.cfg
 
-.PHONY: demo test test-oldest lower-bounds lint
+.PHONY: demo quick test test-oldest lower-bounds lint
 
 demo: .venv/.base
 	$(BIN)/python -m recipes.iris --optimizer adam --output-dir runs/demo-iris --overwrite
 	$(BIN)/python -m recipes.ner --output-dir runs/demo-ner --overwrite
 	$(BIN)/python -m recipes predict runs/demo-iris --text 5.1,3.5,1.4,0.2
 	$(BIN)/python -m recipes predict runs/demo-ner --text "Ada Lovelace joined Orion Labs in Oslo."
+
+quick: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" --quiet
 
 # Three for two cores, since the launchers' tests mostly wait.
 test: .venv/.dev

@@ -11,6 +11,7 @@ INPUTS = {
     "pairs": [["a b", "g h"], {"text": "m n", "pair": "o " * 300}],
     "ner": _NAMES,
     "span": _NAMES,
+    "intents": ["play some jazz in Oslo", *_TEXTS],
     "tabular": [{"weight_g": None, "width_cm": 6.1, "colour": "teal", "skin": "rough"}, "67,4.6,yellow,smooth"],
     "several": [[2, 0, 0], {"x": "0,5", "y": 2, "z": None}],
 }
@@ -25,6 +26,7 @@ def train(kind, model, folder):
         "pairs": (recipes.text, {"train": pairs, "pair_column": "pair", **encoder}),
         "ner": (recipes.ner, {"train": NER_SAMPLE, **encoder}),
         "span": (recipes.ner, {"train": NER_SAMPLE, "head": "span", **encoder}),
+        "intents": (recipes.intents, {"train": recipes.intents.SAMPLE, **encoder}),
         "tabular": (recipes.tabular, {"train": TABLE_SAMPLE, "epochs": 5}),
         "several": (recipes.tabular, {"train": several, "epochs": 15, "target_precision": 0.5}),
     }[kind]
