@@ -4,12 +4,14 @@ import re
 import sys
 from types import ModuleType
 
-import recipes
+import pytest
+
 import trainers
 from tests.support import ROOT
 from trainers.backends.torch import network
 from trainers.models.architecture import ENCODERS
 from trainers.onnx import architecture as graphs
+from trainers.tasks.registry import TARGETS
 
 
 def blocks(page, language):
@@ -26,20 +28,23 @@ def test_the_architecture_lists_the_layers_that_are_enforced_and_the_tests_mirro
     assert folders - {"recipes", "optim", "released"} <= set(" | ".join(rows).split(" | "))
 
 
-def test_the_encoder_and_the_recipe_of_the_guide_to_extending_work(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_target_the_recipe_and_the_encoder_of_the_guide_to_extending_work(tmp_path, monkeypatch):
     modules = []
-    for source in blocks("docs/extending.md", "python"):
+    target, recipe, *encoder = blocks("docs/extending.md", "python")
+    for source in (target, *encoder, recipe):
         name = source.splitlines()[0].removeprefix("# ").removesuffix(".py").replace("/", ".")
         monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
         exec(source, vars(module))
         modules.append(module)
-    description, on_torch, graph, recipe = modules
+    target, description, on_torch, graph, recipe = modules
+    monkeypatch.setitem(TARGETS, "rating", target.Rating)
     monkeypatch.setitem(ENCODERS, "quadratic", description.Quadratic)
     monkeypatch.setitem(network.BUILDERS, description.Quadratic, on_torch.QuadraticModule)
     monkeypatch.setitem(graphs.BUILDERS, description.Quadratic, graph)
 
-    ring = [{"x": x / 20 + 0.01, "label": "out" if abs(x) > 20 else "in"} for x in range(-40, 40)]  # no line parts them
-    settings = {"train": ring, "lr": 0.1, "export": ["fp16", "int8"], "output_dir": tmp_path}
-    assert recipe.run(recipes.tabular.Config.of(settings)).config.backend == "torch"
-    answers = trainers.Predictor.load(tmp_path, "int8").predict([[-1.8], [0.1], [1.8]])
-    assert [answer["label"] for answer in answers] == ["out", "in", "out"]
+    rings = [{"x": x / 30 + 0.01, "label": str(1 + abs(x) // 20)} for x in range(-59, 60)]  # no line parts them
+    settings = {"train": rings, "lr": 0.1, "folds": 2, "export": ["fp16", "int8"], "output_dir": tmp_path}
+    assert recipe.run(settings).config.backend == "torch"
+    answers = trainers.Predictor.load(tmp_path, "int8").predict([[-1.9], [0.1], [1.0], [1.9]])
+    assert [answer["label"] for answer in answers] == ["3", "1", "2", "3"]
