@@ -69,7 +69,7 @@ def evaluate_command(arguments: Sequence[str]) -> None:
     from trainers.tasks.scoring import headline
 
     scores = trainers.Predictor.load(run, variant).evaluate(data, **flags)
-    if caution := no_better_than_guessing(scores):
+    for caution in no_better_than_guessing(scores):
         warn(caution)
     if as_json:
         sys.stdout.buffer.write(json_lines([scores]))

@@ -1,7 +1,7 @@
-"""The page, from the files of a finished run alone."""
+"""Writes report.html from the files of a finished run."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -16,6 +16,10 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
 from trainers.tasks.abstention import Abstention
+from trainers.tasks.registry import CUSTOM_MODEL, TARGETS
+from trainers.tasks.targets.classes import Classes, MultiLabel
+from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.target import Target
 from trainers.utils.console import printable, warn
 
 _MOST_LABELS = 100  # in the confusion matrix
@@ -24,7 +28,7 @@ _MOST_SUSPECTS = 30
 
 @dataclass(frozen=True)
 class Confusion:
-    """Gold by found. The label None stands for no entity."""
+    """A confusion matrix, whose keys are a gold and a found label. The label None stands for no entity."""
 
     labels: list[str | None]
     counts: Counter[tuple[str | None, str | None]]
@@ -50,21 +54,41 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Examples:
-    """A split's quoted confusions, and the page's anchors for them. A run of format 1 has none."""
+    """The confusions that the page quotes examples of, each with the anchor that links lead to."""
 
     by_pair: dict[tuple[str | None, str | None], dict[str, Any]]
     by_label: dict[str | None, dict[str, Any]]
 
     @classmethod
-    def of(cls, split: str, confusions: Sequence[dict[str, Any]]) -> "Examples":
-        by_pair = {(each["gold"], each["found"]): {**each, "id": f"{split}-{at}"} for at, each in enumerate(confusions)}
+    def of(cls, anchor: str, confusions: Sequence[dict[str, Any]]) -> "Examples":
+        by_pair = {(each["gold"], each["found"]): {**each, "id": f"{anchor}-{at}"} for at, each in enumerate(confusions)}
         by_label: dict[str | None, dict[str, Any]] = {}
         for (gold, found), each in by_pair.items():
             # A confusion stands under its gold label, if it has one. The other label links to it.
             for label, role in zip([x for x in (gold, found) if x is not None], ("own", "linked"), strict=False):
-                by_label.setdefault(label, {"id": f"{split}-label-{len(by_label)}", "own": [], "linked": []})
+                by_label.setdefault(label, {"id": f"{anchor}-label-{len(by_label)}", "own": [], "linked": []})
                 by_label[label][role].append(each)
         return cls(by_pair, by_label)
+
+
+@dataclass(frozen=True)
+class TargetView:
+    """How the page shows one of the task's targets."""
+
+    title: str
+    table: str | None = None  # the key of each label's scores in metrics.json
+    entities: bool = False
+    thresholds: Mapping[str, float] | None = None  # those of a target with several labels
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any]) -> "TargetView":
+        """`saved` is the target's entry in the manifest, together with what the task has fitted."""
+        kind = TARGETS.get(saved["kind"], Target)
+        if issubclass(kind, Entities):
+            return cls("entities", "per_type", entities=True)
+        if issubclass(kind, MultiLabel):
+            return cls("labels", "per_class", thresholds=saved["thresholds"])
+        return cls("classes", "per_class") if kind is Classes else cls(saved["kind"])
 
 
 def write_report(folder: RunFolder) -> None:
@@ -73,16 +97,23 @@ def write_report(folder: RunFolder) -> None:
     if not folder.review.exists():
         warn(f"{folder.review} is missing, so no report is written.")
         return
-    review, has_suspects = read_versioned(folder.review), folder.holds_suspects() and folder.suspects.exists()
+    review, targets = read_versioned(folder.review), _targets(folder)
+    by_target = {name: [split, *split["other_targets"]] for name, split in review["splits"].items()}
+    reliability = {
+        f"{name}, {target.title}" if len(targets) > 1 else name: each["reliability"]
+        for name, reviews in by_target.items()
+        for target, each in zip(targets, reviews, strict=True)
+    }
     export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
-    reliability = {name: split["reliability"] for name, split in review["splits"].items()}
+    has_suspects = folder.holds_suspects() and folder.suspects.exists()
     page = _template().render(
         name=folder.home.name,
         recipe=read_json(folder.identity)["recipe"],
         config=read_json(folder.config),
         metrics=read_json(folder.metrics),
         review=review,
-        thresholds=read_json(folder.best / MANIFEST).get("preprocessing", {}).get("thresholds"),
+        targets=targets,
+        by_target=by_target,
         export=export,
         charts=charts(folder.read_history(), reliability),
         abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
@@ -93,6 +124,14 @@ def write_report(folder: RunFolder) -> None:
         cautions=cautions,
     )
     files.replace_file(folder.report, printable(page).encode())
+
+
+def _targets(folder: RunFolder) -> list[TargetView]:
+    manifest = read_versioned(folder.best / MANIFEST)
+    if manifest["task"] == CUSTOM_MODEL:
+        return [TargetView("classes")]
+    fitted = manifest["preprocessing"]
+    return [TargetView.of(fitted | each) for each in fitted["targets"]]
 
 
 @cache
@@ -107,7 +146,7 @@ def _template() -> jinja2.Template:
 
 
 def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
-    """The text around one mistake in stretches, with this side's spans that open, cover and close each."""
+    """Yield the text around a mistake in pieces, each with the gold or found spans that open, cover and close it."""
     text, other = mistake["text"], mistake["gold" if side == "found" else "found"]
     errors = (
         span for span in mistake["found"] + mistake["gold"] if (span in mistake["gold"]) != (span in mistake["found"])
