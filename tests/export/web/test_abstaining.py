@@ -1,12 +1,20 @@
 """A bundle declines what `Predictor` declines."""
 
+import json
+import shutil
+
+import numpy as np
 import pytest
 
 import recipes
-from tests.export.web.support import WebModel
+from tests.export.web.support import AWKWARD, WebModel
 from tests.labelled import blob_rows, topic_rows
-from tests.support import close_to, manifest
+from tests.support import close_to, manifest, succeed
 from trainers import Predictor
+from trainers.export.web.export import write_description, write_web
+from trainers.inference.exported import ExportedModel
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("several", [False, True])
@@ -33,3 +41,36 @@ def test_texts_in_windows_and_in_fp16(tiny_bert, page, tmp_path, monkeypatch):
     expected = Predictor.load(tmp_path).predict(inputs)
     assert {each["abstain"] for each in expected} == {True, False}
     assert WebModel(page, tmp_path / "export" / "web").predict(inputs) == close_to(expected, 2e-3)
+
+
+def test_intents_with_their_slots_also_in_empty_and_long_texts(tiny_bert, page, tmp_path):
+    settings = {"model": tiny_bert, "max_length": 32, "max_steps": 120, "lr": 3e-3, "other_lr": 2e-2}
+    run = recipes.intents.run({**settings, "backend": "torch", "output_dir": tmp_path / "run"}).output_dir
+    texts = [json.loads(line)["text"] for line in recipes.intents.SAMPLE.read_text("utf-8").splitlines()[::4]]
+    texts += [*AWKWARD, " ".join(texts), ".\n".join(texts[:9])]
+
+    def in_browser(name):
+        (tmp_path / name).mkdir()
+        write_web(run / "export", manifest(run), "fp32", tmp_path / name)
+        return WebModel(page, tmp_path / name).predict(texts)
+
+    expected = Predictor.load(run).predict(texts)
+    assert in_browser("plain") == close_to(expected, 1e-4)
+    assert len(expected[-2]["entities"]) > 10 and expected[texts.index("")]["entities"] == []
+
+    succeed("export", run, "--target-precision", 0.1)
+    expected = Predictor.load(run).predict(texts)
+    assert in_browser("abstaining") == close_to(expected, 1e-4)
+
+    # With a threshold among the answers, some are declined only for their slots.
+    task = ExportedModel.open(run).task
+    confidences = np.array([task.confidence(each) for each in expected])
+    distinct = np.unique(confidences.round(4))
+    threshold = float(distinct[len(distinct) // 2 :][:2].mean())
+    described = json.loads((tmp_path / "abstaining" / "bundle.json").read_bytes())
+    parts = described.pop("parts")
+    described["abstention"] |= {"threshold": threshold, "min_familiarity": 0}
+    write_description(shutil.copytree(tmp_path / "abstaining", tmp_path / "strict"), described, parts)
+    found = WebModel(page, tmp_path / "strict").predict(texts)
+    assert [each["abstain"] for each in found] == (confidences < threshold).tolist()
+    assert any(each["abstain"] and each["score"] >= threshold for each in found)

@@ -13,6 +13,7 @@ from tests.support import close_to, serving
 from trainers import Predictor
 from trainers.export.web.export import write_description
 
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=60_000)
 
@@ -89,7 +90,8 @@ def test_a_multi_label_answer_marks_the_labels_that_reach_their_thresholds(page,
     parts = described.pop("parts")
 
     def show(thresholds):
-        described["preprocessing"] |= {"head": "sigmoid", "thresholds": thresholds}
+        described["preprocessing"]["targets"][0]["kind"] = "multi-label"
+        described["preprocessing"]["thresholds"] = thresholds
         write_description(bundle, described, parts)
         page.reload()
         predict(page, width_cm="5")

@@ -13,6 +13,7 @@ from trainers.config.reading import NerOptions
 from trainers.data import ner
 from trainers.export.web.export import write_web
 
+pytestmark = pytest.mark.slow
 # Short windows, so that real sentences have seams. The gate has its own tests.
 QUICKLY = ["--model", TINY_BERT, "--lr", 1e-3, "--other-lr", 1e-2, "--batch-size", 16, "--max-length", 32]
 QUICKLY += ["--dev-fraction", 0.02, "--max-metric-drop", 1, "--max-disagreement", 1, "--export", "web"]

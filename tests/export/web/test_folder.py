@@ -33,6 +33,7 @@ def resume(run):
     return cli("tabular", "--config", run / "config.json", "--output-dir", run, "--resume")
 
 
+@pytest.mark.slow
 def test_the_manifest_records_the_bundle_and_no_file_is_over_4_mb(fruit):
     files, described = snapshot(fruit / "export" / "web"), manifest(fruit)
     sizes = list(map(len, files.values()))
@@ -55,6 +56,7 @@ def test_chunks_are_exact_at_every_boundary(tmp_path, monkeypatch, size, sizes):
     assert [chunk["sha256"] for chunk in listed] == [hashlib.sha256(each).hexdigest() for each in written]
 
 
+@pytest.mark.slow
 def test_it_survives_other_formats_and_each_file_is_hashed_once(run, monkeypatch):
     hashed, checksum = [], manifests.file_checksum
     monkeypatch.setattr(manifests, "file_checksum", lambda path: hashed.append(path) or checksum(path))
@@ -67,6 +69,7 @@ def test_it_survives_other_formats_and_each_file_is_hashed_once(run, monkeypatch
     manifests.verify_checksums(run / "export")
 
 
+@pytest.mark.slow
 def test_python_does_not_need_it_and_a_resume_completes_it(fruit, run):
     assert resume(run).status == 0
     assert (run / "export" / "web" / "index.html").stat().st_mtime == (fruit / "export/web/index.html").stat().st_mtime
@@ -76,6 +79,7 @@ def test_python_does_not_need_it_and_a_resume_completes_it(fruit, run):
     assert snapshot(run / "export") == snapshot(fruit / "export")
 
 
+@pytest.mark.slow
 def test_a_failed_write_leaves_the_earlier_bundle_whole(fruit, run, monkeypatch):
     def full_disk(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -87,6 +91,7 @@ def test_a_failed_write_leaves_the_earlier_bundle_whole(fruit, run, monkeypatch)
     assert snapshot(run).keys() == snapshot(fruit).keys()
 
 
+@pytest.mark.slow
 def test_an_encoder_that_fails_the_int8_gate_goes_in_fp16(tiny_bert, tmp_path, monkeypatch):
     run = train("text", tmp_path, "--model", tiny_bert, "--lr", 1e-2, "--epochs", 6)
     monkeypatch.setattr(int8, "_IN_STORAGE", 0.4)  # every embedding rounds to zero
@@ -98,6 +103,7 @@ def test_an_encoder_that_fails_the_int8_gate_goes_in_fp16(tiny_bert, tmp_path, m
     assert (refused.status, "export to web" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_bundle_takes_the_int8_that_is_there_with_the_gate_that_it_passed(tiny_bert, tmp_path):
     run = train("text", tmp_path, "--model", tiny_bert, "--max-steps", 1, "--export", "int8", "--max-metric-drop", 0.7)
     before = manifest(run)["variants"]["int8"]
@@ -105,6 +111,7 @@ def test_a_bundle_takes_the_int8_that_is_there_with_the_gate_that_it_passed(tiny
     assert (manifest(run)["variants"]["int8"], manifest(run)["bundles"]["web"]["variant"]) == (before, "int8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["text", "ner"])
 def test_a_bundle_is_gated_on_whole_answers_and_its_figure_is_given(run_of, tmp_path, monkeypatch, kind):
     run, random = shutil.copytree(run_of(kind), tmp_path / "run"), np.random.default_rng(0)
@@ -135,6 +142,7 @@ def test_a_bundle_is_gated_on_whole_answers_and_its_figure_is_given(run_of, tmp_
     assert entry["disagreement"] <= 0.005
 
 
+@pytest.mark.slow
 def test_an_answer_that_only_one_variant_declines_differs(run_of, tmp_path):
     run = shutil.copytree(run_of("text"), tmp_path / "run")
     succeed("export", run, "--formats", "int8", "--max-metric-drop", 1)

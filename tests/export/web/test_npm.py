@@ -15,6 +15,7 @@ from tests.support import cli, serving
 from trainers import RunError
 from trainers.export.web import npm
 
+pytestmark = pytest.mark.slow
 DRY_RUN = ["tabular", "--backend", "torch", "--export", "web", "--dry-run"]
 
 

@@ -16,6 +16,7 @@ from tests.tables import DATES, NO_DATES, PERSONAL, TIMES, personal_rows
 from trainers import InputError, Predictor
 from trainers.data.values import _NO_NUMBER, _NO_VALUE
 
+pytestmark = pytest.mark.slow
 NUMBERS = [
     *(95, 95.5, -1e-7, 1e39, None, True, [95], [], [1, 2], {"a": 1}),
     *("95", " 95.5\u3000", "95,5", "+.5e2", "95.", "1,234", "1.234", "1,234.5", "1.234,5", "1 234", "1'234", "1’234,5"),

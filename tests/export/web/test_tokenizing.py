@@ -6,8 +6,6 @@ import unicodedata
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
-from trainers.tasks.ner import NerTask
-from trainers.tasks.text import TextTask
 
 from benchmarks.common import TINY_BERT
 from tests.documents import CUT, PIECES
@@ -18,7 +16,12 @@ from trainers.data.examples import Columns, NerExample, TextExample
 from trainers.export.web.export import describe_task, write_code
 from trainers.export.web.tokenizer import describe
 from trainers.storage.files import to_json
+from trainers.tasks.featurizers.text import TextFeaturizer
 from trainers.tasks.featurizers.tokens import plain, tokenize
+from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.targets.tags import Tags
+from trainers.tasks.task import Task
 
 NAMES = {
     "uncased": TINY_BERT,
@@ -55,6 +58,10 @@ def pretrained(kind):
     return AutoTokenizer.from_pretrained(NAMES[kind]).backend_tokenizer
 
 
+def ner_task(kind, units, **settings):
+    return Task("ner", UnitFeaturizer(Columns(), pretrained(kind), 24, units, **settings), [Tags(["A"])])
+
+
 @pytest.fixture(scope="module")
 def opened(browser, tmp_path_factory):
     """Gives a page that holds a tokenizer."""
@@ -83,56 +90,69 @@ def assert_same_ids(page, tokenizer, texts):
 
 def assert_same_rows(page, task, examples, inputs):
     function = """async ([bundle, inputs]) => {
-        const { entityTask } = await import("/lib/entities.js"), { textTask } = await import("/lib/text.js");
-        return inputs.map((bundle.task === "ner" ? entityTask : textTask)(bundle, tokenizer).encode);
+        return inputs.map((await import("/lib/task.js")).createTask(bundle, tokenizer).featurizer.encode);
     }"""
     found, expected = call(page, function, [describe_task(task), inputs]), task.encode(examples)
-    assert any(len(each.rows) > 1 for each in expected) != (getattr(task, "long_text", None) == "truncate")
+    assert any(len(each.rows) > 1 for each in expected) != (task.featurizer.to_json().get("long_text") == "truncate")
     for value, ours, theirs in zip(inputs, found, expected, strict=True):
-        rows = [{name: row[name].tolist() for name in row if name != "labels"} for row in theirs.rows]
+        rows = [{name: row[name].tolist() for name in row} for row in theirs.rows]
         assert [{name: row[name] for name in rows[0]} for row in ours["rows"]] == rows, value
         if task.name == "ner":
             assert [[unit["start"], unit["end"]] for unit in ours["units"]] == theirs.units.tolist(), value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", NAMES)
 def test_a_pretrained_tokenizer_gives_pythons_ids_and_rows(opened, kind):
-    task = NerTask(
-        ["A"], Columns(), pretrained(kind), 24, "characters" if kind == "chinese" else "words", spelling=True
-    )
-    page = opened(task.tokenizer)
-    assert_same_ids(page, task.tokenizer, TEXTS)
+    task = ner_task(kind, "characters" if kind == "chinese" else "words", spelling=True)
+    page = opened(task.featurizer.tokenizer)
+    assert_same_ids(page, task.featurizer.tokenizer, TEXTS)
     texts = TEXTS if kind == "uncased" else TEXTS[:60]
     assert_same_rows(page, task, list(map(NerExample, texts)), texts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "settings", [{"longest_sentence": 12}, {"longest_sentence": 0, "context": 5}, {"line_break": 102, "context": 2}]
+    "settings",
+    [
+        {"longest_sentence": 12, "reads_empty_text": True},
+        {"longest_sentence": 12},
+        {"longest_sentence": 0, "context": 5},
+        {"line_break": 102, "context": 2},
+    ],
 )
 def test_documents_are_cut_into_pythons_rows(opened, settings):
-    chance, task = random.Random(0), NerTask(["A"], Columns(), pretrained("uncased"), 24, "words", True, **settings)
+    chance, task = random.Random(0), ner_task("uncased", "words", spelling=True, **settings)
     texts = [text.replace("|", "").replace("\n", newline) for text in CUT for newline in ("\n", "\r\n")]
     texts += [*TEXTS[:60], *("".join(chance.choices(PIECES, k=25)) for _ in range(300))]
-    assert_same_rows(opened(task.tokenizer), task, list(map(NerExample, texts)), texts)
+    assert_same_rows(opened(task.featurizer.tokenizer), task, list(map(NerExample, texts)), texts)
 
 
+@pytest.mark.slow
 def test_the_page_ends_an_entity_at_a_blank_line(opened):
     function = """async ([bundle, text]) => {
-        const task = (await import("/lib/entities.js")).entityTask(bundle, tokenizer), encoded = task.encode(text);
+        const task = (await import("/lib/task.js")).createTask(bundle, tokenizer);
+        const encoded = task.featurizer.encode(text);
         const tags = [0, 1, 2, 2, 2, 0], outputs = { tags, marginals: new Array(18).fill(1) };
-        return task.answer(encoded, [task.condense(encoded.rows[0], outputs)]).entities.map((each) => each.text);
+        const answer = task.answer(encoded, [task.reduceOutputs(encoded.rows[0], outputs)]);
+        return answer.entities.map((each) => each.text);
     }"""
-    task, text = NerTask(["A"], Columns(), pretrained("uncased"), 24, "words"), "David\r\nCameron\r\n\r\nAngela Smith"
-    assert call(opened(task.tokenizer), function, [describe_task(task), text]) == ["David\r\nCameron", "Angela Smith"]
+    task, text = ner_task("uncased", "words"), "David\r\nCameron\r\n\r\nAngela Smith"
+    assert call(opened(task.featurizer.tokenizer), function, [describe_task(task), text]) == [
+        "David\r\nCameron",
+        "Angela Smith",
+    ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "long_text"), [("uncased", "windows"), ("roberta", "windows"), ("cased", "truncate")])
 def test_long_pairs_are_cut_into_pythons_rows(opened, kind, long_text):
-    task = TextTask(["A"], Columns(text="a", pair="b"), pretrained(kind), 17, long_text)
+    task = Task("text", TextFeaturizer(Columns(text="a", pair="b"), pretrained(kind), 17, long_text), [Classes(["A"])])
     pairs = [(first, second) for first in ("Oslo", *AWKWARD[:7]) for second in ("Lima", *AWKWARD[::3])]
-    assert_same_rows(opened(task.tokenizer), task, [TextExample(*pair) for pair in pairs], pairs)
+    assert_same_rows(opened(task.featurizer.tokenizer), task, [TextExample(*pair) for pair in pairs], pairs)
 
 
+@pytest.mark.slow
 def test_added_tokens_are_whole_and_special_ones_are_text(opened):
     tokenizer = plain(pretrained("roberta"))
     tokenizer.normalizer = normalizers.Lowercase()
@@ -142,6 +162,7 @@ def test_added_tokens_are_whole_and_special_ones_are_text(opened):
     assert_same_ids(opened(tokenizer), tokenizer, TEXTS[:165])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "cut"),
     [

@@ -14,6 +14,7 @@ from tests.support import ROOT, close_to, serving, succeed
 from trainers import InputError, Predictor
 from trainers.data.values import normalise
 
+pytestmark = pytest.mark.slow
 # Each value of the training data, with the spellings that stand for it.
 SPELLINGS = {
     "town": {

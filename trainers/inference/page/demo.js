@@ -1,10 +1,15 @@
 // The demo page, of a web bundle or of a server.
 
-import { answerView } from "./lib/answer-view.js";
+import { answerView, findsEntities } from "./lib/answer-view.js";
 import { breakable, byId, element } from "./lib/dom.js";
 import { createForm } from "./lib/form.js";
 
-const TITLES = { ner: "Find entities", tabular: "Classify a row", text: "Classify a text" };
+const TITLES = {
+  intents: "Find the intent and the slots",
+  ner: "Find entities",
+  tabular: "Classify a row",
+  text: "Classify a text",
+};
 const MOST_LABELS_UNFOLDED = 12;
 
 function showErrors(messages) {
@@ -12,13 +17,13 @@ function showErrors(messages) {
   byId("error").hidden = !messages.length;
 }
 
-function showLabels({ task, labels, preprocessing }) {
-  const choice = preprocessing.head === "sigmoid" ? "any" : "one";
-  const count = labels.length.toLocaleString("en");
-  const summary = task === "ner" ? "It finds entities of these types" : `It answers with ${choice} of ${count} labels`;
+function labelsView(target) {
+  const { kind, labels } = target;
+  const choice = `${kind === "multi-label" ? "any" : "one"} of ${labels.length.toLocaleString("en")} labels`;
+  const summary = findsEntities(target) ? "It finds entities of these types" : `It answers with ${choice}`;
   const items = labels.map((label) => element("li", { dir: "auto" }, breakable(label)));
-  byId("labels").append(element("summary", {}, [summary]), element("ul", {}, items));
-  Object.assign(byId("labels"), { open: labels.length <= MOST_LABELS_UNFOLDED, hidden: false });
+  const open = labels.length <= MOST_LABELS_UNFOLDED;
+  return element("details", { open }, [element("summary", {}, [summary]), element("ul", {}, items)]);
 }
 
 function showSamples(samples, form) {
@@ -50,7 +55,7 @@ function showForm({ description, predict }) {
     try {
       if (!errors.length) {
         const found = await predict(form.input());
-        const [title, ...rest] = answerView(found, description.labels);
+        const [title, ...rest] = answerView(found, description.preprocessing.targets);
         notes = [...(found.notices ?? []), ...notes];
         shown = [title, ...notes.map((note) => element("p", { className: "note" }, [note])), ...rest];
       }
@@ -77,9 +82,9 @@ function showForm({ description, predict }) {
 try {
   const { open } = await import("./model.js"); // here, so that a missing script is shown too
   const model = await open({ status: byId("status"), progress: byId("progress") });
-  document.title = document.querySelector("h1").textContent = TITLES[model.description.task];
+  document.title = document.querySelector("h1").textContent = TITLES[model.description.task] ?? document.title;
   byId("status").textContent = model.whereItRuns;
-  showLabels(model.description);
+  byId("labels").append(...model.description.preprocessing.targets.map(labelsView));
   showForm(model);
 } catch (error) {
   byId("status").textContent = "The model could not be loaded.";

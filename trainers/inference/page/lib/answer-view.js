@@ -7,9 +7,17 @@ const COLOURS = 8; // as many as demo.css has
 
 const percent = (score) => `${(100 * score).toFixed(1)}%`;
 
-export function answerView(answer, labels) {
-  return answer.entities ? entitiesView(answer, labels) : scoresView(answer);
+/** Return the elements that show each part of an answer, the most important first. */
+export function answerView(answer, targets) {
+  const types = targets.filter(findsEntities).flatMap(({ labels }) => labels);
+  return [
+    ...(answer.scores ? [heading(answer)] : []),
+    ...(answer.entities ? entitiesView(answer, types) : []),
+    ...(answer.scores ? scoresTable(answer.scores, answer.labels) : []),
+  ];
 }
+
+export const findsEntities = ({ kind }) => ["tags", "spans"].includes(kind);
 
 function table(rows) {
   const row = (cells) => element("tr", {}, cells.map((cell) => element("td", { dir: "auto" }, [cell])));
@@ -29,10 +37,10 @@ function scoresTable(scores, chosen = []) {
   return [table(rows), element("details", {}, [element("summary", {}, [`${folded.length} more`]), table(folded)])];
 }
 
-function scoresView({ label, labels, scores, abstain }) {
+function heading({ label, labels, abstain }) {
   const named = label ?? (labels.length ? labels.join(", ") : element("em", {}, ["No label"]));
   const title = abstain ? element("em", {}, ["No answer: too unsure, or unlike the training data"]) : named;
-  return [element("h2", { dir: "auto" }, [title]), ...scoresTable(scores, labels)];
+  return element("h2", { dir: "auto" }, [title]);
 }
 
 function entitiesView({ text, entities }, labels) {

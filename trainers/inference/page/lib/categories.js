@@ -13,7 +13,7 @@ const BETWEEN_WORDS = new RegExp(`(?<=${LETTER})[_-](?=${LETTER}|\\p{Nd})`, "gu"
 const WHOLE_NUMBER = /^(?:\+(?!-))?(-?[0-9]+)(?:\.(?:00?|0{4,})(?:e\+00)?)?$/; // 1.000 could be a thousand
 const MOST_ZEROS = 32;
 
-/** The same for spellings that differ in case, width, spacing or a last full stop, or as 1.0 does from 1. */
+/** Return a key that spellings share if they differ in case, width, spacing or a last full stop, or as 1.0 and 1 do. */
 export function normalise(value) {
   const visible = value.normalize("NFKC").replace(INVISIBLE, "");
   const plain = singleSpaced(visible.replace(/[‐‒–—−]/g, "-").replace(/[‘’]/g, "'").replace(/[“”]/g, '"').replaceAll("。", "."))
@@ -24,25 +24,25 @@ export function normalise(value) {
   return caseMatters(text) ? text : text.toLowerCase().toUpperCase().toLowerCase().replaceAll("i\u0307", "i");
 }
 
-/** 0 for a word for false, 1 for one for true, and otherwise null. */
+/** Return 0 for a word for false, 1 for one for true, and otherwise null. */
 export function truth(value) {
   const word = normalise(value).toLowerCase();
   return BOOLEANS.find((pair) => pair.includes(word))?.indexOf(word) ?? null;
 }
 
-/** Whether one of the reading rules applies to a model. */
+/** Return whether one of the reading rules applies to a model. */
 export function follows(columns, rule) {
   return !columns.skipped_rules.includes(rule);
 }
 
-/** How a model tells values apart, and from no value at all. */
+/** Return how a model tells values apart, and which it reads as no value. */
 export function spellingOf(columns) {
   if (follows(columns, "normalised values")) return { key: normalise, standIns, isNoValue, isNoNumber };
   const alike = follows(columns, "feature kinds") ? withLeadingZeros : () => [];
   return { key: (value) => value, standIns: alike, isNoValue: isMissing, isNoNumber: isMissingNumber };
 }
 
-/** The known key that a value stands for, if there is just one. */
+/** Return the known key that a value stands for, if there is just one. */
 export function match(spelling, value, isKnown) {
   const key = spelling.key(value);
   if (isKnown(key)) return key;
@@ -50,7 +50,7 @@ export function match(spelling, value, isKnown) {
   return found.size === 1 ? [...found][0] : null;
 }
 
-/** A and a, AA and Aa, mW and MW. */
+/** Return whether letter case may tell this value from another, as in A and a, AA and Aa, or mW and MW. */
 function caseMatters(text) {
   const [first = "", ...others] = text;
   const small = (letter) => letter.toLowerCase().codePointAt(0);
@@ -58,7 +58,7 @@ function caseMatters(text) {
   return isOneLetter || /^[a-z][A-Z]$/.test(text);
 }
 
-/** Spellings that are different values within one file, but which programs turn into each other. */
+/** Yield the spellings that are different values within one file, but which programs turn into each other. */
 function* standIns(key, isKnown) {
   yield* withLeadingZeros(key);
   const [, whole, fraction] = /^(-?[0-9]+)[.,]([0-9]?[1-9])0?$/.exec(key) ?? [];

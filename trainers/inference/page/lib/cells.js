@@ -22,7 +22,7 @@ const LAKHS = /(?<![0-9.,])[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}(?![0-9])/;
 const withPoint = reader(".", ",");
 const withComma = reader(",", ".");
 
-/** The decimal mark of most of the numbers that can be read in one way only. Null if there is no such number. */
+/** Return the decimal mark of most of the numbers that can be read in one way only. Null if there is no such number. */
 export function decimalMark(values) {
   const all = values.map(single).map(readings);
   const points = all.filter(({ point, comma }) => point !== null && comma === null).length;
@@ -31,25 +31,25 @@ export function decimalMark(values) {
   return points >= commas ? "point" : "comma";
 }
 
-/** The value without the column's unit. Any other value stays as it is. */
+/** Return the value without the column's unit. Any other value stays as it is. */
 export function bare(given, unit) {
   const amount = unit === undefined ? null : split(single(given));
   return amount && unitKey(amount.unit) === unitKey(unit) ? amount.number : given;
 }
 
-/** The sizes of those values that are numbers without a unit. */
+/** Return the sizes of those values that are numbers without a unit. */
 export function bareSizes(values) {
   const numbers = values.map(single).filter(isNumber).map(readings);
   return numbers.map(({ point, comma }) => Math.abs(point ?? comma));
 }
 
-/** 0 or 1 for a word such as no or yes, and otherwise null. */
+/** Return 0 or 1 for a word such as no or yes, and otherwise null. */
 export function readTruth(given) {
   const value = single(given);
   return typeof value === "string" && !isNumber(value) ? truth(value) : null;
 }
 
-/** The number, which may be infinite, or null for a missing one. `unit` is the column's, if it has one. */
+/** Return the number, which may be infinite, or null for a missing one. `unit` is the column's, if it has one. */
 export function readNumber(given, mark, unit, pointMayGroup) {
   const amount = unit === undefined ? null : split(single(given));
   if (!amount) return readBare(single(given), mark, pointMayGroup);
@@ -94,7 +94,7 @@ export function readText(given) {
   return typeof value === "number" ? spelt(value) : strip(value);
 }
 
-/** A number and the words round it. Null for a bare number, and for any other value. */
+/** Return a number and the words round it. Null for a bare number, and for any other value. */
 function split(value) {
   if (typeof value !== "string" || isNumber(value)) return null;
   const text = strip(value.normalize("NFKC").replaceAll("−", "-"));
@@ -108,7 +108,7 @@ function split(value) {
   return unit && (isNumber(number) || number === "-") ? { number, unit } : null;
 }
 
-/** What the spellings of a unit share: kg and KG, lb and lbs., year and years. */
+/** Return what the spellings of a unit share: kg and KG, lb and lbs., year and years. */
 function unitKey(written) {
   const unit = written.replace(/\.$/, "");
   return CASE_MATTERS.test(unit) ? unit : unit.toLowerCase().replace(/(?<=[a-z]{2})s$/, "");
@@ -119,21 +119,21 @@ function isNumber(value) {
   return point !== null || comma !== null;
 }
 
-/** A string or a number, or the object that no cell can hold. */
+/** Return a string or a number as it is, or else the object that no cell can hold. */
 export function single(given) {
   const value = Array.isArray(given) && given.length <= 1 ? given[0] : given;
   if (value === null || value === undefined || Number.isNaN(value)) return "";
   return typeof value === "number" || typeof value === "object" ? value : String(value);
 }
 
-/** As Python writes a number, which turns to an exponent sooner. */
+/** Write a number as Python does, which turns to an exponent sooner. */
 function spelt(number) {
   if (!Number.isFinite(number)) return number < 0 ? "-inf" : "inf";
   const small = number !== 0 && Math.abs(number) < 1e-4;
   return small ? number.toExponential().replace(/e-(\d)$/, "e-0$1") : String(number);
 }
 
-/** The number if the decimal mark is a point, and if it is a comma. Null where it is no number. */
+/** Return the number if the decimal mark is a point, and if it is a comma. Null where it is no number. */
 function readings(value) {
   if (Number.isFinite(value)) return { point: value, comma: value };
   if (typeof value !== "string") return { point: null, comma: null };

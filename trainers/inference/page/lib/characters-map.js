@@ -14,7 +14,7 @@ export function charactersMap(base64) {
   const label = (node) => node & 0x800000ff;
   const hasLeaf = (node) => node & 0x100;
 
-  /** What stands for the shortest start of `key` that the table has. */
+  /** Return what stands for the shortest start of `key` that the table has. */
   function lookUp(key) {
     let place = offset(trie[0]);
     for (const byte of key) {

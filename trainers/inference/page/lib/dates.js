@@ -1,4 +1,4 @@
-// Dates and times as people write them. Follows trainers/data/tables/dates.py and trainers/tasks/table_features.py.
+// Dates and times as people write them. Follows trainers/data/tables/dates.py and trainers/tasks/featurizers/table_features.py.
 // An error's message goes on from "VALUE in the column NAME".
 
 import { single } from "./cells.js";
@@ -27,7 +27,7 @@ const UNIX = /^(\d{9,10})(?:(?:\d{3}){0,3}|\.\d+)$/;
 const YEAR_FIRST = /^(\d{4}|\d\d(?= ?年))(?: ?[-/年] ?|\.(?=\d+\.))(\d\d?)(?: ?[-/.月] ?(\d\d?) ?[日号]?| ?月)?$/;
 const ANY_ORDER = /^(?:(\d\d?)[-/](\d\d?)[-/](\d{4}|\d\d)|(\d\d?)\. ?(\d\d?)\. ?(\d{4})|(\d\d)\.(\d\d)\.(\d\d))$/;
 
-/** The one order that all of a column's dates fit, or else the form that the training data was written in. */
+/** Return the one order that all of a column's dates fit, or else the form that the training data was written in. */
 export function dateForm(values, trained) {
   if (trained === "time") return trained;
   const forms = values.map((given) => Object.keys(readings(String(single(given))).found));
@@ -40,7 +40,7 @@ export function dateForm(values, trained) {
   return trained === "auto" ? "dmy" : trained; // they mix orders, and either then refuses a date of the other
 }
 
-/** The numbers that `DATE_PARTS` names, or null for a missing cell. */
+/** Return the numbers that `DATE_PARTS` names, or null for a missing cell. */
 export function readDate(given, form, { withZone }) {
   if (given instanceof Date) throw new Error("is a Date, whose time zone is unknown. Give it as text");
   const text = String(single(given));
@@ -71,7 +71,7 @@ function chosen(found, form) {
   return fitting;
 }
 
-/** The seconds since 1970 in local time, in each form that the text fits, and the `offset` of its zone. */
+/** Return the seconds since 1970 in local time, in each form that the text fits, and the `offset` of its zone. */
 function readings(cell) {
   let text = cell.length > LONGEST ? "" : strip(cell.normalize("NFKC").toLowerCase()).replace(/\s+/g, " ");
   const [compact, unix] = [COMPACT.exec(text), UNIX.exec(text)];
@@ -106,7 +106,7 @@ function midnight(written, month, day) {
   return year > 0 && date.getUTCMonth() === month - 1 && date.getUTCDate() === Number(day) ? date / 1000 : null;
 }
 
-/** The year, the month and the day, by form. */
+/** Return the year, the month and the day, by form. */
 function days(text) {
   const [yearFirst, anyOrder] = [YEAR_FIRST.exec(text), ANY_ORDER.exec(text)];
   if (yearFirst) return { auto: [yearFirst[1], yearFirst[2], yearFirst[3] ?? 1] };

@@ -8,7 +8,7 @@ export function element(tag, properties, children = []) {
   return made;
 }
 
-/** A name that may break after an underscore, rather than inside a word. */
+/** Return the nodes of a name that may break after an underscore, rather than inside a word. */
 export function breakable(name) {
   return name.split(/(?<=_)/).flatMap((part, at) => (at ? [element("wbr"), part] : [part]));
 }

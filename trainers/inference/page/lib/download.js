@@ -9,7 +9,7 @@ export async function fetchJson(address) {
   }
 }
 
-/** The bytes of each part, by name. */
+/** Return the bytes of each part, by name. */
 export async function download(parts, base, onProgress) {
   const total = Object.values(parts).reduce((sum, part) => sum + storedSize(part), 0);
   const stop = new AbortController();

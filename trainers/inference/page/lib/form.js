@@ -7,7 +7,7 @@ import { strip } from "./values.js";
 const readable = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6, useGrouping: false });
 
 export function createForm(description) {
-  const table = description.task === "tabular" ? rowReader(description.preprocessing) : null;
+  const table = description.preprocessing.featurizer === "table" ? rowReader(description.preprocessing) : null;
   const { pair } = description.preprocessing.columns;
   const fields = table?.fields ?? [{ name: "text" }, ...(pair === null ? [] : [{ name: "pair" }])];
   const controls = fields.map((field) => (table ? cellControl(field) : element("textarea", { rows: 3, dir: "auto" })));
@@ -45,7 +45,7 @@ function cellControl({ categories }) {
   return element("select", {}, [new Option("(missing)", ""), ...optionsOf(categories)]);
 }
 
-/** A list for a control that takes other values too. */
+/** Return a list of suggestions for a control that takes other values too. */
 function suggest(control, categories, number) {
   control.setAttribute("list", `suggestions-${number}`);
   return element("datalist", { id: `suggestions-${number}` }, optionsOf(categories));
@@ -71,7 +71,7 @@ function notesOn(cells, { medians, ranges = {} }) {
   return notes;
 }
 
-/** By a quarter of the range, or by a factor of ten, as after a wrong unit. */
+/** Return whether a value is outside the range by a quarter of it, or by a factor of ten as after a wrong unit. */
 function isFar(value, low, high) {
   const margin = (high - low) / 4;
   return value < low - margin || value > high + margin || (low > 0 && value < low / 10);

@@ -1,4 +1,4 @@
-// Tells of the cells that a table's model cannot use, in the words of trainers/tasks/table_notices.py.
+// Tells of the cells that a table's model cannot use, in the words of trainers/tasks/featurizers/table_notices.py.
 
 const LONGEST = 60;
 const ESCAPES = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", " ": " " };
@@ -16,7 +16,7 @@ export function unknownCategory(column, category) {
   return `The column ${quoted(column)} has ${quoted(category)}, a category that the model lacks.`;
 }
 
-/** Short, and as Python's `repr` writes it, which shows the invisible characters. */
+/** Quote the start of a value as Python's `repr` does, which shows the invisible characters. */
 function quoted(value) {
   const characters = [...value];
   const text = characters.slice(0, LONGEST).join("").replace(/[\\\p{C}\p{Z}]/gu, escaped);

@@ -14,7 +14,7 @@ export function rowReader({ columns, categories, category_hashes }) {
   const features = [...columns.numeric, ...Object.keys(columns.dates), ...columns.categorical, ...columns.texts];
   const names = columns.names.length ? columns.names.filter((name) => features.includes(name)) : features;
 
-  /** For each input, a function that reads one of its cells. A missing one is null. */
+  /** Return for each input a function that reads one of its cells. A missing one is null. */
   function cellReaders(inputs, decimal) {
     const rows = inputs.map((input) => byName(typeof input === "string" ? parse(input) : input, names));
     const shared = isNormalised ? columnReaders(rows, decimal) : null;
@@ -52,7 +52,7 @@ export function rowReader({ columns, categories, category_hashes }) {
     ]);
   }
 
-  /** Each field's value as it is read, or why it cannot be. */
+  /** Return each field's value as it is read, or why it cannot be. */
   function inspect(input) {
     const [cell] = cellReaders([input], "auto");
     return names.map((name) => {
@@ -64,7 +64,7 @@ export function rowReader({ columns, categories, category_hashes }) {
     });
   }
 
-  /** With its `categories` if all can be read, and otherwise with `suggestions`, those that can. */
+  /** Describe a field: with its `categories` if all can be read, and otherwise with those that can as `suggestions`. */
   function field(name) {
     if (!Object.hasOwn(categories, name)) return { name };
     const areAll = categories[name].length === category_hashes[name].length;

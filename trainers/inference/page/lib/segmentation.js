@@ -1,4 +1,4 @@
-// Where a document is cut. Follows trainers/tasks/segmentation.py.
+// Where a document is cut. Follows trainers/tasks/featurizers/segmentation.py.
 
 const BREAKS = String.raw`\n\r\x0b\x0c\x85\u2028\u2029`;
 const SPACE = String.raw`\p{White_Space}`;
@@ -25,7 +25,7 @@ const SENTENCE_END = new RegExp(
 const length = (text) => [...text].length;
 const endsOf = (text, pattern) => Array.from(text.matchAll(pattern), (match) => match.index + match[0].length);
 
-/** As JavaScript indexes the text. `longest` counts code points. */
+/** Return where to cut a text, as JavaScript indexes it. `longest` counts code points. */
 export function cuts(text, longest) {
   const ends = [...blockEnds(text), text.length];
   return ends.flatMap((end, at) => {
@@ -46,7 +46,7 @@ function* blockEnds(text) {
   }
 }
 
-/** For each of a paragraph's lines but the last, whether it ends only because the next word did not fit. */
+/** Return for each of a paragraph's lines but the last whether it ends only because the next word did not fit. */
 function wrapped(lines) {
   const widths = lines.map((line) => length(line) + (line.match(WIDE)?.length ?? 0));
   const widest = widths.reduce((most, width, at) => (lines[at].includes("://") ? most : Math.max(most, width)), 0);

@@ -2,7 +2,7 @@
 
 import { env, InferenceSession, Tensor } from "../vendor/onnxruntime.js";
 
-/** A function from rows to the outputs of each. A row's outputs are flat, and as long as the batch's longest. */
+/** Return a function from rows to the outputs of each. A row's outputs are flat, and as long as the batch's longest. */
 export async function openSession(runtime, model) {
   env.wasm.wasmBinary = runtime;
   env.wasm.numThreads = 1; // more would need special headers from the server

@@ -1,7 +1,12 @@
-// Entities that may nest and overlap, by a score for every run of units. Follows trainers/tasks/spans.py.
+// Entities that may nest and overlap, by a score for every run of units. Follows trainers/tasks/targets/spans.py.
 
-export function spanHead(types, { threshold = 0.5, overlaps = true }) {
-  function condense({ places }, { spans }) {
+import { entitiesTarget } from "./entities.js";
+
+export function spansTarget(saved) {
+  const { labels, threshold, overlaps } = saved;
+  const types = labels.length;
+
+  function reduceOutputs({ places }, { spans }) {
     const length = Math.sqrt(spans.length / types);
     const found = [];
     for (let kind = 0; kind < types; kind++) {
@@ -14,11 +19,12 @@ export function spanHead(types, { threshold = 0.5, overlaps = true }) {
     }
     return found;
   }
-  return { condense, mentions: overlaps ? mentions : (...both) => likeliestApart(mentions(...both)) };
+
+  return entitiesTarget(saved, reduceOutputs, overlaps ? mentions : (...both) => withoutOverlaps(mentions(...both)));
 }
 
-/** Each that overlaps no likelier one that is kept, by their start. */
-function likeliestApart(found) {
+/** Keep the likelier of any mentions that overlap, and return those that are left by their start. */
+function withoutOverlaps(found) {
   const [taken, kept] = [new Set(), []];
   for (const mention of found.sort((a, b) => b.score - a.score)) {
     const units = Array.from({ length: mention.stop - mention.first }, (_, at) => mention.first + at);
@@ -29,7 +35,7 @@ function likeliestApart(found) {
   return kept.sort((a, b) => a.first - b.first);
 }
 
-/** By their start, the longer first. */
+/** Return the mentions of all windows by their start, the longer first. */
 function mentions(windows, outputs) {
   const decidedBy = (window, at) =>
     outputs[at]
@@ -38,7 +44,7 @@ function mentions(windows, outputs) {
   return windows.flatMap(decidedBy).sort((a, b) => a.first - b.first || b.stop - a.stop || a.kind - b.kind);
 }
 
-/** The first in which it lies furthest from a cut. That one alone decides, so the stump of an entity is none. */
+/** Return the window in which a mention lies furthest from a cut. It alone decides, so a cut entity is not found twice. */
 function bestWindow(windows, at, { first, stop }) {
   const end = windows.at(-1).stop;
   const margin = (window) =>

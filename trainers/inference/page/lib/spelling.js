@@ -1,10 +1,11 @@
-// What tokens hide of a unit: its capitals, and being part of an @mention or #tag. Follows trainers/tasks/spelling.py.
+// What tokens hide of a unit: its capitals, and being part of an @mention or #tag.
+// Follows trainers/tasks/featurizers/unit_tokenizer.py.
 
 const [PLAIN, CAPITALISED, UPPER, MIXED, HANDLE] = [0, 1, 2, 3, 4];
 const HANDLES = /[@#][\p{L}\p{N}_]+/gu;
 const [CAPITAL, SMALL] = [/[\p{Lu}\p{Lt}]/u, /\p{Ll}/u];
 
-/** A number for each unit. `index` is where a unit starts, in JavaScript's own counting. */
+/** Return a number for each unit. `index` is where a unit starts, in JavaScript's own counting. */
 export function spellings(text, units) {
   const inHandle = new Uint8Array(text.length);
   for (const match of text.matchAll(HANDLES)) inHandle.fill(1, match.index, match.index + match[0].length);

@@ -10,7 +10,7 @@ export function subwordModel(saved) {
   return { encode: MODELS[saved.type](saved, ids), idOf: (piece) => ids.get(piece) };
 }
 
-/** The longest piece that fits, from the left. */
+/** Cut a word by taking the longest piece that fits, from the left. */
 function wordPiece({ unk_token: unknown, continuing_subword_prefix: prefix, max_input_chars_per_word: most }, ids) {
   return (word) => {
     const characters = [...word];
@@ -46,7 +46,7 @@ function bytePairs({ merges, unk_token: unknown, ignore_merges: wholeWords }, id
   };
 }
 
-/** The likeliest way to cut the word. A run of unknown characters is one piece. */
+/** Cut a word in the likeliest way. A run of unknown characters is one piece. */
 function unigram({ vocab, unk_id: unknown }, ids) {
   const longest = vocab.reduce((most, [piece]) => Math.max(most, piece.length), 1);
   const unknownScore = vocab.reduce((least, [, score]) => Math.min(least, score), Infinity) - UNKNOWN_PENALTY;

@@ -1,4 +1,4 @@
-// Categories and free text as features. Follows trainers/tasks/table_features.py and table_privacy.py.
+// Categories and free text as features. Follows trainers/tasks/featurizers/table_features.py and table_privacy.py.
 
 import { sha256 } from "../vendor/sha256.js"; // a page on plain http has no crypto.subtle
 import { match } from "./categories.js";

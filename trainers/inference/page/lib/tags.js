@@ -1,21 +1,23 @@
-// Entities by a tag for each unit. Follows trainers/tasks/ner.py and trainers/models/heads/bio.py.
+// Entities by a tag for each unit. Follows trainers/tasks/targets/tags.py and trainers/models/heads/bio.py.
 // Tag 0 is O, and entity type `t` has B at `2t + 1` and I at `2t + 2`.
 
+import { entitiesTarget } from "./entities.js";
 import { chooseSeams } from "./windows.js";
 
-/** A converted model has tags of its own, and the manifest says what each means. */
-export function tagHead({ tags: names, as_bio: asBio, closing = [] }) {
-  const condense = (row, { tags, marginals }) =>
+export function tagsTarget(saved) {
+  // A converted model has tags of its own, and `as_bio` and `closing` say what each means.
+  const { tags: names, as_bio: asBio, closing = [] } = saved;
+  const reduceOutputs = (row, { tags, marginals }) =>
     row.places.map((place, unit) => {
       const own = Number(tags[place]);
       const tag = asBio ? asBio[own] : own;
       const inside = tag % 2 === 0 && !closing[Number(tags[row.places[unit - 1]])];
       return { kind: Math.floor((tag - 1) / 2), inside, chance: marginals[place * names.length + own] };
     });
-  return { condense, mentions };
+  return entitiesTarget(saved, reduceOutputs, mentions);
 }
 
-/** The first unit, the end, the type and the score of each entity. */
+/** Return the first unit, the end, the type and the score of each entity. */
 function mentions(windows, paths) {
   const parts = chooseSeams(windows, paths.map((path) => path.map((step) => step.kind)));
   const joined = paths.flatMap((path, at) => path.slice(parts[at].start, parts[at].stop));

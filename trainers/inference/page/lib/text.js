@@ -1,11 +1,10 @@
-// A text, or a pair of texts, to its labels. Follows trainers/data/text.py and trainers/tasks/text.py.
+// A text, or a pair of texts, as tokens. Follows trainers/data/text.py and trainers/tasks/featurizers/text.py.
 
-import { classHead } from "./classification.js";
 import { createFrame } from "./frame.js";
 import { isRecord, shown, valueOf } from "./values.js";
 import { cutWindows } from "./windows.js";
 
-export function textTask({ labels, frame: parts, preprocessing }, tokenizer) {
+export function textFeaturizer({ frame: parts, preprocessing }, tokenizer) {
   const { columns, max_length: maxLength, long_text: longText } = preprocessing;
   const frame = createFrame(parts);
   const room = maxLength - frame.specialTokens;
@@ -30,7 +29,6 @@ export function textTask({ labels, frame: parts, preprocessing }, tokenizer) {
     fields: [{ name: columns.text ?? "text" }, ...(columns.pair === null ? [] : [{ name: columns.pair }])],
     read: (inputs) => inputs,
     encode,
-    ...classHead(labels, preprocessing),
   };
 }
 

@@ -26,7 +26,7 @@ export function createTokenizer(saved) {
   return { encode: (text) => encodeRaw(text.replace(/\p{Cs}/gu, "\ufffd")), idOf: model.idOf };
 }
 
-/** Gives added tokens their own ids, and the text between them to `encode`. A special token is read as text. */
+/** Give added tokens their own ids, and the text between them to `encode`. A special token is read as text. */
 function aroundAdded(tokens, encode) {
   const byContent = new Map(tokens.filter((token) => token.content).map((token) => [token.content, token]));
   const longestFirst = [...byContent.keys()].sort((a, b) => b.length - a.length);

@@ -17,23 +17,23 @@ export function isRecord(value) {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** A name without its letter case, spaces, hyphens and underscores. */
+/** Return a name without its letter case, spaces, hyphens and underscores. */
 export function fold(name) {
   return name.normalize("NFKC").replace(SEPARATORS, "").toLowerCase().toUpperCase();
 }
 
-/** The record's key for a name, spelt exactly or else loosely. */
+/** Return the record's key for a name, spelt exactly or else loosely. */
 export function keyOf(record, name) {
   return Object.hasOwn(record, name) ? name : Object.keys(record).find((key) => fold(key) === fold(name));
 }
 
-/** The value under the first of `names` that the record has. */
+/** Return the value under the first of `names` that the record has. */
 export function valueOf(record, ...names) {
   const key = names.map((name) => (name === null ? undefined : keyOf(record, name))).find((key) => key !== undefined);
   return key === undefined ? undefined : record[key];
 }
 
-/** A value as a message quotes it: on one line, and short. */
+/** Return a value as a message quotes it: on one line, and short. */
 export function shown(value) {
   const text = typeof value === "bigint" ? String(value) : String(JSON.stringify(value));
   return text.length > 60 ? `${text.slice(0, 60)}...` : text;

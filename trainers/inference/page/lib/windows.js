@@ -1,6 +1,7 @@
-// Overlapping windows over a long text, and where to join them. Follows trainers/tasks/windows.py.
+// Overlapping windows over a long text, and where to join them.
+// Follows trainers/tasks/featurizers/tokens.py and trainers/tasks/targets/tags.py.
 
-/** Runs of units that cover them all, hold at most `room` tokens, and overlap by a quarter of it, or two units. */
+/** Return windows that cover all units. Each has at most `room` tokens, and overlaps by a quarter of that or two units. */
 export function cutWindows(sizes, room) {
   const edges = [0];
   for (const size of sizes) edges.push(edges.at(-1) + size);
@@ -18,7 +19,7 @@ export function cutWindows(sizes, room) {
 }
 
 /**
- * The part of each window that goes into the joined path, given the entity type of each of its units.
+ * Return the part of each window that goes into the joined path, given the entity type of each of its units.
  * A seam lies near the middle of an overlap, after a unit to which both windows give the same type.
  */
 export function chooseSeams(windows, kinds) {

@@ -1,14 +1,13 @@
-// Rows of a table to their labels. Follows trainers/tasks/tabular.py.
+// Rows of a table as features. Follows trainers/tasks/featurizers/table.py.
 
 import { follows, spellingOf } from "./categories.js";
-import { classHead } from "./classification.js";
 import { DATE_PARTS } from "./dates.js";
 import { belowOnePercent, infiniteNumber, unknownCategory } from "./notices.js";
 import { rowReader } from "./rows.js";
 import { bucketFeatures, categoryFeatures, termFeatures } from "./table-features.js";
 import { shown } from "./values.js";
 
-export function tabularTask({ labels, preprocessing }) {
+export function tableFeaturizer({ preprocessing }) {
   const { columns, medians, category_hashes, term_hashes } = preprocessing;
   const { fields, cellReaders } = rowReader(preprocessing);
   const spelling = spellingOf(columns);
@@ -50,5 +49,5 @@ export function tabularTask({ labels, preprocessing }) {
     return follows(columns, "normalised values") ? { rows, notices } : { rows, note: notices[0] ?? null };
   }
 
-  return { fields, read, encode, ...classHead(labels, preprocessing) };
+  return { fields, read, encode };
 }

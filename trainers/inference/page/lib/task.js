@@ -1,0 +1,84 @@
+// A task: one featurizer, and the targets that a model predicts from its rows.
+// Follows trainers/tasks/task.py, registry.py, prediction.py and abstention.py.
+//
+// A featurizer has `fields`, `read(inputs, options)`, `encode(input)` and, if an answer repeats its input, `echo(encoded)`.
+// A target has `reduceOutputs(row, outputs)` and `answer(encoded, reduced)`. For abstaining it has `scoresOf(answer)`, and
+// either `confidence(answer)` or `withoutUnsureItems(answer, keeps)`.
+
+import { classesTarget, multiLabelTarget } from "./classes.js";
+import { spansTarget } from "./spans.js";
+import { tableFeaturizer } from "./table.js";
+import { tagsTarget } from "./tags.js";
+import { textFeaturizer } from "./text.js";
+import { unitFeaturizer } from "./units.js";
+
+const FEATURIZERS = { table: tableFeaturizer, text: textFeaturizer, units: unitFeaturizer };
+const TARGETS = { classes: classesTarget, "multi-label": multiLabelTarget, spans: spansTarget, tags: tagsTarget };
+const CHUNK = 1024; // inputs that are sorted by length together
+const BATCH_TOKENS = 2048;
+
+export function createTask(bundle, tokenizer) {
+  const { preprocessing, abstention } = bundle;
+  const featurizer = lookUp(FEATURIZERS, preprocessing.featurizer)(bundle, tokenizer);
+  const targets = preprocessing.targets.map((each) => lookUp(TARGETS, each.kind)({ ...preprocessing, ...each }));
+
+  /** Return the little that an answer needs of a row's outputs. */
+  function reduceOutputs(row, outputs) {
+    return { familiarity: outputs.familiarity?.[0], byTarget: targets.map((target) => target.reduceOutputs(row, outputs)) };
+  }
+
+  /** Return an input's answer, from the reduced outputs of each of its rows. */
+  function answer(encoded, reduced) {
+    const parts = targets.map((target, at) => target.answer(encoded, reduced.map((each) => each.byTarget[at])));
+    const whole = Object.assign({}, featurizer.echo?.(encoded), ...parts);
+    if (reduced[0]?.familiarity !== undefined) {
+      whole.familiarity = reduced.reduce((sum, each) => sum + each.familiarity, 0) / reduced.length;
+    }
+    if (encoded.notices?.length) whole.notices = encoded.notices;
+    return abstention ? abstaining(whole, targets, abstention) : whole;
+  }
+
+  return { featurizer, reduceOutputs, answer };
+}
+
+function lookUp(kinds, kind) {
+  if (!Object.hasOwn(kinds, kind)) throw new Error(`lib/task.js has no part of the kind ${JSON.stringify(kind)}.`);
+  return kinds[kind];
+}
+
+/** Mark an answer that is too unsure. If its items stand for themselves, leave out the unsure ones instead. */
+function abstaining(answer, [first, ...others], { threshold, min_familiarity: leastFamiliarity }) {
+  const keeps = (confidence) => threshold !== null && confidence >= threshold;
+  if (!first.confidence) return first.withoutUnsureItems(answer, keeps);
+  const otherScores = others.flatMap((target) => target.scoresOf(answer));
+  const confidence = first.confidence(answer) * otherScores.reduce((product, score) => product * score, 1);
+  return { ...answer, abstain: !keeps(confidence) || answer.familiarity < leastFamiliarity };
+}
+
+/** Run the encoded inputs through the model in batches, and return their answers in order. */
+export async function predict(task, encoded, session) {
+  const answers = [];
+  for (let start = 0; start < encoded.length; start += CHUNK) {
+    const chunk = encoded.slice(start, start + CHUNK);
+    const outputs = new Map();
+    for (const batch of batchesByLength(chunk.flatMap((each) => each.rows))) {
+      const results = await session(batch);
+      batch.forEach((row, place) => outputs.set(row, task.reduceOutputs(row, results[place])));
+    }
+    for (const each of chunk) answers.push(task.answer(each, each.rows.map((row) => outputs.get(row))));
+  }
+  return answers;
+}
+
+function* batchesByLength(rows) {
+  const length = (row) => row.input_ids?.length ?? 1;
+  let batch = [];
+  for (const row of rows.sort((a, b) => length(a) - length(b))) {
+    if (batch.length && (batch.length + 1) * length(row) > BATCH_TOKENS) {
+      yield batch;
+      batch = [];
+    }
+    batch.push(row);
+  }
+  if (batch.length) yield batch;
+}
