@@ -10,7 +10,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 
 import yaml
 
-from trainers.config.reading import NerOptions, TableOptions, TextOptions
+from trainers.config.reading import IntentOptions, NerOptions, TableOptions, TextOptions
 from trainers.config.settings import Rule, S, Settings, flag, setting_name, suggestion, without_none
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError
@@ -125,7 +125,7 @@ def export_parser(word: str, description: str | None, run: str = "a run's folder
 
 
 def add_reading_flags(parser: Parser) -> None:
-    for options in (TextOptions, NerOptions, TableOptions):
+    for options in (TextOptions, NerOptions, IntentOptions, TableOptions):
         parser.add_settings(options)
 
 

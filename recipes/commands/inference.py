@@ -9,7 +9,7 @@ from typing import Any
 import trainers
 from recipes.commands.flags import Parser, export_parser, take
 from trainers.config.settings import setting
-from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
+from trainers.inference.writers import Answered, OutputOptions, kept_cells, scores_labels, write_answers
 from trainers.storage.files import json_lines
 from trainers.utils.console import on_one_line, say, show, warn, with_progress
 from trainers.utils.errors import InputError
@@ -37,7 +37,7 @@ def predict_command(arguments: Sequence[str]) -> None:
     from trainers.inference.reading import InputReader
 
     model = ExportedModel.open(Path(run).expanduser(), variant)
-    output.check(model.task.name, file, model.folder)
+    output.check(model.task, file, model.folder)
     if texts is None:
         examples = InputReader(model.task).stream(file, flags, output.keep_columns)
     else:
@@ -65,7 +65,7 @@ def evaluate_command(arguments: Sequence[str]) -> None:
     flags = parser.parse(arguments)
     variant = flags.pop("variant", "fp32")
     run, data, as_json = (flags.pop(name, None) for name in ("run", "data", "json"))
-    from trainers.report.cautions import no_better_than_guessing
+    from trainers.report.cautions import LABEL_TABLES, no_better_than_guessing
     from trainers.tasks.scoring import headline
 
     scores = trainers.Predictor.load(run, variant).evaluate(data, **flags)
@@ -74,7 +74,8 @@ def evaluate_command(arguments: Sequence[str]) -> None:
     if as_json:
         sys.stdout.buffer.write(json_lines([scores]))
     else:
-        show(f"{headline(scores)}\n\n{_scores_table(scores.get('per_class') or scores['per_type'])}")
+        tables = [_scores_table(scores[name]) for name in LABEL_TABLES if name in scores]
+        show("\n\n".join([headline(scores), *tables]))
         for name, title in (("abstention", "abstaining"), ("out_of_scope", "out of scope")):
             if name in scores:
                 show(f"{title}: {headline(scores[name])}")
@@ -109,8 +110,8 @@ def select_command(arguments: Sequence[str]) -> None:
     from trainers.workflows.select import select
 
     model = ExportedModel.open(run)
-    config.check(model.task.name, pool, model.folder)
-    if model.task.name == "ner" and config.format == "csv":
+    config.check(model.task, pool, model.folder)
+    if config.format == "csv" and not scores_labels(model.task):
         raise InputError(
             "CSV has a row for each entity, not for each text. Give --output-format label-studio or doccano."
         )
@@ -141,7 +142,7 @@ def serve_command(arguments: Sequence[str]) -> None:
     require_server("serve")
 
     from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
-    from trainers.inference.samples import read_samples
+    from trainers.inference.reading import read_samples
     from trainers.inference.serving.server import serve
 
     model = ExportedModel.open(Path(flags["run"]).expanduser(), options.variant)

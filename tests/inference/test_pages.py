@@ -12,13 +12,16 @@ from tests.kinds import INPUTS
 from tests.labelled import write_csv
 from tests.support import running_server, serving, succeed
 from trainers import Predictor
+from trainers.inference.exported import ExportedModel
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
 SCREENS = [{"width": 1280, "height": 720}, {"width": 390, "height": 600}]
 SAMPLES = {
     "text": [{"text": "<b>a</b> " + "b" * 200}],
     "pairs": [{"text": "a b", "pair": "g h"}],
     "ner": [{"text": INPUTS["ner"][0] * 5}],
+    "intents": [{"text": "book a table for two in Oslo tomorrow"}],
     "tabular": [{"weight_g": 150, "width_cm": 6.1, "colour": "<b>teal", "skin": "rough"}],
     "several": [{"x": 2, "y": 0, "z": 0}],
 }
@@ -62,7 +65,7 @@ def test_a_sample_gets_its_answer_in_view_at_both_widths(kind, place, page, run_
         for screen in SCREENS:
             page.set_viewport_size(screen)
             page.reload()
-            expect(page.locator("#labels li")).to_have_text(predictor.labels)
+            expect(page.locator("#labels li")).to_have_text(ExportedModel.open(run_of(kind)).task.all_labels)
             predict(page)
             expect(page.get_by_role("alert")).to_contain_text("first.")
             assert not page.locator("#answer > *").count()
@@ -70,8 +73,10 @@ def test_a_sample_gets_its_answer_in_view_at_both_widths(kind, place, page, run_
             page.locator("#samples button").click()
             expect(page.locator("#answer > *").first).to_be_in_viewport(ratio=0.99)
             expect(page.get_by_role("alert")).to_be_hidden()
-            title = answer.get("text") or answer.get("label") or ", ".join(answer["labels"])
+            title = answer.get("label") or answer.get("text") or ", ".join(answer["labels"])
             expect(page.locator("#answer > *").first).to_have_text(title)
+            marked = [each["text"] for each in answer.get("entities", ())]
+            assert page.locator("mark").all_text_contents() == marked and (marked or kind != "intents")
             assert page.locator(".note").all_text_contents()[:1] == answer.get("notices", [])
             assert not scrolls_sideways(page) and not page.locator("b").count()
 

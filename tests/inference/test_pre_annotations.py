@@ -7,8 +7,8 @@ import pytest
 import recipes
 from tests.labelled import write_csv
 from tests.support import succeed
-from trainers.config.reading import NerOptions, TableOptions, TextOptions
-from trainers.data import ner, tabular, text
+from trainers.config.reading import IntentOptions, NerOptions, TableOptions, TextOptions
+from trainers.data import intents, ner, tabular, text
 from trainers.inference.writers import Answered, OutputOptions, write_answers
 
 sdk = pytest.importorskip("label_studio_sdk.label_interface", reason="it needs Python 3.11")
@@ -75,6 +75,13 @@ PROJECTS = {
         mood,
     ),
     "entities": (ner, NerOptions(), BODY + NAMES, story, names),
+    "intents": (
+        intents,
+        IntentOptions(label_column="mood"),
+        BODY + MOODS + NAMES,
+        story,
+        lambda at: [*mood(at), *names(at)],
+    ),
 }
 TABLE = (
     '<Table name="body" value="$row"/>' + TOPICS,
@@ -111,7 +118,8 @@ def right_answer(example, labels):
         entities = [
             {**span._asdict(), "text": example.text[span.start : span.end], "score": 0.9} for span in example.spans
         ]
-        return {"text": example.text, "entities": entities}
+        intent = {"label": example.label, "score": 0.9, "scores": {example.label: 0.9}} if example.label else {}
+        return {"text": example.text, **intent, "entities": entities}
     return {"labels": example.labels, "scores": dict.fromkeys(labels, 0.9)}
 
 
@@ -129,6 +137,7 @@ def test_a_right_answer_is_the_annotation_itself(tmp_path, name, form):
         assert task["data"] == data(at) | ({"title": ""} if name == "pairs" else {})
 
 
+@pytest.mark.slow
 def test_a_run_on_a_table_and_the_next_one_keep_the_project(tmp_path):
     config, *_ = TABLE
     first, second = tmp_path / "first", tmp_path / "second"
@@ -149,6 +158,7 @@ def test_a_run_on_a_table_and_the_next_one_keep_the_project(tmp_path):
     assert [each.inputs for each in found][1] == ("1", "b")
 
 
+@pytest.mark.slow
 def test_a_run_on_texts_and_the_next_one_keep_the_project(tiny_bert, tmp_path):
     _, _, config, data, results = PROJECTS["choices"]
     first, second, short = (

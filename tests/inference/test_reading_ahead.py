@@ -12,6 +12,8 @@ from trainers.data.examples import TextExample
 from trainers.inference import exported
 from trainers.tasks.prediction import predict
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def model(run_of, monkeypatch):

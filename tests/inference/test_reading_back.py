@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trainers.config.reading import NerOptions, TableOptions, TextOptions
-from trainers.data import ner, tabular, text
+from trainers.config.reading import IntentOptions, NerOptions, TableOptions, TextOptions
+from trainers.data import intents, ner, tabular, text
 from trainers.data.kept_columns import Keep
 from trainers.inference.writers import Answered, OutputOptions, write_answers
 from trainers.storage import spreadsheets
@@ -80,6 +80,7 @@ def as_lists(label):
     return label if isinstance(label, list) else [label]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS)
 @settings(max_examples=40)
 @given(st.data(), classes, st.lists(texts, min_size=3, max_size=3), st.booleans(), st.booleans(), st.booleans())
@@ -97,6 +98,7 @@ def test_texts(folder, form, data, labels, written_texts, several, pairs, select
     check_reads_back(folder / "out", text, TextOptions(), train)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS[:3])
 @settings(max_examples=30)
 @given(st.data(), classes, st.booleans(), st.booleans())
@@ -122,6 +124,7 @@ def entity_answers(records):
     return [{"text": record["text"], "entities": list(entities(record))} for record in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS)
 @settings(max_examples=30)
 @given(
@@ -146,6 +149,66 @@ def test_entities(folder, form, marked, selects):
     selects, answers = selects and form != "csv", entity_answers(records)
     train = written(folder / "out", ner, options, records, form, selects, ("label", "text"), answers)
     check_reads_back(folder / "out", ner, NerOptions(), train)
+
+
+def intent_answers(records, abstains=False):
+    labels = sorted({record["intent"] for record in records})
+    return [
+        {"text": record["text"], **answer(record["intent"], labels, at == 0 if abstains else None), **slots}
+        for at, (record, slots) in enumerate(zip(records, entity_answers(records), strict=True))
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", FORMATS)
+@settings(max_examples=30)
+@given(
+    st.lists(st.tuples(hostile, st.sampled_from(["Oslo", "-北京", "=A1"]), hostile), min_size=1, max_size=3),
+    st.lists(
+        st.sampled_from(["-ve", "=sum", "a|b", "none", "007", "退款", "score"]), min_size=2, max_size=2, unique=True
+    ),
+    st.booleans(),
+    st.booleans(),
+)
+def test_intents(folder, form, marked, labels, selects, ranks):
+    records = [
+        {"text": f"{before} {name} {after}", "spans": [[len(before) + 1, len(before + name) + 1, "city"]]}
+        for before, name, after in marked
+    ]
+    records += [{"text": "nothing here", "spans": []}]
+    records = [{"id": at, **record, "intent": labels[at % 2]} for at, record in enumerate(records)]
+    options = IntentOptions(offset_unit="code-points", offset_newline="as-written")
+    top_k = 2 if ranks and form in ("csv", "jsonl") else None
+    train = written(folder / "out", intents, options, records, form, selects, ("id",), intent_answers(records), top_k)
+    check_reads_back(folder / "out", intents, IntentOptions(), train)
+
+
+REQUESTS = [
+    {"text": f"fly to Oslo on day {at}", "intent": ["book", "ask"][at % 2], "spans": [[7, 11, "city"]]}
+    for at in range(4)
+]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_declined_intent_is_no_label_and_neither_are_its_slots(tmp_path, form):
+    answers = intent_answers(REQUESTS, abstains=True)
+    train = written(path := tmp_path / "out", intents, IntentOptions(), REQUESTS, form, answers=answers)
+    assert meant(intents.read(path, IntentOptions()).examples) == meant(train.examples)[1:]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_true_intents_and_slots_beside_the_answers_are_not_confused_with_them(tmp_path, form):
+    wrong = [{**each, "intent": ["ask", "book"][at % 2], "spans": [[0, 3, "city"]]} for at, each in enumerate(REQUESTS)]
+    path, kept = tmp_path / "out", ("intent", "spans")
+    train = written(path, intents, IntentOptions(), REQUESTS, form, keep=kept, answers=intent_answers(wrong))
+    with pytest.raises(InputError, match=r"'spans' may hold the true ones. .* --tag-column"):
+        intents.read(path, IntentOptions())
+    with pytest.raises(InputError, match=r"'intent' may hold the true labels. .* --label-column"):
+        intents.read(path, IntentOptions(tag_column="spans"))
+    true = intents.read(path, IntentOptions(label_column="intent", tag_column="spans"))
+    assert meant(true.examples) == meant(train.examples)
+    ours = intents.read(path, IntentOptions(label_column="label", tag_column="entities"))
+    assert meant(ours.examples) == meant(intents.read(wrong, IntentOptions()).examples)
 
 
 @given(st.lists(st.one_of(hostile, st.sampled_from(["-5", "'-5", "\u3000=1", "\xa0@a"])), min_size=1, max_size=5))

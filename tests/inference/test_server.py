@@ -18,6 +18,7 @@ from tests.kinds import INPUTS
 from tests.support import TABLE_SAMPLE, cli, close_to, running_server
 from trainers import Predictor
 
+pytestmark = pytest.mark.slow
 SECRET = "zorvania"
 LIMITS = {"max_body_bytes": 50_000, "max_inputs": 50, "max_queue": 20}
 
@@ -154,11 +155,20 @@ def test_long_documents_let_shorter_ones_pass_fill_the_queue_and_leave_it_with_t
 def test_it_describes_itself(server):
     labels = ["LimaBank", "labs wins", "oslo_visit"]
     described = {"task": "text", "labels": labels, "fields": ["text"], "variant": "fp32", "target_precision": None}
-    assert ask(server, "/info") == (200, {**described, "limits": LIMITS})
+    targets = [{"kind": "classes", "labels": labels}]
+    assert ask(server, "/info") == (200, {**described, "targets": targets, "limits": LIMITS})
     assert set(ask(server, "/openapi.json")[1]["paths"]) == {"/predict", "/health", "/info", "/metrics"}
     before = [metric(server, name) for name in ("recipes_inputs_total", "recipes_batch_size_count")]
     ask(server, "/predict", ["a", "b", "c"])
     assert [metric(server, "recipes_inputs_total") - 3, metric(server, "recipes_batch_size_count") - 1] == before
+
+
+def test_intents_are_served_with_their_slots(run_of):
+    with serving(run_of("intents")) as server:
+        expected = Predictor.load(run_of("intents")).predict(INPUTS["intents"])
+        assert ask(server, "/predict", INPUTS["intents"]) == (200, close_to({"answers": expected}, 1e-4))
+        intents, slots = ask(server, "/info")[1]["targets"]
+        assert ("play_music" in intents["labels"], slots["kind"], "city" in slots["labels"]) == (True, "tags", True)
 
 
 def test_on_sigterm_it_answers_what_it_has_accepted(run_of):

@@ -9,7 +9,8 @@ import recipes
 from tests.labelled import blob_rows
 from trainers.data.examples import Origin
 from trainers.engine.evaluation import Evaluation
-from trainers.report.mistakes import by_confusion, wrong_examples
+from trainers.report.cautions import cautions
+from trainers.report.review import by_confusion, wrong_examples
 from trainers.tasks.scoring import Outcome
 
 NAMES = [f"balance_not_updated_after_transfer_{number}" for number in range(40)]
@@ -41,8 +42,9 @@ def opened(page, run, width):
     return page.locator("details").first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [390, 1280])
-@pytest.mark.parametrize("kind", ["many", "text", "ner", "several"])
+@pytest.mark.parametrize("kind", ["many", "text", "ner", "several", "intents"])
 def test_nothing_scrolls_sideways_and_no_name_breaks_inside_a_word(kind, width, page, run_of, many):
     opened(page, many if kind == "many" else run_of(kind), width)
     page.locator("details").evaluate_all("all => all.forEach((each) => (each.open = true))")
@@ -50,6 +52,7 @@ def test_nothing_scrolls_sideways_and_no_name_breaks_inside_a_word(kind, width, 
     assert page.locator("th, dt, h4, .name, .about").evaluate_all(BROKEN_WORDS) == []
 
 
+@pytest.mark.slow
 def test_the_matrix_keeps_its_row_labels_when_it_is_scrolled(page, many):
     matrix = opened(page, many, 390).locator(".matrix")
     row = matrix.locator("tbody tr").first
@@ -58,6 +61,7 @@ def test_the_matrix_keeps_its_row_labels_when_it_is_scrolled(page, many):
     expect(row.locator("th")).to_be_in_viewport(ratio=0.99)
 
 
+@pytest.mark.slow
 def test_each_error_that_is_named_leads_to_examples_of_it(page, many):
     test = opened(page, many, 1280)
     errors = test.locator(".errors tr:has(td)").all()
@@ -73,6 +77,37 @@ def test_each_error_that_is_named_leads_to_examples_of_it(page, many):
     assert test.locator(".miss").count() == test.locator(".miss a").count()
     (name := test.locator(".labels a").first).click()
     expect(page.locator(".of-label:visible h3")).to_have_text(f"The errors of {name.inner_text()}")
+
+
+@pytest.mark.slow
+def test_each_target_has_its_own_tables_and_links(page, run_of):
+    opened(page, run := run_of("intents"), 1280)
+    dev = json.loads((run / "metrics.json").read_bytes())["dev"]
+    assert page.locator(".headline th").nth(2).inner_text() == "Sentence accuracy"
+    assert page.locator(".headline b").first.inner_text() == f"{dev['sentence_accuracy']:.4f}"
+    sections = page.locator("details[open]").all()
+    for section, table, gold in zip(sections, ("per_class", "per_type"), ("examples", "entities"), strict=True):
+        assert set(section.locator(".labels .name").all_text_contents()) == set(dev[table])
+        right = sum(map(int, section.locator(".hit").all_inner_texts()))
+        assert right == round(sum(each["recall"] * each[gold] for each in dev[table].values()))
+        section.locator(".errors a").first.click()
+        expect(section.locator(":target .text").first).to_be_in_viewport()
+    assert [bool(section.locator(".mistakes mark").count()) for section in sections] == [False, True]
+
+
+def test_cautions_cover_the_classes_and_the_entities_of_one_split():
+    per_class = {"play": {"examples": 3, "recall": 1}, "city": {"examples": 1, "recall": 0}}
+    per_type = {"city": {"entities": 0, "recall": 0}, "date": {"entities": 2, "recall": 0}}
+    scores = {"examples": 4, "accuracy": 0.75, "entities": 2, "f1": 0, "unscored": ["city"]}
+    expected = [
+        "always answering 'play'",
+        "no entity right",
+        "never finds 'city'",
+        "never finds 'date'",
+        "No example has",
+    ]
+    found = cautions({**scores, "per_class": per_class, "per_type": per_type})
+    assert all(words in caution for words, caution in zip(expected, found, strict=True))
 
 
 def test_a_plain_miss_is_quoted_before_one_with_other_edges_and_cut_from_its_document():

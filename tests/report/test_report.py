@@ -13,6 +13,7 @@ from tests.support import best_bytes, cli, dying_after, history, manifest
 from trainers import Predictor, RunError
 from trainers.export.variants import Variants
 
+pytestmark = pytest.mark.slow
 MARKUP = '<img src=x onerror="document.title=1">$\\frac{$'
 LABELS = [MARKUP, "地点", *(f"a_long_name_of_class_{number}" for number in range(75))]
 TEXTS = [

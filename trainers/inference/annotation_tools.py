@@ -1,45 +1,84 @@
-"""An answer as a pre-annotation, for a person to correct. One that the model declined suggests nothing."""
+"""Answers as pre-annotations, for a person to correct. An answer that the model declined suggests nothing."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainers.data.examples import Columns, Control
 from trainers.data.tools.answer_files import PAIR
 from trainers.data.tools.label_studio import LEVELS, MODEL_VERSION
 from trainers.tasks.targets.target import Answer
 
+DOCCANO_KEYS_OF_BOTH = ("cats", "entities")  # in its projects for intents and slots
 
-def prediction(answer: Answer, controls: Sequence[Control], text_key: str) -> dict[str, Any]:
-    """For Label Studio. Its offsets count code points. `text_key` stands in for a `to_name` that is not known."""
+
+class Controls(NamedTuple):
+    """The controls of a Label Studio project that take each part of an answer."""
+
+    of_labels: Sequence[Control]
+    of_entities: Sequence[Control]
+
+    @classmethod
+    def of(cls, columns: Columns, answer: Answer) -> "Controls":
+        """Pick from the training file's project. A part that has no control there gets one under a usual name."""
+        of_labels: list[Control] = []
+        of_entities: list[Control] = []
+        if "scores" in answer:
+            of_labels = _controls(columns, ("choices", "taxonomy", "rating"), "label")
+        if "entities" in answer:
+            of_entities = _controls(columns, ("labels",), "entities" if of_labels else "label")
+        return cls(of_labels, of_entities)
+
+    @property
+    def all(self) -> list[Control]:
+        return [*self.of_labels, *self.of_entities]
+
+
+def _controls(columns: Columns, types: Sequence[str], usual_name: str) -> list[Control]:
+    project = columns.label_studio
+    if project is None:
+        return [{"from_name": usual_name, "to_name": "text", "type": types[0], "values": {}}]
+    if known := [control for control in project["controls"] if control["type"] in types]:
+        return known
+    # A flat export writes single choices under the name of their control, and tells no more of it.
+    name = usual_name if project["controls"] else columns.label or usual_name
+    return [{"from_name": name, "to_name": None, "type": types[0], "values": {}}]
+
+
+def prediction(answer: Answer, controls: Controls, text_key: str) -> dict[str, Any]:
+    """Return a prediction for Label Studio, whose offsets count code points.
+
+    `text_key` stands in for a `to_name` that is not known.
+    """
 
     def result(control: Control, value: Mapping[str, Any]) -> dict[str, Any]:
         names = {"from_name": control["from_name"], "to_name": control["to_name"] or text_key}
         return {**names, "type": control["type"], "value": value}
 
+    labels, entities = _suggested_labels(answer), _suggested_entities(answer)
     results = []
-    if "entities" in answer:
-        scores = [each["score"] for each in answer["entities"]]
-        for number, each in enumerate(answer["entities"], 1):
-            control = next((one for one in controls if each["label"] in one["values"]), controls[0])
-            value = {name: each[name] for name in ("start", "end", "text")} | _value(control, [each["label"]])
-            results.append({"id": f"entity-{number}", **result(control, value), "score": each["score"]})
-    else:
-        labels = _labels(answer)
-        scores = [answer["scores"][label] for label in labels]
-        results += [result(controls[0], _value(controls[0], labels))] if labels else []
+    if labels:
+        control = controls.of_labels[0]
+        results.append(result(control, _value(control, labels)))
+    for number, entity in enumerate(entities, 1):
+        with_label = (each for each in controls.of_entities if entity["label"] in each["values"])
+        control = next(with_label, controls.of_entities[0])
+        value = {name: entity[name] for name in ("start", "end", "text")} | _value(control, [entity["label"]])
+        results.append({"id": f"entity-{number}", **result(control, value), "score": entity["score"]})
+    scores = [*(answer["scores"][label] for label in labels), *(entity["score"] for entity in entities)]
     return {"model_version": MODEL_VERSION, "score": min(scores, default=0.0), "result": results}
 
 
 def inputs_by_column(example: Any, columns: Columns) -> dict[str, str]:
-    """As `named_inputs`, under the names of the Label Studio project that the model learnt from, if there is one."""
+    """Return an example's inputs, under their names in the training file's Label Studio project if it has one."""
     names = {"text": columns.text, "pair": columns.pair} if columns.label_studio else {}
     return {names.get(name) or name: value for name, value in example.named_inputs().items()}
 
 
-def task_data(cells: Mapping[str, Any], columns: Columns, controls: Sequence[Control]) -> dict[str, Any]:
-    """Label Studio imports no task that lacks a key which its project shows, so the project's other keys are empty."""
+def task_data(cells: Mapping[str, Any], columns: Columns, controls: Controls) -> dict[str, Any]:
+    """Return a task's `data`. The project's other keys are empty, since Label Studio imports no task without them."""
     paths = columns.label_studio["data"] if columns.label_studio else {}
-    absent = [name for name in paths if name not in cells and name != controls[0]["from_name"]]
+    annotated = {control["from_name"] for control in controls.all}
+    absent = [name for name in paths if name not in cells and name not in annotated]
     data: dict[str, Any] = {}
     for name, value in {**cells, **dict.fromkeys(absent, "")}.items():
         *around, key = paths.get(name, [name])
@@ -53,22 +92,38 @@ def task_data(cells: Mapping[str, Any], columns: Columns, controls: Sequence[Con
 
 
 def doccano(example: Any, answer: Answer) -> dict[str, Any]:
-    """Its offsets count UTF-16 units, as JavaScript does. It keeps further keys as a text's metadata."""
+    """Return a record for doccano, which keeps the keys that it does not know as a text's metadata."""
+    inputs = example.named_inputs()
+    record: dict[str, Any] = {"text": str(example)}
+    if "pair" in inputs:
+        record.update(zip(PAIR, inputs.values(), strict=True))
+    has_both = "scores" in answer and "entities" in answer
+    labels_key, entities_key = DOCCANO_KEYS_OF_BOTH if has_both else ("label", "label")
+    if "scores" in answer:
+        labels, scores = _suggested_labels(answer), answer["scores"]
+        lowest = min((scores[label] for label in labels), default=1 - max(scores.values()))
+        record |= {labels_key: labels, "score": answer.get("score", lowest)}
+        record |= {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
     if "entities" in answer:
-        text, entities = answer["text"], answer["entities"]
-        spans = [[_units(text[: each["start"]]), _units(text[: each["end"]]), each["label"]] for each in entities]
-        # "Comments" is as doccano exports it, which tells a reader the unit. Quotes tell it how CRLF was counted.
-        quotes = {"quotes": [each["text"] for each in entities]} if "\r\n" in text else {}
-        return {"text": text, "label": spans, "Comments": [], **quotes}
-    labels, scores = _labels(answer), answer["scores"]
-    pair = dict(zip(PAIR, example.inputs, strict=True)) if example.pair is not None else {}
-    score = answer.get("score", min((scores[label] for label in labels), default=1 - max(scores.values())))
-    abstain: Answer = {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
-    return {"text": str(example), **pair, "label": labels, "score": score, **abstain}
+        text, entities = answer["text"], _suggested_entities(answer)
+        record[entities_key] = [
+            [_utf16_length(text[: each["start"]]), _utf16_length(text[: each["end"]]), each["label"]]
+            for each in entities
+        ]
+        record["Comments"] = []  # as in doccano's exports, so that a reader knows that offsets count UTF-16 units
+        if "\r\n" in text:  # the quotes show a reader how CRLF was counted
+            record["quotes"] = [each["text"] for each in entities]
+    return record
 
 
-def _labels(answer: Answer) -> list[str]:
-    return [] if answer.get("abstain") else answer["labels"] if "labels" in answer else [answer["label"]]
+def _suggested_labels(answer: Answer) -> list[str]:
+    if answer.get("abstain"):
+        return []
+    return [answer["label"]] if "label" in answer else answer.get("labels", [])
+
+
+def _suggested_entities(answer: Answer) -> list[dict[str, Any]]:
+    return [] if answer.get("abstain") else answer.get("entities", [])
 
 
 def _value(control: Control, labels: Sequence[str]) -> dict[str, Any]:
@@ -79,5 +134,5 @@ def _value(control: Control, labels: Sequence[str]) -> dict[str, Any]:
     return {kind: [control["values"].get(each, each.split(LEVELS) if kind == "taxonomy" else each) for each in labels]}
 
 
-def _units(text: str) -> int:
+def _utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2

@@ -44,7 +44,7 @@ class ExportedModel:
 
     @classmethod
     def open(cls, folder: Path, variant: str = "fp32") -> "ExportedModel":
-        """`folder` is a run, or its `export/` alone."""
+        """Open the export in `folder`, which is a run or its `export/` alone."""
         export, manifest = open_export(folder, variant)
         try:
             task = load_task(manifest, export)
@@ -66,7 +66,7 @@ class ExportedModel:
         return encoded
 
     def answered(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer]]:
-        """Each example with its answer, as they are read. The next chunk is encoded while the model works."""
+        """Yield each example with its answer, as they are read. The next chunk is encoded while the model works."""
         pool = None if threads_allowed() == 1 else ThreadPoolExecutor(_BATCHES_AT_ONCE)
         started = (
             (chunk, start_predicting(self.task, encoded, self.outputs, pool, self.most_padding))
@@ -74,16 +74,17 @@ class ExportedModel:
         )
         try:
             for chunk, answers in one_ahead(started):
-                yield from zip(chunk, map(self.finished, answers), strict=True)
+                yield from zip(chunk, map(self.with_abstention, answers), strict=True)
         finally:
             if pool:
                 pool.shutdown(cancel_futures=True)
 
-    def finished(self, answer: Answer) -> Answer:
+    def with_abstention(self, answer: Answer) -> Answer:
+        """Apply the export's rule for abstaining, if it has one."""
         return self.abstention.applied(self.task, answer) if self.abstention else answer
 
     def with_vectors(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer, float, Array]]:
-        """Each example with its answer, its uncertainty and its vector, from the fp32 model."""
+        """Yield each example with its answer, its uncertainty and its vector, from the fp32 model."""
 
         def reduce_outputs(row: Arrays, outputs: Arrays) -> Arrays:
             vectors = outputs["vectors"]  # for entities, one for each token
@@ -97,7 +98,7 @@ class ExportedModel:
             ):
                 answer = task.answer(each, rows)
                 vector = np.mean([row["vectors"] for row in rows] or np.zeros((1, self.vector_size)), axis=0)
-                yield example, self.finished(answer), task.uncertainty(answer, rows), vector.astype(np.float32)
+                yield example, self.with_abstention(answer), task.uncertainty(answer, rows), vector.astype(np.float32)
 
     @cached_property
     def vector_size(self) -> int:
@@ -114,10 +115,10 @@ class ExportedModel:
         learnt: Learnt,
         out_of_scope: Iterable[Any] | None = None,
     ) -> dict[str, Any]:
-        """As a split's entry in metrics.json. An export that abstains also tells what it keeps."""
+        """Return the scores as metrics.json has them for a split, and what is kept if the export abstains."""
         task, outcomes, kept, familiarity = self.task, [], [], []
         for example, plain in zip(dataset.examples, predict_in_chunks(task, encoded, self.outputs), strict=True):
-            answer = self.finished(plain)
+            answer = self.with_abstention(plain)
             outcomes += outcomes_of(task, [example], [answer])
             if "abstain" in answer:
                 kept.append(not answer["abstain"])

@@ -1,4 +1,4 @@
-"""Finding an export, and the parts in it."""
+"""Finds an export, and verifies the parts of it that are needed."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ SHARED = "shared"  # the part that every variant needs, such as the tokenizer
 
 
 def open_export(folder: Path, variant: str) -> tuple[Path, dict[str, Any]]:
-    """The export folder of a run, or `folder` itself, and its manifest. The other parts' files may be absent."""
+    """Return a run's export folder, or `folder` itself, and its manifest. Other variants' files may be absent."""
     if variant not in VARIANTS:
         raise InputError(f"--variant must be one of {', '.join(VARIANTS)}, not {variant!r}.")
     check_utf8(folder)
@@ -32,12 +32,12 @@ def open_export(folder: Path, variant: str) -> tuple[Path, dict[str, Any]]:
 
 
 def part_of(file: str) -> str:
-    """What a file of the manifest belongs to: a variant, a bundle, which has a folder of its name, or all variants."""
+    """Return what a file of the manifest belongs to: a variant, a bundle, or `SHARED`."""
     if "/" in file:
         return file.partition("/")[0]
     return next((variant for variant, model in VARIANTS.items() if file.startswith(model)), SHARED)
 
 
 def verify_parts(export: Path, *parts: str) -> dict[str, Any]:
-    """The manifest, if the files of these parts are as they were written."""
+    """Check that the files of these parts are as they were written, and return the manifest."""
     return verify_checksums(export, needed=lambda file: part_of(file) in parts)

@@ -1,4 +1,4 @@
-"""Answers from an export folder alone. No training framework is imported."""
+"""`Predictor`, the public way to use a trained model from Python."""
 
 import os
 from collections.abc import Iterator
@@ -17,42 +17,46 @@ from trainers.utils.errors import InputError
 
 
 class Predictor:
-    """Make one with `Predictor.load`. Threads may share it."""
+    """Answers inputs with an exported model. Make one with `Predictor.load`. Threads may share it."""
 
     def __init__(self, model: ExportedModel) -> None:
         self._model, self._reader = model, InputReader(model.task)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], variant: str = "fp32") -> "Predictor":
-        """`folder` is a run, or its `export/` alone."""
+        """Load the model in `folder`, which is a run or its `export/` alone."""
         return cls(ExportedModel.open(Path(folder).expanduser(), variant))
 
     @property
     def labels(self) -> list[str]:
+        """The classes, or the types of entity. For intents and slots, these are the intents."""
         return list(self._model.task.labels)
 
     def predict(self, inputs: Any, **options: Any) -> list[Answer]:
-        """One answer for each input, in order. `options` are the reading flags, such as `encoding`."""
+        """Return one answer for each input, in order. `options` are the reading flags, such as `encoding`."""
         return [answer for _, answer in self._model.answered(self._reader.values(inputs, options))]
 
     def predict_file(self, path: str | os.PathLike[str], **options: Any) -> Iterator[Answer]:
-        """Answers as the file is read."""
+        """Yield an answer for each input of a file, as the file is read."""
         return (answer for _, answer in self._model.answered(self._reader.stream(path, options)))
 
     def embed(self, inputs: Any, **options: Any) -> Array:
-        """`[inputs, size]`: the vector that the last layer reads, as a mean over windows, and for NER over tokens."""
+        """Return `[inputs, size]`: the vectors that the first head reads.
+
+        A long text gets the mean over its windows. For NER, the mean over the tokens is taken too.
+        """
         vectors = [vector for *_, vector in self._model.with_vectors(self._reader.values(inputs, options))]
         return np.array(vectors, np.float32).reshape(len(vectors), self._model.vector_size)
 
     def evaluate(self, data: Any, *, out_of_scope: Any = None, **options: Any) -> dict[str, Any]:
-        """Scores on labelled data, with the keys of `test` in a run's metrics.json.
+        """Return the scores on labelled data, with the keys of `test` in a run's metrics.json.
 
         `out_of_scope` has inputs that belong to no class, in any form that `data` may have.
         """
         model = self._model
         if out_of_scope is not None and "familiarity" not in model.session.outputs:
             raise InputError(
-                "--out-of-scope needs a model of texts or tables that abstains. "
+                "--out-of-scope needs a model that abstains on whole inputs. "
                 "`python -m recipes export RUN --target-precision P` makes one."
             )
         learnt = load_learnt(model.folder)

@@ -1,7 +1,8 @@
-"""New data for a trained model, read as its training file was."""
+"""Reads new data for a trained model in the way that its training file was read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from trainers.config.reading import skipped_for_new_files
@@ -16,6 +17,9 @@ from trainers.utils.addresses import paths_of
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
 
+Samples = Sequence[dict[str, str]]
+_MOST_SAMPLES = 20
+
 
 class InputReader:
     def __init__(self, task: Task) -> None:
@@ -24,21 +28,23 @@ class InputReader:
         self._defaults = self._options.of({"skipped_rules": skipped_for_new_files(task.columns.skipped_rules)})
 
     def values(self, inputs: Any, options: Mapping[str, Any]) -> Iterator[Any]:
-        """Inputs given in Python. A lone string, mapping or row of a DataFrame is one input."""
+        """Return examples for inputs given in Python. A lone string, mapping or DataFrame's row is one input."""
         if hasattr(inputs, "itertuples"):
             inputs = inputs.to_dict("records")
-        elif isinstance(inputs, str | Mapping) or (self._task.tokenizer is None and hasattr(inputs, "to_dict")):
+        elif isinstance(inputs, str | Mapping) or (self._task.columns.is_table and hasattr(inputs, "to_dict")):
             inputs = [inputs]
         return self._reader.examples(inputs, self._task.columns, self._checked(options))
 
     def stream(self, path: Any, options: Mapping[str, Any], keep_columns: Sequence[str] = ()) -> Iterator[Any]:
+        """Return the examples of a file of inputs, which is read as they are used."""
         keep, name = Keep("keep_columns", keep_columns), ", ".join(paths_of(path)) or "the input"
         examples = self._reader.stream(path, self._checked(options), self._task.columns, keep)
         return iter(self._task.featurizer.checked(examples, name, says_notes=True))
 
     def labelled(self, source: Any, options: Mapping[str, Any], group_columns: Sequence[str] = ()) -> Dataset[Any]:
+        """Read labelled data, and say what of it the model cannot know."""
         checked = self._checked(options)
-        like = replace(self._task.columns, labels=self._task.labels)  # a converted or an old model's lack them
+        like = replace(self._task.columns, labels=self._task.all_labels)  # not every model's columns have them
         dataset = self._reader.read(source, checked, like, "test", Keep("group_column", group_columns, required=False))
         if count_labels(dataset) and not checked.allow_unseen_labels:  # texts without entities can show false ones
             check_shares_labels(dataset, self._task.labels)
@@ -48,9 +54,18 @@ class InputReader:
         return dataset
 
     def _checked(self, options: Mapping[str, Any]) -> Any:
+        article = "an" if self._task.name[0] in "aeiou" else "a"
         for name in options:
             if name not in self._options.names():
-                raise InputError(f"{flag(name)} does not apply to a {self._task.name} model.")
+                raise InputError(f"{flag(name)} does not apply to {article} {self._task.name} model.")
         if options.get("pair_column") is not None and self._task.columns.pair is None:
             raise InputError("--pair-column does not apply to a model of single texts.")
         return replace(self._defaults, **options) if options else self._defaults
+
+
+def read_samples(source: Any, task: Task, options: Mapping[str, Any]) -> Samples:
+    """Return the inputs that a demo page offers. Everyone who opens it sees them, so only the user chooses them."""
+    examples = list(islice(InputReader(task).stream(source, options), _MOST_SAMPLES + 1))
+    if len(examples) > _MOST_SAMPLES:
+        raise InputError(f"--samples has more than {_MOST_SAMPLES} inputs, the most that a demo shows. Give fewer.")
+    return [each.named_inputs() for each in examples]

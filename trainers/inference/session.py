@@ -33,7 +33,7 @@ class Session:
         if with_vectors:
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
         self._session = onnxruntime.InferenceSession(
-            _giving_vectors(path) if with_vectors else path, options, providers=providers
+            _graph_with_vectors(path) if with_vectors else path, options, providers=providers
         )
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
         self.inputs = _described(self._session.get_inputs())
@@ -45,17 +45,17 @@ class Session:
 
 
 def open_session(export: Path, variant: str) -> Session:
-    """On CUDA where onnxruntime has that, but for int8, whose operators are the CPU's."""
+    """Open a variant, on CUDA if onnxruntime has that. int8 stays on the CPU, which alone has its operators."""
     return Session(export / VARIANTS[variant], use_gpu=variant != "int8")
 
 
 def _own_gpu() -> int:
-    """Under torchrun each worker has one, unless there are more workers than GPUs."""
+    """Return the index of this process's GPU. Under torchrun, workers share one only if there are too few."""
     return int(os.environ["LOCAL_RANK"]) % (devices_present("cuda") or 1) if launcher() == "torchrun" else 0
 
 
-def _giving_vectors(path: Path) -> bytes:
-    """The graph, with what its head's linear layer reads as one more output."""
+def _graph_with_vectors(path: Path) -> bytes:
+    """Return the graph with one more output, `vectors`, which is what the first head's linear layer reads."""
     import onnx
 
     model = onnx.load(path, format="protobuf", load_external_data=False)

@@ -1,4 +1,7 @@
-"""Answers in the form that the next tool takes."""
+"""Writes answers as JSON Lines, as CSV, or for an annotation tool.
+
+Each part of an answer is written by itself: the labels, which come with "scores", and the "entities".
+"""
 
 import io
 import json
@@ -13,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TextIO
 
 from trainers.config.settings import Settings, setting
 from trainers.data.cells import Listed, Number, key_of, peek
-from trainers.data.examples import Columns, Control
+from trainers.data.examples import Columns
 from trainers.data.tables import joined_labels
 from trainers.data.tools.answer_files import (
     BAR,
@@ -25,29 +28,33 @@ from trainers.data.tools.answer_files import (
     SINGLE_LABEL,
     beside,
 )
-from trainers.data.tools.label_studio import controls_of
 from trainers.data.values import may_be_no_label
 from trainers.inference import annotation_tools
+from trainers.inference.annotation_tools import Controls
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
 from trainers.storage import files, spreadsheets
+from trainers.tasks.targets.classes import Classes
 from trainers.tasks.targets.target import Answer
+from trainers.tasks.task import Task
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
 OutputFormat = Literal["jsonl", "csv", "label-studio", "doccano"]
 _BY_SUFFIX: dict[str, OutputFormat] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "label-studio"}
+# The keys of an answer that need no column of their own in CSV, or have theirs with the labels.
+_CSV_HANDLED = ("text", "label", "labels", "score", "scores", "abstain", "familiarity", "notices")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions(Settings):
     output: str | None = setting(None, "the file to write (default: standard output)")
     output_format: OutputFormat | None = setting(
-        None, "(default: by the name: .jsonl, .csv, or .json for label-studio)"
+        None, "what to write (default: by the ending of --output, where .json means label-studio)"
     )
     keep_columns: tuple[str, ...] = setting((), "columns of the input, such as an id, to write beside each answer")
-    top_k: int | None = setting(None, "give the scores of only so many labels, the likeliest first", at_least=1)
+    top_k: int | None = setting(None, "write the scores of only the N likeliest labels", at_least=1)
 
     @property
     def format(self) -> OutputFormat:
@@ -61,11 +68,11 @@ class OutputOptions(Settings):
     def path(self) -> Path | None:
         return None if self.output in (None, "-") else Path(self.output or "").expanduser()
 
-    def check(self, task: str, inputs: Any, model: Path) -> None:
-        """Before any work is done."""
-        if self.top_k and (task == "ner" or self.format not in ("jsonl", "csv")):
+    def check(self, task: Task, inputs: Any, model: Path) -> None:
+        """Refuse options that do not suit the task, and an output that would replace an input or the run's files."""
+        if self.top_k and (not scores_labels(task) or self.format not in ("jsonl", "csv")):
             raise InputError("--top-k is for the classes of a text or a row, in jsonl or csv. Drop it.")
-        if self.format == "doccano" and task == "tabular":
+        if self.format == "doccano" and task.columns.is_table:
             raise InputError("doccano labels texts, not rows. Give --output-format label-studio, csv or jsonl.")
         if (path := self.path) is None:
             return
@@ -79,6 +86,11 @@ class OutputOptions(Settings):
         own = [*run.plain_files(), *(run.best / name for name in (*listed_files(run.best), MANIFEST))]
         if run.identity.exists() and path.resolve() in own:
             raise InputError(f"--output {path} is one of the run's own files. Give another name.")
+
+
+def scores_labels(task: Task) -> bool:
+    """Return whether the task's answers label the whole input, and so have "scores"."""
+    return any(isinstance(target, Classes) for target in task.targets)
 
 
 class Answered(NamedTuple):
@@ -95,16 +107,16 @@ class _Context(NamedTuple):
 
 
 def kept_cells(example: Any) -> dict[str, Any]:
-    """Those of --keep-columns. A document is known by its file."""
+    """Return the cells of --keep-columns, or the file's name for an input that is a whole file."""
     origin = example.origin
     return {"file": origin.file} if origin.file and not origin.line else dict(origin.kept)
 
 
 def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: Columns, labels: Sequence[str]) -> None:
-    """A file appears only once it is whole. While `answers` are being made, no other job may write it."""
+    """Write the answers. A file appears only once it is whole, and until then no other job may write it."""
     write = _WRITERS[options.format]
     if options.top_k:
-        answers = (each._replace(answer=_top(each.answer, options.top_k)) for each in answers)
+        answers = (each._replace(answer=_with_top_scores(each.answer, options.top_k)) for each in answers)
     marks: dict[str, Any] = {MULTI_LABEL: True} if columns.multi_label else {}
     marks |= {MISSING_LABELS: []} if any(map(may_be_no_label, labels)) else {}
     if options.format == "csv" and not columns.multi_label and _look_like_several(labels):
@@ -137,31 +149,32 @@ def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
         raise InputError(f"--output {path} cannot be written: {error.strerror}.") from error
 
 
-def _top(answer: Answer, count: int) -> Answer:
+def _with_top_scores(answer: Answer, count: int) -> Answer:
     return {**answer, "scores": dict(sorted(answer["scores"].items(), key=lambda each: -each[1])[:count])}
 
 
-def _cells(answered: Answered, taken: Iterable[str]) -> dict[str, Any]:
-    """What goes before the answer: the kept columns, and then for `select` the place and the input."""
+def _cells(answered: Answered, taken: Iterable[str], columns: Columns, with_inputs: bool) -> dict[str, Any]:
+    """Return what stands before the answer: the kept columns, and then perhaps the input's place and the input."""
     example, _, kept, place = answered
     inputs = example.named_inputs()
     taken = {*taken, *place, *({"line"} & inputs.keys())}
-    if not place:
+    if not with_inputs:
         return beside(kept, taken)
-    kept, inputs = _apart(example, kept, inputs)
+    kept, inputs = _without_repeats(kept, inputs, columns.is_table)
     return {**beside(kept, {*taken, *inputs}), **place, **beside(inputs, taken)}
 
 
-def _apart(example: Any, kept: Mapping[str, Any], inputs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """An input that is also kept is written once, and a table's cell then as its file had it."""
-    is_table = hasattr(example, "cells")
+def _without_repeats(
+    kept: Mapping[str, Any], inputs: Mapping[str, Any], is_table: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the kept cells that are no inputs, and the inputs. A table's kept input is spelt as in its file."""
     same = {name: key for name in kept if (key := key_of(name, inputs)) and (is_table or kept[name] == inputs[key])}
     others = {name: value for name, value in kept.items() if name not in same}
     return others, {**inputs, **{key: kept[name] for name, key in same.items() if is_table}}
 
 
 def _typed(kept: Mapping[str, Any]) -> dict[str, Any]:
-    """An id that JSON or Parquet stored as a number stays one, and a list a list."""
+    """Return the cells with the types that JSON or Parquet gave them, so that a numeric id stays a number."""
     return {name: _number(value) if isinstance(value, Number) else _listed(value) for name, value in kept.items()}
 
 
@@ -174,36 +187,37 @@ def _number(text: str) -> object:
     return int(text) if text.lstrip("-").isdigit() else float(text) if is_plain else str(text)
 
 
-def _json_line(answered: Answered, record: Mapping[str, Any]) -> str:
-    cells = _typed(_cells(answered, record))
-    if "text" in record:  # which needs no copy
+def _json_line(answered: Answered, record: Mapping[str, Any], context: _Context) -> str:
+    cells = _typed(_cells(answered, record, context.columns, with_inputs=bool(answered.place)))
+    if "text" in record:  # so the input needs no cell of its own
         cells = {name: value for name, value in cells.items() if (name, value) not in _copies(answered, record)}
     return files.to_json({**cells, **record}) + "\n"
 
 
 def _copies(answered: Answered, record: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Return the cells that would only repeat the record's text."""
     inputs = answered.example.named_inputs()
     return [*beside(inputs, record).items(), *beside({key: record[key] for key in PAIR if key in record}, PAIR).items()]
 
 
 def _json_lines(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
     for each in answers:
-        file.write(_json_line(each, each.answer))
+        file.write(_json_line(each, each.answer, context))
 
 
 def _doccano(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
     for each in answers:
-        marks = {} if "entities" in each.answer else context.marks
-        file.write(_json_line(each, {**annotation_tools.doccano(each.example, each.answer), **marks}))
+        marks = context.marks if "scores" in each.answer else {}
+        file.write(_json_line(each, {**annotation_tools.doccano(each.example, each.answer), **marks}, context))
 
 
 def _label_studio(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
     first, answers = peek(answers, 1)  # an input that is refused must leave no "[" on standard output
     columns = context.columns
-    controls = controls_of(columns, "labels" if first and "entities" in first[0].answer else "choices")
+    controls = Controls.of(columns, first[0].answer if first else {})
     paths = columns.label_studio["data"] if columns.label_studio else {}
     text_key = paths.get(columns.text, [columns.text])[-1] if columns.text else "text"
-    if any(control["to_name"] is None for control in controls):
+    if any(control["to_name"] is None for control in controls.all):
         warn(
             f"Only a JSON export names the tag that shows the input, so the pre-annotations take it to be {text_key!r}."
         )
@@ -211,71 +225,88 @@ def _label_studio(file: TextIO, answers: Iterable[Answered], context: _Context) 
     for number, each in enumerate(answers):
         task = _task(each, controls, context)
         task["predictions"] = [annotation_tools.prediction(each.answer, controls, text_key)]
-        file.write(",\n"[not number :] + files.to_json(task))
+        file.write((",\n" if number else "\n") + files.to_json(task))
     file.write("\n]\n")
 
 
-def _task(answered: Answered, controls: Sequence[Control], context: _Context) -> dict[str, Any]:
+def _task(answered: Answered, controls: Controls, context: _Context) -> dict[str, Any]:
+    """Return a task for Label Studio, without its prediction."""
     example, answer, kept, place = answered
-    kept, inputs = _apart(example, kept, annotation_tools.inputs_by_column(example, context.columns))
+    columns = context.columns
+    kept, inputs = _without_repeats(kept, annotation_tools.inputs_by_column(example, columns), columns.is_table)
     # Whatever is in a row's data comes back from Label Studio as a feature.
-    shown, hidden = ({}, place) if hasattr(example, "cells") else (place, {})
-    taken = {control["from_name"] for control in controls if "entities" not in answer}
+    shown, hidden = ({}, place) if columns.is_table else (place, {})
+    taken = {control["from_name"] for control in controls.of_labels}
     kept = beside(_typed(kept), {*taken, *inputs, *shown})
     cells = {**kept, **shown, **beside(_typed(inputs), taken)}
     meta = {**hidden, **({"abstain": True} if answer.get("abstain") else {})}
-    if "entities" not in answer:
+    if "scores" in answer:
         meta |= {**context.marks, **({"kept": list(kept)} if kept else {})}
-    return {"data": annotation_tools.task_data(cells, context.columns, controls), **({"meta": meta} if meta else {})}
+    return {"data": annotation_tools.task_data(cells, columns, controls), **({"meta": meta} if meta else {})}
 
 
 def _csv(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
-    first, answers = peek(answers, 1)
-    top_k = context.options.top_k
-    if not first:
-        spreadsheets.write_rows(file, [[*context.options.keep_columns, "label", "score"]])
+    """Write a row for each input, or for each entity if the answers have nothing but entities."""
+    peeked, answers = peek(answers, 1)
+    options, columns = context.options, context.columns
+    if not peeked:
+        spreadsheets.write_rows(file, [[*options.keep_columns, "label", "score"]])
         return
-    marks = {} if "entities" in first[0].answer else {key: files.to_json(each) for key, each in context.marks.items()}
-    features = [name for names in context.columns.features.values() for name in names]
-    if features and not marks and not first[0].place and all(key_of(name, first[0].kept) for name in features):
-        marks[DROP_COLUMNS] = "score"  # this can be trained on, and would pass for a table with a score of its own
-    header = [*_csv_header(first[0].answer, top_k), *marks]
-    names = list(_cells(first[0], header))
+    first = peeked[0]
+    by_entity = first.answer.keys() == {"text", "entities"}
+    with_inputs = bool(first.place) or ("text" in first.answer and not by_entity)
+    marks = _csv_marks(first, context) if "scores" in first.answer else {}
+    header = ENTITY_COLUMNS if by_entity else [*_answer_cells(first.answer, options.top_k), *marks]
+    names = list(_cells(first, header, columns, with_inputs))
 
     def rows(answered: Answered) -> Iterator[list[object]]:
-        cells = _cells(answered, header)
-        before = [_listed(cells.get(name)) for name in names]
-        before = [files.to_json(each) if isinstance(each, list) else each for each in before]
-        return ([*before, *row, *marks.values()] for row in _csv_rows(answered, top_k))
+        cells = _cells(answered, header, columns, with_inputs)
+        before = [_csv_cell(_listed(cells.get(name))) for name in names]
+        own = _entity_rows(answered) if by_entity else [_answer_cells(answered.answer, options.top_k) | marks]
+        for row in own:
+            yield [*before, *(row[name] for name in header)]
 
     spreadsheets.write_rows(file, chain([[*names, *header]], chain.from_iterable(map(rows, answers))))
 
 
-def _csv_header(answer: Answer, top_k: int | None) -> list[str]:
-    if "entities" in answer:
-        return ENTITY_COLUMNS
-    ranks = range(1 + ("label" in answer), len(answer["scores"]) + 1 if top_k else 0)
-    others = [f"{name}_{rank}" for rank in ranks for name in ("label", "score")]
-    return ["label", "score", *others, *(name for name in ("abstain", "familiarity") if name in answer)]
+def _csv_marks(first: Answered, context: _Context) -> dict[str, str]:
+    marks = {key: files.to_json(each) for key, each in context.marks.items()}
+    features = [name for names in context.columns.features.values() for name in names]
+    if features and not marks and not first.place and all(key_of(name, first.kept) for name in features):
+        marks[DROP_COLUMNS] = "score"  # this can be trained on, and would pass for a table with a score of its own
+    return marks
 
 
-def _csv_rows(answered: Answered, top_k: int | None) -> list[Sequence[object]]:
-    example, answer, *_ = answered
-    if "entities" in answer:
-        names = ("label", "score", "start", "end", "text")
-        return [[*(each[name] for name in names), str(example.origin)] for each in answer["entities"]]
-    ranked = list(answer["scores"].items()) if top_k else []
+def _entity_rows(answered: Answered) -> list[dict[str, Any]]:
+    return [{**entity, "line": str(answered.example.origin)} for entity in answered.answer["entities"]]
+
+
+def _answer_cells(answer: Answer, top_k: int | None) -> dict[str, object]:
+    """Return the cells of an answer by column. A part that is a list, such as the entities, is JSON in one cell."""
+    cells = _label_cells(answer, top_k) if "scores" in answer else {}
+    if "abstain" in answer:
+        cells |= {"abstain": str(answer["abstain"]).lower(), "familiarity": answer["familiarity"]}
+    return cells | {name: _csv_cell(part) for name, part in answer.items() if name not in _CSV_HANDLED}
+
+
+def _label_cells(answer: Answer, top_k: int | None) -> dict[str, object]:
+    ranked = list(enumerate(answer["scores"].items(), 1)) if top_k else []
     if "label" in answer:
-        cells, ranked = [answer["label"], answer["score"]], ranked[1:]
+        cells, ranked = {"label": answer["label"], "score": answer["score"]}, ranked[1:]
     else:
         scores = (f"{answer['scores'][label]:.6f}" for label in answer["labels"] if label in answer["scores"])
-        cells = [_joined(answer["labels"]), BAR.join(scores)]
-    abstaining = [str(answer["abstain"]).lower(), answer["familiarity"]] if "abstain" in answer else []
-    return [[*cells, *chain.from_iterable(ranked), *abstaining]]
+        cells = {"label": _joined(answer["labels"]), "score": BAR.join(scores)}
+    for rank, (label, score) in ranked:
+        cells |= {f"label_{rank}": label, f"score_{rank}": score}
+    return cells
+
+
+def _csv_cell(value: object) -> object:
+    return files.to_json(value) if isinstance(value, list | dict) else value
 
 
 def _joined(labels: Sequence[str]) -> str:
-    """A JSON list, where bars would not read back as these labels."""
+    """Join the labels with bars, or as a JSON list where bars would not read back as these labels."""
     is_plain = not any(BAR in label or label.startswith("[") for label in labels)
     return BAR.join(labels) if is_plain else files.to_json(labels)
 

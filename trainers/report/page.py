@@ -9,9 +9,9 @@ from typing import Any
 
 import jinja2
 
+from trainers.report import charts
 from trainers.report.cautions import cautions
-from trainers.report.mistakes import CONTEXT
-from trainers.report.suspects import first_suspects
+from trainers.report.review import CONTEXT, first_suspects
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
@@ -61,7 +61,9 @@ class Examples:
 
     @classmethod
     def of(cls, anchor: str, confusions: Sequence[dict[str, Any]]) -> "Examples":
-        by_pair = {(each["gold"], each["found"]): {**each, "id": f"{anchor}-{at}"} for at, each in enumerate(confusions)}
+        by_pair = {
+            (each["gold"], each["found"]): {**each, "id": f"{anchor}-{at}"} for at, each in enumerate(confusions)
+        }
         by_label: dict[str | None, dict[str, Any]] = {}
         for (gold, found), each in by_pair.items():
             # A confusion stands under its gold label, if it has one. The other label links to it.
@@ -92,8 +94,6 @@ class TargetView:
 
 
 def write_report(folder: RunFolder) -> None:
-    from trainers.report.charts import charts  # matplotlib is slow to import
-
     if not folder.review.exists():
         warn(f"{folder.review} is missing, so no report is written.")
         return
@@ -115,7 +115,7 @@ def write_report(folder: RunFolder) -> None:
         targets=targets,
         by_target=by_target,
         export=export,
-        charts=charts(folder.read_history(), reliability),
+        charts=charts.charts(folder.read_history(), reliability),
         abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
         suspects=first_suspects(folder.suspects, _MOST_SUSPECTS) if has_suspects else [],
         confusion_of=Confusion.of,

@@ -1,29 +1,40 @@
-"""Where a model fails. It is saved with the run, so that the report can be written again without the data."""
+"""Where a model fails, and which labels it doubts. Both are saved, so the report can be rewritten without the data."""
 
-from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+import csv
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
+from trainers.data.examples import Origin
 from trainers.engine.evaluation import Evaluation
-from trainers.report.mistakes import by_confusion, matches, most_confident, wrong_examples
 from trainers.runs.migrations import FORMAT_VERSION
+from trainers.storage import files, spreadsheets
 from trainers.tasks.abstention import coverage_table
-from trainers.tasks.scoring import reliability
+from trainers.tasks.scoring import Outcome, reliability
+from trainers.tasks.targets.target import Item, Suspect
 from trainers.utils.console import join_command
 
 _NOT_REPEATED = ("output_dir", "train_url", "resume", "overwrite")
+CONTEXT = 200  # characters shown on each side of an entity in a long text
+_LONGEST_INPUT = 600
+_MOST_MISTAKES, _MOST_CONFUSIONS, _EXAMPLES_OF_EACH = 30, 1000, 4
+_SUSPECT_COLUMNS = ("file", "line", "label", "suggested", "score", "input")
+_LONGEST_CELL = 32_000  # Excel's limit is a little higher
 
 
 def review(evaluations: Mapping[str, Evaluation], command: str | None, has_dev: bool) -> dict[str, Any]:
+    """Return the content of review.json."""
     splits = {name: _split(each) for name, each in evaluations.items() if each.outcomes}
     folds_as_dev = "dev" in evaluations and not has_dev
     return {"format_version": FORMAT_VERSION, "command": command, "splits": splits, "folds_as_dev": folds_as_dev}
 
 
 def command_to_repeat(recipe: str, config: RunConfig) -> str:
-    """With every setting that is not the recipe's default, those that the run chose included."""
+    """Return a command with every setting that is not the recipe's default, also those that the run chose."""
     words = ["python", "-m", f"recipes.{recipe}"]
     for name, value in config.to_json().items():
         is_default = (tuple(value) if isinstance(value, list) else value) == getattr(type(config), name)
@@ -36,6 +47,7 @@ def command_to_repeat(recipe: str, config: RunConfig) -> str:
 
 
 def _split(evaluation: Evaluation) -> dict[str, Any]:
+    """Return the first target's review, with those of the others under "other_targets"."""
     first, *others = map(_of_target, evaluation.by_target())
     return {**first, "coverage": coverage_table(evaluation.outcomes), "other_targets": others}
 
@@ -50,3 +62,117 @@ def _of_target(evaluation: Evaluation) -> dict[str, Any]:
         "mistakes": most_confident(evaluation, wrong),
         "by_confusion": by_confusion(evaluation, wrong),
     }
+
+
+# Which mistakes the report quotes: the most confident, and some of each confusion
+
+
+class Match(NamedTuple):
+    """The gold and the found label of an example, or of a span. None stands for no entity there, or no such label."""
+
+    gold: str | None
+    found: str | None
+    span: Item  # empty for a class
+
+
+def matches(outcome: Outcome, multi_label: bool = False) -> Iterator[Match]:
+    """Pair the gold with the found labels. With `multi_label`, a missed label is never paired with a wrong one."""
+    for span in sorted({item[:-1] for item in (*outcome.found, *outcome.gold)}):
+        gold, found = ({item[-1] for item in items if item[:-1] == span} for items in (outcome.gold, outcome.found))
+        edges = span if len(span) == 2 else ()  # only an entity's item begins with offsets
+        yield from (Match(label, label, edges) for label in gold & found)
+        missed, wrong = sorted(gold - found), sorted(found - gold)
+        pairs = zip_longest(missed, [None] * len(missed) * multi_label + wrong)
+        yield from (Match(*pair, edges) for pair in pairs)
+
+
+def wrong_examples(outcomes: Sequence[Outcome]) -> list[int]:
+    """Return the indices of the examples with a mistake, the most confident first."""
+    wrong = [index for index, outcome in enumerate(outcomes) if outcome.found.keys() != outcome.gold]
+    return sorted(wrong, key=lambda index: -(_surest_error(outcomes[index]) or 0))
+
+
+def most_confident(evaluation: Evaluation, wrong: Sequence[int]) -> list[dict[str, Any]]:
+    return [_mistake(evaluation, index) for index in wrong[:_MOST_MISTAKES]]
+
+
+def by_confusion(evaluation: Evaluation, wrong: Sequence[int]) -> list[dict[str, Any]]:
+    """Return the confusions with examples, the commonest first. Entities with only wrong edges are quoted last."""
+    cases: dict[tuple[str | None, str | None], list[tuple[int, Match]]] = defaultdict(list)
+    for index in wrong:
+        for match in matches(evaluation.outcomes[index], "micro_f1" in evaluation.scores):
+            if match.gold != match.found:
+                cases[match.gold, match.found].append((index, match))
+    confusions = []
+    for (gold, found), own in sorted(cases.items(), key=lambda each: (-len(each[1]), repr(each[0])))[:_MOST_CONFUSIONS]:
+        own.sort(key=lambda case: _has_other_edges(evaluation.outcomes[case[0]], case[1]))
+        first_of_each: dict[int, Match] = {}
+        for index, match in own:
+            first_of_each.setdefault(index, match)
+        examples = [_excerpt(evaluation, *case) for case in islice(first_of_each.items(), _EXAMPLES_OF_EACH)]
+        confusions.append({"gold": gold, "found": found, "count": len(own), "examples": examples})
+    return confusions
+
+
+def _has_other_edges(outcome: Outcome, match: Match) -> bool:
+    others = outcome.found if match.found is None else outcome.gold
+    return bool(match.span) and any(_overlaps(item, *match.span) for item in others)
+
+
+def _overlaps(item: Item, start: int, end: int) -> bool:
+    return bool(item[0] < end and start < item[1])
+
+
+def _surest_error(outcome: Outcome) -> float | None:
+    """Return the highest score of a wrong item, or None if items were only missed."""
+    return max((score for item, score in outcome.found.items() if item not in outcome.gold), default=None)
+
+
+def _mistake(evaluation: Evaluation, index: int) -> dict[str, Any]:
+    (origin, text), outcome = evaluation.describe(index), evaluation.outcomes[index]
+    found = sorted(outcome.found, key=outcome.found.__getitem__, reverse=True)
+    place = {"line": origin.line, **({"place": str(origin)} if origin.file else {})}
+    return {**place, "text": text, "score": _surest_error(outcome), "gold": sorted(outcome.gold), "found": found}
+
+
+def _excerpt(evaluation: Evaluation, index: int, match: Match) -> dict[str, Any]:
+    """Return a mistake with its text cut. One character more than is shown tells the page that it was cut."""
+    mistake = _mistake(evaluation, index)
+    mistake["score"] = evaluation.outcomes[index].found.get((*match.span, match.found))
+    if not match.span:
+        return mistake | {"text": mistake["text"][: _LONGEST_INPUT + 1]}
+    first, last = max(0, match.span[0] - CONTEXT - 1), match.span[1] + CONTEXT + 1
+    sides = {
+        side: [(item[0] - first, item[1] - first, item[2]) for item in mistake[side] if _overlaps(item, first, last)]
+        for side in ("gold", "found")
+    }
+    return mistake | sides | {"text": mistake["text"][first:last], "centre": [edge - first for edge in match.span]}
+
+
+# suspects.csv
+
+
+def write_suspects(path: Path, train_name: str, found: Iterable[tuple[Origin, Suspect]]) -> None:
+    """Write the labels that the folds doubt, the most doubtful first, each with its example's file and line."""
+    rows = (
+        (origin.file or Path(train_name).name, origin.line, label, suggested, f"{score:.6f}", _shortened(text))
+        for origin, (label, suggested, score, text) in sorted(found, key=lambda each: -each[1].score)
+    )
+    with (
+        files.replacing_file(path) as partial,
+        partial.open("w", encoding=spreadsheets.ENCODING, errors="backslashreplace", newline="") as file,
+    ):
+        spreadsheets.write_rows(file, [_SUSPECT_COLUMNS, *rows])
+
+
+def first_suspects(path: Path, count: int) -> list[dict[str, str]]:
+    """Return the first rows of suspects.csv, or none if a person has saved it with other columns."""
+    with path.open(encoding=spreadsheets.ENCODING, errors="replace", newline="") as file:
+        rows = csv.DictReader(file, restval="")
+        if not set(_SUSPECT_COLUMNS) <= set(rows.fieldnames or ()):
+            return []
+        return [{name: spreadsheets.unescaped(row[name]) for name in _SUSPECT_COLUMNS} for row in islice(rows, count)]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

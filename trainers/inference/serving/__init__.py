@@ -1,1 +1,1 @@
-"""An export behind HTTP. All but `options` needs the extra `server`."""
+"""Serves an export over HTTP. Every module but `options` needs the extra `server`."""

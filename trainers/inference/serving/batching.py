@@ -11,9 +11,9 @@ from trainers.tasks.featurizers.featurizer import row_length
 from trainers.tasks.prediction import MOST_PADDING, batches_by_length
 from trainers.utils.arrays import Arrays
 
-# A request's turn is so many tokens or rows of a table, or one row. So a long document holds no other up for long.
-_TURN = 256
-_ROUND = 2048  # the turns that are sorted by length together
+# Requests take turns, so that a long document does not hold the others up. A table's row counts as one token.
+_TURN = 256  # tokens of one request, or one row if that is longer
+_ROUND = 2048  # tokens that are sorted by length together
 
 
 @dataclass
@@ -31,7 +31,7 @@ class _Row(NamedTuple):
 
 
 class Batcher:
-    """Nothing waits for company: what arrives while the model runs makes the next batch.
+    """Runs rows as soon as the model is free. Those that arrive while it works make the next batch.
 
     All but `run_batch` happens on the event loop, so nothing needs a lock.
     """

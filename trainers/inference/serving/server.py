@@ -1,27 +1,43 @@
-"""The process: its socket, its token and its signals."""
+"""The server: its process, its routes, and how it describes itself."""
 
+import asyncio
+import hmac
 import ipaddress
 import os
 import signal
 import socket
+import time
+import traceback
+from pathlib import Path
+from typing import Any
 
 import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import FileResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
 
 from trainers.inference.exported import ExportedModel
-from trainers.inference.samples import Samples
-from trainers.inference.serving.app import create_app
+from trainers.inference.page import page_files
+from trainers.inference.reading import Samples
 from trainers.inference.serving.options import TOKEN_VARIABLE, ServerOptions
-from trainers.inference.serving.service import CLIENT_SECONDS
+from trainers.inference.serving.service import CLIENT_SECONDS, Metrics, Service
+from trainers.storage import files
+from trainers.tasks.registry import manifest_entries
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
+# FastAPI would hand errors, which may quote an input, to any collector that the environment names.
+_NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}  # Windows' own may be wrong
+
 
 def serve(model: ExportedModel, options: ServerOptions, samples: Samples) -> None:
-    """Until SIGTERM or Ctrl-C, and then until all that was accepted is answered."""
+    """Serve until SIGTERM or Ctrl-C, and then finish the requests that were accepted."""
     token = _token()
     app = create_app(model, options, token, samples)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, ws="none", lifespan="off"))
-    with _listening(options.host, options.port) as listener:
+    with _listen(options.host, options.port) as listener:
         host, port = listener.getsockname()[:2]
         if not token and not ipaddress.ip_address(host).is_loopback:
             warn(f"Anyone who can reach this machine may use the model. {TOKEN_VARIABLE} sets a token.")
@@ -42,7 +58,7 @@ def _token() -> str | None:
     return token
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         if not host:  # which would mean every address
@@ -54,3 +70,133 @@ def _listening(host: str, port: int) -> socket.socket:
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # an answer that nobody reads would keep its memory and delay a stop
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * CLIENT_SECONDS)
     return listener
+
+
+# The routes
+
+
+def create_app(model: ExportedModel, options: ServerOptions, token: str | None, samples: Samples) -> FastAPI:
+    # FastAPI's own /docs loads its scripts from another host.
+    app = FastAPI(title="classifier-recipes", docs_url=None, redoc_url=None, telemetry=_NO_TELEMETRY)
+    metrics = Metrics()
+    service = Service(model, options, metrics)
+    described = describe_model(model, options)
+    pages = page_files() | page_files(Path(__file__).with_name("page"))
+    pages |= {"": pages["index.html"], "docs": pages["docs.html"]}
+
+    def authorize(request: Request) -> None:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if token and not (scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), token.encode())):
+            raise HTTPException(401, "Give the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
+
+    @app.post("/predict", openapi_extra=_PREDICT_SCHEMA)
+    async def predict(request: Request) -> Response:
+        """Returns one answer for each input, in order."""
+        started = time.perf_counter()
+        try:
+            authorize(request)
+            answers = await service.answer(request)
+            response = Response(answers, media_type="application/json")
+            metrics.seconds.observe(time.perf_counter() - started)
+        except HTTPException as refusal:
+            response = _json({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+        except ClientDisconnect:
+            response = _json({"detail": "The client hung up."}, 499)  # as nginx counts it
+        except asyncio.CancelledError:
+            response = _json({"detail": "The server was stopped."}, 503)
+        except Exception as error:  # its message may quote an input, so that is not logged
+            warn(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
+            response = _json({"detail": "The server failed on this request. Its log says where."}, 500)
+        metrics.requests.labels(response.status_code).inc()
+        return response
+
+    @app.get("/health")
+    async def health() -> Response:
+        """Says whether the server is up. It needs no token."""
+        return _json({"status": "ok"})
+
+    @app.get("/info")
+    async def info(request: Request) -> Response:
+        """Returns the model's task, labels and inputs, and the server's limits."""
+        authorize(request)
+        return _json(described)
+
+    @app.get("/metrics")
+    async def prometheus(request: Request) -> Response:
+        """Returns counts and times, in Prometheus's text format."""
+        authorize(request)
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/demo.json", include_in_schema=False)
+    async def description(request: Request) -> Response:
+        authorize(request)
+        return _json({**manifest_entries(model.task), "variant": options.variant, "samples": samples})
+
+    for name, file in pages.items():
+        app.add_route(f"/{name}", _file_route(file), include_in_schema=False)
+    return app
+
+
+def _file_route(file: Path) -> Any:
+    async def send(request: Request) -> Response:
+        return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix], headers={"Cache-Control": "no-cache"})
+
+    return send
+
+
+def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
+    """Return a JSON response. Unlike FastAPI's own, it can hold a lone surrogate."""
+    return Response(files.to_json(content), status, headers, "application/json")
+
+
+# What /openapi.json and /info say
+
+
+def _content(name: str, kind: dict[str, Any]) -> dict[str, Any]:
+    return {"application/json": {"schema": {"type": "object", "properties": {name: kind}, "required": [name]}}}
+
+
+_INPUT = {"anyOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]}
+_NOTICES = {
+    "description": "Only where a cell could not be used: its column, its value, and how many inputs have such a cell.",
+    "type": "array",
+    "items": {"type": "string"},
+}
+_ANSWER = {"type": "object", "properties": {"notices": _NOTICES}}
+_REFUSALS = {
+    "400": "The body is not JSON.",
+    "401": "The server has a token, and the request lacks it.",
+    "408": "The body did not arrive in time.",
+    "413": "The body is too large, or has too many inputs.",
+    "422": "An input cannot be read, and the message gives its index. Or the inputs contradict each other.",
+    "503": "The queue is full. Try again after the seconds in Retry-After.",
+}
+_PREDICT_SCHEMA = {
+    "requestBody": {"required": True, "content": _content("inputs", {"type": "array", "items": _INPUT})},
+    "responses": {
+        "200": {
+            "description": "One answer for each input, in order.",
+            "content": _content("answers", {"type": "array", "items": _ANSWER}),
+        },
+        **{
+            status: {"description": reason, "content": _content("detail", {"type": "string"})}
+            for status, reason in _REFUSALS.items()
+        },
+    },
+}
+
+
+def describe_model(model: ExportedModel, options: ServerOptions) -> dict[str, Any]:
+    """Return the content of /info."""
+    task = model.task
+    readable = {name: value for name, value in task.featurizer.to_json().items() if name == "categories"}
+    return {
+        "task": task.name,
+        "labels": list(task.labels),
+        "targets": [{"kind": target.kind, "labels": list(target.labels)} for target in task.targets],
+        "fields": task.featurizer.input_names,
+        "variant": options.variant,
+        "target_precision": model.abstention and model.abstention.target_precision,
+        "limits": {name: getattr(options, name) for name in ("max_body_bytes", "max_inputs", "max_queue")},
+        **readable,
+    }

@@ -1,8 +1,8 @@
-"""A request's body to its answers, within the server's limits."""
+"""Turns a request's body into its answers within the server's limits, and counts for Prometheus."""
 
 import asyncio
+import collections
 import json
-from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,12 +11,12 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.requests import ClientDisconnect
 
 from trainers.inference.exported import NOT_FINITE, ExportedModel, all_finite
 from trainers.inference.reading import InputReader
 from trainers.inference.serving.batching import Batcher
-from trainers.inference.serving.metrics import Metrics
 from trainers.inference.serving.options import ServerOptions
 from trainers.storage import files
 from trainers.tasks.featurizers.featurizer import Encoded
@@ -30,16 +30,29 @@ _SMALL_BYTES = 4096  # such a body is encoded on the event loop, which is quicke
 _LARGEST_BODIES = 16  # the queue holds as many bytes as so many of the largest requests
 
 
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter("recipes_requests", "Requests to /predict, by status", ["status"], registry=registry)
+        self.seconds = Histogram("recipes_request_seconds", "Time of the answered requests", registry=registry)
+        self.inputs = Counter("recipes_inputs", "Inputs that were answered", registry=registry)
+        self.queue = Gauge("recipes_queued_requests", "Requests that wait for their answers", registry=registry)
+        self.batch_size = Histogram(
+            "recipes_batch_size", "Rows in a call of the model", buckets=[2**n for n in range(9)], registry=registry
+        )
+
+
 class Service:
     def __init__(self, model: ExportedModel, options: ServerOptions, metrics: Metrics) -> None:
         self._model, self._options, self._metrics = model, options, metrics
         self._reader, self._batcher = InputReader(model.task), Batcher(self._run_batch)
-        self._threads: dict[int, ThreadPoolExecutor] = defaultdict(lambda: ThreadPoolExecutor(1))
+        self._threads: dict[int, ThreadPoolExecutor] = collections.defaultdict(lambda: ThreadPoolExecutor(1))
         self._requests = self._bytes = 0
         metrics.queue.set_function(lambda: self._requests)
 
     async def answer(self, request: Request) -> bytes:
-        """A request takes its place in the queue once it is whole, so that a stalled upload keeps no other out."""
+        """Return the response's body. A request joins the queue only once it is whole, so a stalled one blocks none."""
         announced = int(request.headers.get("content-length", 0))
         self._check_room(announced, more=announced)
         body = bytearray()
@@ -60,7 +73,7 @@ class Service:
             self._bytes += len(chunk)
 
     def _check_room(self, size: int, more: int) -> None:
-        """For a body of `size` bytes, of which `more` are not counted yet."""
+        """Refuse a body of `size` bytes if it is too large or the queue is full. `more` of them are not counted yet."""
         if size > (limit := self._options.max_body_bytes):
             raise HTTPException(413, f"The body has more than {limit:,} bytes, the server's --max-body-bytes.")
         too_many_bytes = size > _SMALL_BYTES and more > 0 and self._bytes + more > _LARGEST_BODIES * limit
@@ -81,7 +94,7 @@ class Service:
         return await self._compute(len(body), lambda: self._answers(encoded, outputs))
 
     async def _compute(self, size: int, work: Callable[[], T]) -> T:
-        """Bodies of like size share a thread, so none waits for one that is more than four times as large."""
+        """Do the work in the thread for bodies of this size, so that none waits for one over four times as large."""
         if size <= _SMALL_BYTES:
             return work()
         return await asyncio.get_running_loop().run_in_executor(self._threads[size.bit_length() // 2], work)
@@ -99,7 +112,7 @@ class Service:
         return list(self._model.encode(list(self._reader.values(inputs, {}))))
 
     def _refusal(self, inputs: list[Any], reason: str) -> HTTPException:
-        """Names the input that fails for this reason on its own too. If none does, the inputs contradict each other."""
+        """Return an error that names the input which also fails alone. If none does, they contradict each other."""
         for index, value in enumerate(inputs):
             try:
                 self._encode([value])
@@ -109,7 +122,7 @@ class Service:
         return HTTPException(422, f"The inputs of a request are read together, as the rows of one file. {reason}")
 
     def _run_batch(self, rows: Sequence[Arrays]) -> list[Arrays]:
-        """A row whose outputs are not finite gets none, and fails no other row."""
+        """Return each row's reduced outputs. They are empty if they are not finite, so that no other row fails."""
 
         def session(batch: Arrays) -> Arrays:
             self._metrics.batch_size.observe(len(next(iter(batch.values()))))
@@ -126,13 +139,13 @@ class Service:
         for index, each in enumerate(encoded):
             if not all(own := list(islice(remaining, len(each.rows)))):
                 raise _bad_input(index, NOT_FINITE)
-            answers.append(self._model.finished(self._model.task.answer(each, own)))
+            answers.append(self._model.with_abstention(self._model.task.answer(each, own)))
         self._metrics.inputs.inc(len(answers))
         return files.to_json({"answers": answers}).encode()
 
 
 async def _unless_disconnected(request: Request, work: Coroutine[None, None, T]) -> T:
-    """After a body, a client can only hang up. One that gives up and asks again must not fill the queue."""
+    """Await the work, and cancel it if the client hangs up. A client that retries must not fill the queue."""
     answer, disconnect = asyncio.create_task(work), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([answer, disconnect], return_when=asyncio.FIRST_COMPLETED)
@@ -155,8 +168,8 @@ def _inputs_of(body: bytearray) -> list[Any]:
 
 
 def _with_counts(encoded: list[Encoded]) -> list[Encoded]:
-    """Each notice also tells how many of several inputs have one for its column."""
-    counts = Counter(column for each in encoded for column in each.notices)
+    """Add to each notice how many of the inputs have one for the same column."""
+    counts = collections.Counter(column for each in encoded for column in each.notices)
     if len(encoded) == 1 or not counts:
         return encoded
     count = {name: f"Inputs with a notice for this column: {counts[name]:,} of {len(encoded):,}." for name in counts}
