@@ -23,7 +23,7 @@ from trainers.export.names import check_run_names
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.heads.pooled import SoftmaxHead
-from trainers.report.plots import plot_losses
+from trainers.report.charts import plot_losses
 from trainers.runs.folder import refuse_in_the_way
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.prediction import predict

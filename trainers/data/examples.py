@@ -226,6 +226,11 @@ class Columns:
         return {"numeric": self.numeric, "date": list(self.dates), "categorical": self.categorical, "text": self.texts}
 
     @property
+    def is_table(self) -> bool:
+        """Whether an input is a row of cells, and not a text."""
+        return any(self.features.values())
+
+    @property
     def targets(self) -> Sequence[str]:
         """The columns that hold the labels."""
         return self.label_columns if self.label is None else [self.label]

@@ -24,7 +24,7 @@ from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.splits import in_one_spelling
 from trainers.data.tables.table import first_rows, open_table, records_of
-from trainers.data.tools import answer_files, label_studio, label_studio_labels, rasa
+from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, rasa
 from trainers.data.tools.label_studio import project_of
 from trainers.data.values import may_be_no_label
 
@@ -173,18 +173,38 @@ def _from_label_studio(
     records: Numbered = [
         (line, record | {"intent": chosen[line].get(key)}) for line, record in marked if line in chosen
     ]
-    return records, project_of(tasks, [control, *(of_spans or ())] if control else of_spans or ()), text
+    return records, project_of(tasks, [name for name in (key, *(of_spans or ())) if name]), text
 
 
 def _from_answers(found: Numbered, options: IntentOptions, report: Report) -> tuple[Numbered, IntentOptions]:
-    """If `predict` or `select` wrote the records, drop the scores and name the key of the intents in the options."""
-    layout = answer_files.layout_of([record for _, record in found[:SAMPLE_ROWS]])
-    if layout is None or not layout.is_certain:
+    """If `predict`, `select` or doccano wrote the records, name the keys of the intents and slots in the options."""
+    sample = [record for _, record in found[:SAMPLE_ROWS]]
+    label_key, slots_key = (key_of(name, sample[0]) for name in (options.label_column, options.tag_column))
+    if {"cats", "entities", "Comments"} <= sample[0].keys():  # doccano's, whose other keys are metadata
+        records = [(line, entity_answers.with_quotes(record, "entities")) for line, record in found]
+        return records, replace(options, label_column=label_key or "cats", tag_column=slots_key or "entities")
+    has_our_slots = entity_answers.have_scores(sample, "entities")
+    layout = answer_files.layout_of([{key: each[key] for key in each if key != "entities"} for each in sample])
+    if layout is None or not (layout.is_certain or has_our_slots):
         return found, options
     report.format.append(answer_files.NAME)
-    text_options = TextOptions(label_column=key_of(options.label_column, found[0][1]))
-    records, key = answer_files.labelled(iter(found), layout, text_options, None, report)
-    return list(records), replace(options, label_column=key)
+    if "entities" in sample[0] and slots_key is None:
+        _refuse_rival_slots(sample, report)
+        slots_key = "entities"
+    text_options = TextOptions(label_column=label_key)
+    labelled, key = answer_files.labelled(iter(found), layout._replace(is_certain=True), text_options, None, report)
+    return list(labelled), replace(options, label_column=key, tag_column=slots_key)
+
+
+def _refuse_rival_slots(sample: Sequence[Mapping[Any, Any]], report: Report) -> None:
+    """Refuse answers beside which --keep-columns has put other slots."""
+    usual = (*_SLOT_KEYS, *annotations.ANNOTATION_KEYS)
+    keys = [key for key in sample[0] if key != "entities" and fold_name(str(key).removeprefix("input_")) in usual]
+    if rivals := [key for key in keys if any(_are_slots(record.get(key)) for record in sample)]:
+        raise report.error(
+            f"'entities' holds a model's slots, and {listed(rivals)} may hold the true ones. "
+            "Name the one to read with --tag-column."
+        )
 
 
 def _choose_keys(found: Numbered, options: IntentOptions, like: Columns | None, report: Report) -> Columns:

@@ -14,7 +14,7 @@ from trainers.export.variants import Variants
 from trainers.export.web.export import write_web
 from trainers.export.web.gate import WebGate
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
-from trainers.inference.samples import Samples
+from trainers.inference.reading import Samples
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, DamagedError, read_json, write_checksums
 from trainers.runs.saved_model import SavedModel

@@ -16,7 +16,7 @@ from trainers.export.checked import revising, write_checked
 from trainers.export.formats import check_abstaining
 from trainers.export.parts import Manifest, PartWriter, Request, entries_of, section_of
 from trainers.inference.exports import SHARED, part_of, verify_parts
-from trainers.inference.samples import Samples
+from trainers.inference.reading import Samples
 from trainers.onnx.architecture import write_onnx
 from trainers.runs import saved_folder
 from trainers.runs.examples import Examples

@@ -35,6 +35,9 @@ def _from_version_1(content: Content) -> Content:
     content = dict(content)
     if "architecture" in content:
         content["architecture"] = _encoder_and_head(**content["architecture"])
+    if "splits" in content:  # a review
+        splits = {name: {"by_confusion": [], "coverage": [], **each} for name, each in content["splits"].items()}
+        content["splits"] = splits
     if "fingerprints" in content:  # a split that the run lacks is now on record too
         absent = dict.fromkeys(("dev data", "test data", "unlabelled data", "teacher"))
         content["fingerprints"] = absent | content["fingerprints"]
@@ -70,6 +73,8 @@ def _encoder_and_head(kind: str, **fields: Any) -> Content:
 def _from_version_2(content: Content) -> Content:
     content = dict(content)
     settings = content.get("settings", {})
+    if "splits" in content:  # a review
+        content["splits"] = {name: {**each, "other_targets": []} for name, each in content["splits"].items()}
     if content.get("recipe") == "iris" and settings:
         content["settings"] = {**settings, "split_by_row": True}
     if "dev_fraction" in settings and content.get("recipe") != "own":  # no id or document made a group unasked

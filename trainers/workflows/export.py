@@ -16,8 +16,7 @@ from trainers.export.formats import check_formats
 from trainers.export.names import exported_names
 from trainers.export.writing import export
 from trainers.inference.exports import SHARED, verify_parts
-from trainers.inference.reading import InputReader
-from trainers.inference.samples import read_samples
+from trainers.inference.reading import InputReader, read_samples
 from trainers.report.page import write_report
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder

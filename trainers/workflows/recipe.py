@@ -20,8 +20,7 @@ from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
 from trainers.export.formats import check_abstaining, check_formats, with_encoder_for_hf
-from trainers.report.review import command_to_repeat
-from trainers.report.suspects import write_suspects
+from trainers.report.review import command_to_repeat, write_suspects
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.held_out import HeldOutFile

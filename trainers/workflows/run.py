@@ -19,8 +19,8 @@ from trainers.engine.loop import Callback, Diverged
 from trainers.engine.training import Monitor
 from trainers.export.names import check_run_names
 from trainers.report.cautions import cautions
+from trainers.report.charts import plot_losses
 from trainers.report.page import write_report
-from trainers.report.plots import plot_losses
 from trainers.report.review import review
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import Checkpoint

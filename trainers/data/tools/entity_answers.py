@@ -44,7 +44,7 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
         )
     if ours == "entities":  # doccano's own exports look as ours for it do
         report.note(_UNCHECKED)
-    records = ((line, _quoted(_without(record, others))) for line, record in records)
+    records = ((line, with_quotes(_without(record, others), "label")) for line, record in records)
     return records if chosen else _under(records, ours, options.tag_column)
 
 
@@ -87,8 +87,14 @@ def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
         return "label"
     if {ending[-2:] for ending in endings} != {("text", "entities")}:
         return None
-    entities = [each for record in sample if is_list(record["entities"]) for each in record["entities"]]
-    return "entities" if all(isinstance(each, Mapping) and "score" in each for each in entities) and entities else None
+    return "entities" if have_scores(sample, "entities") else None
+
+
+def have_scores(sample: Sequence[Mapping[Any, Any]], key: str) -> bool:
+    """Return whether there are entities under `key`, and each has a score, as a model's do."""
+    lists = (literals.parsed(record.get(key)) for record in sample)
+    entities = [each for own in lists if is_list(own) for each in own]
+    return bool(entities) and all(isinstance(each, Mapping) and "score" in each for each in entities)
 
 
 def _under(records: Records, key: str, trained: str | None) -> Records:
@@ -102,14 +108,14 @@ def _under(records: Records, key: str, trained: str | None) -> Records:
         )
 
 
-def _quoted(record: Any) -> Any:
-    """Move each of the "quotes" of a record for doccano into its span."""
-    spans, quotes = (record.get(key, ()) if isinstance(record, Mapping) else () for key in ("label", "quotes"))
+def with_quotes(record: Any, key: str) -> Any:
+    """Move each of the "quotes" of a record for doccano into its span, under `key`."""
+    spans, quotes = (record.get(name, ()) if isinstance(record, Mapping) else () for name in (key, "quotes"))
     if not (is_list(spans) and is_list(quotes) and 0 < len(spans) == len(quotes) and all(map(is_list, spans))):
         return record
     keys = ("text", "start_offset", "end_offset", "label")
     quoted = [dict(zip(keys, [quote, *span], strict=False)) for quote, span in zip(quotes, spans, strict=True)]
-    return {**_without(record, ["quotes"]), "label": quoted}
+    return {**_without(record, ["quotes"]), key: quoted}
 
 
 def _holds_spans(value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from trainers.export.server.requirements import pinned_requirements
 from trainers.export.server.sources import source_files
 from trainers.inference.exports import SHARED, part_of
-from trainers.inference.samples import Samples
+from trainers.inference.reading import Samples
 from trainers.runs.manifest import write_checksums
 from trainers.storage import files
 

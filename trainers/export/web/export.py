@@ -11,7 +11,7 @@ from trainers.export.web.chunks import write_chunks
 from trainers.export.web.tokenizer import describe
 from trainers.inference.exports import VARIANTS
 from trainers.inference.page import page_files
-from trainers.inference.samples import Samples
+from trainers.inference.reading import Samples
 from trainers.storage import files
 from trainers.tasks.featurizers.tokens import Frame
 from trainers.tasks.registry import load_task, manifest_entries
