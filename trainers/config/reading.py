@@ -102,6 +102,11 @@ class IntentOptions(NerOptions):
     tag_column: str | None = _option(None, "the column or key that holds the slots, by name or number from 1")
     partial: bool = setting(False, "does not apply to intents", has_flag=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.partial:
+            raise InputError("--partial is for entities alone, and not for intents and slots. Drop it.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(FileOptions):
