@@ -95,7 +95,7 @@ def peer(line: str) -> dict[str, Any]:
     tune_host()
     recipe, settings = _configured(line)
     config = with_output_dir(recipe.Config.of(settings), "peer")
-    splits = with_dev(recipe.load(config), config)
+    splits = with_dev(recipe.read(config), config)
     bf16 = resolve_options(ComputeOptions("auto"), choose_device("auto", ())).precision == "bf16"
     scores = fine_tune(splits, config.model, config.lr, config.epochs, config.seed, bf16)
     return {**scores, "precision": "bf16" if bf16 else "fp32"}

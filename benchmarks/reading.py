@@ -29,10 +29,10 @@ print(json.dumps([time.perf_counter() - started, peak() - before]))
 _PANDAS = "from pandas import read_csv as read"
 _OURS = """
 from recipes import tabular
-from trainers.workflows import earlier_runs
+from trainers.workflows.settings import hold_out
 def read(path):
     config = tabular.Config(train=path)
-    earlier_runs.split(tabular.load(config), config)
+    hold_out(tabular.read(config), config)
 """
 _FORMAT_2 = """
 from recipes import tabular

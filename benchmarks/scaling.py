@@ -8,13 +8,15 @@ from pathlib import Path
 from statistics import median
 
 from tokenizers import Tokenizer
-from trainers.tasks.ner import NerTask
 
 import recipes
 from benchmarks.common import TINY_BERT, broad_twitter, in_new_process, peak_megabytes, processor, quietly, scratch
 from trainers import Predictor
 from trainers.config.reading import NerOptions
 from trainers.data import ner
+from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.targets.tags import Tags
+from trainers.tasks.task import Task
 
 SIZES = (10_000, 100_000)
 
@@ -24,7 +26,8 @@ def read_and_encode(file: Path, run: Path) -> tuple[float, float]:
     tokenizer = Tokenizer.from_file(str(run / "export" / "tokenizer.json"))
     before, started = peak_megabytes(), time.perf_counter()
     dataset = ner.read(file, NerOptions())
-    NerTask(["LOC", "ORG", "PER"], dataset.columns, tokenizer, 256, "words").encode(dataset.examples)
+    task = Task("ner", UnitFeaturizer(dataset.columns, tokenizer, 256, "words"), [Tags(["LOC", "ORG", "PER"])])
+    task.labelled_rows(task.sample(dataset.examples))
     return time.perf_counter() - started, peak_megabytes() - before
 
 

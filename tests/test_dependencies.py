@@ -40,6 +40,7 @@ def imports(folders):
                 yield node.module.partition(".")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folders", "leave_out"), [(PRODUCT, FOR_DEVELOPERS), (OWN, ())], ids=["product", "all"])
 def test_all_that_is_imported_is_declared(folders, leave_out):
     names = {canonicalize_name(each.name) for each in declared(leave_out)}

@@ -5,18 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
+from tests.backends.small_encoder import (
+    JOINT,
+    joint_batch,
+    loss_and_gradients,
+    random_weights,
+)
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.pooled import SoftmaxHead
+from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.models.weights import initial_weights
 from trainers.utils.errors import InputError
 
-MODEL = Architecture(MLP([1.0, 0.0, -1.0], [2.0, 1.0, 0.5], [6]), SoftmaxHead(4))
+MODEL = Architecture(MLP([1.0, 0.0, -1.0], [2.0, 1.0, 0.5], [6]), [SoftmaxHead(4)])
 WEIGHTS = initial_weights(MODEL.new_shapes(), seed=0)
 GROUPS = group_parameters(MODEL.new_shapes(), Rates(0, 0, 0.05), weight_decay=0.1)
 RATES = [0.05, 0.02]
@@ -25,7 +32,7 @@ RATES = [0.05, 0.02]
 @pytest.fixture(
     params=[
         pytest.param(Placement("torch", "cpu"), id="torch"),
-        pytest.param(Placement("mindspore", "cpu"), id="mindspore"),
+        pytest.param(Placement("mindspore", "cpu"), id="mindspore", marks=pytest.mark.slow),
         pytest.param(Placement("torch", "cuda"), id="cuda", marks=pytest.mark.cuda),
         pytest.param(Placement("torch", "cuda", (0, 1)), id="two-gpus", marks=pytest.mark.cuda(gpus=2)),
         pytest.param(Placement("mindspore", "ascend"), id="ascend", marks=pytest.mark.ascend),
@@ -83,7 +90,7 @@ def test_updates_equal_those_of_torchs_own_optimizers(placement, name, reference
     for number in range(20):
         data, rates = batch(number, sample_weight=sample_weight), [rate / (1 + number / 10) for rate in RATES]
         logits = plain_logits(weights, data["features"])
-        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(data["labels"]), reduction="sum") * sample_weight
+        loss = functional.cross_entropy(logits, torch.tensor(data["labels"]), reduction="sum") * sample_weight
         optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(weights.values(), clip or float("inf"))
@@ -110,14 +117,14 @@ def test_a_parameter_in_no_group_is_frozen(placement):
 
     weights = {name: torch.tensor(value, requires_grad=name in head) for name, value in WEIGHTS.items()}
     logits = plain_logits(weights, batch(0)["features"])
-    torch.nn.functional.cross_entropy(logits, torch.tensor(batch(0)["labels"])).backward()
+    functional.cross_entropy(logits, torch.tensor(batch(0)["labels"])).backward()
     assert norm == pytest.approx(torch.nn.utils.get_total_norm([weights[name].grad for name in head]).item(), rel=1e-5)
 
 
 def test_targets_take_the_place_of_labels(placement):
     data = {**batch(0), "targets": np.random.default_rng(1).random((10, 4), np.float32)}  # they need not add up to 1
     logits = plain_logits({name: torch.tensor(value) for name, value in WEIGHTS.items()}, data["features"])
-    expected = torch.nn.functional.cross_entropy(logits, torch.tensor(data["targets"]))
+    expected = functional.cross_entropy(logits, torch.tensor(data["targets"]))
     assert step(prepared(placement, "none"), data)[0] == pytest.approx(expected.item(), rel=1e-5)
 
 
@@ -127,7 +134,7 @@ def test_logits_whose_exponentials_overflow_have_torchs_loss_and_gradients(place
     backend.load_weights(large)
     weights = {name: torch.tensor(value, requires_grad=True) for name, value in large.items()}
     logits = plain_logits(weights, batch(0)["features"])
-    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(batch(0)["labels"]))
+    loss = functional.cross_entropy(logits, torch.tensor(batch(0)["labels"]))
     norm = torch.nn.utils.get_total_norm(torch.autograd.grad(loss, list(weights.values())))
     assert step(backend, batch(0)) == pytest.approx((loss.item(), norm.item()), rel=1e-4)
 
@@ -157,7 +164,7 @@ def test_logits_are_those_of_the_weights_last_loaded(placement, rows):
     other = initial_weights(MODEL.new_shapes(), seed=1)
     backend.load_weights(other)
     expected = plain_logits({name: torch.tensor(value) for name, value in other.items()}, features)
-    np.testing.assert_allclose(backend.logits({"features": features}), expected, atol=1e-6)
+    np.testing.assert_allclose(backend.logits({"features": features})[0], expected, atol=1e-6)
 
 
 def test_saved_state_is_a_copy_and_continues_exactly(placement):
@@ -187,3 +194,68 @@ def test_weights_load_with_a_wrappers_prefix_and_are_saved_without(placement):
     assert_close(backend.weights(), {name: value + 1 for name, value in WEIGHTS.items()}, 0)
     with pytest.raises(InputError, match="No weight fits"):
         backend.load_weights({"other.weight": WEIGHTS["head.weight"]}, strict=False)
+
+
+def assert_loss_and_gradients(backend, weights, data, plain_losses):
+    """`plain_losses` gives the loss of each row from the weights, which are tensors."""
+    tensors = {name: torch.tensor(value, requires_grad=True) for name, value in weights.items()}
+    loss = (plain_losses(tensors) * torch.tensor(data[SAMPLE_WEIGHTS])).sum()
+    loss.backward()
+    assert step(backend, data)[0] == pytest.approx(loss.item(), rel=1e-5)
+    # After one step, each velocity is a gradient.
+    assert_close(backend.optimizer_state(), {f"velocity.{name}": each.grad for name, each in tensors.items()}, 1e-6)
+
+
+def without_decay(placement, model, weights):
+    backend = open_backend(placement, model)
+    backend.load_weights(weights)
+    backend.prepare(OptimizerSettings("momentum"), group_parameters(model.shapes(), Rates(0, 0, 0.05), weight_decay=0))
+    return backend
+
+
+def test_the_softmax_covers_only_the_allowed_classes(placement):
+    random = np.random.default_rng(1)
+    allowed = (random.random((10, 4)) < 0.5) | np.eye(4, dtype=bool)[batch(0)["labels"]]
+    targets = random.random((10, 4), np.float32) * allowed
+    data = {**batch(0), "targets": targets, "allowed_classes": allowed}
+
+    def plain_losses(weights):
+        rows = zip(plain_logits(weights, data["features"]), torch.tensor(targets), torch.tensor(allowed), strict=True)
+        return torch.stack([functional.cross_entropy(logits[kept], soft[kept]) for logits, soft, kept in rows])
+
+    assert_loss_and_gradients(without_decay(placement, MODEL, WEIGHTS), WEIGHTS, data, plain_losses)
+
+
+def test_each_binary_cross_entropy_counts_as_its_label_weight(placement):
+    targets, label_weights = np.random.default_rng(1).random((2, 10, 4), np.float32)
+    label_weights[:, 2] = 0
+    data = {**batch(0), "targets": targets, "label_weights": label_weights}
+
+    def plain_losses(weights):
+        chances, soft = plain_logits(weights, data["features"]).sigmoid(), torch.tensor(targets)
+        return -(torch.tensor(label_weights) * (soft * chances.log() + (1 - soft) * (1 - chances).log())).sum(dim=1)
+
+    backend = without_decay(placement, MODEL.with_head(SigmoidHead(4)), WEIGHTS)
+    assert_loss_and_gradients(backend, WEIGHTS, data, plain_losses)
+
+
+def test_the_loss_and_gradients_of_two_heads_are_the_sums_of_each_alone(placement):
+    def alone_or_both(placement, heads):
+        model = replace(JOINT, heads=heads)
+        backend = open_backend(placement, model)
+        backend.load_weights({name: weights[name] for name in model.shapes()})
+        logits = backend.logits(data)
+        return logits, *next(loss_and_gradients(backend, [data], frozen=()))
+
+    weights, data = random_weights(JOINT), joint_batch()
+    (classes, tags), loss, gradients = alone_or_both(placement, JOINT.heads)
+    alone = [alone_or_both(Placement("torch", "cpu"), [head]) for head in JOINT.heads]
+    ((own_classes,), (own_tags,)), own_losses, own_gradients = zip(*alone, strict=True)
+    real = data["attention_mask"].astype(bool)
+    np.testing.assert_allclose(classes, own_classes, atol=1e-5)
+    np.testing.assert_allclose(tags[real], own_tags[real], atol=1e-5)
+    assert loss == pytest.approx(sum(own_losses), rel=1e-5)
+    assert gradients.keys() == {name for each in own_gradients for name in each}
+    for name, gradient in gradients.items():
+        expected = sum(each.get(name, 0) for each in own_gradients)
+        np.testing.assert_allclose(gradient, expected, rtol=0, atol=1e-4 * abs(expected).max(), err_msg=name)

@@ -2,10 +2,12 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.parallel import scatter_gather
 
 from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
@@ -14,14 +16,18 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
+from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loader import load_pretrained
 from trainers.models.weights import initial_weights
 
+TAGGER = [TaggingHead(2, crf=True)]
+JOINT = [SoftmaxHead(3, "mean"), TaggingHead(2, crf=True, name="head_tags")]
 
-def tagger_on(placement, folder, precision="fp32"):
+
+def tagger_on(placement, folder, precision="fp32", heads=TAGGER):
     pretrained = load_pretrained(str(folder))
-    model = Architecture(pretrained.encoder.with_dropout(0.0), TaggingHead(2, crf=True))
+    model = Architecture(pretrained.encoder.with_dropout(0.0), heads)
     backend = open_backend(placement, model, ComputeOptions(precision))
     backend.load_weights({**pretrained.read_weights(), **initial_weights(model.new_shapes(), 0)}, strict=False)
     backend.prepare(OptimizerSettings("sgd"), group_parameters(backend.trainable_shapes(), Rates(0.1, 0.1, 0.1), 0))
@@ -32,28 +38,41 @@ def ragged_batch():
     """2, 5 and 3 words, between two special tokens."""
     batch = padded_batch([4, 7, 5])
     units = np.pad(batch["attention_mask"][:, 2:], [(0, 0), (1, 1)])
-    return {**batch, "unit_mask": units, "labels": units, SAMPLE_WEIGHTS: np.full(3, 1 / 3, np.float32)}
+    return {
+        **batch,
+        "unit_mask": units,
+        "gold_tags": units,
+        "labels": np.arange(3),
+        SAMPLE_WEIGHTS: np.full(3, 1 / 3, np.float32),
+    }
 
 
 def on_two_replicas(network, batch):
     replicas = [copy.deepcopy(network) for _ in range(2)]
     pieces = [{name: torch.tensor(value).chunk(2)[part] for name, value in batch.items()} for part in range(2)]
     with ThreadPoolExecutor(2) as pool:
-        return torch.cat(list(pool.map(lambda replica, piece: replica(piece), replicas, pieces))), replicas
+        outputs = list(pool.map(lambda replica, piece: replica(piece), replicas, pieces))
+    # torch's own `gather` walks the outputs. Only its last step, which joins tensors, needs GPUs.
+    with mock.patch.object(scatter_gather.Gather, "apply", lambda device, dim, *parts: torch.cat(parts, dim)):
+        return scatter_gather.gather(outputs, "cpu"), replicas
 
 
-def test_ragged_rows_over_two_replicas_decode_as_on_one_device(tiny_bert):
-    (model, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert), ragged_batch()
-    whole = model.head.decode(backend.logits(batch), batch, backend.weights("crf."))
+@pytest.mark.parametrize("heads", [TAGGER, JOINT], ids=["one head", "two heads"])
+def test_ragged_rows_over_two_replicas_decode_as_on_one_device(tiny_bert, heads):
+    (model, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert, heads=heads), ragged_batch()
+    whole = model.decode(backend.logits(batch), batch, backend.weights("crf."))
     gathered, _ = on_two_replicas(backend.network.eval(), batch)
-    parts = model.head.decode(gathered.detach().numpy(), batch, backend.weights("crf."))
+    parts = model.decode([each.detach().numpy() for each in gathered], batch, backend.weights("crf."))
     assert (whole["tags"] >= 0).sum(axis=1).tolist() == [2, 5, 3]
     np.testing.assert_array_equal(parts["tags"], whole["tags"])
-    np.testing.assert_allclose(parts["marginals"], whole["marginals"], atol=1e-6)
+    assert parts.keys() == whole.keys()
+    for name in whole:
+        np.testing.assert_allclose(parts[name], whole[name], atol=1e-6)
 
 
-def test_losses_and_gradients_over_two_replicas_are_those_of_one_device(tiny_bert):
-    (_, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert), ragged_batch()
+@pytest.mark.parametrize("heads", [TAGGER, JOINT], ids=["one head", "two heads"])
+def test_losses_and_gradients_over_two_replicas_are_those_of_one_device(tiny_bert, heads):
+    (_, backend), batch = tagger_on(Placement("torch", "cpu"), tiny_bert, heads=heads), ragged_batch()
     gathered, replicas = on_two_replicas(backend.network.train(), batch)
     gathered.mean().backward()
     assert float(backend.compute_gradients([batch], np.random.default_rng(0))) == pytest.approx(gathered.mean().item())
@@ -72,6 +91,6 @@ def test_gpus_give_the_result_of_the_cpu(tiny_bert, gpu_ids, precision, toleranc
     for backend in (on_cpu, on_gpus):
         backend.compute_gradients([batch], np.random.default_rng(0))
         backend.apply_gradients([0.01] * 6)
-        results.append(backend.logits(batch))
+        results.append(backend.logits(batch)[0])
     assert on_gpus.weights().keys() == on_cpu.weights().keys()
     np.testing.assert_allclose(*results, atol=tolerance)

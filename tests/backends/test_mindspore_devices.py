@@ -20,7 +20,7 @@ def framework(monkeypatch):
     monkeypatch.setattr(devices.ms, "set_device", framework.set_device)
     monkeypatch.setattr(devices, "communication", framework)
     monkeypatch.setattr(devices, "_absorb_numpy_complaint", lambda: None)
-    for name in ("_take", "_join_workers"):  # each acts once in a process
+    for name in ("_select_device", "_join_workers"):  # each acts once in a process
         monkeypatch.setattr(devices, name, getattr(devices, name).__wrapped__)
     return framework
 

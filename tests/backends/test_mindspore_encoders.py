@@ -6,39 +6,27 @@ import numpy as np
 import pytest
 from mindspore import Tensor
 
-from optim.groups import ParameterGroup
-from optim.settings import OptimizerSettings
-from tests.support import VOCABULARY, padded_batch
+from tests.backends.small_encoder import (
+    BERT,
+    LENGTHS,
+    loss_and_gradients,
+    random_weights,
+    tagged_batch,
+)
+from tests.support import padded_batch
 from trainers.backends.mindspore import buckets, devices
 from trainers.backends.mindspore.layers import DropoutSites
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.models.heads.tagging import TaggingHead
 
-# One layer, and gradients in one bucket: compiling is what takes the time.
-BERT = PostNormEncoder(
-    vocabulary=len(VOCABULARY),
-    positions=40,
-    first_position=0,
-    segments=2,
-    embedding_size=16,
-    hidden_size=16,
-    feed_forward_size=24,
-    layers=1,
-    heads=2,
-    activation="gelu",
-    norm_epsilon=1e-12,
-    dropout=0.0,
-    attention_dropout=0.0,
-    attention_output_dropout=0.0,
-)
+pytestmark = pytest.mark.slow
+
 ROBERTA = replace(BERT, positions=42, first_position=2, segments=1, norm_epsilon=1e-2)
 DISTILBERT = replace(BERT, segments=0, activation="gelu_tanh")
 ELECTRA = replace(BERT, embedding_size=8, activation="relu")
-LENGTHS = [9, 1, 32, 0, 17, 4] * 3  # more rows than the CPU takes at once
 
 
 @pytest.fixture(params=["cpu", pytest.param("ascend", marks=pytest.mark.ascend)])
@@ -46,26 +34,11 @@ def device(request):
     return request.param
 
 
-def random_weights(model):
-    random, shapes = np.random.default_rng(0), model.shapes()
-    return {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
-
-
 def both_backends(device, model):
     backends = [open_backend(each, model) for each in (Placement("mindspore", device), Placement("torch", "cpu"))]
     for backend in backends:
         backend.load_weights(random_weights(model))
     return backends
-
-
-def loss_and_gradients(backend, batches, frozen):
-    trained = tuple(name for name in backend.trainable_shapes() if not name.startswith(frozen))
-    backend.prepare(OptimizerSettings("momentum"), [ParameterGroup("all", trained, 0, 0.0, 0.0)])
-    for batch in batches:
-        weights = np.linspace(0.01, 0.1, len(batch["labels"]), dtype=np.float32)
-        loss = float(backend.compute_gradients([{**batch, SAMPLE_WEIGHTS: weights}], np.random.default_rng(0)))
-        backend.apply_gradients([0.0])
-        yield loss, backend.optimizer_state()  # the velocities, which are sums of the gradients so far
 
 
 def assert_same_gradients(backends, batches, frozen=()):
@@ -77,24 +50,13 @@ def assert_same_gradients(backends, batches, frozen=()):
             np.testing.assert_allclose(gradients[name], gradient, rtol=0, atol=1e-4 * abs(gradient).max(), err_msg=name)
 
 
-def tagged_batch(lengths):
-    """Legal paths of two types, with holes between their units and noise in the holes."""
-    batch, random = padded_batch(lengths), np.random.default_rng(1)
-    del batch["token_type_ids"]
-    shape = batch["input_ids"].shape
-    units, labels = batch["attention_mask"] * (random.random(shape) < 0.7), random.integers(5, size=shape)
-    for row, kept in zip(labels, units.astype(bool), strict=True):
-        row[kept] = np.resize(random.permutation([[1, 2, 2, 0], [3, 4, 1, 0], [0, 3, 3, 1]]), kept.sum())
-    return {**batch, "unit_mask": units, "labels": labels, "spelling": random.integers(5, size=shape)}
-
-
 def test_the_crf_with_spelling_also_where_scores_are_far_apart(device):
-    model = Architecture(replace(BERT, spelling=True), TaggingHead(2, crf=True))
+    model = Architecture(replace(BERT, spelling=True), [TaggingHead(2, crf=True)])
     backends, weights = both_backends(device, model), random_weights(model)
     for backend in backends:
         backend.load_weights({**weights, "head.weight": 6 * weights["head.weight"]})
     batch = tagged_batch(LENGTHS)
-    assert 25 < np.ptp(backends[1].logits(batch), axis=2).max() < 40
+    assert 25 < np.ptp(backends[1].logits(batch)[0], axis=2).max() < 40
     assert_same_gradients(backends, [batch, tagged_batch([3, 2])])
 
     # Hundreds apart, fp32 cannot hold the unlikely paths. The loss may then be too high, but learning goes on.
@@ -111,31 +73,31 @@ def test_the_crf_with_spelling_also_where_scores_are_far_apart(device):
 
 def test_the_softmax_head_on_frozen_embeddings_with_labels_and_with_targets(device):
     batch = tagged_batch(LENGTHS)
-    targets = np.random.default_rng(2).random((*batch["labels"].shape, 5), np.float32)
-    backends = both_backends(device, Architecture(ROBERTA, TaggingHead(2, crf=False)))
-    assert_same_gradients(backends, [batch, {**batch, "targets": targets}], frozen="encoder.embeddings.")
+    targets = np.random.default_rng(2).random((*batch["gold_tags"].shape, 5), np.float32)
+    backends = both_backends(device, Architecture(ROBERTA, [TaggingHead(2, crf=False)]))
+    assert_same_gradients(backends, [batch, {**batch, "tag_targets": targets}], frozen="encoder.embeddings.")
 
 
 def test_a_classifier_with_labels_and_with_targets(device):
     batch = {**padded_batch(LENGTHS), "labels": np.arange(len(LENGTHS)) % 3}
     targets = np.random.default_rng(2).random((len(LENGTHS), 3), np.float32)
-    backends = both_backends(device, Architecture(ELECTRA, SoftmaxHead(3, "max")))
+    backends = both_backends(device, Architecture(ELECTRA, [SoftmaxHead(3, "max")]))
     assert_same_gradients(backends, [batch, {**batch, "targets": targets}])
 
 
 @pytest.mark.parametrize(("encoder", "pool"), [(BERT, "pooler"), (ROBERTA, "cls"), (DISTILBERT, "mean")])
 def test_each_pooling_gives_torchs_logits(device, encoder, pool):
-    ours, theirs = both_backends(device, Architecture(encoder, SoftmaxHead(3, pool, dropout=0.5)))
+    ours, theirs = both_backends(device, Architecture(encoder, [SoftmaxHead(3, pool, dropout=0.5)]))
     np.testing.assert_allclose(ours.logits(padded_batch(LENGTHS)), theirs.logits(padded_batch(LENGTHS)), atol=1e-5)
 
 
 def test_rows_of_several_buckets_come_back_in_order_though_a_bucket_is_longer_than_the_model(device):
     ours, theirs = both_backends(
-        device, Architecture(replace(BERT, spelling=True), TaggingHead(2, crf=True, dropout=0.5))
+        device, Architecture(replace(BERT, spelling=True), [TaggingHead(2, crf=True, dropout=0.5)])
     )
     batch = tagged_batch([5, 40, *LENGTHS * 4, 33])
     real = batch["attention_mask"].astype(bool)
-    np.testing.assert_allclose(ours.logits(batch)[real], theirs.logits(batch)[real], atol=1e-5)
+    np.testing.assert_allclose(ours.logits(batch)[0][real], theirs.logits(batch)[0][real], atol=1e-5)
 
 
 def test_any_batch_is_cut_into_a_few_shapes(device):

@@ -2,7 +2,11 @@
 
 import os
 
+import pytest
+
 from tests.support import python
+
+pytestmark = pytest.mark.slow
 
 PROGRAM = """
 import numpy as np
@@ -13,10 +17,10 @@ from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
-from trainers.models.heads.softmax import SoftmaxHead
+from trainers.models.heads.pooled import SoftmaxHead
 
 logits, labels = Tensor(np.ones((2, 3), "f")), np.arange(2, dtype=np.int32)
-backend = open_backend(Placement("mindspore", "cpu"), Architecture(MLP([0.0], [1.0]), SoftmaxHead(3)))
+backend = open_backend(Placement("mindspore", "cpu"), Architecture(MLP([0.0], [1.0]), [SoftmaxHead(3)]))
 backend.prepare(OptimizerSettings("sgd"), [ParameterGroup("all", tuple(backend.trainable_shapes()), 0, 0.0, 0.0)])
 batch = {"features": np.ones((2, 1), "f"), "labels": labels, SAMPLE_WEIGHTS: np.ones(2, "f")}
 backend.compute_gradients([batch], np.random.default_rng(0))

@@ -15,12 +15,11 @@ from mindspore import Parameter, Tensor, nn, ops
 from optim import mindspore_adapter
 from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
-from tests.backends.test_mindspore_encoders import BERT, LENGTHS, loss_and_gradients, random_weights, tagged_batch
+from tests.backends.small_encoder import BERT, LENGTHS, loss_and_gradients, random_weights, tagged_batch
 from tests.backends.test_mindspore_runs import as_it_was_after
 from tests.support import best_bytes, history, losses, manifest, succeed
-from trainers.backends.mindspore import devices
+from trainers.backends.mindspore import crf, devices
 from trainers.backends.mindspore.cpu_process import outputs_on_cpu
-from trainers.backends.mindspore.heads import crf
 from trainers.backends.mindspore.layers import Hardware, Product
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
@@ -32,7 +31,9 @@ from trainers.models.heads.crf import CRF_WEIGHTS
 from trainers.models.heads.tagging import TaggingHead
 from trainers.utils.errors import InputError, RunError
 
-TAGGER = Architecture(BERT, TaggingHead(2, crf=True))
+pytestmark = pytest.mark.slow
+
+TAGGER = Architecture(BERT, [TaggingHead(2, crf=True)])
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +62,7 @@ def first_910(started, monkeypatch):
     """In this process alone, the CPU passes for that NPU, and rounds every matrix product and its gradients."""
     name_the_npu(monkeypatch, "ascend910")
     monkeypatch.setattr(devices, "choose_device", lambda asked: "ascend")
-    monkeypatch.setattr(devices, "_take", lambda device: None)
+    monkeypatch.setattr(devices, "_select_device", lambda device: None)
     for name in ("bmm", "matmul"):
         monkeypatch.setattr(ops, name, InFp16(ops.BatchMatMul))
     for name in ("MatMul", "BatchMatMul"):
@@ -115,7 +116,7 @@ def test_the_crf_keeps_its_loss_and_gradients_where_products_are_rounded(first_9
 
     theirs, scores = TorchCRF(TAGGER.head.constraints()), torch.tensor(emissions, requires_grad=True)
     theirs.load_state_dict({name.removeprefix("crf."): torch.tensor(weights[name]) for name in CRF_WEIGHTS})
-    expected = theirs(scores, torch.tensor(batch["labels"]), torch.tensor(batch["unit_mask"]).bool())
+    expected = theirs(scores, torch.tensor(batch["gold_tags"]), torch.tensor(batch["unit_mask"]).bool())
     expected.sum().backward()
     np.testing.assert_allclose(loss.asnumpy(), expected.detach(), rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(gradient.asnumpy(), scores.grad, atol=1e-4)

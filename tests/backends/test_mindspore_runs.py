@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import ROOT, WITHOUT_TORCH, best_bytes, best_weights, history, losses, python, succeed
 
+pytestmark = pytest.mark.slow
+
 # One bucket, and one piece a step.
 SHORT = ["--max-length", 32, "--batch-size", 16, "--device", "cpu", "--precision", "fp32", "--keep-checkpoints", 9]
 

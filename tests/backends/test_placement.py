@@ -19,11 +19,15 @@ from trainers.utils.errors import InputError
 
 BERT = describe(BertConfig().to_dict())
 ALBERT = HuggingFaceEncoder(config=AlbertConfig().to_dict(), hidden_size=4096, positions=512, segments=2)
-DENSE = Architecture(MLP([0.0], [1.0], []), SoftmaxHead(2))
+DENSE = Architecture(MLP([0.0], [1.0], []), [SoftmaxHead(2)])
 TAGGER, SPANS = (
-    Architecture(BERT, TaggingHead(1, crf=True, dropout=0.1)),
-    Architecture(BERT, GlobalPointerHead(1, 8, dropout=0.1)),
+    Architecture(BERT, [TaggingHead(1, crf=True, dropout=0.1)]),
+    Architecture(BERT, [GlobalPointerHead(1, 8, dropout=0.1)]),
 )
+
+
+def placed(config, architecture):
+    return place(config.device_settings(), architecture)
 
 
 def uninstall(monkeypatch, framework):
@@ -43,16 +47,16 @@ def uninstall(monkeypatch, framework):
     ],
 )
 def test_the_settings_imply_a_backend(settings, expected):
-    assert place(RunConfig.of(settings), DENSE) == expected
+    assert placed(RunConfig.of(settings), DENSE) == expected
 
 
 def test_the_ensemble_takes_torch_unless_there_is_an_npu_or_no_torch(monkeypatch):
-    ensemble = Architecture(TabM([], [], [], [], 8, [[3, 0]]), SoftmaxHead(2))
-    assert place(RunConfig(), ensemble).backend == "torch"
+    ensemble = Architecture(TabM([], [], [], [], 8, [[3, 0]]), [SoftmaxHead(2)])
+    assert placed(RunConfig(), ensemble).backend == "torch"
     monkeypatch.setattr(placement, "devices_present", lambda device: 8)
-    assert [place(RunConfig(device=device), ensemble).backend for device in ("auto", "cpu")] == ["mindspore", "torch"]
+    assert [placed(RunConfig(device=device), ensemble).backend for device in ("auto", "cpu")] == ["mindspore", "torch"]
     uninstall(monkeypatch, "torch")
-    assert place(RunConfig(device="cpu"), ensemble).backend == "mindspore"
+    assert placed(RunConfig(device="cpu"), ensemble).backend == "mindspore"
 
 
 @pytest.mark.parametrize(
@@ -67,13 +71,13 @@ def test_the_ensemble_takes_torch_unless_there_is_an_npu_or_no_torch(monkeypatch
 )
 def test_settings_that_contradict_each_other_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        place(RunConfig.of(settings), DENSE)
+        placed(RunConfig.of(settings), DENSE)
 
 
 def test_encoders_run_on_torch_unless_mindspore_is_asked_for():
-    assert place(RunConfig(), TAGGER).backend == "torch"
-    assert place(RunConfig(backend="mindspore"), TAGGER).backend == "mindspore"
-    assert place(RunConfig(device="ascend"), TAGGER) == Placement("mindspore", "ascend")
+    assert placed(RunConfig(), TAGGER).backend == "torch"
+    assert placed(RunConfig(backend="mindspore"), TAGGER).backend == "mindspore"
+    assert placed(RunConfig(device="ascend"), TAGGER) == Placement("mindspore", "ascend")
 
 
 @pytest.mark.parametrize(
@@ -83,7 +87,7 @@ def test_encoders_run_on_torch_unless_mindspore_is_asked_for():
         (
             "--model that is not built in",
             {},
-            Architecture(ALBERT, TaggingHead(1, crf=True, dropout=0.1)),
+            Architecture(ALBERT, [TaggingHead(1, crf=True, dropout=0.1)]),
         ),
         ("--gradient-checkpointing", {"gradient_checkpointing": True}, TAGGER),
         ("--kernels onednn", {"kernels": "onednn"}, TAGGER),
@@ -91,18 +95,18 @@ def test_encoders_run_on_torch_unless_mindspore_is_asked_for():
     ],
 )
 def test_what_mindspore_lacks_is_refused_by_name_and_listed_in_the_docs(name, settings, model):
-    assert place(EncoderConfig.of(settings), model).backend == "torch"
+    assert placed(EncoderConfig.of(settings), model).backend == "torch"
     with pytest.raises(InputError, match=f"{name}.* needs torch"):
-        place(EncoderConfig.of({**settings, "backend": "mindspore"}), model)
+        placed(EncoderConfig.of({**settings, "backend": "mindspore"}), model)
     page = (ROOT / "docs" / "modelarts.md").read_text(encoding="utf-8").replace("`", "")
     assert any(line.startswith("|") and name in line for line in page.splitlines())
 
 
 def test_without_mindspore_auto_is_torch_and_asking_for_it_names_the_extra(monkeypatch):
     uninstall(monkeypatch, "mindspore")
-    assert place(RunConfig(), DENSE).backend == reference_framework(DENSE, "mindspore") == "torch"
+    assert placed(RunConfig(), DENSE).backend == reference_framework(DENSE, "mindspore") == "torch"
     with pytest.raises(InputError, match=r"pip install .*\[mindspore\]"):
-        place(RunConfig(backend="mindspore"), DENSE)
+        placed(RunConfig(backend="mindspore"), DENSE)
 
 
 def test_without_torch_mindspore_is_offered_where_it_can_run_the_model(monkeypatch):
@@ -110,9 +114,9 @@ def test_without_torch_mindspore_is_offered_where_it_can_run_the_model(monkeypat
     uninstall(monkeypatch, "torch")
     assert reference_framework(TAGGER) == "mindspore"
     with pytest.raises(InputError, match="or give --backend mindspore"):
-        place(RunConfig(), TAGGER)
+        placed(RunConfig(), TAGGER)
     with pytest.raises(InputError, match=r"--head global-pointer needs torch.*Install it\.$"):
-        place(RunConfig(), SPANS)
+        placed(RunConfig(), SPANS)
     with pytest.raises(InputError, match="on torch"):
         reference_framework(SPANS)
 

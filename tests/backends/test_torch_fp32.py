@@ -9,6 +9,8 @@ from torch import backends, nn
 from tests.support import manifest, save_tiny_model, succeed
 from trainers import Trainer
 
+pytestmark = pytest.mark.slow
+
 OPERATIONS = ["cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"]
 OLDER = [
     "torch.get_float32_matmul_precision()",
@@ -69,7 +71,7 @@ def test_a_choice_holds_in_training_and_afterwards_but_not_for_the_reference(tmp
 
 def test_a_recipe_that_a_script_calls_checks_its_exports_in_fp32(tmp_path):
     """bf16 is the one that a CPU may have. With it, a reference is too far off to pass."""
-    folder = save_tiny_model(tmp_path / "model", "albert", embedding_size=16, hidden_size=64)
+    folder = save_tiny_model(tmp_path / "model", "albert", embedding_size=16, hidden_size=64, num_hidden_layers=1)
     torch.set_float32_matmul_precision("medium")
     if NEWER:
         backends.fp32_precision = "ieee"  # on which torch's exporter fails

@@ -28,7 +28,7 @@ ARCHITECTURES = {"12.6": ["sm_50", "sm_60", "sm_70", "sm_80", "sm_90"], "13.0": 
 
 
 def prepared(folder, head, device, **options):
-    model = Architecture(load_pretrained(str(folder)).encoder, head)
+    model = Architecture(load_pretrained(str(folder)).encoder, [head])
     backend = open_backend(Placement("torch", device), model, ComputeOptions(**options))
     backend.prepare(OptimizerSettings("sgd"), group_parameters(backend.trainable_shapes(), Rates(1, 1, 1), 0))
     return backend
@@ -38,7 +38,7 @@ def span_batch():
     batch = padded_batch([4, 7, 5])
     labels = np.zeros((3, 7, 8, 2), bool)
     batch |= {"unit_mask": batch["attention_mask"], "unmarked": np.zeros((3, 2), bool)}
-    return {**batch, "labels": labels, SAMPLE_WEIGHTS: np.ones(3, np.float32)}
+    return {**batch, "gold_spans": labels, SAMPLE_WEIGHTS: np.ones(3, np.float32)}
 
 
 def test_cudnn_is_kept_from_an_encoders_attention_and_is_allowed_afterwards(tmp_path, monkeypatch):
@@ -85,6 +85,7 @@ def test_on_a_gpu_a_span_step_neither_waits_nor_takes_cudnns_attention(tiny_bert
     assert attention and not [name for name in attention if "cudnn" in name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_an_exports_reference_does_not_come_from_the_wrapper_that_runs_on_gpus(
     tiny_bert, tmp_path, monkeypatch, device
@@ -152,6 +153,7 @@ def test_a_later_minor_version_and_code_that_the_driver_compiles_will_do(monkeyp
     assert why_unusable(0) is None
 
 
+@pytest.mark.slow
 def test_auto_says_why_it_takes_the_cpu_and_cuda_is_refused(monkeypatch, tmp_path):
     install(monkeypatch, None, 13000, (8, 6), starts=False)
     command = ["tabular", "--backend", "torch", "--max-steps", 1, "--export", "none", "--overwrite"]

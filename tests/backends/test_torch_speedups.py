@@ -76,6 +76,7 @@ def test_variable_length_attention_keeps_to_each_row(device):
     assert_same_with_gradients(ours, theirs, query_key_value, atol=1e-2, rtol=1e-2)
 
 
+@pytest.mark.slow
 def test_gradient_checkpointing_and_reading_losses_late_change_no_bit(tiny_bert, tmp_path, monkeypatch):
     command = ["ner", "--model", tiny_bert, "--batch-size", 8, "--max-steps", 25, "--export", "none", "--output-dir"]
     assert cli(*command, tmp_path / "plain").status == 0
@@ -89,7 +90,7 @@ def test_gradient_checkpointing_and_reading_losses_late_change_no_bit(tiny_bert,
 
 def test_gradient_checkpointing_keeps_less_for_the_backward_pass(tiny_bert):
     def kept(recompute):
-        model, sizes = Architecture(load_pretrained(str(tiny_bert)).encoder, SoftmaxHead(2, "mean", dropout=0.1)), []
+        model, sizes = Architecture(load_pretrained(str(tiny_bert)).encoder, [SoftmaxHead(2, "mean", dropout=0.1)]), []
         network = open_backend(
             Placement("torch", "cpu"), model, ComputeOptions(gradient_checkpointing=recompute)
         ).network
@@ -109,14 +110,14 @@ def test_a_step_never_waits_for_the_device(tiny_bert, monkeypatch):
     monkeypatch.setattr("torch.optim.AdamW.step", lambda optimizer: None)  # it has no kernel there
     backend = open_backend(
         Placement("torch", "auto"),
-        Architecture(load_pretrained(str(tiny_bert)).encoder, TaggingHead(2, crf=True, dropout=0.1)),
+        Architecture(load_pretrained(str(tiny_bert)).encoder, [TaggingHead(2, crf=True, dropout=0.1)]),
     )
     groups = group_parameters(backend.trainable_shapes(), Rates(1, 1, 1), 0)
     backend.prepare(OptimizerSettings("adamw", max_grad_norm=1.0), groups)
     batch = padded_batch([4, 7, 5])
     batch |= {
         "unit_mask": batch["attention_mask"],
-        "labels": batch["attention_mask"],
+        "gold_tags": batch["attention_mask"],
         SAMPLE_WEIGHTS: np.ones(3, np.float32),
     }
     assert backend.compute_gradients([batch], np.random.default_rng(0)).is_meta
@@ -196,6 +197,7 @@ def test_torch_takes_no_more_threads_than_the_quota(monkeypatch):
         torch.set_num_threads(earlier)
 
 
+@pytest.mark.slow
 def test_mkl_has_chosen_its_kernels_before_threads_can_race_for_them():
     # While MKL chooses, a thread may read the type 9, whose exp is off by 3e-9. Until it has, the variable forces that.
     program = """

@@ -16,7 +16,7 @@ from trainers.data.overlap import Hashes, Learnt, input_hashes
 from trainers.data.splits import Splits, count_labels
 from trainers.runs.learnt import save_learnt
 from trainers.utils.errors import InputError
-from trainers.workflows import earlier_runs
+from trainers.workflows.settings import hold_out
 
 # A text's number, how it is spelt, its label, and its customer if it has one.
 ROWS = st.lists(
@@ -44,6 +44,7 @@ def marks(examples):
     return {mark for each in examples for mark in (each.text.split()[1], each.origin.kept["customer"]) if mark}
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(ROWS, st.none() | ROWS, CHOICES), min_size=1, max_size=3), st.booleans(), st.integers(0, 5))
 def test_down_a_chain_of_runs_nothing_that_is_held_out_was_learnt_from(runs, use_folds, seed):
     rows, learnt, earlier = [], set(), []
@@ -74,7 +75,7 @@ def test_down_a_chain_of_runs_nothing_that_is_held_out_was_learnt_from(runs, use
 
 def split(recipe, earlier=(), **settings):
     config = recipe.Config.of(settings)
-    return with_dev(recipe.load(config), config, earlier)
+    return with_dev(recipe.read(config), config, earlier)
 
 
 def sides(splits):
@@ -232,7 +233,7 @@ def test_a_small_dev_set_does_not_pick_the_weights(count, picks):
 
 def test_a_copy_of_what_an_earlier_dev_set_had_may_have_been_learnt():
     rows = table(1500)
-    dev = Hashes.of_training_file(tabular.load(tabular.Config(train=rows[:200])).train)
+    dev = Hashes.of_training_file(tabular.read(tabular.Config(train=rows[:200])).train)
     splits = split(tabular, [Learnt(dev=dev.distinct(), is_complete=False)], train=rows + rows[:100])
     held_out = [splits.train.examples[at] for at in splits.in_folds()] or splits.by_name["dev"].examples
     assert {each.origin.line for each in held_out} == set(range(101, 201))
@@ -256,5 +257,5 @@ def test_an_earlier_models_groups_stay_groups(tmp_path):
     first = split(tabular, train=rows[:1000], group_column="shop")
     save_learnt(tmp_path / "learnt.safetensors", first.learnt)
     config = tabular.Config(train=rows, init_from=str(tmp_path), dev_fraction=0.1)
-    dev = earlier_runs.split(tabular.load(config), config).by_name["dev"].examples
+    dev = hold_out(tabular.read(config), config).by_name["dev"].examples
     assert dev and not {rows[each.origin.line - 1]["shop"] for each in dev} & set(groups_of(first.train.examples))

@@ -75,9 +75,9 @@ def test_the_group_column_is_read_for_each_example_and_is_no_input_or_label(kind
 def test_a_group_column_that_is_not_there_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("text,label,client\nhello there,a,1\ngood bye,b,2\n")
     with pytest.raises(InputError, match=r"--group-column 'clint' is not a column.*Did you mean client"):
-        text.load(text.Config(train=tmp_path / "a.csv", group_column="clint"))
+        text.read(text.Config(train=tmp_path / "a.csv", group_column="clint"))
     config = text.Config(train=tmp_path / "a.csv", group_column="client", folds=3)
     with pytest.raises(InputError, match="--folds 3 needs at least as many groups"):
-        with_dev(text.load(config), config)
+        with_dev(text.read(config), config)
     with pytest.raises(InputError, match="--group-column needs named columns or keys"):
         load_splits(ner.Config(train=ner.SAMPLE, group_column="1"), ner_reader.read, None)

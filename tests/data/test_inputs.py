@@ -88,6 +88,7 @@ def test_a_row_of_missing_cells_is_an_input(write):
     assert [one.cells["size"] for one in found] == ["1", None, "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reader", "options", "like", "line"),
     [

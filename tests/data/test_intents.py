@@ -322,6 +322,7 @@ def test_the_sample_is_read_without_a_note():
     assert (len(dataset.examples), len({each.label for each in dataset.examples}), dataset.notes) == (200, 5, ())
 
 
+@pytest.mark.slow
 def test_each_value_of_smp2019_is_a_span_or_in_a_note(real_data):
     path = real_data / "smp2019/train.json"
     written, dataset = json.loads(path.read_text(encoding="utf-8")), read(path)

@@ -76,6 +76,7 @@ def forms(inputs, sets, write):
         yield table, {"label_columns": names}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(("reader", "options"), [(text, TextOptions), (tabular, TableOptions)])
 def test_the_same_data_reads_alike_in_every_form(write, reader, options, seed):

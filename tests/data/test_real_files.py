@@ -4,6 +4,8 @@ from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
 from trainers.utils.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "sentences", "entities"),

@@ -8,7 +8,7 @@ from tests.support import cli, succeed
 from trainers import Predictor
 from trainers.config.reading import NerOptions, TableOptions, TextOptions
 from trainers.data import ner, tabular, text
-from trainers.tasks.tabular import TabularTask
+from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.utils.errors import InputError
 
 SAME = [
@@ -152,14 +152,17 @@ def test_fractions_are_not_taken_for_a_column_in_percent(write):
 
 
 def test_a_lone_fraction_in_such_a_column_gets_a_notice(write):
-    task = TabularTask.fit(tabular.read(write(table(size="{}%")), TableOptions()))
-    rows = task.encode(list(tabular.examples([[True, 1, "Gold", size] for size in (0.45, 45)], task.columns)))
+    featurizer = TableFeaturizer.fit(tabular.read(write(table(size="{}%")), TableOptions()))
+    rows = featurizer.encode(
+        list(tabular.examples([[True, 1, "Gold", size] for size in (0.45, 45)], featurizer.columns))
+    )
     assert [list(each.notices.values()) for each in rows] == [
         ["The column 'size' has '0.45', which is read as less than 1%."],
         [],
     ]
 
 
+@pytest.mark.slow
 def test_a_new_training_file_takes_the_earlier_models_spelling(run, write, tmp_path):
     train = write(table(label=("Leave", "STAY")))
     succeed("tabular", "--init-from", run, "--epochs", 1, "--train", train, "--output-dir", tmp_path / "next")

@@ -3,9 +3,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
-from trainers.tasks.ner import NerTask
-from trainers.tasks.tabular import TabularTask
-from trainers.tasks.text import TextTask
 
 from recipes.tabular import Config
 from tests.support import NER_SAMPLE, cli
@@ -14,6 +11,9 @@ from trainers.config.reading import NerOptions, TextOptions
 from trainers.data import ner, text
 from trainers.data.examples import Columns
 from trainers.models.encoders.mlp import MLP
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.featurizers.text import TextFeaturizer
+from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.workflows.defaults import choose_model, choose_schedule, language_of
 
 OTHER = "neither English nor Chinese"
@@ -37,6 +37,7 @@ def test_the_language_is_told_by_script_and_by_common_words(sentence, language):
     assert language_of([sentence]) == language
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "model"),
     [
@@ -62,8 +63,8 @@ def test_real_data_gets_a_model_of_its_language(real_data, file, model):
     ],
 )
 def test_rate_and_epochs_follow_the_model_and_the_data(tokenizer, task, width, examples, expected):
-    kind = {"text": partial(TextTask, long_text="windows"), "ner": partial(NerTask, units="words")}[task]
-    defaults = kind([], Columns(), tokenizer, 16).training_defaults(SimpleNamespace(output_size=width))
+    kind = {"text": partial(TextFeaturizer, long_text="windows"), "ner": partial(UnitFeaturizer, units="words")}[task]
+    defaults = kind(Columns(), tokenizer, 16).training_defaults(SimpleNamespace(output_size=width))
     config = choose_schedule(EncoderConfig(), defaults, examples)
     assert (config.lr, config.epochs) == expected
 
@@ -76,7 +77,7 @@ def test_a_run_says_what_it_chose_and_chooses_nothing_that_was_given(tiny_bert):
 
 @pytest.mark.parametrize(("rows", "epochs"), [(100, 30), (32_000, 30), (96_000, 10), (10**6, 3)])
 def test_a_large_table_is_gone_through_less_often(rows, epochs):
-    defaults = TabularTask([], Columns(), {}, {}).training_defaults(MLP([0], [1]))
+    defaults = TableFeaturizer(Columns(), {}, {}).training_defaults(MLP([0], [1]))
     assert choose_schedule(Config(batch_size=32), defaults, rows).epochs == epochs
 
 

@@ -10,7 +10,8 @@ import pytest
 import recipes
 from tests.labelled import topic_rows
 from trainers.backends.protocol import Workers
-from trainers.engine.distillation import Teacher, taught
+from trainers.engine.distillation import Distillation
+from trainers.engine.supervision import TrainingSet
 
 
 def on_threads(count, work):
@@ -33,21 +34,26 @@ def test_all_gather_is_exact_for_any_size():
     assert on_threads(3, lambda workers: workers.all_gather(contents[workers.rank]) == contents) == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_has_answers", [False, True])
 def test_each_text_is_answered_once_and_all_workers_get_all_answers(run_of, tiny_bert, monkeypatch, first_has_answers):
     settings = {"train": topic_rows(7, 0), "model": tiny_bert, "teacher": run_of("text"), "augment": 0}
     config = recipes.text.Config.of(settings | {"dev_fraction": 0})
-    experiment, store = recipes.text.build(config, recipes.text.load(config)), {}
-    alone = [row["targets"] for row in taught(experiment, store, Workers()).taught_rows]
-    asked, answer = [], Teacher.soft_answers
+    experiment = recipes.text.build(config, recipes.text.read(config)).experiment
+    (distillation,), train, store = experiment.supervision, experiment.samples["train"], {}
 
-    def counted(teacher, examples, labels):
+    def soft_targets(store, workers):
+        data = distillation.apply(TrainingSet(experiment.task, train, train), store, workers)
+        return [row["targets"] for row in data.rows()]
+
+    def counted(distillation, examples):
         asked.append(len(examples))
-        return answer(teacher, examples, labels)
+        return answers(distillation, examples)
 
-    monkeypatch.setattr(Teacher, "soft_answers", counted)
+    alone, asked, answers = soft_targets(store, Workers()), [], Distillation._answers
+    monkeypatch.setattr(Distillation, "_answers", counted)
     stores = [store if first_has_answers else {}, {}]
-    for each in on_threads(2, lambda workers: taught(experiment, stores[workers.rank], workers)):
-        np.testing.assert_allclose([row["targets"] for row in each.taught_rows], alone, atol=1e-5)
-    total = len(experiment.splits.train.examples)
+    for each in on_threads(2, lambda workers: soft_targets(stores[workers.rank], workers)):
+        np.testing.assert_allclose(each, alone, atol=1e-5)
+    total = len(train.examples)
     assert sorted(asked) == [total // 2, total - total // 2]

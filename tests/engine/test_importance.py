@@ -6,6 +6,8 @@ from sklearn.inspection import permutation_importance
 import recipes
 from trainers import Predictor
 
+pytestmark = pytest.mark.slow
+
 
 def table(count, seed):
     random = np.random.default_rng(seed)

@@ -19,7 +19,7 @@ from trainers.models.weights import initial_weights
 from trainers.utils.errors import RunError
 from trainers.workflows.callbacks import LossMonitor, ProgressBar, TimeMonitor
 
-MODEL = Architecture(MLP([0.0] * 4, [1.0] * 4, []), SoftmaxHead(3))
+MODEL = Architecture(MLP([0.0] * 4, [1.0] * 4, []), [SoftmaxHead(3)])
 WEIGHTS = initial_weights(MODEL.new_shapes(), 0)
 FEATURES = np.random.default_rng(0).normal(size=(23, 4)).astype(np.float32)
 LABELS = FEATURES[:, :3].argmax(axis=1)
@@ -45,6 +45,7 @@ def scripted(*scores):
     return lambda: {"accuracy": next(remaining)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_the_loop_equals_a_hand_written_one(backend):
     loop = make_loop(backend)
@@ -114,6 +115,7 @@ def test_the_monitors_say_loss_running_mean_and_time(capsys):
     assert progress.timed_rows == 4 * 23 - 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_a_loss_that_is_not_finite_stops_the_run_at_its_step(backend):
     rows = list(ROWS)

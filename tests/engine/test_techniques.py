@@ -8,16 +8,16 @@ import torch
 from safetensors.numpy import load_file
 from sklearn.utils.class_weight import compute_class_weight
 from torch.nn import functional
-from trainers.config.techniques import Techniques
-from trainers.engine.techniques import with_targets
 from transformers import AutoModel, AutoTokenizer
 
 import recipes
 from tests.support import best_bytes, best_weights, cli, dying_after, history, losses, save_tiny_model, snapshot
 from trainers import InputError, Predictor
+from trainers.models.pretrained.loader import load_pretrained
 from trainers.models.pretrained.post_norm import rename
 from trainers.models.weights import initial_weights
-from trainers.tasks.featurizers.tokens import pad_and_stack
+from trainers.tasks.targets.classes import Classes, MultiLabel
+from trainers.tasks.targets.tags import Tags
 
 TEXTS = ["visit oslo", "the bank wins", "my labs in lima", "oslo and lima", "zorvania wins the visit", "to the labs"]
 LABELS = [0, 0, 0, 0, 1, 2]
@@ -90,6 +90,38 @@ def test_fgm_adds_the_gradient_at_embeddings_moved_uphill(tiny_bert, tmp_path):
     assert losses(tmp_path) == pytest.approx([loss])
 
 
+def test_fgm_moves_frozen_embeddings_only_for_its_gradient(tiny_bert, tmp_path):
+    reference = Reference(tiny_bert)
+    reference.backward()
+    words = reference.encoder.get_input_embeddings().weight
+    original = words.data.clone()
+    words.data += 0.5 * words.grad / words.grad.norm()
+    reference.backward()
+    words.data = original
+    run = train(tiny_bert, tmp_path / "fgm", fgm=0.5, freeze_layers=1)
+    reference.assert_stepped(run, lambda name: "layer.1" in name)
+
+    # The second pass alone would double the step.
+    doubled = best_weights(train(tiny_bert, tmp_path / "doubled", freeze_layers=1, lr=2 * RATE))
+    learning = [name for name in doubled if name.startswith("encoder.layers.1.")]
+    assert max(np.abs(best_weights(run)[name] - doubled[name]).max() for name in learning) > 1e-4
+
+
+def test_under_fgm_frozen_weights_stay_exactly_as_they_were(tiny_bert, tmp_path):
+    settings = {"optimizer": "adamw", "weight_decay": 0.5, "max_steps": 3}
+    after = best_weights(train(tiny_bert, tmp_path, fgm=0.5, freeze_layers=1, **settings))
+    before = load_pretrained(str(tiny_bert)).read_weights()
+    moved = {name for name in after.keys() & before.keys() if not np.array_equal(before[name], after[name])}
+    assert moved == {name for name in after if name.startswith("encoder.layers.1.")}
+
+
+def test_the_gradient_of_frozen_embeddings_does_not_count_in_the_clipping_under_fgm(tiny_bert, tmp_path):
+    before = best_weights(train(tiny_bert, tmp_path / "before", optimizer="none"))
+    after = best_weights(train(tiny_bert, tmp_path / "after", fgm=0.5, freeze_layers=1, max_grad_norm=0.01))
+    step = np.concatenate([(after[name] - before[name]).ravel() for name in before])
+    assert np.linalg.norm(step) == pytest.approx(RATE * 0.01, rel=1e-3)
+
+
 @pytest.mark.parametrize(("smoothing", "weights"), [(0.2, "none"), (0, "balanced"), (0.2, "balanced")])
 def test_smoothing_and_class_weights_are_torchs_and_scikit_learns(tiny_bert, tmp_path, smoothing, weights):
     reference, balanced = Reference(tiny_bert), compute_class_weight("balanced", classes=np.arange(3), y=LABELS)
@@ -100,20 +132,54 @@ def test_smoothing_and_class_weights_are_torchs_and_scikit_learns(tiny_bert, tmp
 
 
 def test_with_smoothing_and_class_weights_a_common_class_is_still_aimed_at():
-    rows = [{"input_ids": np.arange(2), "labels": np.array(label)} for label in [0] * 98 + [1, 2]]
-    collated = {"labels": np.array([row["labels"] for row in rows])}
-    batch = with_targets(lambda _: collated, Techniques(class_weights="balanced", label_smoothing=0.1), rows, 3)(rows)
-    assert np.array_equal(batch["targets"].argmax(axis=1), batch["labels"])
+    target, rows = Classes("abc"), [{"labels": np.array(label)} for label in [0] * 98 + [1, 2]]
+    batch = target.collate(rows, {})
+    targets = target.smoothing_and_weighting(rows, 0.1, balanced=True)(batch)["targets"]
+    assert np.array_equal(targets.argmax(axis=1), batch["labels"])
 
 
 def test_class_weights_of_tags_count_units_and_not_their_later_tokens():
-    labels, units = np.array([0, 1, 0, 2, 0, 0, 0]), np.array([0, 1, 0, 1, 1, 1, 0], bool)
-    rows = [{"input_ids": np.arange(7), "labels": labels, "unit_mask": units}]
-    batch = with_targets(pad_and_stack, Techniques(class_weights="balanced"), rows, 3)(rows)
+    tags, units = np.array([0, 1, 0, 2, 0, 0, 0]), np.array([0, 1, 0, 1, 1, 1, 0], bool)
+    transform = Tags(["A"]).smoothing_and_weighting([{"gold_tags": tags, "unit_mask": units}], 0, balanced=True)
     balanced = compute_class_weight("balanced", classes=np.arange(3), y=[1, 2, 0, 0])
-    np.testing.assert_allclose(batch["targets"][0, [4, 1, 3]], np.diag(balanced), rtol=1e-6)
+    targets = transform({"gold_tags": tags[None]})["tag_targets"]
+    np.testing.assert_allclose(targets[0, [4, 1, 3]], np.diag(balanced), rtol=1e-6)
 
 
+def test_soft_labels_are_smoothed_as_in_torch_and_weighted_by_their_mix_of_classes():
+    random, rows = np.random.default_rng(0), [{"labels": np.array(label)} for label in LABELS]
+    soft, logits = random.dirichlet(np.ones(3), 6), torch.tensor(random.normal(size=(6, 3)))
+    targets = Classes("abc").smoothing_and_weighting(rows, 0.2, balanced=True)({"targets": soft})["targets"]
+    by_example = soft @ compute_class_weight("balanced", classes=np.arange(3), y=LABELS)
+    expected = functional.cross_entropy(logits, torch.tensor(soft), label_smoothing=0.2, reduction="none").numpy()
+    np.testing.assert_allclose(-(targets * logits.log_softmax(1).numpy()).sum(axis=1), by_example * expected, rtol=1e-5)
+
+
+def test_smoothing_gives_nothing_to_a_class_that_is_ruled_out():
+    batch = {"targets": np.array([[1, 0, 0], [1, 0, 0]]), "allowed_classes": np.array([[1, 1, 0], [1, 1, 1]], bool)}
+    targets = Classes("abc").smoothing_and_weighting([], 0.3, balanced=False)(batch)["targets"]
+    np.testing.assert_allclose(targets, [[0.85, 0.15, 0], [0.8, 0.1, 0.1]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("is_soft", [False, True])
+@pytest.mark.parametrize(("smoothing", "balanced"), [(0.2, False), (0, True), (0.2, True)])
+def test_each_of_several_labels_is_smoothed_and_weighted_as_a_choice_of_two_classes(smoothing, balanced, is_soft):
+    random, target = np.random.default_rng(0), MultiLabel("abc")
+    gold, logits = random.random((40, 3)) < [0.7, 0.3, 0.1], torch.tensor(random.normal(size=(40, 3)))
+    given, known = (random.random((40, 3)), random.random((40, 3)) < 0.8) if is_soft else (gold * 1.0, 1)
+    rows = [{"labels": each} for each in gold]
+    batch = {"targets": given, "label_weights": known} if is_soft else target.collate(rows, {})
+    batch = target.smoothing_and_weighting(rows, smoothing, balanced)(batch)
+    targets, weights = (torch.tensor(batch[name]).double() for name in ("targets", "label_weights"))
+    ours = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
+
+    two_logits, two_classes = torch.stack([0 * logits, logits], 1), torch.tensor(np.stack([1 - given, given], 1))
+    plain = functional.cross_entropy(two_logits, two_classes, label_smoothing=smoothing, reduction="none").numpy()
+    of_positives = compute_class_weight("balanced", classes=np.arange(3), y=gold.nonzero()[1]) if balanced else 1
+    np.testing.assert_allclose(ours, known * (given * of_positives + 1 - given) * plain, rtol=1e-5)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_the_moving_average_is_what_is_scored_and_exported(tmp_path, backend):
     command = ["tabular", "--backend", backend, "--max-steps", 4, "--save-steps", 1, "--keep-checkpoints", 4]
@@ -131,6 +197,7 @@ def test_the_moving_average_is_what_is_scored_and_exported(tmp_path, backend):
     assert history(tmp_path / "ema")[-1]["dev"]["accuracy"] == right
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -154,7 +221,6 @@ def test_techniques_survive_a_resume(tiny_bert, tmp_path, flags):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("text --fgm --freeze-layers 1", "--fgm needs the gradient of the embeddings"),
         ("text --freeze-layers 3", "--freeze-layers must be at most 2"),
         ("text --freeze-layers 2 --layer-decay 0.9", "leaves no layer for --layer-decay"),
         ("text --layer-decay 1.1", "--layer-decay must be at most 1"),

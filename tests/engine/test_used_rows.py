@@ -5,7 +5,9 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.support import succeed
-from trainers.engine.pipeline import Experiment
+from trainers.engine.learner import GradientLearner
+
+pytestmark = pytest.mark.slow
 
 WORDS = "encoder.embeddings.words.weight"
 
@@ -23,11 +25,13 @@ WORDS = "encoder.embeddings.words.weight"
 def test_the_weights_are_those_of_training_the_whole_table(tiny_bert, tmp_path, monkeypatch, flags):
     def trained(name):
         common = ["--max-steps", 4, "--lr", 0.01, "--weight-decay", 2, "--precision", "fp32", "--export", "none"]
+        if "mindspore" in flags:  # it then compiles one layer for one shape, and no CRF
+            common += ["--layers", 1, "--head", "softmax", "--max-length", 32]
         succeed("ner", "--model", tiny_bert, *common, *flags.split(), "--output-dir", tmp_path / name)
         return load_file(tmp_path / name / "best" / "model.safetensors")
 
     used = trained("used")
-    monkeypatch.setattr(Experiment, "used_tokens", lambda experiment: None)
+    monkeypatch.setattr(GradientLearner, "_used_tokens", lambda learner, rows: None)
     whole = trained("whole")
     np.testing.assert_allclose(used[WORDS], whole[WORDS], atol=1e-5)
 

@@ -13,8 +13,8 @@ from trainers.backends.torch.crf import CRF
 from trainers.inference.session import Session
 from trainers.models.heads import bio
 from trainers.models.heads.crf import CRFParameters
+from trainers.onnx import crf as decoder
 from trainers.onnx.graph import FLOAT, INT64, Graph
-from trainers.onnx.heads import crf as decoder
 
 MASKS = [[1, 1, 1, 1, 1], [1, 0, 1, 1, 0], [0, 1, 1, 0, 0], [0, 0, 0, 0, 1]]
 
@@ -74,6 +74,7 @@ def decode(request, tmp_path):
     return in_onnx if request.param == "onnx" else CRFParameters.decode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1.0, 40.0])
 @pytest.mark.parametrize(("tags", "constrained"), [(3, False), (5, True)])
 def test_loss_and_gradients_equal_enumeration_whatever_holes_the_mask_has(tags, constrained, scale):
@@ -95,6 +96,7 @@ def test_loss_and_gradients_equal_enumeration_whatever_holes_the_mask_has(tags, 
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1.0, 40.0])
 def test_a_partial_loss_and_its_gradients_sum_over_the_allowed_paths(scale):
     crf, mask, random = torch_crf(bio.constraints(2), random_crf(5)), torch.tensor(MASKS).bool(), torch.manual_seed(0)

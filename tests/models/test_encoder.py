@@ -12,6 +12,7 @@ from transformers import AutoModel
 from benchmarks.common import TINY_BERT
 from tests.support import padded_batch, save_tiny_model
 from trainers.backends.torch.encoders.post_norm import PaddingFreeEncoder
+from trainers.config.training import ComputeOptions
 from trainers.models.pretrained import post_norm
 from trainers.models.pretrained.loader import load_pretrained
 from trainers.utils.errors import InputError
@@ -38,6 +39,7 @@ def tensors(lengths):
     return {name: torch.tensor(value) for name, value in padded_batch(lengths).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernels", ["default", "onednn"])
 @pytest.mark.parametrize(("kind", "changes"), FAMILIES)
 def test_outputs_and_gradients_equal_those_of_transformers(tmp_path, kind, changes, kernels):
@@ -62,6 +64,7 @@ def test_outputs_and_gradients_equal_those_of_transformers(tmp_path, kind, chang
         np.testing.assert_allclose(gradient, renamed[f"encoder.{name}"], rtol=1e-3, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 def test_a_published_model_gives_the_outputs_of_transformers():
     name, batch = TINY_BERT, tensors([12, 40, 3])
     real, expected = batch["attention_mask"].bool(), AutoModel.from_pretrained(name)(**batch).last_hidden_state

@@ -35,6 +35,7 @@ def train(model, run):
     return cli("text", "--model", model, "--pool", "pooler", "--max-steps", 2, "--export", "none", "--output-dir", run)
 
 
+@pytest.mark.slow
 def test_an_old_style_folder_trains_as_the_new_one_does(tiny_bert, tmp_path):
     assert train(old_folder(tiny_bert, tmp_path / "old"), tmp_path / "first").status == 0
     assert train(tiny_bert, tmp_path / "second").status == 0

@@ -111,6 +111,7 @@ def test_constants_and_heads_in_a_file_are_no_reason_to_refuse_it(tmp_path, kind
     assert load_pretrained(str(tmp_path)).read_weights().keys() == plain.keys()
 
 
+@pytest.mark.slow
 def test_a_run_that_has_begun_resumes_despite_unused_weights_and_a_missing_pooler(tmp_path):
     folder = save_tiny_model(tmp_path / "model", "mpnet")
     command = [*BRIEF, "--model", folder, "--save-steps", 1, "--export", "none", "--resume", "--output-dir"]
@@ -123,6 +124,7 @@ def test_a_run_that_has_begun_resumes_despite_unused_weights_and_a_missing_poole
     assert cli(*command, tmp_path / "new").status == 2
 
 
+@pytest.mark.slow
 def test_deberta_trains_in_fp32_where_auto_would_take_bf16(tmp_path, monkeypatch):
     monkeypatch.setattr("trainers.backends.torch.devices._cpu_capabilities", lambda: {"avx512_bf16": True})
     command = [*BRIEF, "--model", save_tiny_model(tmp_path / "model", "deberta"), "--export", "none"]
@@ -131,6 +133,7 @@ def test_deberta_trains_in_fp32_where_auto_would_take_bf16(tmp_path, monkeypatch
     assert (refused.status, "Give fp32" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_encoder_that_cannot_be_exported_is_refused_before_training(tmp_path):
     folder = save_tiny_model(tmp_path / "model", "longformer", attention_window=4, num_hidden_layers=1)
     refused = cli(*BRIEF, "--model", folder, "--output-dir", tmp_path / "run")
@@ -173,6 +176,7 @@ def test_offline_a_cache_that_does_not_know_of_modules_is_told_from_one_that_kno
     assert not source.may_hide("modules.json")
 
 
+@pytest.mark.slow
 def test_a_revision_is_loaded_and_its_commit_recorded(cache, tiny_bert, tmp_path):
     model, commits = cache / "models--team--model", {"main": "a" * 40, "v1": "b" * 40}
     shutil.copytree(tiny_bert, model / "snapshots" / commits["main"])

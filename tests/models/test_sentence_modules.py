@@ -32,11 +32,12 @@ def like_labse(tiny_bert, tmp_path_factory):
     return save_sentence_encoder(tiny_bert, tmp_path_factory.mktemp("labse") / "model", *LIKE_LABSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["torch", "mindspore", "onnx"])
 def test_every_pooling_and_module_computes_what_it_does_in_plain_torch(tiny_bert, tmp_path, runtime):
     folder = save_sentence_encoder(tiny_bert, tmp_path / "model", *EVERY_KIND)
     pretrained, lengths = load_pretrained(str(folder)), [12, 5, 1]
-    model = Architecture(pretrained.encoder, SoftmaxHead(3, "modules", modules=pretrained.modules()))
+    model = Architecture(pretrained.encoder, [SoftmaxHead(3, "modules", modules=pretrained.modules())])
     weights = model.initial_weights(0) | pretrained.read_weights() | pretrained.read_module_weights()
     weights, batch = {name: weights[name] for name in model.shapes()}, padded_batch(lengths)
     if runtime == "onnx":
@@ -69,6 +70,7 @@ def test_the_default_pooling_is_the_models_own(tiny_bert, tmp_path, settings, fl
     assert recipes.text.run({"model": folder, "dry_run": True, **flags}).config.pool == pool
 
 
+@pytest.mark.slow
 def test_a_normalize_at_the_end_leaves_a_linear_heads_training_as_it_is(tiny_bert, tmp_path):
     folder = save_sentence_encoder(tiny_bert, tmp_path / "model", pooling("mean"), NORMALIZE)
     for name, model in (("plain", tiny_bert), ("sentences", folder)):
@@ -76,6 +78,7 @@ def test_a_normalize_at_the_end_leaves_a_linear_heads_training_as_it_is(tiny_ber
     assert best_bytes(tmp_path / "plain") == best_bytes(tmp_path / "sentences")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_a_dense_module_is_trained_at_the_encoders_rate_and_exported(like_labse, tmp_path, backend):
     flags = ["--backend", backend, "--lr", 1e-4, "--other-lr", 0.1, "--dev-fraction", 0]
@@ -85,6 +88,7 @@ def test_a_dense_module_is_trained_at_the_encoders_rate_and_exported(like_labse,
     assert manifest(tmp_path)["check"]["passed"]
 
 
+@pytest.mark.slow
 def test_init_from_keeps_the_modules_or_their_absence(like_labse, tmp_path):
     brief = [*BRIEF, "--export", "none", "--output-dir"]
     for name, flags in (("with", []), ("without", ["--pool", "mean"])):
@@ -97,6 +101,7 @@ def test_init_from_keeps_the_modules_or_their_absence(like_labse, tmp_path):
     assert (refused.status, "Leave out --pool" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("began_with", [[], ["--pool", "mean"]], ids=["its modules", "the mean, as in formats 1 and 2"])
 def test_a_run_resumes_with_the_pooling_that_it_began_with(like_labse, tmp_path, began_with):
     command = [*BRIEF, "--model", like_labse, "--save-steps", 1, "--export", "none", "--resume", "--output-dir"]

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 from sklearn.preprocessing import RobustScaler
 
 from optim.groups import Rates, group_parameters
@@ -12,7 +13,7 @@ from trainers.inference.session import Session
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.bins import fit_bins
 from trainers.models.encoders.tabm import BIN_HEIGHT, TabM
-from trainers.models.heads.pooled import SoftmaxHead
+from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.onnx.architecture import write_onnx
 from trainers.utils.arrays import softmax
 
@@ -20,7 +21,7 @@ RANDOM = np.random.default_rng(0)
 NUMBERS = np.stack([RANDOM.lognormal(size=300), RANDOM.integers(3, size=300), np.full(300, 7)], 1).astype(np.float32)
 PLACEMENTS = [
     Placement("torch", "cpu"),
-    Placement("mindspore", "cpu"),
+    pytest.param(Placement("mindspore", "cpu"), marks=pytest.mark.slow),
     pytest.param(Placement("torch", "cuda"), marks=pytest.mark.cuda),
 ]
 
@@ -28,7 +29,7 @@ PLACEMENTS = [
 def model(numbers=3, categories=(2, 3, 60, 4), terms=(30, 0)):
     """With every weight random, and rows that reach past the training range."""
     encoder = TabM.fit(NUMBERS[:, :numbers], np.zeros(numbers), categories, terms)
-    architecture, random = Architecture(encoder, SoftmaxHead(3)), np.random.default_rng(1)
+    architecture, random = Architecture(encoder, [SoftmaxHead(3)]), np.random.default_rng(1)
     weights = {
         name: value + random.normal(0, 0.1, value.shape).astype(np.float32)
         for name, value in architecture.initial_weights(0).items()
@@ -64,7 +65,7 @@ def test_backends_and_the_graph_average_the_members_and_each_has_its_own_loss(pl
     undropped = replace(architecture, encoder=replace(architecture.encoder, dropout=0))
     backend = open_backend(placement, undropped)
     backend.load_weights(weights)
-    np.testing.assert_allclose(backend.logits({"features": features}), expected.mean(axis=1), atol=1e-4)
+    np.testing.assert_allclose(backend.logits({"features": features})[0], expected.mean(axis=1), atol=1e-4)
 
     backend.prepare(OptimizerSettings("sgd"), group_parameters(backend.trainable_shapes(), Rates(1, 1, 1), 0))
     labels = np.arange(9) % 3
@@ -92,3 +93,26 @@ def test_a_column_that_is_mostly_zero_keeps_bins_and_a_scale_for_the_rest():
 def test_a_wide_table_gets_fewer_bins_and_smaller_embeddings():
     encoder = TabM.fit(RANDOM.normal(size=(60, 2000)), np.zeros(2000), (), ())
     assert encoder.new_shapes()["numbers.weight"] == (2000, 5, 1)
+
+
+@pytest.mark.parametrize("placement", PLACEMENTS)
+@pytest.mark.parametrize("head", [SoftmaxHead(3), SigmoidHead(3)], ids=["allowed classes", "label weights"])
+def test_each_member_gets_its_rows_soft_labels_and_their_mask(placement, head):
+    architecture, weights, features = model()
+    logits = np.array([list(member_logits(architecture.encoder, weights, row)) for row in features])
+    counted = ~np.eye(3, dtype=bool)[np.arange(9) % 3]
+    targets = np.random.default_rng(2).random((9, 3), np.float32) * counted
+    batch = {"features": features, "labels": np.zeros(9, np.int64), "targets": targets}
+    if isinstance(head, SoftmaxHead):
+        batch["allowed_classes"] = counted
+        each = targets[:, None] * (logsumexp(logits, 2, counted[:, None], keepdims=True) - logits)
+    else:
+        batch["label_weights"] = 2 * counted.astype(np.float32)
+        each = 2 * counted[:, None] * (np.logaddexp(0, logits) - targets[:, None] * logits)
+
+    backend = open_backend(placement, Architecture(replace(architecture.encoder, dropout=0), [head]))
+    backend.load_weights(weights)
+    backend.prepare(OptimizerSettings("sgd"), group_parameters(backend.trainable_shapes(), Rates(1, 1, 1), 0))
+    batch[SAMPLE_WEIGHTS] = np.linspace(0.1, 1, 9, dtype=np.float32)
+    loss = float(backend.compute_gradients([batch], np.random.default_rng(0)))
+    assert loss == pytest.approx(each.sum(axis=2).mean(axis=1) @ batch[SAMPLE_WEIGHTS], rel=1e-4)

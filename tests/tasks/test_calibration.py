@@ -3,21 +3,21 @@ import json
 import numpy as np
 import pytest
 from scipy import special, stats
-from trainers.tasks.classification import Classification
-from trainers.tasks.ner import NerTask
 
 import recipes
 from tests.labelled import blob_rows
+from tests.tasks.builders import entity_task, table_task
 from trainers import Predictor
-from trainers.data.examples import Columns
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.tasks.scoring import Outcome, all_scores
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.targets.tags import Tags
 
-TASK = Classification(["a", "b"], Columns())
+TASK = table_task(Classes(["a", "b"]))
 
 
 def fit_temperature(logits, labels):
-    return SoftmaxHead(logits.shape[1]).calibrated(lambda: (logits, labels)).temperature
+    return SoftmaxHead(logits.shape[1]).calibrated(logits, labels).temperature
 
 
 def outcomes(*groups):
@@ -52,7 +52,7 @@ def test_the_interval_of_an_accuracy_is_the_binomial_one():
     assert interval == pytest.approx(np.array(stats.binom.interval(0.95, 1000, 0.8)) / 1000, abs=0.003)
 
 
-def test_the_interval_of_an_f1_is_scipys_over_whole_texts(tokenizer):
+def test_the_interval_of_an_f1_is_scipys_over_whole_texts():
     def f1(right, wrong, missed):
         return 2 * right.sum() / (2 * right.sum() + wrong.sum() + missed.sum())
 
@@ -65,11 +65,12 @@ def test_the_interval_of_an_f1_is_scipys_over_whole_texts(tokenizer):
         Outcome(dict.fromkeys(spans(0, right) | spans(100, wrong), 0.9), spans(0, right) | spans(200, missed))
         for right, wrong, missed in counts.T.tolist()
     ]
-    interval = all_scores(NerTask(["PER"], Columns(), tokenizer, 32, "words"), texts)["intervals"]["f1"]
+    interval = all_scores(entity_task(Tags(["PER"])), texts)["intervals"]["f1"]
     theirs = stats.bootstrap(tuple(counts), f1, paired=True, method="percentile", rng=random).confidence_interval
     assert interval == pytest.approx(tuple(theirs), abs=0.005)
 
 
+@pytest.mark.slow
 def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):
     settings = {"train": blob_rows(120), "backend": "torch", "max_steps": 15, "label_smoothing": 0}
     new = blob_rows(90, seed=1)
@@ -85,6 +86,7 @@ def test_the_temperature_is_in_the_export_and_test_does_not_choose_it(tmp_path):
     assert fitted.metrics.dev.calibration_error < plain.metrics.test.calibration_error
 
 
+@pytest.mark.slow
 def test_the_temperature_suits_whole_texts_and_not_their_windows(tiny_bert, tmp_path):
     random = np.random.default_rng(0)
     words = [

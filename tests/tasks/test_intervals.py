@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from trainers.data.examples import Columns
+from tests.tasks.builders import entity_task, table_task
 from trainers.tasks import scoring
-from trainers.tasks.classification import Classification
 from trainers.tasks.intervals import bootstrap_intervals
-from trainers.tasks.ner import NerTask
-from trainers.tasks.scoring import Outcome, Tally, all_scores
+from trainers.tasks.scoring import Outcome, Scorer, all_scores
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.targets.tags import Tags
 
 
 def classified(found, gold):
@@ -20,13 +20,14 @@ def classified(found, gold):
 
 def accuracy_interval(right, count):
     outcomes = classified([0] * right + [1] * (count - right), [0] * count)
-    return all_scores(Classification(["0", "1"], Columns()), outcomes)["intervals"]["accuracy"]
+    return all_scores(table_task(Classes(["0", "1"])), outcomes)["intervals"]["accuracy"]
 
 
 def coverage(task, draw, count, monkeypatch):
     """How often each interval holds the score of a very large set."""
     monkeypatch.setattr(scoring, "bootstrap_intervals", partial(bootstrap_intervals, resamples=200))
-    true = task.scores(Tally(task.labels, draw(50_000)).counts())
+    scorer = Scorer(task, [])
+    true = scorer.scores(scorer.tally(draw(50_000)).counts())
     intervals = [all_scores(task, draw(count))["intervals"] for _ in range(100)]
     return {
         name: np.mean([each[name][0] <= value <= each[name][1] for each in intervals]) for name, value in true.items()
@@ -40,6 +41,7 @@ def test_an_accuracy_has_nearly_the_exact_interval(right, count):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [5, 34])
 def test_the_coverage_of_an_accuracy_holds_at_every_true_value(count):
     low, high = np.array([accuracy_interval(right, count) for right in range(count + 1)]).T
@@ -47,6 +49,7 @@ def test_the_coverage_of_an_accuracy_holds_at_every_true_value(count):
         assert stats.binom.pmf(np.arange(count + 1), count, true)[(low <= true) & (true <= high)].sum() > 0.94
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("classes", "skew", "accuracy", "count"), [(2, 0, 0.98, 34), (2, 4, 0.95, 50), (10, 1.5, 0.9, 60)]
 )
@@ -58,14 +61,13 @@ def test_the_coverage_for_classes(classes, skew, accuracy, count, monkeypatch):
         wrong = (gold + random.integers(1, classes, size)) % classes
         return classified(np.where(random.random(size) < accuracy, gold, wrong), gold)
 
-    task = Classification(list(map(str, range(classes))), Columns())
+    task = table_task(Classes(list(map(str, range(classes)))))
     assert min(coverage(task, draw, count, monkeypatch).values()) >= 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("with_entities", "recall", "count"), [(0.05, 0.9, 200), (1.0, 0.97, 12), (0.5, 0.6, 40)])
-def test_the_coverage_for_entities_that_are_rare_and_missed_together(
-    with_entities, recall, count, tokenizer, monkeypatch
-):
+def test_the_coverage_for_entities_that_are_rare_and_missed_together(with_entities, recall, count, monkeypatch):
     random = np.random.default_rng(0)
 
     def text():
@@ -73,5 +75,5 @@ def test_the_coverage_for_entities_that_are_rare_and_missed_together(
         found = gold if random.random() < recall else {(99, 100, "PER")} if gold else set()
         return Outcome(dict.fromkeys(found, 0.9), gold)
 
-    task = NerTask(["PER"], Columns(), tokenizer, 32, "words")
+    task = entity_task(Tags(["PER"]))
     assert min(coverage(task, lambda size: [text() for _ in range(size)], count, monkeypatch).values()) >= 0.92

@@ -7,24 +7,24 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from trainers.tasks.ner import NerTask
 
 from tests.documents import CUT, PIECES
-from tests.support import tiny_tokenizer
-from trainers.data.examples import Columns, NerExample, Span
+from tests.tasks.builders import TOKENIZER, entity_task
+from trainers.data.examples import NerExample, Span
 from trainers.tasks.featurizers.segmentation import choose_segmentation, cuts
 from trainers.tasks.featurizers.unit_tokenizer import line_break_token
 from trainers.tasks.prediction import predict
+from trainers.tasks.targets.tags import Tags
 
-TOKENIZER = tiny_tokenizer().backend_tokenizer
 PROSE = (
     "The talks were led by David Cameron and by Angela Merkel, who had come from New York City on the morning "
     "flight together with Barack Obama and Christine Lagarde of the International Monetary Fund in Washington"
 )
 
 
-def task(max_length=64, **settings):
-    return NerTask(["PER"], Columns(), TOKENIZER, max_length, "words", spelling=True, **settings)
+def task(max_length=64, crosses_blank_lines=False, **settings):
+    target = Tags(["PER"], crosses_blank_lines=crosses_blank_lines)
+    return entity_task(target, max_length=max_length, spelling=True, **settings)
 
 
 def pieces(text, longest):
@@ -99,7 +99,8 @@ def test_a_model_of_documents_sees_line_breaks_between_units():
 
 def test_context_is_read_and_not_tagged_and_stays_in_its_document():
     examples = [NerExample("c D", (Span(2, 3, "PER"),), before=["x y", "a b"], after=["e"]), NerExample("f g\nh i j k")]
-    rows = [row for each in task(context=3, longest_sentence=99).encode(examples) for row in each.rows]
+    tagger = task(context=3, longest_sentence=99)
+    rows = tagger.labelled_rows(tagger.sample(examples))
     shown = [
         "".join(
             TOKENIZER.id_to_token(token).upper() if tagged else TOKENIZER.id_to_token(token)
@@ -108,7 +109,7 @@ def test_context_is_read_and_not_tagged_and_stays_in_its_document():
         for row in rows
     ]
     assert shown == ["yabCDe", "FGhij", "fgHIJK"]
-    assert rows[0]["labels"].tolist() == [0, 0, 0, 0, 0, 1, 0, 0]
+    assert rows[0]["gold_tags"].tolist() == [0, 0, 0, 0, 0, 1, 0, 0]
     (row,) = task(8, context=3).encode(examples[:1])[0].rows
     assert len(row["input_ids"]) == 7
 

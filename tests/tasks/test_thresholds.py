@@ -14,6 +14,7 @@ def drawn(rows, biases, seed=0):
     return logits, random.random(logits.shape) < expit(logits)
 
 
+@pytest.mark.slow
 def test_with_much_dev_data_each_label_gets_its_best_f1():
     logits, gold = drawn(200_000, [0, -2, -4])
     thresholds = choose_thresholds(expit(logits), gold)
@@ -40,5 +41,5 @@ def test_a_perfect_dev_set_leaves_the_thresholds_at_a_half():
 @pytest.mark.parametrize("temperature", [0.5, 3])
 def test_the_temperature_that_labels_were_drawn_at_is_found(temperature):
     logits, gold = drawn(20_000, [0, -2, -4])
-    head = SigmoidHead(3).calibrated(lambda: (logits * temperature, gold))
+    head = SigmoidHead(3).calibrated(logits * temperature, gold)
     assert head.temperature == pytest.approx(temperature, rel=0.03)

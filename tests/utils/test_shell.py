@@ -40,6 +40,7 @@ def test_a_word_is_quoted_for_cmd_on_windows(windows, word, quoted):
     assert console.join_command(["python", word]) == f"python {quoted}"
 
 
+@pytest.mark.slow
 def test_the_commands_that_resume_and_repeat_a_run_suit_windows(windows, tmp_path, monkeypatch):
     def interrupt(loop):
         raise KeyboardInterrupt

@@ -64,6 +64,7 @@ PIECES = st.lists(st.sampled_from(["a", "é", "北", "🎉", " ", "\n", "\r\n"])
 ENCODINGS = {"code-points": ("utf-32-le", 4), "utf-16": ("utf-16-le", 2), "utf-8": ("utf-8", 1)}
 
 
+@pytest.mark.slow
 @given(PIECES, PIECES, st.sampled_from(list(ENCODINGS)), st.sampled_from(["as-written", "lf", "crlf"]))
 def test_any_convention_slices_any_text(before, inside, unit, newline):
     def length(text):

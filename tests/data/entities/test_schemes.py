@@ -28,6 +28,7 @@ pieces = st.lists(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", PREFIXES)
 @given(pieces)
 def test_spans_survive_tags(scheme, pieces):

@@ -66,6 +66,7 @@ def test_tokens_from_parquet_and_its_dataframe(tmp_path):
         assert ner.read(source, NerOptions()).examples[0].spans == ((6, 10, "LOC"),)
 
 
+@pytest.mark.slow
 @given(st.text(), st.text(min_size=1).filter(lambda text: text == text.strip()), st.text())
 def test_utf16_offsets_slice_any_text(before, entity, after):
     start, end = (len(part.encode("utf-16-le")) // 2 for part in (before, before + entity))

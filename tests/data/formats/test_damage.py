@@ -17,6 +17,8 @@ from trainers.data import ner, tabular, text
 from trainers.data.examples import Columns
 from trainers.utils.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 FRAME = pd.DataFrame({"text": ['say "hi", café', "北京 is far", "b\nc"], "x": [1.5, None, 3], "label": ["a", "b", "a"]})
 READERS = [
     (ner, NerOptions(), Columns()),

@@ -48,6 +48,7 @@ def test_json_depth(write, depth):
         text.read(write('{"text": ' + "[" * depth + "]" * depth + "}"), TextOptions())
 
 
+@pytest.mark.slow
 def test_classes_categories_and_columns(write):
     rows = [{"x": f"c{n // 2}", "label": n % 2} for n in range(2 * limits.CLASSES + 2)]
     assert "10,001 categories, which are hashed" in str(tabular.read(rows, TableOptions()).notes[0])
@@ -57,6 +58,7 @@ def test_classes_categories_and_columns(write):
         tabular.read(write("1," * limits.COLUMNS + "1\n"), TableOptions())
 
 
+@pytest.mark.slow
 def test_long_records_within_the_limits_are_read(write):
     long = "word, " * 100_000
     frame = pd.DataFrame({"text": [long, "short", long], "label": ["a", "b", "a"]})
@@ -81,6 +83,7 @@ def test_far_cells_of_a_sheet_do_not_widen_or_lengthen_its_rows(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_a_key", [1, 3])
 def test_ever_new_keys_make_no_columns(rows_a_key):
     rows = [{"x": n % 7, f"k{n // rows_a_key}": 1, "label": "ab"[n % 2]} for n in range(24_000)]

@@ -47,6 +47,7 @@ PIECES = st.sampled_from(["a", "b", "é", " ", "'=", '"', '"a"', '"a,""b"', '"\n
 LINES = st.tuples(PIECES, PIECES).map(",".join) | st.lists(PIECES | st.just(","), max_size=4).map("".join)
 
 
+@pytest.mark.slow
 @given(st.lists(LINES, max_size=6), st.sampled_from(["\n", "\r\n"]))
 def test_arrow_gives_what_the_csv_module_does(tmp_path_factory, lines, ending):
     path = tmp_path_factory.getbasetemp() / "parsers.csv"
@@ -63,6 +64,7 @@ def test_a_regular_file_is_parsed_by_arrow(write):
     assert (len(rows), rows[-1]) == (40_000, Row(40_003, ['Smith, "Al"', "1.5"]))
 
 
+@pytest.mark.slow
 def test_numbers_are_those_that_python_reads(write):
     random = np.random.default_rng(0)
     numbers = (random.normal(size=3000) * 10.0 ** random.integers(-30, 30, 3000)).tolist()
@@ -79,6 +81,7 @@ def test_numbers_are_those_that_python_reads(write):
     assert train.examples[-1].to_json() == {"cells": {"x": repr(numbers[-1])}, "label": "b", "line": 3001}
 
 
+@pytest.mark.slow
 def test_columns_of_many_different_values(write, monkeypatch):
     monkeypatch.setattr(arrow_strings, "_MOST_HASHED", 100)
     moments = [datetime(2024, 1, 1) + timedelta(minutes=97 * n) for n in range(6000)]

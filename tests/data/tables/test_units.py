@@ -9,7 +9,7 @@ from tests.support import succeed
 from tests.tables import example_of
 from trainers.config.reading import TableOptions
 from trainers.data import tabular
-from trainers.tasks.tabular import TabularTask
+from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.utils.errors import InputError
 
 SIZES = [1234.5, 0.25, 980, 12000, 7]
@@ -196,20 +196,21 @@ def test_prices_in_the_last_column_are_not_taken_for_classes():
 
 def test_a_code_is_found_after_a_spreadsheet_dropped_its_zeros():
     train = read("02134", "10001", "007", "07")
-    task = TabularTask.fit(train)
+    featurizer = TableFeaturizer.fit(train)
     later = read(2134, "2134.0", "010001", "07", "7", like=train.columns).examples
-    features = task.collate([each.rows[0] for each in task.encode(later)])["features"][:, 1:]
+    features = featurizer.collate([each.rows[0] for each in featurizer.encode(later)])["features"][:, 1:]
     found = [[code for code, on in zip(["007", "02134", "07", "10001"], row, strict=True) if on] for row in features]
     assert found == [["02134"], ["02134"], ["10001"], ["07"], []]
 
 
 def test_a_new_run_keeps_the_unit_of_the_one_that_it_starts_from():
-    earlier = TabularTask.fit(read("1 kg", "2 kg"))
-    assert TabularTask.fit(read(1, 2)).with_features_of(earlier).columns.units == {"x": "kg"}
+    earlier = TableFeaturizer.fit(read("1 kg", "2 kg"))
+    assert TableFeaturizer.fit(read(1, 2)).with_features_of(earlier).columns.units == {"x": "kg"}
     with pytest.raises(InputError, match="x is in 'kg' in the run of --init-from, and in 'g'"):
-        TabularTask.fit(read("1 g", "2 g")).with_features_of(earlier)
+        TableFeaturizer.fit(read("1 g", "2 g")).with_features_of(earlier)
 
 
+@pytest.mark.slow
 def test_paddlejs_is_told_the_unit(tmp_path, write):
     train = write("share,label\n" + "".join(f"{n}%,{'ab'[n > 4]}\n" for n in range(9)))
     flags = ["--backend", "torch", "--epochs", 1, "--dev-fraction", 0, "--export", "paddlejs"]

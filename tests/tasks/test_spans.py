@@ -5,16 +5,17 @@ import math
 import numpy as np
 import pytest
 import torch
-from trainers.tasks.spans import SpanTask
 
 import recipes
 from tests.support import cli, losses
+from tests.tasks.builders import answer_from_labels, entity_task
 from trainers import Predictor
 from trainers.backends.torch.heads import SpanModule, span_losses
-from trainers.data.examples import Columns, NerExample, Origin, Span
+from trainers.data.examples import NerExample, Origin, Span
 from trainers.models.heads.global_pointer import GlobalPointerHead, span_probabilities
 from trainers.models.heads.span import SpanHead
 from trainers.tasks.prediction import predict
+from trainers.tasks.targets.spans import Spans
 
 NESTED = [
     {"text": "visit the Oslo Bank", "label": [[10, 14, "LOC"], [10, 19, "ORG"]]},
@@ -35,14 +36,14 @@ def score(logits, kind, first, last):
 def test_the_span_heads_scores_and_loss_are_those_of_the_definition():
     head, logits = SpanHead(2, width=3), np.random.default_rng(0).normal(size=(2, 8, 70)).astype(np.float32)
     units, entities, own = [1, 2, 4, 6], {(0, 1, 2), (0, 2, 2), (1, 2, 6)}, logits[1]
-    batch = {"unit_mask": np.zeros((2, 8), int), "labels": np.zeros((2, 8, 3, 2), bool)}
+    batch = {"unit_mask": np.zeros((2, 8), int), "gold_spans": np.zeros((2, 8, 3, 2), bool)}
     batch["unit_mask"][1, units], expected, by_type = 1, np.zeros((2, 2, 8, 8)), [0, 0]
     for kind, first, size in itertools.product(range(2), range(4), range(1, 4)):
         if len(span := units[first : first + size]) == size:
             value = own[span[0], 64 + kind] - 3 + sum(own[unit, 66 + kind] - 1 for unit in span[1:])
             value += own[span[-1], 68 + kind] + own[span[0], :32] @ own[span[-1], 32:64] / math.sqrt(32)
             expected[1, kind, span[0], span[-1]] = chance = 1 / (1 + math.exp(-value))
-            batch["labels"][1, span[0], size - 1, kind] = is_entity = (kind, span[0], span[-1]) in entities
+            batch["gold_spans"][1, span[0], size - 1, kind] = is_entity = (kind, span[0], span[-1]) in entities
             by_type[kind] -= math.log(chance if is_entity else 1 - chance)
     np.testing.assert_allclose(head.decode(logits, batch, {})["spans"], expected, atol=1e-6)
     for unmarked, loss in (([False, False], sum(by_type)), ([True, False], by_type[1])):
@@ -51,16 +52,17 @@ def test_the_span_heads_scores_and_loss_are_those_of_the_definition():
 
 
 @pytest.mark.parametrize(("found", "threshold"), [([0, 2, 4], 0.5), ([0], 0.25), ([], 0.1)])
-def test_the_threshold_is_half_of_the_f1_on_dev(tokenizer, found, threshold):
+def test_the_threshold_is_half_of_the_f1_on_dev(found, threshold):
     example = NerExample("a b c", tuple(Span(start, start + 1, "A") for start in (0, 2, 4)))
     dev = [(example, {"entities": [{"start": at, "end": at + 1, "label": "A", "score": 0.9} for at in found]})]
-    global_pointer = SpanTask(["A"], Columns(), tokenizer, 32, "words")
-    assert global_pointer.suited_to([example]).tuned(lambda: dev).threshold == threshold
+    global_pointer = Spans(["A"])
+    assert global_pointer.fitted([example], entity_task().featurizer, None).tuned(lambda: dev).threshold == threshold
     assert global_pointer.tuned(lambda: dev).threshold == 0.5
 
 
-def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_entity_is_reported(tokenizer):
-    task = SpanTask(["A", "B"], Columns(), tokenizer, 32, "words").suited_to([NerExample("a b", (Span(0, 1, "A"),))])
+def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_entity_is_reported():
+    train = [NerExample("a b", (Span(0, 1, "A"),))]
+    task = entity_task(Spans(["A", "B"]).fitted(train, entity_task().featurizer, None))
     spans = np.zeros((1, 2, 6, 6))
     for span, chance in {(0, 1, 2): 0.6, (1, 2, 3): 0.7, (0, 1, 1): 0.4, (1, 3, 4): 0.5, (0, 4, 4): 0.3}.items():
         spans[0][span] = chance
@@ -70,6 +72,7 @@ def test_without_overlaps_in_train_the_likeliest_spans_win_and_a_far_longer_enti
     assert "much longer than any in train" in str(*task.notes(long, task.encode(long)))
 
 
+@pytest.mark.slow
 def test_both_backends_give_the_span_head_the_same_losses(tiny_bert, tmp_path):
     settings = {"model": tiny_bert, "head": "span", "max_steps": 5, "dropout": 0, "precision": "fp32", "lr": 3e-3}
     for backend in ("torch", "mindspore"):
@@ -94,21 +97,22 @@ def test_global_pointers_scores_and_loss_are_those_of_the_definition():
     assert span_losses(*map(torch.tensor, (logits, labels, mask))).tolist() == pytest.approx([loss])
 
 
-def test_nested_entities_at_any_window_edge_come_out_once_and_whole(tokenizer):
-    task = SpanTask(["LOC", "ORG"], Columns(), tokenizer, 18, "words")
+def test_nested_entities_at_any_window_edge_come_out_once_and_whole():
+    task = entity_task(Spans(["LOC", "ORG"]), max_length=18)
     for before in range(40):
         spans = [Span(4 * before, 4 * before + 11, "ORG"), Span(4 * before + 4, 4 * before + 7, "LOC")]
-        encoded = task.encode([NerExample("and " * (before + 3) + "the " * 20, tuple(spans))])
-        (answer,) = predict(task, encoded, lambda batch: {"spans": batch["labels"].astype(np.float32)})
+        example = NerExample("and " * (before + 3) + "the " * 20, tuple(spans))
+        answer = answer_from_labels(task, example, lambda batch: {"spans": batch["gold_spans"].astype(np.float32)})
         assert [(each["start"], each["end"], each["label"]) for each in answer["entities"]] == spans
 
 
-def test_an_entity_that_no_window_holds_is_reported(tokenizer):
-    task = SpanTask(["ORG"], Columns(), tokenizer, 10, "words")
+def test_an_entity_that_no_window_holds_is_reported():
+    task = entity_task(Spans(["ORG"]), max_length=10)
     examples = [NerExample("and " * 30, (Span(8, 59, "ORG"),), origin=Origin(4))]
     assert "a higher --max-length: 1 (line 4)" in " ".join(map(str, task.notes(examples, task.encode(examples))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["span", "global-pointer"])
 def test_nested_and_overlapping_entities_are_learnt_and_exported(tiny_bert, tmp_path, head):
     settings = {"model": tiny_bert, "head": head, "lr": 3e-3, "other_lr": 1e-2, "max_steps": 80, "dropout": 0}

@@ -5,20 +5,22 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 from tokenizers import Tokenizer
-from trainers.tasks.text import TextTask
 from transformers import AutoTokenizer
 
 from tests.support import tiny_tokenizer
-from trainers.data.examples import Columns, Origin, TextExample
+from tests.tasks.builders import text_task
+from trainers.data.examples import Origin, TextExample
 from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.featurizers.tokens import WordCache, plain
 from trainers.tasks.scoring import all_scores, predict_outcomes
+from trainers.tasks.targets.classes import Classes
 
 
 def make_task(tokenizer, pair=None, max_length=32, long_text="windows"):
-    return TextTask(["a", "b", "c"], Columns(text="text", pair=pair), tokenizer, max_length, long_text)
+    return text_task(Classes(["a", "b", "c"]), tokenizer, pair, max_length, long_text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tiny", "FacebookAI/roberta-base"])
 @pytest.mark.parametrize("pairs", [None, ["我在北京", "Lima and the Labs!"]])
 def test_batches_equal_those_of_transformers(name, pairs):
@@ -72,7 +74,7 @@ def test_scores_equal_those_of_scikit_learn_with_a_label_that_training_never_saw
     gold, probabilities = random.choice(list("abd"), 50).tolist(), random.random((50, 3))
     examples = [TextExample("x", label=label) for label in gold]
     ours = all_scores(
-        task, predict_outcomes(task, examples, task.encode(examples), lambda batch: {"probabilities": probabilities})
+        task, predict_outcomes(task, task.sample(examples), lambda batch: {"probabilities": probabilities})
     )
     found = ["abc"[index] for index in probabilities.argmax(axis=1)]
     assert ours["accuracy"] == pytest.approx(accuracy_score(gold, found))
@@ -81,6 +83,7 @@ def test_scores_equal_those_of_scikit_learn_with_a_label_that_training_never_saw
     np.testing.assert_allclose([list(each.values()) for each in ours["per_class"].values()], by_class)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["google/bert_uncased_L-2_H-128_A-2", "FacebookAI/roberta-base", "with a phrase"])
 def test_remembered_words_give_the_tokens_of_the_whole_text(name, monkeypatch):
     theirs = tiny_tokenizer() if " " in name else AutoTokenizer.from_pretrained(name)
@@ -89,7 +92,7 @@ def test_remembered_words_give_the_tokens_of_the_whole_text(name, monkeypatch):
         plain(theirs.backend_tokenizer),
         [*"ab İΣ北.\t\n\x00\x1c\xa0\u0301\u200b", "[SEP]", "a b", "the"],
     )
-    monkeypatch.setattr("trainers.tasks.tokenizing._REMEMBERED_CHARACTERS", 50)
+    monkeypatch.setattr("trainers.tasks.featurizers.tokens._REMEMBERED_CHARACTERS", 50)
     cache = WordCache(tokenizer)
 
     @given(st.lists(st.lists(st.sampled_from(pieces), max_size=12).map("".join), max_size=5))

@@ -6,30 +6,31 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 from seqeval.scheme import IOB2
 from tokenizers import ByteLevelBPETokenizer, SentencePieceBPETokenizer
-from trainers.tasks.ner import NerTask
 
+from tests.tasks.builders import answer_from_labels, entity_task, labelled_batch
 from trainers.backends.torch.crf import CRF
-from trainers.data.examples import Columns, NerExample, Origin, Span
+from trainers.data.examples import NerExample, Origin, Span
 from trainers.models.heads import bio
 from trainers.tasks.featurizers.unit_tokenizer import PATTERNS, choose_rule, cut_units
 from trainers.tasks.prediction import predict
-from trainers.tasks.scoring import all_scores, predict_outcomes
+from trainers.tasks.scoring import all_scores, outcomes_of, predict_outcomes
+from trainers.tasks.targets.tags import Tags
 
 LABELS = ["LOC", "ORG"]
 
 
 def make_task(tokenizer, max_length=64, units="words"):
-    return NerTask(LABELS, Columns(), tokenizer, max_length, units, spelling=True)
+    return entity_task(Tags(LABELS), tokenizer=tokenizer, max_length=max_length, units=units, spelling=True)
 
 
 def perfect_model(batch):
     """Scores the tags that it would be trained on."""
-    tags, marginals = bio.constraints(2).decode(20 * np.eye(5)[batch["labels"]], batch["unit_mask"])
+    tags, marginals = bio.constraints(2).decode(20 * np.eye(5)[batch["gold_tags"]], batch["unit_mask"])
     return {"tags": tags, "marginals": marginals}
 
 
 def round_trip(task, text, *spans):
-    (answer,) = predict(task, task.encode([NerExample(text, spans)]), perfect_model)
+    answer = answer_from_labels(task, NerExample(text, spans), perfect_model)
     assert all(entity["text"] == text[entity["start"] : entity["end"]] for entity in answer["entities"])
     return sorted(task.found(answer))
 
@@ -65,7 +66,8 @@ def test_an_entity_that_ends_inside_a_word_survives_by_character(tokenizer):
 def test_an_entity_that_ends_inside_a_unit_is_reported_and_counts_as_gold(tokenizer):
     task, examples = make_task(tokenizer), [NerExample("星河A19日上涨", (Span(0, 3, "ORG"),), origin=Origin(7))]
     assert "cannot be found exactly: 1 (line 7)" in notes(task, *examples)
-    scores = all_scores(task, predict_outcomes(task, examples, task.encode(examples), perfect_model))
+    answer = answer_from_labels(task, *examples, perfect_model)
+    scores = all_scores(task, outcomes_of(task, examples, [answer]))
     assert (scores["entities"], scores["recall"]) == (1, 0)
 
 
@@ -89,8 +91,8 @@ def test_an_entity_across_any_window_edge_has_a_finite_loss_and_comes_out_whole(
     for before in range(24):
         text, span = "and " * before + "the " * words + "and " * 12, Span(4 * before, 4 * (before + words) - 1, "ORG")
         assert round_trip(task, text, span) == [span]
-        batch = task.collate(task.encode([NerExample(text, (span,))])[0].rows)
-        tags, mask = torch.tensor(batch["labels"]), torch.tensor(batch["unit_mask"]).bool()
+        batch = labelled_batch(task, NerExample(text, (span,)))
+        tags, mask = torch.tensor(batch["gold_tags"]), torch.tensor(batch["unit_mask"]).bool()
         assert CRF(bio.constraints(2))(torch.zeros(*tags.shape, 5), tags, mask).max() < 20
 
 
@@ -162,7 +164,7 @@ def test_scores_equal_those_of_seqeval(tokenizer):
     spans = [tuple(Span(2 * a, 2 * b - 1, LABELS[kind]) for a, b, kind in bio.entities(row)) for row in gold]
     examples = [NerExample("a " * 12, each) for each in spans]
     outputs = {"tags": np.pad(found, [(0, 0), (1, 1)]), "marginals": np.ones((60, 14, 5))}
-    ours = all_scores(task, predict_outcomes(task, examples, task.encode(examples), lambda batch: outputs))
+    ours = all_scores(task, predict_outcomes(task, task.sample(examples), lambda batch: outputs))
 
     as_names = ([[names[tag] for tag in row] for row in each] for each in (gold, found))
     theirs = classification_report(*as_names, mode="strict", scheme=IOB2, output_dict=True)
