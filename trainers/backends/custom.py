@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 LABELS = "labels"
-IGNORED = -100  # the label that both frameworks' cross-entropy passes over
-Axes = Mapping[str, Mapping[int, str]]  # of each input, those that vary, and their names
+IGNORED = -100  # the label that both frameworks' cross-entropy ignores
+Axes = Mapping[str, Mapping[int, str]]  # for each input, the names of the axes whose size varies
 # From a batch of inputs to a graph with those inputs, and with the one output `logits`.
 Exporter = Callable[[Arrays, Axes], "ir.Model"]
 
@@ -27,7 +27,7 @@ class CustomModel:
     network: Any
     framework: str
     signature: inspect.Signature
-    loss: Callable[[Any, Any], Any] | None  # of the logits and the labels
+    loss: Callable[[Any, Any], Any] | None  # takes the logits and the labels
 
     @classmethod
     def of(cls, network: Any, loss: Callable[[Any, Any], Any] | None) -> "CustomModel":
@@ -77,7 +77,7 @@ class CustomBackend(Backend, Protocol):
     def set_eval_mode(self) -> None: ...
 
     def exporters(self) -> Mapping[str, Exporter]:
-        """By name, in the order in which to try them. They are called within `on_cpu`."""
+        """Return the exporters by name, in the order in which to try them. They are called within `on_cpu`."""
 
 
 def inputs_of(batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def inputs_of(batch: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_rows(logits: Any, labels: Any) -> tuple[Any, Any]:
-    """As cross-entropy takes them: a row for each example or token."""
+    """Return the logits and the labels as cross-entropy takes them, with a row for each example or token."""
     classes, soft = logits.shape[-1], "float" in str(labels.dtype).lower()
     if classes < 2 or labels.shape != (logits.shape if soft else logits.shape[:-1]):
         raise InputError(
@@ -93,7 +93,7 @@ def _as_rows(logits: Any, labels: Any) -> tuple[Any, Any]:
             f"logits {tuple(logits.shape)} with {labels.dtype} labels {tuple(labels.shape)}. Give a `loss`."
         )
     logits = logits.reshape(-1, classes)
-    if soft:  # the frameworks pass over no probabilities, but a row of zeros adds nothing to their mean
+    if soft:  # the frameworks cannot ignore soft labels, but a row of zeros adds nothing to their mean
         kept = (labels != IGNORED).float()
         return logits, (labels * kept / kept.mean()).reshape(-1, classes)
     if getattr(labels, "is_cpu", True):  # on a GPU torch fails by itself, and looking would make it wait

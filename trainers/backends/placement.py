@@ -75,7 +75,7 @@ def _place(
 
 
 def reference_framework(architecture: Architecture, preferred: str = "torch") -> str:
-    """What runs a finished model, to check or time its export: the preferred framework, or else the other."""
+    """Return the framework that checks or times an export: the preferred one if it can, and otherwise the other."""
     able = ["torch"] if architecture.torch_only else ["torch", "mindspore"]
     if not (present := [name for name in able if _installed(name)]):
         raise InputError(f"The export is compared with the model on {' or '.join(able)}. Install it first.")
@@ -119,7 +119,7 @@ def _device_and_gpu_ids(wanted: DeviceSettings) -> tuple[str, tuple[int, ...]]:
 
 
 def check_devices(placement: Placement) -> None:
-    """A real run asks its framework, which a dry run does not wait for."""
+    """Refuse a device that this machine lacks. A dry run needs this, since it starts no framework that would."""
     if placement.device in ("auto", "cpu") or is_trial_run():
         return
     wanted, present = max(placement.gpu_ids, default=0), devices_present(placement.device)
@@ -132,7 +132,7 @@ def check_devices(placement: Placement) -> None:
 
 
 def check_joined(backend: Backend) -> None:
-    """Copies that did not join would each train alone, and all write to one run."""
+    """Refuse a job whose copies did not join each other. Each would train alone, and all would write to one run."""
     if backend.workers.count < (started := workers_started()):
         raise InputError(
             f"The platform started {started} copies of this command, but {backend.name} on {backend.device} joins "

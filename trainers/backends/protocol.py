@@ -33,11 +33,11 @@ class Workers:
         return float(self.all_reduce(np.array([value], np.float64))[0])
 
     def broadcast(self, values: Array) -> Array:
-        """The main process's."""
+        """Return the main process's values on every worker."""
         return self.all_reduce(values * self.is_main_process)
 
     def all_gather(self, content: bytes) -> list[bytes]:
-        """Each worker's, by rank. Sums of bytes are exact, also where they are taken in fp32."""
+        """Return each worker's bytes, by rank. It adds up bytes, since such sums are exact in fp32 too."""
         sizes = np.zeros(self.count, np.int64)
         sizes[self.rank] = len(content)
         ends = self.all_reduce(sizes.view(np.uint8)).view(np.int64).cumsum()
@@ -65,14 +65,14 @@ class Backend(Protocol):
         """Make the optimizer, before the first step. A parameter that is in no group is frozen."""
 
     def compute_gradients(self, batches: Sequence[Arrays], random: np.random.Generator) -> SupportsFloat:
-        """The gradients of one step, summed over its batches and over all workers. Returns this worker's loss.
+        """Compute one step's gradients, summed over its batches and all workers, and return this worker's loss.
 
-        Each row's loss counts as much as its entry in the batch's SAMPLE_WEIGHTS. All dropout comes from `random`.
-        The losses of the heads add up. Each head takes its labels from its own arrays of the batch.
+        Each row's loss counts as much as its entry in the batch's SAMPLE_WEIGHTS. All dropout comes from `random`. The
+        losses of the heads add up. Each head takes its labels from its own arrays of the batch.
         """
 
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
-        """Clip and update, at one rate for each group. Returns the norm before clipping."""
+        """Clip the gradients and update the weights, at one rate for each group. Return the norm before clipping."""
 
     def logits(self, batch: Arrays) -> list[Array]:
         """Return the logits of each head, in fp32 and without dropout."""
@@ -81,17 +81,17 @@ class Backend(Protocol):
         """Return what the first head's linear layer reads, if that head pools. It is computed as the logits are."""
 
     def on_cpu(self) -> AbstractContextManager[None]:
-        """Within the block both come from the CPU, as an export's reference must: other devices round more."""
+        """Within the block, compute logits and vectors on the CPU. Other devices round too much to check an export."""
 
     def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
-        """A copy of the weights whose names start with `prefix`."""
+        """Return a copy of the weights whose names start with `prefix`."""
 
     def load_weights(self, weights: Arrays, *, strict: bool = True) -> None: ...
 
     def replace_weight(self, name: str, values: Array) -> None:
-        """With one of any shape, in a built-in model. Training then needs `prepare` anew."""
+        """Replace a built-in model's weight by one of any shape. Call `prepare` again before training."""
 
     def optimizer_state(self) -> Arrays:
-        """A copy, named `SLOT.PARAMETER`."""
+        """Return a copy of the optimizer's state, with names of the form `SLOT.PARAMETER`."""
 
     def load_optimizer_state(self, state: Arrays, steps_done: int) -> None: ...

@@ -24,7 +24,7 @@ class Neighbours:
         return unit_length(vectors) if self.by_angle else vectors
 
     def distances(self, vectors: Array) -> Array:
-        """Squared, to the nearest reference."""
+        """Return the squared distance from each vector to its nearest reference."""
         references, vectors = (self.scaled(each.astype(np.float64)) for each in (self.references, vectors))
         lengths = np.square(references).sum(axis=1)
         chunks = np.split(vectors, range(_CHUNK, len(vectors), _CHUNK))
@@ -33,7 +33,7 @@ class Neighbours:
 
 
 def group_means(vectors: Array) -> Array:
-    """The means of groups of five neighbours, from the outermost inwards, so that none is one example's vector."""
+    """Return the means of groups of five neighbours, so that no reference reveals a single example."""
     left, means = np.unique(vectors, axis=0).astype(np.float64), []  # the mean of five copies is the row itself
     while len(left) >= 2 * _GROUP_SIZE:
         outermost = left[np.square(left - left.mean(axis=0)).sum(axis=1).argmax()]
@@ -45,7 +45,7 @@ def group_means(vectors: Array) -> Array:
 
 @dataclass(frozen=True)
 class Familiarity:
-    """A log-logistic curve of the distance, which comes close to the fraction of held-out examples that lie further."""
+    """Maps a distance to about the fraction of held-out examples that lie further, by a log-logistic curve."""
 
     neighbours: Neighbours
     median: float

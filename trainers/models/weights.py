@@ -20,7 +20,7 @@ def linear_shapes(name: str, inputs: int, outputs: int) -> Shapes:
 
 
 def initial_weights(shapes: Shapes, seed: int) -> dict[str, Array]:
-    """He's scale before a ReLU, BERT's for other matrices, and zeros for biases and transitions."""
+    """Draw new weights: He's scale before a ReLU, BERT's for other matrices, and zeros for all the rest."""
     weights = {}
     for name, shape in shapes.items():
         weights[name] = np.zeros(shape, np.float32)
@@ -31,7 +31,7 @@ def initial_weights(shapes: Shapes, seed: int) -> dict[str, Array]:
 
 
 def fit_weights(saved: Arrays, shapes: Shapes, *, strict: bool = True) -> dict[str, Array]:
-    """The saved weights under the model's names. A loose fit leaves out what does not match."""
+    """Return the saved weights under the model's names. Unless `strict`, leave out those that do not fit."""
     named = under_own_names(saved, shapes)
     fitting = {name: value for name, value in named.items() if shapes.get(name) == value.shape}
     if (faults := misfits(named, shapes)) and (strict or not fitting):
@@ -40,18 +40,18 @@ def fit_weights(saved: Arrays, shapes: Shapes, *, strict: bool = True) -> dict[s
 
 
 def under_own_names(saved: Mapping[str, W], names: Collection[str]) -> dict[str, W]:
-    """Whether or not the model that saved them was wrapped."""
+    """Return the weights under the model's names, whether or not the model that saved them was wrapped."""
     own = {without_wrapper(name): name for name in names}
     return {name if name in names else own.get(without_wrapper(name), name): value for name, value in saved.items()}
 
 
 def without_wrapper(name: str) -> str:
-    """DataParallel, DistributedDataParallel and torch.compile each put a word before every name."""
+    """Return the name without the prefix that DataParallel, DistributedDataParallel or torch.compile adds."""
     return re.sub(r"^(_orig_mod\.)?(module\.)?(_orig_mod\.)?", "", name)
 
 
 def misfits(saved: Mapping[str, Any], shapes: Shapes) -> str:
-    """In words, and empty if there are none."""
+    """Describe the weights that are missing, extra or of the wrong shape. Return an empty string if all fit."""
     faults = {
         "missing": [name for name in shapes if name not in saved],
         "extra": [name for name in saved if name not in shapes],
@@ -69,5 +69,5 @@ def _first(names: Sequence[str], most: int = 20) -> str:
 
 
 def averaged(weights: Arrays, optimizer_state: Arrays) -> Arrays:
-    """A weight that has no average, such as a frozen one, stands for itself."""
+    """Return the moving average of each weight. One that has none, such as a frozen one, is returned as it is."""
     return {name: optimizer_state.get(f"{AVERAGE}.{name}", value) for name, value in weights.items()}

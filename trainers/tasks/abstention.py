@@ -28,10 +28,12 @@ class OutOfReachError(RunError):
 
 @dataclass(frozen=True)
 class Abstention:
+    """The rule by which a model declines answers, and the figures that it reached when it was chosen."""
+
     target_precision: float
     threshold: float | None  # None declines every answer
-    min_familiarity: float | None  # None for entities
-    data: str  # what it was chosen on, with the three figures below
+    min_familiarity: float | None  # None for entities, which have no familiarity
+    data: str  # the name of the data that it was chosen on, which the three figures below describe
     coverage: float
     precision: float | None
     reachable: float  # the highest target that this data could vouch for
@@ -63,12 +65,16 @@ class Abstention:
         return self.threshold is not None and confidence >= self.threshold
 
     def applied(self, task: Task, answer: Answer) -> Answer:
+        """Return the answer with `abstain` set, or without its unsure entities."""
         if (confidence := task.confidence(answer)) is None:
             return task.targets[0].without_unsure_items(answer, self.keeps)
         return {**answer, "abstain": not self.keeps(confidence) or answer["familiarity"] < self.min_familiarity}
 
     def scores(self, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:
-        """`kept` is for each answer or entity. Entities that were left out are no longer among the `outcomes`."""
+        """Return the coverage and the precision. `kept` has a flag for each answer, or for each entity.
+
+        Entities that were declined are no longer among the `outcomes`.
+        """
         _, right = confidences_and_hits(outcomes)
         right = right if self.min_familiarity is None else right[kept]
         coverage, precision = (float(each.sum() / max(1, len(each))) for each in (kept, right))
@@ -99,7 +105,7 @@ def confidences_and_hits(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
 
 
 def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
-    """Return the precision of ever fewer and surer answers."""
+    """Return the precision at several coverages, from all answers down to the surest quarter."""
     thresholds, kept, correct = _curve(*confidences_and_hits(outcomes))
     places = dict.fromkeys(int(np.searchsorted(kept, each * kept[-1])) for each in _COVERAGES if len(kept))
     columns = {"threshold": thresholds, "coverage": kept / kept.max(initial=1), "precision": correct / kept}
@@ -107,7 +113,10 @@ def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
 
 
 def _threshold(target: float, confidences: Array, right: Array, answers: int | None = None) -> float:
-    """Return the lowest threshold that reaches the target, or else the surest. The margin is for so many `answers`."""
+    """Return the lowest threshold that reaches the target, or else the one that comes nearest.
+
+    The safety margin is that of a set with so many `answers`.
+    """
     thresholds, kept, correct = _curve(confidences, right)
     scale = (answers or len(right)) / len(right)
     bounds = lower_bound(scale * correct, scale * kept)

@@ -26,7 +26,7 @@ _ASSIGN = ops.Assign()
 
 
 class ParameterBackend:
-    """All that does not depend on how the network runs."""
+    """Holds the weights and the optimizer, which built-in and custom models handle alike."""
 
     name = "mindspore"
     runs_ahead = False
@@ -78,7 +78,7 @@ class ParameterBackend:
         self._optimizer.set_steps_done(steps_done)
 
     def _accumulate(self, passes: Iterable[Sequence[Tensor]]) -> float:
-        """Each pass is a loss and then its gradients. Keeps the gradients' sum, and returns the losses'."""
+        """Keep the sum of the passes' gradients, and return the sum of their losses. A pass has its loss first."""
         loss, *gradients = reduce(lambda totals, parts: list(map(add, totals, parts)), passes)
         self._gradients = [devices.all_reduce(each) if self.workers.count > 1 else each for each in gradients]
         return float(loss.asnumpy())
@@ -90,7 +90,7 @@ class MindSporeBackend(ParameterBackend):
         shapes = architecture.shapes()
         self._parameters = {name: Parameter(np.zeros(shape, np.float32), name) for name, shape in shapes.items()}
         self._architecture = architecture
-        self._elsewhere: Callable[[tuple[str, Arrays]], list[Array]] | None = None
+        self._cpu_process: Callable[[tuple[str, Arrays]], list[Array]] | None = None
         self._build()
 
     def _build(self) -> None:
@@ -127,10 +127,10 @@ class MindSporeBackend(ParameterBackend):
             return
         open_on_cpu = partial(MindSporeBackend, self._architecture, "cpu", ComputeOptions())
         try:
-            with outputs_on_cpu(open_on_cpu, self.weights()) as self._elsewhere:
+            with outputs_on_cpu(open_on_cpu, self.weights()) as self._cpu_process:
                 yield
         finally:
-            self._elsewhere = None
+            self._cpu_process = None
 
     def logits(self, batch: Arrays) -> list[Array]:
         return self.compute("logits", batch)
@@ -140,8 +140,8 @@ class MindSporeBackend(ParameterBackend):
 
     def compute(self, output: str, batch: Arrays) -> list[Array]:
         """Run the cell for the logits or for the vectors on each piece, and join the pieces' results."""
-        if self._elsewhere:
-            return self._elsewhere((output, batch))
+        if self._cpu_process:
+            return self._cpu_process((output, batch))
         pieces = list(self._encoder.cut(batch, self.device))
         results = [self._outputs[output](_tensors(self._encoder.inputs(piece))) for piece in pieces]
         return [_joined(parts, pieces, batch) for parts in zip(*results, strict=True)]

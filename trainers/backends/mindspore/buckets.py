@@ -27,7 +27,7 @@ def in_one_piece(batch: Arrays) -> Piece:
 
 
 def cut_by_length(batch: Arrays, device: str) -> Iterator[Piece]:
-    """Texts go with those of like length, and each length has one number of rows."""
+    """Yield pieces that each hold texts of similar length. Pieces of one length have the same number of rows."""
     mask = batch["attention_mask"]
     ends = (mask * np.arange(1, mask.shape[1] + 1)).max(axis=1)
     waiting = np.argsort(-ends, kind="stable")
@@ -41,7 +41,7 @@ def cut_by_length(batch: Arrays, device: str) -> Iterator[Piece]:
 
 
 def with_length(values: Array, length: int) -> Array:
-    """Cut off, or padded with zeros, along the second axis."""
+    """Return the values cut off, or padded with zeros, along the second axis."""
     fitted = np.zeros((len(values), length, *values.shape[2:]), values.dtype)
     fitted[:, : values.shape[1]] = values[:, :length]
     return fitted
@@ -52,7 +52,7 @@ def _bucket(size: int) -> int:
 
 
 def _filled(batch: Arrays, rows: Array, count: int) -> Arrays:
-    """The filler repeats a real row, so whatever is computed from it is finite."""
+    """Return these rows, filled up to `count`. The filler repeats a real row, so that its results are finite."""
     taken = np.pad(rows, (0, count - len(rows)), "edge")
     arrays = {name: values[taken] for name, values in batch.items()}
     if SAMPLE_WEIGHTS in arrays:

@@ -15,7 +15,7 @@ from trainers.utils.errors import RunError
 
 @contextmanager
 def outputs_on_cpu(open_backend: Callable[[], Backend], weights: Arrays) -> Iterator[Callable[[object], Any]]:
-    """`open_backend` is pickled, and called in that process. A request has the arguments of its `compute`."""
+    """Open a backend in a child process, and yield a function that sends it the arguments of its `compute`."""
     # With a launcher's variables it would try to join the workers.
     alone = {name: value for name, value in os.environ.items() if not name.startswith(("MS_", "RANK_"))}
     alone["PYTHONPATH"] = os.pathsep.join(sys.path)

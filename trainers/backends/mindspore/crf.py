@@ -13,7 +13,7 @@ from trainers.utils.arrays import Arrays
 
 # Keeps logarithms and their gradients finite. In effect, no step scores more than about 80 below the best one.
 _FLOOR = 1e-35
-_MOST_TERMS = 2**27  # that a product by elements holds at once
+_MOST_TERMS = 2**27  # in memory at once, in `ProductByElements`
 
 
 class CRF(nn.Cell):
@@ -28,7 +28,7 @@ class CRF(nn.Cell):
         self.stack, self.unstack = ops.Stack(), ops.Unstack(2)
 
     def construct(self, emissions: Tensor, batch: Batch) -> Tensor:
-        """Each row's negative log-likelihood. The length is a power of two."""
+        """Return each row's negative log-likelihood. The length must be a power of two."""
         rows, length, tags = emissions.shape
         starts = self.tile(ops.add(self.start, self.legal_start), (tags, 1))
         moves = self.stack((self.stay, starts, ops.add(self.transitions, self.legal_transitions)))
@@ -44,14 +44,14 @@ class CRF(nn.Cell):
         return ops.reshape(self._log_product(SLICE(steps, (0, 0, 0, 0), (rows, 1, 1, tags)), ends), (rows,))
 
     def _log_product(self, left: Tensor, right: Tensor) -> Tensor:
-        """log(exp(left) @ exp(right)). The largest scores are set aside and added again, so they need no gradient."""
+        """Return log(exp(left) @ exp(right)). The largest scores are taken out and added back, without a gradient."""
         left_top, right_top = ops.stop_gradient(self.largest(left, 3)), ops.stop_gradient(self.largest(right, 2))
         product = self.multiply(ops.exp(ops.sub(left, left_top)), ops.exp(ops.sub(right, right_top)))
         return ops.add(ops.add(ops.log(ops.add(product, _FLOOR)), left_top), right_top)
 
 
 class ProductByElements(nn.Cell):
-    """`left @ right` on the last two of four axes, without the matrix unit."""
+    """Computes `left @ right` on the last two of four axes, without the NPU's matrix unit."""
 
     def construct(self, left: Tensor, right: Tensor) -> Tensor:
         rows, length, height, inner = left.shape
@@ -71,7 +71,7 @@ def _parts(size: int, at_once: int) -> tuple[tuple[int, int], ...]:
 
 
 def crf_inputs(piece: Arrays, tags: int) -> Arrays:
-    """Positions outside `unit_mask` are passed over: a path stays on its latest tag there."""
+    """Return the arrays that `CRF` reads. At a position outside `unit_mask`, a path stays on its latest tag."""
     kept = piece["unit_mask"].astype(bool)
     latest_unit = np.maximum.accumulate(kept * np.arange(kept.shape[1]), axis=1)
     path = np.take_along_axis(piece["gold_tags"] * kept, latest_unit, axis=1)

@@ -53,7 +53,7 @@ class CustomMindSporeBackend(ParameterBackend):
 
     @contextmanager
     def on_cpu(self) -> Iterator[None]:
-        """A process cannot leave its NPU, and another could not build the user's `Cell`."""
+        """Stay on the device, since a process cannot leave its NPU, and no other could build the user's `Cell`."""
         if self.device != "cpu":
             logging.getLogger(__name__).warning(
                 "A Cell's export is compared with the NPU's logits, which may be rounded too much for the check. "

@@ -101,7 +101,7 @@ def _layer(layer: Layer, parameters: Parameters, name: str, hardware: Hardware) 
 
 
 def _pool(pooling: str, states: Tensor, real: Tensor) -> Tensor:
-    """The states of padding are 0."""
+    """Return one vector for each row. The states of the padding must be 0."""
     if pooling in ("cls", "pooler"):
         return states[:, 0]
     if pooling == "max":
@@ -132,7 +132,7 @@ class TaggingCell(HeadCell):
         return {"tag_targets": targets * arrays["unit_mask"][..., None].astype(np.float32), **_ruled_out_tags(piece)}
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        """The gold tags are among the allowed paths, so their scores cancel out, and leave the sum over those paths."""
+        """Return each row's loss. With allowed tags it is a difference, in which the gold tags' scores cancel out."""
         if "ruled_out_tags" in batch:
             return self.gold_losses(logits, batch) - self.gold_losses(ops.add(logits, batch["ruled_out_tags"]), batch)
         return self.gold_losses(logits, batch)
@@ -185,7 +185,7 @@ class SpanCell(HeadCell):
         self.types, self.width = spec.types, spec.width
 
     def loss_inputs(self, piece: Piece) -> Arrays:
-        """`lasts` counts all tokens of the piece, one row after the other."""
+        """Return the spans and their labels. `lasts` indexes the tokens of all rows, one row after the other."""
         lasts, exists = spans_from(piece.arrays["unit_mask"], self.width)
         rows, length, _ = lasts.shape
         counted = exists[..., None] & ~piece.arrays["unmarked"][:, None, None]
@@ -200,7 +200,7 @@ class SpanCell(HeadCell):
         return ops.reshape(self.head(self.dropout(states, batch)), (rows, length, -1))
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
-        """The first span of a token ends where it begins, so one gather gives both edges."""
+        """Return each row's loss. A token's first span ends where it begins, so one gather gives both edges."""
         rows, length, size = logits.shape
         tokens, types, width = rows * length, self.types, self.width
         at_last = ops.gather(ops.reshape(logits, (tokens, size)), ops.reshape(batch["lasts"], (tokens, width)), 0)

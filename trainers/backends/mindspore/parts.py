@@ -18,15 +18,15 @@ class EncoderCell(nn.Cell):
     """Called with a batch, it returns the last states: `[rows, size]`, or for tokens `[rows * length, size]`."""
 
     def cut(self, batch: Arrays, device: str) -> Iterator[Piece]:
-        """The batch in pieces of a few fixed shapes."""
+        """Yield the batch in pieces of a few fixed shapes."""
         raise NotImplementedError
 
     def inputs(self, piece: Piece) -> Arrays:
-        """What the states need."""
+        """Return the arrays that the encoder reads."""
         raise NotImplementedError
 
     def noise(self, piece: Piece, random: np.random.Generator) -> Arrays:
-        """What turns dropout on."""
+        """Return the random arrays for dropout. A batch without them gets none."""
         raise NotImplementedError
 
 

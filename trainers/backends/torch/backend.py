@@ -29,13 +29,13 @@ _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 
 
 class ModuleBackend:
-    """Around a module that returns each row's loss in training mode, and otherwise a list of logits."""
+    """Trains a module that returns each row's loss in training mode, and otherwise a list of logits."""
 
     name = "torch"
     on_host: Collection[str] = ()  # the inputs that are not moved to the device
 
     uses_all_parameters = False  # whether each is known to get a gradient in every step
-    parts: Sequence[nn.Module]  # whose parameters have the weights' names
+    parts: Sequence[nn.Module]  # the modules whose parameters have the names of the saved weights
 
     @devices.known_failures()
     def __init__(
@@ -203,6 +203,6 @@ def _copy_out(tensors: Mapping[str, Tensor]) -> Arrays:
 
 def _copy_in(arrays: Arrays, tensors: Mapping[str, Tensor], strict: bool) -> None:
     fitting = fit_weights(arrays, _shapes(tensors), strict=strict)
-    # Of the names of a tied weight, the first is the one that is trained and averaged, so it has the last word.
+    # Of the names of a tied weight, the first is the one that is trained and averaged, so it is copied last.
     for name in reversed([name for name in tensors if name in fitting]):
         tensors[name].copy_(torch.tensor(fitting[name]))

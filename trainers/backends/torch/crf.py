@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from trainers.models.heads.crf import CRFParameters
 
-# A score this far below the best counts as this far and no further, which keeps products within double precision.
+# Scores are clamped at this far below the best, which keeps products within double precision.
 _LOWEST = -300.0
 
 
@@ -22,9 +22,9 @@ class CRF(nn.Module):
         self.legal_transitions = nn.Buffer(torch.tensor(constraints.transitions), persistent=False)
 
     def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor, allowed: Tensor | None = None) -> Tensor:
-        """Each row's negative log-likelihood: of its `tags`, or else of all paths that keep to what is `allowed`.
+        """Return each row's negative log-likelihood: of its `tags`, or of all paths through the `allowed` ones.
 
-        Positions outside `mask` are passed over, wherever they are.
+        Positions outside `mask` are skipped, wherever they are. The mask may be on the host.
         """
         order, mask = _close_holes(mask, emissions.device)
         emissions = emissions.take_along_dim(order.unsqueeze(2), dim=1).double()
@@ -49,9 +49,9 @@ class CRF(nn.Module):
 
 
 class _LogPartition(torch.autograd.Function):
-    """The log of the sum over all paths. Its gradients are the marginals, so the loop needs no autograd.
+    """Computes the log of the sum over all paths. Its gradients are the marginals, so the loop needs no autograd.
 
-    It computes in probabilities: a step is then one small product, where logarithms need ten operations.
+    It works with probabilities: a step is then one small product, where logarithms need ten operations.
     """
 
     @staticmethod
@@ -84,7 +84,7 @@ class _LogPartition(torch.autograd.Function):
 
 
 def _close_holes(mask: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The order that moves each row's kept positions to its front, and the mask after it. It may be on the host."""
+    """Return the order that moves each row's kept positions to its front, and the mask in that order."""
     order = (~mask).to(torch.uint8).argsort(dim=1, stable=True)[:, : max(1, int(mask.sum(dim=1).max()))]
     return order.to(device, non_blocking=True), mask.gather(1, order).to(device, non_blocking=True)
 

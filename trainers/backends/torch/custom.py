@@ -70,7 +70,7 @@ class CustomTorchBackend(ModuleBackend):
 
 
 class _Runner(nn.Module):
-    """As the built-in networks do, it returns each row's loss in training mode, and otherwise a list of logits."""
+    """Makes the user's model return each row's loss in training mode, and otherwise a list of logits."""
 
     def __init__(self, model: CustomModel, options: ComputeOptions) -> None:
         super().__init__()

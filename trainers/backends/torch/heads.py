@@ -158,9 +158,10 @@ class GlobalPointerModule(HeadModule):
 
 
 def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: Tensor | None = None) -> Tensor:
-    """Return for each row a soft maximum of how far other spans score above 0, and entities below, over all types.
+    """Return GlobalPointer's loss for each row, summed over the types.
 
-    Unlike a sum over spans, it is not swamped by the thousands that are no entity.
+    It is a soft maximum of how far the other spans score above 0, and the entities below. Unlike a sum over spans, it
+    is not swamped by the thousands that are no entity.
     """
     query, key, starts, ends = logits.split(global_pointer.head_sizes(entities.shape[1]), dim=2)
     cosines, sines = (
@@ -182,5 +183,5 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: T
 
 
 def _soft_excess(scores: Tensor, counted: Tensor) -> Tensor:
-    """log(1 + the sum of exp(score))"""
+    """Return log(1 + the sum of exp(score)) over the counted spans."""
     return functional.softplus(scores.masked_fill(~counted, -1e9).flatten(2).logsumexp(dim=2))

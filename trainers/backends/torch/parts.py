@@ -18,7 +18,7 @@ class EncoderModule(nn.Module):
     uses_all_parameters = True  # whether each gets a gradient in every step
 
     def with_dropout(self, batches: Sequence[Arrays], random: np.random.Generator) -> Sequence[Arrays]:
-        """Decide a step's dropout."""
+        """Seed or draw the dropout of one step, and return the batches to train on."""
         seed_dropout(random)
         return batches
 

@@ -27,7 +27,7 @@ Score = Callable[[list[Array], list[Array]], Mapping[str, float]]
 
 
 def accuracy(labels: list[Array], outputs: list[Array]) -> dict[str, float]:
-    """Over all labels, whether an example has one, or one for each token."""
+    """Return the accuracy over all labels, whether an example has one, or one for each token."""
     chosen = [each.argmax(axis=-1) if each.dtype.kind == "f" and each.shape[-1:] > (1,) else each for each in outputs]
     if chosen[0].dtype.kind == "f" or chosen[0].shape != labels[0].shape:
         raise InputError(
@@ -46,7 +46,7 @@ class Evaluator:
     batch_size: int
 
     def outputs(self, backend: Backend, batch: Arrays) -> Arrays:
-        """What the export must give too."""
+        """Return the model's outputs by name. The exported graph must give the same."""
         (logits,) = finite_logits(backend, batch)
         if self.crf_mask is None:
             return {"logits": logits}
@@ -64,7 +64,7 @@ class Evaluator:
         return Evaluation(entry, outcomes, lambda index: (Origin(index), ""))
 
     def _predict(self, backend: Backend, examples: Sequence[Any]) -> tuple[list[Array], list[Array]]:
-        """The labels and the outputs of each example that has a label to score."""
+        """Return the labels and the outputs of each example that has a label to score."""
         labels, outputs = [], []
         for start in range(0, len(examples), self.batch_size):
             batch = self.collator.batch([examples[index] for index in range(len(examples))[start:][: self.batch_size]])
@@ -106,7 +106,7 @@ class Evaluator:
 
 
 def _outcomes(labels: list[Array], outputs: list[Array]) -> list[Outcome]:
-    """Of a model with one class an example and a logit for each class. For any other there are none."""
+    """Return each example's outcome, or an empty list unless the model gives an example one of several classes."""
     if labels[0].ndim or labels[0].dtype.kind != "i" or outputs[0].ndim != 1 or len(outputs[0]) < 2:
         return []
     return [

@@ -92,7 +92,7 @@ class CustomExperiment:
         return dict(zip(scores, agreed.tolist(), strict=True))
 
     def _trial_run(self, backend: CustomBackend) -> None:
-        """A loss or a score that fails should do so now: not after an epoch, nor once a folder is overwritten."""
+        """Try the loss and the score once, so that they fail before training starts or a folder is overwritten."""
 
         def compute_loss(count: int) -> None:
             batch = self.evaluator.collator.batch([examples[index] for index in range(min(count, len(examples)))])

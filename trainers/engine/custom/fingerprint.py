@@ -9,7 +9,7 @@ from typing import Any
 
 
 def fingerprint(examples: Sequence[Any]) -> str:
-    """Of a list's contents. A dataset may load or augment as it is read, so only its length counts."""
+    """Return a hash of a list's contents, or of a dataset's length, since a dataset may augment as it is read."""
     digest = hashlib.sha256(str(len(examples)).encode())
     for part in _parts(examples, {}) if isinstance(examples, list | tuple) else ():
         digest.update(part + b"\0")
@@ -34,7 +34,7 @@ def _parts(value: Any, known: dict[int, tuple[Any, bytes]], depth: int = 2) -> I
 
 @cache
 def _arguments(kind: type) -> list[str]:
-    """What an object was made from. Its other attributes may change as it is used."""
+    """Return the names of the class's arguments. An object's other attributes may change as it is used."""
     try:
         return list(inspect.signature(kind).parameters)
     except ValueError:

@@ -25,12 +25,12 @@ def inside(kind: K) -> K:
 
 
 def kinds(tags: K) -> K:
-    """Each tag's entity type, and -1 for O."""
+    """Return each tag's entity type, and -1 for O."""
     return (tags - 1) // 2
 
 
 def constraints(types: int) -> CRFParameters:
-    """Scores that allow an I only after a B or an I of its own type."""
+    """Return scores that allow an I only after a B or an I of its own type."""
     tags = np.arange(2 * types + 1)
     needs_own_type = (tags != OUTSIDE) & (tags % 2 == 0)
     illegal = needs_own_type & (kinds(tags)[:, None] != kinds(tags))
@@ -39,7 +39,7 @@ def constraints(types: int) -> CRFParameters:
 
 
 def entities(tags: Array) -> list[tuple[int, int, int]]:
-    """The first unit, the end and the type of each entity."""
+    """Return the first unit, the end and the type of each entity."""
     found: list[tuple[int, int, int]] = []
     (units,) = tags.nonzero()  # most are outside, and cost no Python
     for unit, tag in zip(units.tolist(), tags[units].tolist(), strict=True):

@@ -37,9 +37,9 @@ class CRFParameters:
         return float(self.start[path[0]] + steps + emitted + self.end[path[-1]])
 
     def decode(self, emissions: Array, mask: Array) -> tuple[Array, Array]:
-        """The best tags `[batch, length]` and each tag's probability `[batch, length, tags]`.
+        """Return the best tags `[batch, length]` and each tag's probability `[batch, length, tags]`.
 
-        Positions outside `mask` are passed over, wherever they are. They get NO_TAG and probability 0.
+        Positions outside `mask` are skipped, wherever they are. They get NO_TAG and a probability of 0.
         """
         emissions, kept = emissions.astype(np.float64), mask.astype(bool)
         batch, length, count = emissions.shape
@@ -67,7 +67,7 @@ class CRFParameters:
         return tags, marginals
 
     def is_best(self, tags: Array, emissions: Array, mask: Array, tolerance: float) -> bool:
-        """Whether each row of `tags` scores as high as the best path."""
+        """Tell whether each row of `tags` scores as high as the best path."""
         best, _ = self.decode(emissions, mask)
         return all(
             np.array_equal(ours[~kept], theirs[~kept])

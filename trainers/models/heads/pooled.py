@@ -162,7 +162,7 @@ class SigmoidHead(PooledHead):
         return replace(self, temperature=fit_temperature(logits, targets, lambda each: np.logaddexp(0, each)))
 
     def from_class_means(self, vectors: Array, has_label: Array) -> Arrays:
-        """Each label is a choice between two means: of the vectors that have it, and of the others."""
+        """Return weights that make each label a choice between the mean of its vectors and that of the others."""
         differences = _mean_directions(vectors, has_label) - _mean_directions(vectors, ~has_label)
         return {f"{self.name}.weight": _COSINE_SCALE * differences, **self.from_label_counts(has_label)}
 

@@ -18,7 +18,7 @@ from trainers.utils.errors import InputError
 
 @dataclass(frozen=True)
 class TaggingHead(Head):
-    """Unless it is `greedy`, it decodes only legal paths of tags."""
+    """Gives each unit a tag. Unless it is `greedy`, it decodes only legal paths of tags."""
 
     kind = "tagging"
 

@@ -30,9 +30,9 @@ class TrainingDefaults(NamedTuple):
     """What a run takes if the user names no rate or no epochs."""
 
     lr: float
-    steps: float  # to aim at
+    steps: float  # that the chosen epochs should add up to
     max_epochs: int
-    reason: str  # with a place for the number of rows
+    reason: str  # for the log, with `{}` for the number of rows
     max_copies: int  # of each example, that a student learns from
 
 
@@ -54,7 +54,7 @@ class Featurizer(ABC):
 
     @property
     def has_notices(self) -> bool:
-        """Whether the answers tell of all that `notes` does."""
+        """Whether each answer has notices of its own, for all that `notes` reports of a file."""
         return False
 
     @abstractmethod

@@ -42,18 +42,20 @@ _MOST_COPIES = 2
 
 @dataclass(frozen=True)
 class TableFeaturizer(Featurizer):
-    """The model's features are the numbers as they stand, the parts of the dates, and then a block for each other
-    column: a 0 or 1 for each category or bucket, or a weight for each term. The model scales them itself.
+    """Turns rows into features, which the model scales itself.
+
+    First come the numbers and the parts of the dates. Each other column then has a block: a 0 or 1 for each category or
+    hash bucket, or a weight for each term of a text.
     """
 
     kind = "table"
 
     medians: Mapping[str, float]  # stand in for missing numbers; a converted model has none
-    categories: Mapping[str, Sequence[str | None]]  # only those that may be read, for a form to offer
+    categories: Mapping[str, Sequence[str | None]]  # those that are safe to show in the demo's form
     # A missing cell is a category of its own, if training had one. A categorical column that is not here has buckets.
     category_hashes: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     term_hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the numeric columns, for the demo to warn
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the demo warns of a number outside
 
     @classmethod
     def fit(
@@ -64,9 +66,10 @@ class TableFeaturizer(Featurizer):
         mark_missing: bool = False,
         exact_medians: bool = False,
     ) -> "TableFeaturizer":
-        """With `mark_missing`, a model can tell what stands in for a missing number from a real one.
+        """Find the categories, terms, medians and ranges of the training rows.
 
-        `sources` is `sources_by_column(train)`, for a caller that has it already.
+        With `mark_missing`, a model can tell the value that fills a missing number from a real one. `sources` is
+        `sources_by_column(train)`, for a caller that has it already.
         """
         columns, examples, sources = train.columns, train.examples, sources or sources_by_column(train)
         categories, hashes = {}, {}
@@ -87,10 +90,10 @@ class TableFeaturizer(Featurizer):
         }
         unfilled = cls(columns, {}, categories, hashes, terms)
         medians, ranges, numeric = {}, {}, set(columns.numeric)
-        for name, whose, numbers in zip(
+        for name, own_sources, numbers in zip(
             unfilled.number_names, unfilled.by_number(sources), unfilled._numbers(examples), strict=True
         ):
-            medians[name] = _median(numbers, None if exact_medians else whose, mark_missing)
+            medians[name] = _median(numbers, None if exact_medians else own_sources, mark_missing)
             if name in numeric and not np.isnan(numbers).all():
                 ranges[name] = _usual_range(numbers)
         return dataclasses.replace(unfilled, medians=medians, ranges=ranges)
@@ -134,6 +137,7 @@ class TableFeaturizer(Featurizer):
         )
 
     def readable_by_hash(self, column: str) -> dict[str | None, str | None]:
+        """Return the column's categories that are saved in plain text, by their hashes."""
         readable = self.categories.get(column, ())
         return dict(zip(category_hashes(column, readable, self._spelling.key), readable, strict=True))
 
@@ -157,7 +161,7 @@ class TableFeaturizer(Featurizer):
 
     @cached_property
     def places(self) -> dict[str, slice]:
-        """Where each column's features are."""
+        """The slice of the features that each column fills."""
         columns, buckets = self.columns, range(table_features.HASHED_WIDTH)
         widths = {
             **dict.fromkeys(columns.numeric, 1),
@@ -174,7 +178,7 @@ class TableFeaturizer(Featurizer):
 
     @property
     def fills(self) -> Array:
-        """What stands in for each of the numbers."""
+        """The value that fills each of the numbers where it is missing."""
         return np.array([self.medians.get(name, np.nan) for name in self.number_names], np.float32)
 
     def numbers(self, examples: Sequence[TableExample]) -> Array:
@@ -188,7 +192,7 @@ class TableFeaturizer(Featurizer):
         return TrainingDefaults(encoder.rate, encoder.steps, encoder.most_epochs, "{:,} rows", _MOST_COPIES)
 
     def encode(self, examples: Sequence[TableExample]) -> Sequence[Encoded]:
-        """The rows are views of a few arrays. `slots` are a row's other features that are not 0."""
+        """Return a row for each example: its `numbers`, and as `slots` the indices of its categories and terms."""
         numbers = self.filled_numbers(examples)
         by_column = {name: self._category_slots(examples, name) for name in self.columns.categorical}
         category_slots = np.column_stack([np.empty((len(examples), 0), np.int32), *by_column.values()])
@@ -221,7 +225,7 @@ class TableFeaturizer(Featurizer):
         slots = np.concatenate([row["slots"] for row in rows])
         owners = np.repeat(np.arange(len(rows)), [len(row["slots"]) for row in rows])
         features[owners[slots != _UNSEEN], slots[slots != _UNSEEN]] = 1
-        for name in self.columns.texts:  # to a length of 1, so that a long text does not drown the other columns
+        for name in self.columns.texts:  # scaled to a length of 1, so that a long text does not drown the other columns
             block = features[:, self.places[name]]
             block /= np.sqrt(block.sum(axis=1, keepdims=True).clip(min=1))
         return {"features": features}
@@ -292,7 +296,7 @@ class TableFeaturizer(Featurizer):
         return Column([np.array(each, np.int32) for each in slots], texts.codes)
 
     def _unusable(self, examples: Sequence[TableExample], slots: Mapping[str, Array] | None = None) -> list[Unusable]:
-        """`slots` are the `_category_slots`, for a caller that has them already."""
+        """Find the cells that the model cannot use. `slots` are the `_category_slots`, if the caller has them."""
         found = []
         for name in self.columns.numeric:
             sizes = np.abs(numbers_of(examples, name))
@@ -313,7 +317,10 @@ def _usual_range(numbers: Array) -> list[float]:
 
 
 def _median(numbers: Array, sources: Array | None, mark_missing: bool) -> float:
-    """With `mark_missing` the median is moved by two millionths, onto a float32 that no real cell is likely to have."""
+    """Return the value that fills missing numbers. With `sources`, it is no value that only a few of them have.
+
+    With `mark_missing` it is moved by two millionths, onto a float32 that no real cell is likely to have.
+    """
     present = numbers[~np.isnan(numbers)]
     median = float(np.median(present)) if len(present) else 0.0
     if sources is not None:

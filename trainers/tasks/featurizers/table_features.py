@@ -1,4 +1,4 @@
-"""What the cells that are neither numbers nor known categories become. The web bundle does the same in JavaScript."""
+"""Features of dates, of texts and of columns with many categories. The web bundle does the same in JavaScript."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[\p{So}!?]")
 
 
 def date_parts(cell: str) -> list[float]:
-    """Of what `dates.read` gives. The trend is in days since 1970 in UTC, and the cycles are in local time."""
+    """Return the `DATE_PARTS` of an ISO date or time. `days` counts from 1970 in UTC, and the rest is local time."""
     moment = datetime.fromisoformat(cell if "-" in cell else f"{EPOCH.date()} {cell}")
     hour = moment.hour + moment.minute / 60 + moment.second / 3600
     instant = moment.replace(tzinfo=None) - EPOCH - (moment.utcoffset() or timedelta())
@@ -29,19 +29,19 @@ def date_parts(cell: str) -> list[float]:
 
 
 def buckets(category: str | None) -> list[int]:
-    """One in each of two tables, so that two categories seldom share both. Leading zeros are often lost."""
+    """Return two hash buckets, since categories seldom share both. Leading zeros are ignored, as files lose them."""
     digest = zlib.crc32(re.sub("^0+(?=[0-9]+$)", "", category or "").encode(errors="surrogatepass"))
     return [digest % _BUCKETS, _BUCKETS + digest // _BUCKETS % _BUCKETS]
 
 
 def terms_of(text: str | None) -> set[str]:
-    """Its words, and each two that follow each other. In a script without spaces, a character is a word."""
+    """Return the text's words and its pairs of adjacent words. In a script without spaces, a character is a word."""
     words = _WORD.findall(UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text or "").lower()))
     return {*words, *map(" ".join, pairwise(words))}
 
 
 def vocabulary(texts: Iterable[str | None]) -> list[str]:
-    """The terms that the most texts have. One that a single text has could only be learnt by heart."""
+    """Return the terms that the most texts have. A term of a single text is left out, since it cannot generalise."""
     counts = Counter(term for text in texts for term in terms_of(text))
     shared = sorted((term for term, count in counts.items() if count > 1), key=lambda term: (-counts[term], term))
     return shared[:_MOST_TERMS]

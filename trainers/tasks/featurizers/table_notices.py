@@ -1,4 +1,4 @@
-"""Tells of the cells that a table's model cannot use. The web bundle has the same notices."""
+"""Reports the cells that a table's model cannot use. The web bundle has the same notices."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -57,7 +57,10 @@ Finder = Callable[[Sequence[TableExample]], list[Unusable]]
 def refusing_mismatch(
     examples: Iterable[TableExample], find: Finder, closed: Collection[str], source: str
 ) -> Iterator[TableExample]:
-    """Holds the examples back until each `closed` column has shown a known category. If one never does, it refuses."""
+    """Yield the examples, and refuse the file if one of the `closed` columns has only unknown categories.
+
+    Examples are held back until each such column has shown a known category, so a refused file gets no answers.
+    """
     unmatched = {column: Counter[str | None]() for column in closed}
     held: list[TableExample] = []
     for chunk in batched(examples, _CHUNK):
@@ -83,7 +86,7 @@ def refusing_mismatch(
 
 
 def with_notes(examples: Iterable[TableExample], find: Finder, source: str) -> Iterator[TableExample]:
-    """After the last example, it says for each column what could not be used."""
+    """Yield the examples, and after the last one print for each column what could not be used."""
     lines, values = defaultdict[str, list[Position]](list), defaultdict[str, Sequence[str]](list)
     for chunk in batched(examples, _CHUNK):
         for note in (each.note(chunk) for each in find(chunk)):

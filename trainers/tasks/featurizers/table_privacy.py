@@ -20,17 +20,17 @@ _LONGEST_CODE = 2  # digits
 
 
 def hash_of(column: str, value: str) -> str:
-    """With the column's name in it, no ready-made table of hashes fits. The web bundle does the same in JavaScript."""
+    """Return a value's hash, salted with its column's name. The web bundle does the same in JavaScript."""
     return hashlib.sha256(f"{column}\n{value}".encode(errors="surrogatepass")).hexdigest()[:_HASH_DIGITS]
 
 
 def category_hashes(column: str, categories: Iterable[str | None], key: Callable[[str], str] = str) -> list[str | None]:
-    """None, the missing cell, stays None."""
+    """Return the hash of each category. None, the missing cell, stays None."""
     return [None if category is None else hash_of(column, key(category)) for category in categories]
 
 
 def sources_by_column(train: Dataset[TableExample]) -> dict[str, Array]:
-    """For each cell, a number for whom it tells of: a value is common only if many sources have it.
+    """Return for each cell the id of its source, such as a person. A value is common only if many sources have it.
 
     A source is a group, or else a row with its copies. In a column of personal values, each value has one source.
     """
@@ -43,7 +43,10 @@ def sources_by_column(train: Dataset[TableExample]) -> dict[str, Array]:
 
 
 def _personal_columns(train: Dataset[TableExample]) -> dict[str, Array]:
-    """Many categories that match another column one to one, as names match addresses or salaries, and that column."""
+    """Return the codes of the columns that look personal: many values that match another column's one to one.
+
+    Names match addresses or salaries in this way. One of the matching columns must be categorical.
+    """
     columns = train.columns
     if not columns.categorical:
         return {}
@@ -53,13 +56,13 @@ def _personal_columns(train: Dataset[TableExample]) -> dict[str, Array]:
         if _MANY_VALUES <= len(cells.values) < len(cells):
             alike[hashlib.blake2b(cells.codes.astype(np.int32).tobytes()).digest()][name] = cells.codes
             if name in columns.numeric and all(len(value or "") <= _LONGEST_CODE for value in cells.values):
-                codes.add(name)  # it tells nothing without the category
+                codes.add(name)  # a short code reveals nothing without its category
     matching = (each for each in alike.values() if len(each) > 1 and not each.keys().isdisjoint(columns.categorical))
     return {name: numbered for each in matching for name, numbered in each.items() if name not in codes}
 
 
 def readable_categories(counts: Counter[str | None]) -> set[str | None]:
-    """The common categories of a column that is a small closed set, and then the missing cell too.
+    """Return the categories that may be saved in plain text: the common ones of a small closed set, and None.
 
     `counts` has the number of each category's sources.
     """
@@ -70,7 +73,7 @@ def readable_categories(counts: Counter[str | None]) -> set[str | None]:
 
 
 def rounded_range(low: float, high: float) -> list[float]:
-    """Rounded outwards, each end to two digits of itself or of the range's width, whichever is finer."""
+    """Round the range outwards, each end to two digits of itself or of the range's width, whichever is finer."""
 
     def rounded(end: float, direction: str) -> float:
         size = min(abs(end), high - low or abs(end))

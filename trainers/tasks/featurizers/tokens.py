@@ -49,7 +49,7 @@ class TokenFeaturizer(Featurizer):
         return ["text"] if self.columns.pair is None else ["text", "pair"]
 
     def training_defaults(self, encoder: Encoder) -> TrainingDefaults:
-        """A narrower encoder needs a higher rate and more steps."""
+        """Return the defaults for the encoder's width. A narrower one needs a higher rate and more steps."""
         narrowness = _BASE_WIDTH / encoder.output_size
         rate = float(f"{min(self.base_rate * narrowness**2, HIGHEST_RATE):.1g}")
         reason = f"an encoder of width {encoder.output_size} and {{:,}} texts or windows"

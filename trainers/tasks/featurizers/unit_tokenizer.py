@@ -128,7 +128,7 @@ class UnitTokenizer:
         return Units(offsets.astype(np.int32), spellings, ids, np.append(0, sizes.cumsum()), unit_edges)
 
     def _cache_with(self, units: Sequence[str]) -> dict[str, bytes]:
-        """A full cache is replaced and not cleared, since another thread may be reading it."""
+        """Return the cache with these units. A full one is replaced, not cleared, since a thread may be reading it."""
         known = self._known = self._known if len(self._known) < _REMEMBERED_UNITS else {}
         new = list(set(units).difference(known))
         tokenized = self._tokenizer.encode_batch_fast([" " + unit for unit in new], add_special_tokens=False)

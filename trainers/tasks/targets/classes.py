@@ -88,7 +88,7 @@ class Classes(Target):
         return float(answer["score"])
 
     def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
-        """Go by the margin between the two likeliest classes, which an input that fits no class does not lower."""
+        """Return 1 less the margin between the two likeliest classes."""
         *_, second, first = sorted([0, *answer["scores"].values()])
         return float(1 - first + second)
 
@@ -103,7 +103,7 @@ class Classes(Target):
         return {"accuracy": float(correct.sum() / gold.sum()), "macro_f1": float(np.mean(2 * correct / (found + gold)))}
 
     def details(self, labels: Sequence[str], counts: Array, examples: int) -> dict[str, Any]:
-        """The `baseline` has the scores of always answering the commonest label."""
+        """Return each class's scores, and as `baseline` those of always answering the commonest label."""
         commonest = int(counts[:, 2].argmax())
         guessed = counts * [0, 0, 1]
         guessed[commonest, :2] = counts[commonest, 2], examples
@@ -142,7 +142,7 @@ class MultiLabel(Classes):
         return {"targets": targets, **_stacked(rows, "label_weights")}
 
     def smoothing_and_weighting(self, rows: Sequence[Arrays], smoothing: float, balanced: bool) -> BatchTransform:
-        """Each label is a choice between two classes. Balanced weights act on the examples that have the label."""
+        """Treat each label as a choice between two classes. Balanced weights act on the examples that have it."""
         weights = balanced_weights(sum(row["labels"].astype(np.int64) for row in rows)) if balanced else 1  # type: ignore[arg-type]
 
         def transform(batch: Arrays) -> Arrays:

@@ -36,7 +36,7 @@ class Mention(NamedTuple):
 
 @dataclass(frozen=True)
 class Entities(Target):
-    """Its `labels` are the types of entity. It needs the units of a `UnitFeaturizer`."""
+    """Finds entities among the units of a `UnitFeaturizer`. Its `labels` are their types."""
 
     metric = "f1"
     item_size = 3
@@ -114,7 +114,7 @@ class Entities(Target):
         return {Span(each["start"], each["end"], each["label"]): each["score"] for each in answer["entities"]}
 
     def found_in(self, example: NerExample, answer: Answer) -> dict[Item, float]:
-        """With `--partial`, only the types that the example's file marks count."""
+        """Return the entities of an answer. With `--partial`, only the types that the example's file marks count."""
         found, types = self.found(answer), example.types
         return found if types is None else {span: score for span, score in found.items() if span[-1] in types}
 

@@ -47,7 +47,7 @@ class Spans(Entities):
         return replace(self, width=min(width, featurizer.max_length), threshold=_THRESHOLD, overlaps=overlaps)
 
     def tuned(self, held_out: HeldOutAnswers) -> "Spans":
-        """F1 gains from a span whose probability is above half of that F1 (Lipton, Elkan and Narayanaswamy, 2014)."""
+        """Set the threshold to half of the held-out F1, the best for F1 (Lipton, Elkan and Narayanaswamy, 2014)."""
         if self.width is None:  # GlobalPointer's scores are no calibrated probabilities
             return self
         counts = np.zeros(3, np.int64)
@@ -71,7 +71,10 @@ class Spans(Entities):
         return labels, faults + [_TOO_WIDE] * len(too_wide)
 
     def collate(self, rows: Sequence[Arrays], inputs: Arrays) -> Arrays:
-        """`gold_spans` is `[batch, first, more units, types]`, or for GlobalPointer `[batch, types, first, last]`."""
+        """Return `gold_spans` as `[batch, first token, width, types]`.
+
+        For GlobalPointer it is `[batch, types, first token, last token]`.
+        """
         count, length = inputs["unit_mask"].shape
         row = np.arange(count).repeat([len(each["gold_spans"]) for each in rows])
         kind, first, last = np.concatenate([each["gold_spans"] for each in rows]).T
@@ -92,7 +95,7 @@ class Spans(Entities):
         return {**_spans_above(lowest, row, outputs), "gold_chances": _gold_chances(row, outputs)}
 
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
-        """Entities come by their start, the longer first."""
+        """Return the entities in the order of their starts, the longer first."""
         scored = []
         for window, output in zip(encoded.windows, outputs, strict=True):
             for (first, stop, kind), chance in zip(

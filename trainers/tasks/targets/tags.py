@@ -50,7 +50,7 @@ class Tags(Entities):
         return labels, faults
 
     def collate(self, rows: Sequence[Arrays], inputs: Arrays) -> Arrays:
-        """Rows may also have `tag_targets`, a soft label for each of their units."""
+        """Return `gold_tags`, with `tag_targets` for soft labels and `allowed_tags` for partly marked rows."""
         batch = dict(pad_and_stack(rows, ["gold_tags"]))
         if "tag_targets" in rows[0]:
             batch["tag_targets"] = np.zeros((*batch["gold_tags"].shape, self.num_tags), np.float32)
