@@ -178,8 +178,11 @@ class TorchBackend(ModuleBackend):
             return network.heads[0].features(network.encoder(tensors), tensors).cpu().numpy()
 
     @contextmanager
-    def adversarial_embeddings(self, radius: float) -> Iterator[None]:
-        """Within the block, the table of word embeddings lies `radius` further along its gradient."""
+    def adversarial_embeddings(self, radius: float, are_frozen: bool = False) -> Iterator[None]:
+        """Within the block, the table of word embeddings lies `radius` further along its gradient.
+
+        If they `are_frozen`, their gradient is then zeroed, so that it does not count in the clipping of the others.
+        """
         encoder: Any = self.network.encoder
         words = encoder.word_embeddings()
         with torch.no_grad():
@@ -188,6 +191,8 @@ class TorchBackend(ModuleBackend):
         yield
         with torch.no_grad():
             words.copy_(original)
+            if are_frozen:
+                words.grad.zero_()
 
     def _with_dropout(self, batches: Sequence[Arrays], random: np.random.Generator) -> Sequence[Arrays]:
         return self.network.encoder.with_dropout(batches, random)
