@@ -1,9 +1,10 @@
-"""The backend protocol on MindSpore."""
+"""The backend protocol on MindSpore, and the reading of its own checkpoint files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from operator import add
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -21,6 +22,7 @@ from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.weights import fit_weights
 from trainers.utils.arrays import Array, Arrays, Shapes
+from trainers.utils.errors import InputError
 
 _ASSIGN = ops.Assign()
 
@@ -204,3 +206,13 @@ def _copy_out(parameters: Parameters) -> Arrays:
 def _copy_in(arrays: Arrays, parameters: Parameters, strict: bool) -> None:
     for name, value in fit_weights(arrays, _shapes(parameters), strict=strict).items():
         _ASSIGN(parameters[name], Tensor(value, parameters[name].dtype))  # compiled graphs ignore set_data()
+
+
+def read_ckpt(path: Path) -> Arrays:
+    """Return the weights of a .ckpt file, in the order in which the network declared them."""
+    devices.start("cpu", small_operators=True)
+    try:
+        saved = ms.load_checkpoint(str(path))
+    except (ValueError, RuntimeError):
+        raise InputError(f"{path} is damaged, or is not a file that mindspore.save_checkpoint wrote.") from None
+    return {name: value.float().asnumpy().copy() for name, value in saved.items() if isinstance(value, ms.Tensor)}
