@@ -66,6 +66,7 @@ CHINESE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("parts", "space"), [(ENGLISH, " "), (CHINESE, "")], ids=["English", "Chinese"])
 @given(data=st.data(), seed=st.integers(0, 9))
 def test_a_labelled_copy_has_its_class_and_whole_entities_of_that_class(parts, space, data, seed):

@@ -69,6 +69,7 @@ def test_rate_and_epochs_follow_the_model_and_the_data(tokenizer, task, width, e
     assert (config.lr, config.epochs) == expected
 
 
+@pytest.mark.slow
 def test_a_run_says_what_it_chose_and_chooses_nothing_that_was_given(tiny_bert):
     command = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--dry-run"]
     assert "Chose --lr 0.001 --epochs 20" in cli(*command).err
@@ -81,6 +82,7 @@ def test_a_large_table_is_gone_through_less_often(rows, epochs):
     assert choose_schedule(Config(batch_size=32), defaults, rows).epochs == epochs
 
 
+@pytest.mark.slow
 def test_the_epochs_count_the_windows_of_long_texts(tiny_bert, tmp_path):
     examples = [{"text": "the bank " * 4200 + word, "label": word} for word in ("oslo", "lima")]
     (tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, examples)))

@@ -56,6 +56,7 @@ class Reference:
             np.testing.assert_allclose(best_weights(run)[name], value, rtol=0, atol=3e-7, err_msg=name)
 
 
+@pytest.mark.slow
 def test_layer_decay_multiplies_the_rate_at_each_layer_down(tiny_bert, tmp_path):
     reference, factors = Reference(tiny_bert), {"embeddings": 0.25, "layer.0": 0.5, "layer.1": 1}
     reference.backward()
@@ -64,12 +65,14 @@ def test_layer_decay_multiplies_the_rate_at_each_layer_down(tiny_bert, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_frozen_layers_stay_and_the_others_learn_as_before(tiny_bert, tmp_path):
     reference = Reference(tiny_bert)
     reference.backward()
     reference.assert_stepped(train(tiny_bert, tmp_path, freeze_layers=1), lambda name: "layer.1" in name)
 
 
+@pytest.mark.slow
 def test_a_frozen_layer_of_any_encoder_escapes_weight_decay_too(tmp_path):
     model = save_tiny_model(tmp_path / "model", "mpnet")
     before = best_weights(train(model, tmp_path / "before", optimizer="none"))
@@ -79,6 +82,7 @@ def test_a_frozen_layer_of_any_encoder_escapes_weight_decay_too(tmp_path):
     assert {name for name in before if "layer.1" in name and "weight" in name} <= moved
 
 
+@pytest.mark.slow
 def test_fgm_adds_the_gradient_at_embeddings_moved_uphill(tiny_bert, tmp_path):
     reference = Reference(tiny_bert)
     loss, words = reference.backward(), reference.encoder.get_input_embeddings().weight
@@ -90,6 +94,7 @@ def test_fgm_adds_the_gradient_at_embeddings_moved_uphill(tiny_bert, tmp_path):
     assert losses(tmp_path) == pytest.approx([loss])
 
 
+@pytest.mark.slow
 def test_fgm_moves_frozen_embeddings_only_for_its_gradient(tiny_bert, tmp_path):
     reference = Reference(tiny_bert)
     reference.backward()
@@ -107,6 +112,7 @@ def test_fgm_moves_frozen_embeddings_only_for_its_gradient(tiny_bert, tmp_path):
     assert max(np.abs(best_weights(run)[name] - doubled[name]).max() for name in learning) > 1e-4
 
 
+@pytest.mark.slow
 def test_under_fgm_frozen_weights_stay_exactly_as_they_were(tiny_bert, tmp_path):
     settings = {"optimizer": "adamw", "weight_decay": 0.5, "max_steps": 3}
     after = best_weights(train(tiny_bert, tmp_path, fgm=0.5, freeze_layers=1, **settings))
@@ -115,6 +121,7 @@ def test_under_fgm_frozen_weights_stay_exactly_as_they_were(tiny_bert, tmp_path)
     assert moved == {name for name in after if name.startswith("encoder.layers.1.")}
 
 
+@pytest.mark.slow
 def test_the_gradient_of_frozen_embeddings_does_not_count_in_the_clipping_under_fgm(tiny_bert, tmp_path):
     before = best_weights(train(tiny_bert, tmp_path / "before", optimizer="none"))
     after = best_weights(train(tiny_bert, tmp_path / "after", fgm=0.5, freeze_layers=1, max_grad_norm=0.01))
@@ -122,6 +129,7 @@ def test_the_gradient_of_frozen_embeddings_does_not_count_in_the_clipping_under_
     assert np.linalg.norm(step) == pytest.approx(RATE * 0.01, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("smoothing", "weights"), [(0.2, "none"), (0, "balanced"), (0.2, "balanced")])
 def test_smoothing_and_class_weights_are_torchs_and_scikit_learns(tiny_bert, tmp_path, smoothing, weights):
     reference, balanced = Reference(tiny_bert), compute_class_weight("balanced", classes=np.arange(3), y=LABELS)
@@ -237,6 +245,7 @@ def test_a_combination_that_makes_no_sense_is_refused_before_anything_is_written
     assert (output.status, message in output.err, (tmp_path / "run").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_an_encoder_without_layers_of_its_own_is_refused_before_a_run_is_overwritten(tmp_path):
     model = save_tiny_model(tmp_path / "model", "albert")
     before = snapshot(train(model, tmp_path / "run"))

@@ -124,7 +124,7 @@ def test_both_backends_train_it_alike_and_each_format_passes_its_check(shallow, 
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_a_pruned_classifier_trains_with_dropout(folder, tmp_path, backend):
     flags = ["--layers", 2, "--pool", "cls", "--dropout", 0.1, "--max-steps", 2, "--backend", backend]
-    flags += ["--max-length", 32, "--few-shot", "no"]  # one shape to compile, and no folds
+    flags += ["--max-length", 32]  # one shape for MindSpore to compile
     succeed("text", "--model", folder, *flags, "--output-dir", tmp_path)
     assert manifest(tmp_path)["check"]["passed"]
 
