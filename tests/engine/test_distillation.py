@@ -29,6 +29,7 @@ def on_threads(count, work):
         return list(pool.map(work, [Workers(rank, count, partial(all_reduce, rank)) for rank in range(count)]))
 
 
+@pytest.mark.slow
 def test_all_gather_is_exact_for_any_size():
     contents = [b"", np.random.default_rng(0).bytes(2**24 + 1), b"\xff"]
     assert on_threads(3, lambda workers: workers.all_gather(contents[workers.rank]) == contents) == [True] * 3

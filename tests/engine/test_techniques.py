@@ -226,6 +226,7 @@ def test_techniques_survive_a_resume(tiny_bert, tmp_path, flags):
     assert history(tmp_path / "broken") == history(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -17,6 +17,7 @@ def calibrated(count, random):
     return confidences, random.random(count) < confidences
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [100, 400, 3000])
 def test_the_kept_answers_reach_the_target_on_new_data_most_of_the_time(size):
     random = np.random.default_rng(0)

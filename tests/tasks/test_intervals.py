@@ -34,6 +34,7 @@ def coverage(task, draw, count, monkeypatch):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("right", "count"), [(34, 34), (33, 34), (0, 12), (5, 5), (1, 1), (20, 40), (300, 300)])
 def test_an_accuracy_has_nearly_the_exact_interval(right, count):
     assert accuracy_interval(right, count) == pytest.approx(

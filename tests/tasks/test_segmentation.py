@@ -75,6 +75,7 @@ def test_a_list_is_cut_only_for_a_model_of_sentences():
     assert names(task(), "Oslo\nLima") == ["Oslo\nLima"]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), min_size=1, max_size=4), st.integers(0, 30)
 )

@@ -126,6 +126,7 @@ def test_nested_and_overlapping_entities_are_learnt_and_exported(tiny_bert, tmp_
         assert found == [*(example["label"] for example in NESTED), []]
 
 
+@pytest.mark.slow
 def test_the_crf_counts_what_it_cannot_represent_and_names_this_head(tiny_bert, tmp_path):
     (tmp_path / "nested.jsonl").write_text("\n".join(map(json.dumps, NESTED)))
     command = ["ner", "--train", tmp_path / "nested.jsonl", "--model", tiny_bert, "--dev-fraction", 0, "--dry-run"]

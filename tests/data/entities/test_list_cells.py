@@ -40,6 +40,7 @@ def saved(frame, form):
     return frame.to_csv(sep=form)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("form", [",", "\t", ";", "xlsx", "DataFrame"])
 def test_each_table_gives_the_same_spans(write, table, form):

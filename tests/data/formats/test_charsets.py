@@ -45,6 +45,7 @@ def test_a_clear_encoding_needs_no_flag(write, encoding, rows):
     assert texts(write(table(rows), encoding=encoding)) == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoding", "words"), [("utf-8", "café"), ("gb18030", "这家店的服务很好")])
 def test_an_encoding_is_found_far_down(write, encoding, words):
     assert texts(write(f"{PLAIN}{words},b\n", encoding=encoding))[-1] == words

@@ -13,6 +13,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(VALUES, max_size=4))
 def test_json_and_python(value):
     assert parsed(repr(value)) == parsed(json.dumps(value)) == value

@@ -48,6 +48,7 @@ def test_one_file_has_one_spelling_of_a_class(read):
     assert labels(read("01", "1.0", "001", "3", like=dataset)) == ["01", "1", "001", "3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mark", ["NA", "n/a", "#N/A", "NaN", "NULL", "<NA>", "?", "-", "\\N", "#REF!", "unlabeled"])
 def test_a_placeholder_is_no_class(read, mark):
     train = read("yes", mark, "no")
@@ -84,6 +85,7 @@ def test_a_placeholder_that_leaves_one_class_names_the_flag(read):
         read("spam", "-")
 
 
+@pytest.mark.slow
 def test_a_trained_model_is_scored_on_labels_in_another_spelling(tmp_path, write):
     train = write("x,label\n" + "".join(f"{n},{n > 9}\n" for n in range(20)))
     succeed("tabular", "--backend", "torch", "--train", train, "--epochs", 1, "--output-dir", tmp_path / "run")
@@ -92,6 +94,7 @@ def test_a_trained_model_is_scored_on_labels_in_another_spelling(tmp_path, write
     assert found == scores(write("x,label\n1,False\n19,True\n", "clean"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["label", "sentiment", "airline_sentiment", "类别"])
 @pytest.mark.parametrize("blank", ["", "?"])
 @pytest.mark.parametrize(("reader", "options"), [(text, TextOptions), (tabular, TableOptions)])

@@ -69,6 +69,7 @@ def said(dataset):
     return "\n".join(map(str, dataset.notes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_unit_is_read_in_every_convention(form):
     for written in CONVENTIONS:
