@@ -29,13 +29,13 @@ _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 
 
 class ModuleBackend:
-    """Around a module that returns each row's loss in training mode, and otherwise a list of logits."""
+    """Trains a module that returns each row's loss in training mode, and otherwise a list of logits."""
 
     name = "torch"
     on_host: Collection[str] = ()  # the inputs that are not moved to the device
 
     uses_all_parameters = False  # whether each is known to get a gradient in every step
-    parts: Sequence[nn.Module]  # whose parameters have the weights' names
+    parts: Sequence[nn.Module]  # the modules whose parameters have the names of the saved weights
 
     @devices.known_failures()
     def __init__(
@@ -178,8 +178,11 @@ class TorchBackend(ModuleBackend):
             return network.heads[0].features(network.encoder(tensors), tensors).cpu().numpy()
 
     @contextmanager
-    def adversarial_embeddings(self, radius: float) -> Iterator[None]:
-        """Within the block, the table of word embeddings lies `radius` further along its gradient."""
+    def adversarial_embeddings(self, radius: float, are_frozen: bool = False) -> Iterator[None]:
+        """Within the block, the table of word embeddings lies `radius` further along its gradient.
+
+        If they `are_frozen`, their gradient is then zeroed, so that it does not count in the clipping of the others.
+        """
         encoder: Any = self.network.encoder
         words = encoder.word_embeddings()
         with torch.no_grad():
@@ -188,6 +191,8 @@ class TorchBackend(ModuleBackend):
         yield
         with torch.no_grad():
             words.copy_(original)
+            if are_frozen:
+                words.grad.zero_()
 
     def _with_dropout(self, batches: Sequence[Arrays], random: np.random.Generator) -> Sequence[Arrays]:
         return self.network.encoder.with_dropout(batches, random)
@@ -203,6 +208,6 @@ def _copy_out(tensors: Mapping[str, Tensor]) -> Arrays:
 
 def _copy_in(arrays: Arrays, tensors: Mapping[str, Tensor], strict: bool) -> None:
     fitting = fit_weights(arrays, _shapes(tensors), strict=strict)
-    # Of the names of a tied weight, the first is the one that is trained and averaged, so it has the last word.
+    # Of the names of a tied weight, the first is the one that is trained and averaged, so it is copied last.
     for name in reversed([name for name in tensors if name in fitting]):
         tensors[name].copy_(torch.tensor(fitting[name]))
