@@ -86,12 +86,13 @@ class GradientLearner:
             if weights := initializer.fitted_weights(Model(task, self.architecture, backend), data.gold):
                 backend.load_weights(weights, strict=False)
         rows = data.rows()
+        words_are_frozen = bool(self.settings.freeze_words or self.settings.freeze_layers)
         plan = TrainingPlan(
             rows=rows,
             collate=self._collate(data),
             groups=parameter_groups(self.settings, backend.trainable_shapes()),
             settings=self.settings,
-            callbacks=[FastGradientMethod(self.settings.fgm)] if self.settings.fgm else [],
+            callbacks=[FastGradientMethod(self.settings.fgm, words_are_frozen)] if self.settings.fgm else [],
             used_tokens=self._used_tokens(joined([rows, rows_of(dev.sample.encoded) if dev else []])),
         )
         if dev:
@@ -153,10 +154,10 @@ class FastGradientMethod(Callback):
     To each step's gradients it adds those at embeddings that were moved by `radius` along their own gradient.
     """
 
-    def __init__(self, radius: float) -> None:
-        self._radius = radius
+    def __init__(self, radius: float, words_are_frozen: bool) -> None:
+        self._radius, self._words_are_frozen = radius, words_are_frozen
 
     def on_gradients(self, loop: Loop, batches: Sequence[Arrays], random: np.random.Generator) -> None:
         backend: Any = loop.backend  # torch's, since placement sends --fgm there
-        with backend.adversarial_embeddings(self._radius):
+        with backend.adversarial_embeddings(self._radius, self._words_are_frozen):
             backend.compute_gradients(batches, random)

@@ -41,6 +41,10 @@ class Task:
     featurizer: Featurizer
     targets: Sequence[Target]
 
+    def __post_init__(self) -> None:
+        if len({target.item_size for target in self.targets}) < len(self.targets):
+            raise ValueError("Two targets of a task have the same item_size, so their items would be mixed in scores.")
+
     @property
     def columns(self) -> Columns:
         return self.featurizer.columns
@@ -134,7 +138,10 @@ class Task:
         return answer
 
     def confidence(self, answer: Answer) -> float | None:
-        """Return the probability that the whole answer is right, or None if each of its items stands for itself."""
+        """Return how sure the whole answer is, or None if each of its items stands for itself.
+
+        It is the first target's confidence, times the score of each item that the other targets have found.
+        """
         confidence = self.targets[0].confidence(answer)
         if confidence is None:
             return None

@@ -26,9 +26,9 @@ _TRAINING_STATE = (
 def from_mindspore(source: Path, config: CheckpointConfig) -> SavedModel:
     config.refuse("a MindSpore .ckpt file", "model", "pool", "pairs", "units", "max_length", "lower_case")
     require("A .ckpt file", "mindspore")
-    from trainers.backends.mindspore.ckpt import read_arrays
+    from trainers.backends.mindspore.backend import read_ckpt
 
-    rest = RemainingWeights(str(source), read_arrays(source), config.ignore or ())
+    rest = RemainingWeights(str(source), read_ckpt(source), config.ignore or ())
     rest.drop(_TRAINING_STATE)
     if not (widths := rest.chain_widths()):
         raise rest.error("is not a chain of Dense layers, each of which reads the one before")
