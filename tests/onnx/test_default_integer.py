@@ -12,6 +12,8 @@ import torch
 from tests.support import succeed
 from trainers import Trainer
 
+pytestmark = pytest.mark.slow
+
 
 def narrowed(make, *values, **options):
     array = make(*values, **options)

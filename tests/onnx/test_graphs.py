@@ -15,8 +15,8 @@ from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loader import load_pretrained
 from trainers.onnx import files
 from trainers.onnx.architecture import write_onnx
-from trainers.onnx.packing import skip_padding
-from trainers.onnx.probing import observe
+from trainers.onnx.encoders.post_norm import skip_padding
+from trainers.onnx.tensors import observe
 
 
 def exported(folder, describe, path):
@@ -31,6 +31,7 @@ def exported(folder, describe, path):
     return model, backend, Session(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "changes", "crf"),
     [
@@ -45,17 +46,18 @@ def exported(folder, describe, path):
 def test_a_tagger_decodes_every_length_as_the_framework_does(tmp_path, kind, changes, crf):
     folder = save_tiny_model(tmp_path / "model", kind, **changes)
     model, backend, session = exported(
-        folder, lambda encoder: Architecture(encoder, TaggingHead(3, crf=crf, dropout=0.1)), tmp_path / "model.onnx"
+        folder, lambda encoder: Architecture(encoder, [TaggingHead(3, crf=crf, dropout=0.1)]), tmp_path / "model.onnx"
     )
     for lengths in ([1], [2], [9], [40], [128], [40, 1, 9, 2], [1, 60, 0]):
         batch = padded_batch(lengths)
         del batch["token_type_ids"]
         batch["unit_mask"] = batch["attention_mask"] * (np.arange(max(lengths)) % 3 != 1)
-        expected, actual = model.head.decode(backend.logits(batch), batch, backend.weights("crf.")), session(batch)
+        expected, actual = model.decode(backend.logits(batch), batch, backend.weights("crf.")), session(batch)
         np.testing.assert_array_equal(actual["tags"], expected["tags"])
         np.testing.assert_allclose(actual["marginals"], expected["marginals"], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "pool"),
     [
@@ -70,11 +72,11 @@ def test_a_tagger_decodes_every_length_as_the_framework_does(tmp_path, kind, cha
 def test_a_classifier_gives_what_transformers_gives_for_each_row_without_its_padding(tmp_path, kind, pool):
     folder = save_tiny_model(tmp_path / "model", kind)
     _, backend, session = exported(
-        folder, lambda encoder: Architecture(encoder, SoftmaxHead(3, pool, dropout=0.1)), tmp_path / "m.onnx"
+        folder, lambda encoder: Architecture(encoder, [SoftmaxHead(3, pool, dropout=0.1)]), tmp_path / "m.onnx"
     )
     lengths, head, reference = [12, 5, 1], backend.weights("head."), AutoModel.from_pretrained(folder)
     batch = padded_batch(lengths)
-    in_onnx, in_framework = session(batch)["probabilities"], torch.tensor(backend.logits(batch)).softmax(1)
+    in_onnx, in_framework = session(batch)["probabilities"], torch.tensor(backend.logits(batch)[0]).softmax(1)
     for row, length in enumerate(lengths):
         alone = {name: torch.tensor(value[row : row + 1, :length]) for name, value in batch.items()}
         output = reference(**{name: alone[name] for name in alone if kind != "distilbert" or name != "token_type_ids"})
@@ -92,7 +94,7 @@ def test_a_classifier_gives_what_transformers_gives_for_each_row_without_its_pad
     [(TaggingHead(2, True), [18, 18]), (SoftmaxHead(3, "mean"), [18, 18]), (SoftmaxHead(3, "cls"), [18, 4])],
 )
 def test_a_packed_graph_answers_alike_and_computes_only_on_the_tokens_that_count(tiny_bert, tmp_path, head, tokens):
-    _, _, padded = exported(tiny_bert, lambda encoder: Architecture(encoder, head), tmp_path / "padded.onnx")
+    _, _, padded = exported(tiny_bert, lambda encoder: Architecture(encoder, [head]), tmp_path / "padded.onnx")
     model = files.load(tmp_path / "padded.onnx")
     skip_padding(model, layers=2, size=32)
     files.save(model, tmp_path / "packed.onnx")

@@ -21,8 +21,8 @@ def core():
 
 
 def batches(model):
-    if model.task.tokenizer is None:
-        return [model.task.random_batch(rows, None, np.random.default_rng(0)) for rows in (1, 7)]
+    if model.task.name == "tabular":
+        return [model.task.featurizer.random_batch(rows, None, np.random.default_rng(0)) for rows in (1, 7)]
     texts = [padded_batch(lengths) for lengths in ([1], [40, 1, 9, 2])]
     for batch in texts:
         mask = batch["attention_mask"]
@@ -30,13 +30,16 @@ def batches(model):
     return texts
 
 
-@pytest.mark.parametrize("command", ["tabular", "text", "ner", "ner --head span", "ner --head global-pointer"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command", ["tabular", "text", "ner", "intents", "ner --head span", "ner --head global-pointer"]
+)
 def test_openvino_runs_fp32_and_fp16_and_only_a_tables_int8(core, tiny_bert, tmp_path, command):
     flags = ["--backend", "torch"] if command == "tabular" else ["--model", tiny_bert]
     flags += ["--max-steps", 3, "--export", "fp16", "int8", "--max-metric-drop", 1, "--output-dir", tmp_path]
     succeed(*command.split(), *flags)
     model = SavedModel.load(tmp_path / "best")
-    backend, head = open_backend(Placement("torch", "cpu"), model.architecture), model.architecture.head
+    backend = open_backend(Placement("torch", "cpu"), model.architecture)
     backend.load_weights(model.weights)
 
     tolerances = {"model.onnx": 1e-5, "model.fp16.onnx": 5e-3}
@@ -51,8 +54,8 @@ def test_openvino_runs_fp32_and_fp16_and_only_a_tables_int8(core, tiny_bert, tmp
         for batch in batches(model):
             batch = {each.any_name: batch[each.any_name] for each in graph.inputs}
             logits, found = backend.logits(batch), graph(batch)
-            expected = head.decode(logits, batch, model.weights)
+            expected = model.architecture.decode(logits, batch, model.weights)
             actual = {name: found[name] for name in expected}
             for name in expected.keys() - {"tags"}:
                 np.testing.assert_allclose(actual[name], expected[name], rtol=1e-3, atol=tolerance, err_msg=file)
-            assert head.same_answers(logits, batch, model.weights, actual, tolerance)
+            assert model.architecture.same_answers(logits, batch, model.weights, actual, tolerance)

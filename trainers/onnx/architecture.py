@@ -53,7 +53,7 @@ def write_onnx(architecture: Architecture, weights: Arrays, path: Path, familiar
 
 
 def convert_to_int8(model: ir.Model, encoder: Encoder, keep: Collection[str], batches: Sequence[Arrays]) -> None:
-    """In place, and in the way that suits the encoder. `keep` names weights that stay as they are.
+    """Convert in place, in the way that suits the encoder. `keep` names weights that stay as they are.
 
     The `batches` give the activations their scales.
     """

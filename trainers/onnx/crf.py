@@ -13,7 +13,7 @@ from trainers.utils.arrays import Array
 
 
 def decode(graph: Graph, crf: CRFParameters, emissions: ir.Value, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """What `CRFParameters.decode` computes, for any batch and length."""
+    """Add what `CRFParameters.decode` computes, for any batch and length, and return the tags and the marginals."""
     # [length, tags, directions, batch]
     emissions = graph.op("Unsqueeze", graph.op("Transpose", emissions, perm=[1, 2, 0]), [2])
     mask = graph.op("Unsqueeze", graph.op("Transpose", mask, perm=[1, 0]), [1, 2])
@@ -55,7 +55,7 @@ def _marginals(graph: Graph, crf: CRFParameters, emissions: ir.Value, mask: ir.V
 def _sweep(
     graph: Graph, name: str, starts: list[Array], transitions: list[Array], emissions: ir.Value, mask: ir.Value
 ) -> tuple[ir.Value, ir.Value]:
-    """Viterbi's last scores and its pointers, or the last sums over all paths and those at every position."""
+    """Scan the positions. Return Viterbi's last scores and its pointers, or the last and all the sums over paths."""
     arrivals = np.stack([each.T for each in transitions], axis=2)[..., None]  # [to, from, directions, 1]
     count, _, directions, _ = arrivals.shape
     # Every path sets out from one tag, and its first emission turns that step's score into the start's.

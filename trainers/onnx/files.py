@@ -9,7 +9,7 @@ _MOST_BYTES_IN_ONE_FILE = 2**31 - 2**26  # protobuf stops at 2 GiB
 
 
 def load(path: Path) -> ir.Model:
-    """With every weight in memory, and every constant a weight."""
+    """Return the model with every weight in memory, and every constant turned into a weight."""
     model = ir.external_data.load_to_model(ir.load(path))
     passes.InlinePass()(model)
     passes.RemoveInitializersFromInputsPass()(model)
@@ -24,12 +24,12 @@ def save(model: ir.Model, path: Path) -> None:
 
 
 def data_file(path: Path) -> Path:
-    """Where the weights go that do not fit into `path`."""
+    """Return the file for the weights that do not fit into `path`."""
     return path.with_name(f"{path.name}.data")
 
 
 def external_files(path: Path) -> set[Path]:
-    """The files that a model keeps its weights in, whoever wrote it."""
+    """Return the files that a model keeps its weights in, whoever wrote it."""
     tensors = (value.const_value for value in ir.load(path).graph.initializers.values())
     return {Path(tensor.path) for tensor in tensors if isinstance(tensor, ir.ExternalTensor)}
 
@@ -39,11 +39,11 @@ def size_on_disk(path: Path) -> int:
 
 
 def without_notes(model: ir.Model) -> ir.Model:
-    """torch's exporter notes the source of each node, with the paths of the machine that it ran on."""
+    """Remove the metadata in which torch's exporter notes each node's source, with the paths of its machine."""
     return passes.ClearMetadataAndDocStringPass()(model).model
 
 
 def tidy(model: ir.Model) -> None:
-    """After a rewrite: put the new nodes in their places, and drop what they replaced."""
+    """Sort the nodes after a rewrite, and drop those that are no longer used."""
     model.graph.sort()
     passes.RemoveUnusedNodesPass()(model)

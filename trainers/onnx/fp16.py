@@ -37,7 +37,10 @@ def to_fp16(model: ir.Model, seen: Arrays, keep: Collection[str] = ()) -> None:
 
 
 def _computing_angles(graph: ir.Graph) -> set[ir.Node]:
-    """What feeds a sine or cosine, back to the nearest product. fp16 cannot tell the positions of a long text apart."""
+    """Return the nodes that feed a sine or cosine, back to the nearest product.
+
+    They stay in fp32, since fp16 cannot tell the positions of a long text apart.
+    """
     found: set[ir.Node] = set()
     for node in reversed(graph):
         readers = (later for later in node.successors() if later.op_type not in (*_PRODUCTS, "Shape"))
@@ -83,7 +86,7 @@ class _Converter:
         return self._halves[value]
 
     def _cast_back(self, half: ir.Value) -> None:
-        """Give those who read this value an fp32 copy under its name. If all of them turn to fp16, it is dropped."""
+        """Give the readers of this value an fp32 copy under its name. It is dropped if all of them turn to fp16."""
         full = self._graph.replace(half, lambda: self._graph.op("Cast", half, to=FLOAT))
         half.dtype = FLOAT16
         self._halves[full] = half

@@ -1,4 +1,4 @@
-"""A short way to write ONNX nodes."""
+"""A short way to write ONNX nodes, and the layers that several graphs share."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ class Graph:
     def __init__(
         self, weights: Arrays, graph: ir.Graph | None = None, outer: "Graph | None" = None, prefix: str = ""
     ) -> None:
-        """Nodes may be added to an existing `graph`. A `prefix` then keeps their names apart."""
+        """Start a graph, or add nodes to an existing `graph`. A `prefix` keeps the new nodes' names apart."""
         self._prefix = prefix
         self.weights = weights
         self.graph = ir.Graph([], [], nodes=[], name="model", opset_imports={"": OPSET}) if graph is None else graph
@@ -32,7 +32,7 @@ class Graph:
         self._numbers = count()
 
     def body(self, name: str) -> "Graph":
-        """An empty graph for a loop. It may read this graph's values."""
+        """Return an empty graph for a loop. It may read this graph's values."""
         return Graph(self.weights, ir.Graph([], [], nodes=[], name=name), self)
 
     def input(self, name: str, kind: ir.DataType, shape: Shape) -> ir.Value:
@@ -61,7 +61,7 @@ class Graph:
         return self.ops(kind, 1, *inputs, **attributes)[0]
 
     def ops(self, kind: str, outputs: int, /, *inputs: Operand, **attributes: Any) -> Sequence[ir.Value]:
-        """A node with several outputs. An operator outside the standard has its domain before its name."""
+        """Add a node with several outputs. An operator outside the standard has its domain before its name."""
         domain, _, kind = kind.rpartition(".")
         if domain:
             self._root.graph.opset_imports[domain] = 1
@@ -80,7 +80,7 @@ class Graph:
         return node.outputs
 
     def replace(self, old: ir.Value, build: Callable[[], ir.Value]) -> ir.Value:
-        """Let all that reads `old` now read what `build` makes, which takes its name. `build` itself may read `old`."""
+        """Make the readers of `old` read the result of `build`, which takes its name. `build` may read `old`."""
         readers, new = list(old.uses()), build()
         for node, index in readers:
             node.replace_input_with(index, new)
@@ -117,3 +117,20 @@ def activation(graph: Graph, kind: str, values: ir.Value) -> ir.Value:
         cubic = graph.op("Add", values, graph.op("Mul", graph.op("Pow", values, 3.0), 0.044715))
         gate = graph.op("Tanh", graph.op("Mul", cubic, math.sqrt(2 / math.pi)))
     return graph.op("Mul", graph.op("Mul", values, graph.op("Add", gate, 1.0)), 0.5)
+
+
+def rotary_positions(graph: Graph, cosines: Array, sines: Array, length: ir.Value) -> Callable[[ir.Value], ir.Value]:
+    """Return a function that applies rotary positions along the last axis.
+
+    The cosines and sines come as tables, since runtimes differ in the sine of a large angle.
+    """
+    halves = [cosines.shape[-1]] * 2
+    cosine, sine = (graph.op("Slice", table, [0], length) for table in (cosines, sines))
+
+    def turned(vectors: ir.Value) -> ir.Value:
+        real, imaginary = graph.ops("Split", 2, vectors, halves, axis=-1)
+        first = graph.op("Sub", graph.op("Mul", real, cosine), graph.op("Mul", imaginary, sine))
+        second = graph.op("Add", graph.op("Mul", real, sine), graph.op("Mul", imaginary, cosine))
+        return graph.op("Concat", first, second, axis=-1)
+
+    return turned

@@ -10,8 +10,7 @@ from trainers.models.heads.span import BEGINNING_PRIOR, INSIDE_PRIOR, KEY_SIZE, 
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.rotary import rotations
 from trainers.onnx.crf import decode
-from trainers.onnx.graph import FLOAT, INT64, TOKENS, Graph, activation, unit_length
-from trainers.onnx.rotary import turning
+from trainers.onnx.graph import FLOAT, INT64, TOKENS, Graph, activation, rotary_positions, unit_length
 
 REFERENCES = "familiarity.references"
 
@@ -119,7 +118,9 @@ def add_span(graph: Graph, head: SpanHead, states: ir.Value) -> None:
 def add_global_pointer(graph: Graph, head: global_pointer.GlobalPointerHead, states: ir.Value) -> None:
     mask, logits = graph.input("unit_mask", INT64, TOKENS), graph.linear(head.name, states)
     query, key, starts, ends = graph.ops("Split", 4, logits, global_pointer.head_sizes(head.types), axis=2)
-    turned = turning(graph, *rotations(head.max_length, global_pointer.KEY_SIZE), graph.op("Shape", mask, start=1))
+    turned = rotary_positions(
+        graph, *rotations(head.max_length, global_pointer.KEY_SIZE), graph.op("Shape", mask, start=1)
+    )
 
     def transposed(values: ir.Value) -> ir.Value:
         return graph.op("Transpose", values, perm=[0, 2, 1])

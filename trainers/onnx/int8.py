@@ -10,7 +10,7 @@ from onnx_ir.passes.common import DeduplicateHashedInitializersPass
 
 from trainers.onnx import files
 from trainers.onnx.graph import FLOAT, Graph
-from trainers.onnx.probing import array_of, ranges_of, weight_of
+from trainers.onnx.tensors import array_of, ranges_of, weight_of
 from trainers.utils.arrays import Array, Arrays
 
 # Processors without VNNI add two products in 16 bits. 2 x 255 x 64 fits there, and 2 x 255 x 127 does not.
@@ -22,7 +22,7 @@ _LEAST_PEAK = 1e-2  # a channel that was silent may not stay so
 
 
 def quantize(weights: Array, axis: int, largest: int) -> tuple[Array, Array]:
-    """Whole numbers, and the scales that restore them. `axis` is the one along which a scale is shared."""
+    """Return whole numbers, and the scales that restore them. A scale is shared along `axis`."""
     scales = np.abs(weights).max(axis=axis, keepdims=True) / np.float32(largest)
     scales[scales == 0] = 1
     return np.rint(weights / scales).astype(np.int8), scales
@@ -33,7 +33,7 @@ def rounded_weights(weights: Array) -> Array:
 
 
 def rounded_activations(values: Array) -> Array:
-    """As the graph leaves them: 256 levels over the whole tensor."""
+    """Round the values as the graph does, to 256 levels over the whole tensor."""
     step = (values.max(initial=0) - values.min(initial=0)) / 255 or 1
     return np.rint(values / step) * step
 
@@ -76,9 +76,9 @@ def fuse_attention(model: ir.Model, layers: int, heads: int, keep: Collection[st
 
 
 def smooth(model: ir.Model, batches: Iterable[Arrays]) -> None:
-    """A normalisation's output has a few channels far larger than the rest, which would leave those few levels.
+    """Move part of each channel's size into the weights that read it, as in SmoothQuant (Xiao and others, 2023).
 
-    So each channel shares its size with the weights that read it, as in SmoothQuant (Xiao and others, 2023).
+    A normalisation's output has a few very large channels, which would leave the others few of the 256 levels.
     """
     graph = Graph({}, model.graph, prefix="smoothed.")
     weights = [value for name, value in model.graph.initializers.items() if _AFTER_NORM.fullmatch(name)]
@@ -108,7 +108,7 @@ def calibrate(model: ir.Model, batches: Iterable[Arrays]) -> None:
 
 
 def _replace_product(graph: Graph, node: ir.Node, weights: Array) -> None:
-    """By one of onnxruntime's operators, which also adds the bias. It fuses them only where scales are dynamic."""
+    """Replace a MatMul and its bias by one integer operator. onnxruntime fuses them only for dynamic scales."""
     whole, scales = quantize(weights, 0, _IN_PRODUCTS)
     result, bias = _with_bias(node.outputs[0], weights.shape[1])
 
@@ -120,7 +120,7 @@ def _replace_product(graph: Graph, node: ir.Node, weights: Array) -> None:
 
 
 def _with_bias(product: ir.Value, size: int) -> tuple[ir.Value, ir.Value | None]:
-    """The product after its bias, and that bias. Without one, the product itself."""
+    """Return the product with its bias added, and that bias. Without a bias, return the product and None."""
     readers = product.consumers()
     if len(readers) == 1 and readers[0].op_type == "Add":
         bias = readers[0].inputs[1]

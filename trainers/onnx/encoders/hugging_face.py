@@ -1,4 +1,4 @@
-"""An encoder that is not built in, by torch's exporter."""
+"""The graph of an encoder that is not built in. torch's exporter writes it."""
 
 import tempfile
 from collections.abc import Collection
@@ -47,7 +47,7 @@ def try_export(architecture: Architecture) -> None:
 
 
 def _compare(exported: ir.Model, network: Any, inputs: list[str]) -> None:
-    """At a shape that the exporter did not see."""
+    """Compare the graph with the network, at a shape that the exporter did not see."""
     import torch
 
     from trainers.inference.session import Session
@@ -64,7 +64,7 @@ def _compare(exported: ir.Model, network: Any, inputs: list[str]) -> None:
 
 
 def _export(network: Any, spec: HuggingFaceEncoder, inputs: list[str]) -> ir.Model:
-    """A graph from `inputs` to the last hidden states, for any batch and length."""
+    """Return a graph from `inputs` to the last hidden states, for any batch and length."""
     import torch
 
     from trainers.utils.torch_fp32 import full_fp32

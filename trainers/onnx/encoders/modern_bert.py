@@ -9,8 +9,7 @@ from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.rotary import rotations
 from trainers.onnx import int8
 from trainers.onnx.encoders.transformer import UNSEEN, attention, layer_norm, padding_bias, with_spelling
-from trainers.onnx.graph import INT64, TOKENS, Graph, activation, token_inputs
-from trainers.onnx.rotary import turning
+from trainers.onnx.graph import INT64, TOKENS, Graph, activation, rotary_positions, token_inputs
 from trainers.utils.arrays import Arrays
 
 
@@ -44,7 +43,7 @@ def to_int8(model: ir.Model, spec: ModernBert, keep: Collection[str]) -> None:
 def _attention(graph: Graph, spec: ModernBert, mask: ir.Value, is_global: bool) -> Callable[[ir.Value], ir.Value]:
     (theta, radius), length = spec.attention_of(is_global), graph.op("Shape", mask, start=1)
     cosines, sines = rotations(spec.positions, spec.hidden_size // spec.heads, theta)
-    turn, bias = turning(graph, cosines[:, None], sines[:, None], length), padding_bias(graph, mask)
+    turn, bias = rotary_positions(graph, cosines[:, None], sines[:, None], length), padding_bias(graph, mask)
     if radius is not None:
         positions = graph.op("Range", 0, graph.op("Gather", length, 0), 1)
         distances = graph.op("Abs", graph.op("Sub", graph.op("Unsqueeze", positions, [1]), positions))

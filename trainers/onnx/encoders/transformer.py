@@ -29,7 +29,7 @@ def attention(
     size: int,
     turn: Callable[[ir.Value], ir.Value] = lambda vectors: vectors,
 ) -> ir.Value:
-    """`turn` acts on queries and keys, as `[batch, length, heads, head size]`."""
+    """Add self-attention. `turn` is applied to queries and keys, as `[batch, length, heads, head size]`."""
     parts = graph.ops("Split", 3, query_key_value, [size] * 3, axis=2)
     query, key, value = (graph.op("Reshape", part, [0, 0, heads, size // heads]) for part in parts)
     query, key, value = (

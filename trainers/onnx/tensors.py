@@ -1,4 +1,4 @@
-"""What flows through a graph on given inputs. One run tells every value's type, shape and range."""
+"""Reads a graph's weights, and the tensors that flow through it on given inputs."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from trainers.utils.arrays import Array, Arrays
 
 
 def observe(model: ir.Model, batch: Arrays) -> dict[str, Array]:
-    """Every tensor of the main graph by name, with its inputs and weights."""
+    """Run the batch, and return every tensor of the main graph by name, with its inputs and weights."""
     graph = model.graph
     values = [value for node in graph for value in node.outputs if value.name and not value.is_graph_output()]
     computed = _session(model, values)(batch)
@@ -25,7 +25,7 @@ def observe(model: ir.Model, batch: Arrays) -> dict[str, Array]:
 def ranges_of(
     model: ir.Model, values: Sequence[ir.Value | None], batches: Iterable[Arrays]
 ) -> list[tuple[Array, Array]]:
-    """The lowest and the highest number in each channel, which is the last axis, of each value."""
+    """Return the lowest and the highest number in each channel, which is the last axis, of each value."""
     if not values:
         return []
     graph = Graph({}, model.graph, prefix="range.")
@@ -58,7 +58,7 @@ def array_of(weight: ir.Value) -> Array:
 
 
 def weight_of(node: ir.Node) -> ir.Value | None:
-    """The matrix that a MatMul multiplies by, or the table that a Gather looks rows up in."""
+    """Return the matrix that a MatMul multiplies by, or the table that a Gather looks rows up in, or None."""
     looks_up_rows = node.op_type == "Gather" and node.attributes.get_int("axis", 0) == 0
     weight = node.inputs[1] if node.op_type == "MatMul" else node.inputs[0] if looks_up_rows else None
     tensor = weight.const_value if weight is not None else None
