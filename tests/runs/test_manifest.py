@@ -36,6 +36,7 @@ def edit(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", EDITS.values(), ids=EDITS)
 def test_an_edited_export_gives_no_answer_until_it_is_written_anew(finished, run, change):
     edit(run / "export", change)
@@ -46,6 +47,7 @@ def test_an_edited_export_gives_no_answer_until_it_is_written_anew(finished, run
     assert (run / "export/manifest.json.bak").read_bytes() == edited
 
 
+@pytest.mark.slow
 def test_the_manifests_of_best_and_of_checkpoints_are_covered_too(run):
     edit(run / "best", EDITS["labels"])
     assert "manifest.json is damaged" in cli("export", run).err
@@ -54,6 +56,7 @@ def test_the_manifests_of_best_and_of_checkpoints_are_covered_too(run):
         verify_checksums(run / "checkpoints/checkpoint-2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_another_layout_is_no_damage(finished, run, encoding):
     file = run / "export/manifest.json"

@@ -12,7 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tests.runs.test_failed_saves import Crash, Disk, finish_quickly  # noqa: F401
 from tests.support import ROOT, cli, dying_after, manifest, snapshot, succeed
 from trainers import Predictor, Trainer
-from trainers.export.names import exported_names
+from trainers.export.formats import exported_names
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import Checkpoints
 from trainers.runs.manifest import verify_checksums, write_checksums
@@ -64,6 +64,7 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_every_command_leaves_them_in_every_folder(run):
     (run / "checkpoints/checkpoint-99").mkdir()
     with SummaryWriter(run / "tensorboard") as writer:
@@ -89,6 +90,7 @@ def test_every_command_leaves_them_in_every_folder(run):
     assert Predictor.load(run).predict(ROW)
 
 
+@pytest.mark.slow
 def test_a_released_run_gets_the_same_care(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "copy"))
     run = Path("text").absolute()
@@ -96,7 +98,7 @@ def test_a_released_run_gets_the_same_care(tmp_path, monkeypatch):
     quietly("export", run, "--formats", "fp16", "hf-encoder", "--max-metric-drop", 1)
     in_hf = plant(run / "export/hf-encoder")
     quietly("export", run, "--formats", "hf-encoder")
-    assert set(manifest(run)["files"]) <= set(exported_names(["fp16", "int8", "hf-encoder"], has_tokenizer=True))
+    assert set(manifest(run)["files"]) <= set(exported_names(["fp16", "int8", "hf-encoder"], ["tokenizer.json"]))
     (run / "metrics.json").unlink()
     Checkpoints(run / "checkpoints").remove(8)
     assert "Resuming after step 5" in quietly(*command, "--resume")
@@ -105,6 +107,7 @@ def test_a_released_run_gets_the_same_care(tmp_path, monkeypatch):
     in_hf()
 
 
+@pytest.mark.slow
 def test_so_do_a_trainers_run_and_a_converted_one(tmp_path, tiny_bert):
     from transformers import AutoModelForSequenceClassification
 
@@ -126,6 +129,7 @@ def test_so_do_a_trainers_run_and_a_converted_one(tmp_path, tiny_bert):
     assert "no record of writing" in cli(*convert).err
 
 
+@pytest.mark.slow
 def test_so_does_a_comparison_of_optimizers(tmp_path):
     command = ["iris", "--optimizer", "all", "--backend", "torch", "--max-steps", 1, "--output-dir", tmp_path]
     (tmp_path / "loss.png").write_text("mine")
@@ -137,11 +141,13 @@ def test_so_does_a_comparison_of_optimizers(tmp_path):
     check()
 
 
+@pytest.mark.slow
 def test_the_names_that_are_checked_early_are_those_that_are_written(finished):
     written = {name for name in manifest(finished)["files"] if not name.startswith("web/chunks/")}
-    assert {*written, "model.onnx.data"} == set(exported_names(["web", "paddlejs"], has_tokenizer=False))
+    assert {*written, "model.onnx.data"} == set(exported_names(["web", "paddlejs"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "wanted", "make"),
     [
@@ -169,6 +175,7 @@ def test_a_file_with_a_name_that_is_needed_is_refused_before_any_work(run, name,
     assert snapshot(run) == before
 
 
+@pytest.mark.slow
 def test_an_edited_page_stays_until_its_bundle_goes_and_then_has_a_backup(run):
     page = run / "export/web/index.html"
     original = page.read_bytes()
@@ -203,12 +210,14 @@ def test_a_damaged_checkpoint_leaves_them_behind_and_spares_an_earlier_one(tmp_p
     verify_checksums(tmp_path / "checkpoints/checkpoint-4")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_without_a_manifest_does_not_pass_into_the_next_run(run):
     (run / "checkpoints/checkpoint-6/manifest.json").write_text("torn")
     succeed(*TABULAR, "--max-steps", 2, "--export", "none", "--output-dir", run, "--overwrite")
     assert Checkpoints(run / "checkpoints").steps() == [2]
 
 
+@pytest.mark.slow
 def test_checkpoints_may_lie_on_another_disk_and_no_link_inside_is_followed(run, tmp_path):
     for name in ("checkpoints", "export/web"):
         (run / name).symlink_to((run / name).rename(tmp_path / Path(name).name))
@@ -250,6 +259,7 @@ def test_a_change_of_several_steps_is_made_whole_or_not_at_all(tmp_path):
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crash", [False, True], ids=["error", "crash"])
 @pytest.mark.parametrize(
     "change", [lambda path: save(path, NEW), move_in, saved_folder.remove], ids=["replace", "move", "remove"]

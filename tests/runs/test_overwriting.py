@@ -50,6 +50,7 @@ def assert_is_new(run, sound):
     assert [path.name for path in run.rglob(".*")] == [".lock"]
 
 
+@pytest.mark.slow
 def test_a_nan_leaves_the_folder_as_it_was(run):
     before, failed = snapshot(run), cli(*NEW, "--output-dir", run, "--overwrite", "--lr", 1e30)
     assert (failed.status, snapshot(run)) == (1, before)
@@ -57,6 +58,7 @@ def test_a_nan_leaves_the_folder_as_it_was(run):
     assert "has finished" in succeed(*OLD, "--output-dir", run, "--resume")
 
 
+@pytest.mark.slow
 def test_a_failed_export_keeps_both_runs(run, sound):
     before = snapshot(run)
     with mock.patch("trainers.export.variants.Variants.write", side_effect=RunError("It lost too much.")):
@@ -74,6 +76,7 @@ def test_a_failed_export_keeps_both_runs(run, sound):
     assert_is_new(run, sound)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_started", [False, True])
 def test_the_command_that_a_signal_prints_finishes_the_new_run(run, sound, has_started):
     with dying_after(1):  # an earlier attempt, which is not the one to continue
@@ -92,6 +95,7 @@ def test_the_command_that_a_signal_prints_finishes_the_new_run(run, sound, has_s
     assert_is_new(run, sound)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_run_and_the_advice_makes_the_new_one(sound, tmp_path, monkeypatch):
     with monkeypatch.context() as patches:
         run = shutil.copytree(sound / "old", tmp_path / "watched")
@@ -108,6 +112,7 @@ def test_a_full_disk_leaves_the_old_run_and_the_advice_makes_the_new_one(sound, 
         assert_is_new(run, sound)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crash", [False, True], ids=["error", "crash"])
 def test_the_move_into_place_may_fail_at_any_point(sound, tmp_path, monkeypatch, crash):
     answers = [answer(sound / "old"), answer(sound / "new")]
@@ -137,6 +142,7 @@ def test_the_move_into_place_may_fail_at_any_point(sound, tmp_path, monkeypatch,
     assert sum(attempt(number)[1] for number in range(len(operations))) == crash
 
 
+@pytest.mark.slow
 def test_a_resume_finishes_a_move_that_was_killed(run, sound):
     shutil.copytree(sound / "new", run / ".replacement")
     with mock.patch("trainers.runs.layout.remove_events", side_effect=Crash), pytest.raises(Crash):
@@ -145,6 +151,7 @@ def test_a_resume_finishes_a_move_that_was_killed(run, sound):
     assert_is_new(run, sound)
 
 
+@pytest.mark.slow
 def test_the_new_checkpoints_go_to_the_linked_disk_and_the_folder_may_be_a_link_too(run, sound, tmp_path):
     (run / "checkpoints").symlink_to((run / "checkpoints").rename(tmp_path / "disk"))
     (link := tmp_path / "link").symlink_to(run)
@@ -158,6 +165,7 @@ def test_the_new_checkpoints_go_to_the_linked_disk_and_the_folder_may_be_a_link_
     assert (link.is_symlink(), answer(link)) == (True, answer(sound / "new"))
 
 
+@pytest.mark.slow
 def test_a_run_that_another_process_finishes_meanwhile_is_not_lost(sound, tmp_path):
     def finish_first(workers):
         shutil.copytree(sound / "old", tmp_path, dirs_exist_ok=True)
@@ -174,12 +182,13 @@ def test_an_input_that_would_be_removed_is_refused(tmp_path):
     assert (refused.status, "--overwrite would remove it" in refused.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_trainer_and_a_conversion_keep_the_old_run_too(run, tmp_path, tiny_bert):
     from transformers import AutoModelForSequenceClassification
 
     before, source = snapshot(run), shutil.copytree(tiny_bert, tmp_path / "theirs")
     AutoModelForSequenceClassification.from_pretrained(tiny_bert).save_pretrained(source)
-    with mock.patch("trainers.export.writing.compare", side_effect=RunError("it differs")):
+    with mock.patch("trainers.export.fp32.compare", side_effect=RunError("it differs")):
         failed = cli("convert", "checkpoint", source, "--output-dir", run, "--overwrite")
     assert (failed.status, in_place(run)) == (1, before)
 

@@ -1,20 +1,50 @@
-"""Checkpoints: all that a resume needs, in files that belong to no framework."""
+"""All that a resume needs, in files that belong to no framework: checkpoints, and the outputs of finished folds."""
 
 import contextlib
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from trainers.models.weights import averaged
 from trainers.runs import saved_folder
 from trainers.runs.manifest import MANIFEST, DamagedError, read_json, verify_checksums, write_arrays, write_checksums
-from trainers.runs.progress import Progress
+from trainers.runs.migrations import FORMAT_VERSION
 from trainers.storage import files
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Array, Arrays
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError
+
+Record = dict[str, Any]
+Pick = tuple[float, list[list[int]]]  # the score by which an epoch was picked, and its counts by label
+
+
+@dataclass
+class Progress:
+    """All that training has done so far, beside the weights and the optimizer's state."""
+
+    step: int = 0
+    history: list[Record] = field(default_factory=list)
+    best_step: int = 0
+    best_score: float | None = None
+    epochs_since_gain: int = 0
+    stopped_early: bool = False
+    timed_rows: int = 0
+    timed_seconds: float = 0.0
+    picks: list[Pick] = field(default_factory=list)  # see DevSet in engine/evaluation.py
+
+    def losses(self) -> list[Record]:
+        return [record for record in self.history if "loss" in record]
+
+    @property
+    def samples_per_second(self) -> float:
+        return self.timed_rows / self.timed_seconds if self.timed_seconds else 0.0
+
 
 # The two that mark a checkpoint are last.
 CHECKPOINT_FILES = ("model.safetensors", "optimizer.safetensors", "best.safetensors", "progress.json", MANIFEST)
@@ -34,7 +64,7 @@ class Checkpoints:
         self.folder = folder
 
     def steps(self) -> list[int]:
-        """A folder that is left for the sake of a user's files is no checkpoint."""
+        """Return the steps that have a checkpoint. A folder with only a user's files in it is none."""
         return list(filter(self._is_saved, self._numbers(r"checkpoint-([1-9][0-9]*)")))
 
     def path(self, step: int) -> Path:
@@ -80,7 +110,7 @@ class Checkpoints:
         return Checkpoint(progress, weights, state, best)
 
     def newest_sound(self) -> int:
-        """The step to resume from, or 0 where nothing was saved. Damaged checkpoints after it are set aside."""
+        """Return the step to resume from, or 0 if nothing was saved. Damaged checkpoints after it are set aside."""
         damaged: dict[int, DamagedError] = {}
         for step in reversed(self.steps()):
             try:
@@ -117,3 +147,34 @@ class Checkpoints:
                 (path / name).rename(aside / name)
         with contextlib.suppress(OSError):  # it holds other files
             path.rmdir()
+
+
+class HeldOutFile:
+    """The outputs of each finished fold, or a teacher's answers, in one file, by the name of their fit.
+
+    `after_save` is called after each save. Without it, nothing is saved.
+    """
+
+    def __init__(self, path: Path, after_save: Callable[[], None] | None) -> None:
+        self._path, self._after_save = path, after_save
+        self._fits: dict[str, dict[str, Array]] = defaultdict(dict)
+        try:
+            for key, values in (load_file(path) if path.exists() else {}).items():
+                fit, _, name = key.partition("/")
+                self._fits[fit][name] = values
+        except SafetensorError:
+            warn(f"{path} is damaged, so what it held is computed again.")
+
+    def __contains__(self, fit: str) -> bool:
+        return fit in self._fits
+
+    def __getitem__(self, fit: str) -> Arrays:
+        return self._fits[fit]
+
+    def __setitem__(self, fit: str, arrays: Arrays) -> None:
+        self._fits[fit] = dict(arrays)
+        if self._after_save:
+            flat = {f"{each}/{name}": values for each, own in self._fits.items() for name, values in own.items()}
+            with files.replacing_file(self._path) as partial:
+                write_arrays(partial, flat, {"format_version": str(FORMAT_VERSION)})
+            self._after_save()

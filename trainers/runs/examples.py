@@ -34,7 +34,7 @@ class Examples:
 
 
 def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] | None) -> Examples:
-    """The dev set, or where there is none, examples from all over train. Never the test set, which chooses nothing."""
+    """Return the dev set, or without one, examples from all over train. The test set must choose nothing."""
     references = reference_examples(splits.train.examples)
     if splits.has_held_out_dev:
         return Examples(_DEV, splits.by_name["dev"].examples, True, references)
@@ -42,7 +42,7 @@ def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] 
 
 
 def reference_examples(examples: Sequence[Any]) -> list[Any]:
-    """Each label takes its turn, so that a rare one is familiar too."""
+    """Return a sample of the examples in which each label takes its turn, so that a rare one is familiar too."""
     seen: Counter[tuple[str, ...]] = Counter()
     turns = np.empty(len(examples), np.int64)
     order = seeds.generator(0, "references").permutation(len(examples))
@@ -67,14 +67,14 @@ def save_examples(path: Path, kept: Examples) -> None:
 def load_examples(path: Path, task: Task) -> Examples:
     content = read_versioned(path)
     kept, references = (
-        list(map(reader_of(task).example_class.from_json, content.get(key, ()))) for key in ("examples", "references")
+        list(map(reader_of(task).example_class.from_json, content[key])) for key in ("examples", "references")
     )
     scored = content["split"] == "dev"
-    return Examples(_DEV if scored else _TRAIN, kept, scored, references, content.get("out_of_fold"))
+    return Examples(_DEV if scored else _TRAIN, kept, scored, references, content["out_of_fold"])
 
 
 def made_up_examples(model: SavedModel, count: int = 200) -> Examples:
-    """For a run that kept none."""
+    """Generate random inputs, for a run that kept no examples."""
     random = seeds.generator(0, "made-up examples")
     examples = [model.task.featurizer.made_up_example(model.architecture.encoder, random) for _ in range(count)]
     return Examples("generated inputs", examples, scored=False)

@@ -10,16 +10,16 @@ from typing import Any, cast
 from trainers.config.run import FolderConfig
 from trainers.config.settings import flag
 from trainers.runs import saved_folder
+from trainers.runs.checkpoints import Record
 from trainers.runs.layout import IDENTITY, REPLACEMENT, RunLayout
 from trainers.runs.manifest import MANIFEST, DamagedError, is_sound, read_json, read_versioned
 from trainers.runs.migrations import FORMAT_VERSION
-from trainers.runs.progress import Record
+from trainers.runs.saved_model import WEIGHTS
 from trainers.storage import files
 from trainers.storage.files import check_utf8
 from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError, RecipeError, RunError
 
-BEST_FILES = ("model.safetensors", "tokenizer.json")
 _LONGEST_NAME = "n" * 128
 
 
@@ -30,45 +30,45 @@ class RunFolder(RunLayout):
         return str(self.path)
 
     def at_home(self) -> "RunFolder":
-        """The folder itself, or for a replacement that of the run which it replaces."""
+        """Return this folder, or for a replacement the folder of the run that it replaces."""
         return RunFolder(self.home)
 
     def replacement(self) -> "RunFolder":
-        """Where a run that overwrites this one is made."""
+        """Return the folder in which a run that overwrites this one is made."""
         return RunFolder(self.home / REPLACEMENT)
 
     def for_run(self, config: FolderConfig) -> "RunFolder":
-        """Where a run with these settings writes: apart, if it overwrites another."""
+        """Return the folder that a run with these settings writes to. It is a replacement if the run overwrites."""
         return self.replacement() if config.overwrite and self.holds_run() else self
 
     def holds_run(self) -> bool:
         return self.holds(self.identity)
 
     def holds(self, file: Path) -> bool:
-        """Whether one of its `plain_files` is there, here or where else the run is kept."""
+        """Return whether one of the `plain_files` exists, here or in remote storage."""
         return file.exists()
 
     def restore(self) -> None:
-        """Fetch the run from where else it is kept. A plain folder is kept nowhere else."""
+        """Fetch the run from remote storage. A plain folder has none."""
 
     def publish(self) -> None:
-        """Bring up to date where else the run is kept."""
+        """Send the run's changes to remote storage. A plain folder has none."""
 
     def publish_file(self, file: Path) -> None:
-        """The same for one of its `plain_files` alone."""
+        """Send one of the `plain_files` to remote storage."""
 
     def kept_identity(self) -> dict[str, Any] | None:
-        """That of the run where else it is kept, if there is one."""
+        """Return the run.json in remote storage, if there is one."""
         return None
 
     def saved_settings(self) -> dict[str, Any]:
-        """Those that alter the result, as the run in this folder was started with."""
+        """Return the settings that alter the result, as the run in this folder began with them."""
         path = next(filter(Path.exists, (self._whole_replacement / IDENTITY, self.identity)), None)
         identity = read_versioned(path) if path else self.kept_identity()
         return (identity or {}).get("settings", {})
 
     def target_precision(self) -> float | None:
-        """That of the export, which may have been set after training, or else of the run's settings."""
+        """Return the export's target precision, which may have been set after training, or else the run's."""
         with suppress(DamagedError):
             return cast(float | None, read_json(self.export / MANIFEST).get("abstention", {}).get("target_precision"))
         with suppress(DamagedError):
@@ -76,7 +76,7 @@ class RunFolder(RunLayout):
         return None
 
     def start_times(self) -> set[int]:
-        """When the run and any replacement began, which tells them from a later one."""
+        """Return when the run and any replacement began. That tells them from a later run."""
         identities = (self.identity, self.path / REPLACEMENT / IDENTITY, self._whole_replacement / IDENTITY)
         return {path.stat().st_mtime_ns for path in identities if os.path.isfile(path)}  # noqa: PTH113 (never raises)
 
@@ -84,7 +84,7 @@ class RunFolder(RunLayout):
         return [json.loads(line) for line in self.history.read_bytes().splitlines()]
 
     def is_finished(self) -> bool:
-        """Whether training left all that only it can write."""
+        """Return whether all the files that only training can write are whole."""
         try:
             read_json(self.metrics)
             self.read_history()
@@ -110,18 +110,18 @@ class RunFolder(RunLayout):
             raise InputError(f"--output-dir {self.path} cannot be used: {error.strerror}.") from None
         check_unclaimed(str(self.path), present, config, RunFolder.place_flag)
 
-    def check_names(self, config: FolderConfig, *, has_tokenizer: bool) -> None:
+    def check_names(self, config: FolderConfig, featurizer_files: Sequence[str]) -> None:
         """Refuse a user's file where the run would put one of its own."""
         found = [path for path in self.plain_files() if path.is_symlink() or path.is_dir()]
-        folders = [self.checkpoints.folder, *([self.tensorboard] if getattr(config, "log_to", None) else [])]
+        folders = [self.checkpoints.folder, *([self.tensorboard] if config.writes_events else [])]
         found += [path for path in folders if os.path.lexists(path) and not path.is_dir()]
         if not (self.history.exists() or self.review.exists() or self.checkpoints.steps()):  # so it has no results
             found += [path for path in (self.metrics, self.plot, self.report) if path.is_file()]
-        if getattr(config, "folds", None) and not self.holds_suspects() and os.path.lexists(self.suspects):
+        if config.writes_suspects and not self.holds_suspects() and os.path.lexists(self.suspects):
             found.append(self.suspects)
         if not config.resumes:  # a link is not followed to remove a checkpoint, and must not pass for the new run's
             found += filter(Path.is_symlink, map(self.checkpoints.path, self.checkpoints.steps()))
-        found += saved_folder.in_the_way(self.best, BEST_FILES if has_tokenizer else BEST_FILES[:1])
+        found += saved_folder.in_the_way(self.best, [WEIGHTS, *featurizer_files])
         refuse_in_the_way(found)
         named = {path for value in config.to_json().values() for path in paths_of(value)} if config.overwrite else ()
         if inputs := [path for path in self.plain_files() if str(path) in named]:
@@ -139,7 +139,7 @@ class RunFolder(RunLayout):
             raise InputError(f"{source} lies in {self.at_home()}, and would be overwritten. Give another --output-dir.")
 
     def lock(self) -> AbstractContextManager[object]:
-        """A run and its replacement have one lock."""
+        """Take the lock, which a run shares with its replacement."""
         return files.acquire_lock(
             self.home / ".lock", f"Another process is working in {self.home}. Wait for it, or stop it."
         )
@@ -199,7 +199,10 @@ class RunFolder(RunLayout):
             yield
 
     def put_in_place(self) -> "RunFolder":
-        """For a run that is whole, under its lock. A replacement takes the earlier run's place, which is returned."""
+        """Publish a finished run, move a replacement into the earlier run's place, and return the final folder.
+
+        The caller must hold the lock.
+        """
         self.publish()
         if not self.is_replacement:
             return self
@@ -208,10 +211,7 @@ class RunFolder(RunLayout):
         return home
 
     def check_same(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        """Refuse to resume a run as another. Both are identities.
-
-        A setting or a fingerprint that the run's release did not have yet is no change.
-        """
+        """Refuse to resume if the run's identity `now` differs from the saved one, in anything that is on record."""
         way_back = f" To resume the earlier run instead, delete {self}." if self.is_replacement else ""
         if then.get("recipe") != now["recipe"]:
             raise InputError(
@@ -246,20 +246,20 @@ def refuse_in_the_way(paths: Sequence[object]) -> None:
 
 
 def best_of(given: str | Path) -> Path:
-    """The weights that `--init-from` names: a run's best/, or that folder alone."""
+    """Return the folder of the weights that `--init-from` names: a run's best/, or that folder itself."""
     run = RunFolder(given)
     return run.path if run.path.name == run.best.name and not run.identity.exists() else run.best
 
 
 def identity_of(recipe: str, config: FolderConfig, fingerprints: Mapping[str, str]) -> dict[str, Any]:
-    """All that a resume must find unchanged."""
+    """Return all that a resume must find unchanged."""
     decisive = {name: value for name, value in config.to_json().items() if config.rule(name).alters_result}
     absent = dict.fromkeys(("dev data", "test data", "unlabelled data", "teacher"))  # what comes or goes is a change
     return {"recipe": recipe, "settings": decisive, "fingerprints": {**absent, **fingerprints}}
 
 
 def check_unclaimed(place: str, present: Collection[str], config: FolderConfig, place_flag: str) -> None:
-    """`present` names those of a run's files and folders that the place holds."""
+    """Refuse a place that is in use. `present` names those of a run's files and folders that it holds."""
     if IDENTITY in present:
         if not config.resumes and not config.overwrite:
             first = "Continue it with --resume, replace" if "resume" in config.names() else "Replace"

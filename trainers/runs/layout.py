@@ -5,18 +5,21 @@ A run that overwrites another is made in the subfolder `.replacement`. Once it i
 """
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import Checkpoints
-from trainers.runs.events import own_event_files, remove_events
 from trainers.runs.manifest import DamagedError, holds_manifest, read_json
 from trainers.storage import files
 
 IDENTITY = "run.json"
 REPLACEMENT = ".replacement"
+# Every TensorBoard writer names its files alike. Only a run's own begin with this tag and a tensor.
+EVENT_FILE = re.compile(r"events\.out\.tfevents\.[0-9]{10}\.[^/]+\.[0-9]+\.[0-9]+")
+_FIRST_VALUE = b"\x0a\x0atrain/loss\x42"
 
 
 class RunLayout:
@@ -42,7 +45,7 @@ class RunLayout:
         self._whole_replacement = self.path / f"{REPLACEMENT}.whole"
 
     def plain_files(self) -> list[Path]:
-        """Those that lie in the run's folder itself."""
+        """Return the run's files that lie directly in its folder."""
         return [
             self.identity,
             self.config,
@@ -58,11 +61,11 @@ class RunLayout:
         ]
 
     def contents(self) -> list[Path]:
-        """All that a run writes, besides its identity."""
+        """Return all the files and folders that a run writes, except run.json."""
         return [*self.plain_files()[1:], self.best, self.export, self.checkpoints.folder, self.tensorboard]
 
     def holds_suspects(self) -> bool:
-        """Whether suspects.csv is the run's to write. Without --folds, a file of that name is the user's."""
+        """Return whether suspects.csv belongs to the run. Without --folds, a file of that name is the user's."""
         try:
             return bool(read_json(self.identity).get("settings", {}).get("folds"))
         except (DamagedError, OSError):
@@ -79,12 +82,12 @@ class RunLayout:
             self._move_in(RunLayout(self._whole_replacement))
 
     def remove_results(self) -> None:
-        """All that is written once training has ended."""
+        """Remove all that is written after training."""
         self._remove_scores()
         saved_folder.remove(self.export)
 
     def start_replacement(self) -> None:
-        """Its checkpoints go to the disk that holds this run's."""
+        """Make the replacement's folder. Its checkpoints go to the disk that holds this run's."""
         new, checkpoints = RunLayout(self.path / REPLACEMENT), self.checkpoints.folder
         new.path.mkdir(exist_ok=True)
         if checkpoints.is_symlink() or os.path.ismount(checkpoints):
@@ -103,13 +106,13 @@ class RunLayout:
             new.path.rmdir()
 
     def accept_replacement(self) -> None:
-        """The replacement, which must be whole, takes the place of this run."""
+        """Move the replacement, which must be whole, into the place of this run."""
         (self.path / REPLACEMENT).rename(self._whole_replacement)
         files.sync(self.path)
         self._move_in(RunLayout(self._whole_replacement))
 
     def _move_in(self, new: "RunLayout") -> None:
-        """Any step may be done twice. The old export answers until the new one takes its place."""
+        """Move in the files of `new`. Any step may be repeated, and the old export works until it is replaced."""
         if new.identity.exists():  # so all that is here is still the old run's
             self._remove_all_but_export()
             if not holds_manifest(new.export):
@@ -133,7 +136,7 @@ class RunLayout:
         files.sync(self.path)
 
     def _remove_scores(self) -> None:
-        """First goes metrics.json, which marks the run as finished."""
+        """Remove the scores and the report. metrics.json goes first, since it marks the run as finished."""
         if not self.review.exists() and not self.metrics.exists():  # it never came as far as writing these
             for path in filter(Path.exists, (self.plot, self.examples, self.report)):
                 saved_folder.back_up(path, path)
@@ -141,7 +144,7 @@ class RunLayout:
             path.unlink(missing_ok=True)
 
     def _remove_all_but_export(self) -> None:
-        """The identity stays too, since it says whose the files are."""
+        """Remove all but the export and run.json, which says whose the files are."""
         self._remove_scores()
         self.checkpoints.remove_all()
         saved_folder.remove(self.best)
@@ -164,3 +167,20 @@ class RunLayout:
             linked.remove_all()
             with suppress(OSError):  # it holds other files
                 linked.folder.rmdir()
+
+
+def is_own_event_file(path: Path) -> bool:
+    """Return whether a run wrote this TensorBoard file, and not a writer of the user's."""
+    if not EVENT_FILE.fullmatch(path.name) or path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _FIRST_VALUE in file.read(256)
+
+
+def own_event_files(folder: Path) -> list[Path]:
+    return list(filter(is_own_event_file, folder.glob("*")))
+
+
+def remove_events(folder: Path) -> None:
+    for file in own_event_files(folder):
+        file.unlink()

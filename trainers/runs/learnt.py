@@ -35,7 +35,10 @@ def save_learnt(path: Path, learnt: Learnt) -> None:
 
 
 def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Learnt:
-    """`path` is a run, or its `best/` or `export/`. `followed` has the runs that led here from a later one."""
+    """Return what a model has learnt from. `path` is a run, or its `best/` or `export/`.
+
+    `followed` has the later runs that led here, so that a cycle ends.
+    """
     folder = RunLayout(Path(path).expanduser().resolve())
     if folder.path.name in (folder.best.name, folder.export.name) and not (
         folder.identity.exists() or folder.learnt.exists()
@@ -57,7 +60,7 @@ def load_learnt(path: str | Path, followed: frozenset[Path] = frozenset()) -> Le
 
 
 def held_out_part(kept: Examples, task: Task, learnt: Learnt) -> Examples:
-    """Without the scored examples that the model has learnt from."""
+    """Return the examples without the scored ones that the model has learnt from."""
     if not kept.scored:
         return kept
     dataset = Dataset(kept.name, "", kept.examples, task.columns)
@@ -65,7 +68,7 @@ def held_out_part(kept: Examples, task: Task, learnt: Learnt) -> Examples:
 
 
 def _from_kept_examples(folder: RunLayout, followed: frozenset[Path]) -> Learnt:
-    """A run without a record has kept its dev set, and some or all of its training examples."""
+    """Rebuild a missing record from the run's dev set, and from those training examples that it kept."""
     task, config = load_task(read_manifest(folder.best), folder.best), read_json(folder.config)
     kept = load_examples(folder.examples, task)
     train = kept.references or ([] if kept.scored else kept.examples)

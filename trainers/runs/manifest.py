@@ -10,7 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from trainers.runs.migrations import FORMAT_VERSION, migrate
+from trainers.runs.migrations import FORMAT_VERSION, migrate, must_have_checksum
 from trainers.storage.files import json_file, sha256_of
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
@@ -41,11 +41,11 @@ def write_checksums(folder: Path, description: dict[str, Any], known: Mapping[st
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    """Refuses one that was changed. Those of format 1 have no checksum."""
+    """Return the manifest in today's format. Refuse one that was changed since it was written."""
     path = folder / MANIFEST
     saved = read_json(path)
     manifest = _migrated(saved, path)
-    if "checksum" not in saved and saved["format_version"] > 1:
+    if "checksum" not in saved and must_have_checksum(saved):
         raise DamagedError(f"{path} is damaged: its checksum is missing.")
     if "checksum" in saved and saved["checksum"] != _content_checksum(saved):
         raise DamagedError(f"{path} is damaged: it was changed since it was written, and does not match its checksum.")
@@ -53,7 +53,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def listed_files(folder: Path) -> dict[str, str]:
-    """The checksums by name, as far as the manifest can be read."""
+    """Return the checksum of each file by its name, or nothing if the manifest cannot be read."""
     try:
         listed = read_json(folder / MANIFEST).get("files")
     except (DamagedError, IsADirectoryError, NotADirectoryError):
@@ -62,12 +62,12 @@ def listed_files(folder: Path) -> dict[str, str]:
 
 
 def holds_manifest(folder: Path) -> bool:
-    """A folder without one may be there for the sake of a user's files alone."""
+    """Return whether something is saved here. A folder without a manifest may hold only a user's files."""
     return (folder / MANIFEST).is_file()
 
 
 def verify_checksums(folder: Path, needed: Callable[[str], bool] = lambda name: True) -> dict[str, Any]:
-    """The manifest of a folder whose needed files are as they were written."""
+    """Return the manifest. Raise unless the `needed` files are as they were written."""
     manifest = read_manifest(folder)
     if not isinstance(manifest.get("files"), dict) or not manifest["files"]:
         raise DamagedError(f"{folder / MANIFEST} is damaged: it lists no files.")
@@ -80,7 +80,7 @@ def verify_checksums(folder: Path, needed: Callable[[str], bool] = lambda name: 
 
 
 def is_sound(folder: Path) -> bool:
-    """Whether a saved folder is there and whole. Damage is warned of."""
+    """Return whether a saved folder exists and is whole. Warn if it is damaged."""
     if not holds_manifest(folder):
         return False
     try:
@@ -127,7 +127,7 @@ def file_checksum(path: Path) -> str:
 
 
 def _content_checksum(manifest: Mapping[str, Any]) -> str:
-    """Of the values alone, since editors and git change the layout, and some tools write 1.0 as 1."""
+    """Return a checksum of the values alone. Editors and git change the layout, and some tools write 1.0 as 1."""
     values = json.loads(json.dumps({key: manifest[key] for key in manifest if key != "checksum"}), parse_int=float)
     return f"sha256:{hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()}"
 

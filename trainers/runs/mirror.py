@@ -18,16 +18,18 @@ from filelock import FileLock
 from trainers.config.run import FolderConfig
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import CHECKPOINT_FILES
-from trainers.runs.events import EVENT_FILE, is_own_event_file, own_event_files
-from trainers.runs.folder import BEST_FILES, RunFolder, check_unclaimed, refuse_in_the_way
-from trainers.runs.layout import IDENTITY, REPLACEMENT
+from trainers.runs.folder import RunFolder, check_unclaimed, refuse_in_the_way
+from trainers.runs.layout import EVENT_FILE, IDENTITY, REPLACEMENT, is_own_event_file, own_event_files
 from trainers.runs.manifest import MANIFEST, holds_manifest, listed_files, read_versioned
+from trainers.runs.saved_model import WEIGHTS
 from trainers.storage.remote import Store, download
+from trainers.tasks.registry import FEATURIZERS
 from trainers.utils.addresses import Address
 from trainers.utils.console import join_command, say
 from trainers.utils.errors import InputError, RunError
 
 _IN_CHECKPOINT = re.compile(r"checkpoints/checkpoint-([1-9][0-9]*)/(.+)")
+_BEST_FILES = {WEIGHTS, MANIFEST, *(name for each in FEATURIZERS.values() for name in each.file_names)}
 _EXPORT_MANIFEST = f"export/{MANIFEST}"
 _MOVING = f"{REPLACEMENT}.moving"  # it stands in storage while a replacement is being sent to its place
 
@@ -125,14 +127,14 @@ class MirroredFolder(RunFolder):
         self._store.put(file, self._remote / file.name)
 
     def discard_replacement(self) -> None:
-        """In storage its run.json goes first, so that a resume never takes up what is left of it."""
+        """Remove it here and in storage. There its run.json goes first, so that no resume takes up the rest."""
         replacement = self.replacement()
         for name in sorted(replacement._remote_names(), key=_order):
             self._store.remove(replacement._remote / name)
         super().discard_replacement()
 
     def accept_replacement(self) -> None:
-        """The replacement is whole in storage, and stays there until it has been sent to its place too."""
+        """Move it into place here and in storage. Its whole copy in storage stays until that is done."""
         super().accept_replacement()
         with self._advising():
             self._store.put(self.identity, self._remote / _MOVING)
@@ -170,9 +172,9 @@ class MirroredFolder(RunFolder):
             self._store.remove(self._remote / name)
 
     def _remote_names(self) -> list[str]:
-        """The run's own. Those of best/ and checkpoints go by name, since an upload may lack its manifest."""
+        """Return the run's own files in storage. best/ and checkpoints go by name, as an upload may lack a manifest."""
         names = self._store.names(self._remote)
-        fixed = {*(path.name for path in self.plain_files()), *(f"best/{name}" for name in (*BEST_FILES, MANIFEST))}
+        fixed = {*(path.name for path in self.plain_files()), *(f"best/{name}" for name in _BEST_FILES)}
         if self.suspects.name in names and (self.kept_identity() or {}).get("settings", {}).get("folds"):
             fixed.add(self.suspects.name)
         with tempfile.TemporaryDirectory() as scratch:
@@ -204,17 +206,17 @@ def _state(path: Path) -> tuple[int, ...]:
 
 
 def _marker(name: str) -> str:
-    """Where the manifest that vouches for this file would lie."""
+    """Return the name of the manifest that would list this file."""
     return "/".join([*name.split("/")[: 2 if _step(name) else 1], MANIFEST])
 
 
 def _order(name: str) -> tuple[bool, bool, bool, str]:
-    """run.json, which says whose the files are; the files; the manifests; and metrics.json."""
+    """Sort for sending: run.json, which says whose the files are, then files, manifests and metrics.json."""
     return name != IDENTITY, name == "metrics.json", name == _marker(name), name
 
 
 def _step(name: str) -> int:
-    """Of the checkpoint that this file belongs to, or else 0."""
+    """Return the step of the checkpoint that this file belongs to, or else 0."""
     match = _IN_CHECKPOINT.fullmatch(name)
     return int(match[1]) if match and match[2] in CHECKPOINT_FILES else 0
 

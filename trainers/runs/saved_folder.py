@@ -20,7 +20,7 @@ from trainers.utils.errors import InputError
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields an empty folder for the new files and their manifest, which may also list old files that are to stay."""
+    """Yield an empty folder for the new files and their manifest, which may also list old files that are to stay."""
     recover(path)
     partial = files.aside(path, "partial")
     try:
@@ -43,7 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def all_or_nothing(path: Path) -> Iterator[Path]:
-    """Yields a copy of the folder, for a change of several steps. It replaces the folder if the block ends well."""
+    """Yield a copy of the folder, for a change of several steps. It replaces the folder if the block ends well."""
     copy = files.aside(path, "copy")
     recover(copy)
     files.discard(copy)
@@ -79,7 +79,7 @@ def merge(source: Path, path: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """The folder itself stays if it holds anything else."""
+    """Remove the files that the manifest lists, and the folder if that leaves it empty."""
     if _is_folder(path) and holds_manifest(path):
         path.rename(files.aside(path, "removed"))
         recover(path)
@@ -103,7 +103,7 @@ def recover(path: Path) -> None:
 
 
 def in_the_way(path: Path, names: Iterable[str]) -> list[Path]:
-    """What stands where the folder or these files of it belong, and is in no manifest."""
+    """Return the paths that stand where the folder or these files belong, and that no manifest lists."""
     if not _is_folder(path):
         return [path] if os.path.lexists(path) else []
     listed = listed_files(path)
@@ -117,7 +117,7 @@ def in_the_way(path: Path, names: Iterable[str]) -> list[Path]:
 
 
 def _finish_replacing(path: Path) -> None:
-    """Any step may be done twice. The old manifest goes last, and the new one comes last."""
+    """Move the new files in. Any step may be repeated. The old manifest goes last, and the new one comes last."""
     partial, previous = files.aside(path, "partial"), files.aside(path, "previous")
     files.sync(path.parent)
     if holds_manifest(partial):
@@ -131,7 +131,7 @@ def _finish_replacing(path: Path) -> None:
 
 
 def _outdated(folder: Path, new: Path | None) -> dict[Path, str]:
-    """The listed files that are there and are not to stay, with their checksums. No link is followed."""
+    """Return the listed files that exist and are not to stay, with their checksums. No link is followed."""
     staying = {name for name in listed_files(new) if not (new / name).exists()} if new else set()
     listed = {folder / name: checksum for name, checksum in listed_files(folder).items() if name not in staying}
     return {
@@ -142,7 +142,7 @@ def _outdated(folder: Path, new: Path | None) -> dict[Path, str]:
 
 
 def _back_up_changed(folder: Path, new: Path | None, shown: Path) -> None:
-    """Nothing tells damage from an edit, so neither is deleted."""
+    """Back up the outdated files that have changed, since damage cannot be told from a user's edit."""
     for file, checksum in _outdated(folder, new).items():
         if file.is_symlink() or not file.is_file() or file_checksum(file) != checksum:
             back_up(file, shown / file.relative_to(folder))
@@ -165,7 +165,7 @@ def _delete_listed(folder: Path, new: Path | None, shown: Path) -> None:
 
 
 def _move(source: Path, target: Path, shown: Path) -> None:
-    """Like a rename, but folders are merged, and what is in the way gets a backup."""
+    """Rename, but merge folders, and back up what is in the way."""
     if _is_folder(source) and _is_folder(target):
         for child in sorted(source.iterdir(), key=lambda child: child.name == MANIFEST):
             if child.name == MANIFEST:

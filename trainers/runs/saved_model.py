@@ -14,7 +14,7 @@ from trainers.tasks.registry import load_task, save_task
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Arrays
 
-_WEIGHTS = "model.safetensors"
+WEIGHTS = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class SavedModel:
 
 
 def save_weights(path: Path, weights: Arrays, describe: Callable[[Path], dict[str, Any]]) -> None:
-    """`describe` gives the manifest's entries, and may write more files."""
+    """Save the weights with a manifest. `describe` returns the manifest's entries, and may write more files."""
     with saved_folder.replacing(path) as folder:
-        write_arrays(folder / _WEIGHTS, weights)
+        write_arrays(folder / WEIGHTS, weights)
         write_checksums(folder, describe(folder))
 
 
 def load_weights(path: Path) -> Arrays:
-    return load_file(path / _WEIGHTS)
+    return load_file(path / WEIGHTS)
