@@ -112,6 +112,7 @@ def test_a_log_that_outgrows_the_preview_is_followed_and_gaps_are_named(capsys):
     assert (err.count("\n"), "700 bytes" in err) == (1, True)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_following_and_not_the_job(modelarts, service, monkeypatch):
     between_polls(monkeypatch, lambda: signal.default_int_handler(signal.SIGINT, None))
     output = modelarts("submit", "--wait", "--", "tabular", "--train", TABLE_SAMPLE)

@@ -11,6 +11,8 @@ from sklearn.datasets import load_iris
 from tests.modelarts.stand_in import TORCH
 from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, best_bytes, cli, dying_after, losses
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def running_jobs(service):

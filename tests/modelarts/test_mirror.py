@@ -24,6 +24,7 @@ def own_files(folder):
     return {name: content for name, content in snapshot(folder).items() if not name.startswith(".")}
 
 
+@pytest.mark.slow
 def test_python_reads_and_writes_addresses_and_storage_ends_as_the_folder_is(storage, tmp_path):
     storage.put("数据/a table.csv", TABLE_SAMPLE.read_bytes())
     storage.put("数据/unrelated.bin")
@@ -44,6 +45,7 @@ def test_python_reads_and_writes_addresses_and_storage_ends_as_the_folder_is(sto
     assert storage.objects("run/") == here | {"notes.txt": b"theirs"}
 
 
+@pytest.mark.slow
 def test_a_checkpoints_marker_goes_last_and_the_old_one_goes_after_it(storage, kept):
     assert cli(*BRIEF, *kept).status == 0
     events = [(method, key.partition("checkpoint-")[2]) for method, key in storage.requests if "checkpoint-" in key]
@@ -56,6 +58,7 @@ def test_a_checkpoints_marker_goes_last_and_the_old_one_goes_after_it(storage, k
     assert {name.partition("/")[0] for name in storage.objects("run/checkpoints/")} == {"checkpoint-9"}
 
 
+@pytest.mark.slow
 def test_an_upload_that_fails_keeps_the_files_and_the_advice_sends_them(storage, kept):
     assert cli(*BRIEF, "--output-dir", "unbroken").status == 0
     storage.fault = lambda method, key: 503 if key.endswith("checkpoint-6/progress.json") else None
@@ -79,6 +82,7 @@ def test_the_advice_after_a_failed_upload_can_be_pasted(storage, tmp_path):
     assert shlex.split(advice.removesuffix(".\n")) == [*flags, "--resume"]
 
 
+@pytest.mark.slow
 def test_a_restart_does_not_turn_a_failed_export_into_a_success(storage, kept, monkeypatch):
     def fail_the_gate(variants, variant, folder, max_drop):
         raise RunError(f"{variant} was not written.")
@@ -90,6 +94,7 @@ def test_a_restart_does_not_turn_a_failed_export_into_a_success(storage, kept, m
     assert "has finished" in output.err
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_behind_storage_catches_up_and_one_of_another_run_is_refused(storage, kept):
     with dying_after(4):
         cli(*BRIEF, *kept, "--output-dir", "behind")
@@ -104,6 +109,7 @@ def test_a_folder_that_is_behind_storage_catches_up_and_one_of_another_run_is_re
     assert storage.objects() == before
 
 
+@pytest.mark.slow
 def test_a_run_in_storage_is_replaced_only_on_request(storage, kept):
     assert cli(*BRIEF, *kept).status == 0
     assert f"{storage.address}/run already holds a run" in cli(*BRIEF, *kept).err
@@ -121,6 +127,7 @@ def test_a_run_in_storage_is_replaced_only_on_request(storage, kept):
     assert "but no run.json" in cli(*BRIEF, "--train_url", f"{storage.address}/theirs", "--overwrite").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", ["run/export/model.onnx", "run/run.json", "run/metrics.json"])
 def test_a_new_run_is_whole_in_storage_before_the_old_one_is_touched(storage, kept, refused):
     command = [*TABULAR, *kept, "--hidden-sizes", 4]
@@ -143,15 +150,17 @@ def test_a_bucket_that_cannot_be_written_to_is_found_out_before_training(storage
     assert not Path("run/history.jsonl").exists()
 
 
+@pytest.mark.slow
 def test_the_weights_are_sent_though_the_export_fails(storage, kept, monkeypatch):
     def fail(*arguments, **options):
         raise RunError("The export failed.")
 
-    monkeypatch.setattr("trainers.export.writing.export", fail)
+    monkeypatch.setattr("trainers.export.folder.write_export", fail)
     assert "The export failed." in cli(*TABULAR, *kept).err
     assert {"metrics.json", "best/manifest.json"} <= storage.objects("run/").keys()
 
 
+@pytest.mark.slow
 def test_each_compared_optimizer_has_its_own_folder_in_storage(storage):
     storage.put("data/iris.data", b"5,3,1,0.2,a\n5,3,1,0.3,a\n5,3,1,0.1,a\n6,3,5,2,b\n7,3,5,2,b\n6,3,6,2,b\n")
     flags = ["--data_url", f"{storage.address}/data", "--output-dir", f"{storage.address}/all", "--backend", "torch"]
@@ -165,6 +174,7 @@ def test_each_compared_optimizer_has_its_own_folder_in_storage(storage):
     assert f"{storage.address}/all/none already holds a run" in cli("iris", "--optimizer", "all", *flags).err
 
 
+@pytest.mark.slow
 def test_other_files_are_neither_sent_nor_fetched_nor_removed(storage, kept):
     command = [*TABULAR, *kept, "--log-to", "tensorboard"]
     with dying_after(4):
@@ -187,6 +197,7 @@ def test_other_files_are_neither_sent_nor_fetched_nor_removed(storage, kept):
     assert (output.status, "run/export/model.int8.onnx" in output.err, storage.objects()) == (2, True, before)
 
 
+@pytest.mark.slow
 def test_a_comparison_touches_only_its_plot_in_the_folder_above_its_runs(storage):
     flags = ["--train_url", f"{storage.address}/all", "--backend", "torch", "--max-steps", 1, "--export", "none"]
     storage.put("all/config.json", b"theirs")

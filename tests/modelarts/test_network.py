@@ -34,6 +34,7 @@ def cloud(storage, service, tmp_path_factory, monkeypatch):
         yield SimpleNamespace(obs=obs, flags=["--obs-endpoint", obs, "--endpoint", api], hosts=proxy.hosts)
 
 
+@pytest.mark.slow
 def test_a_job_goes_up_and_its_run_comes_down_through_the_proxy(cloud, modelarts, service, storage):
     submitted = modelarts("submit", *cloud.flags, *TABULAR)
     assert submitted.status == 0, submitted.err
@@ -44,6 +45,7 @@ def test_a_job_goes_up_and_its_run_comes_down_through_the_proxy(cloud, modelarts
     assert cloud.hosts == {API, f"{storage.bucket}.{DOMAIN}"}
 
 
+@pytest.mark.slow
 def test_a_large_file_goes_through_the_proxy_in_parts(cloud, storage, monkeypatch):
     monkeypatch.setattr(remote, "_PART_BYTES", 5 << 20)
     Path("large").write_bytes(content := os.urandom((5 << 20) + 1))

@@ -36,6 +36,7 @@ def launched(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_flags_of_an_old_style_job_are_accepted_even_empty(launched):
     flags = ["--data_url=", "--train_url=run", "--num_gpus=1", "--init_method=", "--rank", 0, "--world_size="]
     assert launched({}, *flags, "--backend", "torch").status == 0
@@ -131,6 +132,7 @@ def boot(tmp_path, packages="", variables=None, **job):
     return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
+@pytest.mark.slow
 def test_the_boot_file_fails_before_it_would_replace_the_images_framework(tmp_path, image):
     preinstall(image, "moxing_framework", "2.3.13", module=MOXING)
     preinstall(image, "mindspore", "2.7.2")
@@ -148,6 +150,7 @@ def test_the_boot_file_fails_before_it_would_replace_the_images_framework(tmp_pa
     assert not (tmp_path / "work").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "version"), [("torch", "2.7.1+cu128"), ("torch", "2.9.0"), ("mindspore", "2.7.2")])
 def test_a_presets_framework_is_accepted_and_stays(tmp_path, image, name, version):
     preinstall(image, "moxing_framework", "2.3.13", module=MOXING)
@@ -160,6 +163,7 @@ def test_a_presets_framework_is_accepted_and_stays(tmp_path, image, name, versio
     assert installed(image, name) + installed(image, "helper") == [f"{name}-{version}.dist-info", "helper-1.dist-info"]
 
 
+@pytest.mark.slow
 def test_the_platforms_moxing_takes_the_place_of_the_unrelated_one(tmp_path, image):
     preinstall(image, "mindspore", "2.7.2")
     preinstall(image, "moxing", "0.0.1")
@@ -168,6 +172,7 @@ def test_the_platforms_moxing_takes_the_place_of_the_unrelated_one(tmp_path, ima
     assert "list_directory" in boot(tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_an_image_with_no_way_to_obs_is_told_so_and_one_with_keys_goes_on(tmp_path, image):
     preinstall(image, "mindspore", "2.7.2")
     done = boot(tmp_path)

@@ -62,6 +62,7 @@ def test_a_name_cannot_write_outside_its_folder(storage, tmp_path, name):
     assert not storage.requests
 
 
+@pytest.mark.slow
 def test_more_than_a_page_of_objects_is_listed(storage):
     names = [f"{number:04}" for number in range(1005)]
     for name in [*names, "a-folder/"]:

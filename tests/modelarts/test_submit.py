@@ -13,10 +13,12 @@ from safetensors.numpy import load_file, save_file
 from transformers import AutoModel
 from urllib3.connection import HTTPConnection
 
+import recipes
 from recipes.commands.modelarts import inside
 from tests.modelarts import stand_in
 from tests.modelarts.containers import build_image
 from tests.modelarts.stand_in import MINDSPORE, OLD_PYTHON, TORCH
+from tests.runs.test_failed_saves import finish_quickly  # noqa: F401
 from tests.sentence_encoders import dense, pooling, save_sentence_encoder
 from tests.support import NER_SAMPLE, ROOT, TABLE_SAMPLE, TEXT_SAMPLE, cli, dying_after, python, snapshot
 from trainers.modelarts.bundle import Bundle
@@ -25,9 +27,23 @@ from trainers.modelarts.requirements import job_requirements
 from trainers.storage import access
 from trainers.utils.addresses import Address
 
-TABULAR = ["--", "tabular", "--train", TABLE_SAMPLE]
+TABULAR = ["--", "tabular", "--train", TABLE_SAMPLE, "--hidden-sizes", "4"]
 CODE = ["boot.py", "code.zip", "job.json", "packages.txt"]
 WEIGHTS = "model.safetensors"
+
+
+@pytest.fixture
+def run_job(service, storage, monkeypatch):
+    """Runs the one job that was submitted in this process, and returns the files of its run."""
+
+    def run():
+        (job,) = service.jobs
+        Path("job.json").write_bytes(code_of(storage, job)["job.json"])
+        monkeypatch.setenv("S3_ENDPOINT", storage.url)
+        inside.main(["job.json"])
+        return storage.objects(f"team/jobs/{job.body['metadata']['name']}/run/")
+
+    return run
 
 
 def code_of(storage, job):
@@ -46,7 +62,7 @@ def creations(service):
     ("arguments", "message"),
     [
         (["tabular"], "after two hyphens"),
-        (["--", "command_line"], "The recipes are iris, tabular, text, ner."),
+        (["--", "command_line"], "The recipes are iris, tabular, text, ner, intents."),
         (["--", "tabulra"], "Did you mean tabular?"),
         (["--flavour", "x", *TABULAR], "Did you mean --flavor?"),
         ([*TABULAR, "--epoch", 3], "Did you mean --epochs?"),
@@ -106,6 +122,7 @@ def test_an_engine_is_checked_by_its_name(name, fault):
     assert fault in found if fault else found is None
 
 
+@pytest.mark.slow
 def test_flags_that_suit_the_flavor_are_accepted(modelarts, service):
     service.flavors = [
         *service.flavors,
@@ -124,6 +141,7 @@ def test_flags_that_suit_the_flavor_are_accepted(modelarts, service):
     assert "cannot join" in modelarts("submit", "--nodes", 2, *on_one_npu, "--device", "cpu").err
 
 
+@pytest.mark.slow
 def test_the_request_and_the_jobs_settings(modelarts, service, storage):
     job = ["--name", "fruit", "--flavor", "npu.8", "--nodes", 2, "--restarts", 1]
     output = modelarts("submit", *job, *TABULAR, "--device", "ascend", "--label-column", "label", "--seed", 7)
@@ -146,6 +164,7 @@ def test_the_request_and_the_jobs_settings(modelarts, service, storage):
     assert not list(Path.home().iterdir())
 
 
+@pytest.mark.slow
 def test_only_what_the_job_reads_is_sent_and_only_once(modelarts, service, storage, tiny_bert, tmp_path):
     shutil.copytree(tiny_bert, tmp_path, dirs_exist_ok=True)
     shutil.copy(NER_SAMPLE, "train.conll")
@@ -164,6 +183,7 @@ def test_only_what_the_job_reads_is_sent_and_only_once(modelarts, service, stora
     assert sorted(code_of(storage, service.jobs[1])) == CODE
 
 
+@pytest.mark.slow
 def test_the_hubs_model_that_the_data_chose_goes_up(modelarts, service, storage, tiny_bert, tmp_path, monkeypatch):
     Path("reviews.csv").write_text("text,label\n" + "很好很好,good\n很坏很坏,bad\n" * 25, "utf-8")
     cached, commit = tmp_path / "models--google-bert--bert-base-chinese", "0" * 40
@@ -190,19 +210,17 @@ def test_what_the_jobs_backend_or_model_cannot_do_is_found_here(modelarts, stora
     assert (output.status, message in output.err, storage.objects()) == (2, True, {})
 
 
-def test_the_job_starts_from_the_weights_of_an_earlier_run(modelarts, service, storage, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_job_starts_from_the_weights_of_an_earlier_run(modelarts, run_job):
     brief = [*TABULAR[1:], "--backend", "torch", "--max-steps", 1, "--export", "none"]
     assert cli(*brief, "--output-dir", "earlier").status == 0
     assert modelarts("submit", "--engine", TORCH, "--", *brief, "--init-from", "earlier", "--lr", 0).status == 0
     weights = Path("earlier/best/model.safetensors").read_bytes()
     shutil.rmtree("earlier")
-    Path("job.json").write_bytes(code_of(storage, service.jobs[0])["job.json"])
-    monkeypatch.setenv("S3_ENDPOINT", storage.url)
-    inside.main(["job.json"])
-    name = service.jobs[0].body["metadata"]["name"]
-    assert storage.objects(f"team/jobs/{name}/run/best/")["model.safetensors"] == weights
+    assert run_job()["best/model.safetensors"] == weights
 
 
+@pytest.mark.slow
 def test_a_mindspore_job_gets_sharded_weights_and_a_sentence_encoders_modules(
     modelarts, service, storage, tiny_bert, monkeypatch
 ):
@@ -221,6 +239,7 @@ def test_a_mindspore_job_gets_sharded_weights_and_a_sentence_encoders_modules(
     assert snapshot(settings["model"]) == snapshot(model)
 
 
+@pytest.mark.slow
 def test_data_in_storage_is_checked_and_not_sent_again(modelarts, storage):
     storage.put("data/good.csv", TABLE_SAMPLE.read_bytes())
     storage.put("data/bad.csv", b"%PDF-1.7")
@@ -233,6 +252,7 @@ def test_data_in_storage_is_checked_and_not_sent_again(modelarts, storage):
     assert not storage.requests
 
 
+@pytest.mark.slow
 def test_two_jobs_never_write_to_one_run(modelarts, service, storage):
     submit = ["submit", *TABULAR, "--train_url", f"{storage.address}/run/"]
     assert modelarts(*submit).status == 0
@@ -243,6 +263,7 @@ def test_two_jobs_never_write_to_one_run(modelarts, service, storage):
     assert "but no run.json" in modelarts("submit", *TABULAR, "--train_url", f"{storage.address}/theirs").err
 
 
+@pytest.mark.slow
 def test_a_job_that_could_not_resume_its_run_is_not_created(modelarts, service, storage, monkeypatch):
     monkeypatch.setenv("S3_ENDPOINT", storage.url)
     kept = ["--backend", "torch", "--export", "none", "--train_url", f"{storage.address}/run"]
@@ -251,7 +272,7 @@ def test_a_job_that_could_not_resume_its_run_is_not_created(modelarts, service, 
     Path("shorter.csv").write_text("".join(TABLE_SAMPLE.read_text("utf-8").splitlines(True)[:-1]), "utf-8")
     for arguments, message in [
         (recipe, "--max-steps was 2 and is now None"),
-        (["tabular", "--train", "shorter.csv", *kept, "--max-steps", 2], "data has changed"),
+        (["tabular", "--train", "shorter.csv", *TABULAR[-2:], *kept, "--max-steps", 2], "data has changed"),
         (["iris", *kept], "holds a run of tabular"),
         ([*recipe, "--max-steps", 2], "has finished"),
     ]:
@@ -259,7 +280,7 @@ def test_a_job_that_could_not_resume_its_run_is_not_created(modelarts, service, 
         assert (output.status, message in output.err, "another --train_url" in output.err) == (2, True, True)
     storage.put("run/run.json", b"{")
     assert f"{storage.address}/run/run.json is damaged" in modelarts(*submit, *recipe).err
-    comparison = ["iris", "--optimizer", "all", "--epochs", 1, *kept[:-1]]
+    comparison = ["iris", "--optimizer", "all", "--max-steps", 1, *kept[:-1]]
     assert cli(*comparison, f"{storage.address}/compared").status == 0
     assert "has finished" in modelarts(*submit, *comparison, f"{storage.address}/compared").err
     storage.put("theirs/loss.png")
@@ -267,6 +288,7 @@ def test_a_job_that_could_not_resume_its_run_is_not_created(modelarts, service, 
     assert (service.jobs, sent(storage)) == ([], [])
 
 
+@pytest.mark.slow
 def test_what_auto_chose_does_not_stop_a_resume_and_other_weights_do(modelarts, storage, tiny_bert, monkeypatch):
     monkeypatch.setenv("S3_ENDPOINT", storage.url)
     model = shutil.copytree(tiny_bert, Path("model"))
@@ -285,6 +307,7 @@ def test_what_auto_chose_does_not_stop_a_resume_and_other_weights_do(modelarts, 
     assert modelarts(*on_torch).status == 0
 
 
+@pytest.mark.slow
 def test_weights_that_do_not_load_or_fit_are_found_here(modelarts, storage, tiny_bert):
     model = shutil.copytree(tiny_bert, Path("model"))
     (model / WEIGHTS).write_text("version https://git-lfs.github.com/spec/v1\n")
@@ -292,8 +315,6 @@ def test_weights_that_do_not_load_or_fit_are_found_here(modelarts, storage, tiny
     assert (
         cli(
             *TABULAR[1:],
-            "--hidden-sizes",
-            4,
             "--backend",
             "torch",
             "--max-steps",
@@ -305,10 +326,11 @@ def test_weights_that_do_not_load_or_fit_are_found_here(modelarts, storage, tiny
         ).status
         == 0
     )
-    assert "a run of another model" in modelarts("submit", *TABULAR, "--init-from", "run", "--hidden-sizes", 3).err
+    assert "a run of another model" in modelarts("submit", *TABULAR[:-1], 3, "--init-from", "run").err
     assert storage.objects() == {}
 
 
+@pytest.mark.slow
 def test_weights_that_only_an_absent_torch_reads_go_unchecked(modelarts, tiny_bert, monkeypatch):
     model = shutil.copytree(tiny_bert, Path("model"))
     (model / WEIGHTS).rename(model / "pytorch_model.bin")
@@ -328,14 +350,14 @@ def test_weights_that_only_an_absent_torch_reads_go_unchecked(modelarts, tiny_be
 def test_sentencepiece_is_installed_for_a_model_that_has_no_other_tokenizer(tmp_path, tokenizer, needed):
     for name in (WEIGHTS, *tokenizer):
         Path(name).touch()
-    settings = dict.fromkeys(["data_url", "train", "dev", "test"]) | {"model": ".", "backend": "torch", "log_to": []}
-    Bundle(Address.parse("obs://bucket"), "job").fill("text", settings, tmp_path)
+    config = recipes.text.Config(model=".", backend="torch")
+    Bundle(Address.parse("obs://bucket"), "job").fill("text", config, tmp_path)
     assert ("sentencepiece" in Path("packages.txt").read_text()) == needed
 
 
 def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
     def names(recipe, **settings):
-        found = job_requirements(recipe, {"backend": "mindspore", "log_to": [], **settings})
+        found = job_requirements(getattr(recipes, recipe).Config.of({"backend": "mindspore", **settings}))
         return {each.partition(">")[0].partition("<")[0] for each in found}
 
     iris, table = names("iris"), names("tabular", train="table.xlsx", backend="torch", log_to=["tensorboard"])
@@ -346,6 +368,7 @@ def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
     assert not (iris | table | ner) & {"torch", "mindspore", "moxing"}
 
 
+@pytest.mark.slow
 def test_a_submit_that_times_out_finds_its_job_and_creates_no_second(modelarts, service, monkeypatch):
     monkeypatch.setattr(access, "TIMEOUT_SECONDS", 2.0)
     given_up = threading.Event()
@@ -356,6 +379,7 @@ def test_a_submit_that_times_out_finds_its_job_and_creates_no_second(modelarts, 
     assert "timed out" in output.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lookup", ["works", "is not trusted"])
 def test_a_tls_fault_in_the_reply_to_a_submit_creates_no_second_job(modelarts, service, monkeypatch, lookup):
     read, port = HTTPConnection.getresponse, int(service.url.rpartition(":")[2])
@@ -379,6 +403,7 @@ def test_a_tls_fault_in_the_reply_to_a_submit_creates_no_second_job(modelarts, s
         assert (output.status, "It is not known whether the job" in output.err) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", [("Busy", 503), ("<html>Log in</html>", 200)])
 def test_a_submit_of_unknown_outcome_is_not_sent_again(modelarts, service, answer):
     service.add_job("someone-elses")
@@ -388,6 +413,7 @@ def test_a_submit_of_unknown_outcome_is_not_sent_again(modelarts, service, answe
     assert "It is not known whether the job tabular-" in output.err
 
 
+@pytest.mark.slow
 def test_a_submit_that_was_turned_away_is_sent_again_only_after_429(modelarts, service):
     service.fail("training-jobs", ("Slow down", 429), ({"error_code": "ModelArts.2767", "error_msg": "No quota"}, 400))
     output = modelarts("submit", *TABULAR)
@@ -395,6 +421,7 @@ def test_a_submit_that_was_turned_away_is_sent_again_only_after_429(modelarts, s
     assert "400 (ModelArts.2767: No quota)" in output.err
 
 
+@pytest.mark.slow
 def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp_path):
     source = tmp_path / "source"
     for package in ("recipes", "trainers", "optim"):
@@ -406,7 +433,7 @@ def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp
     assert python("-m", "pip", "install", *offline, "--target", site, source).returncode == 0
     installed = {path.relative_to(site).as_posix() for path in site.glob("*/**/*") if path.is_file()}
 
-    image = build_image(tmp_path / "image", job_requirements("tabular", {"backend": "torch", "log_to": []}))
+    image = build_image(tmp_path / "image", job_requirements(recipes.tabular.Config(backend="torch")))
     run = "import sys, pathlib, recipes.__main__, trainers.modelarts.bundle as bundle; "
     run += "bundle.pack_code(pathlib.Path('code.zip')); recipes.__main__.main()"
     job = ["--storage", "obs://bucket", "--engine", MINDSPORE, "--flavor", "any", "--dry-run"]
@@ -422,13 +449,43 @@ def test_a_dry_run_of_an_installed_package_needs_no_account_and_no_framework(tmp
     assert packed == {name for name in installed if name.startswith(("recipes/", "trainers/", "optim/"))}
 
 
-def test_a_job_gets_its_teachers_export(modelarts, service, storage, run_of, tiny_bert, monkeypatch):
+@pytest.mark.slow
+def test_a_job_gets_its_teachers_export(modelarts, run_job, run_of, tiny_bert):
     shutil.copytree(run_of("ner"), "large")
     student = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--teacher", "large", "--augment", 1]
     assert modelarts("submit", "--engine", TORCH, "--", *student, "--max-steps", 1).status == 0
     shutil.rmtree("large")
-    Path("job.json").write_bytes(code_of(storage, service.jobs[0])["job.json"])
-    monkeypatch.setenv("S3_ENDPOINT", storage.url)
-    inside.main(["job.json"])
-    name = service.jobs[0].body["metadata"]["name"]
-    assert b"Student and teacher" in storage.objects(f"team/jobs/{name}/run/")["report.html"]
+    assert b"Student and teacher" in run_job()["report.html"]
+
+
+@pytest.mark.slow
+def test_a_tables_job_gets_its_teacher_and_its_unlabelled_rows(modelarts, run_job, run_of):
+    shutil.copytree(run_of("tabular"), "large")
+    Path("pool.csv").write_text(
+        "weight_g,width_cm,colour,skin\n" + "".join(f"{n},5,red,rough\n" for n in range(60, 90))
+    )
+    student = [*TABULAR, "--teacher", "large", "--unlabelled", "pool.csv", "--max-steps", 1]
+    output = modelarts("submit", "--engine", TORCH, *student)
+    assert output.status == 0, output.err
+    shutil.rmtree("large")
+    Path("pool.csv").unlink()
+    run = run_job()
+    assert b"Student and teacher" in run["report.html"]
+    assert json.loads(run["run.json"])["fingerprints"]["unlabelled data"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("train", ["requests", "requests/seq.in"])
+def test_a_job_for_intents_gets_all_three_files_of_a_seq_in_folder(modelarts, run_job, tiny_bert, train):
+    Path("requests").mkdir()
+    Path("requests/seq.in").write_text("".join(f"visit oslo {n}\nlima wins {n}\n" for n in range(10)))
+    Path("requests/seq.out").write_text("O B-city O\nB-city O O\n" * 10)
+    Path("requests/label").write_text("travel\nsport\n" * 10)
+    recipe = ["intents", "--train", train, "--model", tiny_bert, "--max-steps", 1, "--dev-fraction", 0]
+    output = modelarts("submit", "--engine", TORCH, "--", *recipe)
+    assert output.status == 0, output.err
+    shutil.rmtree("requests")
+    run = run_job()
+    targets = json.loads(run["export/manifest.json"])["preprocessing"]["targets"]
+    assert [target["labels"] for target in targets] == [["sport", "travel"], ["city"]]
+    assert json.loads(run["metrics.json"])["train"]["examples"] == 20

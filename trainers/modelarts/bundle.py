@@ -17,9 +17,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from trainers.config.run import RunConfig
 from trainers.config.settings import flag
 from trainers.data.formats import brat
 from trainers.data.formats.folders import visible_files
+from trainers.data.intent_layouts import seq_companions
 from trainers.inference.exports import SHARED, open_export, part_of
 from trainers.modelarts import requirements
 from trainers.modelarts.settings import JobSettings
@@ -70,15 +72,15 @@ class Bundle:
         self.code, self.run, self.logs = home / "code", home / "run", home / "logs"
         self._restart_mark = str(home / "failed-once") if test_restart else None
 
-    def fill(self, recipe: str, settings: Mapping[str, Any], scratch: Path) -> None:
+    def fill(self, recipe: str, config: RunConfig, scratch: Path) -> None:
         """Collect the job's files, and write the generated ones to `scratch`.
 
-        `settings` must be resolved, and name local files. The settings in job.json name the uploaded copies.
+        `config` must be resolved, and name local files. The settings in job.json name the uploaded copies.
         """
-        folders = {}
+        settings, folders = config.to_json(), {}
         source = Source.of(settings["model"]) if settings.get("model") else None
         if source:
-            folders["model"] = model_files(source, settings["backend"], settings.get("pool"))
+            folders["model"] = model_files(source, config.backend, settings.get("pool"))
         if settings.get("init_from"):
             folders["init_from"] = {path.name: path for path in earlier_run_files(settings["init_from"])}
         if settings.get("teacher"):
@@ -89,12 +91,12 @@ class Bundle:
             record.parent.mkdir()
             save_learnt(record, load_learnt(settings[name]))
             folders[name][record.name] = record
-        self._packages = requirements.job_requirements(recipe, settings, folders.get("model", ()))
+        self._packages = requirements.job_requirements(config, folders.get("model", ()))
         self._job = {
             "recipe": recipe,
             "python": str(requirements.python_versions()).removeprefix(">="),
-            "framework": str(requirements.framework_requirement(settings["backend"])).partition(";")[0],
-            "settings": {**settings, **self._add_data(recipe, settings), **dict.fromkeys(folders), "output_dir": None},
+            "framework": str(requirements.framework_requirement(config.backend)).partition(";")[0],
+            "settings": {**settings, **self._add_data(config), **dict.fromkeys(folders), "output_dir": None},
             "folders": {
                 folder: [str(self._add(path, name)) for name, path in paths.items()]
                 for folder, paths in folders.items()
@@ -126,17 +128,14 @@ class Bundle:
             store.copy(address, self.code / address.name)
         store.make_folder(self.logs)
 
-    def _add_data(self, recipe: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _add_data(self, config: RunConfig) -> dict[str, Any]:
         """Add the data files that the recipe reads, and return the settings that name their copies."""
-        folder = settings["data_url"]
-        if recipe == "iris":  # which takes a folder, and knows its file's name
-            if folder and "://" not in folder:
-                folder = str(self._add(Path(folder, "iris.data"))).rpartition("/")[0]
-            return {"data_url": folder}
-        moved: dict[str, Any] = {"data_url": None}
-        for name in ("train", "dev", "test", "unlabelled"):
-            sources = paths_of(settings.get(name))
-            copies = list(dict.fromkeys(self._add_source(source, name) for source in sources))
+        folder, file = config.data_url, config.file_in_data_url()
+        if file and folder and "://" not in folder:
+            folder = str(self._add(Path(folder, file))).rpartition("/")[0]
+        moved: dict[str, Any] = {"data_url": folder if file else None}  # the `sources` have absolute paths
+        for name, given in config.sources().items():
+            copies = list(dict.fromkeys(self._add_source(source, name) for source in paths_of(given)))
             if copies:
                 moved[name] = copies if len(copies) > 1 else copies[0]
         return moved
@@ -149,6 +148,8 @@ class Bundle:
             return str(self._add_folder(path, list(visible_files(path))))
         if other := brat.companion(path):
             return str(self._add_folder(path.parent, sorted([path, other])))
+        if others := seq_companions(path):
+            return str(self._add_folder(path.parent, sorted([path, *others])))
         if not path.is_file():
             raise InputError(f"For a job, {flag(split)} must be a file, not a pipe such as {source}. Save it.")
         # The format is known from the content, so a plain name loses nothing.

@@ -7,13 +7,11 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import recipes
 from recipes.commands.flags import RECIPES
 from recipes.commands.modelarts.jobs import site_parser, wait_for, with_file
 from recipes.commands.running import read_recipe_flags
-from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig, with_output_dir
 from trainers.config.settings import flag, suggestion
 from trainers.data.formats import hub
@@ -93,7 +91,7 @@ def _read_config(recipe: str, arguments: Sequence[str], default_run: Address) ->
             raise InputError(f"A job takes no {flag(name)}: {reason}.")
     run = plain_address(str(given.get("train_url") or default_run), "--train_url")
     config = with_output_dir(settings.of(given | {"train_url": str(run), "resume": True}), recipe)
-    if isinstance(config, DataConfig) and config.train is None:
+    if config.lacks_data:
         raise InputError("A job needs --train. Without it, it would be paid for and train on the bundled sample.")
     if "web" in config.export:
         raise InputError("A job has no npm for --export web. Run `export RUN --formats web` on the downloaded run.")
@@ -116,22 +114,20 @@ def _check_unused(service: Service, run: str) -> None:
             raise InputError(f"The job {other.id} is still writing to --train_url {run}. Stop it, or give another.")
 
 
-def _trial_run(recipe: str, config: RunConfig, store: ObsStore | None, scratch: str) -> dict[str, Any]:
+def _trial_run(recipe: str, config: RunConfig, store: ObsStore | None, scratch: str) -> RunConfig:
     """Do a dry run of the recipe, and return the settings that it resolves."""
-    settings = config.to_json()
-    data = data_sources(settings)
+    data = data_sources(config)
     if any(source.startswith(hub.PREFIX) for source in data):
         warn("The job fetches hf:// data itself, and fails if it cannot reach the hub. A file is safer.")
     if store is None and any(map(is_remote, data)):
         warn("Without an account the data in OBS is not read. So it is not checked, and no default --model is chosen.")
-        return settings
+        return config
     trial = dataclasses.replace(config, dry_run=True, output_dir=scratch, train_url=config.train_url if store else None)
     with trial_run(), using_store(store), redirect_stdout(sys.stderr):
         resolved = getattr(recipes, recipe).run(trial).config
-    written_last = "loss.png" if settings["optimizer"] == "all" else "metrics.json"  # Iris's comparison has no scores
-    if store and written_last in store.names(Address.parse(str(config.train_url))):
+    if store and config.last_file() in store.names(Address.parse(str(config.train_url))):
         raise InputError(
             f"The run at {config.train_url} has finished, so a job would train nothing. "
             "`modelarts download` fetches it. For a new run, give another --train_url or none."
         )
-    return {**resolved, "dry_run": False, "train_url": config.train_url}
+    return config.of({**resolved, "dry_run": False, "train_url": config.train_url})
