@@ -106,6 +106,7 @@ def test_a_bert_module_with_a_crf(tiny_bert, tmp_path, wrapped):
     assert [(each["start"], each["end"], each["label"]) for each in answer["entities"]] == expected != []
 
 
+@pytest.mark.slow
 def test_a_converted_tagger_is_fine_tuned_from_the_nearest_of_its_tags(tiny_bert, tmp_path):
     model = bert_crf(tiny_bert)
     torch.save({"state_dict": model.state_dict(), "epoch": 3}, tmp_path / "model.pt")
@@ -127,6 +128,7 @@ def test_a_converted_tagger_is_fine_tuned_from_the_nearest_of_its_tags(tiny_bert
     assert Predictor.load(run, "int8").evaluate(train)["entities"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "electra"])
 def test_a_sequence_classifier_of_transformers(tmp_path, kind):
     base = save_tiny_model(tmp_path / "base", kind, pad_token_id=0)
@@ -292,6 +294,7 @@ def test_a_folder_stands_for_its_model_pt_and_is_not_called_a_flag(tiny_bert, tm
     assert cli("convert", "checkpoint", tmp_path).err.startswith(f"error: {tmp_path} could not be loaded")
 
 
+@pytest.mark.slow
 def test_a_tagger_with_a_middle_layer_and_no_crf_from_a_file_named_ckpt(tiny_bert, tmp_path):
     parts = {"mid_linear": nn.Sequential(nn.Linear(32, 8), nn.ReLU()), "classifier": nn.Linear(8, 3)}
     model = shaken(nn.ModuleDict({"bert_module": transformers.AutoModel.from_pretrained(tiny_bert), **parts}))
@@ -316,6 +319,7 @@ def test_a_tagger_with_a_middle_layer_and_no_crf_from_a_file_named_ckpt(tiny_ber
     np.testing.assert_equal(best_weights(further.output_dir), best_weights(run))
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_bert4torch_without_segments_and_with_its_own_casing(tiny_bert, tmp_path):
     model = shaken(nn.ModuleDict({"bert": load_bert4torch(tiny_bert, segment_vocab_size=0), "dense": nn.Linear(32, 3)}))
@@ -338,6 +342,7 @@ def test_broken_json_is_not_taken_for_a_label_on_each_line(tmp_path):
         read_label_list(str(tmp_path / "labels.json"))
 
 
+@pytest.mark.slow
 def test_the_web_bundle_reads_a_converted_taggers_tags_as_python_does(page, tiny_bert, tmp_path):
     torch.save(bert_crf(tiny_bert).state_dict(), tmp_path / "model.pt")
     run = convert(tmp_path / "model.pt", tmp_path / "run", "--model", tiny_bert, "--labels", *TAGS, "--max-length", 16)

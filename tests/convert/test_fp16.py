@@ -15,7 +15,7 @@ from tests.support import cli, padded_batch, save_tiny_model, snapshot
 from trainers.convert import fp16
 from trainers.inference.session import Session
 from trainers.onnx import files
-from trainers.onnx.probing import observe
+from trainers.onnx.tensors import observe
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SOUND = {"sound": np.random.default_rng(0).normal(size=(3, 20, 48)).astype(np.float32)}
@@ -113,6 +113,7 @@ def convert_and_compare(source, batch, hidden_size, heads):
     return output.out, types, target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo with external weights"])
 def test_a_bert_from_each_of_torchs_exporters(tmp_path, dynamo):
     bert = Bert(save_tiny_model(tmp_path / "bert", hidden_size=96, num_attention_heads=6, intermediate_size=192))
@@ -158,6 +159,7 @@ def test_a_pre_norm_encoder_with_convolutions_and_a_fixed_batch(tmp_path):
     assert types["Conv"] == {"float16"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("norm", [SpeltOutNorm, lambda: nn.LayerNorm(48)], ids=["by hand", "by opset 14"])
 def test_a_layer_norm_that_is_spelt_out_stays_in_fp32(tmp_path, norm):
     source = export(Conformer(norm), SOUND, tmp_path / "model.onnx", opset=14)
@@ -166,6 +168,7 @@ def test_a_layer_norm_that_is_spelt_out_stays_in_fp32(tmp_path, norm):
     assert all(types.get(name, set()) <= {"float32"} for name in ("Sub", "Pow", "Div"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beyond", ["weights", "activations"])
 def test_values_beyond_fp16_stay_in_fp32(tmp_path, beyond):
     module = Conformer(gain=1e6 if beyond == "activations" else 1.0)
@@ -196,6 +199,7 @@ def test_sizes_inputs_and_the_target_may_be_given(source, tmp_path):
     assert (tmp_path / "small.onnx").exists()
 
 
+@pytest.mark.slow
 def test_only_an_earlier_conversion_is_replaced(source, tmp_path):
     shutil.copy(source, tmp_path / "mine.onnx")
     (tmp_path / "other.onnx.data").write_text("mine")
@@ -206,6 +210,7 @@ def test_only_an_earlier_conversion_is_replaced(source, tmp_path):
     assert [cli("convert", "fp16", source).status for _ in range(2)] == [0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["disagrees", "does not load"])
 def test_a_bad_result_is_an_error_and_leaves_no_file(source, monkeypatch, fault):
     def spoil(model, seen):

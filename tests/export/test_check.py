@@ -7,15 +7,18 @@ import pytest
 
 from tests.support import cli
 from trainers.data.examples import Columns, NerExample
-from trainers.export import writing
+from trainers.export import fp32
 from trainers.export.check import Reference, compare
 from trainers.models.architecture import Architecture
 from trainers.models.heads.tagging import TaggingHead
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.ner import NerTask
+from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.targets.tags import Tags
+from trainers.tasks.task import Task
 from trainers.utils.errors import RunError
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "weight"), [("tabular", "hidden.0.bias"), ("text", "head.bias"), ("ner", "crf.transitions")]
 )
@@ -27,11 +30,11 @@ def test_a_wrong_graph_fails_the_command_keeps_the_weights_and_is_fixed_by_a_res
         wrong[0] += 0.5
         write_onnx(architecture, {**weights, weight: wrong}, path, familiarity)
 
-    write_onnx = writing.write_onnx
+    write_onnx = fp32.write_onnx
     model = ["--backend", "torch"] if recipe == "tabular" else ["--model", tiny_bert]
     command = [recipe, *model, "--max-steps", 2, "--output-dir", tmp_path]
     with monkeypatch.context() as patches:
-        patches.setattr(writing, "write_onnx", write_wrongly)
+        patches.setattr(fp32, "write_onnx", write_wrongly)
         failed = cli(*command)
     assert failed.status == 1
     assert "failed its check" in failed.err
@@ -46,7 +49,8 @@ def test_a_wrong_graph_fails_the_command_keeps_the_weights_and_is_fixed_by_a_res
 
 @pytest.mark.parametrize(("lead", "passes"), [(0.0, True), (1e-3, False)])
 def test_another_path_passes_only_on_a_tie(tokenizer, lead, passes):
-    task, tagger = NerTask(["LOC"], Columns(), tokenizer, 16, "words"), Architecture(None, TaggingHead(1, crf=False))
+    task = Task("ner", UnitFeaturizer(Columns(), tokenizer, 16, "words"), [Tags(["LOC"])])
+    tagger = Architecture(None, [TaggingHead(1, crf=False)])
 
     def logits(batch):
         return np.zeros((*batch["input_ids"].shape, 3)) + np.array([lead, 0, -9])
@@ -54,7 +58,7 @@ def test_another_path_passes_only_on_a_tie(tokenizer, lead, passes):
     def graph_that_prefers_b(batch):
         return {**tagger.head.decode(logits(batch), batch, {}), "tags": np.where(batch["unit_mask"], 1, -1)}
 
-    reference = Reference(logits, task.encode([NerExample("Oslo wins")])[0].rows)
+    reference = Reference(lambda batch: [logits(batch)], task.encode([NerExample("Oslo wins")])[0].rows)
     if passes:
         assert compare(graph_that_prefers_b, SavedModel(task, tagger, {}), reference)["passed"]
     else:

@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from tokenizers import Tokenizer, models
-from trainers.models.heads.cosine import CosineHead
-from trainers.tasks.text import TextTask
 
 from tests.support import (
     ROOT,
@@ -31,6 +29,9 @@ from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained import post_norm
 from trainers.models.pretrained.loader import load_pretrained
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.featurizers.text import TextFeaturizer
+from trainers.tasks.targets.classes import Classes
+from trainers.tasks.task import Task
 
 TEXTS = ["visit oslo", "the bank of Lima wins [SEP] 😀", "北京 zorvania", "a"]
 LABELS = ["10", "9", "好"]
@@ -39,8 +40,9 @@ LABELS = ["10", "9", "好"]
 def classifier(folder, pool):
     """As if it had been trained on pairs and calibrated."""
     pretrained = load_pretrained(str(folder))
-    task = TextTask(LABELS, Columns(label="label", text="text", pair="pair"), pretrained.tokenizer, 64, "windows")
-    architecture = Architecture(pretrained.encoder, SoftmaxHead(len(LABELS), pool, dropout=0.1, temperature=1.7))
+    featurizer = TextFeaturizer(Columns(label="label", text="text", pair="pair"), pretrained.tokenizer, 64, "windows")
+    task = Task("text", featurizer, [Classes(LABELS)])
+    architecture = Architecture(pretrained.encoder, [SoftmaxHead(len(LABELS), pool, dropout=0.1, temperature=1.7)])
     random = np.random.default_rng(0)
     new = {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in architecture.new_shapes().items()}
     encoder = {name: value for name, value in pretrained.read_weights().items() if name.startswith("encoder.")}
@@ -102,6 +104,7 @@ def test_the_pipeline_gives_a_classifiers_calibrated_scores(tmp_path, kind, chan
     assert (entry(run)["pipeline"], entry(run)["check"]["texts"]) == ("text-classification", 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("units", ["words", "characters"])
 def test_the_pipeline_finds_a_softmax_taggers_entities(tiny_bert, tmp_path, units):
     flags = ["--head", "softmax", "--units", units, "--lr", 5e-3, "--other-lr", 0.03, "--dropout", 0]
@@ -115,6 +118,7 @@ def test_the_pipeline_finds_a_softmax_taggers_entities(tiny_bert, tmp_path, unit
     assert entry(run)["check"]["same_entities"] == len(texts)
 
 
+@pytest.mark.slow
 def test_a_tagger_that_is_still_unsure_decodes_as_the_pipeline_does_or_is_refused(tiny_bert, tmp_path):
     flags = ["--model", tiny_bert, "--head", "softmax", "--max-steps", 1]
     run, _, texts = train_ner(tmp_path, *flags)
@@ -131,6 +135,7 @@ def test_a_tagger_that_is_still_unsure_decodes_as_the_pipeline_does_or_is_refuse
     assert cli("export", run, "--formats", "hf", "--max-disagreement", 1).status == 0
 
 
+@pytest.mark.slow
 def test_a_crf_is_refused_before_training_and_its_encoder_is_a_format_of_its_own(tiny_bert, tmp_path):
     refused = cli("ner", "--model", tiny_bert, "--export", "hf", "--output-dir", tmp_path / "run")
     assert (refused.status, (tmp_path / "run").exists()) == (2, False)
@@ -145,14 +150,15 @@ def test_a_crf_is_refused_before_training_and_its_encoder_is_a_format_of_its_own
     assert not np.allclose(*(each["encoder.layers.0.expand.weight"] for each in (written, began)), atol=1e-4)
 
 
-def test_a_foreign_encoder_is_written_under_its_own_name(tmp_path):
+@pytest.mark.slow
+def test_an_encoder_that_is_not_built_in_is_written_under_its_own_name(tmp_path):
     model = classifier(save_tiny_model(tmp_path / "model", "albert", embedding_size=16), "pooler")
     (folder := tmp_path / "export" / "hf-encoder").mkdir(parents=True)
     written = export.write_hf_encoder(
         model, tmp_path / "unused.onnx", [TextExample(text, "oslo") for text in TEXTS], folder
     )
     assert written["check"]["passed"]
-    assert "not for albert" in heads.obstacle(model.architecture, model.task.tokenizer)
+    assert "not for albert" in heads.obstacle(model.architecture, model.task.featurizer.tokenizer)
     loaded = pipeline("feature-extraction", tmp_path, "hf-encoder").model
     assert type(loaded).__name__ == "AlbertModel"
     for name, value in loaded.state_dict().items():
@@ -165,18 +171,22 @@ def test_each_head_that_the_pipeline_would_miscompute_is_refused_with_the_flags_
     roberta = load_pretrained(str(save_tiny_model(tmp_path, "xlm-roberta"))).encoder
     unigram = Tokenizer(models.Unigram([(each, -1.0) for each in VOCABULARY], 1))
     cases = [
-        (Architecture(bert.encoder, SoftmaxHead(3, "mean")), bert.tokenizer, "with --pool pooler"),
-        (Architecture(bert.encoder, CosineHead(3, "mean")), bert.tokenizer, "--few-shot no --pool pooler"),
-        (Architecture(bert.encoder, SigmoidHead(3, "pooler")), bert.tokenizer, "several labels"),
-        (Architecture(bert.encoder, SpanHead(3, 5)), bert.tokenizer, "with --head softmax"),
-        (Architecture(bert.encoder, SoftmaxHead(17, "cls")), bert.tokenizer, "room for 16 classes"),
-        (Architecture(roberta, SoftmaxHead(3, "cls")), unigram, "with --pool pooler"),
+        (Architecture(bert.encoder, [SoftmaxHead(3, "mean")]), bert.tokenizer, "with --pool pooler"),
         (
-            Architecture(replace(bert.encoder, spelling=True), TaggingHead(2, crf=False)),
+            Architecture(bert.encoder, [SoftmaxHead(3, "mean", cosine=True)]),
+            bert.tokenizer,
+            "--few-shot no --pool pooler",
+        ),
+        (Architecture(bert.encoder, [SigmoidHead(3, "pooler")]), bert.tokenizer, "several labels"),
+        (Architecture(bert.encoder, [SpanHead(3, 5)]), bert.tokenizer, "with --head softmax"),
+        (Architecture(bert.encoder, [SoftmaxHead(17, "cls")]), bert.tokenizer, "room for 16 classes"),
+        (Architecture(roberta, [SoftmaxHead(3, "cls")]), unigram, "with --pool pooler"),
+        (
+            Architecture(replace(bert.encoder, spelling=True), [TaggingHead(2, crf=False)]),
             bert.tokenizer,
             "--spelling no",
         ),
-        (Architecture(roberta, TaggingHead(2, crf=False)), unigram, "only with a WordPiece"),
+        (Architecture(roberta, [TaggingHead(2, crf=False)]), unigram, "only with a WordPiece"),
     ]
     for architecture, its_tokenizer, reason in cases:
         assert reason in heads.obstacle(architecture, its_tokenizer)
@@ -204,6 +214,7 @@ def test_a_wrong_model_is_not_written(tiny_bert, tmp_path, monkeypatch, pool, fi
     assert [(run / "export" / name).exists() for name in ("model.onnx", format)] == [True, False]
 
 
+@pytest.mark.slow
 def test_without_torch_it_is_written_and_marked_unchecked(tiny_bert, tmp_path):
     export_classifier(tiny_bert, "pooler", run := tmp_path / "run")
     checked = snapshot(run / "export" / "hf")

@@ -14,7 +14,6 @@ import onnxruntime
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import StandardScaler
-from trainers.tasks.tabular import TabularTask
 
 import recipes
 from tests.labelled import blob_rows
@@ -24,7 +23,8 @@ from trainers import Predictor
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.models.encoders.bins import without_rare_values
 from trainers.onnx.heads import REFERENCES
-from trainers.runs.manifest import file_checksum, verify_checksums, write_checksums
+from trainers.runs.manifest import file_checksum, read_manifest, verify_checksums, write_checksums
+from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.table_privacy import readable_categories, rounded_range
 
 ROWS = personal_rows()
@@ -43,6 +43,7 @@ def found_in(folder, values):
     return {(name, value) for name in files for value in values if value.lower().encode() in files[name]}
 
 
+@pytest.mark.slow
 def test_only_the_common_categories_of_small_columns_can_be_read(run):
     assert set(manifest(run)["bundles"]) == set(BUNDLES)
     assert found_in(run / "export", [*PRIVATE, str(run)]) == set()
@@ -50,6 +51,7 @@ def test_only_the_common_categories_of_small_columns_can_be_read(run):
     assert manifest(run)["preprocessing"]["categories"] == {"plan": ["basic", "gold"], "job": [None, "clerk", "nurse"]}
 
 
+@pytest.mark.slow
 def test_a_program_that_follows_the_docs_gets_the_answers_of_predictor(run):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/exports.md").read_text(encoding="utf-8"), re.DOTALL)
     exec(code, docs := {})
@@ -108,6 +110,7 @@ def test_a_range_is_rounded_outwards(exact, rounded):
     assert rounded_range(*exact) == rounded
 
 
+@pytest.mark.slow
 def test_no_row_can_be_read_from_the_familiarity_of_a_linear_model(tmp_path):
     rows = blob_rows(160)
     settings = {"hidden_sizes": 0, "backend": "torch", "epochs": 3, "target_precision": 0.5}
@@ -118,12 +121,14 @@ def test_no_row_can_be_read_from_the_familiarity_of_a_linear_model(tmp_path):
     assert len(centred) == 12 and cdist(centred, scaled).min() > 0.01
 
 
+@pytest.mark.slow
 def test_no_edge_of_a_bin_is_one_rows_value(run):
     stored = {each.name: each for each in onnx.load(run / "export/model.onnx").graph.initializer}
     lows = onnx.numpy_helper.to_array(stored["lows"]).reshape(-1, 1)
     assert len(lows) > 15 and cdist(lows, [[row["salary"]] for row in ROWS]).min() > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", ["by an id", "by a name alone", "as copies"])
 def test_rows_that_repeat_for_each_person_make_no_value_common(tmp_path, repeats):
     random = np.random.default_rng(0)
@@ -151,17 +156,20 @@ def test_a_value_is_common_by_its_sources_and_not_by_its_rows():
 
 def test_equal_rows_all_count_in_a_table_of_a_few_small_categories():
     rows = [TableExample({"deck": deck, "sex": sex}, "yes") for deck in "ABC" for sex in "fm"] * 20
-    task = TabularTask.fit(Dataset("", "", rows, Columns(label="label", categorical=["deck", "sex"])))
-    assert task.categories == {"deck": ["A", "B", "C"], "sex": ["f", "m"]}
+    featurizer = TableFeaturizer.fit(Dataset("", "", rows, Columns(label="label", categorical=["deck", "sex"])))
+    assert featurizer.categories == {"deck": ["A", "B", "C"], "sex": ["f", "m"]}
 
 
+@pytest.mark.slow
 def test_exporting_an_old_linear_model_again_takes_the_rows_out_of_its_familiarity(tmp_path):
     rows, settings = blob_rows(160), {"hidden_sizes": 0, "backend": "torch", "epochs": 3, "target_precision": 0.5}
-    with mock.patch("trainers.engine.familiarity.group_means", lambda vectors: vectors):
+    with mock.patch("trainers.engine.model.group_means", lambda vectors: vectors):
         recipes.tabular.run({"train": rows[:60], "dev": rows[60:], **settings, "output_dir": tmp_path})
     described = {key: value for key, value in manifest(tmp_path).items() if key not in ("files", "checksum")}
     (tmp_path / "export/manifest.json").unlink()
-    write_checksums(tmp_path / "export", described | {"format_version": 2})
+    old = read_manifest(ROOT / "tests/released/format-2/abstaining/export")["variants"]["fp32"]
+    described["variants"]["fp32"]["references_are_rows"] = old["references_are_rows"]
+    write_checksums(tmp_path / "export", described)
 
     def references():
         stored = {each.name: each for each in onnx.load(tmp_path / "export/model.onnx").graph.initializer}
@@ -172,6 +180,7 @@ def test_exporting_an_old_linear_model_again_takes_the_rows_out_of_its_familiari
     assert (references(), manifest(tmp_path)["abstention"]["target_precision"]) == (12, 0.5)
 
 
+@pytest.mark.slow
 def test_a_run_that_starts_from_it_keeps_its_features_and_shows_what_has_become_common(run, tmp_path):
     more = [*ROWS, *(row | {"job": "lighthouse keeper", "plan": "trial", "salary": 1} for row in ROWS[:9])]
     recipes.tabular.run({"train": more, **PERSONAL, "init_from": run, "output_dir": tmp_path})
@@ -180,6 +189,7 @@ def test_a_run_that_starts_from_it_keeps_its_features_and_shows_what_has_become_
     assert new["categories"] == {"plan": ["basic", "gold"], "job": [None, "clerk", "lighthouse keeper", "nurse"]}
 
 
+@pytest.mark.slow
 def test_exporting_an_old_run_again_replaces_the_values_in_its_manifest_and_in_its_bundles(tmp_path):
     run = shutil.copytree(ROOT / "tests/released/format-2/tabular", tmp_path / "run")
     rows = [[3, "blue"], [3, "red"]]

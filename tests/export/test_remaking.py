@@ -21,6 +21,7 @@ from trainers.workflows.export import naming_export_command
 FAILING_VARIANTS = mock.patch("trainers.export.variants.Variants.write", side_effect=RunError("It lost too much."))
 
 
+@pytest.mark.slow
 def test_under_a_new_threshold(tmp_path):
     run, train = tmp_path / "run", write_csv(tmp_path / "rows.csv", blob_rows(600))
     succeed("tabular", "--backend", "torch", "--train", train, "--epochs", 3, "--export", "fp16", "--output-dir", run)
@@ -50,6 +51,7 @@ def released(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/released/format-2", tmp_path / "copy"))
 
 
+@pytest.mark.slow
 def test_a_part_keeps_its_wider_gate_unless_it_is_named(tmp_path):
     run, train = tmp_path / "run", write_csv(tmp_path / "rows.csv", blob_rows(600))
     flags = ["--epochs", 3, "--hidden-sizes", 4, "--export", "fp16", "int8", "--max-metric-drop", 0.5]
@@ -58,6 +60,7 @@ def test_a_part_keeps_its_wider_gate_unless_it_is_named(tmp_path):
     assert [manifest(run)["variants"][name]["max_metric_drop"] for name in ("fp16", "int8")] == [0.1, 0.5]
 
 
+@pytest.mark.slow
 def test_a_new_bundle_gets_a_new_int8_and_follows_it_from_then_on(released):
     def is_dynamic(file):
         return "DynamicQuantizeLinear" in {node.op_type for node in onnx.load(file).graph.node}
@@ -84,6 +87,7 @@ def test_a_released_run_resumes_with_formats_that_a_new_run_is_refused(released,
     assert cli(*command, "--output-dir", "new").status == 2
 
 
+@pytest.mark.slow
 def test_the_command_for_an_unreachable_target_puts_an_overwriting_run_in_place(tmp_path):
     run, train = tmp_path / "run", write_csv(tmp_path / "rows.csv", blob_rows(600))
     command = ["tabular", "--backend", "torch", "--train", train, "--hidden-sizes", 4, "--output-dir", run]

@@ -18,6 +18,7 @@ def exported(run, place, *flags):
     return shutil.copytree(place / "run" / "export" / "server", place / "alone")
 
 
+@pytest.mark.slow
 def test_it_installs_in_300_mb_and_gives_predicts_answers_for_each_task(run_of, tmp_path):
     folders = {kind: exported(run_of(kind), tmp_path / kind) for kind in INPUTS}
     python = tmp_path / "env" / "bin" / "python"
@@ -51,6 +52,7 @@ def test_it_installs_in_300_mb_and_gives_predicts_answers_for_each_task(run_of, 
         assert json.loads(output("-c", f"import json, sys; {imported}", cwd=folder, input=given)) == expected, kind
 
 
+@pytest.mark.slow
 def test_it_takes_the_variants_and_keeps_its_samples_through_a_new_threshold(run_of, tmp_path):
     (tmp_path / "samples.txt").write_text("a b\n<b>北京\n", encoding="utf-8")
     flags = ["int8", "--max-metric-drop", 1, "--samples", tmp_path / "samples.txt"]

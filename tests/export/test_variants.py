@@ -22,8 +22,10 @@ from trainers import Predictor
 from trainers.inference.reading import InputReader
 from trainers.inference.session import Session
 from trainers.onnx import files, int8
-from trainers.onnx.probing import array_of, observe
+from trainers.onnx.tensors import array_of, observe
 from trainers.runs.saved_model import SavedModel
+
+pytestmark = pytest.mark.slow
 
 TINY = ["--model", TINY_BERT, "--lr", 5e-4, "--epochs", 8]
 RECIPES = {

@@ -17,7 +17,7 @@ from trainers.convert.inspection import find_attention, generate_inputs, read_in
 from trainers.inference.session import Session
 from trainers.onnx import files
 from trainers.onnx.fp16 import to_fp16
-from trainers.onnx.probing import array_of, observe
+from trainers.onnx.tensors import array_of, observe
 from trainers.storage.files import sole_writer
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn

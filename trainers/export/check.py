@@ -1,15 +1,21 @@
-"""Whether an exported graph answers as the framework does, on real examples."""
+"""The check that an exported graph answers as the framework does, on real examples."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from trainers.inference.session import Session
+from trainers.onnx.files import size_on_disk
+from trainers.runs import saved_folder
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import row_length
 from trainers.utils.arrays import Array, Arrays
+from trainers.utils.console import say
 from trainers.utils.errors import RunError
 from trainers.utils.sequences import Mapped
 
@@ -36,7 +42,7 @@ class Expected:
 
 
 def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Reference) -> dict[str, Any]:
-    """For a recipe's model."""
+    """Compare the graph of a built-in model with its framework. Raise at the first difference."""
 
     def expect(batch: Arrays) -> Expected:
         logits = reference.logits(batch)
@@ -74,7 +80,37 @@ def compare_outputs(
 
 
 def check_batches(ordered: Sequence[R]) -> list[list[R]]:
-    """Of rows by length: the shortest, a middling and the longest alone, then padded batches of all lengths."""
+    """Return batches of rows that are sorted by length.
+
+    The shortest, a middle one and the longest come alone. Then come padded batches of all lengths.
+    """
     alone = [[ordered[index]] for index in (0, len(ordered) // 2, -1)]
     spread = (np.linspace(len(ordered) - 1, 0, size).round().astype(int) for size in _BATCH_SIZES)
     return alone + [[ordered[index] for index in indices] for indices in spread]
+
+
+def check_graph(file: Path, check: Callable[[Session], dict[str, Any]], export: Path) -> dict[str, Any]:
+    """Run the check on a new fp32 graph for the `export`, and return the graph's entries for the manifest."""
+    session = Session(file)
+    try:
+        checked = check(session)
+    except RunError as error:
+        raise RunError(
+            f"The ONNX export failed its check and was not written: {error}. "
+            f"The weights are kept in {export.with_name('best')}."
+        ) from error
+    say(f"The ONNX export passed its check. Its largest difference is {checked['largest_difference']:.1e}.")
+    variants = {"fp32": {"file": file.name, "bytes": size_on_disk(file)}}
+    return {"inputs": session.inputs, "outputs": session.outputs, "check": checked, "variants": variants}
+
+
+@contextmanager
+def replacing_export(path: Path, name: str) -> Iterator[Path]:
+    """Yield an empty folder for the part `name`. Its files go into the export if the block ends well."""
+    with saved_folder.replacing(path) as folder:
+        try:
+            yield folder
+        except (OSError, RunError):
+            raise
+        except Exception as error:  # onnx and onnxruntime share no base class for theirs
+            raise RunError(f"The {name} export failed and was not written: {str(error).strip()}.") from error

@@ -1,4 +1,4 @@
-"""A model of the user's own in ONNX, by its framework's exporter. Like any export, it must pass a check."""
+"""Exports a custom model to ONNX with its framework's exporter. Like any export, it must pass a check."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,13 +10,14 @@ import onnx_ir as ir
 
 from trainers.backends.custom import Axes, CustomBackend, Exporter, inputs_of
 from trainers.engine.custom.evaluator import Evaluator
-from trainers.export.check import ATOL, Expected, check_batches, compare_outputs
-from trainers.export.checked import write_checked
+from trainers.export.check import ATOL, Expected, check_batches, check_graph, compare_outputs, replacing_export
+from trainers.inference.exports import VARIANTS
 from trainers.inference.session import Session
 from trainers.models.heads.crf import CRFParameters
 from trainers.onnx import files
 from trainers.onnx.crf import decode
 from trainers.onnx.graph import FLOAT, INT64, Graph
+from trainers.runs.manifest import write_checksums
 from trainers.tasks.registry import CUSTOM_MODEL
 from trainers.utils import seeds
 from trainers.utils.arrays import Arrays
@@ -32,17 +33,20 @@ def export_custom(path: Path, backend: CustomBackend, evaluator: Evaluator, exam
     sample.sort(key=lambda example: sum(each.size for each in evaluator.collator.batch([example]).values()))
     batches = [inputs_of(evaluator.collator.batch(each)) for each in check_batches(sample)]
 
-    def write(exporter: Exporter, file: Path) -> None:
-        files.save(_completed(exporter(batches[-1], _varying(batches)), backend, evaluator), file)
-        onnx.checker.check_model(file)
+    def write(name: str, exporter: Exporter) -> None:
+        def check(session: Session) -> dict[str, Any]:
+            return compare_outputs(session, partial(_expect, backend, evaluator), batches, _ATOL) | {"exporter": name}
 
-    def check(exporter: str, session: Session) -> dict[str, Any]:
-        return compare_outputs(session, partial(_expect, backend, evaluator), batches, _ATOL) | {"exporter": exporter}
+        with replacing_export(path, "fp32") as folder:
+            file = folder / VARIANTS["fp32"]
+            files.save(_with_decoder(exporter(batches[-1], _varying_axes(batches)), backend, evaluator), file)
+            onnx.checker.check_model(file)
+            write_checksums(folder, {"task": CUSTOM_MODEL, **check_graph(file, check, path)})
 
     failures = []
     for name, exporter in backend.exporters().items():
         try:
-            return write_checked(path, partial(write, exporter), partial(check, name), lambda _: {"task": CUSTOM_MODEL})
+            return write(name, exporter)
         except RunError as error:
             cause = error.__cause__ or error
             failures.append(f"{name}: {str(cause.__cause__ or cause).strip().partition(chr(10))[0]}")
@@ -52,8 +56,8 @@ def export_custom(path: Path, backend: CustomBackend, evaluator: Evaluator, exam
     )
 
 
-def _varying(batches: Sequence[Arrays]) -> Axes:
-    """The axes whose sizes differ between the batches, so that the check covers each. Like sizes share a name."""
+def _varying_axes(batches: Sequence[Arrays]) -> Axes:
+    """Return the axes whose sizes differ between the batches. Those that vary together share a name."""
     axes: dict[str, dict[int, str]] = {name: {0: "batch"} for name in batches[0]}
     names: dict[tuple[int, ...], str] = {}
     for name in axes:
@@ -63,7 +67,8 @@ def _varying(batches: Sequence[Arrays]) -> Axes:
     return axes
 
 
-def _completed(model: ir.Model, backend: CustomBackend, evaluator: Evaluator) -> ir.Model:
+def _with_decoder(model: ir.Model, backend: CustomBackend, evaluator: Evaluator) -> ir.Model:
+    """Add the outputs `tags` and `marginals`, if the model has a CRF."""
     if evaluator.crf_mask is None:
         return model
     graph, crf = Graph({}, model.graph, prefix="decoder."), CRFParameters.of(backend.weights("crf."))

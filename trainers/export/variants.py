@@ -1,10 +1,10 @@
 """The fp16 and int8 variants of an export, and the gate that they must pass."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -16,13 +16,13 @@ from trainers.inference.session import Session, open_session
 from trainers.onnx import files, fp16, int8
 from trainers.onnx.architecture import convert_to_int8
 from trainers.onnx.heads import REFERENCES
-from trainers.onnx.probing import observe, weight_of
+from trainers.onnx.tensors import observe, weight_of
 from trainers.runs.examples import Examples, made_up_examples
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import row_length, rows_of
 from trainers.tasks.prediction import MOST_PADDING, batches_by_length, predict
-from trainers.tasks.scoring import f1_of_sets
-from trainers.tasks.targets.target import Item
+from trainers.tasks.scoring import Outcome, Scorer, f1_of_sets, outcomes_of
+from trainers.tasks.task import Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
@@ -35,50 +35,94 @@ _MOST_IN_TRAIN = 1000
 _CALIBRATED_EXAMPLES, _MADE_UP_EXAMPLES, _CALIBRATED_TOKENS = 500, 60, 8192
 
 
+class _Measurement(NamedTuple):
+    entry: dict[str, Any]  # for the manifest
+    drop: float  # the most that it loses against fp32, by any of the measures
+    description: str
+
+
+class _Gate:
+    """Measures a variant against fp32, on one set of examples."""
+
+    def __init__(self, task: Task, examples: Examples, fp32: Path) -> None:
+        self._task, self._examples = task, examples
+        self.encoded = task.encode(examples.examples)
+        self._in_fp32 = self._outcomes(Session(fp32)) or []
+
+    def measure(self, session: Session) -> _Measurement:
+        if (outcomes := self._outcomes(session)) is None:
+            return _Measurement({}, math.inf, "outputs that are not finite")
+        metric, data = self._task.metric, self._examples.name
+        agreement = f1_of_sets([set(each.found) for each in outcomes], [set(each.found) for each in self._in_fp32])
+        entry = {"gate": "agreement", "data": data, "examples": len(outcomes), "agreement": agreement}
+        scores, fp32_scores = self._scores(outcomes), self._scores(self._in_fp32)
+        at_stake = [name for name in scores if fp32_scores[name]]  # a score of 0 cannot show a loss
+        drops = [fp32_scores[name] - scores[name] for name in at_stake]
+        words = [f"{name} {scores[name]:.4f} against fp32's {fp32_scores[name]:.4f}" for name in at_stake]
+        if metric in at_stake:
+            entry |= {"gate": metric, "score": scores[metric], "fp32_score": fp32_scores[metric]}
+        else:
+            drops.append(1 - agreement)
+            words.insert(0, f"agreement with fp32 {agreement:.4f}")
+        if others := [name for name in scores if name != metric]:
+            entry["targets"] = {name: {"score": scores[name], "fp32_score": fp32_scores[name]} for name in others}
+        return _Measurement(entry, max(drops), f"{', '.join(words)} on {data}")
+
+    def _scores(self, outcomes: Sequence[Outcome]) -> dict[str, float]:
+        """Return the task's metric and each target's own, or nothing if the examples cannot be scored."""
+        if not self._examples.scored:
+            return {}
+        scorer = Scorer(self._task, (each.gold for each in outcomes))
+        scores = scorer.scores(scorer.tally(outcomes).counts())
+        return {name: scores[name] for name in (self._task.metric, *(each.metric for each in self._task.targets))}
+
+    def _outcomes(self, session: Session) -> list[Outcome] | None:
+        """Return what the graph finds in each example, or None if an output is not finite."""
+        finite: list[np.bool_] = []
+
+        def watched(batch: Arrays) -> Arrays:
+            outputs = session(batch)
+            finite.extend(np.isfinite(values).all() for values in outputs.values())
+            return outputs
+
+        answers = predict(self._task, self.encoded, watched)
+        return outcomes_of(self._task, self._examples.examples, answers) if all(finite) else None
+
+
 class Variants:
+    """Converts the fp32 graph at `source`. Nothing is computed until the first variant is written."""
+
     def __init__(self, source: Path, model: SavedModel, examples: Examples) -> None:
         self._source, self._encoder, self._task = source, model.architecture.encoder, model.task
         self._model, self._examples = model, examples
-        self._encoded = model.task.encode(examples.examples)
-        self._gold = [model.task.gold(example) for example in examples.examples]
-        self._found_in_fp32 = self._found(Session(source)) or []
-        # Where the held-out score cannot show a loss, the training examples must show none either.
-        self._in_train: Variants | None = None
-        if examples.scored and examples.references and sum(map(len, self._gold)) < FEWEST_LABELS:
-            in_train = Examples("saved training examples", evenly(examples.references, _MOST_IN_TRAIN), scored=True)
-            self._in_train = Variants(source, model, in_train)
 
     def write(self, variant: str, folder: Path, max_drop: float) -> dict[str, Any]:
-        """Returns the variant's entry for the manifest, or raises if it loses too much."""
+        """Write the variant and return its entry for the manifest. Raise if it loses more than `max_drop`."""
         path = folder / VARIANTS[variant]
         for keep in self._attempts(variant):
             files.save(self._converted(variant, keep), path)
             onnx.checker.check_model(path)
             session = open_session(folder, variant)
-            entry, drop, outcome = self._measure(session)
-            if self._in_train:
-                _, drop_in_train, outcome_in_train = self._in_train._measure(session)
-                drop, outcome = max(drop, drop_in_train), f"{outcome}, and {outcome_in_train}"
+            measured = [gate.measure(session) for gate in self._gates]
+            outcome = ", and ".join(each.description for each in measured)
             say(f"{variant}: {outcome}" + (f", with {len(keep)} layer(s) in fp32" if keep else ""))
-            if drop <= max_drop + 1e-12:
-                return {**entry, "max_metric_drop": max_drop, "kept_in_fp32": keep}
+            if max(each.drop for each in measured) <= max_drop + 1e-12:
+                return {**measured[0].entry, "max_metric_drop": max_drop, "kept_in_fp32": keep, "file": path.name}
         raise RunError(f"{variant} was not written: it has {outcome}, and --max-metric-drop is {max_drop}.")
 
-    def _measure(self, session: Session) -> tuple[dict[str, Any], float, str]:
-        """The figures for the manifest, what is lost against fp32, and both in words."""
-        if (found := self._found(session)) is None:
-            return {}, math.inf, "outputs that are not finite"
-        metric, name = self._task.metric, self._examples.name
-        agreement = f1_of_sets(found, self._found_in_fp32)
-        entry = {"gate": "agreement", "data": name, "examples": len(found), "agreement": agreement}
-        fp32_score = f1_of_sets(self._found_in_fp32, self._gold) if self._examples.scored else 0
-        if not fp32_score:  # there is no score to lose
-            return entry, 1 - agreement, f"agreement with fp32 {agreement:.4f} on {name}"
-        score = f1_of_sets(found, self._gold)
-        outcome = f"{metric} {score:.4f} against fp32's {fp32_score:.4f} on {name}"
-        return {**entry, "gate": metric, "score": score, "fp32_score": fp32_score}, fp32_score - score, outcome
+    @cached_property
+    def _gates(self) -> list[_Gate]:
+        """The gate on the examples. If they have too few labels to show a loss, training examples are a second one."""
+        task, examples = self._task, self._examples
+        gates = [_Gate(task, examples, self._source)]
+        labels = min(sum(len(target.gold(each)) for each in examples.examples) for target in task.targets)
+        if examples.scored and examples.references and labels < FEWEST_LABELS:
+            in_train = Examples("saved training examples", evenly(examples.references, _MOST_IN_TRAIN), scored=True)
+            gates.append(_Gate(task, in_train, self._source))
+        return gates
 
     def _attempts(self, variant: str) -> Iterator[list[str]]:
+        """Yield the weights to leave in fp32: none at first, and then more and more of the most sensitive."""
         yield []
         ranked = self._most_sensitive_first(variant)
         for count in sorted({min(math.ceil(fraction * len(ranked)), len(ranked) - 1) for fraction in _FALL_BACKS}):
@@ -99,7 +143,7 @@ class Variants:
 
     @cached_property
     def _calibration_batches(self) -> list[Arrays]:
-        """Rows of all lengths. They are from train if the run kept any, so that the gate sees other inputs."""
+        """Batches with rows of all lengths. They are from train if possible, so that the gate sees other inputs."""
         examples = evenly(self._examples.references or self._examples.examples, _CALIBRATED_EXAMPLES)
         examples = [*examples, *made_up_examples(self._model, _MADE_UP_EXAMPLES).examples]  # so that odd inputs fit too
         ordered = sorted(rows_of(self._task.encode(examples)), key=row_length, reverse=True)
@@ -108,7 +152,7 @@ class Variants:
         return [self._task.collate([rows[index] for index in batch]) for batch in batches]
 
     def _most_sensitive_first(self, variant: str) -> list[str]:
-        """The weights, by how much rounding changes their own layer's output."""
+        """Return the names of the weights, sorted by how much rounding changes their own layer's output."""
         round_inputs, round_weights = (
             (fp16.rounded, fp16.rounded) if variant == "fp16" else (int8.rounded_activations, int8.rounded_weights)
         )
@@ -126,21 +170,7 @@ class Variants:
 
     @cached_property
     def _probed_batch(self) -> Arrays:
-        """Rows of all lengths, from the longest down."""
-        rows = sorted(rows_of(self._encoded), key=row_length, reverse=True)
+        """One batch with rows of all lengths, the longest first."""
+        rows = sorted(rows_of(self._gates[0].encoded), key=row_length, reverse=True)
         count = max(2, _PROBED_TOKENS // row_length(rows[0]))
         return self._task.collate(evenly(rows, count))
-
-    def _found(self, session: Session) -> list[set[Item]] | None:
-        """None if an output is not finite."""
-        finite: list[np.bool_] = []
-
-        def watched(batch: Arrays) -> Arrays:
-            outputs = session(batch)
-            finite.extend(np.isfinite(values).all() for values in outputs.values())
-            return outputs
-
-        answers = predict(self._task, self._encoded, watched)
-        if not all(finite):
-            return None
-        return [set(self._task.found_in(*pair)) for pair in zip(self._examples.examples, answers, strict=True)]

@@ -1,4 +1,4 @@
-"""How fast a run's model is, in the framework and as each exported variant."""
+"""Times a run's model, in the framework and as each exported variant."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ _WARM_UPS, _FEWEST_CALLS, _SECONDS = 3, 20, 1.0
 
 
 def bench(run: Path, batch_size: int, length: int | None) -> dict[str, Any]:
-    """From token ids or features to decoded outputs. An export folder alone has no framework to compare with."""
+    """Time each from token ids or features to decoded outputs. An export without its run has no framework."""
     export, manifest = open_export(run, "fp32")
     batch = load_task(manifest, export).featurizer.random_batch(batch_size, length, np.random.default_rng(0))
     results = list(_frameworks(RunFolder(run), batch)) if holds_manifest(RunFolder(run).best) else []

@@ -1,4 +1,4 @@
-"""Runs side by side, and whether their scores on the same data differ by more than chance."""
+"""Compares runs, and tests whether their scores on the same data differ by more than chance."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -13,6 +13,7 @@ from trainers.inference.reading import InputReader
 from trainers.runs.folder import RunFolder
 from trainers.runs.learnt import load_learnt
 from trainers.runs.manifest import MANIFEST, read_json
+from trainers.runs.migrations import migrate_config
 from trainers.tasks.scoring import Outcome, Scorer, score_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
@@ -25,9 +26,9 @@ _PLACES = ("output_dir", "train_url", "resume", "overwrite")  # settings that sa
 
 
 def compare(runs: Sequence[str], data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    """With `data`, each run after the first is tested against that one."""
+    """Return each run's scores, sizes and differing settings. On `data`, each is also tested against the first."""
     folders = [_finished(Path(run).expanduser()) for run in runs]
-    settings = [read_json(folder.config) for folder in folders]
+    settings = [migrate_config(read_json(folder.config)) for folder in folders]
     names = dict.fromkeys(name for each in settings for name in each if name not in _PLACES)
     differing = [name for name in names if any(each.get(name) != settings[0].get(name) for each in settings)]
     entries = [

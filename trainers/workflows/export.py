@@ -1,20 +1,19 @@
-"""Exporting a run that has finished."""
+"""Exports a run that has finished."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from trainers.backends.protocol import Backend
 from trainers.config.run import GateConfig, RunConfig
 from trainers.config.settings import flag
 from trainers.data.overlap import Learnt
 from trainers.data.splits import count_labels
 from trainers.engine.model import Model
-from trainers.export.abstaining import check_can_abstain
-from trainers.export.formats import check_formats
-from trainers.export.names import exported_names
-from trainers.export.writing import export
+from trainers.export.exporter import Request, Source
+from trainers.export.folder import write_export
+from trainers.export.formats import check_formats, exported_names, with_added_variants
+from trainers.export.fp32 import check_can_abstain
 from trainers.inference.exports import SHARED, verify_parts
 from trainers.inference.reading import InputReader
 from trainers.inference.samples import read_samples
@@ -26,8 +25,6 @@ from trainers.runs.manifest import DamagedError, holds_manifest
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import check_utf8
 from trainers.tasks.abstention import OutOfReachError
-from trainers.tasks.featurizers.featurizer import rows_of
-from trainers.utils.arrays import Arrays
 from trainers.utils.console import join_command, say, warn
 from trainers.utils.errors import InputError, RunError
 
@@ -54,20 +51,23 @@ def export_run(
     target_precision: float | None = None,
     samples: Any = None,
 ) -> Path:
-    """Variants are scored on `data`, or else on the examples that the run kept, or else on made-up ones."""
+    """Export the run, and return the export's folder.
+
+    Variants are scored on `data`, or else on the examples that the run kept, or else on generated ones.
+    """
     folder, model = open_run(run)
-    folder.check_export_names(exported_names(formats, has_tokenizer=model.task.tokenizer is not None))
-    check_formats(formats, model.task, model.architecture)
+    folder.check_export_names(exported_names(formats, model.task.featurizer.file_names))
+    check_formats(formats, model)
     if samples is not None and not {"web", "server"} & set(formats):
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
     if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model):
         target_precision = folder.target_precision()  # the new graph must abstain as the earlier one did
-    learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on what it has
+    learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on these inputs
     if data is not None:
         dataset = InputReader(model.task).labelled(data, options, learnt.group_columns)
-        if count_labels(dataset).keys().isdisjoint(model.task.labels):
+        if count_labels(dataset).keys().isdisjoint(model.task.all_labels):
             raise InputError(f"{dataset.name} has none of the model's labels, so it can test nothing. Give another.")
         examples = Examples(Path(dataset.name).name, dataset.examples, True, kept.references if kept else ())
     elif kept:
@@ -75,19 +75,16 @@ def export_run(
     else:
         check_without_examples(model, formats)
         examples = made_up_examples(model)
-        if {"fp16", "int8"} & set(formats) or ("web" in formats and model.task.tokenizer):
+        if {"fp16", "int8"} & with_added_variants(formats, model.task.featurizer.file_names):
             warn("This run has no examples, so variants are tried on generated inputs. --data FILE is a surer test.")
-
     if target_precision:
         examples = held_out_part(examples, model.task, learnt)
         check_can_abstain(examples)
 
-    def framework() -> tuple[Backend, Sequence[Arrays]]:
-        return Model.open(model).backend, rows_of(model.task.encode(examples.examples))
-
+    source = Source(model, examples, lambda: Model.open(model))
     with _writing(folder):
         try:
-            export(folder.export, model, framework, formats, examples, gate, "redo", target_precision, offered)
+            write_export(folder.export, source, Request(formats, gate, "redo", target_precision, offered))
         except OutOfReachError as error:
             lower = f"--target-precision {error.highest:g} or less, or " if error.highest else ""
             raise RunError(f"{error} The export is as it was. Give {lower}more examples with --data.") from None
@@ -102,7 +99,7 @@ def export_run(
 
 @contextmanager
 def naming_export_command(folder: RunFolder, formats: Sequence[str], config: RunConfig) -> Iterator[None]:
-    """Around the export that follows training: a target that is out of reach must not cost another training."""
+    """If the block cannot reach the target precision, name the command that exports without training again."""
     try:
         yield
     except OutOfReachError as error:
@@ -122,7 +119,7 @@ def naming_export_command(folder: RunFolder, formats: Sequence[str], config: Run
 
 
 def _graph_can_stay(folder: RunFolder, model: SavedModel) -> bool:
-    """Not if it is lost or damaged, or if training rows can be read from it."""
+    """Return whether the fp32 graph is whole, and shows no training rows."""
     try:
         entry = verify_parts(folder.export, SHARED, "fp32")["variants"]["fp32"]
     except DamagedError:
@@ -140,7 +137,10 @@ def _writing(folder: RunFolder) -> Iterator[None]:
 
 
 def check_without_examples(model: SavedModel, formats: Sequence[str]) -> None:
-    """Rounding that is harmless on numbers near 1 can ruin a model whose real inputs are in the thousands."""
+    """Refuse fp16 and int8 if no realistic rows can be generated to check them on.
+
+    Rounding that is harmless on numbers near 1 can ruin a model whose real inputs are in the thousands.
+    """
     unscaled = not model.architecture.encoder.knows_input_scale
     if unscaled and model.task.columns.numeric and (rounded := sorted({"fp16", "int8"} & set(formats))):
         raise InputError(

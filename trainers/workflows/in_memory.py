@@ -1,4 +1,4 @@
-"""A model that is trained, kept and asked in memory, as an estimator needs it."""
+"""A model that is trained and used in memory, without a run's folder, as the estimators need it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,13 @@ from trainers.backends.placement import Placement
 from trainers.config.run import GateConfig
 from trainers.engine.model import Model
 from trainers.engine.pipeline import run_pipeline
+from trainers.export.exporter import Request, Source
 from trainers.export.formats import check_formats
 from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import check_utf8, sole_writer
-from trainers.tasks.featurizers.featurizer import Encoded, rows_of
+from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.prediction import predict
 from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
@@ -49,22 +50,21 @@ class TrainedModel:
 
     def export(self, path: Path, formats: Sequence[str], gate: GateConfig, target_precision: float | None) -> Path:
         """Write the export. It replaces an export that is there, and nothing else."""
-        from trainers.export.writing import export  # onnxruntime is slow to import
+        from trainers.export.folder import write_export  # onnxruntime is slow to import
 
         check_utf8(path)
         is_export = holds_manifest(path) and "variants" in read_json(path / MANIFEST)
         if not is_export and path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{path} is neither an empty folder nor an export. Give another.")
-        task = self.saved.task
-        check_formats(formats, task, self.saved.architecture)
+        check_formats(formats, self.saved)
         path.parent.mkdir(parents=True, exist_ok=True)
-        framework = Model.open(self.saved, self.placement.backend).backend, rows_of(task.encode(self.examples.examples))
+        source = Source(self.saved, self.examples, lambda: Model.open(self.saved, self.placement.backend))
         with sole_writer(path):
-            export(path, self.saved, lambda: framework, formats, self.examples, gate, "replace", target_precision)
+            write_export(path, source, Request(formats, gate, "replace", target_precision))
         return path
 
     def __getstate__(self) -> dict[str, Any]:
-        """A backend cannot be pickled."""
+        """Leave out the open model, since a backend cannot be pickled."""
         return {**vars(self), "_open_model": None}
 
 

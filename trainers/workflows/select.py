@@ -1,16 +1,16 @@
-"""Which inputs of a pool are most worth labelling."""
+"""Chooses the inputs of a pool that are most worth labelling."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import regex
 
 from trainers.inference.exported import ExportedModel
 from trainers.models.familiarity import Familiarity, Neighbours
 from trainers.runs.examples import Examples, load_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.featurizers.featurizer import Featurizer
 from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Array, unit_length
 from trainers.utils.console import say, warn
@@ -18,17 +18,16 @@ from trainers.utils.errors import InputError
 
 _FAR = 0.02  # a familiarity below which an input is taken to be out of scope
 _CANDIDATES = 8  # for each input that is chosen
-_NOT_WORDS = regex.compile(r"[\W_]+")
 
 
 def select(model: ExportedModel, pool: Iterable[Any], count: int) -> list[tuple[Any, Answer]]:
-    """The most useful first."""
+    """Return `count` inputs with the model's answers, the most useful first."""
     kept = _kept_examples(model)
-    examples, duplicates = _distinct(pool, [*kept.references, *kept.examples])
+    examples, duplicates = _distinct(model.task.featurizer, pool, [*kept.references, *kept.examples])
     if not examples:
         raise InputError("--input has nothing that the model was not trained on. Give unlabelled inputs.")
-    uncertainty, vectors = _measured(model, examples)
-    familiarity = _familiarity(model, kept, vectors).of_vectors(vectors)
+    uncertainty, vectors = _uncertainty_and_vectors(model, examples)
+    familiarity = _fit_familiarity(model, kept, vectors).of_vectors(vectors)
     near = np.flatnonzero(familiarity >= _FAR)
     # An input that is unsure only for being strange teaches little.
     worth = uncertainty[near] * np.sqrt(familiarity[near])
@@ -49,14 +48,9 @@ def _kept_examples(model: ExportedModel) -> Examples:
     return load_examples(path, model.task)
 
 
-def _distinct(pool: Iterable[Any], known: Sequence[Any]) -> tuple[list[Any], int]:
-    """Texts that differ only in case, spacing or punctuation are one. Also counts those that are left out."""
-
-    def key(example: Any) -> object:
-        if hasattr(example, "cells"):
-            return example.inputs
-        return _NOT_WORDS.sub(" ", str(example)).strip().casefold() or str(example).strip()
-
+def _distinct(featurizer: Featurizer, pool: Iterable[Any], known: Sequence[Any]) -> tuple[list[Any], int]:
+    """Return the examples that are not empty, known or repeated, and the number of the others."""
+    key = featurizer.duplicate_key
     seen, examples, left_out = {"", *map(key, known)}, [], 0
     for example in pool:
         if (own := key(example)) in seen:
@@ -67,31 +61,31 @@ def _distinct(pool: Iterable[Any], known: Sequence[Any]) -> tuple[list[Any], int
     return examples, left_out
 
 
-def _measured(model: ExportedModel, examples: Sequence[Any]) -> tuple[Array, Array]:
+def _uncertainty_and_vectors(model: ExportedModel, examples: Sequence[Any]) -> tuple[Array, Array]:
     uncertainty, vectors = zip(*(each[2:] for each in model.with_vectors(examples)), strict=True)
     return np.array(uncertainty), np.stack(vectors)
 
 
-def _familiarity(model: ExportedModel, kept: Examples, pool_vectors: Array) -> Familiarity:
-    """As an export that abstains has it. Where the run held nothing out, the pool is all that it has not seen."""
+def _fit_familiarity(model: ExportedModel, kept: Examples, pool_vectors: Array) -> Familiarity:
+    """Fit familiarity as an export that abstains does. If the run held nothing out, the pool stands in."""
     references, held_out = kept.references or kept.examples, []
-    if kept.scored and kept.references:  # the dev set of an earlier release may repeat training inputs
-        held_out = _distinct(kept.examples, references)[0]
+    if kept.scored and kept.references:  # a dev set may repeat training inputs
+        held_out = _distinct(model.task.featurizer, kept.examples, references)[0]
     saved = SavedModel.load(RunFolder(model.folder.parent).best)
     vectors = saved.architecture.head.prototypes(saved.weights)
     neighbours = Neighbours(
-        _measured(model, references)[1] if vectors is None else vectors,
+        _uncertainty_and_vectors(model, references)[1] if vectors is None else vectors,
         by_angle=model.task.featurizer.compares_by_angle,
     )
     if distances := (kept.out_of_fold or {}).get("distance"):
         return Familiarity.fit(neighbours, np.array(distances))
     return Familiarity.fit(
-        neighbours, neighbours.distances(_measured(model, held_out)[1] if held_out else pool_vectors)
+        neighbours, neighbours.distances(_uncertainty_and_vectors(model, held_out)[1] if held_out else pool_vectors)
     )
 
 
 def _diverse(worth: Array, vectors: Array, count: int) -> Array:
-    """One by one, the input with the most worth times distance from those that are chosen."""
+    """Choose indices one by one, each with the highest worth times distance from those already chosen."""
     candidates = np.argsort(-worth, kind="stable")[: _CANDIDATES * count]
     if not len(candidates):
         return candidates

@@ -1,4 +1,4 @@
-"""A student's export beside its teacher's: score, agreement, size and speed."""
+"""Compares a student's export with its teacher's: score, agreement, size and speed."""
 
 import time
 from pathlib import Path
@@ -22,16 +22,16 @@ _MOST_OF_TRAIN = 1000
 
 def compare_with_teacher(experiment: Experiment, folder: RunFolder) -> None:
     """If the run has a teacher, add the comparison to its review. It is on test, or dev, or else some of train."""
-    taught_by = next((each.teacher for each in experiment.supervision if isinstance(each, Distillation)), None)
-    if taught_by is None or not folder.review.exists() or "teacher" in (review := read_json(folder.review)):
+    teacher_model = next((each.teacher for each in experiment.supervision if isinstance(each, Distillation)), None)
+    if teacher_model is None or not folder.review.exists() or "teacher" in (review := read_json(folder.review)):
         return
     split = next(name for name in ("test", "dev", "train") if name in experiment.splits.by_name)
     examples = experiment.splits.by_name[split].examples
     examples = evenly(examples, _MOST_OF_TRAIN) if split == "train" else examples
-    variant = taught_by.variant
+    variant = teacher_model.variant
     variant = variant if variant in read_json(folder.export / MANIFEST)["variants"] else "fp32"
     (theirs, teacher), (ours, student) = (
-        _measured(export, variant, examples) for export in (taught_by.export, folder.export)
+        _measured(export, variant, examples) for export in (teacher_model.export, folder.export)
     )
     compared = {
         "split": split,

@@ -33,6 +33,7 @@ def test_chunks_are_exact_at_every_boundary(tmp_path, count, sizes):
     np.testing.assert_array_equal(np.concatenate(chunks), weights)
 
 
+@pytest.mark.slow
 def test_the_runtime_reads_a_last_chunk_of_one_float(paddlejs, tmp_path):
     source, weights = adding(tmp_path / "model.onnx", 257)
     convert(tmp_path, "--modelPath", source, "--sliceDataSize", 1)

@@ -16,6 +16,7 @@ def saved(name, folder):
     return save_onnx(folder / "model.onnx", lines, shape, opset), lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_operators_answer_as_onnxruntimes_do(paddlejs, tmp_path, name):
     source, lines = saved(name, tmp_path)
@@ -29,6 +30,7 @@ def test_these_models_hold_every_operator_that_is_accepted(tmp_path):
     assert {node.op_type for name in CASES for node in onnx.load(saved(name, tmp_path)[0]).graph.node} == set(RULES)
 
 
+@pytest.mark.slow
 def test_fused_activations_keep_their_order_and_are_never_defined_twice(paddlejs, tmp_path):
     lines = [
         "a = Add(x, w4); b = Sigmoid(a); c = Sub(b, 0.6); d = LeakyRelu<alpha=0.2>(c); e = Exp(d); y = HardSwish(e)",
@@ -44,6 +46,7 @@ def test_fused_activations_keep_their_order_and_are_never_defined_twice(paddlejs
     assert_outputs_close(answer, Session(source)({"x": x}))
 
 
+@pytest.mark.slow
 def test_a_cell_that_outgrows_the_runtimes_tanh_stays_finite(paddlejs, tmp_path):
     """With every gate open, the cell grows by 1 a step."""
     ones = np.ones((1, 4, 1), np.float32)

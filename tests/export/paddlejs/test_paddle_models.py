@@ -37,6 +37,7 @@ def check_in_browser(paddlejs, folder, program, *flags):
         assert_outputs_close(answer, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", FUSED_OR_NOT)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_answers_as_paddle_does(paddlejs, tmp_path, name, fusion):
@@ -49,6 +50,7 @@ def test_the_in_place_model_really_overwrites_names():
     assert [step.kind for step in steps if step.inputs.get("X") == step.outputs] == ["relu", "scale"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operators_answer_as_paddles_do(paddlejs, tmp_path, name):
     check_in_browser(paddlejs, tmp_path, MODELS / name)

@@ -13,6 +13,7 @@ from tests.tables import with_telling_gaps
 from trainers import Predictor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", FUSED_OR_NOT)
 def test_the_gesture_model_answers_as_paddle_does(paddlejs, real_data, tmp_path, fusion):
     source = real_data / "paddle_gesture"
@@ -38,6 +39,7 @@ def feature_of(row, column, median=None, category=None):
     return median if row[column] is None else float(row[column])
 
 
+@pytest.mark.slow
 def test_iris_from_mindspore_answers_as_python_does(paddlejs, tmp_path):
     run = tmp_path / "run"
     output = cli("iris", "--backend=mindspore", "--optimizer=adam", "--export=paddlejs", "--output-dir", run)
@@ -48,6 +50,7 @@ def test_iris_from_mindspore_answers_as_python_does(paddlejs, tmp_path):
     check_run(paddlejs, run, rows, tmp_path / "plain")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [[], ["--hidden-sizes", 64]])
 def test_a_table_answers_as_python_does(paddlejs, tmp_path, network):
     run = tmp_path / "run"
@@ -61,6 +64,7 @@ def test_a_table_answers_as_python_does(paddlejs, tmp_path, network):
     assert {"relu": {}} in [op["attrs"].get("fuse_opt") for op in ops_of(run / "export" / "paddlejs")]
 
 
+@pytest.mark.slow
 def test_a_missing_number_is_told_from_the_median(paddlejs, tmp_path):
     train = with_telling_gaps(300)
     run = recipes.tabular.run({"train": train, "epochs": 30, "export": "paddlejs", "output_dir": tmp_path / "run"})

@@ -8,8 +8,7 @@ from trainers.config.run import fresh_folder
 from trainers.convert.checkpoint.dense import from_mindspore
 from trainers.convert.checkpoint.encoders import from_state_dict, from_transformers
 from trainers.convert.checkpoint.settings import CheckpointConfig
-from trainers.export.formats import check_formats
-from trainers.export.names import check_run_names
+from trainers.export.formats import check_formats, check_run_names
 from trainers.models.weights import misfits
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
@@ -19,7 +18,7 @@ from trainers.workflows.export import check_without_examples, export_run
 
 
 def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
-    """Nothing is written unless every weight has its place."""
+    """Make a run of the weights, and return its folder. Nothing is written unless every weight has its place."""
     if "://" in (config.output_dir or ""):
         raise InputError(f"--output-dir must be a local folder, not {config.output_dir}.")
     folder = RunFolder(absolute(config.output_dir or fresh_folder("converted"))).at_home()
@@ -30,8 +29,8 @@ def convert_checkpoint(source: str, config: CheckpointConfig) -> Path:
         raise InputError(f"{source} does not fit {config.model or 'its own description'}. Weights {faults}.")
     if broken := [name for name, value in model.weights.items() if not np.isfinite(value).all()]:
         raise InputError(f"{source} has weights that are not finite, in {', '.join(broken)}.")
-    check_run_names(folder, config, has_tokenizer=model.task.tokenizer is not None)
-    check_formats(config.formats(), model.task, model.architecture)
+    check_run_names(folder, config, model.task.featurizer.file_names)
+    check_formats(config.formats(), model)
     check_without_examples(model, config.formats())
     folder = folder.for_run(config)
     with folder.keeping_earlier_run():

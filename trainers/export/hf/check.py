@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from trainers.export.check import RTOL, Reference, compare
 from trainers.inference.session import Session
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import Encoded, rows_of
+from trainers.tasks.featurizers.text import EncodedTexts
 from trainers.tasks.featurizers.tokens import SURROGATE
 from trainers.tasks.prediction import predict
 from trainers.tasks.targets.target import Answer
@@ -41,7 +42,7 @@ def check_folder(
         else:
             session, temperature = Session(fp32), model.architecture.head.calibration().get("temperature", 1.0)
             # Their head has the temperature in it, and `compare` divides by it.
-            check = compare(session, model, Reference(lambda batch: pipeline.outputs(batch) * temperature, rows))
+            check = compare(session, model, Reference(lambda batch: [pipeline.outputs(batch) * temperature], rows))
             if kind == "token-classification":
                 check |= _compare_entities(pipeline, model.task, session, examples, max_disagreement)
             else:
@@ -63,7 +64,7 @@ def _compare_states(pipeline: "Pipeline", model: SavedModel, batch: Arrays) -> d
 def _compare_entities(
     pipeline: "Pipeline", task: Task, session: Session, examples: Sequence[Any], limit: float
 ) -> dict[str, int]:
-    """Of whole texts, long ones too, as a user gives them to either."""
+    """Compare the entities in whole texts, long ones too, as a user would give them."""
     texts = [
         each.text for each in evenly(examples, _MOST_TAGGED_TEXTS) if each.text and not SURROGATE.search(each.text)
     ]
@@ -81,7 +82,7 @@ def _compare_entities(
 
 
 def _compare_answers(pipeline: "Pipeline", task: Task, session: Session, examples: Sequence[Any]) -> dict[str, int]:
-    """From the text on, so that the tokenizer and the labels count too."""
+    """Compare the scores for raw texts, so that the tokenizer and the labels are checked too."""
     fitting = [
         (example, encoded)
         for example, encoded in zip(examples, task.encode(examples), strict=True)
@@ -106,7 +107,10 @@ def _difference(what: str, theirs: Array, ours: Array) -> float:
 
 
 def _is_read_alike(task: Task, example: Any, encoded: Encoded) -> bool:
-    """The pipeline has no windows, takes an empty second text for none, and stops at a lone surrogate."""
+    """Return whether the pipeline reads the example as the run does.
+
+    It has no windows, takes an empty second text for none, and stops at a lone surrogate.
+    """
     texts = [example.text] if task.columns.pair is None else [example.text, example.pair]
-    fits = len(encoded.rows) == 1 and not getattr(encoded, "too_long", False)
+    fits = not cast(EncodedTexts, encoded).too_long
     return fits and all(text and not SURROGATE.search(text) for text in texts)

@@ -17,13 +17,14 @@ from trainers.models.pretrained import modern_bert, post_norm
 from trainers.runs.manifest import write_arrays
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import json_file
+from trainers.tasks.featurizers.tokens import TokenFeaturizer
 from trainers.tasks.featurizers.unit_tokenizer import cutting_units
 from trainers.tasks.registry import manifest_entries
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import warn
 from trainers.utils.errors import look_up
 
-# What a foreign configuration says of the checkpoint that training began from.
+# What a Hugging Face configuration says of the checkpoint that training began from.
 _OUTDATED = ("_name_or_path", "architectures", "auto_map", "id2label", "label2id", "problem_type", "torch_dtype")
 # A tokenizer's own file does not say which special token has which role.
 _ROLES = {
@@ -41,23 +42,25 @@ def write_hf(
     model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path, max_disagreement: float
 ) -> dict[str, Any]:
     """Fill `folder`, check it against the `fp32` ONNX file, and return its entry for the manifest."""
-    tokenizer, preprocessing = model.task.tokenizer, manifest_entries(model.task)["preprocessing"]
-    assert tokenizer  # check_formats refuses a table, and a head that transformers lacks
+    tokenizer, preprocessing = _featurizer(model).tokenizer, manifest_entries(model.task)["preprocessing"]
     head = their_head(model, tokenizer)
     config, weights = _with_head(cast(PostNormEncoder, model.architecture.encoder), model, head)
     if "units" in preprocessing:
         tokenizer = cutting_units(tokenizer, preprocessing["units"])
     _write_files(folder, config, weights, tokenizer, model)
-    return _checked(folder, head.pipeline, model, fp32, examples, max_disagreement)
+    return _checked_entry(folder, head.pipeline, model, fp32, examples, max_disagreement)
 
 
 def write_hf_encoder(model: SavedModel, fp32: Path, examples: Sequence[Any], folder: Path) -> dict[str, Any]:
-    """As `write_hf`, without the head."""
-    encoder, tokenizer = model.architecture.encoder, model.task.tokenizer
-    assert tokenizer
+    """Fill `folder` with the encoder alone, check it, and return its entry for the manifest."""
+    encoder, tokenizer = model.architecture.encoder, _featurizer(model).tokenizer
     config, weights = look_up(_ENCODER_ALONE, type(encoder), "The hf-encoder export")(encoder, model, tokenizer)
     _write_files(folder, config, weights, tokenizer, model)
-    return _checked(folder, "feature-extraction", model, fp32, examples)
+    return _checked_entry(folder, "feature-extraction", model, fp32, examples)
+
+
+def _featurizer(model: SavedModel) -> TokenFeaturizer:
+    return cast(TokenFeaturizer, model.task.featurizer)  # the exporters refuse any other
 
 
 def _write_files(
@@ -66,10 +69,10 @@ def _write_files(
     (folder / "config.json").write_bytes(json_file(config | {"dtype": "float32"}))
     write_arrays(folder / "model.safetensors", weights, metadata={"format": "pt"})
     encoder = cast(Transformer, model.architecture.encoder)
-    _write_tokenizer(folder, tokenizer, encoder, manifest_entries(model.task)["preprocessing"]["max_length"])
+    _write_tokenizer(folder, tokenizer, encoder, _featurizer(model).max_length)
 
 
-def _checked(
+def _checked_entry(
     folder: Path, pipeline: str, model: SavedModel, fp32: Path, examples: Sequence[Any], limit: float = 0
 ) -> dict[str, Any]:
     if find_spec("torch") is None:
@@ -78,7 +81,7 @@ def _checked(
     return {"pipeline": pipeline, "check": check_folder(folder, pipeline, model, fp32, examples, limit)}
 
 
-def _foreign_alone(encoder: HuggingFaceEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
+def _hugging_face_alone(encoder: HuggingFaceEncoder, model: SavedModel, tokenizer: Tokenizer) -> Folder:
     prefix = "encoder.model."
     weights = {name.removeprefix(prefix): value for name, value in model.weights.items() if name.startswith(prefix)}
     config = {key: value for key, value in encoder.config.items() if key not in _OUTDATED}
@@ -98,7 +101,7 @@ def _modern_bert_alone(encoder: ModernBert, model: SavedModel, tokenizer: Tokeni
 _ENCODER_ALONE: dict[type, Callable[..., Folder]] = {
     PostNormEncoder: _post_norm_alone,
     ModernBert: _modern_bert_alone,
-    HuggingFaceEncoder: _foreign_alone,
+    HuggingFaceEncoder: _hugging_face_alone,
 }
 
 
@@ -113,7 +116,7 @@ def _with_head(encoder: PostNormEncoder, model: SavedModel, head: TheirHead) -> 
 
 
 def _write_tokenizer(folder: Path, tokenizer: Tokenizer, encoder: Transformer, max_length: int) -> None:
-    """As files with which transformers cuts text as the task does."""
+    """Write the files with which transformers cuts a text into the same tokens as the featurizer."""
     special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # a model's own class would rebuild the steps from its defaults

@@ -1,4 +1,4 @@
-"""Our heads as those of transformers' models, where they compute the same."""
+"""Converts our heads to those of transformers' models, where both compute the same."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,28 +32,28 @@ class TheirHead:
 
 
 def their_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
-    """One that transformers' classifier of this encoder can stand for."""
+    """Return a pooling that transformers' classifier for this encoder can compute."""
     if (known := as_post_norm(encoder)) is None:
         return "mean"
     return "pooler" if SEQUENCE_HEADS[model_type(family_of(known, tokenizer))][1] == "tanh" else "cls"
 
 
 def obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
-    """Why transformers' pipeline cannot answer as this model does, if it cannot, and the flags that would fit."""
+    """Return why transformers' pipeline cannot answer as this model does, and which flags would fit, or None."""
     head = architecture.head
+    if len(architecture.heads) > 1:
+        return "transformers has no pipeline that answers with two heads. Export to onnx, web or server"
     if (encoder := as_post_norm(architecture.encoder)) is None:
         return f"a head is written only for a --model of BERT's family, not for {architecture.encoder.name}"
     if encoder.is_static:
         return "transformers' classifiers read the first token, which without layers sees no text. Train with layers"
-    if len(architecture.heads) > 1:
-        return "transformers has no pipeline that answers with two heads. Export to onnx, web or server"
     if type(head) not in _OBSTACLES:
         return f"transformers has no pipeline that answers as the {head.kind} head does"
     return _OBSTACLES[type(head)](encoder, head, tokenizer)
 
 
 def their_head(model: SavedModel, tokenizer: Tokenizer) -> TheirHead:
-    """For a model that meets no `obstacle`."""
+    """Convert the head of a model that has no `obstacle`."""
     encoder, head = model.architecture.encoder, model.architecture.head
     return _CONVERTERS[type(head)](encoder, head, tokenizer, model.weights, model.task.labels)
 
@@ -142,7 +142,7 @@ def _layer(weights: Arrays, name: str) -> Linear:
 
 
 def _in_two(layer: Linear) -> tuple[Linear, Linear]:
-    """Two layers that equal this one with a ReLU or a GELU between them, since for both f(x) - f(-x) = x."""
+    """Return two layers that equal this one with a ReLU or a GELU between them. For both, f(x) - f(-x) = x."""
     weight, bias = layer
     classes, size = weight.shape
     both_signs = np.eye(classes, size, dtype=np.float32) - np.eye(classes, size, classes, dtype=np.float32)

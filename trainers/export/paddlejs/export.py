@@ -50,7 +50,7 @@ def write_paddlejs(export: Path, manifest: dict[str, Any], rows: Sequence[Arrays
 
 
 def _features(task: TableFeaturizer) -> Iterator[dict[str, Any]]:
-    """What a page must feed, in order."""
+    """Yield the features that a page must feed, in order."""
     columns = task.columns
     for name in columns.numeric:
         unit = {"unit": columns.units[name]} if name in columns.units else {}

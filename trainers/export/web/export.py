@@ -1,37 +1,48 @@
 """The web bundle: the model, its runtime, a module that answers as `Predictor` does, and a demo page."""
 
-import importlib.resources
+import gzip
+import hashlib
 import json
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from trainers.export.web import npm
-from trainers.export.web.chunks import write_chunks
 from trainers.export.web.tokenizer import describe
 from trainers.inference.exports import VARIANTS
 from trainers.inference.page import page_files
 from trainers.inference.samples import Samples
 from trainers.storage import files
-from trainers.tasks.featurizers.tokens import Frame
+from trainers.tasks.featurizers.featurizer import Featurizer
+from trainers.tasks.featurizers.tokens import Frame, TokenFeaturizer
 from trainers.tasks.registry import load_task, manifest_entries
 from trainers.tasks.task import Task
 from trainers.utils.errors import RunError
 
 _PROJECT = Path(__file__).parent  # where package.json is
+CHUNK_BYTES = 4_000_000  # any static host takes files of this size
 
 
-def prepare_web(task: Task, *, dry_run: bool) -> None:
-    """Meet whatever would stop `write_web` and does not depend on the weights."""
-    if task.tokenizer is not None:
-        describe(task.tokenizer)
+def prepare_runtime(dry_run: bool) -> None:
+    """Fetch the browser's runtime. A dry run only checks that it can be fetched."""
     (npm.check_installable if dry_run else npm.install)(_PROJECT)
+
+
+def file_names() -> list[str]:
+    """Return the paths in a bundle, without the chunks, which are named by their hashes."""
+    return [*page_files(), "bundle.json", *_vendor_files(Path())]
+
+
+def describe_tokenizer(featurizer: Featurizer) -> dict[str, Any]:
+    """Return the featurizer's tokenizer as the page reads it. The result is empty if it has none."""
+    return describe(featurizer.tokenizer) if isinstance(featurizer, TokenFeaturizer) else {}
 
 
 def write_web(
     export: Path, manifest: dict[str, Any], variant: str, folder: Path, samples: Samples = ()
 ) -> dict[str, Any]:
-    """Fill `folder` from one variant of an export. Returns the bundle's entry for the manifest."""
+    """Fill `folder` from one variant of an export. Return the bundle's entry for the manifest."""
     model = export / VARIANTS[variant]
     if f"{model.name}.data" in manifest["files"]:
         raise RunError(f"web was not written: the {variant} model is over 2 GB, more than a page can hold.")
@@ -44,9 +55,8 @@ def write_web(
         "runtime": write_chunks(folder, "runtime", wasm, compress=True),
         "model": write_chunks(folder, "model", model.read_bytes()),
     }
-    if task.tokenizer is not None:
-        described = files.to_json(describe(task.tokenizer)).encode()
-        parts["tokenizer"] = write_chunks(folder, "tokenizer", described, compress=True)
+    if tokenizer := describe_tokenizer(task.featurizer):
+        parts["tokenizer"] = write_chunks(folder, "tokenizer", files.to_json(tokenizer).encode(), compress=True)
     abstention = {"abstention": manifest["abstention"]} if "abstention" in manifest else {}
     write_description(folder, {**describe_task(task), **abstention, "variant": variant, "samples": samples}, parts)
     version = json.loads((runtime / "package.json").read_bytes())["version"]
@@ -54,40 +64,61 @@ def write_web(
 
 
 def write_description(folder: Path, described: dict[str, Any], parts: dict[str, Any]) -> None:
-    """bundle.json, and a copy as a chunk to check it by. A checksum would not do: JavaScript spells numbers its way."""
+    """Write bundle.json, and a copy as a chunk to check it by.
+
+    A checksum of its values would not do, since JavaScript spells numbers in its own way.
+    """
     parts = {**parts, "description": write_chunks(folder, "description", files.to_json(described).encode())}
     (folder / "bundle.json").write_bytes(files.json_file({**described, "parts": parts}))
 
 
 def write_code(folder: Path) -> None:
-    """The files that are the same for every model. All scripts end in .js, since not every server knows .mjs."""
-    modules = npm.install(_PROJECT)
+    """Write the files that are the same for every model."""
+    for name, source in (page_files() | _vendor_files(npm.install(_PROJECT))).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(source, folder / name)
+
+
+def _vendor_files(modules: Path) -> dict[str, Path]:
+    """Return other projects' files by their path in a bundle. Scripts end in .js, since some servers lack .mjs."""
     runtime, hashing = modules / "onnxruntime-web", modules / "js-sha256"
-    notices = Path(str(importlib.resources.files("onnxruntime")))  # the npm package comes without them
-    sources = {
-        **page_files(),
+    spec = find_spec("onnxruntime")  # the npm package comes without the notices
+    assert spec and spec.origin
+    notices = Path(spec.origin).parent
+    return {
         "vendor/onnxruntime.js": runtime / "dist" / "ort.wasm.bundle.min.mjs",
         "vendor/onnxruntime.LICENSE.txt": notices / "LICENSE",
         "vendor/onnxruntime.ThirdPartyNotices.txt": notices / "ThirdPartyNotices.txt",
         "vendor/sha256.js": hashing / "build" / "sha256.min.mjs",
         "vendor/sha256.LICENSE.txt": hashing / "LICENSE.txt",
     }
-    for name, source in sources.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(source, folder / name)
 
 
 def describe_task(task: Task) -> dict[str, Any]:
     described = manifest_entries(task)
-    if task.tokenizer is not None:
-        described["frame"] = _frame(Frame(task.tokenizer, texts=1 if task.columns.pair is None else 2))
+    if isinstance(task.featurizer, TokenFeaturizer):
+        described["frame"] = _frame(Frame(task.featurizer.tokenizer, texts=1 if task.columns.pair is None else 2))
     return described
 
 
 def _frame(frame: Frame) -> list[dict[str, int]]:
-    """The parts of a row in order: a special token's id, or the number of the text that goes there."""
+    """Return the parts of a row in order: a special token's id, or the number of the text that goes there."""
     ids, segments = frame.around([-1], [-2]), frame.segments(1, 1)  # stand-ins, which no token has
     return [
         {"id": token, "segment": segment} if token >= 0 else {"text": -1 - token, "segment": segment}
         for token, segment in zip(ids.tolist(), segments.tolist(), strict=True)
     ]
+
+
+def write_chunks(folder: Path, name: str, content: bytes, *, compress: bool = False) -> dict[str, Any]:
+    """Write `content` in chunks, and return their names, sizes and hashes. `compress` is for hosts that do not."""
+    stored = memoryview(gzip.compress(content, compresslevel=4, mtime=0) if compress else content)
+    (folder / "chunks").mkdir(exist_ok=True)
+    chunks = []
+    for number, start in enumerate(range(0, len(stored), CHUNK_BYTES), 1):
+        chunk = stored[start : start + CHUNK_BYTES]
+        digest = hashlib.sha256(chunk).hexdigest()
+        file = f"chunks/{name}-{number}.{digest[:12]}.bin"  # a new model gets new names, so no cache serves the old one
+        (folder / file).write_bytes(chunk)
+        chunks.append({"file": file, "bytes": len(chunk), "sha256": digest})
+    return {"gzip": compress, "chunks": chunks}

@@ -17,7 +17,7 @@ _FLAGS = ("--ignore-scripts", "--no-bin-links", "--no-audit", "--no-update-notif
 
 
 def install(project: Path) -> Path:
-    """The node_modules for the package.json and package-lock.json in `project`. No package's script is run."""
+    """Return the node_modules for the package-lock.json in `project`. No package's script is run."""
     folder = _cached(project)
     try:
         if not folder.is_dir():
@@ -35,7 +35,7 @@ def install(project: Path) -> Path:
 
 
 def check_installable(project: Path) -> None:
-    """Raise what `install` would for want of npm, without fetching anything."""
+    """Raise if `install` would need npm and it is missing. Nothing is fetched."""
     if not _cached(project).is_dir():
         _npm()
 

@@ -71,7 +71,7 @@ def _refuse(what: str) -> NoReturn:
 
 @cache
 def _character_classes() -> dict[str, str]:
-    """The characters that the tokenizers library takes for each kind. Its Unicode tables are older than a browser's."""
+    """Return the characters of each kind, as the tokenizers library sees them. A browser's tables are newer."""
     candidates = regex.findall(r"[\p{M}\p{P}\p{S}\p{Cc}\p{Cf}]", "".join(map(chr, range(sys.maxunicode + 1))))
     off = {"clean_text": False, "handle_chinese_chars": False, "strip_accents": False, "lowercase": False}
     split = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
