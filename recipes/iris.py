@@ -19,7 +19,7 @@ from trainers.data.examples import Columns, Dataset, Origin, TableExample
 from trainers.data.splits import Splits, count_labels
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Experiment
-from trainers.export.names import check_run_names
+from trainers.export.formats import check_run_names
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.heads.pooled import SoftmaxHead
@@ -39,6 +39,7 @@ from trainers.workflows.settings import resolve, run_folder
 
 __all__ = ["Config", "run"]
 
+DATA_FILE = "iris.data"
 FEATURES = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 COLUMNS = Columns(names=(*FEATURES, "species"), label="species", numeric=FEATURES)
 RATE_AND_EPOCHS = {"none": (0.0, 20), "sgd": (0.01, 200), "momentum": (0.01, 20), "adam": (0.1, 15), "adamw": (0.1, 15)}
@@ -61,6 +62,15 @@ class Config(RecipeConfig):
     warmup_proportion: float = 0.0
     weight_decay: float = 0.0
     max_grad_norm: float = 0.0
+
+    def file_in_data_url(self) -> str | None:
+        return DATA_FILE
+
+    def last_file(self) -> str:
+        return "loss.png" if self.optimizer == "all" else super().last_file()  # a comparison has no scores of its own
+
+    def libraries(self) -> set[str]:
+        return {"openpyxl", "pyarrow"} if self.data_url else {"scikit-learn"}  # which ships the data
 
 
 def build(config: Config) -> Plan[Config]:
@@ -89,7 +99,7 @@ def _show_samples(seed: int, experiment: Experiment, model: Model) -> None:
 
 def _read(config: Config) -> Dataset[TableExample]:
     if config.data_url:
-        dataset = tabular.read(config.data_file("iris.data"), TableOptions(), COLUMNS)
+        dataset = tabular.read(config.data_file(DATA_FILE), TableOptions(), COLUMNS)
         if len(counts := count_labels(dataset)) < 2 or min(counts.values()) < 2:
             raise InputError(f"{dataset.name} needs two species or more, with two rows or more each: {dict(counts)}.")
         return dataclasses.replace(dataset, columns=COLUMNS)
@@ -110,7 +120,7 @@ def _compare(config: Config) -> Result:
     folders = {name: run_folder(in_subfolder(config, name)) for name in COMPARED}
     for folder in folders.values():
         folder.check_free(config)
-        check_run_names(folder, config, has_tokenizer=False)
+        check_run_names(folder, config)
     if not all(folder.holds_run() for folder in folders.values()):  # or the plot is an earlier comparison's
         refuse_in_the_way([f"{parent}/{parent.plot.name}"] if parent.holds(parent.plot) else [])
     results = {name: run(in_subfolder(config, name).to_json() | {"optimizer": name}) for name in COMPARED}

@@ -54,6 +54,9 @@ class Config(TableOptions, DataConfig):
     ema: float | None = None  # type: ignore[assignment]
     label_smoothing: float | None = None  # type: ignore[assignment]
 
+    def libraries(self) -> set[str]:
+        return {*super().libraries(), "scikit-learn"}  # which finds leaks
+
 
 def read(config: Config) -> Splits[TableExample]:
     config = with_id_features(keeping_classes(config, earlier_manifest(config)))

@@ -130,7 +130,7 @@ def select_command(arguments: Sequence[str]) -> None:
 
 def serve_command(arguments: Sequence[str]) -> None:
     """Answer over HTTP from a run's export, with a demo page."""
-    from trainers.export.server.requirements import require_server
+    from trainers.export.server.export import require_server
     from trainers.inference.serving.options import ServerOptions
 
     parser = Parser("serve RUN", serve_command.__doc__)

@@ -85,8 +85,18 @@ class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
     def self_trains(self) -> bool:
         return self.unlabelled is not None and not self.teacher
 
+    @property
+    def writes_suspects(self) -> bool:
+        return bool(self.folds)
+
+    @property
+    def lacks_data(self) -> bool:
+        return self.train is None
+
+    def libraries(self) -> set[str]:
+        return {"openpyxl", "pyarrow"}
+
     def sources(self) -> dict[str, object]:
-        """Return the data that was given, by the name of its setting."""
         given = {"train": self.train, "dev": self.dev, "test": self.test, "unlabelled": self.unlabelled}
         return {name: source for name, source in given.items() if source is not None}
 
@@ -146,6 +156,10 @@ class EncoderConfig(DataConfig):
     @property
     def head_dropout(self) -> float:
         return 0.1 if self.dropout is None else self.dropout
+
+    def libraries(self) -> set[str]:
+        exporter = ["onnxscript"] if self.backend == "torch" else []  # for the encoders that transformers runs
+        return {*super().libraries(), "transformers", "huggingface-hub", *exporter}
 
     def model_folders(self) -> list[str]:
         return [*([self.model] if self.model else []), *super().model_folders()]

@@ -59,6 +59,16 @@ class FolderConfig(GateConfig):
     def resumes(self) -> bool:
         return False
 
+    @property
+    def writes_events(self) -> bool:
+        """Whether the run writes files for TensorBoard."""
+        return False
+
+    @property
+    def writes_suspects(self) -> bool:
+        """Whether the run lists the likeliest wrong labels."""
+        return False
+
     def formats(self) -> list[str]:
         return [name for name in self.export if name != "none"]
 
@@ -119,6 +129,31 @@ class RunConfig(FolderConfig):
     @property
     def resumes(self) -> bool:
         return self.resume
+
+    @property
+    def writes_events(self) -> bool:
+        return "tensorboard" in self.log_to
+
+    @property
+    def lacks_data(self) -> bool:
+        """Whether a bundled sample has to stand in for the user's data."""
+        return False
+
+    def sources(self) -> dict[str, object]:
+        """Return the data that was given, by the name of its setting."""
+        return {}
+
+    def file_in_data_url(self) -> str | None:
+        """Return the name of the file that the recipe reads from --data_url, if no setting names it."""
+        return None
+
+    def last_file(self) -> str:
+        """Return the name of the file whose presence shows that the run has finished."""
+        return "metrics.json"
+
+    def libraries(self) -> set[str]:
+        """Return what this run needs of the large libraries that only some runs import. A job installs no others."""
+        return set()
 
     def data_file(self, name: str) -> str:
         """Return the path or address of a file. A relative one lies in --data_url."""

@@ -51,6 +51,14 @@ def seq_files(
             yield file
 
 
+def seq_companions(path: Path) -> list[Path]:
+    """Return the files that are read together with this one, if it is a seq.in."""
+    if not _SEQ_IN.fullmatch(path.name):
+        return []
+    found = (_beside(File(str(path), path.name), stems) for stems in (_TAG_FILES, _INTENT_FILES))
+    return [Path(file.path) for file in found if file]
+
+
 def _beside(texts: File, stems: Sequence[str]) -> File | None:
     """Return the first of these files that stands beside seq.in, with the same prefix."""
     path = Path(texts.path)

@@ -12,7 +12,7 @@ from trainers.data.groups import clusters_or_rows
 from trainers.engine.calibration import Calibrator, calibrate
 from trainers.engine.held_out import Decoder, HeldOut
 from trainers.engine.model import Model
-from trainers.runs.progress import Pick, Progress
+from trainers.runs.checkpoints import Pick, Progress
 from trainers.tasks.scoring import Outcome, Scorer, all_scores, outcomes_of, predict_outcomes
 from trainers.tasks.targets.target import Target
 from trainers.tasks.task import Sample, Task

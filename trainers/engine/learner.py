@@ -28,7 +28,7 @@ from trainers.engine.model import Model
 from trainers.engine.supervision import TrainingSet
 from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, train
 from trainers.models.architecture import Architecture
-from trainers.runs.progress import Progress
+from trainers.runs.checkpoints import Progress
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays, Shapes

@@ -13,7 +13,7 @@ from optim.groups import ParameterGroup
 from optim.settings import Schedule
 from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend, Workers
 from trainers.engine import log
-from trainers.runs.progress import Progress, Record
+from trainers.runs.checkpoints import Progress, Record
 from trainers.utils import seeds
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import RunError

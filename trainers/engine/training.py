@@ -16,8 +16,7 @@ from trainers.engine import log
 from trainers.engine.loop import Batches, Callback, Collate, EarlyStopping, Loop
 from trainers.engine.used_rows import TOKENS, UsedRows, decays_in_proportion
 from trainers.models.weights import averaged
-from trainers.runs.checkpoints import Checkpoint
-from trainers.runs.progress import Progress
+from trainers.runs.checkpoints import Checkpoint, Progress
 from trainers.utils.arrays import Array, Arrays
 
 _MOST_STEPS_AHEAD = 10

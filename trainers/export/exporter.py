@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from trainers.config.run import GateConfig
 from trainers.engine.model import Model
-from trainers.inference.samples import Samples
+from trainers.inference.reading import Samples
 from trainers.models.architecture import Architecture
 from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trainers.runs.progress import Record
+from trainers.runs.checkpoints import Record
 from trainers.storage import files
 
 if TYPE_CHECKING:  # matplotlib is slow to import

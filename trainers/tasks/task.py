@@ -63,10 +63,6 @@ class Task:
         """The score that picks the best weights."""
         return self.targets[0].metric if len(self.targets) == 1 else SENTENCE_ACCURACY
 
-    @property
-    def tokenizer(self) -> Any:  # TEMPORARY
-        return getattr(self.featurizer, "tokenizer", None)
-
     def with_targets(self, targets: Sequence[Target]) -> "Task":
         return replace(self, targets=targets)
 

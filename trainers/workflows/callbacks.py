@@ -13,10 +13,9 @@ from tqdm import tqdm
 
 from trainers.data.report import counted
 from trainers.engine.loop import Callback, Loop, diverged
-from trainers.runs.checkpoints import Checkpoint, Checkpoints
-from trainers.runs.events import remove_events
+from trainers.runs.checkpoints import Checkpoint, Checkpoints, Record
 from trainers.runs.folder import RunFolder
-from trainers.runs.progress import Record
+from trainers.runs.layout import remove_events
 from trainers.storage import files
 from trainers.tasks.scoring import headline
 from trainers.utils.arrays import Arrays

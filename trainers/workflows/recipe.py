@@ -19,11 +19,12 @@ from trainers.engine.learner import GradientLearner
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
+from trainers.export.exporter import Request, Source
 from trainers.export.formats import check_abstaining, check_formats, with_encoder_for_hf
 from trainers.report.review import command_to_repeat, write_suspects
+from trainers.runs.checkpoints import HeldOutFile
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder, identity_of
-from trainers.runs.held_out import HeldOutFile
 from trainers.runs.learnt import save_learnt
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import rows_of
@@ -100,9 +101,9 @@ class RecipeJob:
     def __init__(self, name: str, plan: Plan[Any], show_samples: Callable[[Experiment, Model], None] | None) -> None:
         self.recipe, self.experiment = name, plan.experiment
         self.config: RecipeConfig = plan.config
-        task, architecture = self.experiment.decoder
+        task = self.experiment.task
         if self.config.hf_may_lack_head:
-            self.config = replace(self.config, export=with_encoder_for_hf(self.config.export, task, architecture))
+            self.config = replace(self.config, export=with_encoder_for_hf(self.config.export, self.experiment.decoder))
         self.command: str | None = command_to_repeat(name, self.config)
         self.file_names, self.has_dev = task.featurizer.file_names, "dev" in self.experiment.samples
         self._check_labels, self._show_samples = plan.check_labels, show_samples
@@ -117,7 +118,7 @@ class RecipeJob:
 
     def check(self) -> None:
         config, splits, (task, architecture) = self.config, self.experiment.splits, self.experiment.decoder
-        check_formats(config.formats(), task, architecture, dry_run=config.dry_run)
+        check_formats(config.formats(), self.experiment.decoder, dry_run=config.dry_run)
         (show if config.dry_run else say)(summarize(splits, task, self.experiment.samples))
         if not rows_of(self.experiment.samples["train"].encoded):
             raise InputError(f"{splits.train.name} has no text that the tokenizer can read.")
@@ -165,7 +166,7 @@ class RecipeJob:
             self._show_samples(self.experiment, Model(*self.experiment.decoder, backend))
 
     def export(self, backend: Backend, folder: RunFolder) -> None:
-        from trainers.export.writing import export  # onnxruntime is slow to import
+        from trainers.export.folder import write_export  # onnxruntime is slow to import
         from trainers.workflows.export import naming_export_command
         from trainers.workflows.student import compare_with_teacher
 
@@ -180,8 +181,9 @@ class RecipeJob:
             return
         examples, target = load_examples(folder.examples, model.task), config.wanted_precision()
         rows = joined([rows_of(sample.encoded) for sample in experiment.samples.values()])
+        source = Source(model, examples, lambda: Model(*decoder, backend), rows)
         with backend.on_cpu(), naming_export_command(folder, formats, config):
-            export(folder.export, model, lambda: (backend, rows), formats, examples, config, "complete", target)
+            write_export(folder.export, source, Request(formats, config, "complete", target))
         compare_with_teacher(experiment, folder)
         if target and "test" in experiment.samples:
             _show_abstention(experiment, folder)

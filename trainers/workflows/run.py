@@ -17,7 +17,7 @@ from trainers.config.training import ComputeOptions
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback, Diverged
 from trainers.engine.training import Monitor
-from trainers.export.names import check_run_names
+from trainers.export.formats import check_run_names
 from trainers.report.cautions import cautions
 from trainers.report.charts import plot_losses
 from trainers.report.page import write_report
@@ -120,7 +120,7 @@ def run(job: Job, brief: bool = True) -> Result:
         require("--log-to tensorboard", "tensorboard")
     placement = job.placement()
     folder.at_home().check_free(config)
-    check_run_names(folder.at_home(), config, has_tokenizer=bool(job.file_names))
+    check_run_names(folder.at_home(), config, job.file_names)
     if config.dry_run:
         check_devices(placement)
     job.check()

@@ -14,7 +14,7 @@ from tests.export.web.support import train
 from tests.support import NER_SAMPLE, VOCABULARY, cli, manifest, snapshot, succeed
 from trainers import Predictor
 from trainers.data.examples import TextExample
-from trainers.export.web import chunks
+from trainers.export.web import export as chunks
 from trainers.export.web.gate import WebGate
 from trainers.inference.exported import ExportedModel
 from trainers.onnx import int8

@@ -24,7 +24,7 @@ from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback
 from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, train
 from trainers.models.heads.crf import CRF_WEIGHTS
-from trainers.runs.progress import Progress
+from trainers.runs.checkpoints import Progress
 from trainers.utils.errors import InputError
 
 

@@ -91,6 +91,10 @@ class Featurizer(ABC):
         """Return the values of `predict`'s flags for an example's named inputs."""
         return inputs
 
+    def duplicate_key(self, example: Any) -> object:
+        """Return a value that is equal for inputs of which only one is worth labelling."""
+        return example.inputs
+
     def vocabulary(self) -> dict[str, int]:
         """Return the id of each token, if it has tokens."""
         return {}

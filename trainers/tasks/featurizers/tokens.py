@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import regex
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from trainers.models.encoders.encoder import Encoder
@@ -17,6 +18,7 @@ from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
+_NOT_WORDS = regex.compile(r"[\W_]+")
 _CHUNK = 1024  # the tokenizer's own records are large, so few are held at once
 _REMEMBERED_CHARACTERS = 1 << 18
 _TOKENIZER = "tokenizer.json"
@@ -65,6 +67,10 @@ class TokenFeaturizer(Featurizer):
         ids = np.asarray(random.integers(0, self.tokenizer.get_vocab_size(), ones.shape))
         masks = {"attention_mask": ones, "unit_mask": ones}
         return {"input_ids": ids, **masks, "token_type_ids": 0 * ones, "spelling": 0 * ones}
+
+    def duplicate_key(self, example: Any) -> object:
+        """Texts that differ only in case, spacing or punctuation are duplicates."""
+        return _NOT_WORDS.sub(" ", str(example)).strip().casefold() or str(example).strip()
 
     def vocabulary(self) -> dict[str, int]:
         return dict(self.tokenizer.get_vocab())
