@@ -9,8 +9,11 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.released.write import fit_own_model
+from tests.released.write_supplement import with_todays_head
 from tests.support import best_weights, cli, close_to, losses, succeed
 from trainers import Predictor
+
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 EXPECTED = {folder: json.loads((HERE / folder / "expected.json").read_bytes()) for folder in ("format-1", "format-2")}
@@ -26,7 +29,8 @@ def released(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def expected(released, recipe):
-    return EXPECTED[released.name][recipe]
+    expected = EXPECTED[released.name][recipe]
+    return {**expected, "command": with_todays_head(expected["command"])} if released.name == "format-1" else expected
 
 
 def assert_answers(run, expected):
@@ -68,6 +72,14 @@ def test_a_new_run_starts_from_it(released, recipe, expected):
     unmoved = ["--optimizer", "none", "--ema", 0]
     assert cli(*expected["command"], "--init-from", recipe, *unmoved, "--output-dir", "new").status == 0
     np.testing.assert_equal(best_weights("new"), best_weights(released / recipe))
+
+
+@pytest.mark.parametrize("released", ["format-1"], indirect=True)
+def test_a_run_whose_span_head_was_global_pointer_resumes_without_the_flag(released):
+    command = [*EXPECTED["format-1"]["span"]["command"], "--resume"]
+    assert "--head was global-pointer and is now span" in cli(*command).err
+    at = command.index("--head")
+    assert "has finished" in succeed(*command[:at], *command[at + 2 :])
 
 
 def test_a_converted_run_answers_and_exports_again(released):

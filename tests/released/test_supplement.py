@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.released.write_supplement import answers, start
+from tests.released.write_supplement import answers, start, with_todays_head
 from tests.support import best_weights, close_to, history, succeed
 from trainers import Predictor
 
@@ -35,6 +35,7 @@ def test_its_export_answers_as_it_did(name):
         assert found == close_to(EXPECTED[name]["answers"], 0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FINISHED_RECIPES)
 def test_its_weights_export_again(name):
     shutil.rmtree(f"finished/{name}/export")
@@ -42,6 +43,7 @@ def test_its_weights_export_again(name):
     assert_answers(name, f"finished/{name}")
 
 
+@pytest.mark.slow
 def test_a_cell_of_ones_own_exports_again():
     run = "finished/own-mindspore"
     shutil.rmtree(f"{run}/export")
@@ -49,10 +51,11 @@ def test_a_cell_of_ones_own_exports_again():
     assert_answers("own-mindspore", run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*INTERRUPTED_RECIPES, "own-torch", "own-mindspore"])
 def test_an_interrupted_run_resumes_to_the_end_of_the_unbroken_one(name):
     run, expected = f"interrupted/{name}", EXPECTED[name]
-    said = start(*expected["command"], "--output-dir", run, "--resume")
+    said = start(*with_todays_head(expected["command"]), "--output-dir", run, "--resume")
     assert f"Resuming after step {expected['resumes_after']}," in said
     assert history(run) == close_to(expected["history"], TOLERANCE)
     assert json.loads(Path(run, "metrics.json").read_bytes())["train"]["best_step"] == expected["best_step"]
@@ -60,19 +63,21 @@ def test_an_interrupted_run_resumes_to_the_end_of_the_unbroken_one(name):
 
 
 # An interrupted Iris run has no best weights yet, since it has no dev set.
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INTERRUPTED_RECIPES[1:])
 def test_an_interrupted_run_exports_its_best_weights_so_far(name):
     succeed("export", f"interrupted/{name}")
     assert len(answers(name, f"interrupted/{name}", EXPECTED[name]["inputs"])) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "run",
     [*(f"finished/{name}" for name in FINISHED_RECIPES), *(f"interrupted/{name}" for name in INTERRUPTED_RECIPES[1:])],
 )
 def test_a_new_run_starts_from_it(run):
     name = Path(run).name
-    command = ["tabular", "--train", "flowers.csv"] if name == "iris" else EXPECTED[name]["command"]
+    command = ["tabular", "--train", "flowers.csv"] if name == "iris" else with_todays_head(EXPECTED[name]["command"])
     unmoved = ["--optimizer", "none", "--ema", 0, "--max-steps", 1, "--backend", "torch", "--export", "none"]
     succeed(*command, "--init-from", run, *unmoved, "--output-dir", "new")
     np.testing.assert_equal(best_weights("new"), best_weights(run))

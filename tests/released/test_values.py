@@ -31,6 +31,7 @@ def test_its_export_answers_as_it_did_and_is_scored_on_all_its_classes():
     assert {label: each["examples"] for label, each in per_class.items()} == {"1": 4, "0": 4, "N/A": 4, "1.0": 3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_an_interrupted_run_resumes_to_the_end_of_the_unbroken_one(name):
     run = f"interrupted/{name}"
@@ -40,6 +41,7 @@ def test_an_interrupted_run_resumes_to_the_end_of_the_unbroken_one(name):
     assert "has finished" in start(name, "--config", f"{run}/config.json", "--resume")
 
 
+@pytest.mark.slow
 def test_a_new_run_starts_from_its_table_model():
     name = "tabular"
     unmoved = ["--optimizer", "none", "--max-steps", 1, "--export", "none"]
@@ -47,6 +49,7 @@ def test_a_new_run_starts_from_its_table_model():
     np.testing.assert_equal(best_weights("new"), best_weights(f"interrupted/{name}"))
 
 
+@pytest.mark.slow
 def test_a_run_that_replaces_it_reads_as_today():
     succeed(*EXPECTED["tabular"]["command"], "--output-dir", "interrupted/tabular", "--overwrite")
     saved = manifest(Path("interrupted/tabular"))

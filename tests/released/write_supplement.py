@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
 
@@ -60,6 +61,11 @@ RUNS = {
     "own-mindspore": (f"{OWN} --backend mindspore", SIGTERM, ROWS),
 }
 FINISHED_IN_FORMAT_1 = ("ner", "span", "own-torch")
+
+
+def with_todays_head(command):
+    """Return a command of format 1, whose span head is now called global-pointer."""
+    return ["global-pointer" if pair == ("--head", "span") else pair[1] for pair in pairwise([None, *command])]
 
 
 def start(program, *flags):
