@@ -42,7 +42,7 @@ class LossMonitor(Callback):
             say(f"epoch {self._epoch} step {step}: loss {record['loss']:.4f}, mean {self._sum / self._count:.4f}")
 
     def on_evaluation(self, loop: Loop, record: Record) -> None:
-        best = " (the best so far)" if loop.progress.epochs_since_gain == 0 else ""
+        best = " (the best so far)" if loop.progress.epochs_since_gain == 0 and not loop.keeps_last else ""
         say(f"epoch {record['epoch']} dev: {headline(record['dev'])}{best}")
 
     def _add(self, record: Record) -> None:
@@ -73,7 +73,7 @@ class TimeMonitor(Callback):
 
 
 class Summary(Callback):
-    """One line at the end, in place of the monitors' lines."""
+    """Prints one line at the end, in place of the monitors' lines."""
 
     def on_start(self, loop: Loop) -> None:
         self._started = time.perf_counter()
@@ -84,7 +84,9 @@ class Summary(Callback):
         progress, taken = loop.progress, tqdm.format_interval(time.perf_counter() - self._started)
         epochs = counted(loop.batches.epoch(progress.step), "epoch", "epochs")
         where = f"with {loop.backend.name} on {loop.backend.device} in {loop.backend.options.precision}"
-        best = f" Dev was best after epoch {loop.batches.epoch(progress.best_step)}." if progress.best_step else ""
+        best = ""
+        if progress.best_step and not loop.keeps_last:
+            best = f" Dev was best after epoch {loop.batches.epoch(progress.best_step)}."
         say(f"Trained for {epochs} ({counted(progress.step, 'step', 'steps')}) in {taken}, {where}.{best}")
 
 
@@ -102,7 +104,8 @@ class ProgressBar(Callback):
         self._bar.set_postfix_str(f"loss {record['loss']:.3f}{self._dev}", refresh=False)
 
     def on_evaluation(self, loop: Loop, record: Record) -> None:
-        self._dev = f", best dev {loop.progress.best_score:.3f}"
+        name = "dev" if loop.keeps_last else "best dev"
+        self._dev = f", {name} {loop.progress.best_score:.3f}"
 
     def on_step_done(self, loop: Loop) -> None:
         self._bar.update(loop.progress.step - self._bar.n)
@@ -117,7 +120,7 @@ class ProgressBar(Callback):
 
 
 class RemoveResults(Callback):
-    """What an earlier end of the run left would not fit the weights to come."""
+    """Removes the results of an earlier end of the run, which would not fit the weights to come."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -128,7 +131,7 @@ class RemoveResults(Callback):
 
 
 class History(Callback):
-    """A line of JSON for each step and each evaluation."""
+    """Writes a line of JSON for each step and each evaluation."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -180,7 +183,7 @@ class SaveCheckpoints(Callback):
 
 
 class TensorBoard(Callback):
-    """`--log-to tensorboard`: the history as scalars."""
+    """Writes the history as scalars, for `--log-to tensorboard`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
