@@ -88,7 +88,7 @@ class GradientLearner:
         rows = data.rows()
         plan = TrainingPlan(
             rows=rows,
-            collate=self._collate(data),
+            collate=self._collate(task, rows),
             groups=parameter_groups(self.settings, backend.trainable_shapes()),
             settings=self.settings,
             callbacks=[FastGradientMethod(self.settings.fgm)] if self.settings.fgm else [],
@@ -103,12 +103,12 @@ class GradientLearner:
         result = train(plan, backend, monitor)
         return Fitted(Model(task, self.architecture, backend), result)
 
-    def _collate(self, data: TrainingSet) -> Collate:
+    def _collate(self, task: Task, all_rows: Sequence[Arrays]) -> Collate:
         """Label smoothing and class weights act on the first target's labels, whether they are hard or soft."""
-        task, smoothing, balanced = data.task, self.settings.label_smoothing, self.settings.balance_classes
+        smoothing, balanced = self.settings.label_smoothing, self.settings.balance_classes
         if not smoothing and not balanced:
             return task.collate_labelled
-        transform = task.targets[0].smoothing_and_weighting(task.labelled_rows(data.labelled), smoothing, balanced)
+        transform = task.targets[0].smoothing_and_weighting(all_rows, smoothing, balanced)
 
         def collate(rows: Sequence[Arrays]) -> Arrays:
             batch = task.collate_labelled(rows)
