@@ -12,6 +12,7 @@ from trainers.data.entities.neighbours import without_neighbours
 from trainers.data.examples import NerExample
 from trainers.data.splits import Splits
 from trainers.engine import log
+from trainers.engine.distillation import Teacher
 from trainers.models.architecture import Architecture
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
@@ -74,10 +75,9 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     featurizer = kept.for_documents(featurizer, train, segmentation, config.context)
     target, head = target_and_head(config, train, featurizer, kept, start.previous_settings().get("middle_size", 0))
     config, architecture = replace(config, segmentation=segmentation), Architecture(encoder, [head])
-    supervision = kept.supervision(config, train, architecture)
-    return plan_experiment(
-        config, splits, Task("ner", featurizer, [target]), architecture, start, supervision=supervision
-    )
+    task, supervision = Task("ner", featurizer, [target]), kept.supervision(config, train, architecture)
+    check_units_have_labels(config, task)
+    return plan_experiment(config, splits, task, architecture, start, supervision=supervision)
 
 
 def target_and_head(
@@ -99,15 +99,11 @@ def target_and_head(
 
 def validate_head(config: Config) -> Config:
     """Refuse the flags that the head has no use for, and fill in the defaults that depend on it."""
-    if config.label_smoothing or config.class_weights != "none":
-        name = "--label-smoothing" if config.label_smoothing else "--class-weights"
-        if config.partial:
-            raise InputError(f"{name} needs a label for each unit, and under --partial some have none. Drop one.")
-        if config.head != "softmax":
-            raise InputError(
-                f"{name} acts on each unit's own cross-entropy, and the {config.head} head has none. "
-                "Give --head softmax, or drop it."
-            )
+    if (name := flag_for_unit_loss(config)) and config.head != "softmax":
+        raise InputError(
+            f"{name} acts on each unit's own cross-entropy, and the {config.head} head has none. "
+            "Give --head softmax, or drop it."
+        )
     if config.crf_lr != Config.crf_lr and config.head != "crf":
         raise InputError(f"--crf-lr is the rate of a CRF, and the {config.head} head has none. Drop it.")
     if config.decoding == "greedy" and config.head != "softmax":
@@ -117,6 +113,26 @@ def validate_head(config: Config) -> Config:
         if "hf" in config.export:  # as transformers' pipeline reads
             config = config.with_defaults(decoding="greedy", segmentation="none")
     return config.with_defaults(decoding="viterbi")
+
+
+def check_units_have_labels(config: Config, task: Task) -> None:
+    """Refuse label smoothing and class weights where some units may be part of an entity that nobody marks."""
+    if (name := flag_for_unit_loss(config)) is None:
+        return
+    if config.partial:
+        raise InputError(f"{name} needs a label for each unit, and under --partial some have none. Drop one.")
+    if config.teacher and config.unlabelled is not None and Teacher.open(config.teacher).unknown_labels(task):
+        raise InputError(
+            f"{name} needs a label for each unit, and in --unlabelled nobody marks the types that the teacher lacks. "
+            "Drop one."
+        )
+
+
+def flag_for_unit_loss(config: Config) -> str | None:
+    """Return a flag that is given and acts on each unit's own loss, if there is one."""
+    if config.label_smoothing:
+        return "--label-smoothing"
+    return "--class-weights" if config.class_weights != "none" else None
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

@@ -130,7 +130,7 @@ def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> 
         pretrained = pretrained.with_layers(config.layers)
         earlier = earlier and replace(earlier, weights=up_to_layer(earlier.weights, config.layers))
     config = config.with_defaults(max_length=min(_DEFAULT_LENGTH, pretrained.window(config.max_length)))
-    if config.freeze_layers and (shapes := pretrained.encoder.pretrained_shapes()):
+    if (config.freeze_layers or config.layer_decay < 1) and (shapes := pretrained.encoder.pretrained_shapes()):
         check_layers(config.training_settings(), count_layers(shapes))
     if config.teacher and config.augment != 0:  # on so many texts, a student underfits
         config = config.with_defaults(dropout=0.0)
