@@ -69,7 +69,7 @@ def _run(
 def read_recipe_flags(
     program: str, settings: type[RunConfig], arguments: Sequence[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The flags, and those settings of their --config file that they leave standing."""
+    """Return the flags, and those settings of the --config file that the flags do not override."""
     parser = Parser("", settings.__doc__)
     parser.usage = f"python {program.replace('%', '%%')} [flags]"
     parser.add_flag("config", metavar="FILE", help="settings in YAML or JSON; flags override them")
@@ -112,7 +112,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _drop_unwritten(stream: TextIO) -> None:
-    """Or Python would try again at exit, and complain."""
+    """Discard output that cannot be written. Otherwise Python would try again at exit, and complain."""
     try:
         stream.flush()
     except OSError:

@@ -31,7 +31,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     _config: ClassVar[type[DataConfig]]
 
     def fit(self: E, X: Any, y: Any, groups: Any = None) -> E:
-        """`y` has a class for each input, or for several labels a column of 0 and 1 for each.
+        """Train a model. `y` has a class for each input, or for several labels a column of 0 and 1 for each.
 
         The inputs that share a value in `groups` stay on one side of the dev set and of the folds.
         """
@@ -52,7 +52,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """`[inputs, classes]`, in the order of `classes_`, or for several labels of the columns of `y`."""
+        """Return `[inputs, classes]`, in the order of `classes_`, or for several labels of the columns of `y`."""
         scores = [[each["scores"].get(name, 0) for name in self._names] for each in self._answers(X)]
         return np.array(scores).reshape(-1, len(self._names))
 
@@ -93,11 +93,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return self.model_.answers(self._examples(inputs, self.model_.saved.task.columns))
 
     def _inputs(self, X: Any, reset: bool) -> list[Any]:
-        """The rows of `X`, checked. With `reset`, its columns are those that later ones must have."""
+        """Check `X` and return its rows. With `reset`, its columns are those that later ones must have."""
         raise NotImplementedError
 
     def _read(self, config: Any, inputs: Sequence[Any]) -> Dataset[Any]:
-        """The training inputs as examples, whose labels are replaced later."""
+        """Return the training inputs as examples, whose labels are replaced later."""
         raise NotImplementedError
 
     def _plan(self, config: Any, train: Dataset[Any]) -> Plan[Any]:

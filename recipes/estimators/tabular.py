@@ -31,7 +31,7 @@ class TabularClassifier(Classifier):
         return tags
 
     def _inputs(self, X: Any, reset: bool) -> list[Any]:
-        """Rows by column name. As objects, each column keeps its own type."""
+        """Return each row as a dict by column name. Each column keeps its own type."""
         is_frame = hasattr(X, "itertuples")
         rows = validate_data(
             self, X.astype(object) if is_frame else X, reset=reset, dtype=None, ensure_all_finite=False
@@ -58,7 +58,7 @@ class TabularClassifier(Classifier):
         return tables.read(rows, replace(config, label_column=key), keep=keeping_groups(config, earlier_ids(config)))
 
     def _with_types(self, config: tabular.Config, names: Sequence[str]) -> tabular.Config:
-        """The types of the columns of `X` decide, where the settings do not."""
+        """Return settings in which the dtype decides the kind of each column that they do not name."""
         named = {*config.numeric_columns, *config.categorical_columns, *config.date_columns, *config.text_columns}
         unnamed = {name for at, name in enumerate(names, 1) if not {name, str(at)} & named}
         categories = [name for name in self._categorical if name in unnamed and not is_source_id(name)]

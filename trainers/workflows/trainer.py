@@ -28,7 +28,7 @@ from trainers.workflows.run import Result, TrainedJob, run
 
 
 class Trainer:
-    """Trains a `torch.nn.Module` or a MindSpore `Cell` that returns logits. docs/python.md has the details."""
+    """Trains a `torch.nn.Module` or a MindSpore `Cell` that returns logits. docs/library.md has the details."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Trainer:
             raise InputError(f"`callbacks` must be instances of trainers.Callback, not {others[0]!r}.")
 
     def fit(self, train: Sequence[Any], dev: Sequence[Any] | None = None, test: Sequence[Any] | None = None) -> Result:
-        """Leaves the model in evaluation mode, with the weights that were best on `dev`, or else the last."""
+        """Train the model, and leave it in evaluation mode with the weights that were best on `dev`, or the last."""
         config = with_output_dir(self._config, type(self._model.network).__name__.lower())
         splits = {name: each for name, each in {"train": train, "dev": dev, "test": test}.items() if each is not None}
         experiment = CustomExperiment(self._model, config, splits, self._evaluator, self._rates, self._callbacks)
