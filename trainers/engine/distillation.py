@@ -96,14 +96,15 @@ class Distillation(Supervision):
 
     def apply(self, data: TrainingSet, store: Store, workers: Workers) -> TrainingSet:
         labelled, unlabelled = list(data.labelled.examples), list(data.unlabelled)
-        unknown = set(self.teacher.unknown_labels(self.student))
-        known = [each for each in data.gold.examples if unknown.isdisjoint(each.labels)]
+        featurizer, originals = self.teacher.task.featurizer, self._originals(data)
 
         def with_copies(inputs: Sequence[Sequence[Any]]) -> list[Any]:
             return [*labelled, *unlabelled, *(example_with_inputs(labelled[0], each) for each in inputs)]
 
         if workers.all_reduce_number(_ANSWERS not in store):  # if one worker lacks them, all must take part
-            inputs = altered_inputs(self.teacher.task.featurizer, [*known, *unlabelled], self.copies, self.seed)
+            inputs = []
+            for group in originals.values():  # each by itself, since a copy takes parts of other examples
+                inputs += altered_inputs(featurizer, group, self.copies, self.seed)
             log.info(
                 f"The teacher answers {len(labelled):,} labelled, {len(unlabelled):,} unlabelled and {len(inputs):,} "
                 f"augmented inputs, in {self.teacher.variant}."
@@ -112,9 +113,22 @@ class Distillation(Supervision):
             store[_ANSWERS] = {**answers, _INPUTS: np.frombuffer(json.dumps(inputs).encode(), np.uint8)}
         examples = with_copies(json.loads(store[_ANSWERS][_INPUTS].tobytes()))
         sources = [Source.GOLD] * len(labelled) + [Source.UNLABELLED] * len(unlabelled)
-        sources += [Source.COPY] * (len(known) * self.copies) + [Source.UNLABELLED] * (len(unlabelled) * self.copies)
+        for source, group in originals.items():
+            sources += [source] * (len(group) * self.copies)
         saved = Mapped(lambda rows: rows[0], unpack(store[_ANSWERS]))
         return replace(data, soft_rows=list(self._soft_rows(examples, sources, saved)))
+
+    def _originals(self, data: TrainingSet) -> dict[Source, list[Any]]:
+        """Return the examples to copy, by what is known of the labels that the teacher lacks. None has one of them."""
+        if not (unknown := set(self.teacher.unknown_labels(self.student))):
+            return {Source.COPY: [*data.gold.examples, *data.unlabelled]}
+        of_targets = self._soft_labels()
+        originals: dict[Source, list[Any]] = {Source.COPY: [], Source.UNLABELLED: list(data.unlabelled)}
+        for example in data.gold.examples:
+            if unknown.isdisjoint(example.labels):
+                is_open = any(soft_labels.leaves_others_open(example) for soft_labels in of_targets)
+                originals[Source.UNLABELLED if is_open else Source.COPY].append(example)
+        return originals
 
     def _soft_labels(self) -> list[SoftLabels]:
         return [soft_labels_for(*pair) for pair in zip(self.student.targets, self.teacher.task.targets, strict=True)]

@@ -48,6 +48,10 @@ class SoftLabels(ABC):
     def teacher_answer(self, encoded: Any, outputs: Sequence[Arrays], answer: Answer) -> Arrays:
         """Return the arrays that are saved of the teacher's answer, in the order of the student's labels."""
 
+    def leaves_others_open(self, example: Any) -> bool:
+        """Return whether a labelled example says nothing of some label that the teacher lacks."""
+        return False
+
     def with_hard_labels(self, example: Any, source: Source, saved: Arrays) -> Any:
         """Return the example with any labels that it lacks and that the student's loss needs."""
         return example
@@ -99,6 +103,9 @@ class _SoftEntities(SoftLabels):
 
     def teacher_answer(self, encoded: EncodedText, outputs: Sequence[Arrays], answer: Answer) -> Arrays:
         return {"entities": entities_as_array(answer, self.shared_types)}
+
+    def leaves_others_open(self, example: NerExample) -> bool:
+        return example.types is not None and not set(self.other_types).issubset(example.types)
 
     def with_hard_labels(self, example: NerExample, source: Source, saved: Arrays) -> NerExample:
         if source is not Source.GOLD:
