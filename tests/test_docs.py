@@ -79,6 +79,7 @@ def first_line(path):
     return Path(path).read_text(encoding="utf-8-sig").splitlines()[0]
 
 
+@pytest.mark.slow
 def test_the_readme_gives_the_answer_that_it_shows(clone):
     assert run(blocks("README.md", "sh")[1]) == close_to(shown_answers("README.md"), 0.1)
     assert Path("runs/support/report.html").exists()
@@ -89,6 +90,7 @@ def test_the_chinese_readme_starts_with_the_same_commands():
     assert shown_answers("README.zh.md") == shown_answers("README.md")
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_a_file_to_a_served_model(clone):
     *steps, serve, curl = blocks("docs/tutorial.md", "sh")
     *predicted, served = shown_answers("docs/tutorial.md")
@@ -107,6 +109,7 @@ def test_the_tutorial_leads_from_a_file_to_a_served_model(clone):
     assert (answer.keys(), answer["label"]) == (served["answers"][0].keys(), "delivery")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "keys"),
     [
@@ -120,11 +123,13 @@ def test_the_first_commands_of_a_recipe_for_texts_work(page, keys, clone, briefl
     assert answer.keys() == keys
 
 
+@pytest.mark.slow
 def test_the_guide_to_tables_works(clone):
     fruit, flower = run("".join(blocks("docs/tabular.md", "sh")), ["--epochs", 15, "--backend", "torch"])
     assert (fruit["label"], flower["label"]) == (shown_answers("docs/tabular.md")[0]["label"], "setosa")
 
 
+@pytest.mark.slow
 def test_the_guide_to_few_labels_works(clone, briefly):
     page = "docs/few-labels.md"
     subprocess.run(blocks(page, "sh")[0].splitlines()[0], shell=True, check=True)
@@ -134,6 +139,7 @@ def test_the_guide_to_few_labels_works(clone, briefly):
     assert "teacher" in json.loads(Path("runs/student/review.json").read_bytes())
 
 
+@pytest.mark.slow
 def test_the_guide_to_few_labels_works_for_a_table(clone):
     table = "recipes/samples/tabular.csv"
     Path("labelled.csv").write_text("".join(Path(table).read_text().splitlines(keepends=True)[:61]))
@@ -143,6 +149,7 @@ def test_the_guide_to_few_labels_works_for_a_table(clone):
     assert json.loads(Path("student/metrics.json").read_bytes())["cv"]["overlap"] == 0
 
 
+@pytest.mark.slow
 def test_the_techniques_of_the_guide_to_training_work_together(clone, briefly):
     rows = [{"text": f"{a} {b}", "labels": [a, b]} for a in "abc" for b in "defg"]
     Path("labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -151,12 +158,14 @@ def test_the_techniques_of_the_guide_to_training_work_together(clone, briefly):
     assert trainers.Predictor.load("run").labels == list("abcdefg")
 
 
+@pytest.mark.slow
 def test_the_first_command_of_the_guide_to_training_can_be_given_again(clone, briefly):
     (command,) = commands(blocks("docs/training.md", "sh")[0])
     assert "starts from its first step" in succeed(*command, *briefly)
     assert "has finished" in succeed(*command, *briefly)
 
 
+@pytest.mark.slow
 def test_the_guide_to_deployment_works(clone, briefly):
     page = "docs/deployment.md"
     succeed(*commands(blocks("README.md", "sh")[1])[0], *briefly, "--max-steps", 40, "--lr", 0.01)
@@ -165,6 +174,7 @@ def test_the_guide_to_deployment_works(clone, briefly):
     assert fp32.keys() == int8.keys() == shown_answers(page)[0].keys()
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_python_api_work(clone, tiny_bert):
     program = "".join(blocks("docs/python.md", "python")).replace(DOCUMENTED_MODEL, tiny_bert.as_posix())
     exec(program, names := {})
@@ -174,6 +184,7 @@ def test_the_examples_of_the_python_api_work(clone, tiny_bert):
     assert trainers.Predictor.load("model", "int8").labels == ["apple", "lemon", "plum"]
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own_trains_until_its_callback_stops_it(clone, capsys):
     program, callback, _ = blocks("docs/library.md", "python")
     program = program.replace("rates={", "callbacks=[StopWhenGood()], rates={").replace('"epochs": 5', '"epochs": 50')
@@ -184,6 +195,7 @@ def test_a_model_of_ones_own_trains_until_its_callback_stops_it(clone, capsys):
     assert Path("runs/digits/export/model.onnx").exists() and Path("runs/digits/report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_recipe_of_ones_own_checks_its_settings_and_resumes(clone):
     own = "import torch\nmake_model = lambda width: torch.nn.Linear(1, width)\nload_examples = lambda: [([0.0], 1)]\n"
     Path("recipe.py").write_text(own + blocks("docs/library.md", "python")[2])
@@ -242,6 +254,7 @@ def test_every_public_name_exists_and_is_in_the_docs(package):
         assert getattr(package, name) and re.search(rf"\b{name}\b", docs), name
 
 
+@pytest.mark.slow
 def test_the_wheel_has_every_file_of_the_packages(tmp_path):
     source = shutil.copytree(
         ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "tests", "build")

@@ -25,6 +25,7 @@ def dev_scores(run):
     return json.loads((run / "metrics.json").read_text())["dev"]
 
 
+@pytest.mark.slow
 def test_bert_crf_learns_and_its_export_decodes_as_pytorch_crf_does(tmp_path):
     sentences = list(dict.fromkeys(NER_SAMPLE.read_text(encoding="utf-8").strip().split("\n\n")))
     train, dev = tmp_path / "train.conll", tmp_path / "dev.conll"
@@ -47,6 +48,7 @@ def test_bert_crf_learns_and_its_export_decodes_as_pytorch_crf_does(tmp_path):
     assert "only your own code can make its inputs" in cli("predict", tmp_path, "--text", "Oslo").err
 
 
+@pytest.mark.slow
 def test_the_mindspore_network_stops_when_its_callback_says_so(tmp_path):
     flags = ["--lr", 0.03, "--batch-size", 250, "--epochs", 30, "--output-dir", tmp_path]
     output = script(EXAMPLES / "mindspore_digits.py", *flags)
@@ -58,6 +60,7 @@ def test_the_mindspore_network_stops_when_its_callback_says_so(tmp_path):
     assert (logits.argmax(axis=1) == digits).mean() == pytest.approx(dev_scores(tmp_path)["accuracy"])
 
 
+@pytest.mark.slow
 def test_the_bert4torch_classifier_learns_and_exports(tmp_path):
     flags = ["--train", TEXT_SAMPLE, "--model", SMALL_BERT, "--bert-lr", 5e-4, "--epochs", 5, "--batch-size", 8]
     output = script(EXAMPLES / "bert4torch_classifier.py", *flags, "--output-dir", tmp_path)

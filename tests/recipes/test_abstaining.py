@@ -29,6 +29,7 @@ def run(plain, tmp_path):
     return shutil.copytree(plain, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_plain_export_keeps_its_outputs_and_still_gives_vectors(plain):
     predictor = Predictor.load(plain, "int8")
     assert list(manifest(plain)["outputs"]) == ["probabilities"]
@@ -39,6 +40,7 @@ def test_a_plain_export_keeps_its_outputs_and_still_gives_vectors(plain):
         predictor.evaluate(blob_rows(9), out_of_scope=FAR)
 
 
+@pytest.mark.slow
 def test_the_export_command_makes_every_variant_abstain_and_keep_its_precision(run, tmp_path):
     assert "For a precision of 0.95" in succeed("export", run, "--target-precision", 0.95, "--formats", "fp16")
     new = blob_rows(3000, 2, spread=1)
@@ -57,6 +59,7 @@ def test_the_export_command_makes_every_variant_abstain_and_keep_its_precision(r
         assert scores["out_of_scope"] == pytest.approx({"auroc": auroc, "declined": 1})
 
 
+@pytest.mark.slow
 def test_an_export_goes_on_abstaining_when_it_is_added_to_or_repaired(run):
     succeed("export", run, "--target-precision", 0.9)
     rule = manifest(run)["abstention"]
@@ -66,6 +69,7 @@ def test_an_export_goes_on_abstaining_when_it_is_added_to_or_repaired(run):
     assert manifest(run)["abstention"] == rule
 
 
+@pytest.mark.slow
 def test_a_target_that_is_out_of_reach_fails_names_the_highest_and_leaves_the_export(run):
     before, output = snapshot(run / "export"), cli("export", run, "--target-precision", 0.9999)
     assert (output.status, snapshot(run / "export")) == (1, before)
@@ -74,6 +78,7 @@ def test_a_target_that_is_out_of_reach_fails_names_the_highest_and_leaves_the_ex
     succeed("export", run, "--target-precision", highest)
 
 
+@pytest.mark.slow
 def test_after_training_for_such_a_target_the_printed_command_or_a_resume_exports(tmp_path):
     run, train = tmp_path / "my run", write_csv(tmp_path / "train.csv", blob_rows(300))
     command = ["tabular", "--train", train, "--epochs", 4, "--export", "paddlejs", "--allow-no-abstention"]
@@ -89,6 +94,7 @@ def test_after_training_for_such_a_target_the_printed_command_or_a_resume_export
     assert manifest(run)["abstention"]["target_precision"] == 0.5
 
 
+@pytest.mark.slow
 def test_an_export_that_declines_every_answer_opens_but_needs_a_new_target_to_grow(run):
     succeed("export", run, "--target-precision", 0.9)
     described = {key: value for key, value in manifest(run).items() if key not in ("files", "checksum")}
@@ -101,6 +107,7 @@ def test_an_export_that_declines_every_answer_opens_but_needs_a_new_target_to_gr
     succeed("export", run, "--formats", "fp16", "--target-precision", 0.9)
 
 
+@pytest.mark.slow
 def test_a_format_that_cannot_abstain_needs_the_users_word_whichever_comes_first(run):
     def refused(*flags):
         before, output = snapshot(run / "export"), cli("export", run, *flags)
@@ -126,6 +133,7 @@ def test_a_run_that_kept_no_training_examples_can_abstain_too(run):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_few_examples_get_their_threshold_from_the_folds(backend, tiny_bert, tmp_path):
     files = {"train": topic_rows(15), "test": topic_rows(10, 1)}
@@ -142,6 +150,7 @@ def test_few_examples_get_their_threshold_from_the_folds(backend, tiny_bert, tmp
     assert known["familiarity"] > strange["familiarity"]
 
 
+@pytest.mark.slow
 def test_an_answer_with_several_labels_is_kept_or_declined_whole(tmp_path):
     def rows(count, seed):
         noisy, clean = blob_rows(count, seed, spread=0.8), blob_rows(count, seed, spread=0.2)
@@ -159,6 +168,7 @@ def test_an_answer_with_several_labels_is_kept_or_declined_whole(tmp_path):
     assert right.mean() < 0.98 <= right[[not answer["abstain"] for answer in answers]].mean()
 
 
+@pytest.mark.slow
 def test_entities_below_the_threshold_are_left_out(tiny_bert, tmp_path):
     settings = {"model": tiny_bert, "dev_fraction": 0.3, "epochs": 10, "batch_size": 8, "lr": 3e-3, "other_lr": 1e-2}
     recipes.ner.run({"train": NER_SAMPLE, **settings, "output_dir": tmp_path})

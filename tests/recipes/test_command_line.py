@@ -70,6 +70,7 @@ def test_a_length_that_the_model_cannot_read_is_refused(tiny_bert):
     assert (output.status, "at most 130" in output.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_run_is_replaced_only_on_request_and_other_files_stay(tmp_path):
     assert cli(*QUICK, "--output-dir", "run").status == 0
     (tmp_path / "run" / "notes.txt").write_text("mine")
@@ -90,18 +91,22 @@ def test_a_users_own_config_json_is_never_taken_for_a_run(tmp_path):
     assert snapshot(".") == {"config.json": b"{}"}
 
 
+@pytest.mark.slow
 def test_flags_override_a_file_and_a_runs_own_config_repeats_it(tmp_path):
     (tmp_path / "settings.yaml").write_text("lr: 1e-3\nbatch-size: 8\nseed: 5\nhidden_sizes: [4, 4]\n")
     assert cli(*QUICK, "--config", "settings.yaml", "--seed", 6, "--output_dir", "first", "--overwrite").status == 0
     config = json.loads((tmp_path / "first" / "config.json").read_text())
     assert [config[name] for name in ("lr", "batch_size", "seed", "hidden_sizes")] == [1e-3, 8, 6, [4, 4]]
-    assert config.keys() == set(recipes.tabular.Config.names())
+    assert config.keys() == {
+        name for name in recipes.tabular.Config.names() if recipes.tabular.Config.rule(name).has_flag
+    }
 
     assert cli("tabular", "--config", "first/config.json").status == 0
     (repeated,) = (tmp_path / "runs").iterdir()
     assert best_bytes(repeated) == best_bytes("first")
 
 
+@pytest.mark.slow
 def test_a_copied_runs_config_touches_only_the_copy_and_epochs_override_its_steps(tmp_path):
     assert cli(*QUICK, "--output-dir", "first").status == 0
     before = snapshot(shutil.copytree("first", "copy"))
@@ -118,6 +123,7 @@ def test_a_runs_config_reads_its_files_from_a_new_data_url(tmp_path):
     assert "new/fruit.csv" in cli("tabular", "--config", "run/config.json", "--data_url", "new", "--dry-run").out
 
 
+@pytest.mark.slow
 def test_a_runs_config_serves_on_mindspore_whatever_kernels_torch_chose(tiny_bert):
     flags = ["--model", tiny_bert, "--max-steps", 1, "--precision", "fp32", "--kernels", "onednn", "--export", "none"]
     assert cli("text", *flags, "--output-dir", "run").status == 0
@@ -143,6 +149,7 @@ def test_python_callers_get_the_same_checks():
         recipes.iris.Config(resume="no")
 
 
+@pytest.mark.slow
 def test_labels_that_the_terminal_cannot_show_are_spelt_out(tmp_path):
     (tmp_path / "table.csv").write_text("size,label\n" + "1.5,好\n2.5,坏\x1b\n" * 3, encoding="utf-8")
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
@@ -168,6 +175,7 @@ def imported_by(*arguments):
     return {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     ["iris", "tabular", "text", "ner", "predict", "evaluate", "export", "bench", "convert", "modelarts submit"],
@@ -178,6 +186,7 @@ def test_help_imports_no_framework(recipe):
     assert not imported & {"torch", "mindspore", "transformers", "onnxruntime", "matplotlib"}
 
 
+@pytest.mark.slow
 def test_prediction_imports_no_framework(tiny_bert):
     assert cli("ner", "--model", tiny_bert, "--max-steps", 1, "--output-dir", "run").status == 0
     imported = imported_by("recipes", "predict", "run", "--text", "Oslo")

@@ -18,11 +18,13 @@ INAPPLICABLE = ("check_array_api_input", "check_classifiers_multilabel_output_fo
 CHECKS = [each for _, each in estimator_checks_generator(TabularClassifier()) if each.func.__name__ not in INAPPLICABLE]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.func.__name__)
 def test_scikit_learns_checks(check):
     check(TabularClassifier(epochs=8))
 
 
+@pytest.mark.slow
 def test_a_data_frame_is_fitted_in_silence_and_saved_as_a_checked_export(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     frame = pd.DataFrame(blob_rows(300))
@@ -62,6 +64,7 @@ def test_it_is_a_step_of_a_pipeline():
     )
 
 
+@pytest.mark.slow
 def test_settings_are_searched_over_for_texts(tiny_bert, tmp_path, capfd):
     frame = pd.DataFrame(topic_rows(12))
     model = TextClassifier(model=tiny_bert, epochs=10, dev_fraction=0, few_shot="no", batch_size=8)
@@ -91,6 +94,7 @@ def test_texts_may_be_few_in_pairs_or_have_several_labels(tiny_bert):
         TextClassifier(epoch=1)
 
 
+@pytest.mark.slow
 def test_a_column_of_pandas_categories_is_read_as_categories_whatever_its_name():
     random = np.random.default_rng(0)
     codes, label_of = random.integers(200, size=3000), random.integers(2, size=200)

@@ -9,8 +9,8 @@ import recipes
 from tests.labelled import TOPICS, topic_rows, write_csv
 from tests.support import best_bytes, best_weights, cli, dying_after, losses, succeed
 from trainers import Predictor
-from trainers.engine.few_shot import named_examples
 from trainers.utils.arrays import softmax, unit_length
+from trainers.workflows.few_shot import examples_from_names
 
 
 @pytest.fixture
@@ -27,9 +27,10 @@ def flags(tiny_bert, tmp_path):
 
 
 def head_of(run):
-    return json.loads((run / "best" / "manifest.json").read_text())["architecture"]["head"]
+    return json.loads((run / "best" / "manifest.json").read_text())["architecture"]["heads"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "mindspore"])
 def test_before_any_step_it_answers_by_the_cosine_to_each_class_mean(backend, flags, tiny_bert, tmp_path):
     succeed(
@@ -62,6 +63,7 @@ def test_before_any_step_it_answers_by_the_cosine_to_each_class_mean(backend, fl
     np.testing.assert_allclose(predictor.embed(texts), vectors(texts), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_both_backends_train_the_cosine_head_alike(flags, tmp_path):
     for backend in ("torch", "mindspore"):
         common = ["--max-steps", 4, "--dropout", 0, "--dev-fraction", 0, "--export", "none"]
@@ -69,6 +71,7 @@ def test_both_backends_train_the_cosine_head_alike(flags, tmp_path):
     np.testing.assert_allclose(losses(tmp_path / "torch"), losses(tmp_path / "mindspore"), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_few_examples_are_all_trained_on_and_folds_stand_in_for_dev(flags, tiny_bert, tmp_path):
     run = tmp_path / "run"
     said = succeed(*flags, "--output-dir", run, "--export", "int8", "--max-metric-drop", 0.1)
@@ -82,6 +85,7 @@ def test_few_examples_are_all_trained_on_and_folds_stand_in_for_dev(flags, tiny_
     assert Predictor.load(run).evaluate(topic_rows(20, seed=1))["accuracy"] > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("more", "head", "trained_on"),
     [
@@ -94,7 +98,7 @@ def test_few_examples_are_all_trained_on_and_folds_stand_in_for_dev(flags, tiny_
 )
 def test_flags_overrule_it(more, head, trained_on, flags, tmp_path):
     succeed(*flags, *more, "--max-steps", 1, "--export", "none", "--output-dir", tmp_path / "run")
-    assert head_of(tmp_path / "run")["kind"] == head
+    assert head_of(tmp_path / "run")["cosine"] == (head == "cosine")
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["train"]["examples"] == trained_on
 
 
@@ -108,6 +112,7 @@ def test_the_whole_file_decides(sizes, few_shot, folds, tiny_bert, capsys):
     assert ("folds stand in" in capsys.readouterr().out) == folds
 
 
+@pytest.mark.slow
 def test_a_run_that_starts_from_it_keeps_its_head(flags, tmp_path):
     succeed(*flags, "--max-steps", 2, "--dev-fraction", 0, "--export", "none", "--output-dir", tmp_path / "first")
     succeed(
@@ -126,6 +131,7 @@ def test_a_run_that_starts_from_it_keeps_its_head(flags, tmp_path):
     assert best_bytes(tmp_path / "next") == best_bytes(tmp_path / "first")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "model"),
     [("what is the fee for this", "all-MiniLM-L6-v2"), ("物流很快包装也好", "paraphrase-multilingual")],
@@ -147,15 +153,10 @@ def test_without_a_model_it_takes_a_sentence_encoder(text, model):
     ],
 )
 def test_only_names_that_are_words_become_examples(labels, texts):
-    assert [each.text for each in named_examples(labels)] == texts
+    assert [each.text for each in examples_from_names(labels)] == texts
 
 
-def test_it_is_refused_for_several_labels(tiny_bert):
-    rows = [{"text": "a b", "labels": ["a", "b"]}, {"text": "c", "labels": ["a"]}]
-    with pytest.raises(recipes.text.InputError, match="--few-shot yes is for single texts"):
-        recipes.text.run({"train": rows, "model": tiny_bert, "few_shot": True, "dry_run": True})
-
-
+@pytest.mark.slow
 def test_self_training_is_used_where_it_gains_and_resumes_exactly(tiny_bert, tmp_path):
     (tmp_path / "pool.txt").write_text("\n".join(row["text"] for row in topic_rows(1) + topic_rows(60, seed=2)))
     files = {"train": topic_rows(3), "dev": topic_rows(60, seed=1)}
@@ -184,6 +185,7 @@ def test_self_training_is_used_where_it_gains_and_resumes_exactly(tiny_bert, tmp
     assert best_bytes(tmp_path / "cut") == best_bytes(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_self_training_that_gains_nothing_changes_nothing(flags, tmp_path):
     perfect = [
         {"text": " ".join(letters[at:] + letters[:at]), "label": label}

@@ -7,11 +7,12 @@ import pytest
 import recipes
 from tests.labelled import blob_rows, read_csv, topic_rows, write_csv
 from tests.support import best_bytes, cli, succeed
-from trainers.engine import cross_validation
+from trainers.engine.learner import GradientLearner
 
 QUICK = ["--hidden-sizes", 16, "--epochs", 12, "--backend", "torch", "--export", "none"]
 
 
+@pytest.mark.slow
 def test_folds_score_every_example_and_list_the_changed_labels_first(tmp_path):
     rows, changed = blob_rows(150, spread=0.3), [10, 50, 99]
     for at in changed:
@@ -38,6 +39,7 @@ def test_folds_score_every_example_and_list_the_changed_labels_first(tmp_path):
     assert suspects[0]["input"] in page
 
 
+@pytest.mark.slow
 def test_groups_show_what_new_customers_would_score(tmp_path):
     random = np.random.default_rng(0)
     customers = [(random.normal(size=6), "ab"[at % 2]) for at in range(40)]
@@ -55,24 +57,31 @@ def test_groups_show_what_new_customers_would_score(tmp_path):
     assert apart.metrics.cv.accuracy < 0.7
 
 
+@pytest.mark.slow
 def test_a_killed_run_repeats_no_finished_fold_and_ends_the_same(tmp_path):
     flags = ["tabular", "--train", write_csv(tmp_path / "rows.csv", blob_rows(90, spread=1)), *QUICK, "--folds", 3]
     succeed(*flags, "--output-dir", tmp_path / "whole")
-    with mock.patch.object(
-        cross_validation, "fit", side_effect=[mock.DEFAULT, mock.DEFAULT, KeyboardInterrupt], wraps=cross_validation.fit
-    ):
+    fit, fitted = GradientLearner.fit, []
+
+    def interrupted_in_third_fold(learner, data, *others):
+        fitted.append(len(data.gold.examples))
+        if len(fitted) == 3:
+            raise KeyboardInterrupt
+        return fit(learner, data, *others)
+
+    with mock.patch.object(GradientLearner, "fit", interrupted_in_third_fold):
         assert cli(*flags, "--output-dir", tmp_path / "cut").status == 130
-    with mock.patch.object(cross_validation, "fit", wraps=cross_validation.fit) as fit:
         succeed(*flags, "--output-dir", tmp_path / "cut", "--resume")
         (tmp_path / "cut" / "suspects.csv").unlink()
         succeed(*flags, "--output-dir", tmp_path / "cut", "--resume")
-        assert fit.call_count == 1
+        assert fitted[3:] == [60, 90]
         assert best_bytes(tmp_path / "cut") == best_bytes(tmp_path / "whole")
         assert read_csv(tmp_path / "cut" / "suspects.csv") == read_csv(tmp_path / "whole" / "suspects.csv") != []
         succeed(*flags, "--output-dir", tmp_path / "cut", "--overwrite")
-        assert fit.call_count == 4
+        assert fitted[5:] == [60, 60, 60, 90]
 
 
+@pytest.mark.slow
 def test_a_suspects_file_of_the_users_own_is_never_replaced(tmp_path):
     flags = [
         "tabular",
@@ -102,6 +111,7 @@ def test_what_a_spreadsheet_would_run_stays_text(tiny_bert, tmp_path):
     assert {each[name][:2] for each in suspects for name in ("label", "suggested", "input")} == {"'@", "'="}
 
 
+@pytest.mark.slow
 def test_of_several_labels_each_is_doubted_by_itself(tmp_path):
     rows = [{**row, "label": ["x"] * (row["x"] > 1) + ["y"] * (row["y"] < 1)} for row in blob_rows(150, spread=0.2)]
     rows[1]["label"] = ["x"]  # it had none
@@ -112,6 +122,7 @@ def test_of_several_labels_each_is_doubted_by_itself(tmp_path):
     assert first == {("2", "x", ""), ("3", "", "y")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["crf", "span"])
 def test_entities_are_doubted_one_by_one(head, tiny_bert, tmp_path):
     rows = [

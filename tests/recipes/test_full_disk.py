@@ -23,6 +23,7 @@ def to_full_disk(*arguments, **streams):
         return subprocess.run(command, **streams, env=environment, text=True, timeout=300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -39,6 +40,7 @@ def test_a_full_standard_output(arguments):
     assert done.stderr.splitlines()[-1].startswith("error: Could not write the output: No space left on device.")
 
 
+@pytest.mark.slow
 def test_the_status_tells_where_even_the_message_has_no_room():
     assert to_full_disk("predict", RUN, "--input", TABLE, stderr=subprocess.STDOUT).returncode == 1
 
@@ -70,6 +72,7 @@ def test_so_is_one_that_leaves_no_room_for_the_names_of_its_files(tmp_path):
     assert (output.status, "too long" in output.err, list(tmp_path.iterdir())) == (2, True, [])
 
 
+@pytest.mark.slow
 def test_other_odd_names_work(tmp_path, tiny_bert):
     folder = tmp_path / "中文 é😀 a\\b #?%41 [a]* .. :\n.onnx"
     flags = ["--max-steps", 1, "--export", "int8", "hf", "--max-metric-drop", 1, "--log-to", "tensorboard"]

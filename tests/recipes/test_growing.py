@@ -11,6 +11,8 @@ from tests.labelled import topic_rows
 from tests.support import best_bytes, best_weights, cli, dying_after, losses, succeed
 from trainers import Predictor
 
+pytestmark = pytest.mark.slow
+
 NAMES = {"LOC": "abc", "ORG": "def", "PER": "ghi"}
 QUICK = {"lr": 3e-3, "other_lr": 2e-2, "precision": "fp32", "max_steps": 40}
 

@@ -11,6 +11,8 @@ from tests.labelled import blob_rows, write_csv
 from tests.support import best_weights, cli, history, manifest, succeed
 from trainers import Predictor
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"backend": "torch", "export": "none"}
 
 

@@ -24,6 +24,7 @@ def compared(tmp_path_factory):
     return folder, outputs
 
 
+@pytest.mark.slow
 def test_all_runs_four_optimizers_and_both_backends_agree_at_every_step(compared):
     folder, outputs = compared
     for name, steps in STEPS.items():
@@ -38,6 +39,7 @@ def test_all_runs_four_optimizers_and_both_backends_agree_at_every_step(compared
             np.testing.assert_array_equal(unmoved[name], value)
 
 
+@pytest.mark.slow
 def test_a_run_writes_its_folder_and_its_export_predicts(tmp_path):
     output = cli("iris", "--optimizer", "adam", "--output-dir", tmp_path)
     assert output.status == 0
@@ -56,6 +58,7 @@ def test_a_run_writes_its_folder_and_its_export_predicts(tmp_path):
     assert [answer["label"] for answer in answers] == ["setosa", "virginica"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("optimizer", "floor"), [("adam", 0.93), ("momentum", 0.80)])
 def test_mean_accuracy_over_ten_seeds(tmp_path, optimizer, floor):
     settings = EasyDict(optimizer=optimizer, backend="torch", export="none", save_steps=1000)
@@ -63,6 +66,7 @@ def test_mean_accuracy_over_ten_seeds(tmp_path, optimizer, floor):
     assert np.mean([run.metrics.test.accuracy for run in runs]) >= floor
 
 
+@pytest.mark.slow
 def test_iris_data_is_read_from_the_data_folder(real_data, tmp_path):
     assert cli("iris", "--backend=torch", f"--data_url={real_data / 'iris'}", f"--train_url={tmp_path}").status == 0
     assert Predictor.load(tmp_path).labels == ["Iris-setosa", "Iris-versicolor", "Iris-virginica"]

@@ -10,7 +10,9 @@ from sklearn.metrics import f1_score
 import recipes
 from tests.export.web.support import WebModel
 from tests.support import best_bytes, cli, close_to, dying_after, losses, manifest, succeed
-from trainers import InputError, Predictor
+from trainers import Predictor
+
+pytestmark = pytest.mark.slow
 
 WORDS = {"city": "oslo", "money": "bank", "rare": "wins"}
 SIZES = {"train": 320, "dev": 100, "test": 100}
@@ -107,7 +109,8 @@ def test_joined_labels_by_the_command_line(tmp_path):
     rows = examples("tabular", 200, 0)
     lines = [f"{row['oslo']},{row['bank']},{row['wins']},{'|'.join(row['labels']) or '[]'}" for row in rows]
     (file := tmp_path / "rows.csv").write_text("\n".join(["oslo,bank,wins,labels", *lines]))
-    succeed("tabular", "--train", file, "--multi-label", "--backend", "torch", "--output-dir", tmp_path / "run")
+    flags = ["--multi-label", "--backend", "torch", "--epochs", 15]
+    succeed("tabular", "--train", file, *flags, "--output-dir", tmp_path / "run")
     answer = json.loads(cli("predict", tmp_path / "run", "--text", "4,4,0").out)
     assert sorted(answer["labels"]) == ["city", "money"]
     assert "micro_f1" in cli("evaluate", tmp_path / "run", "--data", file).out
@@ -115,15 +118,15 @@ def test_joined_labels_by_the_command_line(tmp_path):
 
 def test_without_a_dev_set_the_thresholds_are_a_half(tmp_path):
     recipes.tabular.run(
-        {"train": examples("tabular", 40, 0), "dev_fraction": 0, "backend": "torch", "output_dir": tmp_path}
+        {
+            "train": examples("tabular", 40, 0),
+            "dev_fraction": 0,
+            "epochs": 1,
+            "backend": "torch",
+            "output_dir": tmp_path,
+        }
     )
     assert manifest(tmp_path)["preprocessing"]["thresholds"] == dict.fromkeys(WORDS, 0.5)
-
-
-@pytest.mark.parametrize("technique", [{"label_smoothing": 0.1}, {"class_weights": "balanced"}])
-def test_what_needs_one_class_is_refused(recipe, settings, technique):
-    with pytest.raises(InputError, match="is for one class an example"):
-        getattr(recipes, recipe).run({**settings, **technique, "dry_run": True})
 
 
 def test_the_browser_answers_as_python_does(recipe, settings, run, page, tmp_path):

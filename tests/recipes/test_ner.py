@@ -9,6 +9,8 @@ from benchmarks.common import TINY_BERT
 from tests.support import NER_SAMPLE, cli, losses, save_tiny_model, succeed
 from trainers import InputError, Predictor
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):

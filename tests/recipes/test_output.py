@@ -9,6 +9,8 @@ from trainers import Predictor
 from trainers.config.reading import NerOptions, TextOptions
 from trainers.data import ner, text
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["😀 visit oslo\r\n😀 and lima", "=北京 visit lima", "nothing"]
 
 

@@ -10,6 +10,8 @@ from tests.labelled import blob_rows, read_csv, topic_rows, write_csv
 from tests.support import cli, succeed
 from trainers import Predictor
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):

@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support import TABLE_SAMPLE, best_bytes, cli, succeed
 
 
+@pytest.mark.slow
 def test_several_files_train_the_model_of_their_concatenation(tmp_path, page):
     header, *rows = TABLE_SAMPLE.read_text().splitlines(keepends=True)
     (parts := tmp_path / "parts").mkdir()

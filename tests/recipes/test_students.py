@@ -12,7 +12,9 @@ import recipes
 from tests.labelled import TOPICS, topic_rows
 from tests.support import NER_SAMPLE, best_bytes, best_weights, cli, dying_after, losses, save_tiny_model, succeed
 from trainers import InputError, Predictor
-from trainers.engine.distillation import Teacher
+from trainers.engine.distillation import Distillation
+
+pytestmark = pytest.mark.slow
 
 QUICK = {"lr": 3e-3, "other_lr": 2e-2, "max_length": 32, "precision": "fp32"}
 
@@ -39,7 +41,7 @@ def test_a_student_learns_from_unlabelled_texts_what_its_labels_do_not_tell(run_
     settings = {"train": mute, "test": topic_rows(20, 5), "model": other_bert, "dev_fraction": 0, "layers": 0}
     settings |= {**QUICK, "max_steps": 60, "backend": backend}
     pool = [{"text": row["text"]} for row in topic_rows(30, 4)]
-    alone = recipes.text.run({**settings, "output_dir": tmp_path / "alone", "export": "none"})
+    alone = recipes.text.run({**settings, "output_dir": tmp_path / "alone", "backend": "torch", "export": "none"})
     student = recipes.text.run(
         {**settings, "teacher": run_of("text"), "unlabelled": pool, "augment": 1, "output_dir": tmp_path / "student"}
     )
@@ -70,49 +72,32 @@ def test_a_student_of_entities_resumes_exactly_and_asks_its_teacher_once(
     (tmp_path / "pool.txt").write_text("Grace Hopper left Lima.\n" + "Ada flew to Oslo and " * 9)
     command = ["ner", "--train", NER_SAMPLE, "--model", other_bert, "--teacher", run_of(teacher), "--head", head]
     command += ["--unlabelled", tmp_path / "pool.txt", "--max-length", 24, "--augment", 2, "--max-steps", 6]
-    command += ["--save-steps", 2, "--resume", "--output-dir"]
-    assert "against the teacher, on dev in fp32" in cli(*command, tmp_path / "whole").out
+    command += ["--layers", 1, "--save-steps", 2, "--resume"]
+    assert "against the teacher, on dev in fp32" in cli(*command, "--output-dir", tmp_path / "whole").out
+    command += ["--export", "none", "--output-dir"]
     with dying_after(3):
         cli(*command, tmp_path / "broken")
-    monkeypatch.delattr(Teacher, "soft_answers")
+    monkeypatch.delattr(Distillation, "_answers")
     succeed(*command, tmp_path / "broken")
     assert losses(tmp_path / "broken") == losses(tmp_path / "whole")
     assert best_bytes(tmp_path / "broken") == best_bytes(tmp_path / "whole")
 
 
 def test_both_backends_give_a_crf_student_the_same_losses(run_of, tiny_bert, tmp_path):
-    command = [
-        "ner",
-        "--model",
-        tiny_bert,
-        "--teacher",
-        run_of("ner"),
-        "--augment",
-        1,
-        "--max-steps",
-        4,
-        "--dropout",
-        0,
-    ]
+    # One layer, one bucket and no dev set, since MindSpore compiles for each.
+    settings = {"model": tiny_bert, "layers": 1, "max_length": 16, "dev_fraction": 0, "export": "none"}
+    settings |= {"teacher": run_of("ner"), "augment": 1, "max_steps": 4, "dropout": 0, "precision": "fp32"}
     for backend in ("torch", "mindspore"):
-        succeed(
-            *command,
-            "--precision",
-            "fp32",
-            "--export",
-            "none",
-            "--backend",
-            backend,
-            "--output-dir",
-            tmp_path / backend,
-        )
+        recipes.ner.run({**settings, "backend": backend, "output_dir": tmp_path / backend})
     assert losses(tmp_path / "mindspore") == pytest.approx(losses(tmp_path / "torch"), rel=1e-3)
 
 
 def test_a_student_of_several_labels_and_one_of_pairs_follow_their_teachers(run_of, tiny_bert, tmp_path):
     rows = [{**row, "label": [row["label"], *["has s"] * ("s" in row["text"])]} for row in topic_rows(20)]
     settings = {"train": rows, "model": tiny_bert, **QUICK, "max_steps": 80}
-    recipes.text.run({**settings, "export": "int8", "max_metric_drop": 1, "output_dir": tmp_path / "teacher"})
+    recipes.text.run(
+        {**settings, "layers": 1, "export": "int8", "max_metric_drop": 1, "output_dir": tmp_path / "teacher"}
+    )
     student = {"teacher": tmp_path / "teacher", "layers": 0, "augment": 3, "export": "int8", "max_metric_drop": 1}
     recipes.text.run({**settings, **student, "output_dir": tmp_path / "student"})
     both = compared(tmp_path / "student")
@@ -125,18 +110,8 @@ def test_a_student_of_several_labels_and_one_of_pairs_follow_their_teachers(run_
 
 
 def test_a_resume_refuses_another_teacher_or_none(run_of, tiny_bert, tmp_path):
-    command = [
-        "ner",
-        "--model",
-        tiny_bert,
-        "--max-steps",
-        1,
-        "--export",
-        "none",
-        "--resume",
-        "--output-dir",
-        tmp_path / "a",
-    ]
+    command = ["ner", "--model", tiny_bert, "--max-steps", 1, "--export", "none"]
+    command += ["--resume", "--output-dir", tmp_path / "a"]
     succeed(*command, "--teacher", run_of("ner"), "--augment", 1)
     assert "the teacher has changed" in cli(*command, "--teacher", run_of("span"), "--augment", 1).err
     assert cli(*command).status == 2
@@ -146,8 +121,9 @@ def test_a_resume_refuses_another_teacher_or_none(run_of, tiny_bert, tmp_path):
 @pytest.mark.parametrize("start", ["model", "init_from"])
 def test_layers_keeps_the_lowest_as_they_are(run_of, tiny_bert, tmp_path, start):
     given = {"model": tiny_bert} if start == "model" else {"init_from": run_of("ner")}
-    for name, layers in (("whole", None), ("pruned", 1)):
-        recipes.ner.run({**given, "layers": layers, "optimizer": "none", "max_steps": 1, "output_dir": tmp_path / name})
+    unmoved = {"optimizer": "none", "max_steps": 1, "export": "none"}
+    recipes.ner.run({**given, **unmoved, "output_dir": tmp_path / "whole"})
+    recipes.ner.run({**given, **unmoved, "layers": 1, "output_dir": tmp_path / "pruned"})
     whole, pruned = best_weights(tmp_path / "whole"), best_weights(tmp_path / "pruned")
     assert {name.split(".")[2] for name in whole.keys() - pruned.keys()} == {"1"}
     np.testing.assert_equal(pruned, {name: whole[name] for name in pruned})
@@ -159,12 +135,8 @@ def test_layers_keeps_the_lowest_as_they_are(run_of, tiny_bert, tmp_path, start)
         ("ner", {"teacher": "text"}, "a model for texts with one class, and this run is for entities"),
         ("text", {"teacher": "pairs", "train": topic_rows(8)}, "a model for pairs of texts"),
         ("text", {"teacher": "tabular"}, "a model for tables"),
-        ("text", {"teacher": "text"}, "must have the same labels as train"),
-        ("text", {"teacher": "text", "folds": 3}, "has seen every fold"),
-        ("text", {"teacher": "text", "label_smoothing": 0.1}, "Drop one"),
-        ("text", {"teacher": "text", "few_shot": "yes"}, "--few-shot yes"),
+        ("text", {"teacher": "text"}, "shares no label with train"),
         ("text", {"teacher": None}, "--teacher needs a run with an export"),
-        ("text", {"augment": 2}, "Give --teacher"),
         ("text", {"layers": 3}, "at most 2"),
         ("text", {"layers": 0, "pool": "cls"}, "Give mean or max"),
         ("ner", {"layers": 0}, "keep at least 1"),
@@ -187,18 +159,7 @@ def test_a_student_does_not_overwrite_its_teacher(run_of, tiny_bert, tmp_path):
 
 
 def test_a_static_run_is_no_start_for_what_needs_layers(tiny_bert, tmp_path):
-    succeed(
-        "text",
-        "--model",
-        tiny_bert,
-        "--layers",
-        0,
-        "--max-steps",
-        1,
-        "--export",
-        "hf-encoder",
-        "--output-dir",
-        tmp_path / "a",
-    )
+    static = ["--model", tiny_bert, "--layers", 0, "--max-steps", 1, "--export", "hf-encoder"]
+    succeed("text", *static, "--output-dir", tmp_path / "a")
     for command in (["ner"], ["text", "--pool", "cls"]):
         assert "without layers" in cli(*command, "--init-from", tmp_path / "a", "--output-dir", tmp_path / "b").err

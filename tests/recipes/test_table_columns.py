@@ -19,12 +19,13 @@ ENGLISH = (
     "love great",
 )
 CHINESE = ("这 个 商品 快递 今天 包装 我 的 店家 收到 了 东西 感觉 价格", "太差 退货 失望", "满意 好用 推荐")
+BRIEFLY = {"epochs": 20, "dev_fraction": 0}
 
 
-def accuracy(rows, folder, **settings):
-    """On the last fifth, through the export."""
+def accuracy(rows, folder):
+    """Train on four fifths of the rows, and return the export's accuracy on the last."""
     cut = len(rows) * 4 // 5
-    recipes.tabular.run({"train": rows[:cut], "output_dir": folder, **settings})
+    recipes.tabular.run({"train": rows[:cut], "output_dir": folder, **BRIEFLY})
     return Predictor.load(folder).evaluate(rows[cut:])["accuracy"]
 
 
@@ -33,6 +34,7 @@ def with_noise(rows):
     return [{"amount": random.normal(), "shop": "abc"[random.integers(3)], **row} for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("words", "space"), [(ENGLISH, " "), (CHINESE, "")])
 def test_a_label_that_depends_only_on_free_text(tmp_path, words, space):
     random, rows = np.random.default_rng(0), []
@@ -42,6 +44,7 @@ def test_a_label_that_depends_only_on_free_text(tmp_path, words, space):
     assert accuracy(with_noise(rows), tmp_path) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_label_that_depends_only_on_the_weekday(tmp_path):
     minutes = np.random.default_rng(0).integers(3 * 365 * 24 * 60, size=500).tolist()
     moments = [datetime(2021, 1, 1) + timedelta(minutes=each) for each in minutes]
@@ -49,10 +52,12 @@ def test_a_label_that_depends_only_on_the_weekday(tmp_path):
     assert accuracy(with_noise(rows), tmp_path) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_label_that_depends_only_on_a_number_being_missing(tmp_path):
     assert accuracy(with_telling_gaps(400), tmp_path) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_column_with_very_many_categories_is_hashed_and_learnt(tmp_path):
     random = np.random.default_rng(0)
     once = [{"shop": f"small {at}", "label": "no"} for at in range(10_100)]
@@ -61,6 +66,7 @@ def test_a_column_with_very_many_categories_is_hashed_and_learnt(tmp_path):
     assert Predictor.load(tmp_path).evaluate(often)["accuracy"] >= 0.95
 
 
+@pytest.mark.slow
 def test_an_outlier_is_named_and_leaves_the_other_answers_as_they_were(tmp_path):
     numbers = np.random.default_rng(0).normal(size=(300, 2)).round(3).tolist()
     clean = [{"a": a, "b": b, "label": a + 0.3 * b > 0} for a, b in numbers]
@@ -74,6 +80,7 @@ def test_an_outlier_is_named_and_leaves_the_other_answers_as_they_were(tmp_path)
     assert answers[0] == answers[1]
 
 
+@pytest.mark.slow
 def test_heavy_tails_are_no_outliers(real_data):
     for name in ("spambase", "adult"):
         assert "Outliers" not in str(tabular.read(real_data / name / "train.csv", TableOptions()).notes)

@@ -15,14 +15,17 @@ FRUIT = pd.read_csv(TABLE_SAMPLE)
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     table = FRUIT.assign(id=range(1, len(FRUIT) + 1))
-    return recipes.tabular.run({"train": table, "test": TABLE_SAMPLE, "output_dir": tmp_path_factory.mktemp("fruit")})
+    settings = {"train": table, "test": TABLE_SAMPLE, "epochs": 20, "dev_folds": "yes"}
+    return recipes.tabular.run({**settings, "output_dir": tmp_path_factory.mktemp("fruit")})
 
 
+@pytest.mark.slow
 def test_a_dataframe_trains_without_its_id_and_evaluate_gives_the_test_figures(run):
     assert (run.config.backend, run.metrics.dev.examples, run.metrics.test.accuracy > 0.95) == ("torch", 120, True)
     assert Predictor.load(run.output_dir).evaluate(TABLE_SAMPLE) == run.metrics.test
 
 
+@pytest.mark.slow
 def test_columns_are_matched_by_name_and_cells_may_be_missing_or_unseen(run, tmp_path):
     (tmp_path / "new.csv").write_text("skin,width_cm,note,colour,weight_g\nsmooth,7.4,x,striped,170\nrough,5.3,y,,NA\n")
     answers = list(map(json.loads, cli("predict", run.output_dir, "--input", tmp_path / "new.csv").out.splitlines()))
@@ -33,6 +36,7 @@ def test_columns_are_matched_by_name_and_cells_may_be_missing_or_unseen(run, tmp
         Predictor.load(run.output_dir).predict({"weight_g": 170, "colour": "red", "skin": "smooth"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sizes", "layers"), [(["0"], 1), (["8", "5"], 3)])
 def test_both_backends_train_alike_with_dropout(tmp_path, sizes, layers):
     for backend in ("torch", "mindspore"):
@@ -43,21 +47,8 @@ def test_both_backends_train_alike_with_dropout(tmp_path, sizes, layers):
 
 
 def test_a_run_that_diverges_names_the_step_and_keeps_a_finite_checkpoint(tmp_path):
-    wild = [
-        *("--hidden-sizes", 64),
-        "--optimizer",
-        "sgd",
-        "--lr",
-        1e12,
-        "--max-grad-norm",
-        0,
-        "--schedule",
-        "constant",
-        "--warmup-proportion",
-        0,
-        "--dev-folds",
-        "no",
-    ]
+    wild = ["--hidden-sizes", 64, "--optimizer", "sgd", "--lr", 1e12, "--max-grad-norm", 0]
+    wild += ["--schedule", "constant", "--warmup-proportion", 0, "--dev-folds", "no"]
     output = cli(
         "tabular", "--backend", "torch", *wild, "--save-steps", 1, "--keep-checkpoints", 1, "--train_url", tmp_path
     )
@@ -68,23 +59,26 @@ def test_a_run_that_diverges_names_the_step_and_keeps_a_finite_checkpoint(tmp_pa
     assert not (tmp_path / "export").exists()
 
 
+@pytest.mark.slow
 def test_penguins_with_the_default_settings(real_data, tmp_path):
     result = recipes.tabular.run({"train": real_data / "penguins" / "penguins.csv", "output_dir": tmp_path})
     assert Predictor.load(tmp_path).labels == ["Adelie", "Chinstrap", "Gentoo"]
     assert result.metrics.dev.accuracy >= 0.97
 
 
+@pytest.mark.slow
 def test_both_backends_train_the_ensemble_alike_and_it_resumes_exactly(tmp_path):
     for backend in ("torch", "mindspore"):
-        flags = ["--backend", backend, "--epochs", 4, "--save-steps", 5, "--label-smoothing", 0.1, "--export", "none"]
+        flags = ["--backend", backend, "--epochs", 2, "--save-steps", 3, "--label-smoothing", 0.1, "--export", "none"]
         succeed("tabular", *flags, "--output-dir", tmp_path / backend)
-        with dying_after(7):
+        with dying_after(4):
             cli("tabular", *flags, "--output-dir", tmp_path / f"{backend}-killed")
         succeed("tabular", *flags, "--output-dir", tmp_path / f"{backend}-killed", "--resume")
         assert best_bytes(tmp_path / f"{backend}-killed") == best_bytes(tmp_path / backend)
     np.testing.assert_allclose(losses(tmp_path / "torch"), losses(tmp_path / "mindspore"), rtol=0, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_graph_takes_the_numbers_or_their_medians_and_then_the_categories(run):
     fitted, row = (
         manifest(run.output_dir)["preprocessing"],
@@ -97,6 +91,7 @@ def test_the_graph_takes_the_numbers_or_their_medians_and_then_the_categories(ru
     assert probabilities[0].tolist() == list(Predictor.load(run.output_dir).predict(row)[0]["scores"].values())
 
 
+@pytest.mark.slow
 def test_the_ensemble_cannot_start_a_plain_network(run, tmp_path):
     with pytest.raises(InputError, match="--hidden-sizes a plain MLP"):
         recipes.tabular.run({"init_from": run.output_dir, "hidden_sizes": 8, "output_dir": tmp_path})

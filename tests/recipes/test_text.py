@@ -9,6 +9,7 @@ from trainers import Predictor
 FAST = {"lr": 3e-3, "other_lr": 1e-2, "dev_fraction": 0, "dropout": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pool", ["cls", "pooler", "mean", "max"])
 def test_each_pooling_learns_chinese_and_keeps_the_labels_spelling(tiny_bert, tmp_path, pool):
     train = [
@@ -23,6 +24,7 @@ def test_each_pooling_learns_chinese_and_keeps_the_labels_spelling(tiny_bert, tm
     assert sum(answers[0]["scores"].values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_pairs_are_told_apart_by_where_the_second_text_starts(tiny_bert, tmp_path):
     (tmp_path / "pairs.csv").write_text("first,second,label\n" + "a b,c,left\na,b c,right\n" * 4)
     columns = {"text_column": "first", "pair_column": "second", "train": tmp_path / "pairs.csv"}
@@ -32,6 +34,7 @@ def test_pairs_are_told_apart_by_where_the_second_text_starts(tiny_bert, tmp_pat
     assert cli("predict", tmp_path / "run", "--text", "a b").status == 2
 
 
+@pytest.mark.slow
 def test_evaluate_gives_the_runs_test_figures_on_long_texts_too(tiny_bert, tmp_path):
     files = ["--train", TEXT_SAMPLE, "--test", TEXT_SAMPLE, "--output-dir", tmp_path]
     trained = cli("text", "--model", tiny_bert, "--max-steps", 5, "--max-length", 16, *files)
@@ -40,6 +43,7 @@ def test_evaluate_gives_the_runs_test_figures_on_long_texts_too(tiny_bert, tmp_p
     assert scores == json.loads((tmp_path / "metrics.json").read_text())["test"]
 
 
+@pytest.mark.slow
 def test_dropout_zero_reaches_every_dropout(tiny_bert, tmp_path):
     def losses_on_one_batch(name, **settings):
         fixed = {"optimizer": "none", "batch_size": 200, "max_steps": 2, "precision": "fp32", "export": "none"}

@@ -10,6 +10,8 @@ from benchmarks.common import TINY_BERT
 from tests.support import TABLE_SAMPLE, best_bytes, best_weights, cli, snapshot, succeed
 from trainers import InputError, Predictor
 
+pytestmark = pytest.mark.slow
+
 FROZEN = ["--optimizer", "none", "--max-steps", 1, "--export", "none"]
 
 

@@ -9,17 +9,23 @@ import pytest
 from benchmarks.kills import start, steps_logged, survives_kills, wait_for_step
 from tests.support import best_bytes, cli, history, python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("recipe", ["ner", "tabular"])
 def test_a_run_killed_at_random_moments_ends_equal_bit_for_bit(tmp_path, tiny_bert, recipe):
-    model = ["--model", tiny_bert, "--epochs", 6] if recipe == "ner" else ["--backend", "mindspore", "--epochs", 15]
+    model = {
+        "ner": ["--model", tiny_bert, "--layers", 1, "--epochs", 4],
+        "tabular": ["--backend", "mindspore", "--hidden-sizes", 16, "--ema", "--epochs", 15],
+    }[recipe]
     assert survives_kills([recipe, *model, "--dropout", 0.2, "--save-steps", 2], tmp_path, kills=3)
 
 
 @pytest.mark.parametrize(("backend", "number"), [("torch", signal.SIGINT), ("mindspore", signal.SIGTERM)])
 def test_a_signal_saves_the_step_and_prints_the_command_that_resumes(tmp_path, backend, number):
     run = tmp_path / "it's a run"
-    command = ["tabular", "--backend", backend, "--epochs", 100, "--export", "none", "--save-steps", 1000]
+    command = ["tabular", "--backend", backend, "--hidden-sizes", 16, "--ema", "--epochs", 150]
+    command += ["--export", "none", "--save-steps", 1000]
     # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start(command, run)

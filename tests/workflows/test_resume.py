@@ -49,6 +49,7 @@ def unbroken(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", ["ner fp32", "ner bf16", "ner fp16", "text fp32", "tabular torch", "tabular mindspore"]
 )
@@ -70,6 +71,7 @@ def test_a_run_that_dies_inside_and_on_the_edge_of_epochs_ends_as_an_unbroken_on
     assert ended_alike(tmp_path / "broken", tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_patience_and_the_best_weights_continue(tmp_path):
     command = [*TABULAR, "--epochs", 30, "--patience", 3, "--lr", 0.5, "--dev-fraction", 0.4, "--keep-checkpoints", 1]
     assert "Stopping early" in cli(*command, "--output-dir", tmp_path / "unbroken").err
@@ -79,6 +81,7 @@ def test_patience_and_the_best_weights_continue(tmp_path):
     assert ended_alike(tmp_path / "broken", tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), [("torch", "mindspore"), ("mindspore", "torch")])
 def test_a_checkpoint_resumes_on_the_other_backend(unbroken, tmp_path, first, second):
     stopped(tmp_path, 7, [*TABULAR, "--backend", first])
@@ -94,6 +97,7 @@ def test_a_checkpoint_resumes_on_the_other_backend(unbroken, tmp_path, first, se
         np.testing.assert_allclose(best_weights(tmp_path / "cut")[name], value, rtol=0, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_precision_and_kernels_that_auto_chose_holds_on_other_hardware(tiny_bert, tmp_path, monkeypatch):
     command = ["text", "--model", tiny_bert, "--max-steps", 3, "--save-steps", 1, "--export", "none", "--device", "cpu"]
     monkeypatch.setattr("torch.cpu.get_capabilities", dict, raising=False)
@@ -123,6 +127,7 @@ def test_a_change_that_alters_the_result_is_refused_by_name(tmp_path, change, me
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_data_may_move_but_not_change(unbroken, tmp_path):
     run, moved = stopped(tmp_path / "run", 5), tmp_path / "moved.csv"
     moved.write_text(TABLE_SAMPLE.read_text().replace("smooth", "rough", 1))
@@ -132,6 +137,7 @@ def test_data_may_move_but_not_change(unbroken, tmp_path):
     assert ended_alike(run, unbroken)
 
 
+@pytest.mark.slow
 def test_a_model_may_move_but_not_change(tiny_bert, tmp_path):
     command = ["text", "--model", tiny_bert, "--max-steps", 3, "--save-steps", 1, "--export", "none"]
     run, other = stopped(tmp_path / "run", 2, command), save_tiny_model(tmp_path / "other", initializer_range=0.1)
@@ -139,6 +145,7 @@ def test_a_model_may_move_but_not_change(tiny_bert, tmp_path):
     assert resume(run, "--model", shutil.copytree(tiny_bert, tmp_path / "moved"), command=command).status == 0
 
 
+@pytest.mark.slow
 def test_the_same_examples_may_not_reach_the_model_as_other_numbers(tiny_bert, tmp_path):
     def assert_refused(run, *flags, command):
         before = snapshot(run)
@@ -164,6 +171,7 @@ def test_the_same_examples_may_not_reach_the_model_as_other_numbers(tiny_bert, t
     assert_refused(run, command=command)
 
 
+@pytest.mark.slow
 def test_the_use_of_a_run_that_has_not_finished_is_warned_of(unbroken, tmp_path):
     run = stopped(tmp_path / "run", 6)
     for start, warned in {run: True, unbroken: False}.items():
@@ -175,6 +183,7 @@ def test_another_recipes_run_is_refused(tmp_path):
     assert "a run of tabular" in cli("iris", "--resume", "--output-dir", stopped(tmp_path, 2)).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["", "export", "loss.png", "metrics.json", "best", "history.jsonl", "checkpoints"])
 def test_a_finished_run_redoes_only_what_is_missing(unbroken, tmp_path, lost):
     run = shutil.copytree(unbroken, tmp_path / "run")
@@ -190,6 +199,7 @@ def test_a_finished_run_redoes_only_what_is_missing(unbroken, tmp_path, lost):
     assert (run / "loss.png").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "file", ["model.safetensors", "optimizer.safetensors", "best.safetensors", "progress.json", "manifest.json"]
 )
@@ -207,6 +217,7 @@ def test_a_damaged_checkpoint_is_named_and_passed_over(unbroken, tmp_path, file,
     assert ended_alike(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_with_no_sound_checkpoint_the_run_stops_every_time(tmp_path):
     for path in stopped(tmp_path, 7).glob("checkpoints/*/model.safetensors"):
         path.write_bytes(b"")
@@ -217,28 +228,32 @@ def test_with_no_sound_checkpoint_the_run_stops_every_time(tmp_path):
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_finished_run_that_cannot_be_completed_is_not_trained_over(unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("best", "checkpoints"))
     assert resume(run).status == 2
     assert snapshot(run / "export") == snapshot(unbroken / "export")
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_a_newer_release_is_refused_and_not_taken_for_damage(tmp_path):
     (stopped(tmp_path, 7) / "checkpoints" / "checkpoint-6" / "manifest.json").write_text('{"format_version": 99}')
     output = resume(tmp_path)
     assert (output.status, "format_version 99" in output.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_export_of_a_run_that_died_in_its_last_scoring_is_made_again(tmp_path):
     command = [*TABULAR, "--resume", "--output-dir"]
     succeed(*command, tmp_path / "unbroken")
-    with mock.patch("trainers.engine.experiment.Experiment.evaluations", side_effect=KeyboardInterrupt):
+    with mock.patch("trainers.workflows.recipe.score", side_effect=KeyboardInterrupt):
         cli(*command, tmp_path / "broken")
     succeed("export", tmp_path / "broken")
     succeed(*command, tmp_path / "broken")
     assert snapshot(tmp_path / "broken/export") == snapshot(tmp_path / "unbroken/export")
 
 
+@pytest.mark.slow
 def test_the_pooling_that_hf_implies_does_not_stop_a_resume(tiny_bert, tmp_path):
     command = ["text", "--model", tiny_bert, "--max-steps", 1, "--resume", "--output-dir", tmp_path]
     succeed(*command)
@@ -246,12 +261,13 @@ def test_the_pooling_that_hf_implies_does_not_stop_a_resume(tiny_bert, tmp_path)
     succeed(*command, "--export", "hf-encoder")
 
 
+@pytest.mark.slow
 def test_a_fingerprint_that_a_later_release_adds_does_not_stop_a_resume_but_a_new_split_does(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests" / "released" / "format-1", tmp_path / "copy"))
     shutil.rmtree("text/checkpoints/checkpoint-8")
     Path("text/metrics.json").unlink()
     command = [*json.loads(Path("expected.json").read_bytes())["text"]["command"], "--resume"]
-    known = Experiment.data_fingerprints
-    monkeypatch.setattr(Experiment, "data_fingerprints", lambda self: {**known(self), "something new": "1"})
+    known = Experiment.fingerprints
+    monkeypatch.setattr(Experiment, "fingerprints", lambda self: {**known(self), "something new": "1"})
     assert "the test data has changed" in cli(*command, "--test", "texts.csv").err
     assert "Resuming after step 5" in succeed(*command)

@@ -44,6 +44,7 @@ def test_conflicts_are_warned_of_and_a_small_dev_set_is_named_and_sound_data_is_
     assert "warning" not in summary("tabular", "--train", table(tmp_path / "sound", signs(1000)))
 
 
+@pytest.mark.slow
 def test_a_set_that_shares_no_label_with_train_is_refused_unless_allowed(tmp_path):
     train, other = table(tmp_path / "train", signs(40)), table(tmp_path / "other", [(1, "rise"), (-2, "fall")])
     run = ("tabular", "--train", train, "--output-dir", tmp_path / "run", "--epochs", 1)
@@ -57,6 +58,7 @@ def test_a_set_that_shares_no_label_with_train_is_refused_unless_allowed(tmp_pat
     assert "accuracy 0.0000" in cli("evaluate", tmp_path / "run", "--data", other, "--allow-unseen-labels").out
 
 
+@pytest.mark.slow
 def test_a_model_that_does_not_beat_the_commonest_class_is_warned_of(tmp_path):
     train = table(tmp_path / "train", signs(200))
     swapped = table(tmp_path / "swapped", [(-x, label) for x, label in signs(9, start=301)])
@@ -72,6 +74,7 @@ def test_a_model_that_does_not_beat_the_commonest_class_is_warned_of(tmp_path):
     assert said.count("(the best so far)") == gains < scores.count(max(scores))
 
 
+@pytest.mark.slow
 def test_control_and_direction_characters_reach_the_terminal_escaped(tmp_path):
     odd = f"up{RIGHT_TO_LEFT}{CLEAR_SCREEN}\nwarning: forged"
     rows = table(tmp_path / "rows", [(x, odd if label == "up" else label) for x, label in signs(40)])

@@ -50,6 +50,7 @@ def cell(seed=0, dropout=0.3):
     return Network()
 
 
+@pytest.mark.slow
 def test_layered_rates_a_loss_and_accumulation_equal_a_hand_written_loop(tmp_path):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
@@ -72,6 +73,7 @@ def test_layered_rates_a_loss_and_accumulation_equal_a_hand_written_loop(tmp_pat
     assert not model.training
 
 
+@pytest.mark.slow
 def test_a_tied_weight_is_averaged_as_any_other(tmp_path):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
@@ -83,6 +85,7 @@ def test_a_tied_weight_is_averaged_as_any_other(tmp_path):
         np.testing.assert_allclose(value, (first[name] + 2 * second[name]) / 3, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_cell_takes_the_steps_that_torch_takes(tmp_path):
     own, twin = cell(dropout=0.0), nn.ModuleDict({"body": nn.Linear(4, 8), "head": nn.Linear(8, 3)})
     twin.load_state_dict({name: torch.tensor(value.asnumpy()) for name, value in own.parameters_and_names()})
@@ -92,6 +95,7 @@ def test_a_cell_takes_the_steps_that_torch_takes(tmp_path):
     np.testing.assert_allclose(losses(tmp_path / "cell"), losses(tmp_path / "torch"), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [network, cell])
 def test_a_run_that_died_ends_as_an_unbroken_one_whatever_the_model_held(tmp_path, make):
     def fit(folder, model):
@@ -106,6 +110,7 @@ def test_a_run_that_died_ends_as_an_unbroken_one_whatever_the_model_held(tmp_pat
     assert history(tmp_path / "broken") == history(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -123,6 +128,7 @@ def test_a_resume_with_other_rates_data_or_model_is_refused(tmp_path, change, me
         fit(**change)
 
 
+@pytest.mark.slow
 def test_a_resume_sees_what_objects_were_made_from_and_not_what_their_use_left_in_them(tmp_path):
     Tag = dataclasses.make_dataclass("Tag", ["label"], slots=True)
 
@@ -146,6 +152,7 @@ def test_a_resume_sees_what_objects_were_made_from_and_not_what_their_use_left_i
         fit(examples)
 
 
+@pytest.mark.slow
 def test_mindspores_graph_mode_is_refused_by_name(tmp_path):
     (tmp_path / "own.py").write_text(
         "import mindspore as ms, trainers\n"
@@ -162,6 +169,7 @@ def test_a_label_without_a_logit_is_named(tmp_path, make, label):
         Trainer(make(), {"output_dir": tmp_path}).fit([*ROWS, (ROWS[0][0], label)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [lambda: nn.Linear(4, 3), lambda: cell(dropout=0.0)], ids=["torch", "mindspore"])
 def test_padded_probabilities_train_as_the_labels_that_they_stand_for(tmp_path, make):
     for name, spell in {"whole": lambda labels: labels, "probable": lambda labels: torch.eye(3)[labels]}.items():
@@ -180,6 +188,7 @@ def test_a_file_that_a_dataset_lacks_is_not_blamed_on_the_disk(tmp_path):
         Trainer(network(), {"output_dir": tmp_path / "run"}).fit(Images(FEATURES, LABELS))
 
 
+@pytest.mark.slow
 def test_a_callback_sees_every_record_and_the_first_score_picks_the_weights(tmp_path):
     class Watcher(Callback):
         def on_start(self, loop):
@@ -206,6 +215,7 @@ def test_a_callback_sees_every_record_and_the_first_score_picks_the_weights(tmp_
     assert np.array_equal(best_weights(tmp_path)["3.weight"], watcher.weights[1])
 
 
+@pytest.mark.slow
 def test_a_transformers_model_gets_padding_that_its_loss_passes_over(tiny_bert, tmp_path):
     model = AutoModelForTokenClassification.from_pretrained(
         tiny_bert, hidden_dropout_prob=0, attention_probs_dropout_prob=0
@@ -235,6 +245,7 @@ class Recurrent(nn.Module):
         return self.lstm(self.words(ids))[0].mean(dim=1)
 
 
+@pytest.mark.slow
 def test_a_recurrent_model_exports_for_lengths_that_it_never_saw(tmp_path):
     model, ids = Recurrent(), np.arange(39).reshape(1, 39)
     Trainer(model, {"max_steps": 1, "output_dir": tmp_path}).fit(SEQUENCES)
@@ -242,6 +253,7 @@ def test_a_recurrent_model_exports_for_lengths_that_it_never_saw(tmp_path):
     np.testing.assert_allclose(logits, model(torch.tensor(ids)).detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_export_that_froze_a_branch_is_not_written_and_the_weights_are_kept(tmp_path):
     class Branching(nn.Linear):
         def forward(self, input):
@@ -252,6 +264,7 @@ def test_an_export_that_froze_a_branch_is_not_written_and_the_weights_are_kept(t
     assert (best_weights(tmp_path).keys(), (tmp_path / "export").exists()) == ({"weight", "bias"}, False)
 
 
+@pytest.mark.slow
 def test_two_workers_take_the_steps_of_one(tmp_path):
     (tmp_path / "own.py").write_text(
         "import os, sys, torch, trainers\n"

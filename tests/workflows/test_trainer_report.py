@@ -8,6 +8,8 @@ from sklearn.metrics import confusion_matrix
 
 from trainers import Trainer
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 FEATURES = RANDOM.normal(size=(400, 3)).astype(np.float32)
 LABELS = (FEATURES + RANDOM.normal(size=(400, 3))).argmax(axis=1)

@@ -16,8 +16,12 @@ import pytest
 from benchmarks.kills import steps_logged, wait_for_step
 from tests.support import NER_SAMPLE, cli, dying_after, losses, save_tiny_model, snapshot
 
+pytestmark = pytest.mark.slow
+
 # 108 rows, so the last batch of an epoch has a single row, and the others divide unevenly.
 TABULAR = ["tabular", "--batch-size", 107, "--epochs", 4, "--dropout", 0, "--device", "cpu", "--save-steps", 3]
+# For the tests of how a job ends, in which the network does not matter.
+PLAIN = [*TABULAR, "--hidden-sizes", 8, "--lr", 0.01, "--export", "none"]
 
 # The command, and a note of whether Gloo's threads run when it returns, and when Python begins to shut down.
 WATCHING_GLOO = """
@@ -86,10 +90,10 @@ def workers_of(process):
     ]
 
 
-def assert_two_workers_match_one(launcher, arguments, tmp_path, backend_of_one="torch"):
+def assert_two_workers_match_one(launcher, arguments, tmp_path, backend_of_one="torch", program=("-m", "recipes")):
     one, two = tmp_path / "one", tmp_path / "two"
-    assert cli(*arguments, "--backend", backend_of_one, "--output-dir", one).status == 0
-    with launched(launcher, arguments, two) as process:
+    assert cli(*arguments, "--backend", backend_of_one, "--export", "none", "--output-dir", one).status == 0
+    with launched(launcher, arguments, two, program=program) as process:
         assert process.wait(240) == 0, two.with_suffix(".log").read_text()
     assert two.with_suffix(".log").read_text().count("2 workers") == 1
     np.testing.assert_allclose(losses(two), losses(one), rtol=0, atol=1e-4)
@@ -99,18 +103,13 @@ def assert_two_workers_match_one(launcher, arguments, tmp_path, backend_of_one="
     return two.with_suffix(".log").read_text()
 
 
-def test_ner_under_torchrun(tmp_path, tiny_bert):
+def test_ner_under_torchrun_which_stops_gloo_before_python_shuts_down(tmp_path, tiny_bert):
     # 151 rows: steps of 25 + 25 + 25, and then a single row.
     flags = ["--batch-size", 25, "--gradient-accumulation-steps", 3, "--epochs", 2, "--dropout", 0, "--device", "cpu"]
-    assert_two_workers_match_one("torchrun", ["ner", "--model", tiny_bert, "--precision", "fp32", *flags], tmp_path)
-
-
-def test_gloo_has_stopped_before_python_shuts_down(tmp_path):
+    flags += ["--model", tiny_bert, "--precision", "fp32"]
+    (script := tmp_path / "watching.py").write_text(WATCHING_GLOO)
+    assert_two_workers_match_one("torchrun", ["ner", *flags], tmp_path, program=[script])
     # A thread that is left aborts its worker now and then, and torchrun kills the first worker before it exports.
-    run, script = tmp_path / "run", tmp_path / "watching.py"
-    script.write_text(WATCHING_GLOO)
-    with launched("torchrun", TABULAR, run, program=[script]) as process:
-        assert process.wait(240) == 0, run.with_suffix(".log").read_text()
     assert [(tmp_path / f"gloo-{rank}").read_text() for rank in (0, 1)] == ["True False"] * 2
 
 
@@ -137,7 +136,7 @@ def test_a_table_started_by_one_worker_is_finished_by_two(tmp_path, launcher, ba
 @pytest.mark.parametrize("launcher", ["torchrun", "msrun"])
 def test_when_one_worker_dies_the_other_exits(tmp_path, launcher):
     run = tmp_path / "run"
-    with launched(launcher, [*TABULAR, "--epochs", 100_000], run) as process:
+    with launched(launcher, [*PLAIN, "--epochs", 100_000], run) as process:
         wait_for_step(process, run, 4)
         first, second = workers_of(process)
         second.kill()
@@ -149,17 +148,17 @@ def test_when_one_worker_dies_the_other_exits(tmp_path, launcher):
 def test_a_refusal_that_only_the_first_worker_meets_ends_the_job(tmp_path, launcher):
     run = tmp_path / "run"
     with dying_after(4):
-        cli(*TABULAR, "--backend", "torch", "--output-dir", run)
-    with launched(launcher, [*TABULAR, "--lr", 0.5], run) as process:
+        cli(*PLAIN, "--backend", "torch", "--output-dir", run)
+    with launched(launcher, [*PLAIN, "--lr", 0.5], run) as process:
         assert process.wait(120) != 0
     assert "--lr was 0.01" in run.with_suffix(".log").read_text()
 
 
 def test_a_signal_to_one_worker_stops_both_at_a_saved_step_and_keeps_the_run_to_overwrite(tmp_path):
     run, new = tmp_path / "run", tmp_path / "run" / ".replacement"
-    assert cli(*TABULAR, "--backend", "torch", "--output-dir", run).status == 0
+    assert cli(*PLAIN, "--backend", "torch", "--output-dir", run).status == 0
     before = snapshot(run)
-    with launched("torchrun", [*TABULAR, "--epochs", 100_000, "--save-steps", 100_000], run, "--overwrite") as process:
+    with launched("torchrun", [*PLAIN, "--epochs", 100_000, "--save-steps", 100_000], run, "--overwrite") as process:
         while steps_logged(new) < 4:
             assert process.poll() is None
             time.sleep(0.01)
