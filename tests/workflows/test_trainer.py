@@ -355,8 +355,8 @@ def test_a_config_of_ones_own_keeps_its_fields_and_may_not_hide_a_method(tmp_pat
         return kind(export="none", output_dir=tmp_path)
 
     assert Trainer(network(), config("kernels")).fit(ROWS).config.kernels == 5
-    with pytest.raises(InputError, match="uses the name rates itself"):
-        config("rates")
+    with pytest.raises(InputError, match="uses the name formats itself"):
+        config("formats")
 
 
 def test_a_recipe_of_ones_own_gets_its_flags_whatever_their_kind(monkeypatch):
