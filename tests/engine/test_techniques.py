@@ -154,13 +154,16 @@ def test_class_weights_of_tags_count_units_and_not_their_later_tokens():
     np.testing.assert_allclose(targets[0, [4, 1, 3]], np.diag(balanced), rtol=1e-6)
 
 
-def test_soft_labels_are_smoothed_as_in_torch_and_weighted_by_their_mix_of_classes():
+def test_a_soft_label_is_smoothed_and_weighted_as_a_mix_of_hard_ones():
     random, rows = np.random.default_rng(0), [{"labels": np.array(label)} for label in LABELS]
     soft, logits = random.dirichlet(np.ones(3), 6), torch.tensor(random.normal(size=(6, 3)))
     targets = Classes("abc").smoothing_and_weighting(rows, 0.2, balanced=True)({"targets": soft})["targets"]
-    by_example = soft @ compute_class_weight("balanced", classes=np.arange(3), y=LABELS)
-    expected = functional.cross_entropy(logits, torch.tensor(soft), label_smoothing=0.2, reduction="none").numpy()
-    np.testing.assert_allclose(-(targets * logits.log_softmax(1).numpy()).sum(axis=1), by_example * expected, rtol=1e-5)
+    weights = compute_class_weight("balanced", classes=np.arange(3), y=LABELS)
+    hard = [
+        functional.cross_entropy(logits, torch.full([6], c), label_smoothing=0.2, reduction="none") for c in range(3)
+    ]
+    expected = (soft * weights * np.stack(hard, 1)).sum(axis=1)
+    np.testing.assert_allclose(-(targets * logits.log_softmax(1).numpy()).sum(axis=1), expected, rtol=1e-5)
 
 
 def test_smoothing_gives_nothing_to_a_class_that_is_ruled_out():
@@ -181,10 +184,15 @@ def test_each_of_several_labels_is_smoothed_and_weighted_as_a_choice_of_two_clas
     targets, weights = (torch.tensor(batch[name]).double() for name in ("targets", "label_weights"))
     ours = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="none")
 
-    two_logits, two_classes = torch.stack([0 * logits, logits], 1), torch.tensor(np.stack([1 - given, given], 1))
-    plain = functional.cross_entropy(two_logits, two_classes, label_smoothing=smoothing, reduction="none").numpy()
+    two_logits = torch.stack([0 * logits, logits], 1)
+    if_absent, if_present = (
+        functional.cross_entropy(
+            two_logits, torch.full([40, 3], c), label_smoothing=smoothing, reduction="none"
+        ).numpy()
+        for c in range(2)
+    )
     of_positives = compute_class_weight("balanced", classes=np.arange(3), y=gold.nonzero()[1]) if balanced else 1
-    np.testing.assert_allclose(ours, known * (given * of_positives + 1 - given) * plain, rtol=1e-5)
+    np.testing.assert_allclose(ours, known * (given * of_positives * if_present + (1 - given) * if_absent), rtol=1e-5)
 
 
 @pytest.mark.slow

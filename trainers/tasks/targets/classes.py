@@ -61,7 +61,9 @@ class Classes(Target):
     def smoothing_and_weighting(self, rows: Sequence[Arrays], smoothing: float, balanced: bool) -> BatchTransform:
         classes = len(self.labels)
         weights = None
-        if balanced:
+        if balanced and "targets" in rows[0]:
+            weights = balanced_weights(_soft_counts(rows, "allowed_classes"))
+        elif balanced:
             weights = balanced_weights(np.bincount([row["labels"] for row in rows], minlength=classes))
 
         def transform(batch: Arrays) -> Arrays:
@@ -142,13 +144,13 @@ class MultiLabel(Classes):
         return {"targets": targets, **_stacked(rows, "label_weights")}
 
     def smoothing_and_weighting(self, rows: Sequence[Arrays], smoothing: float, balanced: bool) -> BatchTransform:
-        """Treat each label as a choice between two classes. Balanced weights act on the examples that have it."""
-        weights = balanced_weights(sum(row["labels"].astype(np.int64) for row in rows)) if balanced else 1  # type: ignore[arg-type]
+        """Each label is a choice between two classes. Balanced weights act on the examples that have the label."""
+        weights = balanced_weights(_soft_counts(rows, "label_weights")) if balanced else 1
 
         def transform(batch: Arrays) -> Arrays:
-            targets = batch["targets"]
-            label_weights = batch.get("label_weights", 1) * (1 + (weights - 1) * targets)
-            smoothed = (1 - smoothing) * targets + smoothing / 2
+            positive, negative = weights * batch["targets"], 1 - batch["targets"]
+            label_weights = batch.get("label_weights", 1) * (positive + negative)
+            smoothed = (1 - smoothing) * positive / (positive + negative).clip(min=_LEAST) + smoothing / 2
             return {"targets": smoothed.astype(np.float32), "label_weights": label_weights.astype(np.float32)}
 
         return transform
@@ -198,13 +200,19 @@ def smoothed_and_weighted(targets: Array, smoothing: float, weights: Array | Non
     """Spread a fraction of each target over the `allowed` classes, and scale it by the weight of its own class.
 
     In torch each class's term has that class's weight instead, and with smoothing the rare classes then win.
+    A soft target counts as a mix of hard ones.
     """
     targets = targets.astype(np.float64)
     spread = smoothing / targets.shape[-1] if allowed is None else smoothing * allowed / allowed.sum(-1, keepdims=True)
-    smoothed = (1 - smoothing) * targets + spread
     if weights is not None:
-        smoothed *= (targets @ weights)[..., None]
-    return smoothed.astype(np.float32)
+        targets, spread = targets * weights, spread * (targets @ weights)[..., None]
+    return ((1 - smoothing) * targets + spread).astype(np.float32)
+
+
+def _soft_counts(rows: Sequence[Arrays], known: str) -> Array:
+    """Sum the targets of each label, over the rows that say something of every label. `known` names their mask."""
+    complete = (row for row in rows if np.all(row.get(known, True)))
+    return np.asarray(sum(row.get("targets", row["labels"]).astype(np.float64) for row in complete))
 
 
 def choose_thresholds(probabilities: Array, gold: Array) -> Array:

@@ -66,7 +66,9 @@ class Tags(Entities):
 
     def smoothing_and_weighting(self, rows: Sequence[Arrays], smoothing: float, balanced: bool) -> BatchTransform:
         weights = None
-        if balanced:
+        if balanced and "tag_targets" in rows[0]:
+            weights = balanced_weights(np.concatenate([row["tag_targets"] for row in rows]).sum(0, np.float64))
+        elif balanced:
             tags = np.concatenate([row["gold_tags"][row["unit_mask"]] for row in rows])
             weights = balanced_weights(np.bincount(tags, minlength=self.num_tags))
 
