@@ -23,8 +23,8 @@ from trainers.models.heads.pooled import PoolingOrModules
 from trainers.tasks.featurizers.text import LongText, TextFeaturizer
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
+from trainers.workflows.defaults import examples_from_names, for_few_shot, has_few_examples
 from trainers.workflows.experiments import Plan, classifier_parts, plan_experiment
-from trainers.workflows.few_shot import examples_from_names, for_few_shot, has_few_examples
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes

@@ -10,7 +10,7 @@ from tests.labelled import TOPICS, topic_rows, write_csv
 from tests.support import best_bytes, best_weights, cli, dying_after, losses, succeed
 from trainers import Predictor
 from trainers.utils.arrays import softmax, unit_length
-from trainers.workflows.few_shot import examples_from_names
+from trainers.workflows.defaults import examples_from_names
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
-"""Scores from what was found in each example, and what should have been."""
+"""Scores from what was found in each example and what should have been, with their confidence intervals."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -8,14 +9,16 @@ import numpy as np
 
 from trainers.data.groups import clusters_or_rows
 from trainers.data.report import shown
-from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.prediction import Forward, predict_in_chunks
 from trainers.tasks.targets.target import Answer, Item, Target, precision_recall_f1
 from trainers.tasks.task import SENTENCE_ACCURACY, Sample, Task
+from trainers.utils import seeds
 from trainers.utils.arrays import Array
 
 _CONFIDENCE_BINS = 15
 _FEWEST_MISSES = 3  # fewer may be bad luck
+_RESAMPLES = 2000
+_QUANTILES = (np.arange(100) + 0.5) / 100
 
 
 class Outcome(NamedTuple):
@@ -211,3 +214,37 @@ def f1_of_sets(found: Sequence[set[Item]], gold: Sequence[set[Item]]) -> float:
     """Return the F1 over all items, which for one class is the accuracy. Finding none of none is perfect."""
     counts = np.sum([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in zip(found, gold, strict=True)], 0)
     return precision_recall_f1(counts)["f1"] if counts.any() else 1.0
+
+
+def bootstrap_intervals(
+    score: Callable[[Array], Mapping[str, float]],
+    count: int,
+    sample_sizes: Mapping[str, float] | None = None,
+    resamples: int | None = None,
+) -> dict[str, list[float]]:
+    """Return 95% intervals. `score` takes the indices of the drawn examples, and leaves out what is undefined.
+
+    `sample_sizes` is for the scores that rest on fewer than all `count` examples.
+    """
+    random, values = seeds.generator(0, "bootstrap"), defaultdict(list)
+    for _ in range(resamples or _RESAMPLES):
+        for name, value in score(random.integers(count, size=count)).items():
+            values[name].append(value)
+    whole, sizes = score(np.arange(count)), sample_sizes or {}
+    return {
+        name: _interval(whole[name], np.array(each), sizes.get(name, count))
+        for name, each in values.items()
+        if name in whole
+    }
+
+
+def _interval(estimate: float, resampled: Array, sample_size: float) -> list[float]:
+    if resampled.min() < 0 or resampled.max() > 1:  # such a score has no known worst case
+        return np.percentile(resampled, [2.5, 97.5]).tolist()
+    # Macro F1 is too low on a small set, and as much lower again on its resamples. That side is moved out.
+    shift = 2 * (estimate - resampled.mean())
+    low, high = (resampled + min(shift, 0)).clip(min=0), (resampled + max(shift, 0)).clip(max=1)
+    # Resamples hold no error that the set lacks, so each end counts one more example, all wrong or all right.
+    # Its share is Beta(1, n), which for a proportion comes close to the exact interval of Clopper and Pearson.
+    share = 1 - _QUANTILES[:, None] ** (1 / sample_size) if sample_size else 1
+    return [float(np.percentile(low * (1 - share), 2.5)), float(np.percentile(high + (1 - high) * share, 97.5))]

@@ -24,6 +24,7 @@ from trainers.runs.manifest import holds_manifest
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.tokens import TokenFeaturizer
 from trainers.tasks.featurizers.unit_tokenizer import without_units
+from trainers.tasks.targets.entities import Entities
 from trainers.tasks.task import Task
 from trainers.utils.addresses import absolute
 from trainers.utils.errors import InputError
@@ -89,7 +90,7 @@ class Start:
         """A classifier that shares no class with the earlier one is for another job, and takes only its encoder."""
         if self.earlier is None or self.earlier.task.name != task.name:
             return
-        earlier, finds_entities = self.earlier.task.all_labels, task.name == "ner"
+        earlier, finds_entities = self.earlier.task.all_labels, isinstance(task.targets[0], Entities)
         lost = sorted(set(earlier) - set(task.all_labels))
         if lost and (finds_entities or len(lost) < len(earlier)):
             keep = "Give --partial" if finds_entities else "Add examples of them to --train"

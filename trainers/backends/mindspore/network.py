@@ -5,10 +5,9 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 
-from trainers.backends.mindspore.encoders.mlp import MLPCell
 from trainers.backends.mindspore.encoders.modern_bert import ModernBertCell
 from trainers.backends.mindspore.encoders.post_norm import PostNormCell
-from trainers.backends.mindspore.encoders.tabm import TabMCell
+from trainers.backends.mindspore.encoders.tables import MLPCell, TabMCell
 from trainers.backends.mindspore.heads import SigmoidCell, SoftmaxCell, SpanCell, build_tagging
 from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Parameters
 from trainers.backends.mindspore.parts import EncoderCell

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from trainers.backends.torch.encoders.hugging_face import HuggingFaceModule
-from trainers.backends.torch.encoders.mlp import MLPModule
 from trainers.backends.torch.encoders.modern_bert import build_modern_bert
 from trainers.backends.torch.encoders.post_norm import build_post_norm
-from trainers.backends.torch.encoders.tabm import TabMModule
+from trainers.backends.torch.encoders.tables import MLPModule, TabMModule
 from trainers.backends.torch.heads import GlobalPointerModule, SigmoidModule, SoftmaxModule, SpanModule, TaggingModule
 from trainers.backends.torch.parts import Batch, EncoderModule, HeadModule
 from trainers.config.training import ComputeOptions
