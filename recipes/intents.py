@@ -42,8 +42,10 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     config, featurizer, encoder = unit_featurizer(config, splits.train, pretrained, start)
     intents, slots = Classes.from_examples(splits.train.examples), Tags(types_in(splits.train.examples))
     task = Task("intents", replace(featurizer, reads_empty_text=True), [intents, slots])
+    earlier = start.previous_settings()  # an earlier head must read the vectors that it has learnt from
+    pooling = {name: earlier[name] for name in ("pool", "pooler_activation", "modules") if name in earlier}
     heads = [
-        SoftmaxHead(len(intents.labels), "mean", dropout=config.head_dropout),
+        SoftmaxHead(len(intents.labels), **{"pool": "mean", **pooling}, dropout=config.head_dropout),
         TaggingHead(len(slots.labels), crf=True, dropout=config.head_dropout, name="head_slots"),
     ]
     return plan_experiment(config, splits, task, Architecture(encoder, heads), start)

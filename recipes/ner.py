@@ -30,7 +30,7 @@ from trainers.workflows.entities import KeptTypes, TaggingConfig, unit_featurize
 from trainers.workflows.experiments import Plan, plan_experiment
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
-from trainers.workflows.start import Start, load_encoder
+from trainers.workflows.start import StartingPoint, load_encoder
 
 __all__ = ["Config", "run"]
 
@@ -70,7 +70,7 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     config = validate_head(config.with_defaults(head="crf"))
     config, featurizer, encoder = unit_featurizer(config, splits.train, pretrained, start)
 
-    kept = KeptTypes.of(start if config.partial else Start())
+    kept = KeptTypes.of(start if config.partial else StartingPoint())
     segmentation = config.segmentation or kept.default_segmentation(train)
     featurizer = kept.for_documents(featurizer, train, segmentation, config.context)
     target, head = target_and_head(config, train, featurizer, kept, start.previous_settings().get("middle_size", 0))

@@ -27,7 +27,7 @@ from trainers.workflows.experiments import Plan, classifier_parts, plan_experime
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes
-from trainers.workflows.start import Start, load_earlier_model
+from trainers.workflows.start import StartingPoint, load_earlier_model
 
 __all__ = ["Config", "run"]
 
@@ -64,7 +64,7 @@ def read(config: Config) -> Splits[TableExample]:
 
 
 def build(config: Config, splits: Splits[TableExample]) -> Plan[Config]:
-    start = Start(earlier=load_earlier_model(config))
+    start = StartingPoint(earlier=load_earlier_model(config))
     featurizer, encoder = featurizer_and_encoder(config, splits.train, start.earlier)
     if isinstance(encoder, MLP):
         config = config.with_defaults(hidden_sizes=encoder.hidden_sizes)

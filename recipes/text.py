@@ -14,7 +14,7 @@ from trainers.config.training import TrainingSettings
 from trainers.data.examples import Dataset, TextExample
 from trainers.data.splits import Splits
 from trainers.engine import log
-from trainers.engine.held_out import Decoder
+from trainers.engine.held_out import ModelSpec
 from trainers.engine.initializers import ClassMeans
 from trainers.engine.supervision import ExtraExamples
 from trainers.export.hf.heads import their_pooling
@@ -81,8 +81,9 @@ def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
         defaults = for_few_shot(featurizer.training_defaults(encoder))
         parts: dict[str, Any] = {"initializers": [ClassMeans(names)], "supervision": [ExtraExamples(names)]}
         return plan_experiment(config, splits, task, with_cosine, start, defaults=defaults, **parts)
-    if start.kept_heads(Decoder(task, with_cosine)):  # it goes on from a few-shot run
-        return plan_experiment(config, splits, task, with_cosine, start, initializers=[ClassMeans()])
+    if kept := start.kept_heads(ModelSpec(task, with_cosine)):  # it goes on from a few-shot run
+        for_new_labels = [ClassMeans()] if set(target.labels) - set(kept[0].earlier_target.labels) else []
+        return plan_experiment(config, splits, task, with_cosine, start, initializers=for_new_labels)
     return plan_experiment(config, splits, task, Architecture(encoder, [head]), start, initializers=initializers)
 
 

@@ -97,7 +97,7 @@ def test_the_tutorial_leads_from_a_file_to_a_served_model(clone):
     answers = run("".join(steps))
     assert [answer.keys() for answer in answers] == [answer.keys() for answer in predicted]
     assert (answers[0]["label"], answers[1]["abstain"]) == ("repair", True)
-    assert first_line("answers.csv") == blocks("docs/tutorial.md", "csv")[1].splitlines()[0]
+    assert first_line("runs/answers.csv") == blocks("docs/tutorial.md", "csv")[1].splitlines()[0]
 
     _, url, _, header, _, body = shlex.split(curl)
     with running_server("-m", "recipes", *commands(serve)[0], env=os.environ | {"PYTHONPATH": str(ROOT)}) as server:

@@ -7,8 +7,9 @@ from types import ModuleType
 import pytest
 
 import trainers
-from tests.support import ROOT
+from tests.support import ROOT, cli
 from trainers.backends.torch import network
+from trainers.export.web.export import KINDS_IN_JAVASCRIPT
 from trainers.models.architecture import ENCODERS
 from trainers.onnx import architecture as graphs
 from trainers.tasks.registry import TARGETS
@@ -48,3 +49,13 @@ def test_the_target_the_recipe_and_the_encoder_of_the_guide_to_extending_work(tm
     assert recipe.run(settings).config.backend == "torch"
     answers = trainers.Predictor.load(tmp_path, "int8").predict([[-1.9], [0.1], [1.0], [1.9]])
     assert [answer["label"] for answer in answers] == ["3", "1", "2", "3"]
+    header, row = cli("predict", tmp_path, "--text", "0.1", "--output-format", "csv").out.splitlines()
+    assert header == "label,score,mean" and row.startswith("1,0.")
+    with pytest.raises(trainers.InputError, match="no code for a model with 'rating'"):
+        recipe.run({**settings, "export": "web", "output_dir": tmp_path / "web"})
+
+
+def test_the_web_export_knows_which_kinds_the_page_has():
+    source = (ROOT / "trainers/inference/page/lib/task.js").read_text(encoding="utf-8")
+    tables = " ".join(re.findall(r"const (?:FEATURIZERS|TARGETS) = \{(.*)\}", source))
+    assert set(re.findall(r'([\w-]+)"?:', tables)) == set(KINDS_IN_JAVASCRIPT)

@@ -271,11 +271,13 @@ def test_a_student_of_a_table_with_several_labels_follows_its_teacher(train, run
     assert train("tabular", rows, test=test, **settings).metrics.test.micro_f1 > 0.9
 
 
-def test_a_teacher_of_a_table_needs_its_columns_and_passes_over_others(train, table_teacher):
-    with pytest.raises(InputError, match="--teacher reads 'z' as numeric"):
+def test_a_teacher_of_a_table_needs_the_same_columns_so_that_its_rows_are_never_held_out(train, table_teacher):
+    with pytest.raises(InputError, match="only one reads 'z' as numeric"):
         train("tabular", blob_rows(60), teacher=table_teacher, drop_columns="z")
     wider = [{"colour": ["red", "green", None, "blue"][at % 4], **row} for at, row in enumerate(blob_rows(90, 0, 0.3))]
-    assert train("tabular", wider, teacher=table_teacher, augment=2).metrics.dev.accuracy > 0.9
+    with pytest.raises(InputError, match="only one reads 'colour' as categorical"):
+        train("tabular", wider, teacher=table_teacher)
+    assert train("tabular", wider, teacher=table_teacher, drop_columns="colour", augment=2).metrics.dev.accuracy > 0.9
 
 
 def test_the_estimator_for_tables_takes_a_teacher(table_teacher):

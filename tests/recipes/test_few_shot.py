@@ -176,7 +176,7 @@ def test_self_training_is_used_where_it_gains_and_resumes_exactly(tiny_bert, tmp
         2,
     ]
     said = succeed(*flags, "--output-dir", tmp_path / "whole")
-    assert "3 unlabelled texts are left out" in said
+    assert "3 unlabelled inputs are left out" in said
     assert "Self-training is used" in said
     assert len(losses(tmp_path / "whole")) == 5 * 4  # 9 examples, their names, and the surest 60% of the pool
     with dying_after(7):  # in the student's trial

@@ -11,11 +11,13 @@ import recipes
 from tests.labelled import read_csv
 from tests.support import best_bytes, best_weights, cli, close_to, dying_after, losses, manifest, succeed
 from trainers import InputError, Predictor
+from trainers.runs.saved_model import SavedModel
 
 pytestmark = pytest.mark.slow
 
 VERBS = {"go": "visit", "pay": "bank", "play": "wins"}
 SLOTS = {"city": ["oslo", "lima"], "name": ["zorvan", "a19 labs"]}
+CHINESE = {"上海": "book", "广州": "book", "深圳": "ask"}
 
 
 def requests(count, seed, verbs=VERBS, slots=SLOTS):
@@ -116,7 +118,7 @@ def test_an_empty_text_has_an_intent_and_a_long_one_has_slots_to_its_end(run):
 def test_empty_and_long_texts_are_trained_on(settings, tmp_path):
     odd = [{"text": "b visit to oslo k " * 9, "intent": "go", "slots": [[155, 159, "city"]]}]
     odd += [{"text": "\u200b", "intent": "go", "slots": []}]
-    rows = {"train": [*requests(9, 0), *odd], "dev_fraction": 0, "max_steps": 2}
+    rows = {"train": [*requests(9, 0), *odd], "dev_fraction": 0, "max_steps": 2, "export": "int8"}
     assert recipes.intents.run({**settings, **rows, "output_dir": tmp_path}).metrics.train.examples == 11
     assert np.isfinite(losses(tmp_path)).all()
 
@@ -190,6 +192,34 @@ def test_it_starts_from_a_run_that_knows_only_its_slots_or_its_intents(settings,
     recipes.intents.run({**settings, **UNMOVED, "init_from": tmp_path / "earlier", "output_dir": tmp_path / "new"})
     old, new = best_weights(tmp_path / "earlier"), best_weights(tmp_path / "new")
     np.testing.assert_equal({name: new[name.replace("head.", f"{head}.")] for name in old}, old)
+
+
+def test_a_slot_is_not_lost_because_an_intent_has_its_name(settings, run, tmp_path):
+    rows = requests(30, 3, verbs={**VERBS, "name": "my"}, slots={"city": SLOTS["city"]})
+    with pytest.raises(InputError, match="would lose them: 'name'"):
+        recipes.intents.run({**settings, "train": rows, "init_from": run.output_dir, "output_dir": tmp_path})
+
+
+def test_ner_with_partial_labels_keeps_the_slots_of_a_run_of_intents(settings, run, tmp_path):
+    rows = [{"text": row["text"], "spans": row["slots"]} for row in requests(90, 3, slots={"amount": ["7"]})]
+    start = {"init_from": run.output_dir, "partial": True, "export": "onnx", "max_steps": 5}
+    recipes.ner.run({**settings, **start, "train": rows, "output_dir": tmp_path})
+    assert slots_in(Predictor.load(tmp_path).predict(["b visit to oslo k"])[0]) == [[11, 15, "city"]]
+
+
+def test_the_intents_head_pools_as_that_of_an_earlier_text_run(settings, tmp_path):
+    rows = [{"text": row["text"], "label": row["intent"]} for row in requests(90, 6)]
+    recipes.text.run({**settings, "train": rows, "pool": "max", "max_steps": 1, "output_dir": tmp_path / "text"})
+    recipes.intents.run({**settings, **UNMOVED, "init_from": tmp_path / "text", "output_dir": tmp_path / "new"})
+    assert SavedModel.load(tmp_path / "new" / "best").architecture.head.pool == "max"
+
+
+def test_the_summary_counts_intents_and_slots_apart_and_warns_of_a_model_for_another_language(tiny_bert, tmp_path):
+    rows = [{"text": f"订{city}的票", "intent": kind, "slots": {"city": city}} for city, kind in CHINESE.items()]
+    (path := tmp_path / "train.json").write_text(json.dumps(rows))
+    said = cli("intents", "--train", path, "--model", tiny_bert, "--dry-run")
+    assert "2 labels: book 2, ask 1\n  1 entity type: city 3\n" in said.out
+    assert "Give a --model for this language" in said.err
 
 
 def test_a_student_learns_both_from_unlabelled_requests(settings, run, tmp_path):

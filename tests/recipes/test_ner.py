@@ -119,7 +119,7 @@ def test_nested_entities_choose_the_span_head_unless_another_is_named_or_resumed
     command = ["ner", "--train", tmp_path / "train.json", "--model", tiny_bert, "--dev-fraction", 0, "--dropout", 0]
     command += ["--lr", 5e-3, "--other-lr", 0.02, "--resume"]
     flat = [*command, "--max-steps", 1, "--export", "none", "--output-dir", tmp_path / "flat"]
-    assert "without --head span, cannot be learnt: 4" in succeed(*flat, "--head", "crf")
+    assert "only NER's --head span can learn: 4" in succeed(*flat, "--head", "crf")
     assert "has finished" in succeed(*flat)
     succeed(*command, "--max-steps", 40, "--init-from", tmp_path / "flat", "--output-dir", tmp_path / "nested")
     (answer,) = Predictor.load(tmp_path / "nested").predict("visit bank of oslo wins")

@@ -130,7 +130,7 @@ def test_nested_and_overlapping_entities_are_learnt_and_exported(tiny_bert, tmp_
 def test_the_crf_counts_what_it_cannot_represent_and_names_this_head(tiny_bert, tmp_path):
     (tmp_path / "nested.jsonl").write_text("\n".join(map(json.dumps, NESTED)))
     command = ["ner", "--train", tmp_path / "nested.jsonl", "--model", tiny_bert, "--dev-fraction", 0, "--dry-run"]
-    assert "without --head span, cannot be learnt: 4 (lines 1, 2, 3)" in cli(*command, "--head", "crf").out
+    assert "only NER's --head span can learn: 4 (lines 1, 2, 3)" in cli(*command, "--head", "crf").out
     assert "cannot be learnt" not in cli(*command).out
 
 

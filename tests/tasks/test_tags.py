@@ -74,7 +74,7 @@ def test_an_entity_that_ends_inside_a_unit_is_reported_and_counts_as_gold(tokeni
 def test_of_nested_entities_the_longer_is_learnt_and_the_other_reported(tokenizer):
     task, spans = make_task(tokenizer), (Span(0, 4, "LOC"), Span(0, 9, "ORG"))
     assert round_trip(task, "Oslo Bank", *spans) == [spans[1]]
-    assert "without --head span, cannot be learnt: 1 (line 3)" in notes(
+    assert "only NER's --head span can learn: 1 (line 3)" in notes(
         task, NerExample("Oslo Bank", spans, origin=Origin(3))
     )
 

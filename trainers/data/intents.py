@@ -327,7 +327,10 @@ def _check_training(examples: Sequence[NerExample], report: Report) -> None:
     types = {span.label for each in examples for span in each.spans}
     if not types:
         reasons = [f" {note}." for note in report.notes() if note.message.startswith(("Slot values", "Keys that"))]
-        raise report.error(f"there is no slot to learn from.{''.join(reasons)} For intents alone, use recipes.text.")
+        raise report.error(
+            f"there is no slot to learn from.{''.join(reasons)} "
+            'Give them in one column, such as {"city": "Oslo"} under slots. For intents alone, use recipes.text.'
+        )
     if len(intents) == 1:
         raise report.error(f"every text has the intent {listed(intents)}. Add others, or use recipes.ner for slots.")
     if max(len(intents), len(types)) > limits.CLASSES:

@@ -209,9 +209,9 @@ def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
     known = {each.inputs for dataset in splits.by_name.values() for each in dataset.examples}
     new = list({each.inputs: each for each in given if each.inputs not in known}.values())
     if not new:
-        raise InputError("--unlabelled has no text that the labelled files lack. Give other files, or drop it.")
+        raise InputError("--unlabelled has no input that the labelled files lack. Give other files, or drop it.")
     if len(new) < len(given):
-        say(f"{len(given) - len(new):,} unlabelled texts are left out, since they appear twice or have a label.")
+        say(f"{len(given) - len(new):,} unlabelled inputs are left out, since they appear twice or have a label.")
     return new
 
 

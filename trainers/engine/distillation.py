@@ -58,11 +58,12 @@ class Teacher:
         theirs, own = _in_words(self.task), _in_words(student)
         if theirs != own:
             raise InputError(f"--teacher is a model for {theirs}, and this run is for {own}. Give another teacher.")
-        for kind, names in self.task.columns.features.items():
-            if lacking := [name for name in names if name not in student.columns.features[kind]]:
+        # With other columns, a row that the teacher has learnt from could not be recognised, and might be held out.
+        for kind, names in student.columns.features.items():
+            if differing := sorted(set(names) ^ set(self.task.columns.features.get(kind, ()))):
                 raise InputError(
-                    f"--teacher reads {listed(lacking, 5)} as {kind}, and this run does not. "
-                    f"Check --{kind}-columns and --drop-columns."
+                    f"Of --teacher and this run, only one reads {listed(differing, 5)} as {kind}. "
+                    f"They must read the same columns. Check --{kind}-columns and --drop-columns."
                 )
         if set(self.task.labels).isdisjoint(student.labels):
             raise InputError(
@@ -71,11 +72,11 @@ class Teacher:
             )
         if unknown := self.unknown_labels(student):
             log.info(f"The teacher lacks {listed(unknown, 5)}, which the student learns from train alone.")
-        if unused := sorted(set(self.task.all_labels) - set(student.all_labels)):
+        if unused := self.task.labels_lacking_in(student):
             log.info(f"Train lacks the teacher's {listed(unused, 5)}, which the student does not learn.")
 
     def unknown_labels(self, student: Task) -> list[str]:
-        return sorted(set(student.all_labels) - set(self.task.all_labels))
+        return student.labels_lacking_in(self.task)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from trainers.data.examples import Origin
 from trainers.data.groups import clusters_or_rows
 from trainers.engine.calibration import Calibrator, calibrate
-from trainers.engine.held_out import Decoder, HeldOut
+from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.model import Model
 from trainers.runs.checkpoints import Pick, Progress
 from trainers.tasks.scoring import Outcome, Scorer, all_scores, outcomes_of, predict_outcomes
@@ -47,16 +47,16 @@ class Evaluation(NamedTuple):
         return parts or [self]
 
 
-def cross_fitted(decoder: Decoder, calibrators: Sequence[Calibrator], held_out: HeldOut) -> Evaluation:
+def cross_fitted(spec: ModelSpec, calibrators: Sequence[Calibrator], held_out: HeldOut) -> Evaluation:
     """Score each part of the examples with the calibration that the other parts give."""
     part_of, examples = _parts(held_out.clusters), held_out.sample.examples
     by_part = {
-        part: held_out.answers(calibrate(decoder, calibrators, held_out, part_of != part))
+        part: held_out.answers(calibrate(spec, calibrators, held_out, part_of != part))
         for part in np.unique(part_of).tolist()
     }
     answers = Mapped(lambda at: by_part[part_of[at]][at], range(len(part_of)))
-    outcomes = outcomes_of(decoder.task, examples, answers)
-    return Evaluation.of(decoder.task, all_scores(decoder.task, outcomes, held_out.clusters), outcomes, examples)
+    outcomes = outcomes_of(spec.task, examples, answers)
+    return Evaluation.of(spec.task, all_scores(spec.task, outcomes, held_out.clusters), outcomes, examples)
 
 
 @dataclass(frozen=True)

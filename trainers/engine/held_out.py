@@ -29,8 +29,8 @@ class Store(Protocol):
     def __setitem__(self, name: str, arrays: Arrays, /) -> None: ...
 
 
-class Decoder(NamedTuple):
-    """All that turns a model's logits into answers, and so all that calibration changes."""
+class ModelSpec(NamedTuple):
+    """A model without its weights. It turns logits into answers, and is all that calibration changes."""
 
     task: Task  # has the thresholds
     architecture: Architecture  # has the temperature
@@ -55,16 +55,16 @@ class HeldOut:
     def logits(self) -> Array:
         return mean_over_rows(self.outputs, "logits")
 
-    def answers(self, decoder: Decoder) -> Sequence[Answer]:
-        return Mapped(lambda at: decoder.answer(self.sample.encoded[at], self.outputs[at]), range(len(self.outputs)))
+    def answers(self, spec: ModelSpec) -> Sequence[Answer]:
+        return Mapped(lambda at: spec.answer(self.sample.encoded[at], self.outputs[at]), range(len(self.outputs)))
 
-    def outcomes(self, decoder: Decoder) -> list[Outcome]:
-        return outcomes_of(decoder.task, self.sample.examples, self.answers(decoder))
+    def outcomes(self, spec: ModelSpec) -> list[Outcome]:
+        return outcomes_of(spec.task, self.sample.examples, self.answers(spec))
 
-    def suspects(self, decoder: Decoder) -> Iterator[tuple[Origin, Suspect]]:
+    def suspects(self, spec: ModelSpec) -> Iterator[tuple[Origin, Suspect]]:
         """Yield each label that the answers doubt, with the origin of its example."""
-        for example, encoded, answer, outputs in zip(*self.sample, self.answers(decoder), self.outputs, strict=True):
-            yield from ((example.origin, each) for each in decoder.task.suspects(example, encoded, answer, outputs))
+        for example, encoded, answer, outputs in zip(*self.sample, self.answers(spec), self.outputs, strict=True):
+            yield from ((example.origin, each) for each in spec.task.suspects(example, encoded, answer, outputs))
 
 
 def mean_over_rows(outputs: Outputs, name: str) -> Array:

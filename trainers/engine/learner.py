@@ -36,7 +36,7 @@ from trainers.utils.errors import InputError
 from trainers.utils.sequences import joined
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     model: Model
     training: TrainingResult
 
@@ -48,7 +48,7 @@ class Learner(Protocol):
     @property
     def placement(self) -> Placement: ...
 
-    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> Fitted:
+    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> FitResult:
         """Return a new model. It is trained on the given `backend`, if the caller has opened one."""
 
 
@@ -79,7 +79,7 @@ class GradientLearner:
         parameter_groups(self.settings, backend.trainable_shapes())  # what it refuses must not cost a run its folder
         return backend, fingerprint
 
-    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> Fitted:
+    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> FitResult:
         task = data.task
         backend = backend or self.open_backend(task)[0]
         for initializer in () if monitor.checkpoint else self.initializers:
@@ -102,7 +102,7 @@ class GradientLearner:
 
             plan = replace(plan, score_dev=score_dev, metric=task.metric, keeps_last=not dev.picks_weights)
         result = train(plan, backend, monitor)
-        return Fitted(Model(task, self.architecture, backend), result)
+        return FitResult(Model(task, self.architecture, backend), result)
 
     def _collate(self, task: Task, all_rows: Sequence[Arrays]) -> Collate:
         """Label smoothing and class weights act on the first target's labels, whether they are hard or soft."""

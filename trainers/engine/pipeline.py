@@ -19,8 +19,8 @@ from trainers.data.splits import Splits, groups_by_label
 from trainers.engine import log
 from trainers.engine.calibration import Calibrator, Temperature, Thresholds, calibrate
 from trainers.engine.evaluation import DevSet, Evaluation, cross_fitted
-from trainers.engine.held_out import Decoder, HeldOut, Outputs, Store, mean_over_rows, pack, unpack
-from trainers.engine.learner import Fitted, Learner
+from trainers.engine.held_out import HeldOut, ModelSpec, Outputs, Store, mean_over_rows, pack, unpack
+from trainers.engine.learner import FitResult, Learner
 from trainers.engine.loop import Callback
 from trainers.engine.model import Model
 from trainers.engine.supervision import Supervision, TrainingSet
@@ -77,8 +77,8 @@ class Experiment:
     validation: Validation = cross_validate
 
     @property
-    def decoder(self) -> Decoder:
-        return Decoder(self.task, self.learner.architecture)
+    def spec(self) -> ModelSpec:
+        return ModelSpec(self.task, self.learner.architecture)
 
     @cached_property
     def dev(self) -> DevSet | None:
@@ -86,7 +86,7 @@ class Experiment:
             return None
         return DevSet(self.task, self.samples["dev"], self.splits.clusters("dev"), self.splits.dev_picks_weights)
 
-    def fit(self, train: Sample, store: Store, context: Context) -> Fitted:
+    def fit(self, train: Sample, store: Store, context: Context) -> FitResult:
         """Supervise and fit: return a model that has learnt from these training examples."""
         data = TrainingSet(self.task, gold=train, labelled=train, unlabelled=self.splits.unlabelled)
         for source in self.supervision:
@@ -110,20 +110,20 @@ class Experiment:
             fingerprints |= source.fingerprints()
         return fingerprints
 
-    def kept_examples(self, decoder: Decoder, on_folds: HeldOut | None) -> Examples:
+    def kept_examples(self, spec: ModelSpec, on_folds: HeldOut | None) -> Examples:
         """Return what an export is checked on, and chooses when to abstain by."""
         if on_folds is None:
             return examples_of(self.splits, None)
-        confidences, right = confidences_and_hits(on_folds.outcomes(decoder))
+        confidences, right = confidences_and_hits(on_folds.outcomes(spec))
         distances = (
-            mean_over_rows(on_folds.outputs, "distance").ravel() if decoder.architecture.head.pools else np.zeros(0)
+            mean_over_rows(on_folds.outputs, "distance").ravel() if spec.architecture.head.pools else np.zeros(0)
         )
         figures = {"confidence": confidences.tolist(), "right": right.tolist(), "distance": distances.tolist()}
         return examples_of(self.splits, figures)
 
 
 @dataclass(frozen=True)
-class Trained:
+class PipelineResult:
     """A calibrated model, and the held-out outputs that its scores come from."""
 
     experiment: Experiment
@@ -133,11 +133,11 @@ class Trained:
     on_folds: HeldOut | None
 
     @property
-    def decoder(self) -> Decoder:
-        return Decoder(self.model.task, self.model.architecture)
+    def spec(self) -> ModelSpec:
+        return ModelSpec(self.model.task, self.model.architecture)
 
 
-def run_pipeline(experiment: Experiment, context: Context | None = None) -> Trained:
+def run_pipeline(experiment: Experiment, context: Context | None = None) -> PipelineResult:
     """Train the experiment's model, and calibrate it on dev, or else on the out-of-fold outputs."""
     context, splits = context or Context(), experiment.splits
     experiment, on_folds = experiment.validation(experiment, context)
@@ -147,21 +147,21 @@ def run_pipeline(experiment: Experiment, context: Context | None = None) -> Trai
         dev = experiment.samples["dev"]
         on_dev = dev_outputs(experiment, held_out_outputs(model.task, dev, model.outputs_before_calibration))
     if held_out := on_dev or on_folds:
-        model = Model(*calibrate(experiment.decoder, experiment.calibrators, held_out), model.backend)
-    return Trained(experiment, model, training, on_dev, on_folds if splits.folds else None)
+        model = Model(*calibrate(experiment.spec, experiment.calibrators, held_out), model.backend)
+    return PipelineResult(experiment, model, training, on_dev, on_folds if splits.folds else None)
 
 
-def score(trained: Trained) -> dict[str, Evaluation]:
+def score(trained: PipelineResult) -> dict[str, Evaluation]:
     """Return the scores by their names in metrics.json. Without a dev set, those of the folds stand under `dev`."""
     experiment, model = trained.experiment, trained.model
     splits, samples, found = experiment.splits, experiment.samples, {}
     if on_folds := trained.on_folds:
-        evaluation = cross_fitted(trained.decoder, experiment.calibrators, on_folds)
+        evaluation = cross_fitted(trained.spec, experiment.calibrators, on_folds)
         found["dev"] = evaluation.with_scores(overlap=splits.overlap_of_folds(), **on_folds.diagnostics)
         if splits.folds_were_asked:
             found["cv"] = found["dev"]
     if trained.on_dev and experiment.dev:
-        evaluation = cross_fitted(trained.decoder, experiment.calibrators, trained.on_dev)
+        evaluation = cross_fitted(trained.spec, experiment.calibrators, trained.on_dev)
         scores = experiment.dev.without_optimism(evaluation.scores, trained.training.progress.picks)
         scores["overlap"] = int(splits.overlap("dev").sum())
         found["dev"] = evaluation.with_scores(**scores, **experiment.diagnose(model, samples["train"], samples["dev"]))

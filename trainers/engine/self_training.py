@@ -49,7 +49,7 @@ def self_train(experiment: Experiment, context: Context) -> tuple[Experiment, He
         dev_outputs(experiment, results[0].outputs) if has_dev else out_of_fold(experiment, results)
         for results in (first, second)
     )
-    before, after = (score_of(experiment.task, each.outcomes(experiment.decoder)) for each in (without, self_trained))
+    before, after = (score_of(experiment.task, each.outcomes(experiment.spec)) for each in (without, self_trained))
     verdict, where = "is used" if after > before else "is not used", "dev" if has_dev else "the folds"
     log.info(f"Self-training {verdict}: on {where} it takes {experiment.task.metric} from {before:.4f} to {after:.4f}.")
 
@@ -68,7 +68,7 @@ def self_train(experiment: Experiment, context: Context) -> tuple[Experiment, He
 def _with_pseudo_labels(experiment: Experiment, train: Sample, on_pool: Outputs) -> Experiment:
     target, by_label = cast(Classes, experiment.task.targets[0]), defaultdict(list)
     for example, logits in zip(experiment.splits.unlabelled, mean_over_rows(on_pool, "logits"), strict=True):
-        answer = experiment.decoder.answer(Encoded([]), [{"logits": logits}])
+        answer = experiment.spec.answer(Encoded([]), [{"logits": logits}])
         label = target.label_in(answer)
         by_label[label].append((target.confidence(answer), replace(example, label=label)))
     # Label by label, or the easy classes would crowd out the others.

@@ -91,20 +91,21 @@ class EarlierEntities(Supervision):
     """With `--partial`, an earlier model marks the types that a file leaves open. Otherwise they would fade."""
 
     model_folder: Path
+    types: Sequence[str]  # the earlier model's
     placement: Placement
 
     def apply(self, data: TrainingSet, store: Store, workers: Workers) -> TrainingSet:
-        earlier, examples = SavedModel.load(self.model_folder), data.labelled.examples
-        types = earlier.task.labels
+        examples = data.labelled.examples
         if _EARLIER_MODEL not in store:
             log.info("The model of --init-from marks the types that the training files leave open.")
+            earlier = SavedModel.load(self.model_folder)
             can_run_there = reference_framework(earlier.architecture, self.placement.backend) == self.placement.backend
             model = Model.open(earlier, self.placement.backend, self.placement.device if can_run_there else "cpu")
             answers = predict_in_chunks(model.task, model.task.encode(examples), model.outputs)
-            store[_EARLIER_MODEL] = pack([[{"entities": entities_as_array(each, types)}] for each in answers])
+            store[_EARLIER_MODEL] = pack([[{"entities": entities_as_array(each, self.types)}] for each in answers])
         target = cast(Entities, data.task.targets[0])
         completed = [
-            target.with_more_types(example, found["entities"], types)
+            target.with_more_types(example, found["entities"], self.types)
             for example, (found,) in zip(examples, unpack(store[_EARLIER_MODEL]), strict=True)
         ]
         return replace(data, labelled=data.labelled._replace(examples=completed))

@@ -56,7 +56,7 @@ class WebExporter(Exporter):
     name = "web"
 
     def supports(self, model: ModelDescription) -> None:
-        web.describe_tokenizer(model.task.featurizer)  # it refuses one that the page cannot follow
+        web.check_supported(model.task)
 
     def prepare(self, dry_run: bool) -> None:
         web.prepare_runtime(dry_run)

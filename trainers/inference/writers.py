@@ -34,7 +34,7 @@ from trainers.inference.annotation_tools import Controls
 from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
 from trainers.storage import files, spreadsheets
-from trainers.tasks.targets.classes import Classes
+from trainers.tasks.targets.entities import Entities
 from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
 from trainers.utils.addresses import paths_of
@@ -90,7 +90,7 @@ class OutputOptions(Settings):
 
 def scores_labels(task: Task) -> bool:
     """Return whether the task's answers label the whole input, and so have "scores"."""
-    return any(isinstance(target, Classes) for target in task.targets)
+    return any(not isinstance(target, Entities) for target in task.targets)
 
 
 class Answered(NamedTuple):

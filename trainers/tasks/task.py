@@ -63,6 +63,11 @@ class Task:
         """The score that picks the best weights."""
         return self.targets[0].metric if len(self.targets) == 1 else SENTENCE_ACCURACY
 
+    def labels_lacking_in(self, other: "Task") -> list[str]:
+        """Return the labels that the same target of a like task does not have."""
+        pairs = zip(self.targets, other.targets, strict=True)
+        return sorted({label for own, theirs in pairs for label in set(own.labels) - set(theirs.labels)})
+
     def with_targets(self, targets: Sequence[Target]) -> "Task":
         return replace(self, targets=targets)
 

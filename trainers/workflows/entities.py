@@ -21,7 +21,7 @@ from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.tasks.targets.entities import Entities, types_in
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly
-from trainers.workflows.start import Start
+from trainers.workflows.start import StartingPoint
 
 C = TypeVar("C", bound="TaggingConfig")
 
@@ -51,7 +51,7 @@ class TaggingConfig(EncoderConfig):
 
 
 def unit_featurizer(
-    config: C, train: Dataset[NerExample], pretrained: Pretrained, start: Start
+    config: C, train: Dataset[NerExample], pretrained: Pretrained, start: StartingPoint
 ) -> tuple[C, UnitFeaturizer, Transformer]:
     """Return the settings with their defaults, a featurizer that reads texts whole, and the encoder for it."""
     encoder = pretrained.encoder
@@ -77,11 +77,9 @@ class KeptTypes:
     featurizer: UnitFeaturizer | None = None
 
     @classmethod
-    def of(cls, start: Start) -> "KeptTypes":
-        if start.earlier:
-            target, featurizer = start.earlier.task.targets[0], start.earlier.task.featurizer
-            if isinstance(target, Entities) and isinstance(featurizer, UnitFeaturizer):
-                return cls(target, featurizer)
+    def of(cls, start: StartingPoint) -> "KeptTypes":
+        if start.earlier and isinstance(featurizer := start.earlier.task.featurizer, UnitFeaturizer):
+            return cls(next(each for each in start.earlier.task.targets if isinstance(each, Entities)), featurizer)
         return cls()
 
     def with_types_in(self, train: Sequence[NerExample]) -> list[str]:
@@ -118,8 +116,8 @@ class KeptTypes:
             types -= set(Teacher.open(config.teacher).task.all_labels)
         if not types or all(types.issubset(each.types or ()) for each in train):
             return []
-        assert config.init_from
-        return [EarlierEntities(best_of(config.init_from), place(config.device_settings(), new))]
+        assert config.init_from and self.target
+        return [EarlierEntities(best_of(config.init_from), self.target.labels, place(config.device_settings(), new))]
 
 
 def _has_neighbours(featurizer: UnitFeaturizer, train: Sequence[NerExample]) -> bool:

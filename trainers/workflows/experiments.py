@@ -12,7 +12,7 @@ from trainers.data.examples import Dataset
 from trainers.data.splits import Splits, check_shares_labels
 from trainers.engine import log
 from trainers.engine.distillation import Distillation, Teacher
-from trainers.engine.held_out import Decoder
+from trainers.engine.held_out import ModelSpec
 from trainers.engine.initializers import Initializer, LabelFrequencies
 from trainers.engine.learner import GradientLearner
 from trainers.engine.pipeline import Diagnostic, Experiment, Validation, cross_validate, folds_for_calibration
@@ -25,7 +25,7 @@ from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.task import Sample, Task
 from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
 from trainers.workflows.settings import run_folder
-from trainers.workflows.start import Start
+from trainers.workflows.start import StartingPoint
 
 C = TypeVar("C", bound=RecipeConfig)
 D = TypeVar("D", bound=DataConfig)
@@ -63,7 +63,7 @@ def plan_experiment(
     splits: Splits[Any],
     task: Task,
     architecture: Architecture,
-    start: Start,
+    start: StartingPoint,
     *,
     defaults: TrainingDefaults | None = None,
     initializers: Sequence[Initializer] = (),
@@ -72,8 +72,8 @@ def plan_experiment(
 ) -> Plan[D]:
     """Encode the data, choose what the user left open, and add the parts that the flags of all recipes ask for."""
     place(config.device_settings(), architecture)  # it may refuse, and encoding takes long
-    samples, decoder = encode_splits(splits, task), Decoder(task, architecture)
-    start.say_what_changes(decoder)
+    samples, spec = encode_splits(splits, task), ModelSpec(task, architecture)
+    start.say_what_changes(spec)
     suited = architecture.encoder.default_settings(len(splits.train.examples))
     config = config.with_defaults(
         **suited, dev_fraction=DEV_FRACTION if "dev" in samples and not splits.folds else None
@@ -89,8 +89,8 @@ def plan_experiment(
 
     lacks_calibration = not splits.holds_out and not splits.by_row and architecture.head.pools
     if lacks_calibration:
-        decoder = start.with_earlier_calibration(decoder)
-    task, architecture = _with_temperature_of(supervision, decoder)
+        spec = start.with_earlier_calibration(spec)
+    task, architecture = _with_temperature_of(supervision, spec)
     experiment = Experiment(
         splits,
         samples,
@@ -115,12 +115,12 @@ def _supervision(config: DataConfig, task: Task) -> list[Supervision]:
     return [distillation]
 
 
-def _with_temperature_of(supervision: Sequence[Supervision], decoder: Decoder) -> Decoder:
+def _with_temperature_of(supervision: Sequence[Supervision], spec: ModelSpec) -> ModelSpec:
     """Undo the flattening of soft labels, in case there is nothing to calibrate on."""
-    head, temperature = decoder.architecture.head, math.prod(source.temperature for source in supervision)
+    head, temperature = spec.architecture.head, math.prod(source.temperature for source in supervision)
     if temperature == 1 or not isinstance(head, PooledHead):
-        return decoder
-    return Decoder(decoder.task, decoder.architecture.with_head(replace(head, temperature=1 / temperature)))
+        return spec
+    return ModelSpec(spec.task, spec.architecture.with_head(replace(head, temperature=1 / temperature)))
 
 
 def _validation(config: DataConfig, splits: Splits[Any], lacks_calibration: bool) -> Validation:
@@ -133,7 +133,7 @@ def _validation(config: DataConfig, splits: Splits[Any], lacks_calibration: bool
     return cross_validate
 
 
-def _check_labels(config: DataConfig, splits: Splits[Any], task: Task, start: Start) -> None:
+def _check_labels(config: DataConfig, splits: Splits[Any], task: Task, start: StartingPoint) -> None:
     """Refuse a new run that would lose an earlier model's labels, or whose dev or test does not suit train."""
     if config.resume and run_folder(config).holds_run():
         return

@@ -38,8 +38,8 @@ class TrainedModel:
         plan.check_labels()
         _warn_of_notes(experiment.task, *experiment.samples["train"])
         trained = run_pipeline(experiment)
-        saved = SavedModel(*trained.decoder, trained.training.weights)
-        return cls(saved, experiment.kept_examples(trained.decoder, trained.on_folds), experiment.learner.placement)
+        saved = SavedModel(*trained.spec, trained.training.weights)
+        return cls(saved, experiment.kept_examples(trained.spec, trained.on_folds), experiment.learner.placement)
 
     def answers(self, examples: Sequence[Any]) -> list[Answer]:
         task = self.saved.task

@@ -14,7 +14,7 @@ from trainers.config.settings import flag
 from trainers.config.training import ComputeOptions
 from trainers.data.examples import Dataset
 from trainers.data.splits import Splits, load_splits, with_unlabelled
-from trainers.engine.held_out import Decoder, HeldOut
+from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.learner import GradientLearner
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
@@ -37,7 +37,7 @@ from trainers.utils.machine import is_trial_run
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
 from trainers.workflows.experiments import Plan
-from trainers.workflows.run import Result, TrainedJob, in_place_of_auto, run
+from trainers.workflows.run import JobResult, Result, in_place_of_auto, run
 from trainers.workflows.settings import (
     earlier_ids,
     hold_out,
@@ -103,7 +103,7 @@ class RecipeJob:
         self.config: RecipeConfig = plan.config
         task = self.experiment.task
         if self.config.hf_may_lack_head:
-            self.config = replace(self.config, export=with_encoder_for_hf(self.config.export, self.experiment.decoder))
+            self.config = replace(self.config, export=with_encoder_for_hf(self.config.export, self.experiment.spec))
         self.command: str | None = command_to_repeat(name, self.config)
         self.file_names, self.has_dev = task.featurizer.file_names, "dev" in self.experiment.samples
         self._check_labels, self._show_samples = plan.check_labels, show_samples
@@ -117,8 +117,8 @@ class RecipeJob:
         return self.experiment.learner.placement
 
     def check(self) -> None:
-        config, splits, (task, architecture) = self.config, self.experiment.splits, self.experiment.decoder
-        check_formats(config.formats(), self.experiment.decoder, dry_run=config.dry_run)
+        config, splits, (task, architecture) = self.config, self.experiment.splits, self.experiment.spec
+        check_formats(config.formats(), self.experiment.spec, dry_run=config.dry_run)
         (show if config.dry_run else say)(summarize(splits, task, self.experiment.samples))
         if not rows_of(self.experiment.samples["train"].encoded):
             raise InputError(f"{splits.train.name} has no text that the tokenizer can read.")
@@ -144,9 +144,9 @@ class RecipeJob:
         return backend, self.experiment.fingerprints() | {_MODEL_FINGERPRINT: fingerprint}
 
     def save_model(self, path: Path, weights: Arrays) -> None:
-        SavedModel(*self.experiment.decoder, weights).save(path)
+        SavedModel(*self.experiment.spec, weights).save(path)
 
-    def train(self, backend: Backend, folder: RunFolder, monitor: Monitor) -> TrainedJob:
+    def train(self, backend: Backend, folder: RunFolder, monitor: Monitor) -> JobResult:
         trained = run_pipeline(self.experiment, replace(self._context(backend, folder), monitor=monitor))
         self._on_folds, training = trained.on_folds, trained.training
         examples, calibration = (
@@ -154,7 +154,7 @@ class RecipeJob:
             trained.model.architecture.head.calibration(),
         )
         summary = {"examples": examples, **training.summary, **calibration}
-        return TrainedJob(summary, lambda: score(trained), SavedModel(*trained.decoder, training.weights).save)
+        return JobResult(summary, lambda: score(trained), SavedModel(*trained.spec, training.weights).save)
 
     def reopen(self, backend: Backend, folder: RunFolder) -> None:
         context = self._context(backend, folder)
@@ -163,7 +163,7 @@ class RecipeJob:
 
     def show_samples(self, backend: Backend) -> None:
         if self._show_samples:
-            self._show_samples(self.experiment, Model(*self.experiment.decoder, backend))
+            self._show_samples(self.experiment, Model(*self.experiment.spec, backend))
 
     def export(self, backend: Backend, folder: RunFolder) -> None:
         from trainers.export.folder import write_export  # onnxruntime is slow to import
@@ -171,17 +171,17 @@ class RecipeJob:
         from trainers.workflows.student import compare_with_teacher
 
         config, experiment, model = self.config, self.experiment, SavedModel.load(folder.best)
-        decoder = Decoder(model.task, model.architecture)  # as calibrated
+        spec = ModelSpec(model.task, model.architecture)  # as calibrated
         if not folder.examples.exists():
-            save_examples(folder.examples, experiment.kept_examples(decoder, self._on_folds))
+            save_examples(folder.examples, experiment.kept_examples(spec, self._on_folds))
         if folder.holds_suspects() and not folder.suspects.exists():
-            suspects = self._on_folds.suspects(decoder) if self._on_folds else ()
+            suspects = self._on_folds.suspects(spec) if self._on_folds else ()
             write_suspects(folder.suspects, experiment.splits.train.name, suspects)
         if not (formats := config.formats()):
             return
         examples, target = load_examples(folder.examples, model.task), config.wanted_precision()
         rows = joined([rows_of(sample.encoded) for sample in experiment.samples.values()])
-        source = Source(model, examples, lambda: Model(*decoder, backend), rows)
+        source = Source(model, examples, lambda: Model(*spec, backend), rows)
         with backend.on_cpu(), naming_export_command(folder, formats, config):
             write_export(folder.export, source, Request(formats, config, "complete", target))
         compare_with_teacher(experiment, folder)

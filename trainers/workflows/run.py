@@ -74,7 +74,7 @@ def _easy(metrics: Mapping[str, Any]) -> EasyDict:
     return easy
 
 
-class TrainedJob(NamedTuple):
+class JobResult(NamedTuple):
     summary: dict[str, Any]  # what metrics.json says of training
     score: Callable[[], dict[str, Evaluation]]  # by their names in metrics.json
     save: Callable[[Path], None]  # writes the finished model
@@ -102,7 +102,7 @@ class Job(Protocol):
     def save_model(self, path: Path, weights: Arrays) -> None:
         """Save the best weights so far."""
 
-    def train(self, backend: Any, folder: RunFolder, monitor: Monitor) -> TrainedJob: ...
+    def train(self, backend: Any, folder: RunFolder, monitor: Monitor) -> JobResult: ...
 
     def reopen(self, backend: Any, folder: RunFolder) -> None:
         """For a run that has finished, do in place of `train` what `export` needs."""
@@ -245,7 +245,7 @@ def _newest_checkpoint(workers: Workers, folder: RunFolder) -> Checkpoint | None
             "Restore them, or start afresh with --overwrite."
         )
     if not step:
-        say(f"{folder.path} has no checkpoint yet, so the run starts from its first step.")
+        say(f"{folder.path} has no checkpoint yet, so the model starts from its first step.")
         return None
     if not folder.checkpoints.path(step).is_dir():
         raise InputError(f"Worker {workers.rank} cannot see {folder.checkpoints.path(step)}. Use a shared folder.")

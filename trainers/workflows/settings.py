@@ -52,13 +52,13 @@ def saved_settings(config: RunConfig) -> dict[str, Any]:
 
 def with_earlier_runs(config: D) -> D:
     """Keep the target precision of the run to resume or of `--init-from`, and read files as that model needs."""
-    has_begun = bool(saved_settings(config))
-    if not has_begun and (rules := _rules_that_model_skips(earlier_manifest(config))):
+    is_resumed = bool(saved_settings(config))
+    if not is_resumed and (rules := _rules_that_model_skips(earlier_manifest(config))):
         config = replace(config, skipped_rules=rules)
     if config.target_precision is not None:
         return config
     folder = run_folder(config)
-    if has_begun and folder.config.is_file() and (config.formats() or config.init_from):
+    if is_resumed and folder.config.is_file() and (config.formats() or config.init_from):
         return config.with_defaults(target_precision=folder.target_precision())
     if config.init_from and (target := earlier_target(config.init_from)):
         say(f"The target precision of --init-from stays: {target:g}. --target-precision 0 turns it off.")

@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args
 
+from tokenizers import Tokenizer
+
 from optim.groups import count_layers, up_to_layer
 from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Columns, Dataset
 from trainers.data.report import listed
 from trainers.data.tools.label_studio import inherited
 from trainers.engine import log
-from trainers.engine.held_out import Decoder
+from trainers.engine.held_out import ModelSpec
 from trainers.engine.initializers import EarlierRun, Initializer, KeptHead, PretrainedWeights
 from trainers.engine.learner import check_layers
 from trainers.models.encoders.encoder import Transformer
@@ -22,12 +24,13 @@ from trainers.models.pretrained.loader import Pretrained, load_pretrained
 from trainers.runs.folder import RunFolder, best_of
 from trainers.runs.manifest import holds_manifest
 from trainers.runs.saved_model import SavedModel
-from trainers.tasks.featurizers.tokens import TokenFeaturizer
+from trainers.tasks.featurizers.tokens import TokenFeaturizer, plain, tokenize
 from trainers.tasks.featurizers.unit_tokenizer import without_units
 from trainers.tasks.targets.entities import Entities
 from trainers.tasks.task import Task
 from trainers.utils.addresses import absolute
 from trainers.utils.errors import InputError
+from trainers.utils.sequences import evenly
 from trainers.workflows.defaults import choose_model
 from trainers.workflows.settings import saved_settings
 
@@ -37,14 +40,15 @@ _SAMPLE_MODEL = "google/bert_uncased_L-2_H-128_A-2"
 _DEFAULT_LENGTH = 256
 _INHERITED = ("max_length", "pool", "long_text", "head", "units", "spelling")
 _MOST_NAMED = 10
+_MOST_TEXTS, _MOST_UNKNOWN = 500, 0.2
 
 
 @dataclass(frozen=True)
-class Start:
+class StartingPoint:
     pretrained: Pretrained | None = None
     earlier: SavedModel | None = None
     kept_layers: float = 1.0  # the fraction that --layers leaves
-    has_begun: bool = False  # a resumed run goes on with its model, whatever a new run would say against it
+    is_resumed: bool = False  # a resumed run goes on with its model, whatever a new run would say against it
 
     def initializers(self, from_data: Sequence[Initializer] = ()) -> list[Initializer]:
         """Return all of a run's initializers. An earlier run's weights win over those from the data."""
@@ -65,11 +69,11 @@ class Start:
             settings |= head.settings()
         return settings
 
-    def kept_heads(self, decoder: Decoder) -> list[KeptHead]:
-        return list(EarlierRun(self.earlier).kept_heads(*decoder)) if self.earlier else []
+    def kept_heads(self, spec: ModelSpec) -> list[KeptHead]:
+        return list(EarlierRun(self.earlier).kept_heads(*spec)) if self.earlier else []
 
-    def say_what_changes(self, decoder: Decoder) -> None:
-        kept = self.kept_heads(decoder)
+    def say_what_changes(self, spec: ModelSpec) -> None:
+        kept = self.kept_heads(spec)
         if self.earlier and not kept:
             log.info("The head starts anew, since that of --init-from is of another kind, or has none of these labels.")
         elif new := sorted(label for each in kept for label in {*each.target.labels} - {*each.earlier_target.labels}):
@@ -77,22 +81,21 @@ class Start:
                 f"The head keeps its weights for the labels of --init-from that stay. New: {listed(new, _MOST_NAMED)}."
             )
 
-    def with_earlier_calibration(self, decoder: Decoder) -> Decoder:
+    def with_earlier_calibration(self, spec: ModelSpec) -> ModelSpec:
         """For a run that holds nothing out: a first head that goes on keeps its temperature and its thresholds."""
-        task, architecture = decoder
-        for kept in self.kept_heads(decoder):
+        task, architecture = spec
+        for kept in self.kept_heads(spec):
             if kept.head == architecture.head:
                 task = task.with_targets([kept.target.tuned_like(kept.earlier_target), *task.targets[1:]])
                 architecture = architecture.with_head(replace(kept.head, **kept.earlier_head.calibration()))
-        return Decoder(task, architecture)
+        return ModelSpec(task, architecture)
 
     def check_labels_stay(self, task: Task) -> None:
         """A classifier that shares no class with the earlier one is for another job, and takes only its encoder."""
         if self.earlier is None or self.earlier.task.name != task.name:
             return
-        earlier, finds_entities = self.earlier.task.all_labels, isinstance(task.targets[0], Entities)
-        lost = sorted(set(earlier) - set(task.all_labels))
-        if lost and (finds_entities or len(lost) < len(earlier)):
+        lost, finds_entities = self.earlier.task.labels_lacking_in(task), isinstance(task.targets[0], Entities)
+        if lost and (finds_entities or len(lost) < len(self.earlier.task.all_labels)):
             keep = "Give --partial" if finds_entities else "Add examples of them to --train"
             raise InputError(
                 f"Train lacks labels of --init-from, so the model would lose them: {listed(lost, _MOST_NAMED)}. "
@@ -113,9 +116,9 @@ def load_earlier_model(config: DataConfig) -> SavedModel | None:
     return SavedModel.load(best)
 
 
-def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> tuple[C, Pretrained, Start]:
+def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> tuple[C, Pretrained, StartingPoint]:
     """Find the encoder, and return the settings with the defaults that depend on it."""
-    start = Start(earlier=load_earlier_model(config), has_begun=bool(saved_settings(config)))
+    start = StartingPoint(earlier=load_earlier_model(config), is_resumed=bool(saved_settings(config)))
     previous = start.previous_settings()
     config = config.with_defaults(**{name: previous[name] for name in previous.keys() & _INHERITED & {*config.names()}})
     if start.earlier and config.model is None:
@@ -124,6 +127,7 @@ def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> 
         name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train, for_few_shot))
         name = absolute(name) if Path(name).expanduser().is_dir() else name
         config, pretrained = replace(config, model=name), _load(name, start, config.use_transformers)
+    _warn_of_unknown_tokens(pretrained.tokenizer, train)
 
     kept_layers, earlier = 0.0 if pretrained.encoder.is_static else 1.0, start.earlier
     if config.layers is not None:
@@ -141,7 +145,15 @@ def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> 
         if config.precision not in ("auto", "fp32"):
             raise InputError(f"A {pretrained.encoder.name} overflows in --precision {config.precision}. Give fp32.")
         config = replace(config, precision="fp32")
-    return config, pretrained, Start(pretrained, earlier, kept_layers, start.has_begun)
+    return config, pretrained, StartingPoint(pretrained, earlier, kept_layers, start.is_resumed)
+
+
+def _warn_of_unknown_tokens(tokenizer: Tokenizer, train: Dataset[Any]) -> None:
+    unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+    texts = [str(example) for example in evenly(train.examples, _MOST_TEXTS)]
+    tokens = [token for ids in tokenize(plain(tokenizer), texts) for token in ids]
+    if (share := sum(token == unknown for token in tokens) / max(1, len(tokens))) > _MOST_UNKNOWN:
+        log.warning(f"The model's vocabulary lacks {share:.0%} of train's tokens. Give a --model for this language.")
 
 
 def _encoder_of(earlier: SavedModel, config: EncoderConfig) -> Pretrained:
@@ -152,11 +164,11 @@ def _encoder_of(earlier: SavedModel, config: EncoderConfig) -> Pretrained:
     return Pretrained(replace(encoder, spelling=False), featurizer.tokenizer, partial(dict, earlier.weights))
 
 
-def _load(name: str, start: Start, use_transformers: bool) -> Pretrained:
+def _load(name: str, start: StartingPoint, use_transformers: bool) -> Pretrained:
     earlier = start.earlier
     if earlier and isinstance(earlier.architecture.encoder, HuggingFaceEncoder):
         use_transformers = True  # so that its weights fit
-    pretrained = load_pretrained(name, use_transformers, allow_unused=start.has_begun or earlier is not None)
+    pretrained = load_pretrained(name, use_transformers, allow_unused=start.is_resumed or earlier is not None)
     if earlier and earlier.task.featurizer.vocabulary() == pretrained.tokenizer.get_vocab():
         # A converted run may treat capitals in another way.
         return replace(pretrained, tokenizer=cast(TokenFeaturizer, earlier.task.featurizer).tokenizer)
@@ -164,7 +176,7 @@ def _load(name: str, start: Start, use_transformers: bool) -> Pretrained:
 
 
 def choose_pooling(
-    asked: PoolingOrModules | None, pretrained: Pretrained, start: Start
+    asked: PoolingOrModules | None, pretrained: Pretrained, start: StartingPoint
 ) -> tuple[PoolingOrModules, Modules | None]:
     """Return the value of `--pool`, and if that is `modules`, what they are."""
     pool, modules = asked, None
@@ -179,7 +191,7 @@ def choose_pooling(
     poolings = set(modules["poolings"] if modules else [pool])
     if pretrained.encoder.is_static and poolings <= {"cls", "pooler", "last"}:
         raise InputError(f"--pool {pool} reads one token, which without layers sees no text. Give mean or max.")
-    if poolings <= {"cls", "pooler"} and not start.has_begun and pretrained.is_causal():
+    if poolings <= {"cls", "pooler"} and not start.is_resumed and pretrained.is_causal():
         raise InputError(
             f"--pool {pool} reads the first token, which in a causal model such as this {pretrained.encoder.name} "
             "sees nothing after it. Give --pool last or mean."

@@ -9,8 +9,9 @@ import numpy as np
 
 from trainers.data.by_column import concatenated, labels_of, lines_of, targets_of
 from trainers.data.column import first_places
-from trainers.data.examples import Columns, Dataset, Note
-from trainers.data.splits import Splits, count_labels, unknown_labels
+from trainers.data.examples import Columns, Note
+from trainers.data.report import counted
+from trainers.data.splits import Splits, unknown_labels
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import on_one_line
@@ -32,7 +33,7 @@ def summarize(splits: Splits[Any], task: Task, samples: Mapping[str, Sample]) ->
         examples, rows = take(examples, order), Mapped(joined([encoded[part] for part in parts]).__getitem__, order)
         whole = dataclasses.replace(dataset, examples=examples)
 
-        details = [*(_columns(dataset.columns) if name == "train" else []), _labels(whole)]
+        details = [*(_columns(dataset.columns) if name == "train" else []), *_labels(examples, task)]
         if len(parts) > 1:
             details.append(", ".join(f"{len(encoded[part]):,} for {part}" for part in parts))
         if name == "train" and splits.folds:
@@ -112,14 +113,12 @@ def _columns(columns: Columns) -> list[str]:
     ]
 
 
-def _labels(dataset: Dataset[Any]) -> str:
-    counts = count_labels(dataset)
-    shown = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
-    return (
-        f"{len(counts):,} label{'s' * (len(counts) > 1)}: {shown}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"
-        if counts
-        else ""
-    )
+def _labels(examples: Sequence[Any], task: Task) -> Iterator[str]:
+    for target in task.targets:
+        noun = "label" if target is task.targets[0] else target.label_noun
+        if counts := target.count_labels(examples):
+            shown = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
+            yield f"{counted(len(counts), noun, f'{noun}s')}: {shown}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"
 
 
 def _wrapped(detail: str) -> str:

@@ -24,7 +24,7 @@ from trainers.tasks.registry import CUSTOM_MODEL
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import showing_log
 from trainers.utils.errors import InputError
-from trainers.workflows.run import Result, TrainedJob, run
+from trainers.workflows.run import JobResult, Result, run
 
 
 class Trainer:
@@ -79,10 +79,10 @@ class _CustomJob:
     def save_model(self, path: Path, weights: Arrays) -> None:
         save_weights(path, weights, lambda _: {"task": CUSTOM_MODEL})
 
-    def train(self, backend: CustomBackend, folder: RunFolder, monitor: Monitor) -> TrainedJob:
+    def train(self, backend: CustomBackend, folder: RunFolder, monitor: Monitor) -> JobResult:
         result = self._experiment.fit(backend, monitor)
         summary = {"examples": len(self._experiment.splits["train"]), **result.summary}
-        return TrainedJob(
+        return JobResult(
             summary, partial(self._experiment.score, backend), partial(self.save_model, weights=result.weights)
         )
 

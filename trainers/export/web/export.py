@@ -18,15 +18,24 @@ from trainers.tasks.featurizers.featurizer import Featurizer
 from trainers.tasks.featurizers.tokens import Frame, TokenFeaturizer
 from trainers.tasks.registry import load_task, manifest_entries
 from trainers.tasks.task import Task
-from trainers.utils.errors import RunError
+from trainers.utils.errors import InputError, RunError
 
 _PROJECT = Path(__file__).parent  # where package.json is
 CHUNK_BYTES = 4_000_000  # any static host takes files of this size
+KINDS_IN_JAVASCRIPT = ("table", "text", "units", "classes", "multi-label", "spans", "tags")  # as in lib/task.js
 
 
 def prepare_runtime(dry_run: bool) -> None:
     """Fetch the browser's runtime. A dry run only checks that it can be fetched."""
     (npm.check_installable if dry_run else npm.install)(_PROJECT)
+
+
+def check_supported(task: Task) -> None:
+    """Refuse a task with a part, or a tokenizer, that the page's JavaScript lacks."""
+    for kind in (task.featurizer.kind, *(target.kind for target in task.targets)):
+        if kind not in KINDS_IN_JAVASCRIPT:
+            raise InputError(f"The web bundle has no code for a model with {kind!r}. Drop web from --export.")
+    describe_tokenizer(task.featurizer)
 
 
 def file_names() -> list[str]:

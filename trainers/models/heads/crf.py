@@ -32,6 +32,8 @@ class CRFParameters:
         return CRFParameters(self.start + other.start, self.transitions + other.transitions, self.end + other.end)
 
     def score(self, emissions: Array, path: Array) -> float:
+        if not len(path):
+            return 0.0
         steps = self.transitions[path[:-1], path[1:]].sum(dtype=np.float64)
         emitted = emissions[np.arange(len(path)), path].sum(dtype=np.float64)
         return float(self.start[path[0]] + steps + emitted + self.end[path[-1]])

@@ -10,6 +10,7 @@ import numpy as np
 from trainers.models.heads.head import Head, places_among
 from trainers.models.weights import linear_shapes
 from trainers.utils.arrays import Array, Arrays, Shapes, log_odds, log_sum_exp, sigmoid, softmax, unit_length
+from trainers.utils.errors import InputError
 
 Pooling = Literal["cls", "pooler", "mean", "max", "last"]
 PoolingOrModules = Literal[Pooling, "modules"]
@@ -87,9 +88,9 @@ class PooledHead(Head):
     @abstractmethod
     def probabilities(self, logits: Array) -> Array: ...
 
-    @abstractmethod
     def from_class_means(self, vectors: Array, has_label: Array) -> Arrays:
         """Return the weights of a cosine head that goes by the nearest mean. `has_label` is `[vectors, classes]`."""
+        raise InputError(f"The {self.kind} head cannot start from the class means. Give --few-shot no.")
 
     def decode(self, logits: Array, batch: Arrays, weights: Arrays) -> Arrays:
         return self.outputs_after_calibration({"logits": logits})

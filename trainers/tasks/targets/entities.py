@@ -39,6 +39,7 @@ class Entities(Target):
     """Finds entities among the units of a `UnitFeaturizer`. Its `labels` are their types."""
 
     metric = "f1"
+    label_noun = "entity type"
     item_size = 3
 
     crosses_blank_lines: bool = field(default=False, kw_only=True)  # whether an entity may

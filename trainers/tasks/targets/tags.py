@@ -17,9 +17,7 @@ from trainers.tasks.targets.entities import Entities, Mention
 from trainers.tasks.targets.target import Answer, BatchTransform, balanced_weights
 from trainers.utils.arrays import Array, Arrays
 
-_OVERLAPPING = (
-    "Entities that overlap one at least as long, which count as gold but, without --head span, cannot be learnt"
-)
+_OVERLAPPING = "Entities that overlap one at least as long, which count as gold but only NER's --head span can learn"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The base class of the targets."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
@@ -34,7 +35,8 @@ class Target(ABC):
     """
 
     kind: ClassVar[str]  # its name in saved files
-    metric: ClassVar[str]  # the one of its `scores` that picks the best weights
+    metric: ClassVar[str]  # the one of its `scores` that picks the best weights; higher must be better
+    label_noun: ClassVar[str] = "label"  # tells its labels from those of a task's first target
     item_size: ClassVar[int] = 1  # the length of its items, which tells them from those of the task's other targets
 
     labels: Sequence[str]
@@ -77,7 +79,10 @@ class Target(ABC):
 
     @abstractmethod
     def answer(self, encoded: Any, outputs: Sequence[Arrays]) -> Answer:
-        """Return this target's part of an answer, from the reduced outputs of each of the example's rows."""
+        """Return this target's part of an answer, from the reduced outputs of each of the example's rows.
+
+        CSV, the annotation tools and the pages show `label`, `score` and `scores`, or else `entities`.
+        """
 
     def confidence(self, answer: Answer) -> float | None:
         """Return the probability that all of its part is right, or None if each item stands for itself."""
@@ -116,6 +121,9 @@ class Target(ABC):
     def suspects(self, example: Any, encoded: Any, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
         """Return where a model that has not seen the example disagrees with its labels."""
         return []
+
+    def count_labels(self, examples: Sequence[Any]) -> Counter[str]:
+        return Counter(item[-1] for example in examples for item in sorted(self.gold(example)))
 
     def describe_size(self, examples: Sequence[Any]) -> list[str]:
         """Return what a summary counts beside the examples, in words."""
