@@ -18,6 +18,7 @@ from trainers.workflows.run import Result
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 BERT_BASE = "google-bert/bert-base-cased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def data(name: str) -> Path:

@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 
 import recipes
-from benchmarks.common import MINILM, data, processor, quietly, scratch
+from benchmarks.common import MINILM, MULTILINGUAL_MINILM, data, processor, quietly, scratch
 from trainers import Predictor
 from trainers.config.reading import IntentOptions
 from trainers.data import intents
 
-MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 Records = list[dict[str, Any]]
 
 
