@@ -1,7 +1,12 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
+BIN := .venv/bin
+endif
 OLDEST_PYTHON ?= python3.10
 OLDEST_TESTS ?= tests/backends tests/onnx tests/export tests/modelarts tests/workflows/test_trainer.py
-BIN := .venv/bin
 EXTRAS := mindspore,datasets,modelarts,server,tensorboard,bert4torch,dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Each name>=version becomes name==version.
@@ -34,14 +39,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/.base: setup.cfg constraints.txt | $(BIN)/python
+.venv/.base: setup.cfg constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) .
 	touch $@
 
-.venv/.dev: setup.cfg constraints.txt | $(BIN)/python
+.venv/.dev: setup.cfg constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) ".[$(EXTRAS)]"
 	touch $@ .venv/.base
 

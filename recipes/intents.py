@@ -38,7 +38,7 @@ def read(config: Config) -> Splits[NerExample]:
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
-    config, pretrained, start = load_encoder(config, splits.train)
+    config, pretrained, start = load_encoder(config, splits.train, "entities")
     config, featurizer, encoder = unit_featurizer(config, splits.train, pretrained, start)
     intents, slots = Classes.from_examples(splits.train.examples), Tags(types_in(splits.train.examples))
     task = Task("intents", replace(featurizer, reads_empty_text=True), [intents, slots])

@@ -33,7 +33,7 @@ from trainers.utils import seeds
 from trainers.utils.console import show
 from trainers.utils.errors import InputError
 from trainers.workflows.experiments import Plan, encode_splits, gradient_learner
-from trainers.workflows.recipe import run_plan
+from trainers.workflows.recipe import run_resolved
 from trainers.workflows.run import Result
 from trainers.workflows.settings import resolve, run_folder
 
@@ -73,20 +73,24 @@ class Config(RecipeConfig):
         return {"openpyxl", "pyarrow"} if self.data_url else {"scikit-learn"}  # which ships the data
 
 
-def build(config: Config) -> Plan[Config]:
+def read(config: Config) -> Splits[TableExample]:
+    return with_test(Splits({"train": _read(config)}), 0.2, config.seed, config.split_by_row)
+
+
+def build(config: Config, splits: Splits[TableExample]) -> Plan[Config]:
     rate, epochs = RATE_AND_EPOCHS[config.optimizer]
     config = config.with_defaults(lr=rate, epochs=epochs)
-    splits = with_test(Splits({"train": _read(config)}), 0.2, config.seed, config.split_by_row)
     task = Task("tabular", TableFeaturizer.fit(splits.train), [Classes.from_examples(splits.train.examples)])
     architecture = Architecture(MLP(mean=[0.0] * 4, scale=[1.0] * 4), [SoftmaxHead(len(task.labels))])
-    return Plan(config, Experiment(splits, encode_splits(splits, task), task, gradient_learner(config, architecture)))
+    experiment = Experiment(splits, encode_splits(splits, task), task, gradient_learner(config, architecture))
+    return Plan(config, experiment, len(splits.train.examples))
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
     config = resolve(Config.of(config), "iris")
     if config.optimizer == "all":
         return _compare(config)
-    return run_plan("iris", config, partial(build, config), partial(_show_samples, config.seed))
+    return run_resolved("iris", config, read, build, partial(_show_samples, config.seed))
 
 
 def _show_samples(seed: int, experiment: Experiment, model: Model) -> None:

@@ -66,7 +66,7 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     if config.head is None and config.crf_lr == Config.crf_lr and have_overlaps(train):
         config = replace(config, head="span")
         log.info("Entities nest or overlap in train, so the head is span, which can learn them.")
-    config, pretrained, start = load_encoder(config, splits.train)
+    config, pretrained, start = load_encoder(config, splits.train, "entities")
     config = validate_head(config.with_defaults(head="crf"))
     config, featurizer, encoder = unit_featurizer(config, splits.train, pretrained, start)
 

@@ -1,6 +1,8 @@
 import functools
 import os
 import shutil
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 # Before the libraries that read them are imported. The test processes share the cores, so each takes one.
@@ -18,6 +20,11 @@ from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+LACKS_MINDSPORE = sys.version_info >= (3, 13) and find_spec("mindspore") is None  # it has no wheel there
+collect_ignore_glob = ["*mindspore*"] if LACKS_MINDSPORE else []
+if os.name == "nt":  # these import modules that only POSIX has
+    collect_ignore_glob += ["workflows/test_terminal.py", "modelarts/test_platform.py", "released/*"]
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +70,19 @@ def browser():
 def page(browser):
     with browser.new_context() as context:
         yield context.new_page()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without MindSpore, leave out each test that has it in its name, its parameters or its marks."""
+    if LACKS_MINDSPORE:
+        left_out = [item for item in items if any("mindspore" in word for word in (item.name, *item.keywords))]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter):
+    if LACKS_MINDSPORE:
+        terminalreporter.write_line("The tests of MindSpore were left out, since it has no release for this Python.")
 
 
 def pytest_runtest_setup(item):

@@ -44,7 +44,7 @@ def _place(
     reasons = {
         "torch": {
             "--backend torch": wanted.backend == "torch",
-            "--device cuda": wanted.device == "cuda",
+            f"--device {wanted.device}": wanted.device in ("cuda", "mps"),
             f"--gpu-ids {wanted.gpu_ids}": bool(gpu_ids),
             "torchrun": launcher() == "torchrun",
             **needs_torch,
@@ -72,6 +72,20 @@ def _place(
         way_out = "Install it." if for_torch else "Install it, or give --backend mindspore."
         raise InputError(f"{for_torch or '--backend auto'} needs torch here, which is not installed. {way_out}")
     return Placement("torch", device, gpu_ids)
+
+
+def has_accelerator(wanted: DeviceSettings) -> bool:
+    """Return whether an encoder would train on a GPU or an NPU. torch is asked only where the driver shows a GPU."""
+    device, _ = _device_and_gpu_ids(wanted)
+    if device != "auto" or is_trial_run():  # a job is paid for to get one
+        return device != "cpu"
+    if wanted.backend == "mindspore" or launcher() == "msrun":
+        return bool(devices_present("ascend"))
+    if devices_present("cuda") == 0 or not _installed("torch"):
+        return False
+    from trainers.backends.torch.devices import has_usable_gpu
+
+    return has_usable_gpu()
 
 
 def reference_framework(architecture: Architecture, preferred: str = "torch") -> str:
@@ -119,8 +133,8 @@ def _device_and_gpu_ids(wanted: DeviceSettings) -> tuple[str, tuple[int, ...]]:
 
 
 def check_devices(placement: Placement) -> None:
-    """Refuse a device that this machine lacks. A dry run needs this, since it starts no framework that would."""
-    if placement.device in ("auto", "cpu") or is_trial_run():
+    """Refuse a GPU or an NPU that the driver does not show, without the wait for a framework."""
+    if placement.device not in ("cuda", "ascend") or is_trial_run():
         return
     wanted, present = max(placement.gpu_ids, default=0), devices_present(placement.device)
     if present is not None and wanted >= present:

@@ -9,6 +9,7 @@ from trainers.config.run import AbstentionConfig, Precision, RunConfig, TuningCo
 from trainers.config.settings import flag, operational, optional, setting, stored
 from trainers.config.training import ComputeOptions, DeviceSettings, TrainingSettings
 from trainers.utils.addresses import absolute, paths_of
+from trainers.utils.durations import parse_duration
 from trainers.utils.errors import InputError
 
 DEV_FRACTION = 0.1
@@ -31,6 +32,9 @@ class RecipeConfig(RunConfig):
         """Return the precision at which the export must abstain, or None to leave that as it is."""
         return None
 
+    def seconds_allowed(self) -> float | None:
+        return None
+
 
 @dataclass(frozen=True, kw_only=True)
 class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
@@ -41,6 +45,9 @@ class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
     test: object | None = operational(None, "the files that are scored once, at the end")
     unlabelled: object | None = operational(
         None, "files of inputs without labels, for the teacher or else for self-training; also --unlabeled"
+    )
+    time_limit: str | None = setting(
+        None, "end the whole command within this time, such as 90s, 10m or 2h, with the best model that fits it"
     )
     dev_fraction: float | None = setting(
         None, "fraction of --train to hold out without --dev (default: 0.1, unless folds stand in)", at_least=0, below=1
@@ -62,6 +69,7 @@ class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.seconds_allowed()  # it refuses what is no time
         for name, source in self.sources().items():
             if isinstance(source, str) and source == _IN_MEMORY:
                 raise InputError(f"That run was given its {flag(name)} data in Python. Give the data again.")
@@ -110,6 +118,9 @@ class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
     def wanted_precision(self) -> float | None:
         return self.target_precision
 
+    def seconds_allowed(self) -> float | None:
+        return None if self.time_limit is None else parse_duration(self.time_limit, "--time-limit")
+
     def absolute_paths(self) -> dict[str, Any]:
         paths = super().absolute_paths()
         for name, run in (("init_from", self.init_from), ("teacher", self.teacher)):
@@ -132,10 +143,12 @@ class EncoderConfig(DataConfig):
     """What a recipe takes that fine-tunes a pretrained encoder."""
 
     model: str | None = operational(
-        None, "a Hugging Face NAME or NAME@REVISION, or a folder (default: by the data's language)"
+        None, "a Hugging Face NAME or NAME@REVISION, or a folder (default: by the data and the kind of device)"
     )
     use_transformers: bool = stored(False, "run ModernBERT through transformers, and not as a built-in encoder")
-    layers: int | None = optional("keep only this many of the model's lowest layers; 0 for a static model", at_least=0)
+    layers: int | None = setting(
+        None, "keep only this many of the model's lowest layers; 0 for a static model", at_least=0
+    )
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
     layer_decay: float = setting(1.0, "multiply the rate by this for each layer further down", above=0, at_most=1)

@@ -94,8 +94,8 @@ class RunConfig(FolderConfig):
     seed: int = setting(0, "decides splits, new weights, order and dropout", at_least=0)
 
     backend: Literal["auto", "torch", "mindspore"] = operational("auto", "the framework")
-    device: Literal["auto", "cpu", "cuda", "ascend"] = operational(
-        "auto", "auto takes a GPU or an NPU where there is one"
+    device: Literal["auto", "cpu", "cuda", "ascend", "mps"] = operational(
+        "auto", "auto takes a CUDA GPU or an Ascend NPU where there is one; mps is an Apple GPU"
     )
     gpu_ids: str | None = operational(None, "-1 for the CPU, 0 for one GPU, 0,1 for DataParallel")
 

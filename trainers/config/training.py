@@ -1,5 +1,6 @@
 """The groups of settings that the engine and the backends take. A run's config makes them, once it is resolved."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,12 @@ class TrainingSettings:
     freeze_layers: int = 0
     freeze_words: bool = False  # whether the word embeddings stay as they are
     fgm: float = 0.0
+
+    def steps_per_epoch(self, rows: float) -> int:
+        return math.ceil(max(rows, 1) / (self.batch_size * self.gradient_accumulation_steps))
+
+    def total_steps(self, rows: float) -> int:
+        return self.max_steps or self.epochs * self.steps_per_epoch(rows)
 
 
 @dataclass(frozen=True)

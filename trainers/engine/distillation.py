@@ -20,16 +20,16 @@ from trainers.engine.held_out import Store, pack, unpack
 from trainers.engine.soft_labels import SoftLabels, Source, soft_labels_for
 from trainers.engine.supervision import Supervision, TrainingSet
 from trainers.inference.exports import SHARED, VARIANTS, open_export, part_of
-from trainers.tasks.prediction import outputs_by_example
+from trainers.tasks.prediction import outputs_by_example, predict
 from trainers.tasks.registry import load_task
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
-from trainers.utils.sequences import Mapped
+from trainers.utils.sequences import Mapped, evenly
 
 _ANSWERS = "the teacher"  # in the store
 _INPUTS = "augmented inputs"  # as JSON, beside the answers
-_QUIET_SECONDS = 30
+_QUIET_SECONDS, _TIMED_EXAMPLES = 30, 64
 _CHUNK = 2048  # examples that are encoded and sorted by length together
 
 
@@ -95,6 +95,12 @@ class Distillation(Supervision):
     def fingerprints(self) -> dict[str, str]:
         return {"teacher": self.teacher.fingerprint}
 
+    def seconds_per_example(self, examples: Sequence[Any]) -> float:
+        model, asked = self._open_teacher(), evenly(examples, _TIMED_EXAMPLES)
+        started = time.perf_counter()
+        predict(model.task, model.task.encode(asked), model.outputs)
+        return (time.perf_counter() - started) / len(asked)
+
     def apply(self, data: TrainingSet, store: Store, workers: Workers) -> TrainingSet:
         labelled, unlabelled = list(data.labelled.examples), list(data.unlabelled)
         featurizer, originals = self.teacher.task.featurizer, self._originals(data)
@@ -153,10 +159,13 @@ class Distillation(Supervision):
         shares = [unpack(load(each)) for each in workers.all_gather(content)]
         return pack([shares[at % workers.count][at // workers.count] for at in range(len(examples))])
 
-    def _answers(self, examples: Sequence[Any]) -> Iterator[Arrays]:
+    def _open_teacher(self) -> Any:
         from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
 
-        model, of_targets = ExportedModel.open(self.teacher.export, self.teacher.variant), self._soft_labels()
+        return ExportedModel.open(self.teacher.export, self.teacher.variant)
+
+    def _answers(self, examples: Sequence[Any]) -> Iterator[Arrays]:
+        model, of_targets = self._open_teacher(), self._soft_labels()
         task, said = model.task, time.monotonic()
 
         def reduce(row: Arrays, outputs: Arrays) -> Arrays:

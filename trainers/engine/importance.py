@@ -35,6 +35,13 @@ def column_importance(model: Model, train: Sample, held_out: Sample, seed: int) 
     return {"importance": importance, "likely_leaks": leaks}
 
 
+def rows_and_shuffles(columns: int, held_out: int) -> tuple[int, int]:
+    """Return how many of the held-out rows are answered for each column, and how often."""
+    answers = _ANSWERS // columns
+    rows = min(max(answers, _FEWEST_ROWS), _MOST_ROWS, held_out)
+    return rows, min(max(answers // max(rows, 1), 1), _MOST_SHUFFLES)
+
+
 def _drawn(sample: Sample, most: int, random: np.random.Generator) -> Sample:
     """Return some of the examples in a random order, as lists, since they are read many times."""
     examples, encoded = sample.take(random.permutation(len(sample.examples))[:most])
@@ -45,9 +52,8 @@ def _permutation_importance(
     model: Model, places: dict[str, slice], held_out: Sample, random: np.random.Generator
 ) -> dict[str, float]:
     """Return what the metric loses when each column's cells change rows. The largest loss comes first."""
-    answers = _ANSWERS // len(places)
-    sample = _drawn(held_out, min(max(answers, _FEWEST_ROWS), _MOST_ROWS), random)
-    shuffles = min(max(answers // len(sample.examples), 1), _MOST_SHUFFLES)
+    rows, shuffles = rows_and_shuffles(len(places), len(held_out.examples))
+    sample = _drawn(held_out, rows, random)
 
     def score(place: slice) -> float:
         def shuffled(batch: Arrays) -> Arrays:  # the rows are in a random order, so a batch's own will do

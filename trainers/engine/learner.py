@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import logging
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +13,7 @@ import numpy as np
 
 from optim.groups import (
     ParameterGroup,
+    Rates,
     count_layers,
     decay_by_depth,
     group_parameters,
@@ -19,7 +22,7 @@ from optim.groups import (
     word_embeddings,
 )
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import Backend
+from trainers.backends.protocol import Backend, Workers
 from trainers.config.training import ComputeOptions, TrainingSettings
 from trainers.engine.evaluation import DevSet
 from trainers.engine.initializers import Initializer
@@ -29,16 +32,27 @@ from trainers.engine.supervision import TrainingSet
 from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, train
 from trainers.models.architecture import Architecture
 from trainers.runs.checkpoints import Progress
-from trainers.tasks.featurizers.featurizer import rows_of
-from trainers.tasks.task import Task
+from trainers.tasks.featurizers.featurizer import row_length, rows_of
+from trainers.tasks.prediction import run_rows
+from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.errors import InputError
-from trainers.utils.sequences import joined
+from trainers.utils.sequences import evenly, joined
+
+_TIMED_STEPS, _SAMPLED_EXAMPLES = 3, 1000
 
 
 class FitResult(NamedTuple):
     model: Model
     training: TrainingResult
+
+
+class Speed(NamedTuple):
+    """The seconds that each piece of work takes on this machine."""
+
+    start: float  # of each model: opening its backend, and what its first step and answer take longer than the others
+    step: float
+    answer: float  # for one row
 
 
 class Learner(Protocol):
@@ -50,6 +64,9 @@ class Learner(Protocol):
 
     def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> FitResult:
         """Return a new model. It is trained on the given `backend`, if the caller has opened one."""
+
+    def measure_speed(self, task: Task, examples: Sample) -> tuple[Speed, Workers]:
+        """Time a model that is then thrown away, and return the workers that took part. No weights are read."""
 
 
 @dataclass(frozen=True)
@@ -85,16 +102,7 @@ class GradientLearner:
         for initializer in () if monitor.checkpoint else self.initializers:
             if weights := initializer.fitted_weights(Model(task, self.architecture, backend), data.gold):
                 backend.load_weights(weights, strict=False)
-        rows = data.rows()
-        words_are_frozen = bool(self.settings.freeze_words or self.settings.freeze_layers)
-        plan = TrainingPlan(
-            rows=rows,
-            collate=self._collate(task, rows),
-            groups=parameter_groups(self.settings, backend.trainable_shapes()),
-            settings=self.settings,
-            callbacks=[FastGradientMethod(self.settings.fgm, words_are_frozen)] if self.settings.fgm else [],
-            used_tokens=self._used_tokens(joined([rows, rows_of(dev.sample.encoded) if dev else []])),
-        )
+        plan = self._plan(task, data.rows(), rows_of(dev.sample.encoded) if dev else [], backend.trainable_shapes())
         if dev:
 
             def score_dev(training: Backend, progress: Progress) -> dict[str, Any]:
@@ -103,6 +111,36 @@ class GradientLearner:
             plan = replace(plan, score_dev=score_dev, metric=task.metric, keeps_last=not dev.picks_weights)
         result = train(plan, backend, monitor)
         return FitResult(Model(task, self.architecture, backend), result)
+
+    def measure_speed(self, task: Task, examples: Sample) -> tuple[Speed, Workers]:
+        backend = open_backend(self.placement, self.architecture, self.options)
+        started = time.perf_counter()  # only now, since no later model waits for the framework's import
+        shapes = backend.trainable_shapes()
+        backend.load_weights(_stand_in_weights(shapes), strict=False)
+        rows = _typical_rows(task, examples, self.settings.batch_size * self.settings.gradient_accumulation_steps)
+        # At a rate of 0, nothing can diverge.
+        brief = replace(self, settings=replace(self.settings, rates=Rates(0, 0, 0), max_steps=1 + _TIMED_STEPS))
+        progress = train(brief._plan(task, rows, [], shapes), backend, Monitor(log_level=logging.DEBUG)).progress
+        step = progress.timed_seconds / _TIMED_STEPS
+
+        model, seconds = Model(task, self.architecture, backend), []
+        for _ in range(2):  # the first call may compile
+            asked = time.perf_counter()
+            list(run_rows(task, rows, model.outputs, task.reduce_outputs))
+            seconds.append(time.perf_counter() - asked)
+        start = time.perf_counter() - started - (1 + _TIMED_STEPS) * step - 2 * seconds[-1]
+        return Speed(max(start, 0), step, seconds[-1] / len(rows)), backend.workers
+
+    def _plan(self, task: Task, rows: Sequence[Arrays], dev_rows: Sequence[Arrays], shapes: Shapes) -> TrainingPlan:
+        words_are_frozen = bool(self.settings.freeze_words or self.settings.freeze_layers)
+        return TrainingPlan(
+            rows=rows,
+            collate=self._collate(task, rows),
+            groups=parameter_groups(self.settings, shapes),
+            settings=self.settings,
+            callbacks=[FastGradientMethod(self.settings.fgm, words_are_frozen)] if self.settings.fgm else [],
+            used_tokens=self._used_tokens(joined([rows, dev_rows])),
+        )
 
     def _collate(self, task: Task, all_rows: Sequence[Arrays]) -> Collate:
         """Label smoothing and class weights act on the first target's labels, whether they are hard or soft."""
@@ -121,6 +159,20 @@ class GradientLearner:
         if (table := self.architecture.encoder.word_table) is None:
             return None
         return table, np.unique(np.concatenate([[0], *(row["input_ids"] for row in rows)]))  # 0 pads
+
+
+def _stand_in_weights(shapes: Shapes) -> Arrays:
+    """Return numbers on the scale of trained weights. Far smaller ones would be denormal, and slow on a CPU."""
+    noise = np.random.default_rng(0).normal(0, 0.02, 10_007).astype(np.float32)
+    return {name: np.resize(noise, shape) + ("norm.weight" in name.lower()) for name, shape in shapes.items()}
+
+
+def _typical_rows(task: Task, examples: Sample, count: int) -> Sequence[Arrays]:
+    """Return at most `count` labelled rows, whose lengths are spread as those of all rows are."""
+    places = evenly(range(len(examples.examples)), max(count, _SAMPLED_EXAMPLES))
+    rows = sorted(task.labelled_rows(examples.take(np.array(places))), key=row_length)
+    count = min(count, len(rows))
+    return [rows[int((at + 0.5) * len(rows) / count)] for at in range(count)]
 
 
 def parameter_groups(settings: TrainingSettings, shapes: Shapes) -> list[ParameterGroup]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -113,7 +113,13 @@ class Loop:
         """End training now, as if this step were the last. With several workers, each must call it."""
         self.progress.stopped_early = True
 
+    def end_at(self, step: int) -> None:
+        """Move the end of the schedule, so that the rate has decayed by this step. Each worker must call it."""
+        self.schedule, self.progress.last_step = replace(self.schedule, total_steps=step), step
+
     def run(self) -> Progress:
+        if self.progress.last_step:
+            self.end_at(self.progress.last_step)
         with ExitStack() as exits:
             for callback in self.callbacks:
                 callback.on_start(self)
@@ -186,6 +192,37 @@ class EarlyStopping(Callback):
         if loop.progress.epochs_since_gain >= self._patience and not loop.finished:
             loop.stop()
             log.info(f"Stopping early: no better dev {loop.metric or 'score'} in {self._patience} epochs.")
+
+
+class Deadline(Callback):
+    """Shortens the schedule if the steps are too slow to end by a time on the monotonic clock."""
+
+    _WARM_UP = 0.2  # the first steps are slower, so nothing changes in this fraction of the steps or of the time
+    _FEWEST_STEPS_LEFT = 5  # in which the rate decays
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
+
+    def on_start(self, loop: Loop) -> None:
+        self._started, self._first_step = time.monotonic(), loop.progress.step
+        self._planned = loop.schedule.total_steps
+
+    def on_step_done(self, loop: Loop) -> None:
+        if loop.schedule.total_steps - loop.progress.step > self._FEWEST_STEPS_LEFT and not loop.finished:
+            last_step = int(loop.backend.workers.broadcast(np.array([self._last_step(loop.progress.step)], float))[0])
+            if last_step != loop.schedule.total_steps:
+                loop.end_at(last_step)
+
+    def on_exit(self, loop: Loop) -> None:
+        if loop.finished and loop.schedule.total_steps < self._planned:
+            log.info(f"To keep the time limit, training ended after step {loop.progress.step} of {self._planned}.")
+
+    def _last_step(self, step: int) -> int:
+        now = time.monotonic()
+        taken, gone, left = step - self._first_step, now - self._started, self._deadline - now
+        if taken < self._WARM_UP * self._planned and gone < self._WARM_UP * (gone + left):
+            return self._planned
+        return min(self._planned, step + max(self._FEWEST_STEPS_LEFT, int(left * taken / max(gone, 1e-9))))
 
 
 def _check_finite(loop: Loop, record: Record) -> None:

@@ -65,6 +65,10 @@ def self_train(experiment: Experiment, context: Context) -> tuple[Experiment, He
     return _with_pseudo_labels(experiment, train, on_pool), on_folds
 
 
+def most_pseudo_labels(labelled: int) -> int:
+    return max(_FEWEST, _FOR_EACH_LABELLED * labelled)
+
+
 def _with_pseudo_labels(experiment: Experiment, train: Sample, on_pool: Outputs) -> Experiment:
     target, by_label = cast(Classes, experiment.task.targets[0]), defaultdict(list)
     for example, logits in zip(experiment.splits.unlabelled, mean_over_rows(on_pool, "logits"), strict=True):
@@ -78,5 +82,5 @@ def _with_pseudo_labels(experiment: Experiment, train: Sample, on_pool: Outputs)
         for rank, (_, example) in enumerate(sorted(scored, key=lambda each: -each[0]))
     ]
     surest = [example for rank, example in sorted(ranked, key=lambda each: each[0]) if rank <= _SUREST]
-    chosen = evenly(surest, max(_FEWEST, _FOR_EACH_LABELLED * len(train.examples)))
+    chosen = evenly(surest, most_pseudo_labels(len(train.examples)))
     return replace(experiment, supervision=[*experiment.supervision, ExtraExamples(chosen)])

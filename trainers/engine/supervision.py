@@ -53,6 +53,10 @@ class Supervision(ABC):
         """How much it flattens the classes' probabilities, which the model's head must undo."""
         return 1.0
 
+    def seconds_per_example(self, examples: Sequence[Any]) -> float:
+        """Return how long it takes to label an example like these, if it asks a model."""
+        return 0.0
+
     def fingerprints(self) -> dict[str, str]:
         """Return hashes of what a resumed run must find unchanged."""
         return {}

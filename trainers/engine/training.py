@@ -96,7 +96,7 @@ def _loop(plan: TrainingPlan, backend: Backend, monitor: Monitor) -> Loop:
     batches = Batches(
         plan.rows, plan.collate, batch_size=settings.batch_size, accumulation=accumulation, seed=settings.seed
     )
-    steps = settings.max_steps or settings.epochs * batches.steps_per_epoch
+    steps = settings.total_steps(len(plan.rows))
     workers = f", {backend.workers.count} workers" if backend.workers.count > 1 else ""
     where = f"{backend.name} on {backend.device} in {backend.options.precision}{workers}"
     title = f"{steps:,} steps of {settings.optimizer.name} with {where}"

@@ -48,7 +48,7 @@ def choose_backend(config: RunConfig, engine: Mapping[str, Any]) -> str:
     """Return the job's backend. With `auto` it is the framework in the image's name, not one installed here."""
     name = engine.get("image_url") or engine["engine_id"]
     named = {match[1] for match in _FRAMEWORK.finditer(f"{name.lower()} {describe(engine)}")}
-    implied = {"cuda": "torch", "ascend": "mindspore"}.get(_device(config))
+    implied = {"cuda": "torch", "mps": "torch", "ascend": "mindspore"}.get(_device(config))
     backend = implied if config.backend == "auto" else config.backend
     if backend is None and len(named) != 1:
         raise InputError(f"The name {name} does not tell its framework. Give the recipe --backend torch or mindspore.")

@@ -34,6 +34,7 @@ class Progress:
     best_score: float | None = None
     epochs_since_gain: int = 0
     stopped_early: bool = False
+    last_step: int | None = None  # where a time limit has moved the end of the schedule
     timed_rows: int = 0
     timed_seconds: float = 0.0
     picks: list[Pick] = field(default_factory=list)  # see DevSet in engine/evaluation.py

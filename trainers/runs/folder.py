@@ -67,6 +67,13 @@ class RunFolder(RunLayout):
         identity = read_versioned(path) if path else self.kept_identity()
         return (identity or {}).get("settings", {})
 
+    def saved_config(self) -> dict[str, Any]:
+        """Return all the settings of the run's last start, or nothing if its config.json is lost."""
+        for path in (self._whole_replacement / self.config.name, self.config):
+            with suppress(DamagedError):
+                return read_json(path)
+        return {}
+
     def target_precision(self) -> float | None:
         """Return the export's target precision, which may have been set after training, or else the run's."""
         with suppress(DamagedError):

@@ -20,7 +20,7 @@ from trainers.runs import saved_folder
 from trainers.runs.checkpoints import CHECKPOINT_FILES
 from trainers.runs.folder import RunFolder, check_unclaimed, refuse_in_the_way
 from trainers.runs.layout import EVENT_FILE, IDENTITY, REPLACEMENT, is_own_event_file, own_event_files
-from trainers.runs.manifest import MANIFEST, holds_manifest, listed_files, read_versioned
+from trainers.runs.manifest import MANIFEST, holds_manifest, listed_files, read_json, read_versioned
 from trainers.runs.saved_model import WEIGHTS
 from trainers.storage.remote import Store, download
 from trainers.tasks.registry import FEATURIZERS
@@ -86,6 +86,12 @@ class MirroredFolder(RunFolder):
                 raise InputError(
                     f"{str(error).replace(folder, str(self))} For a new run, give another --train_url."
                 ) from None
+
+    def saved_config(self) -> dict[str, Any]:
+        if self.config.exists() or self.config.name not in self._store.names(self._remote):
+            return super().saved_config()
+        with tempfile.TemporaryDirectory() as folder:
+            return read_json(download(self._store, self._remote / self.config.name, Path(folder), self.config.name))
 
     def restore(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.data.examples import Columns, Note
-from trainers.data.report import counted
 from trainers.tasks.featurizers.featurizer import Encoded, Featurizer, OneRowEach
 from trainers.tasks.targets.target import Answer, Item, Suspect, Target
 from trainers.utils.arrays import Array, Arrays
@@ -108,10 +107,6 @@ class Task:
         """Describe what of these examples is cut, is filled in or cannot be learnt."""
         of_targets = [note for target in self.targets for note in target.notes(examples, encoded)]
         return [*self.featurizer.notes(examples, encoded), *of_targets]
-
-    def describe_size(self, examples: Sequence[Any]) -> str:
-        of_targets = [words for target in self.targets for words in target.describe_size(examples)]
-        return ", ".join([counted(len(examples), "example", "examples"), *of_targets])
 
     # Outputs to answers
 

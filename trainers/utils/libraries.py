@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,8 @@ def require(feature: str, extra: str, module: str | None = None) -> None:
 
 
 def missing_extra_message(feature: str, extra: str) -> str:
+    if extra == "mindspore" and sys.version_info >= (3, 13):
+        return f"{feature} needs MindSpore, which has no release for this Python. Use Python 3.10 to 3.12."
     # By name, since there may be no checkout at hand. pip then adds the extra to the package that is installed.
     return f'{feature} needs the extra {extra}, which is not installed: pip install "classifier-recipes[{extra}]"'
 

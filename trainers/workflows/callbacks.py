@@ -107,8 +107,9 @@ class ProgressBar(Callback):
         self._dev = f", {name} {loop.progress.best_score:.3f}"
 
     def on_step_done(self, loop: Loop) -> None:
-        self._bar.update(loop.progress.step - self._bar.n)
         step, total = loop.progress.step, loop.schedule.total_steps
+        self._bar.total = total
+        self._bar.update(step - self._bar.n)
         gone, taken = time.perf_counter() - self._started, step - self._first_step
         if self._bar.disable and taken >= 10 and gone >= self._next_line:
             say(f"step {step}/{total}, {tqdm.format_interval(gone / taken * (total - step))} left")

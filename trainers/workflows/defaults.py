@@ -1,9 +1,9 @@
-"""The model, the rate and the epochs for a user who names none, and when few examples call for few-shot training."""
+"""The rate and the epochs for a user who names none, and when few examples call for few-shot training."""
 
 import math
 from collections.abc import Sequence
 from statistics import mean, median
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import regex
 
@@ -14,28 +14,9 @@ from trainers.data.splits import count_labels
 from trainers.engine import log
 from trainers.tasks.featurizers.featurizer import TrainingDefaults
 from trainers.tasks.featurizers.tokens import HIGHEST_RATE
-from trainers.utils.sequences import evenly
 
 C = TypeVar("C", bound=RunConfig)
 D = TypeVar("D", bound=DataConfig)
-Language = Literal["English", "Chinese", "neither English nor Chinese"]
-
-_MODELS: dict[Language, str] = {
-    "English": "google-bert/bert-base-cased",
-    "Chinese": "google-bert/bert-base-chinese",
-    "neither English nor Chinese": "google-bert/bert-base-multilingual-cased",
-}
-_MULTILINGUAL_SENTENCES = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_SENTENCE_ENCODERS: dict[Language, str] = {
-    "English": "sentence-transformers/all-MiniLM-L6-v2",
-    "Chinese": _MULTILINGUAL_SENTENCES,
-    "neither English nor Chinese": _MULTILINGUAL_SENTENCES,
-}
-_MOST_TEXTS = 5000
-_NOT_PROSE = regex.compile(r"https?://\S+|@[A-Za-z0-9_]+")
-_WORDS = regex.compile(r"(\p{Han})|(\p{Latin}+)|[\p{L}--\p{Han}--\p{Latin}--\p{Common}]+", regex.V1)
-# A tenth of English words or more, even in tweets, and rare in other languages.
-_ENGLISH = regex.compile("the|and|your?|my|it|that|this|with|have|has|are|what|how|why|not|from|they|be|can|were|but")
 
 _FEWEST_EPOCHS, _STATIC_STEPS = 3, 2000
 _STUDENT_STEPS = 3  # a student takes so many times the usual steps
@@ -44,28 +25,9 @@ _FEW_SHOT_STEPS, _FEW_SHOT_EPOCHS = 150, 10
 _WORD_IN_NAME = regex.compile(r"\p{Lu}?\p{Ll}+|\p{Lu}+(?!\p{Ll})|[\p{Lo}\p{Lm}\p{M}]+|\d+")  # it also parts CamelCase
 
 
-def language_of(texts: list[str]) -> Language:
-    words = [word for text in texts for word in _WORDS.finditer(_NOT_PROSE.sub(" ", text))]
-    han, latin = sum(bool(word[1]) for word in words), [word[2].lower() for word in words if word[2]]
-    if len(words) - han - len(latin) <= 0.03 * len(words):  # kana, above all, mark Han characters as Japanese
-        if han > 2 * len(latin):
-            return "Chinese"
-        if han <= 0.03 * len(words) and sum(bool(_ENGLISH.fullmatch(word)) for word in latin) > 0.06 * len(latin):
-            return "English"
-    return "neither English nor Chinese"
-
-
-def choose_model(train: Dataset[Any], few_shot: bool = False) -> str:
-    sample = evenly(train.examples, _MOST_TEXTS)
-    language = language_of([str(example) for example in sample])
-    model = (_SENTENCE_ENCODERS if few_shot else _MODELS)[language]
-    log.info(f"Chose --model {model}, since the text looks {language}.")
-    return model
-
-
 def choose_schedule(config: C, defaults: TrainingDefaults, rows: int) -> C:
     """Fill in the rate and the epochs. Little data gets more epochs. `rows` counts each window of a long text."""
-    steps_per_epoch = math.ceil(max(rows, 1) / (config.batch_size * config.gradient_accumulation_steps))
+    steps_per_epoch = config.training_settings().steps_per_epoch(rows)
     epochs = min(max(math.ceil(defaults.steps / steps_per_epoch), _FEWEST_EPOCHS), defaults.max_epochs)
     chosen = config.with_defaults(lr=defaults.lr, epochs=None if config.max_steps else epochs)
     if names := [name for name in ("lr", "epochs") if getattr(config, name) != getattr(chosen, name)]:

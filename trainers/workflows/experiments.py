@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from trainers.backends.placement import place
 from trainers.config.data import DEV_FRACTION, DataConfig, RecipeConfig
@@ -24,6 +24,7 @@ from trainers.tasks.featurizers.featurizer import TrainingDefaults, check_suits,
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.task import Sample, Task
 from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
+from trainers.workflows.encoders import EncoderOption
 from trainers.workflows.settings import run_folder
 from trainers.workflows.start import StartingPoint
 
@@ -37,7 +38,18 @@ class Plan(Generic[C]):
 
     config: C
     experiment: Experiment
-    check_labels: Callable[[], None] = lambda: None  # may refuse the data, once its summary is printed
+    rows: int  # that the model trains on, with those that its supervision adds
+    check_labels: Callable[[], None] = lambda: None  # may refuse the data, once its notes are printed
+    encoders: Sequence[EncoderOption] = ()  # that a time limit may choose from, the costliest first
+
+    @property
+    def steps(self) -> int:
+        return self.config.training_settings().total_steps(self.rows)
+
+    def with_steps(self, steps: int) -> "Plan[C]":
+        config = replace(self.config, max_steps=steps)
+        learner = replace(cast(GradientLearner, self.experiment.learner), settings=config.training_settings())
+        return replace(self, config=config, experiment=replace(self.experiment, learner=learner))
 
 
 def encode_splits(splits: Splits[Any], task: Task) -> dict[str, Sample]:
@@ -85,7 +97,8 @@ def plan_experiment(
         defaults, rows = for_student(defaults), rows + len(rows_of(task.encode(splits.unlabelled)))
         config = choose_copies(config, defaults, rows)
     supervision = [*supervision, *_supervision(config, task)]
-    config = choose_schedule(config, defaults, rows * (1 + (config.augment or 0)))
+    rows *= 1 + (config.augment or 0)
+    config = choose_schedule(config, defaults, rows)
 
     lacks_calibration = not splits.holds_out and not splits.by_row and architecture.head.pools
     if lacks_calibration:
@@ -100,7 +113,7 @@ def plan_experiment(
         diagnostics=diagnostics,
         validation=_validation(config, splits, lacks_calibration),
     )
-    return Plan(config, experiment, partial(_check_labels, config, splits, task, start))
+    return Plan(config, experiment, rows, partial(_check_labels, config, splits, task, start), start.encoders)
 
 
 def _supervision(config: DataConfig, task: Task) -> list[Supervision]:

@@ -1,5 +1,6 @@
 """A recipe's run: read, split, build, the pipeline, and the export."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
@@ -16,6 +17,7 @@ from trainers.data.examples import Dataset
 from trainers.data.splits import Splits, load_splits, with_unlabelled
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.learner import GradientLearner
+from trainers.engine.loop import Callback, Deadline
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
@@ -36,6 +38,7 @@ from trainers.utils.errors import InputError
 from trainers.utils.machine import is_trial_run
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
+from trainers.workflows.estimate import Timing
 from trainers.workflows.experiments import Plan
 from trainers.workflows.run import JobResult, Result, in_place_of_auto, run
 from trainers.workflows.settings import (
@@ -47,8 +50,10 @@ from trainers.workflows.settings import (
     with_earlier_runs,
     with_earlier_spelling,
 )
-from trainers.workflows.summary import summarize
+from trainers.workflows.summary import notes_of_task, summarize
+from trainers.workflows.time_limit import plan_within
 
+C = TypeVar("C", bound=RecipeConfig)
 D = TypeVar("D", bound=DataConfig)
 
 _MODEL_FINGERPRINT = "model of --model or --init-from"
@@ -69,26 +74,32 @@ def run_recipe(
     name: str, config: D, read: Callable[[D], Splits[Any]], build: Callable[[D, Splits[Any]], Plan[D]]
 ) -> Result:
     """Run a recipe that trains on the user's data."""
-    config = with_earlier_runs(resolve(config, name))
-    return run_plan(name, config, lambda: build(config, hold_out(with_earlier_spelling(read(config), config), config)))
+
+    def read_and_hold_out(config: D) -> Splits[Any]:
+        return hold_out(with_earlier_spelling(read(config), config), config)
+
+    return run_resolved(name, with_earlier_runs(resolve(config, name)), read_and_hold_out, build)
 
 
-def run_plan(
+def run_resolved(
     name: str,
-    config: RecipeConfig,
-    make_plan: Callable[[], Plan[Any]],
+    config: C,
+    read: Callable[[C], Splits[Any]],
+    build: Callable[[C, Splits[Any]], Plan[C]],
     show_samples: Callable[[Experiment, Model], None] | None = None,
 ) -> Result:
-    """Run a recipe whose settings are resolved.
+    """Run a recipe whose settings are resolved, and whose `read` has held out what it scores on.
 
     On a terminal it prints no lines of loss, and ends with the command to type next, unless it shows samples.
     """
-    folder = run_folder(config)
+    started, folder = time.monotonic(), run_folder(config)
     folder.check_free(config)  # before the data is read, which takes long
     for model_folder in config.model_folders():
         folder.check_outside(model_folder)
     with showing_log():
-        job = RecipeJob(name, make_plan(), show_samples)
+        splits = read(config)
+        (show if config.dry_run else say)(summarize(splits))
+        job = RecipeJob(name, lambda config: build(config, splits), config, started, show_samples)
         result = run(job, brief=show_samples is None)
     if show_samples is None and on_terminal() and result.metrics:
         say(f"next: {_next_command(job, folder.at_home())}")
@@ -98,15 +109,30 @@ def run_plan(
 class RecipeJob:
     """An experiment, as `run` needs it."""
 
-    def __init__(self, name: str, plan: Plan[Any], show_samples: Callable[[Experiment, Model], None] | None) -> None:
-        self.recipe, self.experiment = name, plan.experiment
-        self.config: RecipeConfig = plan.config
+    def __init__(
+        self,
+        name: str,
+        build: Callable[[Any], Plan[Any]],
+        config: RecipeConfig,
+        started: float,
+        show_samples: Callable[[Experiment, Model], None] | None,
+    ) -> None:
+        """`started` is when the command began, on the monotonic clock."""
+        self._started, self._timing = started, None
+        # A resumed run follows the plan that it has stored, and a job's machine makes its own.
+        if (limit := config.seconds_allowed()) and not saved_settings(config) and not is_trial_run():
+            self._plan, self._timing = plan_within(limit, started, config, build)
+        else:
+            self._plan = build(config)
+        self.recipe, self.experiment = name, self._plan.experiment
+        self.config: RecipeConfig = self._plan.config
         task = self.experiment.task
         if self.config.hf_may_lack_head:
             self.config = replace(self.config, export=with_encoder_for_hf(self.config.export, self.experiment.spec))
         self.command: str | None = command_to_repeat(name, self.config)
         self.file_names, self.has_dev = task.featurizer.file_names, "dev" in self.experiment.samples
-        self._check_labels, self._show_samples = plan.check_labels, show_samples
+        self._show_samples = show_samples
+        self._deadline: list[Callback] = []
         self._on_folds: HeldOut | None = None
 
     @property
@@ -119,10 +145,11 @@ class RecipeJob:
     def check(self) -> None:
         config, splits, (task, architecture) = self.config, self.experiment.splits, self.experiment.spec
         check_formats(config.formats(), self.experiment.spec, dry_run=config.dry_run)
-        (show if config.dry_run else say)(summarize(splits, task, self.experiment.samples))
+        for note in notes_of_task(splits, task, self.experiment.samples):
+            (show if config.dry_run else say)(note)
         if not rows_of(self.experiment.samples["train"].encoded):
             raise InputError(f"{splits.train.name} has no text that the tokenizer can read.")
-        self._check_labels()
+        self._plan.check_labels()
         if config.formats() and config.wanted_precision():
             check_abstaining(config.formats(), config)
             if not splits.holds_out:
@@ -136,6 +163,8 @@ class RecipeJob:
             try_export(architecture)
         if is_trial_run():  # what a job on ModelArts would find out only once it is paid for
             self._check_resumable()
+        elif not (config.resume and run_folder(config).is_finished()):
+            self._estimate_time()
 
     def open_backend(self, options: ComputeOptions) -> tuple[Backend, dict[str, str]]:
         backend, fingerprint = replace(self.learner, options=options).open_backend(self.experiment.task)
@@ -147,6 +176,7 @@ class RecipeJob:
         SavedModel(*self.experiment.spec, weights).save(path)
 
     def train(self, backend: Backend, folder: RunFolder, monitor: Monitor) -> JobResult:
+        monitor = replace(monitor, callbacks=[*self._deadline, *monitor.callbacks])
         trained = run_pipeline(self.experiment, replace(self._context(backend, folder), monitor=monitor))
         self._on_folds, training = trained.on_folds, trained.training
         examples, calibration = (
@@ -187,6 +217,14 @@ class RecipeJob:
         compare_with_teacher(experiment, folder)
         if target and "test" in experiment.samples:
             _show_abstention(experiment, folder)
+
+    def _estimate_time(self) -> None:
+        config, timing = self.config, self._timing or Timing.measure(self._plan, self._started)
+        steps_done = max(run_folder(config).checkpoints.steps(), default=0) if config.resume else 0
+        estimate = timing.estimate(self._plan, steps_done)
+        (show if config.dry_run else say)(estimate.describe(timing.elapsed))
+        if limit := config.seconds_allowed():
+            self._deadline = [Deadline(self._started + limit - estimate.finishing)]
 
     def _context(self, backend: Backend, folder: RunFolder) -> Context:
         workers, splits = backend.workers, self.experiment.splits

@@ -28,7 +28,9 @@ _RULES_FOR_FEATURES = ("shown cells", "escaped formulas", "normalised values")
 def resolve(config: C, recipe: str) -> C:
     """Return the settings with their folder and absolute paths, and on a resume with all that the run chose."""
     config = with_output_dir(config, recipe)
-    return config.resuming(saved_settings(config))
+    saved = saved_settings(config)
+    config = config.resuming(saved)
+    return replace(config, max_steps=saved["max_steps"]) if saved.get("time_limit") else config
 
 
 def run_folder(config: RunConfig) -> RunFolder:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast, get_args
 from tokenizers import Tokenizer
 
 from optim.groups import count_layers, up_to_layer
+from trainers.backends.placement import has_accelerator
 from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Columns, Dataset
 from trainers.data.report import listed
@@ -31,8 +32,8 @@ from trainers.tasks.task import Task
 from trainers.utils.addresses import absolute
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly
-from trainers.workflows.defaults import choose_model
-from trainers.workflows.settings import saved_settings
+from trainers.workflows.encoders import EncoderOption, Job, choose_encoder, with_fewer_layers
+from trainers.workflows.settings import run_folder, saved_settings
 
 C = TypeVar("C", bound=EncoderConfig)
 
@@ -49,6 +50,7 @@ class StartingPoint:
     earlier: SavedModel | None = None
     kept_layers: float = 1.0  # the fraction that --layers leaves
     is_resumed: bool = False  # a resumed run goes on with its model, whatever a new run would say against it
+    encoders: Sequence[EncoderOption] = ()  # that a time limit may choose from, the costliest first
 
     def initializers(self, from_data: Sequence[Initializer] = ()) -> list[Initializer]:
         """Return all of a run's initializers. An earlier run's weights win over those from the data."""
@@ -116,16 +118,20 @@ def load_earlier_model(config: DataConfig) -> SavedModel | None:
     return SavedModel.load(best)
 
 
-def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> tuple[C, Pretrained, StartingPoint]:
+def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C, Pretrained, StartingPoint]:
     """Find the encoder, and return the settings with the defaults that depend on it."""
     start = StartingPoint(earlier=load_earlier_model(config), is_resumed=bool(saved_settings(config)))
     previous = start.previous_settings()
     config = config.with_defaults(**{name: previous[name] for name in previous.keys() & _INHERITED & {*config.names()}})
+    may_cut_layers = config.layers is None and start.earlier is None
+    larger: list[EncoderOption] = []
     if start.earlier and config.model is None:
         pretrained = _encoder_of(start.earlier, config)
     else:
-        name = config.model or (_SAMPLE_MODEL if config.train is None else choose_model(train, for_few_shot))
-        name = absolute(name) if Path(name).expanduser().is_dir() else name
+        if not config.model:
+            config, larger = _with_default_model(config, train, job, start.is_resumed)
+        assert config.model is not None
+        name = absolute(config.model) if Path(config.model).expanduser().is_dir() else config.model
         config, pretrained = replace(config, model=name), _load(name, start, config.use_transformers)
     _warn_of_unknown_tokens(pretrained.tokenizer, train)
 
@@ -145,7 +151,22 @@ def load_encoder(config: C, train: Dataset[Any], for_few_shot: bool = False) -> 
         if config.precision not in ("auto", "fp32"):
             raise InputError(f"A {pretrained.encoder.name} overflows in --precision {config.precision}. Give fp32.")
         config = replace(config, precision="fp32")
-    return config, pretrained, StartingPoint(pretrained, earlier, kept_layers, start.is_resumed)
+    layers = count_layers(pretrained.encoder.pretrained_shapes()) if may_cut_layers else 0
+    encoders = [*larger, EncoderOption({}, 1), *with_fewer_layers(layers, fewest=1 if job == "entities" else 0)]
+    return config, pretrained, StartingPoint(pretrained, earlier, kept_layers, start.is_resumed, encoders)
+
+
+def _with_default_model(config: C, train: Dataset[Any], job: Job, is_resumed: bool) -> tuple[C, list[EncoderOption]]:
+    """Return the settings with a model, and the larger ones that a time limit may take in its place."""
+    if is_resumed and (model := run_folder(config).saved_config().get("model")):
+        return replace(config, model=model), []
+    if config.train is None:
+        return replace(config, model=_SAMPLE_MODEL), []
+    least_layers = max(config.layers or 0, config.freeze_layers + 1)
+    choice = choose_encoder(train, job, has_accelerator(config.device_settings()), least_layers)
+    log.info(choice.describe(with_layers=config.layers is None))
+    is_tuned = config.layers is not None or config.lr is not None  # for this encoder, and not for another
+    return config.with_defaults(**choice.chosen.settings), [] if is_tuned else choice.options()
 
 
 def _warn_of_unknown_tokens(tokenizer: Tokenizer, train: Dataset[Any]) -> None:

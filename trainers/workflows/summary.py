@@ -2,14 +2,15 @@
 
 import dataclasses
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from trainers.data.by_column import concatenated, labels_of, lines_of, targets_of
-from trainers.data.column import first_places
-from trainers.data.examples import Columns, Note
+from trainers.data.by_column import classes_of, concatenated, labels_of, lines_of, targets_of
+from trainers.data.column import count_items, first_places
+from trainers.data.examples import Columns, Dataset, NerExample, Note
 from trainers.data.report import counted
 from trainers.data.splits import Splits, unknown_labels
 from trainers.tasks.task import Sample, Task
@@ -21,37 +22,54 @@ _MOST_LABELS_SHOWN = 200
 _SAMPLES, _LONGEST_SAMPLE = 3, 120
 
 
-def summarize(splits: Splits[Any], task: Task, samples: Mapping[str, Sample]) -> str:
-    lines, encoded = [], {name: sample.encoded for name, sample in samples.items()}
-    for name, dataset in splits.by_name.items():
-        if name == splits.held_out:
-            continue
-        # A file is described whole, with what was held out of it.
-        parts = [name, *([splits.held_out] if name == "train" and splits.held_out else [])]
-        examples = concatenated([splits.by_name[part].examples for part in parts])
-        order = _file_order(examples)
-        examples, rows = take(examples, order), Mapped(joined([encoded[part] for part in parts]).__getitem__, order)
-        whole = dataclasses.replace(dataset, examples=examples)
-
-        details = [*(_columns(dataset.columns) if name == "train" else []), *_labels(examples, task)]
+def summarize(splits: Splits[Any]) -> str:
+    """Describe how each file was read and split. It needs no model, so the user sees it at once."""
+    lines = []
+    for name, parts, whole, order in _files(splits):
+        examples = whole.examples
+        details = [*(_columns(whole.columns) if name == "train" else []), *_labels(examples)]
         if len(parts) > 1:
-            details.append(", ".join(f"{len(encoded[part]):,} for {part}" for part in parts))
+            details.append(", ".join(f"{len(splits.by_name[part].examples):,} for {part}" for part in parts))
         if name == "train" and splits.folds:
             details.append(f"{splits.folds} folds{'' if 'dev' in splits.by_name else ' stand in for a dev set'}")
-        details = [_wrapped(detail) for detail in details if detail]
-        remarks: list[Note | str] = [
-            *dataset.notes,
-            *task.notes(examples, rows),
-            *unknown_labels(whole, task.all_labels),
-        ]
-        remarks += [each for part in parts for each in _about_split(splits, part)]
+        remarks = [*whole.notes, *(each for part in parts for each in _about_split(splits, part))]
         warnings = _conflicts(examples, np.concatenate([splits.hashes[part].inputs for part in parts])[order])
         unwrapped = [*(_samples(examples) if name == "train" else []), *remarks, *(f"warning: {w}" for w in warnings)]
-        lines.append(on_one_line(f"{name}: {dataset.name} ({dataset.format}): {task.describe_size(examples)}"))
-        lines += [*details, *(f"  {on_one_line(str(each))}" for each in unwrapped)]
+        lines.append(on_one_line(f"{name}: {whole.name} ({whole.format}): {_size(examples)}"))
+        lines += [*map(_wrapped, details), *(f"  {on_one_line(str(each))}" for each in unwrapped)]
     if splits.unlabelled:
-        lines.append(f"unlabelled: {task.describe_size(splits.unlabelled)}")
+        lines.append(f"unlabelled: {_size(splits.unlabelled)}")
     return "\n".join(lines)
+
+
+def notes_of_task(splits: Splits[Any], task: Task, samples: Mapping[str, Sample]) -> Iterator[str]:
+    """Yield a line for what the model must cut or fill in, or cannot learn, in each file."""
+    for name, parts, whole, order in _files(splits):
+        encoded = Mapped(joined([samples[part].encoded for part in parts]).__getitem__, order)
+        for note in (*task.notes(whole.examples, encoded), *unknown_labels(whole, task.all_labels)):
+            yield on_one_line(f"{name}: {note}")
+
+
+def _files(splits: Splits[Any]) -> Iterator[tuple[str, list[str], Dataset[Any], Array]]:
+    """Yield each file whole, with what was held out of it: its split, its parts, and their examples in file order."""
+    for name, dataset in splits.by_name.items():
+        if name != splits.held_out:
+            parts = [name, *([splits.held_out] if name == "train" and splits.held_out else [])]
+            examples = concatenated([splits.by_name[part].examples for part in parts])
+            order = _file_order(examples)
+            yield name, parts, dataclasses.replace(dataset, examples=take(examples, order)), order
+
+
+def _size(examples: Sequence[Any]) -> str:
+    size, types = counted(len(examples), "example", "examples"), _entity_types(examples)
+    return size if types is None else f"{size}, {counted(types.total(), 'entity', 'entities')}"
+
+
+def _entity_types(examples: Sequence[Any]) -> Counter[str] | None:
+    """Count the entities of each type. Return None for examples that cannot have any."""
+    if not isinstance(next(iter(examples), None), NerExample):
+        return None
+    return Counter(span.label for example in examples for span in example.spans)
 
 
 def _file_order(examples: Sequence[Any]) -> Array:
@@ -113,10 +131,11 @@ def _columns(columns: Columns) -> list[str]:
     ]
 
 
-def _labels(examples: Sequence[Any], task: Task) -> Iterator[str]:
-    for target in task.targets:
-        noun = "label" if target is task.targets[0] else target.label_noun
-        if counts := target.count_labels(examples):
+def _labels(examples: Sequence[Any]) -> Iterator[str]:
+    labels = classes_of(examples)
+    classes = count_items([[each] if isinstance(each, str) else each for each in labels.values], labels.sizes())
+    for noun, counts in (("label", classes), ("entity type" if classes else "label", _entity_types(examples))):
+        if counts:
             shown = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
             yield f"{counted(len(counts), noun, f'{noun}s')}: {shown}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"
 

@@ -145,7 +145,7 @@ class ModuleBackend:
 
     def _tensors(self, batch: Arrays) -> dict[str, Tensor]:
         return {
-            name: torch.from_numpy(value).to("cpu" if name in self.on_host else self._device, non_blocking=True)
+            name: devices.to_device(torch.from_numpy(value), "cpu" if name in self.on_host else self._device)
             for name, value in batch.items()
         }
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from trainers.backends.torch.devices import to_device
 from trainers.models.heads.crf import CRFParameters
 
 # Scores are clamped at this far below the best, which keeps products within double precision.
@@ -26,26 +27,29 @@ class CRF(nn.Module):
 
         Positions outside `mask` are skipped, wherever they are. The mask may be on the host.
         """
-        order, mask = _close_holes(mask, emissions.device)
-        emissions = emissions.take_along_dim(order.unsqueeze(2), dim=1).double()
-        start = self.start_transitions + self.legal_start
-        transitions = self.transitions + self.legal_transitions
+        home = emissions.device
+        device = torch.device("cpu") if home.type == "mps" else home  # an Apple GPU has no double precision
+        order, mask = _close_holes(mask, device)
+        emissions = emissions.to(device).take_along_dim(order.unsqueeze(2), dim=1).double()
+        start, end = (self.start_transitions + self.legal_start).to(device), self.end_transitions.to(device)
+        transitions = (self.transitions + self.legal_transitions).to(device)
         last = (mask.sum(dim=1, keepdim=True) - 1).clamp(min=0)
 
         def log_partition(scores: Tensor) -> Tensor:
             top = scores.detach().amax(dim=2, keepdim=True)  # set aside, or its exponential might overflow
-            moves = (each.double() for each in (start, transitions, self.end_transitions))
+            moves = (each.double() for each in (start, transitions, end))
             return _LogPartition.apply(scores - top, mask, last, *moves) + (top.squeeze(2) * mask).sum(dim=1)
 
         if allowed is not None:
-            gold = log_partition(emissions.masked_fill(~allowed.take_along_dim(order.unsqueeze(2), dim=1), -torch.inf))
+            allowed = allowed.to(device).take_along_dim(order.unsqueeze(2), dim=1)
+            gold = log_partition(emissions.masked_fill(~allowed, -torch.inf))
         else:
-            tags = tags.gather(1, order) * mask
+            tags = tags.to(device).gather(1, order) * mask
             emitted = emissions.gather(2, tags.unsqueeze(2)).squeeze(2)
             steps = _pick(transitions.flatten(), tags[:, :-1] * len(start) + tags[:, 1:])
             gold = (emitted * mask).sum(dim=1) + (steps * mask[:, 1:]).sum(dim=1)
-            gold = gold + _pick(start, tags[:, 0]) + _pick(self.end_transitions, tags.gather(1, last).squeeze(1))
-        return ((log_partition(emissions) - gold) * mask[:, 0]).float()
+            gold = gold + _pick(start, tags[:, 0]) + _pick(end, tags.gather(1, last).squeeze(1))
+        return ((log_partition(emissions) - gold) * mask[:, 0]).float().to(home)
 
 
 class _LogPartition(torch.autograd.Function):
@@ -86,7 +90,7 @@ class _LogPartition(torch.autograd.Function):
 def _close_holes(mask: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
     """Return the order that moves each row's kept positions to its front, and the mask in that order."""
     order = (~mask).to(torch.uint8).argsort(dim=1, stable=True)[:, : max(1, int(mask.sum(dim=1).max()))]
-    return order.to(device, non_blocking=True), mask.gather(1, order).to(device, non_blocking=True)
+    return to_device(order, device), to_device(mask.gather(1, order), device)
 
 
 def _pick(vector: Tensor, indices: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ _OLDEST_IN_CUDA_13, _FIRST_BEYOND_CUDA_12_6 = (7, 5), (10, 0)  # compute capabil
 def choose_device(asked: str, gpu_ids: Sequence[int]) -> torch.device:
     if asked == "cpu":
         return torch.device("cpu")
+    if asked == "mps":
+        return _apple_gpu()
     wanted = gpu_ids or [int(os.environ["LOCAL_RANK"]) if launcher() == "torchrun" else 0]
     for gpu in wanted:
         if reason := why_unusable(gpu):
@@ -46,11 +48,35 @@ def choose_device(asked: str, gpu_ids: Sequence[int]) -> torch.device:
     return torch.device("cuda", wanted[0])
 
 
+def _apple_gpu() -> torch.device:
+    if not torch.backends.mps.is_available():
+        raise InputError(
+            f"--device mps was asked for, but torch {torch.__version__} finds no Apple GPU. "
+            "To train on the CPU, give --device cpu."
+        )
+    if launcher():
+        raise InputError("Workers cannot share an Apple GPU. Start one process, or give --device cpu.")
+    return torch.device("mps")
+
+
+def to_device(values: torch.Tensor, device: torch.device | str) -> torch.Tensor:
+    """Copy without waiting for the device. An Apple GPU would read the source later, when it may have been freed."""
+    return values.to(device, non_blocking=torch.device(device).type != "mps")
+
+
+def has_usable_gpu() -> bool:
+    return why_unusable(0) is None and torch.cuda.is_available()
+
+
 def resolve_options(asked: ComputeOptions, device: torch.device) -> ComputeOptions:
+    if device.type == "mps" and asked.precision == "fp16":
+        raise InputError("On an Apple GPU, torch cannot skip a step that overflows fp16. Give --precision fp32.")
     cpu = _cpu_capabilities()
     # Emulated bf16 is slower than fp32.
     if device.type == "cuda":
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    elif device.type == "mps":
+        precision = "fp32"
     else:
         precision = "bf16" if cpu.get("avx512_bf16") or cpu.get("amx_bf16") else "fp32"
     if device.type == "cuda":

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trainers.backends.torch.crf import CRF
+from trainers.backends.torch.devices import to_device
 from trainers.backends.torch.encoders.transformer import ACTIVATIONS
 from trainers.backends.torch.parts import Batch, HeadModule
 from trainers.models.heads import global_pointer
@@ -32,7 +33,7 @@ class PooledModule(HeadModule):
     def vectors(self, states: Tensor, batch: Batch) -> Tensor:
         vectors = states
         if self.poolings:
-            real = batch["attention_mask"].to(states.device, torch.bool, non_blocking=True).unsqueeze(2)
+            real = to_device(batch["attention_mask"].bool(), states.device).unsqueeze(2)
             vectors = self.pooler(torch.cat([_pool(pooling, states, real) for pooling in self.poolings], dim=1))
         return functional.normalize(vectors.float(), eps=SHORTEST) if self.cosine else vectors
 
@@ -114,7 +115,7 @@ class TaggingModule(HeadModule):
             each = -logits.log_softmax(dim=2).masked_fill(~batch["allowed_tags"], -torch.inf).logsumexp(dim=2)
         else:
             each = _cross_entropy(logits, batch.get("tag_targets"), batch["gold_tags"])
-        return (each * tagged.to(each.device, non_blocking=True)).sum(dim=1)
+        return (each * to_device(tagged, each.device)).sum(dim=1)
 
 
 class SpanModule(HeadModule):
@@ -131,7 +132,7 @@ class SpanModule(HeadModule):
         rows, firsts = exists[..., 0].nonzero()
         # As places among all of the batch's tokens: [units], and [units, width].
         on_host = (rows, rows * length + firsts, rows[:, None] * length + lasts[rows, firsts], exists[rows, firsts])
-        of_row, of_first, of_last, is_span = (torch.from_numpy(each).to(device, non_blocking=True) for each in on_host)
+        of_row, of_first, of_last, is_span = (to_device(torch.from_numpy(each), device) for each in on_host)
 
         def at(values: Tensor, places: Tensor) -> Tensor:
             return functional.embedding(places, values.flatten(0, 1))  # whose gradient is summed in a fixed order
@@ -165,8 +166,7 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: T
     """
     query, key, starts, ends = logits.split(global_pointer.head_sizes(entities.shape[1]), dim=2)
     cosines, sines = (
-        torch.from_numpy(each).to(logits.device, non_blocking=True)
-        for each in rotations(logits.shape[1], global_pointer.KEY_SIZE)
+        to_device(torch.from_numpy(each), logits.device) for each in rotations(logits.shape[1], global_pointer.KEY_SIZE)
     )
 
     def turned(vectors: Tensor) -> Tensor:
@@ -175,7 +175,7 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: T
 
     pairs = turned(query) @ turned(key).mT / global_pointer.KEY_SIZE**0.5
     scores = pairs[:, None] + starts.mT[..., None] + ends.mT[:, :, None]
-    units = unit_mask.to(logits.device, torch.bool, non_blocking=True)
+    units = to_device(unit_mask.bool(), logits.device)
     others = (units[:, :, None] & units[:, None]).triu()[:, None] & ~entities
     if unmarked is not None:
         others &= ~unmarked[..., None, None]

@@ -63,6 +63,10 @@ class Head(ABC):
         """Return the fields that `calibrated` fits."""
         return {}
 
+    @property
+    def starts_from_class_means(self) -> bool:
+        return False
+
     def prototypes(self, weights: Arrays) -> Array | None:
         """Return a typical vector of each class, or None if the head has none."""
         return None

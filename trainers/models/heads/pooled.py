@@ -73,6 +73,10 @@ class PooledHead(Head):
     def reads_first_token_alone(self) -> bool:
         return list(self.poolings) in (["cls"], ["pooler"])
 
+    @property
+    def starts_from_class_means(self) -> bool:
+        return self.cosine
+
     def shapes(self, input_size: int) -> Shapes:
         shapes = dict(linear_shapes("pooler", input_size, input_size) if self.pool == "pooler" else {})
         size = input_size * max(1, len(self.poolings))

@@ -1,7 +1,6 @@
 """The targets that label a whole input: with one class, or with any number of labels."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from trainers.data.by_column import classes_of
-from trainers.data.column import count_items
 from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.targets.target import (
     Answer,
@@ -53,10 +51,6 @@ class Classes(Target):
         for at, label in enumerate(labels.values):
             has_label[at, [self._indices[name] for name in _names(label) if name in self._indices]] = True
         return has_label[labels.codes]
-
-    def count_labels(self, examples: Sequence[Any]) -> Counter[str]:
-        labels = classes_of(examples)  # a table may have millions of rows
-        return count_items([_names(label) for label in labels.values], labels.sizes())
 
     def encode(self, examples: Sequence[Any], encoded: Sequence[Encoded]) -> RowLabels:
         labels = classes_of(examples)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.data.examples import NerExample, Note, Span
-from trainers.data.report import counted
 from trainers.tasks.featurizers.segmentation import BLANK_LINE
 from trainers.tasks.featurizers.units import EncodedText
 from trainers.tasks.targets.target import Answer, Item, RowLabels, Suspect, Target, per_label, precision_recall_f1
@@ -39,7 +38,6 @@ class Entities(Target):
     """Finds entities among the units of a `UnitFeaturizer`. Its `labels` are their types."""
 
     metric = "f1"
-    label_noun = "entity type"
     item_size = 3
 
     crosses_blank_lines: bool = field(default=False, kw_only=True)  # whether an entity may
@@ -132,9 +130,6 @@ class Entities(Target):
         for window, output in zip(encoded.windows, outputs, strict=True):
             chances[window] = np.maximum(chances[window], output["gold_chances"])
         return _suspects(example, self.found_in(example, answer), encoded.units, chances)
-
-    def describe_size(self, examples: Sequence[NerExample]) -> list[str]:
-        return [counted(sum(len(example.spans) for example in examples), "entity", "entities")]
 
     @cached_property
     def _kinds(self) -> dict[str, int]:

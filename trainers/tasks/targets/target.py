@@ -1,7 +1,6 @@
 """The base class of the targets."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
@@ -36,7 +35,6 @@ class Target(ABC):
 
     kind: ClassVar[str]  # its name in saved files
     metric: ClassVar[str]  # the one of its `scores` that picks the best weights; higher must be better
-    label_noun: ClassVar[str] = "label"  # tells its labels from those of a task's first target
     item_size: ClassVar[int] = 1  # the length of its items, which tells them from those of the task's other targets
 
     labels: Sequence[str]
@@ -120,13 +118,6 @@ class Target(ABC):
 
     def suspects(self, example: Any, encoded: Any, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
         """Return where a model that has not seen the example disagrees with its labels."""
-        return []
-
-    def count_labels(self, examples: Sequence[Any]) -> Counter[str]:
-        return Counter(item[-1] for example in examples for item in sorted(self.gold(example)))
-
-    def describe_size(self, examples: Sequence[Any]) -> list[str]:
-        """Return what a summary counts beside the examples, in words."""
         return []
 
     # The saved form

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trainers.backends.torch.devices import has_flash_attention
+from trainers.backends.torch.devices import has_flash_attention, to_device
 from trainers.backends.torch.dropout import draw_kept, fits_a_byte
 
 # oneDNN compiles a kernel for every new shape. A few spare tokens make the shapes recur.
@@ -34,7 +34,7 @@ class Packing:
         self.device, self.lengths = device, lengths[lengths > 0]
         self.tokens, self.spare = len(positions), -len(positions) % _TOKEN_MULTIPLE
         self.positions, self._places = (
-            functional.pad(each, (0, self.spare)).to(device, non_blocking=True)
+            to_device(functional.pad(each, (0, self.spare)), device)
             for each in (positions, order[ranks] * self._length + positions)
         )
 
@@ -73,8 +73,8 @@ class GroupedAttention:
         self._heads, self._rate, self._spare = heads, rate, packing.spare
         self._groups = []
         for real in _groups(packing):
-            places = real.flatten().nonzero()[:, 0].to(packing.device, non_blocking=True)
-            bias = _bias(real, radius).to(packing.device, non_blocking=True)
+            places = to_device(real.flatten().nonzero()[:, 0], packing.device)
+            bias = to_device(_bias(real, radius), packing.device)
             self._groups.append((places, bias))
 
     def __call__(self, query_key_value: Tensor) -> Tensor:
@@ -94,7 +94,7 @@ class FlashAttention:
 
     def __init__(self, packing: Packing, heads: int, rate: float, radius: int | None = None) -> None:
         lengths = [*packing.lengths.tolist(), *filter(None, [packing.spare])]  # the spare tokens make a row
-        self._edges = torch.tensor([0, *lengths]).cumsum(0).int().to(packing.device, non_blocking=True)
+        self._edges = to_device(torch.tensor([0, *lengths]).cumsum(0).int(), packing.device)
         self._heads, self._rate, self._longest = heads, rate, max(lengths)
         self._window = {"window_size_left": radius, "window_size_right": radius}
 

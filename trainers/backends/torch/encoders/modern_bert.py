@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from trainers.backends.torch.devices import to_device
 from trainers.backends.torch.dropout import add_with_dropout, dropout
 from trainers.backends.torch.encoders.attention import Attention, Packing, choose_attention
 from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, run_layer
@@ -41,7 +42,7 @@ class ModernBertEncoder(nn.Module):
         rate = spec.attention_dropout if self.training else 0.0
         attend = choose_attention(packing, spec.heads, spec.hidden_size, rate, self.options.kernels, radius)
         cosines, sines = (
-            torch.from_numpy(each).to(packing.device, non_blocking=True)[packing.positions, None]
+            to_device(torch.from_numpy(each), packing.device)[packing.positions, None]
             for each in rotations(length, spec.hidden_size // spec.heads, theta)
         )
 

@@ -1,0 +1,76 @@
+"""`--time-limit`: the encoder, its layers and the number of steps that do best within it."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from trainers.config.data import RecipeConfig
+from trainers.engine import log
+from trainers.utils.durations import format_duration
+from trainers.utils.errors import InputError
+from trainers.workflows.encoders import EncoderOption
+from trainers.workflows.estimate import Timing
+from trainers.workflows.experiments import Plan
+
+C = TypeVar("C", bound=RecipeConfig)
+
+_PLANNED = 0.92  # of the limit; the rest is for what the estimate misses
+# Below this share of its usual steps, an encoder is worse than the next cheaper one.
+_WORTHWHILE_STEPS = 0.3
+_FEWEST_STEPS = 0.1  # the same share for the cheapest, below which the limit is refused
+_MARGIN = 1.25  # on the least limit that a refusal names, so that it does not fail by a hair
+
+
+def plan_within(limit: float, started: float, config: C, build: Callable[[C], Plan[Any]]) -> tuple[Plan[Any], Timing]:
+    """Return the best plan that ends within `limit` seconds after the command `started`.
+
+    The usual plan is timed first. Another encoder is built and timed only if its cost promises that it will fit.
+    """
+    plan = usual = build(config)
+    timing = usual_timing = Timing.measure(usual, started)
+    for option in usual.encoders:
+        share = 1 if option.cost > 1 else _WORTHWHILE_STEPS
+        guess = replace(usual_timing.scaled(option.cost), elapsed=timing.elapsed)
+        if _steps_within(limit, usual, guess) < share * usual.steps and option is not usual.encoders[-1]:
+            continue
+        if not option.settings:
+            plan, timing = usual, guess
+        elif other := _try(option, config, build):
+            plan, timing = other, Timing.measure(other, started)
+        else:
+            continue
+        if _steps_within(limit, plan, timing) >= share * plan.steps:
+            break
+
+    steps, fewest = _steps_within(limit, plan, timing), math.ceil(_FEWEST_STEPS * plan.steps)
+    if steps < fewest:
+        needed = timing.elapsed + sum(timing.estimate(plan.with_steps(fewest)))
+        raise InputError(
+            "--time-limit is too short for any model of this data on this machine. "
+            f"Give at least {format_duration(_MARGIN * needed / _PLANNED)}."
+        )
+    if steps == plan.steps:
+        return plan, timing
+    log.info(f"Chose --max-steps {steps} in place of {plan.steps}, for the time limit.")
+    return plan.with_steps(steps), timing
+
+
+def _try(option: EncoderOption, config: C, build: Callable[[C], Plan[Any]]) -> Plan[Any] | None:
+    log.info(f"For the time limit, trying {option}.")
+    try:
+        return build(replace(config, **option.settings))
+    except InputError as error:  # such as a --pool that needs the layers, or a model that cannot be fetched
+        log.info(f"It is passed over: {error}")
+        return None
+
+
+def _steps_within(limit: float, plan: Plan[Any], timing: Timing) -> int:
+    """Return the most steps, up to the plan's own, with which the run ends within the limit."""
+
+    def seconds(steps: int) -> float:
+        return sum(timing.estimate(plan.with_steps(steps)))
+
+    left = _PLANNED * limit - timing.elapsed
+    return plan.steps if sum(timing.estimate(plan)) <= left else bisect_right(range(1, plan.steps), left, key=seconds)
