@@ -13,8 +13,6 @@ from typing import Any, NoReturn, TextIO, TypeVar
 from recipes.commands.flags import Parser, read_settings, without_overridden
 from trainers.config.run import RunConfig, with_output_dir
 from trainers.modelarts.cluster import Cluster
-from trainers.runs.folder import RunFolder
-from trainers.runs.migrations import migrate_config
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import join_command, printable, say
 from trainers.utils.errors import Interrupted, RecipeError
@@ -45,6 +43,8 @@ def command_line(settings: type[C], run: Callable[[C], object]) -> None:
 def _run(
     name: str, program: list[str], settings: type[C], run: Callable[[C], object], arguments: Sequence[str]
 ) -> None:
+    from trainers.runs.folder import RunFolder  # only now, so that `python -m recipes` lists its words at once
+
     with exit_on_error():
         flags, saved = read_recipe_flags(" ".join(program), settings, arguments)
         cluster = Cluster.of({each: flags.pop(each) for each in list(flags) if each not in settings.names()})
@@ -124,6 +124,9 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 
 
 def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+    from trainers.runs.folder import RunFolder
+    from trainers.runs.migrations import migrate_config
+
     saved = migrate_config(read_settings(path))
     # A run's own config.json continues or replaces the run that it lies in, and otherwise repeats it in a new folder.
     if path == RunFolder(path.parent).config and RunFolder(path.parent).identity.exists():

@@ -8,6 +8,10 @@ import numpy as np
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Array
+from trainers.utils.sequences import Mapped, evenly
+
+# One number is fitted, so with thousands of classes a sample of the examples is enough.
+_MOST_LOGITS, _FEWEST_EXAMPLES = 4_000_000, 1000
 
 
 class Calibrator(Protocol):
@@ -24,7 +28,8 @@ class Temperature:
             return spec
         labels_of = task.targets[0].encode(*held_out.sample)
         labels = np.array([labels_of(example, 0)["labels"] for example in range(len(chosen))])
-        used = chosen & held_out.usable
+        most = max(_FEWEST_EXAMPLES, _MOST_LOGITS // architecture.head.num_logits)
+        used = np.array(evenly(np.flatnonzero(chosen & held_out.usable).tolist(), most), np.int64)
         head = architecture.head.calibrated(held_out.logits[used], labels[used])
         return ModelSpec(task, architecture.with_head(head))
 
@@ -35,7 +40,7 @@ class Thresholds:
     def fit(self, spec: ModelSpec, held_out: HeldOut, chosen: Array) -> ModelSpec:
         def examples_and_answers() -> Sequence[tuple[Any, Answer]]:
             answers = held_out.answers(spec)
-            return [(held_out.sample.examples[at], answers[at]) for at in np.flatnonzero(chosen).tolist()]
+            return Mapped(lambda at: (held_out.sample.examples[at], answers[at]), np.flatnonzero(chosen).tolist())
 
         targets = [target.tuned(examples_and_answers) for target in spec.task.targets]
         return ModelSpec(spec.task.with_targets(targets), spec.architecture)

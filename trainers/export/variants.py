@@ -20,9 +20,9 @@ from trainers.onnx.tensors import observe, weight_of
 from trainers.runs.examples import Examples, made_up_examples
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import row_length, rows_of
-from trainers.tasks.prediction import MOST_PADDING, batches_by_length, predict
-from trainers.tasks.scoring import Outcome, Scorer, f1_of_sets, outcomes_of
-from trainers.tasks.task import Task
+from trainers.tasks.prediction import MOST_PADDING, batches_by_length
+from trainers.tasks.scoring import Outcome, Scorer, f1_of_sets, predict_outcomes
+from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import say
 from trainers.utils.errors import RunError
@@ -85,8 +85,8 @@ class _Gate:
             finite.extend(np.isfinite(values).all() for values in outputs.values())
             return outputs
 
-        answers = predict(self._task, self.encoded, watched)
-        return outcomes_of(self._task, self._examples.examples, answers) if all(finite) else None
+        outcomes = predict_outcomes(self._task, Sample(self._examples.examples, self.encoded), watched)
+        return outcomes if all(finite) else None
 
 
 class Variants:

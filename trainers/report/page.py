@@ -7,8 +7,6 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import jinja2
-
 from trainers.report import charts
 from trainers.report.cautions import cautions
 from trainers.report.review import CONTEXT, first_suspects
@@ -135,7 +133,9 @@ def _targets(folder: RunFolder) -> list[TargetView]:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template() -> Any:
+    import jinja2  # slow to import
+
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,

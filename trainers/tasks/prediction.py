@@ -33,9 +33,9 @@ def predict(task: Task, encoded: Sequence[Encoded], forward: Forward) -> list[An
 
 
 def predict_in_chunks(task: Task, encoded: Sequence[Encoded], forward: Forward) -> Iterator[Answer]:
-    """Yield the same answers as `predict`, in little memory."""
+    """Yield the same answers as `predict`, in little memory. Each is made when it is read, since it may be large."""
     for start in range(0, len(encoded), _CHUNK):
-        yield from predict(task, encoded[start : start + _CHUNK], forward)
+        yield from start_predicting(task, encoded[start : start + _CHUNK], forward, None)
 
 
 def start_predicting(

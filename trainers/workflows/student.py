@@ -12,8 +12,7 @@ from trainers.onnx.files import size_on_disk
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.storage import files
-from trainers.tasks.prediction import predict
-from trainers.tasks.scoring import f1_of_sets, outcomes_of, score_of
+from trainers.tasks.scoring import f1_of_sets, predict_outcomes, score_of
 from trainers.utils.console import show
 from trainers.utils.sequences import evenly
 
@@ -53,10 +52,10 @@ def _measured(export: Path, variant: str, examples: Any) -> tuple[list[set[Any]]
     """Return what the export finds, without abstaining, and its figures."""
     model = ExportedModel.open(export, variant)
     task, started = model.task, time.perf_counter()
-    answers = predict(task, task.encode(examples), model.outputs)
+    outcomes = predict_outcomes(task, task.sample(examples), model.outputs)
     figures = {
         "per_second": len(examples) / (time.perf_counter() - started),
-        "score": score_of(task, outcomes_of(task, examples, answers)),
+        "score": score_of(task, outcomes),
         "bytes": size_on_disk(export / VARIANTS[variant]),
     }
-    return [set(task.found(answer)) for answer in answers], figures
+    return [set(outcome.found) for outcome in outcomes], figures

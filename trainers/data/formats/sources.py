@@ -16,7 +16,6 @@ from trainers.data.formats import charsets, folders, hub, json_records, workbook
 from trainers.data.formats.files import TextFile, check_unpacked, first_bytes, open_bytes, size
 from trainers.data.formats.folders import File
 from trainers.data.report import Report, shown
-from trainers.storage.remote import fetched
 from trainers.utils.addresses import is_remote, paths_of
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
@@ -86,7 +85,11 @@ def check_readable(file: IO[bytes], report: Report) -> None:
 
 
 def _local(path: str, stack: ExitStack) -> str:
-    return stack.enter_context(fetched(path)) if is_remote(path) else os.path.expanduser(path)  # noqa: PTH111
+    if not is_remote(path):
+        return os.path.expanduser(path)  # noqa: PTH111
+    from trainers.storage.remote import fetched  # a local run needs none of the cloud's code
+
+    return stack.enter_context(fetched(path))
 
 
 def _common_folder(given: Sequence[File]) -> str:

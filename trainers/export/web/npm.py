@@ -7,8 +7,6 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from filelock import FileLock
-
 from trainers.storage import files
 from trainers.utils.console import say
 from trainers.utils.errors import InputError, RunError
@@ -18,6 +16,8 @@ _FLAGS = ("--ignore-scripts", "--no-bin-links", "--no-audit", "--no-update-notif
 
 def install(project: Path) -> Path:
     """Return the node_modules for the package-lock.json in `project`. No package's script is run."""
+    from filelock import FileLock  # slow to import
+
     folder = _cached(project)
     try:
         if not folder.is_dir():

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  (importing it lets NumPy read bfloat16 weights)
 from safetensors.numpy import load_file
 
 from trainers.utils.arrays import Arrays
@@ -65,6 +64,8 @@ class Source:
 
     def read_weights(self, folder: str = "") -> Arrays:
         """Return all weights under the names that they have in the files. `folder` must end in a slash."""
+        import ml_dtypes  # noqa: F401  (it lets NumPy read bfloat16 weights, and is slow to import)
+
         with loading(self.name):
             for file, read in (("model.safetensors", load_file), ("pytorch_model.bin", _read_pickle)):
                 if whole := self.find(folder + file):

@@ -159,9 +159,9 @@ class MultiLabel(Classes):
         return transform
 
     def tuned(self, held_out: HeldOutAnswers) -> "MultiLabel":
-        examples, answers = zip(*held_out(), strict=True)
-        probabilities = np.array([list(answer["scores"].values()) for answer in answers])
-        thresholds = choose_thresholds(probabilities, self.has_label(examples))
+        pairs = ((example, np.array([*answer["scores"].values()])) for example, answer in held_out())
+        examples, probabilities = zip(*pairs, strict=True)
+        thresholds = choose_thresholds(np.stack(probabilities), self.has_label(examples))
         return replace(self, thresholds=dict(zip(self.labels, thresholds.tolist(), strict=True)))
 
     def tuned_like(self, earlier: "MultiLabel") -> "MultiLabel":
