@@ -119,9 +119,10 @@ class TorchOptimizer:
         norm = _norm(gradients) / scale
         excess = (norm + 1e-6) / (self._settings.max_grad_norm or torch.inf)
         # The fused kernels divide by `grad_scale` as they read, which saves clipping a pass over all gradients.
-        fused = {"grad_scale": scale * excess.clamp(min=1.0), "found_inf": None}
+        divisor = scale * excess.clamp(min=1.0)
+        fused = {"grad_scale": divisor, "found_inf": None}
         if norm.device.type == "mps":  # whose kernels ignore it: pytorch/pytorch#186360
-            torch._foreach_div_([each.grad for each in self._parameters if each.grad is not None], fused["grad_scale"])
+            torch._foreach_div_([each.grad for each in self._parameters if each.grad is not None], divisor)
             fused["grad_scale"] = None
         if self._scale:
             # An overflow is the scale's fault and only skips the step, until there is no scale left to blame.

@@ -14,7 +14,8 @@ from trainers.models.encoders.mlp import MLP
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.text import TextFeaturizer
 from trainers.tasks.featurizers.units import UnitFeaturizer
-from trainers.workflows.defaults import choose_model, choose_schedule, language_of
+from trainers.workflows.defaults import choose_schedule
+from trainers.workflows.encoders import choose_encoder, language_of
 
 OTHER = "neither English nor Chinese"
 
@@ -39,17 +40,25 @@ def test_the_language_is_told_by_script_and_by_common_words(sentence, language):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("file", "model"),
+    ("file", "on_cpu", "on_gpu"),
     [
-        ("resume_zh/dev.char.bmes", "bert-base-chinese"),
-        ("broad_twitter/btc.dev", "bert-base-cased"),
-        ("wnut17/emerging.dev.conll", "bert-base-cased"),
-        ("banking77/test.csv", "bert-base-cased"),
+        ("resume_zh/dev.char.bmes", "bert-base-chinese --layers 4", "bert-base-chinese"),
+        ("broad_twitter/btc.dev", "e5-small-v2 --layers 6", "roberta-base"),
+        ("wnut17/emerging.dev.conll", "e5-small-v2 --layers 6", "roberta-base"),
+        ("banking77/test.csv", "all-MiniLM-L6-v2", "all-MiniLM-L12-v2"),
     ],
 )
-def test_real_data_gets_a_model_of_its_language(real_data, file, model):
-    reader, options = (text, TextOptions()) if file.endswith(".csv") else (ner, NerOptions())
-    assert choose_model(reader.read(real_data / file, options)) == f"google-bert/{model}"
+def test_real_data_gets_a_model_for_its_language_and_device(real_data, file, on_cpu, on_gpu):
+    reader, options, job = (text, TextOptions(), "texts") if ".csv" in file else (ner, NerOptions(), "entities")
+    train = reader.read(real_data / file, options)
+    small, large = (choose_encoder(train, job, has_gpu).describe(with_layers=True) for has_gpu in (False, True))
+    assert f"/{on_cpu}, for" in small and f"/{on_gpu} may score more" in small
+    assert f"/{on_gpu}, for" in large and "may score more" not in large
+
+
+def test_the_default_model_has_the_layers_that_the_flags_need():
+    train = SimpleNamespace(examples=["Where is my card?"])
+    assert [choose_encoder(train, "texts", False, least).chosen.layers for least in (6, 7)] == [6, 12]
 
 
 @pytest.mark.parametrize(

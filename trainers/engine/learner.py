@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-import logging
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from optim.groups import (
     ParameterGroup,
-    Rates,
     count_layers,
     decay_by_depth,
     group_parameters,
@@ -29,7 +28,7 @@ from trainers.engine.initializers import Initializer
 from trainers.engine.loop import Callback, Collate, Loop
 from trainers.engine.model import Model
 from trainers.engine.supervision import TrainingSet
-from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, train
+from trainers.engine.training import Monitor, TrainingPlan, TrainingResult, time_steps, train
 from trainers.models.architecture import Architecture
 from trainers.runs.checkpoints import Progress
 from trainers.tasks.featurizers.featurizer import row_length, rows_of
@@ -39,7 +38,7 @@ from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly, joined
 
-_TIMED_STEPS, _SAMPLED_EXAMPLES = 3, 1000
+_TIMED_STEPS, _SAMPLED_EXAMPLES = 4, 1000
 
 
 class FitResult(NamedTuple):
@@ -118,17 +117,14 @@ class GradientLearner:
         shapes = backend.trainable_shapes()
         backend.load_weights(_stand_in_weights(shapes), strict=False)
         rows = _typical_rows(task, examples, self.settings.batch_size * self.settings.gradient_accumulation_steps)
-        # At a rate of 0, nothing can diverge.
-        brief = replace(self, settings=replace(self.settings, rates=Rates(0, 0, 0), max_steps=1 + _TIMED_STEPS))
-        progress = train(brief._plan(task, rows, [], shapes), backend, Monitor(log_level=logging.DEBUG)).progress
-        step = progress.timed_seconds / _TIMED_STEPS
+        step = median(time_steps(self._plan(task, rows, [], shapes), backend, _TIMED_STEPS)[1:])
 
         model, seconds = Model(task, self.architecture, backend), []
-        for _ in range(2):  # the first call may compile
+        for _ in range(2):  # the first call may compile, as the first step may
             asked = time.perf_counter()
             list(run_rows(task, rows, model.outputs, task.reduce_outputs))
             seconds.append(time.perf_counter() - asked)
-        start = time.perf_counter() - started - (1 + _TIMED_STEPS) * step - 2 * seconds[-1]
+        start = time.perf_counter() - started - _TIMED_STEPS * step - 2 * seconds[-1]
         return Speed(max(start, 0), step, seconds[-1] / len(rows)), backend.workers
 
     def _plan(self, task: Task, rows: Sequence[Arrays], dev_rows: Sequence[Arrays], shapes: Shapes) -> TrainingPlan:

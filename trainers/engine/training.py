@@ -2,11 +2,14 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
+
+import numpy as np
 
 from optim.groups import ParameterGroup, describe_groups
 from optim.settings import Schedule
@@ -78,6 +81,23 @@ def train(plan: TrainingPlan, backend: Backend, monitor: Monitor) -> TrainingRes
     if used_rows:
         used_rows.restore(weights)
     return TrainingResult(weights, progress, summary)
+
+
+def time_steps(plan: TrainingPlan, backend: Backend, count: int) -> list[float]:
+    """Return the seconds of each of the first steps, which are taken at a rate of 0."""
+    used_rows = _used_rows(plan, backend, None)
+    loop = _loop(plan, cast(Backend, used_rows or backend), Monitor(log_level=logging.DEBUG))
+    random, ticks = np.random.default_rng(0), [time.perf_counter()]
+    for step in range(1, count + 1):
+        batches = loop.batches.for_worker(step, backend.workers)
+        loop.backend.compute_gradients(batches, random)
+        for callback in plan.callbacks:
+            callback.on_gradients(loop, batches, random)
+        float(loop.backend.apply_gradients([0.0] * len(plan.groups)))  # reading it waits for the device
+        ticks.append(time.perf_counter())
+    if used_rows:
+        used_rows.restore(used_rows.full_weights(backend.weights()))
+    return np.diff(ticks).tolist()
 
 
 def _used_rows(plan: TrainingPlan, backend: Backend, checkpoint: Checkpoint | None) -> UsedRows | None:

@@ -47,6 +47,8 @@ class EncoderOption(NamedTuple):
         return as_flags(self.settings)
 
 
+OWN_ENCODER = EncoderOption({}, 1)
+
 _MINILM = Candidate("sentence-transformers/all-MiniLM-L6-v2", 384, 6)
 _MINILM_12 = Candidate("sentence-transformers/all-MiniLM-L12-v2", 384, 12)
 _MULTILINGUAL_MINILM = Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 384, 12)

@@ -24,7 +24,7 @@ from trainers.tasks.featurizers.featurizer import TrainingDefaults, check_suits,
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.task import Sample, Task
 from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
-from trainers.workflows.encoders import EncoderOption
+from trainers.workflows.encoders import OWN_ENCODER, EncoderOption
 from trainers.workflows.settings import run_folder
 from trainers.workflows.start import StartingPoint
 
@@ -40,7 +40,7 @@ class Plan(Generic[C]):
     experiment: Experiment
     rows: int  # that the model trains on, with those that its supervision adds
     check_labels: Callable[[], None] = lambda: None  # may refuse the data, once its notes are printed
-    encoders: Sequence[EncoderOption] = ()  # that a time limit may choose from, the costliest first
+    encoders: Sequence[EncoderOption] = (OWN_ENCODER,)  # for a time limit to choose from, the costliest first
 
     @property
     def steps(self) -> int:

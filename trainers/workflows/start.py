@@ -32,7 +32,7 @@ from trainers.tasks.task import Task
 from trainers.utils.addresses import absolute
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly
-from trainers.workflows.encoders import EncoderOption, Job, choose_encoder, with_fewer_layers
+from trainers.workflows.encoders import OWN_ENCODER, EncoderOption, Job, choose_encoder, with_fewer_layers
 from trainers.workflows.settings import run_folder, saved_settings
 
 C = TypeVar("C", bound=EncoderConfig)
@@ -50,7 +50,7 @@ class StartingPoint:
     earlier: SavedModel | None = None
     kept_layers: float = 1.0  # the fraction that --layers leaves
     is_resumed: bool = False  # a resumed run goes on with its model, whatever a new run would say against it
-    encoders: Sequence[EncoderOption] = ()  # that a time limit may choose from, the costliest first
+    encoders: Sequence[EncoderOption] = (OWN_ENCODER,)  # for a time limit to choose from, the costliest first
 
     def initializers(self, from_data: Sequence[Initializer] = ()) -> list[Initializer]:
         """Return all of a run's initializers. An earlier run's weights win over those from the data."""
@@ -152,7 +152,7 @@ def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C,
             raise InputError(f"A {pretrained.encoder.name} overflows in --precision {config.precision}. Give fp32.")
         config = replace(config, precision="fp32")
     layers = count_layers(pretrained.encoder.pretrained_shapes()) if may_cut_layers else 0
-    encoders = [*larger, EncoderOption({}, 1), *with_fewer_layers(layers, fewest=1 if job == "entities" else 0)]
+    encoders = [*larger, OWN_ENCODER, *with_fewer_layers(layers, fewest=1 if job == "entities" else 0)]
     return config, pretrained, StartingPoint(pretrained, earlier, kept_layers, start.is_resumed, encoders)
 
 

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 from trainers.config.data import RecipeConfig
@@ -28,21 +29,29 @@ def plan_within(limit: float, started: float, config: C, build: Callable[[C], Pl
 
     The usual plan is timed first. Another encoder is built and timed only if its cost promises that it will fit.
     """
-    plan = usual = build(config)
-    timing = usual_timing = Timing.measure(usual, started)
-    for option in usual.encoders:
-        share = 1 if option.cost > 1 else _WORTHWHILE_STEPS
-        guess = replace(usual_timing.scaled(option.cost), elapsed=timing.elapsed)
-        if _steps_within(limit, usual, guess) < share * usual.steps and option is not usual.encoders[-1]:
-            continue
+    usual = build(config)
+    usual_timing = Timing.measure(usual, started)
+    elapsed = usual_timing.elapsed
+
+    @cache
+    def timed(at: int) -> tuple[Plan[Any], Timing] | None:
+        option = usual.encoders[at]
         if not option.settings:
-            plan, timing = usual, guess
-        elif other := _try(option, config, build):
-            plan, timing = other, Timing.measure(other, started)
-        else:
-            continue
-        if _steps_within(limit, plan, timing) >= share * plan.steps:
-            break
+            return usual, usual_timing
+        plan = _try(option, config, build)
+        return (plan, Timing.measure(plan, started)) if plan else None
+
+    for at, option in enumerate(usual.encoders):
+        share = 1 if option.cost > 1 else _WORTHWHILE_STEPS
+        guess = replace(usual_timing.scaled(option.cost), elapsed=elapsed)
+        if _steps_within(limit, usual, guess) >= share * usual.steps and (found := timed(at)):
+            plan, elapsed = found[0], max(elapsed, found[1].elapsed)
+            timing = replace(found[1], elapsed=elapsed)
+            if _steps_within(limit, plan, timing) >= share * plan.steps:
+                break
+    else:  # the cheapest that the other settings allow
+        plan, timing = next(filter(None, map(timed, reversed(range(len(usual.encoders))))))
+        timing = replace(timing, elapsed=max(elapsed, timing.elapsed))
 
     steps, fewest = _steps_within(limit, plan, timing), math.ceil(_FEWEST_STEPS * plan.steps)
     if steps < fewest:
