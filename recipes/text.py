@@ -59,7 +59,9 @@ def read(config: Config) -> Splits[TextExample]:
 
 def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
     few_shot, is_pair = is_few_shot(config, splits.training_file), splits.train.columns.pair is not None
-    config, pretrained, start = load_encoder(config, splits.train, "few-shot" if few_shot else "texts")
+    config, pretrained, start = load_encoder(
+        config, splits.train, "few-shot" if few_shot else "pairs" if is_pair else "texts"
+    )
     if start.earlier and start.earlier.task.name == "text" and (start.earlier.task.columns.pair is not None) != is_pair:
         log.warning("Of this run and that of --init-from, only one reads pairs of texts. Check --pair-column.")
     if "hf" in config.export and not pretrained.encoder.is_static:

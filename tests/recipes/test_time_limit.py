@@ -83,12 +83,20 @@ def test_a_resumed_run_estimates_what_is_left(settings, slow_steps, capsys):
 
 
 @pytest.mark.parametrize(
-    ("limit", "layers", "steps"), [("100h", None, 40), ("50h", None, 22), ("20h", 1, 18), ("3h", 0, 27)]
+    ("limit", "layers", "steps"), [("100h", None, 40), ("50h", None, 22), ("40h", 0, 40), ("3h", 0, 27)]
 )
 def test_a_shorter_limit_takes_fewer_steps_and_then_fewer_layers(settings, slow_steps, limit, layers, steps):
     result = recipes.text.run({**settings, "time_limit": limit})
     assert (result.config.layers, result.metrics.train.steps) == (layers, steps)
     assert rates(result.output_dir)[-1] < 0.1 * max(rates(result.output_dir))
+
+
+def test_entities_keep_a_layer_and_fewer_steps_get_a_higher_rate_unless_it_is_given(settings, slow_steps):
+    ner = {**settings, "train": SAMPLE.with_name("ner.conll"), "dry_run": True}
+    usual, own, given = (
+        recipes.ner.run(ner | more).config for more in ({}, {"time_limit": "14h"}, {"time_limit": "14h", "lr": 1e-4})
+    )
+    assert (own.layers, own.max_steps, own.lr, given.lr) == (1, 12, 2 * usual.lr, 1e-4)
 
 
 def test_layers_that_the_user_gave_stay(settings, slow_steps):
@@ -97,8 +105,8 @@ def test_layers_that_the_user_gave_stay(settings, slow_steps):
 
 
 def test_an_encoder_that_the_other_flags_rule_out_is_passed_over(settings, slow_steps):
-    result = recipes.text.run({**settings, "time_limit": "8h", "pool": "cls", "dry_run": True})
-    assert (result.config.layers, result.config.max_steps) == (1, 7)
+    result = recipes.text.run({**settings, "time_limit": "12h", "pool": "cls", "dry_run": True})
+    assert (result.config.layers, result.config.max_steps) == (None, 5)
 
 
 def test_a_long_limit_takes_a_larger_model_unless_one_is_named(settings, tiny_bert, slow_steps, tmp_path, monkeypatch):
@@ -119,7 +127,7 @@ def test_a_limit_that_nothing_meets_is_refused_with_one_that_does(settings, slow
 
 
 def test_a_resume_follows_the_stored_plan_at_any_speed(settings, tmp_path, monkeypatch, slow_steps):
-    limited = {**settings, "time_limit": "20h", "save_steps": 5}
+    limited = {**settings, "time_limit": "3h", "save_steps": 5}
     whole = recipes.text.run({**limited, "output_dir": tmp_path / "whole"})
     with dying_after(12):
         recipes.text.run(limited)

@@ -10,8 +10,9 @@ from trainers.data.examples import Dataset
 from trainers.utils.sequences import evenly
 
 Language = Literal["English", "Chinese", "neither English nor Chinese"]
-Job = Literal["texts", "few-shot", "entities"]
+Job = Literal["texts", "pairs", "few-shot", "entities"]
 
+_FEWEST_LAYERS_FOR_TEXTS = 4  # with fewer, a static model scores more in the same time
 _MOST_TEXTS = 5000
 _NOT_PROSE = regex.compile(r"https?://\S+|@[A-Za-z0-9_]+")
 _WORDS = regex.compile(r"(\p{Han})|(\p{Latin}+)|[\p{L}--\p{Han}--\p{Latin}--\p{Common}]+", regex.V1)
@@ -92,17 +93,23 @@ class Choice(NamedTuple):
 def choose_encoder(train: Dataset[Any], job: Job, has_accelerator: bool, least_layers: int = 0) -> Choice:
     """Return the default encoder. It follows from the data and the kind of device, and never from a timing."""
     language = language_of([str(example) for example in evenly(train.examples, _MOST_TEXTS)])
-    *smaller, best = _CANDIDATES[language, job]
+    *smaller, best = _CANDIDATES[language, "texts" if job == "pairs" else job]
     smaller = [] if has_accelerator else [each for each in smaller if each.layers >= least_layers]
     chosen, *larger = [*smaller, best]
     device = "a GPU or an NPU" if has_accelerator else "a CPU"
     return Choice(chosen, larger[::-1], f"text that looks {language}, on {device}")
 
 
-def with_fewer_layers(layers: int, fewest: int) -> list[EncoderOption]:
-    """Return the options that cut an encoder of so many `layers`, the costliest first."""
-    counts = sorted({count for count in (layers // 2, layers // 4, fewest) if fewest <= count < layers}, reverse=True)
-    return [EncoderOption({"layers": count}, count / layers) for count in counts]
+def with_fewer_layers(layers: int, job: Job) -> list[EncoderOption]:
+    """Return the cuts of an encoder of so many `layers` that are worth training, the costliest first."""
+    halved = {layers // 2, layers // 4}
+    counts = {
+        "texts": {0, *(count for count in halved if count >= _FEWEST_LAYERS_FOR_TEXTS)},
+        "few-shot": set(),  # it needs the encoder's own vectors, and few steps
+    }.get(job, {1, *halved} - {0})  # without layers, no token would see another
+    return [
+        EncoderOption({"layers": count}, count / layers) for count in sorted(counts, reverse=True) if count < layers
+    ]
 
 
 def as_flags(settings: Mapping[str, Any]) -> str:

@@ -46,8 +46,9 @@ class Plan(Generic[C]):
     def steps(self) -> int:
         return self.config.training_settings().total_steps(self.rows)
 
-    def with_steps(self, steps: int) -> "Plan[C]":
-        config = replace(self.config, max_steps=steps)
+    def with_settings(self, **of_training: Any) -> "Plan[C]":
+        """Return the plan with other values for settings that only the learner reads."""
+        config = replace(self.config, **of_training)
         learner = replace(cast(GradientLearner, self.experiment.learner), settings=config.training_settings())
         return replace(self, config=config, experiment=replace(self.experiment, learner=learner))
 

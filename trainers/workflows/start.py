@@ -152,7 +152,7 @@ def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C,
             raise InputError(f"A {pretrained.encoder.name} overflows in --precision {config.precision}. Give fp32.")
         config = replace(config, precision="fp32")
     layers = count_layers(pretrained.encoder.pretrained_shapes()) if may_cut_layers else 0
-    encoders = [*larger, OWN_ENCODER, *with_fewer_layers(layers, fewest=1 if job == "entities" else 0)]
+    encoders = [*larger, OWN_ENCODER, *with_fewer_layers(layers, job)]
     return config, pretrained, StartingPoint(pretrained, earlier, kept_layers, start.is_resumed, encoders)
 
 

@@ -19,8 +19,9 @@ C = TypeVar("C", bound=RecipeConfig)
 
 _PLANNED = 0.92  # of the limit; the rest is for what the estimate misses
 # Below this share of its usual steps, an encoder is worse than the next cheaper one.
-_WORTHWHILE_STEPS = 0.3
+_WORTHWHILE_STEPS = 0.5
 _FEWEST_STEPS = 0.1  # the same share for the cheapest, below which the limit is refused
+_MOST_RATE_GAIN = 2
 _MARGIN = 1.25  # on the least limit that a refusal names, so that it does not fail by a hair
 
 
@@ -55,15 +56,19 @@ def plan_within(limit: float, started: float, config: C, build: Callable[[C], Pl
 
     steps, fewest = _steps_within(limit, plan, timing), math.ceil(_FEWEST_STEPS * plan.steps)
     if steps < fewest:
-        needed = timing.elapsed + sum(timing.estimate(plan.with_steps(fewest)))
+        needed = timing.elapsed + sum(timing.estimate(plan.with_settings(max_steps=fewest)))
         raise InputError(
             "--time-limit is too short for any model of this data on this machine. "
             f"Give at least {format_duration(_MARGIN * needed / _PLANNED)}."
         )
     if steps == plan.steps:
         return plan, timing
-    log.info(f"Chose --max-steps {steps} in place of {plan.steps}, for the time limit.")
-    return plan.with_steps(steps), timing
+    shorter = plan.with_settings(max_steps=steps)
+    if config.lr is None and plan.config.lr:  # fewer steps must each go further
+        rate = plan.config.lr * min(math.sqrt(plan.steps / steps), _MOST_RATE_GAIN)
+        shorter = shorter.with_settings(lr=float(f"{rate:.2g}"))
+    log.info(f"Chose --max-steps {steps} --lr {shorter.config.lr:g} for the time limit, and not {plan.steps} steps.")
+    return shorter, timing
 
 
 def _try(option: EncoderOption, config: C, build: Callable[[C], Plan[Any]]) -> Plan[Any] | None:
@@ -79,7 +84,7 @@ def _steps_within(limit: float, plan: Plan[Any], timing: Timing) -> int:
     """Return the most steps, up to the plan's own, with which the run ends within the limit."""
 
     def seconds(steps: int) -> float:
-        return sum(timing.estimate(plan.with_steps(steps)))
+        return sum(timing.estimate(plan.with_settings(max_steps=steps)))
 
     left = _PLANNED * limit - timing.elapsed
     return plan.steps if sum(timing.estimate(plan)) <= left else bisect_right(range(1, plan.steps), left, key=seconds)
