@@ -96,7 +96,8 @@ def test_entities_keep_a_layer_and_fewer_steps_get_a_higher_rate_unless_it_is_gi
     usual, own, given = (
         recipes.ner.run(ner | more).config for more in ({}, {"time_limit": "14h"}, {"time_limit": "14h", "lr": 1e-4})
     )
-    assert (own.layers, own.max_steps, own.lr, given.lr) == (1, 12, 2 * usual.lr, 1e-4)
+    assert (own.layers, own.max_steps, own.lr) == (1, 12, 2 * usual.lr)
+    assert (given.layers, given.max_steps, given.lr) == (None, 6, 1e-4)
 
 
 def test_layers_that_the_user_gave_stay(settings, slow_steps):
@@ -168,6 +169,20 @@ def test_an_interrupted_run_keeps_its_model_when_the_default_changes(settings, t
     monkeypatch.setitem(encoders._CANDIDATES, ("English", "texts"), [other])
     config = recipes.text.run({**unnamed, "resume": True}).config
     assert (config.model, config.layers) == (str(tiny_bert), 1)
+
+
+def test_another_model_beside_a_runs_config_keeps_all_its_layers(settings, tiny_bert, tmp_path, monkeypatch):
+    monkeypatch.setitem(encoders._CANDIDATES, ("English", "texts"), [Candidate(str(tiny_bert), 32, 1, is_cut=True)])
+    first = recipes.text.run({**settings, "model": None, "epochs": 1}).output_dir
+    other = save_tiny_model(tmp_path / "other")
+    succeed("text", "--config", first / "config.json", "--model", other, "--output-dir", tmp_path / "second")
+    assert json.loads((tmp_path / "second" / "config.json").read_bytes())["layers"] is None
+
+
+def test_a_late_run_with_folds_keeps_the_steps_that_its_score_is_for(settings):
+    clock = mock.Mock(monotonic=lambda: 1e12, perf_counter=loop.time.perf_counter)
+    with mock.patch.object(loop, "time", clock):
+        assert recipes.text.run({**settings, "time_limit": "9h", "folds": 2}).metrics.train.steps == 40
 
 
 def test_a_table_takes_fewer_steps(tmp_path, monkeypatch):

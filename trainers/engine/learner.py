@@ -49,7 +49,7 @@ class FitResult(NamedTuple):
 class Speed(NamedTuple):
     """The seconds that each piece of work takes on this machine."""
 
-    start: float  # of each model: opening its backend, and what its first step and answer take longer than the others
+    start: float  # how much longer a model's first step and first answer take, as they compile
     step: float
     answer: float  # for one row
 
@@ -113,19 +113,18 @@ class GradientLearner:
 
     def measure_speed(self, task: Task, examples: Sample) -> tuple[Speed, Workers]:
         backend = open_backend(self.placement, self.architecture, self.options)
-        started = time.perf_counter()  # only now, since no later model waits for the framework's import
         shapes = backend.trainable_shapes()
         backend.load_weights(_stand_in_weights(shapes), strict=False)
         rows = _typical_rows(task, examples, self.settings.batch_size * self.settings.gradient_accumulation_steps)
-        step = median(time_steps(self._plan(task, rows, [], shapes), backend, _TIMED_STEPS)[1:])
+        first_step, *steps = time_steps(self._plan(task, rows, [], shapes), backend, _TIMED_STEPS)
 
-        model, seconds = Model(task, self.architecture, backend), []
-        for _ in range(2):  # the first call may compile, as the first step may
-            asked = time.perf_counter()
+        model, ticks = Model(task, self.architecture, backend), [time.perf_counter()]
+        for _ in range(2):
             list(run_rows(task, rows, model.outputs, task.reduce_outputs))
-            seconds.append(time.perf_counter() - asked)
-        start = time.perf_counter() - started - _TIMED_STEPS * step - 2 * seconds[-1]
-        return Speed(max(start, 0), step, seconds[-1] / len(rows)), backend.workers
+            ticks.append(time.perf_counter())
+        first_answers, answers = np.diff(ticks).tolist()
+        compiling = first_step - median(steps) + first_answers - answers
+        return Speed(max(compiling, 0), median(steps), answers / len(rows)), backend.workers
 
     def _plan(self, task: Task, rows: Sequence[Arrays], dev_rows: Sequence[Arrays], shapes: Shapes) -> TrainingPlan:
         words_are_frozen = bool(self.settings.freeze_words or self.settings.freeze_layers)

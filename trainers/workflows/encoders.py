@@ -100,6 +100,11 @@ def choose_encoder(train: Dataset[Any], job: Job, has_accelerator: bool, least_l
     return Choice(chosen, larger[::-1], f"text that looks {language}, on {device}")
 
 
+def is_default_cut(model: object, layers: object) -> bool:
+    """Return whether these layers come with the model as a default, and so say nothing of another model."""
+    return any(each.settings == {"model": model, "layers": layers} for row in _CANDIDATES.values() for each in row)
+
+
 def with_fewer_layers(layers: int, job: Job) -> list[EncoderOption]:
     """Return the cuts of an encoder of so many `layers` that are worth training, the costliest first."""
     halved = {layers // 2, layers // 4}

@@ -18,10 +18,11 @@ from trainers.utils.durations import format_duration
 from trainers.workflows.experiments import Plan
 
 # The work that is not timed, in seconds on a laptop's processor. benchmarks/time_to_model.py checks the sum.
-_REPORT = 1.5  # with the imports that it needs, and the end of the process
+_REPORT = 1.5  # with its imports, and the start and the end of the process
 _SCORING_AN_EXAMPLE = 0.0003  # its answers under each calibration, and the bootstrap
 _ANSWER_IN_PYTHON = 1e-5
 _SAVING_A_WEIGHT = 1e-8
+_SAVES_IN_OPENING = 2  # reading the first weights, and their fingerprint
 _SAVES_IN_CHECKPOINT = 3  # the weights, and the optimizer's two moments
 # For each format: the seconds that any model takes, how many saves its work amounts to, and the passes over dev.
 _EXPORTS = {"onnx": (0.6, 6, 0), "fp16": (0.3, 8, 3), "int8": (0.5, 14, 2), "web": (2.0, 16, 4)}
@@ -61,12 +62,12 @@ class Timing:
 
     speed: Speed
     labelling: float  # the seconds in which the sources of supervision label one example
-    elapsed: float  # since the command began, once this was measured
+    elapsed: float  # since the run began, once this was measured
     weights: int
 
     @classmethod
     def measure(cls, plan: Plan[Any], started: float) -> "Timing":
-        """`started` is when the command began, on the monotonic clock. All workers get the first one's figures."""
+        """`started` is when the run began, on the monotonic clock. All workers get the first one's figures."""
         experiment = plan.experiment
         train, learner = experiment.samples["train"], experiment.learner
         labelling = sum(source.seconds_per_example(train.examples) for source in experiment.supervision)
@@ -95,7 +96,8 @@ class Timing:
         steps = max(settings.total_steps(rows) - steps_done, 0)
         epochs = math.ceil(steps / settings.steps_per_epoch(rows))
         class_means = rows if plan.experiment.learner.architecture.head.starts_from_class_means else 0
-        return speed.start + steps * speed.step + (epochs * _rows_in(plan, "dev") + class_means) * speed.answer
+        opening = speed.start + _SAVES_IN_OPENING * self.weights * _SAVING_A_WEIGHT
+        return opening + steps * speed.step + (epochs * _rows_in(plan, "dev") + class_means) * speed.answer
 
     def _answering(self, plan: Plan[Any], trial: _Trial) -> float:
         """A head that pools reads each row again, for its distance from the training examples."""

@@ -35,7 +35,7 @@ from trainers.tasks.scoring import headline
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import join_command, on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError
-from trainers.utils.machine import is_trial_run
+from trainers.utils.machine import is_trial_run, launcher
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
 from trainers.workflows.estimate import Timing
@@ -117,7 +117,7 @@ class RecipeJob:
         started: float,
         show_samples: Callable[[Experiment, Model], None] | None,
     ) -> None:
-        """`started` is when the command began, on the monotonic clock."""
+        """`started` is when the run began, on the monotonic clock."""
         self._started, self._timing = started, None
         # A resumed run follows the plan that it has stored, and a job's machine makes its own.
         if (limit := config.seconds_allowed()) and not saved_settings(config) and not is_trial_run():
@@ -163,7 +163,7 @@ class RecipeJob:
             try_export(architecture)
         if is_trial_run():  # what a job on ModelArts would find out only once it is paid for
             self._check_resumable()
-        elif not (config.resume and run_folder(config).is_finished()):
+        elif launcher() or not (config.resume and run_folder(config).is_finished()):  # workers are timed together
             self._estimate_time()
 
     def open_backend(self, options: ComputeOptions) -> tuple[Backend, dict[str, str]]:
@@ -223,7 +223,8 @@ class RecipeJob:
         steps_done = max(run_folder(config).checkpoints.steps(), default=0) if config.resume else 0
         estimate = timing.estimate(self._plan, steps_done)
         (show if config.dry_run else say)(estimate.describe(timing.elapsed))
-        if limit := config.seconds_allowed():
+        # The folds' score would not hold for a model that had fewer steps than they had.
+        if (limit := config.seconds_allowed()) and not self.experiment.splits.folds:
             self._deadline = [Deadline(self._started + limit - estimate.finishing)]
 
     def _context(self, backend: Backend, folder: RunFolder) -> Context:

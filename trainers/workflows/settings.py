@@ -30,7 +30,10 @@ def resolve(config: C, recipe: str) -> C:
     config = with_output_dir(config, recipe)
     saved = saved_settings(config)
     config = config.resuming(saved)
-    return replace(config, max_steps=saved["max_steps"]) if saved.get("time_limit") else config
+    if not saved.get("time_limit") or config.max_steps == saved["max_steps"]:
+        return config
+    say(f"The run keeps the plan that it made for --time-limit {saved['time_limit']}.")
+    return replace(config, max_steps=saved["max_steps"])
 
 
 def run_folder(config: RunConfig) -> RunFolder:

@@ -123,7 +123,7 @@ def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C,
     start = StartingPoint(earlier=load_earlier_model(config), is_resumed=bool(saved_settings(config)))
     previous = start.previous_settings()
     config = config.with_defaults(**{name: previous[name] for name in previous.keys() & _INHERITED & {*config.names()}})
-    may_cut_layers = config.layers is None and start.earlier is None
+    is_tuned = config.layers is not None or config.lr is not None  # for one encoder, so a time limit takes no other
     larger: list[EncoderOption] = []
     if start.earlier and config.model is None:
         pretrained = _encoder_of(start.earlier, config)
@@ -151,8 +151,8 @@ def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C,
         if config.precision not in ("auto", "fp32"):
             raise InputError(f"A {pretrained.encoder.name} overflows in --precision {config.precision}. Give fp32.")
         config = replace(config, precision="fp32")
-    layers = count_layers(pretrained.encoder.pretrained_shapes()) if may_cut_layers else 0
-    encoders = [*larger, OWN_ENCODER, *with_fewer_layers(layers, job)]
+    smaller = with_fewer_layers(count_layers(pretrained.encoder.pretrained_shapes()), job)
+    encoders = [OWN_ENCODER] if is_tuned or earlier else [*larger, OWN_ENCODER, *smaller]
     return config, pretrained, StartingPoint(pretrained, earlier, kept_layers, start.is_resumed, encoders)
 
 
@@ -165,8 +165,7 @@ def _with_default_model(config: C, train: Dataset[Any], job: Job, is_resumed: bo
     least_layers = max(config.layers or 0, config.freeze_layers + 1)
     choice = choose_encoder(train, job, has_accelerator(config.device_settings()), least_layers)
     log.info(choice.describe(with_layers=config.layers is None))
-    is_tuned = config.layers is not None or config.lr is not None  # for this encoder, and not for another
-    return config.with_defaults(**choice.chosen.settings), [] if is_tuned else choice.options()
+    return config.with_defaults(**choice.chosen.settings), choice.options()
 
 
 def _warn_of_unknown_tokens(tokenizer: Tokenizer, train: Dataset[Any]) -> None:

@@ -1,5 +1,6 @@
 """`--time-limit`: the encoder, its layers and the number of steps that do best within it."""
 
+import logging
 import math
 from bisect import bisect_right
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from trainers.config.data import RecipeConfig
 from trainers.engine import log
 from trainers.utils.durations import format_duration
 from trainers.utils.errors import InputError
-from trainers.workflows.encoders import EncoderOption
+from trainers.workflows.encoders import EncoderOption, as_flags
 from trainers.workflows.estimate import Timing
 from trainers.workflows.experiments import Plan
 
@@ -21,12 +22,12 @@ _PLANNED = 0.92  # of the limit; the rest is for what the estimate misses
 # Below this share of its usual steps, an encoder is worse than the next cheaper one.
 _WORTHWHILE_STEPS = 0.5
 _FEWEST_STEPS = 0.1  # the same share for the cheapest, below which the limit is refused
-_MOST_RATE_GAIN = 2
+_MOST_RATE_GAIN = 2  # fewer steps must each go further
 _MARGIN = 1.25  # on the least limit that a refusal names, so that it does not fail by a hair
 
 
 def plan_within(limit: float, started: float, config: C, build: Callable[[C], Plan[Any]]) -> tuple[Plan[Any], Timing]:
-    """Return the best plan that ends within `limit` seconds after the command `started`.
+    """Return the best plan that ends within `limit` seconds after the run `started`.
 
     The usual plan is timed first. Another encoder is built and timed only if its cost promises that it will fit.
     """
@@ -61,23 +62,26 @@ def plan_within(limit: float, started: float, config: C, build: Callable[[C], Pl
             "--time-limit is too short for any model of this data on this machine. "
             f"Give at least {format_duration(_MARGIN * needed / _PLANNED)}."
         )
-    if steps == plan.steps:
-        return plan, timing
-    shorter = plan.with_settings(max_steps=steps)
-    if config.lr is None and plan.config.lr:  # fewer steps must each go further
-        rate = plan.config.lr * min(math.sqrt(plan.steps / steps), _MOST_RATE_GAIN)
-        shorter = shorter.with_settings(lr=float(f"{rate:.2g}"))
-    log.info(f"Chose --max-steps {steps} --lr {shorter.config.lr:g} for the time limit, and not {plan.steps} steps.")
-    return shorter, timing
+    if steps < plan.steps:
+        gain = 1 if config.lr is not None else min(math.sqrt(plan.steps / steps), _MOST_RATE_GAIN)
+        plan = plan.with_settings(max_steps=steps, lr=float(f"{gain * plan.config.lr:.3g}"))
+    planned = {name: value for name, value in plan.config.to_json().items() if name in ("model", "layers", "lr")}
+    log.info(f"For the time limit, the plan is {steps:,} steps with {as_flags(planned)}.")
+    return plan, timing
 
 
 def _try(option: EncoderOption, config: C, build: Callable[[C], Plan[Any]]) -> Plan[Any] | None:
-    log.info(f"For the time limit, trying {option}.")
+    """Build a plan that may be thrown away, so what it chooses is not printed."""
+    level = log.level
     try:
+        log.setLevel(logging.ERROR)
         return build(replace(config, **option.settings))
     except InputError as error:  # such as a --pool that needs the layers, or a model that cannot be fetched
-        log.info(f"It is passed over: {error}")
-        return None
+        reason = error
+    finally:
+        log.setLevel(level)
+    log.info(f"The time limit cannot take {option}: {reason}")
+    return None
 
 
 def _steps_within(limit: float, plan: Plan[Any], timing: Timing) -> int:

@@ -33,6 +33,7 @@ _NOT_FOR_A_JOB = {
     "overwrite": "a restart would throw its progress away. Leave it out, and the job gets a new folder",
     "dry_run": "it would be paid for and train nothing. Put it before the --",
 } | dict.fromkeys(Cluster.names(), "the platform sets it. Give --nodes and --flavor before the --")
+_PLANNED_BY_JOB = ("lr", "epochs", "pool", "augment")
 _RECENT_JOBS = 200  # how many are searched for one that still writes to the same address
 
 
@@ -124,10 +125,12 @@ def _trial_run(recipe: str, config: RunConfig, store: ObsStore | None, scratch: 
         return config
     trial = dataclasses.replace(config, dry_run=True, output_dir=scratch, train_url=config.train_url if store else None)
     with trial_run(), using_store(store), redirect_stdout(sys.stderr):
-        resolved = getattr(recipes, recipe).run(trial).config
+        resolved = dict(getattr(recipes, recipe).run(trial).config)
     if store and config.last_file() in store.names(Address.parse(str(config.train_url))):
         raise InputError(
             f"The run at {config.train_url} has finished, so a job would train nothing. "
             "`modelarts download` fetches it. For a new run, give another --train_url or none."
         )
+    if resolved.get("time_limit"):  # these follow from the plan, which the job makes for its own machine
+        resolved |= {name: value for name, value in config.to_json().items() if name in _PLANNED_BY_JOB}
     return config.of({**resolved, "dry_run": False, "train_url": config.train_url})
