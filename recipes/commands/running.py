@@ -126,7 +126,7 @@ def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
 def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     from trainers.runs.folder import RunFolder
     from trainers.runs.migrations import migrate_config
-    from trainers.workflows.encoders import is_default_cut
+    from trainers.workflows.encoders import defaults_that_come_with
 
     saved = migrate_config(read_settings(path))
     # A run's own config.json continues or replaces the run that it lies in, and otherwise repeats it in a new folder.
@@ -135,9 +135,9 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
         saved["train_url"] = None
         if "backend" in flags or saved.get("backend") != "torch":  # torch chose them, and the run may have left it
             saved.pop("kernels", None)
-        model = saved.get("model")
-        if flags.get("model", model) != model and is_default_cut(model, saved.get("layers")):
-            saved.pop("layers", None)
+        if flags.get("model", saved.get("model")) != saved.get("model"):
+            chosen = defaults_that_come_with(saved.get("model"))
+            saved = {name: value for name, value in saved.items() if (name, value) not in chosen.items()}
         if "data_url" in flags and (folder := saved.get("data_url")):  # the run made its files' paths absolute
             files = [split for split in ("train", "dev", "test", "unlabelled") if saved.get(split)]
             prefix = f"{folder.rstrip('/')}/"

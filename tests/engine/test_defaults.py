@@ -51,7 +51,8 @@ def test_the_language_is_told_by_script_and_by_common_words(sentence, language):
 def test_real_data_gets_a_model_for_its_language_and_device(real_data, file, on_cpu, on_gpu):
     reader, options, job = (text, TextOptions(), "texts") if ".csv" in file else (ner, NerOptions(), "entities")
     train = reader.read(real_data / file, options)
-    small, large = (choose_encoder(train, job, has_gpu).describe(with_layers=True) for has_gpu in (False, True))
+    choices = (choose_encoder(train, job, has_gpu) for has_gpu in (False, True))
+    small, large = (choice.describe(choice.chosen.settings) for choice in choices)
     assert f"/{on_cpu}, for" in small and f"/{on_gpu} may score more" in small
     assert f"/{on_gpu}, for" in large and "may score more" not in large
 

@@ -171,6 +171,22 @@ def test_an_interrupted_run_keeps_its_model_when_the_default_changes(settings, t
     assert (config.model, config.layers) == (str(tiny_bert), 1)
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, (1, 7e-4, 0.8)),
+        ({"lr": 1e-4}, (1, 1e-4, 1)),
+        ({"layers": 0}, (0, 1e-3, 1)),
+        ({"layer_decay": 1}, (1, 1e-3, 1)),
+    ],
+)
+def test_a_default_encoders_own_rates_hold_only_together(settings, tiny_bert, monkeypatch, given, expected):
+    tuned = Candidate(str(tiny_bert), 32, 1, is_cut=True, rates={"lr": 7e-4, "layer_decay": 0.8})
+    monkeypatch.setitem(encoders._CANDIDATES, ("English", "texts"), [tuned])
+    config = recipes.text.run({**settings, "model": None, "dry_run": True, **given}).config
+    assert (config.layers, config.lr, config.layer_decay) == expected
+
+
 def test_another_model_beside_a_runs_config_keeps_all_its_layers(settings, tiny_bert, tmp_path, monkeypatch):
     monkeypatch.setitem(encoders._CANDIDATES, ("English", "texts"), [Candidate(str(tiny_bert), 32, 1, is_cut=True)])
     first = recipes.text.run({**settings, "model": None, "epochs": 1}).output_dir

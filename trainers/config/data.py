@@ -151,7 +151,9 @@ class EncoderConfig(DataConfig):
     )
     max_length: int | None = setting(None, "tokens that the encoder reads at once (default: 256)", at_least=8)
     other_lr: float = setting(1e-3, "learning rate of the new layers", at_least=0)
-    layer_decay: float = setting(1.0, "multiply the rate by this for each layer further down", above=0, at_most=1)
+    layer_decay: float | None = setting(
+        None, "multiply the rate by this for each layer further down (default: mostly 1)", above=0, at_most=1
+    )
     freeze_layers: int = setting(0, "leave the embeddings and this many of the lowest layers as they are", at_least=0)
     fgm: float = setting(0.0, "adversarial training: how far to move the word embeddings", at_least=0, alone=1.0)
     precision: Precision = setting(
@@ -164,7 +166,11 @@ class EncoderConfig(DataConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_learns(fgm=self.fgm > 0, layer_decay=self.layer_decay < 1, freeze_layers=self.freeze_layers > 0)
+        self._check_learns(fgm=self.fgm > 0, layer_decay=self.decays_by_layer, freeze_layers=self.freeze_layers > 0)
+
+    @property
+    def decays_by_layer(self) -> bool:
+        return self.layer_decay not in (None, 1)
 
     @property
     def head_dropout(self) -> float:
@@ -182,7 +188,7 @@ class EncoderConfig(DataConfig):
         return replace(
             settings,
             rates=replace(settings.rates, other=self.other_lr),
-            layer_decay=self.layer_decay,
+            layer_decay=self.layer_decay or 1.0,
             freeze_layers=self.freeze_layers,
             fgm=self.fgm,
         )

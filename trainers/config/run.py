@@ -100,7 +100,7 @@ class RunConfig(FolderConfig):
     gpu_ids: str | None = operational(None, "-1 for the CPU, 0 for one GPU, 0,1 for DataParallel")
 
     resume: bool = operational(False, "continue the run in --output-dir, or start it if there is none")
-    dry_run: bool = operational(False, "say how the data was understood, and stop")
+    dry_run: bool = operational(False, "say how the data was understood and how long a run would take, and stop")
     save_steps: int = operational(500, "steps between checkpoints", at_least=1)
     keep_checkpoints: int = operational(2, "how many of the newest checkpoints stay", at_least=1)
     log_steps: int = operational(50, "steps between lines of loss", at_least=1)

@@ -27,6 +27,7 @@ class Candidate(NamedTuple):
     width: int
     layers: int
     is_cut: bool = False
+    rates: Mapping[str, float] = {}  # settings that do better than the usual ones
 
     @property
     def cost(self) -> int:
@@ -53,7 +54,7 @@ OWN_ENCODER = EncoderOption({}, 1)
 _MINILM = Candidate("sentence-transformers/all-MiniLM-L6-v2", 384, 6)
 _MINILM_12 = Candidate("sentence-transformers/all-MiniLM-L12-v2", 384, 12)
 _MULTILINGUAL_MINILM = Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 384, 12)
-_HALF_OF_E5 = Candidate("intfloat/e5-small-v2", 384, 6, is_cut=True)
+_HALF_OF_E5 = Candidate("intfloat/e5-small-v2", 384, 6, is_cut=True, rates={"lr": 3e-4, "layer_decay": 0.8})
 _ROBERTA = Candidate("FacebookAI/roberta-base", 768, 12)
 _XLM_R = Candidate("FacebookAI/xlm-roberta-base", 768, 12)
 _CHINESE_BERT = Candidate("google-bert/bert-base-chinese", 768, 12)
@@ -81,8 +82,7 @@ class Choice(NamedTuple):
     def options(self) -> list[EncoderOption]:
         return [EncoderOption(each.settings, each.cost / self.chosen.cost) for each in self.larger]
 
-    def describe(self, with_layers: bool) -> str:
-        settings = self.chosen.settings if with_layers else {"model": self.chosen.model}
+    def describe(self, settings: Mapping[str, Any]) -> str:
         chose = f"Chose {as_flags(settings)}, for {self.reason}."
         if not self.larger:
             return chose
@@ -100,9 +100,10 @@ def choose_encoder(train: Dataset[Any], job: Job, has_accelerator: bool, least_l
     return Choice(chosen, larger[::-1], f"text that looks {language}, on {device}")
 
 
-def is_default_cut(model: object, layers: object) -> bool:
-    """Return whether these layers come with the model as a default, and so say nothing of another model."""
-    return any(each.settings == {"model": model, "layers": layers} for row in _CANDIDATES.values() for each in row)
+def defaults_that_come_with(model: object) -> dict[str, Any]:
+    """Return the settings that a run takes along with this default model. They say nothing of another one."""
+    cuts = (each for row in _CANDIDATES.values() for each in row if each.model == model and each.is_cut)
+    return next(({"layers": each.layers, **each.rates} for each in cuts), {})
 
 
 def with_fewer_layers(layers: int, job: Job) -> list[EncoderOption]:

@@ -140,8 +140,8 @@ def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C,
         kept_layers = config.layers / max(1, count_layers(pretrained.encoder.pretrained_shapes()))
         pretrained = pretrained.with_layers(config.layers)
         earlier = earlier and replace(earlier, weights=up_to_layer(earlier.weights, config.layers))
-    config = config.with_defaults(max_length=min(_DEFAULT_LENGTH, pretrained.window(config.max_length)))
-    if (config.freeze_layers or config.layer_decay < 1) and (shapes := pretrained.encoder.pretrained_shapes()):
+    config = config.with_defaults(max_length=min(_DEFAULT_LENGTH, pretrained.window(config.max_length)), layer_decay=1)
+    if (config.freeze_layers or config.decays_by_layer) and (shapes := pretrained.encoder.pretrained_shapes()):
         check_layers(config.training_settings(), count_layers(shapes))
     if config.teacher and config.augment != 0:  # on so many texts, a student underfits
         config = config.with_defaults(dropout=0.0)
@@ -164,8 +164,13 @@ def _with_default_model(config: C, train: Dataset[Any], job: Job, is_resumed: bo
         return replace(config, model=_SAMPLE_MODEL), []
     least_layers = max(config.layers or 0, config.freeze_layers + 1)
     choice = choose_encoder(train, job, has_accelerator(config.device_settings()), least_layers)
-    log.info(choice.describe(with_layers=config.layers is None))
-    return config.with_defaults(**choice.chosen.settings), choice.options()
+    chosen = choice.chosen.settings if config.layers is None else {"model": choice.chosen.model}
+    # The rates were measured together, and for a plain run.
+    is_plain = config.optimizer == "adamw" and not config.freeze_layers and not config.teacher
+    if is_plain and all(getattr(config, name) is None for name in ("layers", *choice.chosen.rates)):
+        chosen |= choice.chosen.rates
+    log.info(choice.describe(chosen))
+    return replace(config, **chosen), choice.options()
 
 
 def _warn_of_unknown_tokens(tokenizer: Tokenizer, train: Dataset[Any]) -> None:
