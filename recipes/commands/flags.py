@@ -8,8 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin, get_type_hints
 
-import yaml
-
 from trainers.config.reading import IntentOptions, NerOptions, TableOptions, TextOptions
 from trainers.config.settings import Rule, S, Settings, flag, setting_name, suggestion, without_none
 from trainers.utils.console import warn
@@ -144,6 +142,8 @@ def without_overridden(saved: Mapping[str, Any], flags: Iterable[str], rivals: M
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    import yaml  # slow to import
+
     try:
         content = path.read_bytes()
         try:

@@ -1,6 +1,8 @@
 """How a command starts and ends: its settings, its one message on failure, its exit status."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -32,6 +34,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def recipe_main(name: str, settings: type[C], run: Callable[[C], object], arguments: Sequence[str] | None) -> None:
+    atexit.register(gc.freeze)  # or the exit would wait while the frameworks' objects are collected
     _run(name, ["-m", f"recipes.{name}"], settings, run, sys.argv[1:] if arguments is None else arguments)
 
 
@@ -137,7 +140,7 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
             saved.pop("kernels", None)
         if flags.get("model", saved.get("model")) != saved.get("model"):
             chosen = defaults_that_come_with(saved.get("model"))
-            saved = {name: value for name, value in saved.items() if (name, value) not in chosen.items()}
+            saved = {name: value for name, value in saved.items() if (name, value) not in chosen}
         if "data_url" in flags and (folder := saved.get("data_url")):  # the run made its files' paths absolute
             files = [split for split in ("train", "dev", "test", "unlabelled") if saved.get(split)]
             prefix = f"{folder.rstrip('/')}/"

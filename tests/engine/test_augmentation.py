@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from tests.tasks.builders import entity_task, table_task, text_task
 from trainers.data.examples import NerExample, Origin, Span, TableExample, TextExample
 from trainers.engine.augmentation import altered_inputs, labelled_copies
+from trainers.tasks.targets.classes import Classes
 
-UNITS, TEXTS = entity_task().featurizer, text_task(None).featurizer
+UNITS, TEXTS = entity_task().featurizer, text_task(Classes(["a"])).featurizer
 
 
 def test_copies_follow_from_the_seed_and_swap_mentions_of_one_type():
@@ -105,7 +106,7 @@ def test_a_labelled_copy_of_a_text_takes_words_from_its_own_labels_and_keeps_its
 
 def test_each_cell_of_a_labelled_copy_comes_from_its_own_column_and_class():
     rows = [TableExample({name: f"{name}{label}{at}" for name in "xyz"}, label) for label in "ab" for at in range(5)]
-    copies = labelled_copies(table_task(None).featurizer, rows, 10, seed=0)
+    copies = labelled_copies(table_task(Classes(["a"])).featurizer, rows, 10, seed=0)
     assert Counter(copy.label for copy in copies) == {"a": 50, "b": 50}
     assert all(cell[:2] == name + copy.label for copy in copies for name, cell in copy.cells.items())
     assert 20 < sum(copy not in rows for copy in copies) < 60

@@ -88,7 +88,7 @@ class TestSeveralTargets:
         half_right = no_slot if metric == "accuracy" else wrong_intent
         in_fp32, in_variant = [right, *[half_right] * 9], [right, *[wrong_intent | {"entities": []}] * 9]
         answers = iter([in_fp32, *[in_variant] * 4])
-        monkeypatch.setattr(variants, "predict", lambda *_: next(answers))
+        monkeypatch.setattr("trainers.tasks.scoring.predict_in_chunks", lambda *_: next(answers))
         example = replace(NerExample("play jazz"), spans=(Span(0, 4, slot),), label=intent)
         converter = variants.Variants(intents / "export/model.onnx", model, Examples("ten", [example] * 10, True))
         with pytest.raises(RunError, match=rf"sentence_accuracy 0.1000 against fp32's 0.1000.* {metric} 0.1\d+ .* 1.0"):

@@ -36,7 +36,7 @@ def test_a_plain_export_keeps_its_outputs_and_still_gives_vectors(plain):
     assert list(predictor.predict(FAR)[0]) == ["label", "score", "scores"]
     assert (predictor.embed(FAR).shape, predictor.embed([]).shape) == ((20, 128), (0, 128))
     assert "Coverage against precision" in (plain / "report.html").read_text()
-    with pytest.raises(InputError, match=r"--out-of-scope needs a model .* that abstains"):
+    with pytest.raises(InputError, match=r"--out-of-scope needs a model that abstains"):
         predictor.evaluate(blob_rows(9), out_of_scope=FAR)
 
 
@@ -125,7 +125,7 @@ def test_a_format_that_cannot_abstain_needs_the_users_word_whichever_comes_first
 
 def test_a_run_that_kept_no_training_examples_can_abstain_too(run):
     kept = json.loads((run / "examples.json").read_text())
-    (run / "examples.json").write_text(json.dumps({key: kept[key] for key in ("format_version", "split", "examples")}))
+    (run / "examples.json").write_text(json.dumps({"format_version": 1, "split": "dev", "examples": kept["examples"]}))
     assert "half of the dev set stands in" in succeed("export", run, "--target-precision", 0.9)
     assert [answer["abstain"] for answer in Predictor.load(run).predict([FAR[0], {"x": 2.5, "y": 0, "z": 0}])] == [
         True,

@@ -157,12 +157,13 @@ def test_labels_that_the_terminal_cannot_show_are_spelt_out(tmp_path):
     assert (done.returncode, r"\u597d 3, \u574f\x1b 3" in done.stdout) == (0, True)
 
 
+@pytest.mark.mindspore
 def test_a_dry_run_counts_the_npus_that_the_driver_shows(tmp_path, monkeypatch):
     monkeypatch.setattr("trainers.utils.machine._DEVICE_FILES", tmp_path)
     (tmp_path / "davinci_manager").touch()
     assert "Ascend NPU 0 was asked for" in cli("tabular", "--device", "ascend", "--dry-run").err
     (tmp_path / "davinci4").touch()
-    assert cli("tabular", "--device", "ascend", "--dry-run").status == 0
+    assert "MindSpore finds no Ascend NPU" in cli("tabular", "--device", "ascend", "--dry-run").err  # once it is timed
 
 
 def test_no_word_lists_them_all():

@@ -62,7 +62,7 @@ def test_a_set_that_shares_no_label_with_train_is_refused_unless_allowed(tmp_pat
 def test_a_model_that_does_not_beat_the_commonest_class_is_warned_of(tmp_path):
     train = table(tmp_path / "train", signs(200))
     swapped = table(tmp_path / "swapped", [(-x, label) for x, label in signs(9, start=301)])
-    flags = ["--dev-folds", "no", "--export", "fp16", "--output-dir", tmp_path / "run"]
+    flags = ["--dev-folds", "no", "--patience", 99, "--export", "fp16", "--output-dir", tmp_path / "run"]
     said = succeed("tabular", "--train", train, "--test", swapped, *flags)
     warning = "test: The model does not beat the commonest class: always answering 'up' gives accuracy 0.5556"
     assert warning in said and "dev: The model" not in said

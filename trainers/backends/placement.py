@@ -132,15 +132,16 @@ def _device_and_gpu_ids(wanted: DeviceSettings) -> tuple[str, tuple[int, ...]]:
     return device, gpu_ids
 
 
-def check_devices(placement: Placement) -> None:
+def check_devices(wanted: DeviceSettings) -> None:
     """Refuse a GPU or an NPU that the driver does not show, without the wait for a framework."""
-    if placement.device not in ("cuda", "ascend") or is_trial_run():
+    device, gpu_ids = _device_and_gpu_ids(wanted)
+    if device not in ("cuda", "ascend") or is_trial_run():
         return
-    wanted, present = max(placement.gpu_ids, default=0), devices_present(placement.device)
-    if present is not None and wanted >= present:
-        kind = "GPU" if placement.device == "cuda" else "Ascend NPU"
+    index, present = max(gpu_ids, default=0), devices_present(device)
+    if present is not None and index >= present:
+        kind = "GPU" if device == "cuda" else "Ascend NPU"
         raise InputError(
-            f"{kind} {wanted} was asked for, but this machine shows {present or 'none'}. "
+            f"{kind} {index} was asked for, but this machine shows {present or 'none'}. "
             "To train on the CPU, give --device cpu and no --gpu-ids."
         )
 

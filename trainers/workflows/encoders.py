@@ -58,16 +58,15 @@ _HALF_OF_E5 = Candidate("intfloat/e5-small-v2", 384, 6, is_cut=True, rates={"lr"
 _ROBERTA = Candidate("FacebookAI/roberta-base", 768, 12)
 _XLM_R = Candidate("FacebookAI/xlm-roberta-base", 768, 12)
 _CHINESE_BERT = Candidate("google-bert/bert-base-chinese", 768, 12)
-_THIRD_OF_CHINESE_BERT = _CHINESE_BERT._replace(layers=4, is_cut=True)
 
 # A CPU takes the first, and a GPU or an NPU the last. Each is built in, so it runs on MindSpore too.
 _CANDIDATES: dict[tuple[Language, Job], Sequence[Candidate]] = {
     ("English", "texts"): (_MINILM, _MINILM_12),
     ("English", "few-shot"): (_MINILM, _MINILM_12),
     ("English", "entities"): (_HALF_OF_E5, _ROBERTA),
-    ("Chinese", "texts"): (_THIRD_OF_CHINESE_BERT, _CHINESE_BERT),
+    ("Chinese", "texts"): (_CHINESE_BERT._replace(layers=6, is_cut=True), _CHINESE_BERT),
     ("Chinese", "few-shot"): (_MULTILINGUAL_MINILM,),
-    ("Chinese", "entities"): (_THIRD_OF_CHINESE_BERT, _CHINESE_BERT),
+    ("Chinese", "entities"): (_CHINESE_BERT._replace(layers=4, is_cut=True), _CHINESE_BERT),
     ("neither English nor Chinese", "texts"): (_MULTILINGUAL_MINILM, _XLM_R),
     ("neither English nor Chinese", "few-shot"): (_MULTILINGUAL_MINILM,),
     ("neither English nor Chinese", "entities"): (_MULTILINGUAL_MINILM, _XLM_R),
@@ -100,10 +99,10 @@ def choose_encoder(train: Dataset[Any], job: Job, has_accelerator: bool, least_l
     return Choice(chosen, larger[::-1], f"text that looks {language}, on {device}")
 
 
-def defaults_that_come_with(model: object) -> dict[str, Any]:
-    """Return the settings that a run takes along with this default model. They say nothing of another one."""
+def defaults_that_come_with(model: object) -> list[tuple[str, Any]]:
+    """Return the settings that a run may take along with this default model. They say nothing of another one."""
     cuts = (each for row in _CANDIDATES.values() for each in row if each.model == model and each.is_cut)
-    return next(({"layers": each.layers, **each.rates} for each in cuts), {})
+    return [setting for each in cuts for setting in (("layers", each.layers), *each.rates.items())]
 
 
 def with_fewer_layers(layers: int, job: Job) -> list[EncoderOption]:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from trainers.backends.placement import Placement
+from trainers.backends.placement import Placement, check_devices
 from trainers.backends.protocol import Backend
 from trainers.config.data import DataConfig, RecipeConfig
 from trainers.config.reading import skipped_for_new_files
@@ -96,6 +96,8 @@ def run_resolved(
     folder.check_free(config)  # before the data is read, which takes long
     for model_folder in config.model_folders():
         folder.check_outside(model_folder)
+    if config.dry_run:
+        check_devices(config.device_settings())
     with showing_log():
         splits = read(config)
         (show if config.dry_run else say)(summarize(splits))

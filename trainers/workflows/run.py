@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from easydict import EasyDict
 
-from trainers.backends.placement import Placement, check_devices, check_joined
+from trainers.backends.placement import Placement, check_joined
 from trainers.backends.protocol import Backend, Workers
 from trainers.config.run import RunConfig
 from trainers.config.training import ComputeOptions
@@ -121,8 +121,6 @@ def run(job: Job, brief: bool = True) -> Result:
     placement = job.placement()
     folder.at_home().check_free(config)
     check_run_names(folder.at_home(), config, job.file_names)
-    if config.dry_run:
-        check_devices(placement)
     job.check()
     if config.dry_run:
         return Result.of(config, {})

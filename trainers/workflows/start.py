@@ -164,7 +164,7 @@ def _with_default_model(config: C, train: Dataset[Any], job: Job, is_resumed: bo
         return replace(config, model=_SAMPLE_MODEL), []
     least_layers = max(config.layers or 0, config.freeze_layers + 1)
     choice = choose_encoder(train, job, has_accelerator(config.device_settings()), least_layers)
-    chosen = choice.chosen.settings if config.layers is None else {"model": choice.chosen.model}
+    chosen: dict[str, Any] = choice.chosen.settings if config.layers is None else {"model": choice.chosen.model}
     # The rates were measured together, and for a plain run.
     is_plain = config.optimizer == "adamw" and not config.freeze_layers and not config.teacher
     if is_plain and all(getattr(config, name) is None for name in ("layers", *choice.chosen.rates)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.backends.custom import IGNORED, CustomBackend, CustomModel
-from trainers.backends.placement import Placement
+from trainers.backends.placement import Placement, check_devices
 from trainers.config.run import with_output_dir
 from trainers.config.trainer import Config
 from trainers.config.training import ComputeOptions
@@ -71,6 +71,8 @@ class _CustomJob:
         return self._experiment.placement()
 
     def check(self) -> None:
+        if self.config.dry_run:
+            check_devices(self.config.device_settings())
         self._experiment.check()
 
     def open_backend(self, options: ComputeOptions) -> tuple[CustomBackend, dict[str, str]]:

@@ -7,9 +7,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from trainers.inference.exports import SHARED, part_of
 from trainers.inference.reading import Samples
 from trainers.runs.manifest import write_checksums
@@ -88,6 +85,9 @@ def pinned_requirements() -> list[str]:
 
 
 def _add_versions(names: Iterable[str], versions: dict[str, str]) -> None:
+    from packaging.requirements import Requirement  # slow to import
+    from packaging.utils import canonicalize_name
+
     for name in map(canonicalize_name, names):
         if name not in versions:
             versions[name] = metadata.version(name).partition("+")[0]  # no index has a local build
