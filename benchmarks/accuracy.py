@@ -139,7 +139,8 @@ def _best_on_dev(records: dict[str, dict[str, Any] | None]) -> str:
 
 def results(run: Runs) -> Iterator[str]:
     yield "| `python -m recipes ...` | Ours | Trainer | Its rate |\n|---|---|---|---|"
-    yield f"| `{command('resume_zh')}` | {_scores([run(ours, command('resume_zh'))], 'test')} | | |"
+    chinese = command("resume_zh", "--model google-bert/bert-base-chinese")
+    yield f"| `{chinese}` | {_scores([run(ours, chinese)], 'test')} | | |"
     for name in EPOCHS:
         own = _scores([run(ours, compared(name), seed) for seed in SEEDS], "test")
         rate = _best_on_dev({rate: run(peer, compared(name, f"--lr {rate}")) for rate in PEER_RATES})

@@ -1,5 +1,6 @@
 import functools
 import os
+import re
 import shutil
 import sys
 from importlib.util import find_spec
@@ -73,11 +74,18 @@ def page(browser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Without MindSpore, leave out each test that has it in its name, its parameters or its marks."""
+    """Without MindSpore, leave out each test that says in its name, its parameters or a mark that it needs it."""
     if LACKS_MINDSPORE:
-        left_out = [item for item in items if any("mindspore" in word for word in (item.name, *item.keywords))]
+        left_out = [item for item in items if _needs_mindspore(item)]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
+
+
+def _needs_mindspore(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return item.get_closest_marker("mindspore") or re.search(
+        "mindspore|msrun|both_backends", f"{item.name} {parameters}"
+    )
 
 
 def pytest_terminal_summary(terminalreporter):

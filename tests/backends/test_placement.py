@@ -50,6 +50,7 @@ def test_the_settings_imply_a_backend(settings, expected):
     assert placed(RunConfig.of(settings), DENSE) == expected
 
 
+@pytest.mark.mindspore
 def test_the_ensemble_takes_torch_unless_there_is_an_npu_or_no_torch(monkeypatch):
     ensemble = Architecture(TabM([], [], [], [], 8, [[3, 0]]), [SoftmaxHead(2)])
     assert placed(RunConfig(), ensemble).backend == "torch"
@@ -126,6 +127,7 @@ def test_a_missing_device_is_an_error():
         open_backend(Placement("torch", "cuda", (torch.cuda.device_count(),)), DENSE)
 
 
+@pytest.mark.mindspore
 def test_a_missing_ascend_is_an_error(monkeypatch):
     monkeypatch.setattr("mindspore.device_context.ascend.is_available", lambda: False)
     with pytest.raises(InputError, match="no Ascend NPU"):

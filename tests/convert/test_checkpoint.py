@@ -295,6 +295,7 @@ def test_a_folder_stands_for_its_model_pt_and_is_not_called_a_flag(tiny_bert, tm
 
 
 @pytest.mark.slow
+@pytest.mark.mindspore
 def test_a_tagger_with_a_middle_layer_and_no_crf_from_a_file_named_ckpt(tiny_bert, tmp_path):
     parts = {"mid_linear": nn.Sequential(nn.Linear(32, 8), nn.ReLU()), "classifier": nn.Linear(8, 3)}
     model = shaken(nn.ModuleDict({"bert_module": transformers.AutoModel.from_pretrained(tiny_bert), **parts}))

@@ -40,6 +40,7 @@ def needs_torch(kind):
     return kind.torch_only not in (None, Encoder.torch_only)
 
 
+@pytest.mark.mindspore
 def test_every_kind_is_in_every_table_or_says_that_it_needs_torch():
     from trainers.backends.mindspore import network as on_mindspore
     from trainers.backends.torch import network as on_torch
@@ -55,6 +56,7 @@ class Unregistered(SoftmaxHead):
 
 
 @pytest.mark.slow
+@pytest.mark.mindspore
 def test_a_kind_that_a_table_lacks_does_not_pass_for_its_parent(tmp_path):
     known = Architecture(MLP([0.0], [1.0]), [SoftmaxHead(2)])
     model = known.with_head(Unregistered(2))

@@ -28,6 +28,7 @@ def run_to_the_end(modelarts, folder, *arguments):
     return log
 
 
+@pytest.mark.mindspore
 def test_iris_goes_from_submit_to_predict_in_a_custom_image_without_torch_or_transformers(modelarts, tmp_path):
     iris = load_iris()
     rows = (f"{','.join(map(str, row))},kind-{kind}\n" for row, kind in zip(iris.data, iris.target, strict=True))

@@ -40,6 +40,7 @@ def test_all_runs_four_optimizers_and_both_backends_agree_at_every_step(compared
 
 
 @pytest.mark.slow
+@pytest.mark.mindspore
 def test_a_run_writes_its_folder_and_its_export_predicts(tmp_path):
     output = cli("iris", "--optimizer", "adam", "--output-dir", tmp_path)
     assert output.status == 0

@@ -44,6 +44,7 @@ def test_its_weights_export_again(name):
 
 
 @pytest.mark.slow
+@pytest.mark.mindspore
 def test_a_cell_of_ones_own_exports_again():
     run = "finished/own-mindspore"
     shutil.rmtree(f"{run}/export")

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("recipe", ["ner", "tabular"])
+@pytest.mark.mindspore
 def test_a_run_killed_at_random_moments_ends_equal_bit_for_bit(tmp_path, tiny_bert, recipe):
     model = {
         "ner": ["--model", tiny_bert, "--layers", 1, "--epochs", 4],

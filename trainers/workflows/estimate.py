@@ -18,7 +18,7 @@ from trainers.utils.durations import format_duration
 from trainers.workflows.experiments import Plan
 
 # The work that is not timed, in seconds on a laptop's processor. benchmarks/time_to_model.py checks the sum.
-_REPORT = 1.5  # with its imports, and the start and the end of the process
+_REPORT = 2.5  # with its imports, and the start and the end of the process
 _SCORING_AN_EXAMPLE = 0.0003  # its answers under each calibration, and the bootstrap
 _ANSWER_IN_PYTHON = 1e-5
 _SAVING_A_WEIGHT = 1e-8
