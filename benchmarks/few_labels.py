@@ -121,7 +121,7 @@ def suspects(seeds: list[int]) -> None:
 
 def selecting(seeds: list[int]) -> None:
     """The second round needs no calibration, so it leaves out the folds."""
-    from recipes.commands.inference import select_command
+    from recipes.commands.select import select_command
 
     few, test, accuracies = _read(data("banking77/train5.csv")), data("banking77/test.csv"), []
     pool = _read(data("banking77/train.csv")).loc[lambda rows: ~rows.text.isin(few.text)].reset_index(drop=True)

@@ -21,7 +21,8 @@ _COMMANDS = {
 
 # Each command is the function `WORD_command` in this module of `recipes.commands`, which is imported on first use.
 _MODULES = {
-    **dict.fromkeys(("predict", "serve", "evaluate", "select"), "inference"),
+    **dict.fromkeys(("predict", "serve", "evaluate"), "inference"),
+    "select": "select",
     **dict.fromkeys(("compare", "export", "bench"), "runs"),
     "convert": "convert",
     "modelarts": "modelarts",

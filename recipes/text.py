@@ -9,10 +9,11 @@ from typing import Any, Literal
 from recipes.commands.running import recipe_main
 from trainers.config.data import EncoderConfig
 from trainers.config.reading import TextOptions
-from trainers.config.settings import setting
+from trainers.config.settings import operational, setting, stored
 from trainers.config.training import TrainingSettings
 from trainers.data.examples import Dataset, TextExample
-from trainers.data.splits import Splits
+from trainers.data.labels_file import names_as_dataset, read_labels_file
+from trainers.data.splits import Splits, with_descriptions
 from trainers.engine import log
 from trainers.engine.held_out import ModelSpec
 from trainers.engine.initializers import ClassMeans
@@ -23,8 +24,9 @@ from trainers.models.heads.pooled import PoolingOrModules
 from trainers.tasks.featurizers.text import LongText, TextFeaturizer
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
-from trainers.workflows.defaults import examples_from_names, for_few_shot, has_few_examples
+from trainers.utils.errors import InputError
 from trainers.workflows.experiments import Plan, classifier_parts, plan_experiment
+from trainers.workflows.few_shot import has_few_examples, named_examples, plan_few_shot
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes
@@ -47,6 +49,41 @@ class Config(TextOptions, EncoderConfig):
         None, "start from the class means and the labels' names (default: yes, with few examples a class)"
     )
 
+    labels_file: object | None = operational(
+        None, "a file with a class on each line, and any description after a tab or a colon; it needs no --train"
+    )
+    epochs: int | None = setting(
+        None,
+        "passes over the training data; 0 keeps a few-shot model as it starts, the default without labels",
+        at_least=0,
+    )
+    always_self_trains: bool = stored(False, "learn from --unlabelled by self-training, also with few examples a class")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.labels_file is not None and not isinstance(self.labels_file, str):
+            raise InputError("--labels-file takes the path of one file.")
+        if self.has_only_names and (self.multi_label or self.pair_column or self.few_shot == "no"):
+            name = (
+                "--few-shot no" if self.few_shot == "no" else "--pair-column" if self.pair_column else "--multi-label"
+            )
+            raise InputError(f"{name} needs labelled examples, and there are only names. Give --train.")
+
+    @property
+    def lacks_data(self) -> bool:
+        return self.train is None and self.labels_file is None
+
+    @property
+    def lists_classes(self) -> bool:
+        return self.labels_file is not None
+
+    @property
+    def has_only_names(self) -> bool:
+        return self.train is None and self.labels_file is not None
+
+    def sources(self) -> dict[str, object]:
+        return super().sources() | ({} if self.labels_file is None else {"labels_file": self.labels_file})
+
     def training_settings(self) -> TrainingSettings:
         """With few examples the word embeddings stay as they are, unless FGM is to move them."""
         return replace(super().training_settings(), freeze_words=self.few_shot == "yes" and not self.fgm)
@@ -54,13 +91,17 @@ class Config(TextOptions, EncoderConfig):
 
 def read(config: Config) -> Splits[TextExample]:
     config = keeping_classes(config, earlier_manifest(config))
-    return read_splits(config, READERS["text"], SAMPLE, partial(needs_folds, config))
+    if config.labels_file is None:
+        return read_splits(config, READERS["text"], SAMPLE, partial(needs_folds, config))
+    descriptions = read_labels_file(str(config.labels_file), config.encoding)
+    names = names_as_dataset(descriptions, str(config.labels_file), config.text_column)
+    return with_descriptions(read_splits(config, READERS["text"], names, partial(needs_folds, config)), descriptions)
 
 
 def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
     few_shot, is_pair = is_few_shot(config, splits.training_file), splits.train.columns.pair is not None
     config, pretrained, start = load_encoder(
-        config, splits.train, "few-shot" if few_shot else "pairs" if is_pair else "texts"
+        config, splits.typical_inputs, "few-shot" if few_shot else "pairs" if is_pair else "texts"
     )
     if start.earlier and start.earlier.task.name == "text" and (start.earlier.task.columns.pair is not None) != is_pair:
         log.warning("Of this run and that of --init-from, only one reads pairs of texts. Check --pair-column.")
@@ -72,26 +113,41 @@ def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
 
     columns, encoder = start.with_project(splits.train.columns), pretrained.encoder
     featurizer = TextFeaturizer(columns, pretrained.tokenizer, config.max_length, config.long_text)
-    target, head_class, initializers = classifier_parts(splits.train)
+    target, head_class, initializers = classifier_parts(splits.train, splits.descriptions)
     task, activation = Task("text", featurizer, [target]), start.previous_settings().get("pooler_activation", "tanh")
     head = head_class(len(target.labels), pool, activation, dropout=config.head_dropout, modules=modules)
     with_cosine = Architecture(encoder, [replace(head, cosine=True)])
     if few_shot:
-        names = [] if is_pair else examples_from_names(target.labels)
-        more = f", with {len(names):,} labels' names as examples" if names else ""
-        log.info(f"Training few-shot, from the encoder's class means{more}. --few-shot no turns that off.")
-        defaults = for_few_shot(featurizer.training_defaults(encoder))
-        parts: dict[str, Any] = {"initializers": [ClassMeans(names)], "supervision": [ExtraExamples(names)]}
-        return plan_experiment(config, splits, task, with_cosine, start, defaults=defaults, **parts)
+        if not (splits.has_labels or config.teacher or config.max_steps):
+            config = config.with_defaults(epochs=0)
+        return plan_few_shot(config, splits, ModelSpec(task, with_cosine), start, uses_prototypes(config, splits))
+    if config.epochs == 0:
+        raise InputError("--epochs 0 would leave the head as random numbers. Give --few-shot yes, or more epochs.")
+
+    architecture, names = (
+        Architecture(encoder, [head]),
+        named_examples(splits, target.labels) if splits.descriptions else [],
+    )
     if kept := start.kept_heads(ModelSpec(task, with_cosine)):  # it goes on from a few-shot run
-        for_new_labels = [ClassMeans()] if set(target.labels) - set(kept[0].earlier_target.labels) else []
-        return plan_experiment(config, splits, task, with_cosine, start, initializers=for_new_labels)
-    return plan_experiment(config, splits, task, Architecture(encoder, [head]), start, initializers=initializers)
+        has_new_labels = bool(set(target.labels) - set(kept[0].earlier_target.labels))
+        architecture, initializers = with_cosine, [ClassMeans(names)] if has_new_labels else []
+    parts: dict[str, Any] = {"initializers": initializers, "supervision": [ExtraExamples(names)] if names else []}
+    return plan_experiment(config, splits, task, architecture, start, **parts)
+
+
+def uses_prototypes(config: Config, splits: Splits[TextExample]) -> bool:
+    """A pool is labelled by the nearest prototype, which needs single texts with one class each."""
+    columns = splits.train.columns
+    if columns.multi_label or columns.pair or config.teacher or config.always_self_trains:
+        return False
+    return bool(splits.unlabelled) or not splits.has_labels
 
 
 def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:
     if config.few_shot is not None:
         return config.few_shot == "yes"
+    if config.has_only_names:
+        return True
     is_plain = not train.columns.multi_label and train.columns.pair is None
     # transformers has no cosine head, and an earlier run's head is a better start than the class means.
     needs_usual_head = "hf" in config.export or config.pool == "pooler" or config.init_from is not None

@@ -53,8 +53,9 @@ class Parser(argparse.ArgumentParser):
         self._file_flags.append(name)
         self.add_flag(name, action="extend", nargs="+", metavar="FILE", **options)
 
-    def add_run(self, help: str) -> None:
-        self._takes_run = True
+    def add_run(self, help: str, unless: str | None = None) -> None:
+        """Take a run's folder. It is required, `unless` that setting is given."""
+        self._takes_run, self._in_place_of_run = True, unless
         self.add_argument("run", nargs="?", metavar="RUN", help=help)
 
     def add_settings(self, settings: type[Settings]) -> None:
@@ -92,7 +93,8 @@ class Parser(argparse.ArgumentParser):
             if name.startswith("--") and " " not in name and flag(setting_name(name[2:])) not in self._flags:
                 raise InputError(f"Unknown flag {name}.{suggestion(name, self._flags)} --help lists the flags.")
         flags = vars(self.parse_args(list(map(self._hyphenated, arguments))))
-        if self._takes_run and "run" not in flags:  # as in `--input FILE RUN`, where the flag has taken both
+        # As in `--input FILE RUN`, where the flag has taken both.
+        if self._takes_run and flags.keys().isdisjoint(("run", self._in_place_of_run)):
             lists = [flags[name] for name in self._file_flags if len(flags.get(name, ())) > 1]
             if not lists:
                 self.error("the following arguments are required: RUN")

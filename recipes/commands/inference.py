@@ -1,15 +1,13 @@
-"""The commands that run a model's export on inputs: predict, evaluate, select and serve."""
+"""The commands that run a model's export on inputs: predict, evaluate and serve."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import trainers
 from recipes.commands.flags import Parser, export_parser, take
-from trainers.config.settings import setting
-from trainers.inference.writers import Answered, OutputOptions, kept_cells, scores_labels, write_answers
+from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
 from trainers.storage.files import json_lines
 from trainers.utils.console import on_one_line, say, show, warn, with_progress
 from trainers.utils.errors import InputError
@@ -65,11 +63,11 @@ def evaluate_command(arguments: Sequence[str]) -> None:
     flags = parser.parse(arguments)
     variant = flags.pop("variant", "fp32")
     run, data, as_json = (flags.pop(name, None) for name in ("run", "data", "json"))
-    from trainers.report.cautions import LABEL_TABLES, no_better_than_guessing
+    from trainers.report.cautions import LABEL_TABLES, about_model_labels, no_better_than_guessing
     from trainers.tasks.scoring import headline
 
     scores = trainers.Predictor.load(run, variant).evaluate(data, **flags)
-    for caution in no_better_than_guessing(scores):
+    for caution in (*about_model_labels(scores), *no_better_than_guessing(scores)):
         warn(caution)
     if as_json:
         sys.stdout.buffer.write(json_lines([scores]))
@@ -88,44 +86,6 @@ def _scores_table(by_label: dict[str, dict[str, Any]]) -> str:
         precision, recall, f1, gold = scores.values()
         lines.append(f"{precision:>9.4f}{recall:>9.4f}{f1:>9.4f}{gold:>9,}  {on_one_line(label)}")
     return "\n".join(lines)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SelectSettings(OutputOptions):
-    count: int = setting(100, "how many inputs to choose", at_least=1)
-
-
-def select_command(arguments: Sequence[str]) -> None:
-    """List the inputs of a pool that are most worth labelling, the most useful first."""
-    parser = export_parser("select", select_command.__doc__, run="a run's folder")
-    parser.add_files("input", required=True, help="the pool: files or folders of inputs, or - for standard input")
-    parser.add_settings(SelectSettings)
-    flags = parser.parse(arguments)
-    run = Path(flags.pop("run")).expanduser()
-    pool = flags.pop("input")
-    config = take(SelectSettings, flags)
-
-    from trainers.inference.exported import ExportedModel
-    from trainers.inference.reading import InputReader
-    from trainers.workflows.select import select
-
-    model = ExportedModel.open(run)
-    config.check(model.task, pool, model.folder)
-    if config.format == "csv" and not scores_labels(model.task):
-        raise InputError(
-            "CSV has a row for each entity, not for each text. Give --output-format label-studio or doccano."
-        )
-
-    def answers() -> Iterator[Answered]:
-        """Yield the answers lazily, so that the output file is reserved before the work begins."""
-        examples = InputReader(model.task).stream(pool, flags, config.keep_columns)
-        for example, answer in select(model, examples, config.count):
-            # The file and the line let a person find the input again.
-            origin = example.origin
-            place = {"file": origin.file, "line": origin.line} if origin.file else {"line": origin.line}
-            yield Answered(example, answer, origin.kept, place)
-
-    write_answers(answers(), config, model.task.columns, model.task.labels)
 
 
 def serve_command(arguments: Sequence[str]) -> None:

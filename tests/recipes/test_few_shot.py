@@ -10,7 +10,7 @@ from tests.labelled import TOPICS, topic_rows, write_csv
 from tests.support import best_bytes, best_weights, cli, dying_after, losses, succeed
 from trainers import Predictor
 from trainers.utils.arrays import softmax, unit_length
-from trainers.workflows.defaults import examples_from_names
+from trainers.workflows.few_shot import examples_from_names
 
 
 @pytest.fixture
@@ -153,7 +153,7 @@ def test_without_a_model_it_takes_a_sentence_encoder(text, model):
     ],
 )
 def test_only_names_that_are_words_become_examples(labels, texts):
-    assert [each.text for each in examples_from_names(labels)] == texts
+    assert [each.text for each in examples_from_names(labels, {})] == texts
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_curve
 
 from trainers.models.familiarity import Familiarity, Neighbours
-from trainers.tasks.abstention import Abstention, OutOfReachError, coverage_table
+from trainers.tasks.abstention import Abstention, OutOfReachError, coverage_table, examples_needed
 from trainers.tasks.scoring import Outcome
 
 
@@ -72,3 +73,19 @@ def test_duplicates_of_training_examples_are_familiar_and_the_rest_is_not():
     neighbours = Neighbours(np.eye(3), by_angle=False)
     familiarity = Familiarity.fit(neighbours, np.zeros(50))
     assert familiarity.of_vectors(np.array([[1, 0, 0], [1, 1, 0]])).round(2).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("target", "right_in_20"), [(0.9, 19), (0.8, 17), (0.95, 20)])
+def test_the_examples_needed_are_where_scipys_wilson_bound_reaches_the_target(target, right_in_20):
+    """Half of the answers are sure, and the others are all wrong."""
+    confidences, right = np.repeat([0.9, 0.1], 20), np.arange(40) < right_in_20
+    kept = examples_needed(target, confidences, right) * 0.95 / 2
+
+    def bound(count):
+        return binomtest(round(count * right_in_20 / 20), count).proportion_ci(0.8, "wilson").low
+
+    assert bound(20 * math.ceil(kept / 20)) >= target > bound(20 * math.floor(kept / 20))
+
+
+def test_no_number_of_examples_shows_a_precision_that_the_model_lacks():
+    assert examples_needed(0.9, np.full(10, 0.5), np.arange(10) < 9) is None

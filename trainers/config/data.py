@@ -14,6 +14,7 @@ from trainers.utils.errors import InputError
 
 DEV_FRACTION = 0.1
 NO_GROUPS = "none"  # as --group-column
+NEEDS_HELD_OUT = "needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0."
 _IN_MEMORY = "<given in Python>"
 
 
@@ -43,9 +44,7 @@ class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
     train: object | None = operational(None, "the training files or folders (default: a small bundled sample)")
     dev: object | None = operational(None, "the files that pick the best weights")
     test: object | None = operational(None, "the files that are scored once, at the end")
-    unlabelled: object | None = operational(
-        None, "files of inputs without labels, for the teacher or else for self-training; also --unlabeled"
-    )
+    unlabelled: object | None = operational(None, "files of inputs without labels, to learn from too; also --unlabeled")
     time_limit: str | None = setting(
         None, "end the whole command within this time, such as 90s, 10m or 2h, with the best model that fits it"
     )
@@ -74,24 +73,20 @@ class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
             if isinstance(source, str) and source == _IN_MEMORY:
                 raise InputError(f"That run was given its {flag(name)} data in Python. Give the data again.")
         for name, value in {"data_url": self.data_url, **self.sources()}.items():
-            if self.train is None and value is not None and not (isinstance(value, str) and not value):
-                raise InputError(f"{flag(name)} needs --train. Only a run with no data at all trains on the sample.")
+            if self.lacks_data and value is not None and not (isinstance(value, str) and not value):
+                sources = " or ".join(flag(each) for each in ("train", "labels_file") if each in self.names())
+                raise InputError(f"{flag(name)} needs {sources}. Only a run with no data at all trains on the sample.")
         has_dev = self.dev is not None or self.wants_dev_split
         if self.patience and not has_dev:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
-        if (self.target_precision or self.self_trains) and not has_dev and not self.folds:
-            name = "--target-precision" if self.target_precision else "--unlabelled"
-            raise InputError(f"{name} needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0.")
+        if self.target_precision and not has_dev and not self.folds:
+            raise InputError(f"--target-precision {NEEDS_HELD_OUT}")
         if self.target_precision and not self.formats() and not self.init_from:  # whose target a later export needs
             raise InputError("--target-precision sets a threshold in the export, and --export none writes none.")
 
     @property
     def wants_dev_split(self) -> bool:
         return not self.folds if self.dev_fraction is None else self.dev_fraction > 0
-
-    @property
-    def self_trains(self) -> bool:
-        return self.unlabelled is not None and not self.teacher
 
     @property
     def writes_suspects(self) -> bool:

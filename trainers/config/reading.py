@@ -135,6 +135,11 @@ class LabelOptions(FileOptions):
             object.__setattr__(self, "label_separator", "\t")
         object.__setattr__(self, "multi_label", True)
 
+    @property
+    def lists_classes(self) -> bool:
+        """Whether another file says what the classes are."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class TextOptions(LabelOptions):

@@ -43,6 +43,20 @@ class AbstentionConfig(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SamplingConfig(Settings):
+    """The settings of `select`."""
+
+    count: int = setting(100, "how many inputs to choose", at_least=1)
+    random_share: float = setting(
+        0.2, "fraction of them to draw at random; scores and thresholds use only these", at_least=0, at_most=1
+    )
+    target_precision: float | None = setting(
+        None, "say how many more labels it takes to show this precision", above=0, below=1
+    )
+    seed: int = setting(0, "the seed of the random draw", at_least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class FolderConfig(GateConfig):
     """The settings of every command that makes a run's folder."""
 
@@ -174,7 +188,7 @@ class RunConfig(FolderConfig):
             weight_decay=self.weight_decay,
             schedule=self.schedule,
             warmup_proportion=self.warmup_proportion,
-            epochs=self.epochs or 1,
+            epochs=1 if self.epochs is None else self.epochs,
             max_steps=self.max_steps,
             batch_size=self.batch_size,
             gradient_accumulation_steps=self.gradient_accumulation_steps,

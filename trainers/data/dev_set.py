@@ -12,6 +12,7 @@ from trainers.data.examples import Dataset, E
 from trainers.data.folds import assign_folds, held_out, with_every_label
 from trainers.data.groups import connected, group_columns, groups_of
 from trainers.data.overlap import NO_HASHES, Hashes, Learnt, distinct_hashes, hash_text, input_hashes
+from trainers.data.provenance import chosen_by_select, model_labelled
 from trainers.data.splits import Splits, count_labels, groups_by_label
 from trainers.utils import sequences
 from trainers.utils.arrays import Array
@@ -22,7 +23,12 @@ FOLDS_AS_DEV = 3
 FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 _FEWEST_GROUPS = 20  # in a dev set that picks the weights
 _FEWEST_NEW = 30
+_MOST_FOR_DEV = 0.5  # of the examples that may be held out, where these are a small part of train
 _EARLIER = "the model of --init-from or --teacher"
+# Why an example is never held out, and what one that may be held out is.
+_LEARNT, _CHOSEN = "they are or may be learnt from another model", "select did not draw them at random"
+_MODEL_LABELLED = "a model labelled them"
+_OPPOSITES = {_LEARNT: f"new to {_EARLIER}", _CHOSEN: "drawn at random", _MODEL_LABELLED: "labelled by people"}
 
 
 def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = ()) -> Splits[E]:
@@ -30,16 +36,16 @@ def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = 
     splits = _with_hashes(splits, config.group_column)
     earlier = [model for model in earlier if not model.shares_only_by_chance(splits.hashes["train"])]
     splits = _without_overlap_of_dev(_with_record(splits, earlier))
-    splits = replace(splits, may_hold_out=_unlearnt(splits, earlier))
+    splits = _with_examples_to_hold_out(splits, earlier)
     if _wants_dev(splits, config):
         split = _with_dev_or_folds(splits, config, earlier)
         if not splits.may_hold_out.any() or (config.dev_fraction is None and holds_out_too_little(split)):
-            warn(
-                f"Nothing is held out: too little of {splits.train.name} is new to {_EARLIER}. Give --dev for a score."
-            )
+            warn(f"Nothing is held out: too little of {splits.train.name} {_wanted(splits)}. Give --dev for a score.")
         else:
             splits = split
     if config.folds:
+        if not splits.has_labels:
+            raise InputError("--folds needs labelled examples, and there are only names. Give --train.")
         splits = _with_asked_folds(splits, config.folds, config.seed)
     if config.patience and not splits.has_held_out_dev:
         raise InputError("--patience watches a dev set that the model does not learn from. Give such a --dev.")
@@ -58,7 +64,7 @@ def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
 
 
 def holds_out_too_little(splits: Splits[Any]) -> bool:
-    """Return whether earlier models leave too few examples to calibrate on or to score."""
+    """Return whether the examples that may be held out are too few to calibrate on or to score."""
     held = len(splits.by_name["dev"].examples) if splits.held_out else len(splits.in_folds())
     usual = DEV_FRACTION * len(splits.train.examples)
     return not splits.may_hold_out.all() and held < min(_FEWEST_NEW, usual / 2)
@@ -93,7 +99,7 @@ def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = Fals
 
 def _wants_dev(splits: Splits[Any], config: DataConfig) -> bool:
     asked = not config.folds if config.dev_fraction is None else config.dev_fraction > 0
-    return asked and "dev" not in splits.by_name
+    return asked and splits.has_labels and "dev" not in splits.by_name
 
 
 def _with_hashes(splits: Splits[E], group_column: str | None) -> Splits[E]:
@@ -128,13 +134,22 @@ def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
     )
 
 
-def _unlearnt(splits: Splits[Any], earlier: Sequence[Learnt]) -> Array:
-    """Return a mask of the training examples that are new to the models, along with all that are linked to them."""
-    hashes = splits.hashes["train"]
-    learnt, linked = hashes.among(input_hashes(splits.unlabelled, splits.train.columns)), hashes.linked()
+def _with_examples_to_hold_out(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
+    """Mark the training examples on which a score would hold. None is linked to an example on which it would not."""
+    hashes, examples = splits.hashes["train"], splits.train.examples
+    learnt = hashes.among(input_hashes(splits.unlabelled, splits.train.columns))
     for model in earlier:
         learnt |= model.may_include(hashes)
-    return ~np.isin(linked, linked[learnt])
+    masks, by_model = {_LEARNT: learnt, _CHOSEN: chosen_by_select(examples)}, model_labelled(examples)
+    if np.count_nonzero(~(learnt | masks[_CHOSEN] | by_model)) >= _FEWEST_NEW:  # or else the score is an agreement
+        masks[_MODEL_LABELLED] = by_model
+    linked, staying = hashes.linked(), np.any(list(masks.values()), axis=0)
+    reasons = [reason for reason, mask in masks.items() if mask.any()]
+    return replace(splits, may_hold_out=~np.isin(linked, linked[staying]), why_not_held_out=reasons)
+
+
+def _wanted(splits: Splits[Any]) -> str:
+    return "is " + " and ".join(_OPPOSITES[reason] for reason in splits.why_not_held_out)
 
 
 def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt]) -> Splits[E]:
@@ -150,7 +165,7 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
     is_enough = scored.any() and np.array_equal(drawn, taken) and _can_pick_weights(with_split)
     prefers_folds = splits.use_folds == "always" or (splits.use_folds == "if needed" and not is_enough)
     if prefers_folds and config.dev_fraction is None and not config.patience:
-        if median(groups_by_label(train, hashes.linked()).values()) == 1:
+        if not splits.descriptions and median(groups_by_label(train, hashes.linked()).values()) == 1:
             warn(f"Most classes of {train.name} have one example or group, so nothing is held out or scored.")
             return splits
         if (folded := with_folds(splits, FOLDS_AS_DEV, config.seed)).folds:
@@ -177,7 +192,9 @@ def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Seq
 
     in_earlier_dev = hashes.among(np.concatenate([NO_HASHES, *(model.dev for model in earlier)]))
     was_dev, wanted = free & np.isin(linked, linked[in_earlier_dev]), fraction * len(free)
-    take(free & ~was_dev, fraction)
+    # Where only a random share or people's labels may be scored, more of them make up for the rest.
+    is_restricted = set(splits.why_not_held_out) - {_LEARNT}
+    take(free & ~was_dev, max(fraction, min(wanted / free.sum(), _MOST_FOR_DEV)) if is_restricted else fraction)
     if was_dev.sum() > 2 * wanted:  # a large dev file has joined train
         take(was_dev, wanted / was_dev.sum())
     else:
@@ -190,7 +207,7 @@ def _with_asked_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
         return folded
     hashes, free = splits.hashes["train"], splits.may_hold_out
     kind = "groups" if hashes.groups else "different examples"
-    unseen = "" if free.all() else f" that {_EARLIER} has not learnt from"
+    unseen = "" if free.all() else f", each of which {_wanted(splits)}"
     count = len(np.unique(hashes.linked()[free]))
     message = f"--folds {folds} needs at least as many {kind}{unseen}, and {splits.train.name} has {count}."
     if free.all() or not splits.has_held_out_dev:

@@ -16,7 +16,7 @@ class Origin:
 
     line: int = 0  # 0 if the example is a whole file, or came from no file
     file: str = ""  # empty unless the data has several files
-    # Cells that no model reads, by column: the example's group, or the columns of --keep-columns.
+    # Cells that no model reads, by column: the example's group and provenance, or the columns of --keep-columns.
     kept: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @staticmethod

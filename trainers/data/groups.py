@@ -8,6 +8,7 @@ import numpy as np
 
 from trainers.data.by_column import lines_of
 from trainers.data.column import Column, Lines, paired
+from trainers.data.provenance import PROVENANCE
 from trainers.data.tables.categories import FEWEST_TO_TELL
 from trainers.data.values import is_no_value
 from trainers.utils.arrays import Array
@@ -28,7 +29,7 @@ _ANY_ID = re.compile(r"(?i:(^|[^a-z])(id|uuid|guid))$|[a-z](Id|ID)$|编号$")
 
 def groups_of(examples: Sequence[Any]) -> Column[str]:
     """Return each example's group, or an empty text where it has none."""
-    kept = list(lines_of(examples).kept.values()) or [Column.repeating("", len(examples))]
+    kept = list(_group_cells(examples).values()) or [Column.repeating("", len(examples))]
     return (kept[0] if len(kept) == 1 else Column.of(map("".join, zip(*kept, strict=True)))).map(str.strip)
 
 
@@ -37,7 +38,11 @@ def has_groups(examples: Sequence[Any]) -> bool:
 
 
 def group_columns(examples: Sequence[Any]) -> list[str]:
-    return list(lines_of(examples).kept)
+    return list(_group_cells(examples))
+
+
+def _group_cells(examples: Sequence[Any]) -> dict[str, Column[str]]:
+    return {name: cells for name, cells in lines_of(examples).kept.items() if name not in PROVENANCE}
 
 
 def is_id_name(name: str) -> bool:

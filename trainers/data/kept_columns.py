@@ -26,6 +26,7 @@ class Keep:
     required: bool = True
     finds_ids: bool = False  # whether a training file's repeated ids and documents are kept, in place of `names`
     known_ids: Sequence[str] = ()  # the columns that are ids whatever their names and values
+    if_present: Sequence[str] = ()  # more columns to keep, which a file may lack
 
     def places(self, table: Table) -> list[int]:
         return list(self._places(table).values())
@@ -51,8 +52,9 @@ class Keep:
     def on_records(self, records: Records, report: Report) -> Records:
         if self.finds_ids:
             whole = list(records)
-            return Keep(self.setting, self._ids_among(whole), required=False).on_records(iter(whole), report)
-        return self._on_records(records, report) if self.names else records
+            ids = replace(self, names=self._ids_among(whole), required=False, finds_ids=False)
+            return ids.on_records(iter(whole), report)
+        return self._on_records(records, report) if self.names or self.if_present else records
 
     def refuse(self, report: Report) -> None:
         """Raise an error if columns are required, since the format has none."""
@@ -77,7 +79,8 @@ class Keep:
         asked = columns.split_choices(self.names, table.names)
         present = (name for name in asked if self.required or find(name, table.names) is not None)
         places = {name: columns.chosen(table, self.setting, name) for name in present}
-        return {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
+        places = {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
+        return places | {name: at for at, name in enumerate(table.names) if name in self.if_present}
 
     def _on_records(self, records: Records, report: Report) -> Iterator[tuple[Position, Any]]:
         for line, record in records:
@@ -87,7 +90,9 @@ class Keep:
                 raise report.error(
                     f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
                 )
-            yield _with_kept(line, {name: cell(fields[key]) for name, key in keys.items() if key is not None}), record
+            keys |= {name: name for name in self.if_present if name in fields}
+            kept = {name: cell(fields[key]) for name, key in keys.items() if key is not None}
+            yield _with_kept(line, kept) if kept else line, record
 
 
 NOTHING = Keep()

@@ -1,8 +1,10 @@
 """The file of `--labels-file`: a class a line, with an optional description."""
 
 import re
+from collections.abc import Mapping
 
 from trainers.config.reading import FileOptions
+from trainers.data.examples import Columns, Dataset, TextExample
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import open_source
 from trainers.data.report import shown
@@ -32,6 +34,13 @@ def read_labels_file(path: str, encoding: str | None = None) -> dict[str, str]:
             raise report.error(f"the class {shown(name)} is already on line {first_lines[key]}. Keep one.", number)
         descriptions[name], first_lines[key] = description, number
     return descriptions
+
+
+def names_as_dataset(descriptions: Mapping[str, str], path: str, text_column: str | None) -> Dataset[TextExample]:
+    """Return the classes' names as a training set, for a run that has no other."""
+    text = text_column or "text"
+    examples = [TextExample(name, label=name) for name in descriptions]
+    return Dataset(path, "class names", examples, Columns((text, "label"), text=text, labels=sorted(descriptions)))
 
 
 def _name_and_description(line: str) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from trainers.data.folds import groups_with_label
 from trainers.data.groups import group_columns, groups_of
 from trainers.data.kept_columns import Keep
 from trainers.data.overlap import Hashes, Learnt
+from trainers.data.provenance import PROVENANCE, model_labelled, without_chosen, without_overruled
 from trainers.data.report import listed
 from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
 from trainers.data.values import spelling_of
@@ -35,11 +36,14 @@ class Splits(Generic[E]):
     folds: int = 0  # of train, to cross-validate on
     folds_were_asked: bool = False  # by --folds, and not only in place of a dev set
     unlabelled: Sequence[E] = ()
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # of the classes of --labels-file, by name
+    has_labels: bool = True  # if not, train has only the classes' names
     use_folds: Literal["always", "if needed", "never"] = "never"  # whether folds replace a dev set
     # The rest is known once the data is split.
     hashes: Mapping[str, Hashes] = field(default_factory=dict)  # by split
     learnt: Learnt = field(default_factory=Learnt)  # by the model that is trained on these splits
     may_hold_out: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each training example
+    why_not_held_out: Sequence[str] = ()  # the reasons for the others
     fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # each example's fold, or -1
     dev_picks_weights: bool = False
     overlap_of_dev: Sequence[E] = ()  # examples left out of dev because the model learns from them
@@ -64,6 +68,20 @@ class Splits(Generic[E]):
         """The training set together with what was held out of it."""
         parts = [dataset.examples for name, dataset in self.by_name.items() if name in ("train", self.held_out)]
         return replace(self.train, examples=concatenated(parts))
+
+    @property
+    def typical_inputs(self) -> Dataset[E]:
+        """Inputs like those that the model will get. Without labels, they are the pool's."""
+        return self.train if self.has_labels or not self.unlabelled else replace(self.train, examples=self.unlabelled)
+
+    @property
+    def scores_model_labels(self) -> bool:
+        """Whether a model made some of the labels that this one is calibrated on."""
+        return bool(model_labelled(self.scored_examples("dev")).any())
+
+    def scored_examples(self, name: str) -> Sequence[E]:
+        """Return the examples behind a split's scores. The folds stand in for a split that the run lacks."""
+        return self.by_name[name].examples if name in self.by_name else take(self.train.examples, self.in_folds())
 
     def overlap(self, name: str) -> Array:
         """Return a mask of the split's examples whose input or group the model learns from."""
@@ -93,12 +111,14 @@ class Splits(Generic[E]):
         """Return a digest of each split. It changes with any example or their order, but not with the file's format."""
         parts = {name: dataset.examples for name, dataset in self.by_name.items()}
         parts |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
+        described = {"labels file": _digest(self.descriptions.items())} if self.descriptions else {}
         return {
             **{
                 f"{name} data": _digest([each.inputs, each.target] for each in in_order(part))
                 for name, part in parts.items()
             },
             "grouping": _digest(filter(None, groups_of(self.train.examples))),
+            **described,
         }
 
 
@@ -122,30 +142,61 @@ def groups_by_label(dataset: Dataset[Any], linked: Array) -> Counter[str]:
 def load_splits(
     config: DataConfig,
     read: Callable[..., Dataset[E]],
-    sample: Path,
+    without_train: Path | Dataset[E],
     is_too_small: Callable[[Dataset[E]], bool] = lambda train: False,
     known_ids: Sequence[str] = (),
 ) -> Splits[E]:
-    """Read the files, without splitting them. `is_too_small` says whether train cannot spare a dev set."""
-    if config.train is None:
-        warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
+    """Read the files, without splitting them.
+
+    `without_train` stands in for --train: a sample's file, or the classes' names. `is_too_small` says whether train
+    cannot spare a dev set.
+    """
     keep = keeping_groups(config, known_ids)
-    train = read(sample if config.train is None else config.train, config, keep=keep)
-    like_train = Keep(keep.setting, keep.names or group_columns(train.examples), required=False)
+    if config.train is not None:
+        train = read(config.train, config, keep=keep)
+    elif isinstance(without_train, Dataset):
+        train = without_train
+    else:
+        warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
+        train = read(without_train, config, keep=keep)
+    like_train = keeping_groups_like(keep.names or group_columns(train.examples))
     others = {
         name: read(source, config, train.columns, name, like_train)
         for name, source in config.sources().items()
         if name in ("dev", "test")
     }
-    return Splits({"train": train, **others}, use_folds="always" if is_too_small(train) else "never")
+    splits = Splits({"train": train, **others}, has_labels=train is not without_train)
+    return replace(splits, use_folds="always") if is_too_small(train) else splits
+
+
+def with_descriptions(splits: Splits[E], descriptions: Mapping[str, str]) -> Splits[E]:
+    """Add the classes of --labels-file. If train has none of them, its label column is most likely the wrong one."""
+    labels = count_labels(in_one_spelling(splits.train, descriptions))
+    if labels.keys().isdisjoint(descriptions):
+        raise InputError(
+            f"{splits.train.name} has none of the classes of --labels-file: it has {listed(labels, 5)}, and that has "
+            f"{listed(descriptions, 5)}. Spell them alike, and check --label-column."
+        )
+    if len({*labels, *descriptions}) < 2:
+        raise InputError("--labels-file has a single class. A classifier needs at least two.")
+    return replace(splits, descriptions=descriptions)
 
 
 def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
     """Spell the labels of train like the `known` ones of an earlier model, and those of other files like train's."""
     train = in_one_spelling(splits.train, known) if known else splits.train
-    spelt = list(count_labels(train))
+    spelt = list(dict.fromkeys([*count_labels(train), *splits.descriptions]))
     by_name = {
         name: train if name == "train" else in_one_spelling(each, spelt) for name, each in splits.by_name.items()
+    }
+    return replace(splits, by_name=by_name)
+
+
+def by_provenance(splits: Splits[E]) -> Splits[E]:
+    """Leave out of train the labels that a person has overruled, and of the others the examples that bias a score."""
+    by_name = {
+        name: without_overruled(each) if name == "train" else without_chosen(each)
+        for name, each in splits.by_name.items()
     }
     return replace(splits, by_name=by_name)
 
@@ -190,8 +241,15 @@ def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:
 def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
     """Return which columns to keep as groups. `known_ids` are those that marked an earlier model's groups."""
     if config.group_column is None:
-        return Keep("group_column", finds_ids=True, known_ids=known_ids)
-    return Keep("group_column", [] if config.group_column == NO_GROUPS else [config.group_column])
+        return Keep("group_column", finds_ids=True, known_ids=known_ids, if_present=PROVENANCE)
+    return Keep(
+        "group_column", [] if config.group_column == NO_GROUPS else [config.group_column], if_present=PROVENANCE
+    )
+
+
+def keeping_groups_like(names: Sequence[str]) -> Keep:
+    """Return which columns to keep of a file that is scored, given those that mark train's groups."""
+    return Keep("group_column", names, required=False, if_present=PROVENANCE)
 
 
 def with_unlabelled(

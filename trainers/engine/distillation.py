@@ -89,6 +89,10 @@ class Distillation(Supervision):
     seed: int
 
     @property
+    def uses_unlabelled(self) -> bool:
+        return True
+
+    @property
     def temperature(self) -> float:
         return self._soft_labels()[0].temperature
 

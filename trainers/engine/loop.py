@@ -14,6 +14,7 @@ from optim.settings import Schedule
 from trainers.backends.protocol import SAMPLE_WEIGHTS, Backend, Workers
 from trainers.engine import log
 from trainers.runs.checkpoints import Progress, Record
+from trainers.tasks.task import WEIGHT
 from trainers.utils import seeds
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import RunError
@@ -44,15 +45,16 @@ class Batches:
         return self._shuffled[epoch][start : start + self._step_size]
 
     def for_worker(self, step: int, workers: Workers) -> list[Arrays]:
-        """Return a worker's part of each of the step's batches. The sample weights sum to 1 over all workers."""
+        """Return a worker's part of each of the step's batches. Over all workers, the sample weights sum to about 1."""
         indices = self.indices(step)
         batches: list[Arrays] = []
         for start in range(0, len(indices), self._batch_size):
             mine = indices[start : start + self._batch_size][workers.rank :: workers.count]
             # A worker without a row must still join the exchange, so it takes one that counts for nothing.
             mine, weight = (mine, 1 / len(indices)) if len(mine) else (indices[:1], 0.0)
-            batch = self._collate([self._rows[index] for index in mine.tolist()])
-            batches.append({**batch, SAMPLE_WEIGHTS: np.full(len(mine), weight, np.float32)})
+            batch = dict(self._collate([self._rows[index] for index in mine.tolist()]))
+            batch[SAMPLE_WEIGHTS] = np.full(len(mine), weight, np.float32) * batch.pop(WEIGHT, 1)
+            batches.append(batch)
         return batches
 
 

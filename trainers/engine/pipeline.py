@@ -29,7 +29,7 @@ from trainers.runs.examples import Examples, examples_of, reference_examples
 from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import held_out_outputs
-from trainers.tasks.scoring import predict_outcomes, scores_with_overlap
+from trainers.tasks.scoring import agreement, predict_outcomes, scores_with_overlap
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.sequences import Mapped, evenly, joined
@@ -95,6 +95,13 @@ class Experiment:
 
     def diagnose(self, model: Model, train: Sample, held_out: Sample) -> Figures:
         return {key: each for measure in self.diagnostics for key, each in measure(model, train, held_out).items()}
+
+    def review(self) -> dict[str, Any]:
+        """Return what the report shows of the supervision."""
+        entries: dict[str, Any] = {} if self.splits.has_labels else {"lacks_labels": True}
+        for source in self.supervision:
+            entries |= source.review(self.samples["train"])
+        return entries
 
     def fingerprints(self) -> dict[str, str]:
         """Return hashes of the data, of what some of it is turned into, and of the supervision.
@@ -172,7 +179,10 @@ def score(trained: PipelineResult) -> dict[str, Evaluation]:
             outcomes = predict_outcomes(model.task, samples[name], model.outputs)
             scores = scores_with_overlap(model.task, outcomes, splits.overlap(name), splits.clusters(name))
             found[name] = Evaluation.of(model.task, scores, outcomes, samples[name].examples)
-    return found
+    return {
+        name: each.with_scores(**agreement(model.task, each.scores, splits.scored_examples(name)))
+        for name, each in found.items()
+    }
 
 
 def dev_outputs(experiment: Experiment, outputs: Outputs) -> HeldOut:
@@ -226,7 +236,8 @@ def out_of_fold(experiment: Experiment, results: Sequence[TrialResult]) -> HeldO
     outputs = Mapped(joined([each.outputs for each in results]).__getitem__, order.tolist())
     sample, groups = experiment.samples["train"].take(places), groups_by_label(splits.train, clusters)
     # A class's only example was held out from a model that had none, and says nothing of this one.
-    usable = np.array([all(groups[label] > 1 for label in each.labels) for each in sample.examples])
+    known = {label for label, count in groups.items() if count > 1} | splits.descriptions.keys()
+    usable = np.array([known.issuperset(each.labels) for each in sample.examples])
     return HeldOut(sample, outputs, clusters[places], usable, _mean_figures([each.diagnostics for each in results]))
 
 

@@ -49,6 +49,15 @@ class Supervision(ABC):
         return 0
 
     @property
+    def uses_unlabelled(self) -> bool:
+        return False
+
+    @property
+    def embedded_texts(self) -> Sequence[Any]:
+        """The examples that it passes through the model's own encoder, once for the whole run."""
+        return ()
+
+    @property
     def temperature(self) -> float:
         """How much it flattens the classes' probabilities, which the model's head must undo."""
         return 1.0
@@ -59,6 +68,10 @@ class Supervision(ABC):
 
     def fingerprints(self) -> dict[str, str]:
         """Return hashes of what a resumed run must find unchanged."""
+        return {}
+
+    def review(self, train: Sample) -> dict[str, Any]:
+        """Return entries for review.json, which the report shows."""
         return {}
 
 

@@ -74,7 +74,7 @@ def train(plan: TrainingPlan, backend: Backend, monitor: Monitor) -> TrainingRes
         "epochs": loop.batches.epoch(progress.step),
         "best_step": progress.best_step or progress.step,
         "samples_per_second": progress.samples_per_second,
-        "loss": progress.losses()[-1]["loss"],
+        "loss": progress.losses()[-1]["loss"] if progress.step else None,
     }
     assert loop.best_weights is not None
     weights = loop.full_weights(loop.best_weights)
@@ -120,7 +120,7 @@ def _loop(plan: TrainingPlan, backend: Backend, monitor: Monitor) -> Loop:
     workers = f", {backend.workers.count} workers" if backend.workers.count > 1 else ""
     where = f"{backend.name} on {backend.device} in {backend.options.precision}{workers}"
     title = f"{steps:,} steps of {settings.optimizer.name} with {where}"
-    log.log(monitor.log_level, f"{title}\n{describe_groups(plan.groups)}")
+    log.log(monitor.log_level if steps else logging.DEBUG, f"{title}\n{describe_groups(plan.groups)}")
 
     stopping = [EarlyStopping(settings.patience)] if settings.patience else []
     loop = Loop(

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.engine.model import Model
 from trainers.export.check import Reference, check_graph, compare
 from trainers.export.exporter import Entry, Export
@@ -43,6 +44,10 @@ def write_fp32(export: Export, folder: Path) -> Entry:
 
 
 def check_can_abstain(examples: Examples) -> None:
+    if examples.model_labelled:
+        raise InputError(
+            f"{NEEDS_PEOPLES_LABELS} Give people's labels with `python -m recipes export RUN --data FILE`."
+        )
     if examples.out_of_fold is None and (not examples.scored or len(examples.examples) < _FEWEST_EXAMPLES):
         raise InputError(
             "--target-precision needs labelled examples that the model was not trained on, and this run has too few. "

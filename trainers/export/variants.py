@@ -117,7 +117,8 @@ class Variants:
         gates = [_Gate(task, examples, self._source)]
         labels = min(sum(len(target.gold(each)) for each in examples.examples) for target in task.targets)
         if examples.scored and examples.references and labels < FEWEST_LABELS:
-            in_train = Examples("saved training examples", evenly(examples.references, _MOST_IN_TRAIN), scored=True)
+            references = evenly(examples.references, _MOST_IN_TRAIN)
+            in_train = Examples("saved training examples", references, scored=references[0].target is not None)
             gates.append(_Gate(task, in_train, self._source))
         return gates
 

@@ -19,7 +19,7 @@ from trainers.tasks.abstention import Abstention
 from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, predict_in_chunks, start_predicting
 from trainers.tasks.registry import load_task
-from trainers.tasks.scoring import Outcome, outcomes_of, scores_with_overlap
+from trainers.tasks.scoring import Outcome, agreement, outcomes_of, scores_with_overlap
 from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
@@ -127,6 +127,7 @@ class ExportedModel:
                 kept += map(self.abstention.keeps, task.found_in(example, plain).values())
         hashes = learnt.hashes_of(dataset)
         scores = scores_with_overlap(task, outcomes, hashes.among(learnt.hashes), hashes.linked_by_group())
+        scores |= agreement(task, scores, dataset.examples)
         if not len(learnt.hashes):  # an export alone cannot tell
             del scores["overlap"]
         if self.abstention:

@@ -9,7 +9,8 @@ from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.data.examples import Dataset
 from trainers.data.kept_columns import Keep
-from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
+from trainers.data.provenance import without_chosen
+from trainers.data.splits import check_shares_labels, count_labels, keeping_groups_like, unknown_labels
 from trainers.tasks.featurizers.featurizer import check_suits
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
@@ -45,7 +46,8 @@ class InputReader:
         """Read labelled data, and say what of it the model cannot know."""
         checked = self._checked(options)
         like = replace(self._task.columns, labels=self._task.all_labels)  # not every model's columns have them
-        dataset = self._reader.read(source, checked, like, "test", Keep("group_column", group_columns, required=False))
+        dataset = self._reader.read(source, checked, like, "test", keeping_groups_like(group_columns))
+        dataset = without_chosen(dataset)
         if count_labels(dataset) and not checked.allow_unseen_labels:  # texts without entities can show false ones
             check_shares_labels(dataset, self._task.labels)
         check_suits(self._task.featurizer, dataset)

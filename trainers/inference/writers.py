@@ -74,18 +74,22 @@ class OutputOptions(Settings):
             raise InputError("--top-k is for the classes of a text or a row, in jsonl or csv. Drop it.")
         if self.format == "doccano" and task.columns.is_table:
             raise InputError("doccano labels texts, not rows. Give --output-format label-studio, csv or jsonl.")
+        self.check_path([model, *paths_of(inputs)])
+        run = RunLayout(model.resolve().parent)
+        own = [*run.plain_files(), *(run.best / name for name in (*listed_files(run.best), MANIFEST))]
+        if (path := self.path) and run.identity.exists() and path.resolve() in own:
+            raise InputError(f"--output {path} is one of the run's own files. Give another name.")
+
+    def check_path(self, inputs: Iterable[Any]) -> None:
+        """Refuse an output that cannot be written, or that would replace one of these files or folders."""
         if (path := self.path) is None:
             return
         if (path.exists() and not path.is_file()) or not path.parent.is_dir():
             raise InputError(f"--output {path} must name a plain file, in a folder that exists.")
-        sources = [model, *(Path(each).expanduser() for each in paths_of(inputs))]
+        sources = [Path(each).expanduser() for each in inputs]
         for source in (each for each in sources if each.exists()):
             if path.resolve().is_relative_to(source.resolve()) or (path.exists() and path.samefile(source)):
                 raise InputError(f"--output {path} would be written over or into {source}. Give another name.")
-        run = RunLayout(model.resolve().parent)
-        own = [*run.plain_files(), *(run.best / name for name in (*listed_files(run.best), MANIFEST))]
-        if run.identity.exists() and path.resolve() in own:
-            raise InputError(f"--output {path} is one of the run's own files. Give another name.")
 
 
 def scores_labels(task: Task) -> bool:

@@ -15,7 +15,20 @@ _ADVICE = "Check the examples and columns that the summary shows, or train longe
 
 def cautions(scores: Scores) -> list[str]:
     """Return every warning that the scores give reason for."""
-    return [*no_better_than_guessing(scores), *_about_labels(scores), *_about_leaks(scores)]
+    return [
+        *about_model_labels(scores),
+        *no_better_than_guessing(scores),
+        *_about_labels(scores),
+        *_about_leaks(scores),
+    ]
+
+
+def about_model_labels(scores: Scores) -> Iterator[str]:
+    if marked := scores.get("model_labelled"):
+        yield (
+            f"A model made {marked['examples']:,} of these labels. So each score is an agreement with that model, and "
+            "does not say how often an answer is right. For that, score on people's labels."
+        )
 
 
 def no_better_than_guessing(scores: Scores) -> Iterator[str]:

@@ -25,7 +25,7 @@ def charts(history: Sequence[Record], reliability: Mapping[str, Sequence[Sequenc
 
     drawn: list[str] = []
     steps, evaluations = ([record for record in history if key in record] for key in ("loss", "dev"))
-    for key, title in (("loss", "Training loss"), ("lr", "Learning rate")):
+    for key, title in (("loss", "Training loss"), ("lr", "Learning rate")) if steps else ():
         with _chart(drawn, title, "step") as axes:
             runs = np.array_split([(each["step"], each[key]) for each in steps], min(len(steps), _MOST_POINTS))
             axes.plot(*np.transpose([run.mean(axis=0) for run in runs]), lw=1.2, marker="." * (len(steps) < 30))

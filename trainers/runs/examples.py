@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.splits import Splits
 from trainers.models.familiarity import MOST_REFERENCES
 from trainers.runs.manifest import read_versioned
@@ -31,14 +32,16 @@ class Examples:
     references: Sequence[Any] = ()  # training examples, which tell what is familiar
     # Where folds stood in for dev: each answer's `confidence`, whether it is `right`, and its `distance`.
     out_of_fold: Mapping[str, Sequence[float]] | None = None
+    model_labelled: bool = False  # whether a model made some of the held-out labels
 
 
 def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] | None) -> Examples:
     """Return the dev set, or without one, examples from all over train. The test set must choose nothing."""
-    references = reference_examples(splits.train.examples)
+    inputs = splits.typical_inputs.examples
+    references, by_model = reference_examples(inputs), splits.scores_model_labels
     if splits.has_held_out_dev:
-        return Examples(_DEV, splits.by_name["dev"].examples, True, references)
-    return Examples(_TRAIN, evenly(splits.train.examples, _MOST_INPUTS), False, references, out_of_fold)
+        return Examples(_DEV, splits.by_name["dev"].examples, True, references, None, by_model)
+    return Examples(_TRAIN, evenly(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
 
 
 def reference_examples(examples: Sequence[Any]) -> list[Any]:
@@ -57,20 +60,32 @@ def save_examples(path: Path, kept: Examples) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "split": "dev" if kept.scored else "train",
-        "examples": [each.to_json() for each in kept.examples],
-        "references": [each.to_json() for each in kept.references],
+        "examples": list(map(_to_json, kept.examples)),
+        "references": list(map(_to_json, kept.references)),
         "out_of_fold": kept.out_of_fold,
+        "model_labelled": kept.model_labelled,
     }
     files.replace_file(path, files.json_lines([content]))
 
 
 def load_examples(path: Path, task: Task) -> Examples:
     content = read_versioned(path)
-    kept, references = (
-        list(map(reader_of(task).example_class.from_json, content[key])) for key in ("examples", "references")
-    )
+    kept, references = ([_from_json(each, task) for each in content[key]] for key in ("examples", "references"))
     scored = content["split"] == "dev"
-    return Examples(_DEV if scored else _TRAIN, kept, scored, references, content["out_of_fold"])
+    return Examples(
+        _DEV if scored else _TRAIN, kept, scored, references, content["out_of_fold"], content["model_labelled"]
+    )
+
+
+def _to_json(example: Any) -> dict[str, Any]:
+    model = example.origin.kept.get(LABELLED_BY_MODEL)
+    return {**example.to_json(), **({LABELLED_BY_MODEL: model} if model else {})}
+
+
+def _from_json(saved: dict[str, Any], task: Task) -> Any:
+    model = saved.pop(LABELLED_BY_MODEL, None)
+    example = reader_of(task).example_class.from_json(saved)
+    return replace(example, origin=replace(example.origin, kept={LABELLED_BY_MODEL: model})) if model else example
 
 
 def made_up_examples(model: SavedModel, count: int = 200) -> Examples:

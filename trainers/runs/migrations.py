@@ -123,6 +123,8 @@ def _encoder_and_head(kind: str, **fields: Any) -> Content:
 def _from_version_2(content: Content) -> Content:
     if "recipe" in content:
         return _run_from_2(content)
+    if "examples" in content:
+        return {**content, "model_labelled": False}
     if "splits" in content:
         return _review_with(content, other_targets=[])
     if content.get("task") in _DATA_RECIPES:
@@ -147,6 +149,8 @@ def _run_from_2(run: Content) -> Content:
         settings = _with_skipped_rules(settings)
     if recipe == "ner":
         settings["decoding"] = "viterbi"
+    if recipe == "text":
+        settings["always_self_trains"] = True
     if "legacy_encoder" in settings:
         settings["use_transformers"] = settings["legacy_encoder"]
     return {**run, "settings": settings}

@@ -112,6 +112,18 @@ def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
     return [{name: float(values[at]) for name, values in columns.items()} for at in places]
 
 
+def examples_needed(target: float, confidences: Array, right: Array) -> int | None:
+    """Return about how many held-out answers like these would show the target precision, or None if no number would."""
+    _, kept, correct = _curve(confidences, right)
+    is_above = correct > target * kept
+    if not is_above.any():
+        return None
+    # Wilson's lower bound reaches the target where the precision is _Z standard errors above it.
+    kept_needed = _Z**2 * target * (1 - target) / (correct[is_above] / kept[is_above] - target) ** 2
+    coverages = (1 - UNFAMILIAR) * kept[is_above] / len(right)
+    return math.ceil((kept_needed / coverages).min())
+
+
 def _threshold(target: float, confidences: Array, right: Array, answers: int | None = None) -> float:
     """Return the lowest threshold that reaches the target, or else the one that comes nearest.
 

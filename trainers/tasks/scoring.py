@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.data.groups import clusters_or_rows
+from trainers.data.provenance import model_labelled
 from trainers.data.report import shown
 from trainers.tasks.prediction import Forward, predict_in_chunks
 from trainers.tasks.targets.target import Answer, Item, Target, precision_recall_f1
@@ -194,8 +195,17 @@ def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
     return [(int(each.sum()), float(scores[each].mean()), float(right[each].mean())) for each in members]
 
 
+def agreement(task: Task, scores: Mapping[str, Any], examples: Sequence[Any]) -> dict[str, Any]:
+    """Return the entries that mark scores on a model's labels. Those do not say how often an answer is right."""
+    if not (count := int(model_labelled(examples).sum())):
+        return {}
+    return {"agreement": scores[task.metric], "model_labelled": {"examples": count, "metric": task.metric}}
+
+
 def headline(scores: dict[str, Any]) -> str:
     """Return a split's scores as a line to print."""
+    if marked := scores.get("model_labelled"):
+        return _as_agreement(scores, marked["metric"])
 
     def described(name: str, value: float) -> str:
         interval = scores.get("intervals", {}).get(name)
@@ -208,6 +218,11 @@ def headline(scores: dict[str, Any]) -> str:
     if new := scores.get("without_overlap"):
         line += f"\n  without the {scores['overlap']:,} that the model learnt from: {headline(new)}"
     return line
+
+
+def _as_agreement(scores: dict[str, Any], metric: str) -> str:
+    shown_scores = {name: scores[name] for name in ("examples", "agreement")}
+    return headline(shown_scores | {"intervals": {"agreement": scores["intervals"][metric]}})
 
 
 def f1_of_sets(found: Sequence[set[Item]], gold: Sequence[set[Item]]) -> float:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.data.examples import Columns, Note
+from trainers.data.provenance import label_weights
 from trainers.tasks.featurizers.featurizer import Encoded, Featurizer, OneRowEach
 from trainers.tasks.targets.target import Answer, Item, Suspect, Target
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped, joined, take
 
 SENTENCE_ACCURACY = "sentence_accuracy"  # the fraction of the examples in which every target is right
+WEIGHT = "row-weight"  # of a row in the loss, where the rows do not all count alike
 
 
 class Sample(NamedTuple):
@@ -85,6 +87,8 @@ class Task:
     def labelled_rows(self, sample: Sample) -> Sequence[Arrays]:
         """Return the rows of all the examples, each with the labels of every target."""
         labels_of_targets = [target.encode(*sample) for target in self.targets]
+        if (weights := label_weights(sample.examples)) is not None:
+            labels_of_targets.append(lambda example, row: {WEIGHT: weights[example]})
 
         def labelled_row(example: int, row: int = 0) -> Arrays:
             arrays = dict(sample.encoded[example].rows[row])
@@ -101,6 +105,8 @@ class Task:
         batch = dict(self.collate(rows))
         for target in self.targets:
             batch.update(target.collate(rows, batch))
+        if WEIGHT in rows[0]:
+            batch[WEIGHT] = np.array([row[WEIGHT] for row in rows])
         return batch
 
     def notes(self, examples: Sequence[Any], encoded: Sequence[Encoded]) -> list[Note]:

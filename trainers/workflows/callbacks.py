@@ -78,7 +78,7 @@ class Summary(Callback):
         self._started = time.perf_counter()
 
     def on_exit(self, loop: Loop) -> None:
-        if not loop.finished:
+        if not loop.finished or not loop.progress.step:
             return
         progress, taken = loop.progress, tqdm.format_interval(time.perf_counter() - self._started)
         epochs = counted(loop.batches.epoch(progress.step), "epoch", "epochs")

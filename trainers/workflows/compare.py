@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from trainers.data.overlap import new_examples
+from trainers.data.provenance import model_labelled
 from trainers.inference.exported import ExportedModel
 from trainers.inference.reading import InputReader
 from trainers.runs.folder import RunFolder
@@ -101,7 +102,8 @@ def _on_data(folders: Sequence[RunFolder], data: Any, options: Mapping[str, Any]
     tested: list[dict[str, Any]] = []
     for model, dataset in zip(models, datasets, strict=True):
         task, outcomes = model.task, model.outcomes(list(compress(dataset.examples, new)))
-        tested.append({"examples": len(outcomes), "metric": task.metric, "score": score_of(task, outcomes)})
+        metric = "agreement" if model_labelled(dataset.examples)[new].any() else task.metric
+        tested.append({"examples": len(outcomes), "metric": metric, "score": score_of(task, outcomes)})
         if len(tested) == 1:
             baseline = outcomes
             continue

@@ -1,16 +1,10 @@
-"""The rate and the epochs for a user who names none, and when few examples call for few-shot training."""
+"""The rate and the epochs for a user who names none."""
 
 import math
-from collections.abc import Sequence
-from statistics import mean, median
-from typing import Any, TypeVar
-
-import regex
+from typing import TypeVar
 
 from trainers.config.data import DataConfig
 from trainers.config.run import RunConfig
-from trainers.data.examples import Dataset, TextExample
-from trainers.data.splits import count_labels
 from trainers.engine import log
 from trainers.tasks.featurizers.featurizer import TrainingDefaults
 from trainers.tasks.featurizers.tokens import HIGHEST_RATE
@@ -20,13 +14,12 @@ D = TypeVar("D", bound=DataConfig)
 
 _FEWEST_EPOCHS, _STATIC_STEPS = 3, 2000
 _STUDENT_STEPS = 3  # a student takes so many times the usual steps
-_FEW_EXAMPLES = 20  # in the median class
-_FEW_SHOT_STEPS, _FEW_SHOT_EPOCHS = 150, 10
-_WORD_IN_NAME = regex.compile(r"\p{Lu}?\p{Ll}+|\p{Lu}+(?!\p{Ll})|[\p{Lo}\p{Lm}\p{M}]+|\d+")  # it also parts CamelCase
 
 
 def choose_schedule(config: C, defaults: TrainingDefaults, rows: int) -> C:
     """Fill in the rate and the epochs. Little data gets more epochs. `rows` counts each window of a long text."""
+    if config.epochs == 0 and not config.max_steps:
+        return config.with_defaults(lr=defaults.lr)
     steps_per_epoch = config.training_settings().steps_per_epoch(rows)
     epochs = min(max(math.ceil(defaults.steps / steps_per_epoch), _FEWEST_EPOCHS), defaults.max_epochs)
     chosen = config.with_defaults(lr=defaults.lr, epochs=None if config.max_steps else epochs)
@@ -60,28 +53,3 @@ def choose_copies(config: D, defaults: TrainingDefaults, rows: int) -> D:
     copies = min(math.ceil(wanted / max(rows, 1)) - 1, defaults.max_copies)
     log.info(f"Chose --augment {copies}, for {rows:,} rows, texts or windows.")
     return config.with_defaults(augment=copies)
-
-
-def has_few_examples(train: Dataset[Any]) -> bool:
-    counts = count_labels(train).values()
-    return median(counts) <= _FEW_EXAMPLES and mean(counts) <= 2 * _FEW_EXAMPLES  # not a large set with a long tail
-
-
-def for_few_shot(usual: TrainingDefaults) -> TrainingDefaults:
-    """The head starts where it belongs, so fewer steps are enough."""
-    return usual._replace(steps=_FEW_SHOT_STEPS, max_epochs=_FEW_SHOT_EPOCHS)
-
-
-def examples_from_names(labels: Sequence[str]) -> list[TextExample]:
-    """Return each label's name as an example of it. There are none if the names are codes, such as `c1`."""
-    parts = [_WORD_IN_NAME.findall(label) for label in labels]
-    words = [tuple(each.lower() for each in part if _is_word(each)) for part in parts]
-    meant = [each for each in words if each and words.count(each) == 1]
-    if 2 * len(meant) <= len(labels):
-        return []
-    named = zip(labels, parts, words, strict=True)
-    return [TextExample(" ".join(part).lower(), label=label) for label, part, own in named if own in meant]
-
-
-def _is_word(part: str) -> bool:
-    return not part.isdigit() and (len(part) > 1 or not part.isascii())

@@ -39,7 +39,7 @@ class TaggingConfig(EncoderConfig):
     )
 
     def __post_init__(self) -> None:
-        if self.self_trains:
+        if self.unlabelled is not None and not self.teacher:
             raise InputError(
                 "For entities, --unlabelled gives texts for a teacher to answer. Give --teacher, or drop it."
             )

@@ -15,8 +15,10 @@ from trainers.engine.self_training import most_pseudo_labels, self_train
 from trainers.models.familiarity import MOST_REFERENCES
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.utils.durations import format_duration
+from trainers.utils.sequences import evenly
 from trainers.workflows.experiments import Plan
 
+_TIMED_TEXTS = 1000
 # The work that is not timed, in seconds on a laptop's processor. benchmarks/time_to_model.py checks the sum.
 _REPORT = 2.5  # with its imports, and the start and the end of the process
 _SCORING_AN_EXAMPLE = 0.0003  # its answers under each calibration, and the bootstrap
@@ -33,6 +35,7 @@ class Estimate(NamedTuple):
     """The seconds that each part of a run takes."""
 
     teacher: float
+    embedding: float  # the pool
     folds: float  # and any other model that is trained only to be scored
     training: float
     finishing: float  # the scores, the export and the report
@@ -41,6 +44,7 @@ class Estimate(NamedTuple):
         parts = {
             "starting": elapsed,
             "the teacher": self.teacher,
+            "embedding": self.embedding,
             "folds": self.folds,
             "training": self.training,
             "scores, export and report": self.finishing,
@@ -71,6 +75,8 @@ class Timing:
         experiment = plan.experiment
         train, learner = experiment.samples["train"], experiment.learner
         labelling = sum(source.seconds_per_example(train.examples) for source in experiment.supervision)
+        if embedded := evenly(_embedded_texts(plan), _TIMED_TEXTS):  # they may be far longer than the names in train
+            train = experiment.task.sample([replace(each, label=experiment.task.labels[0]) for each in embedded])
         speed, workers = learner.measure_speed(experiment.task, train)
         *agreed, labelling, elapsed = workers.broadcast(np.array([*speed, labelling, time.monotonic() - started]))
         weights = sum(map(math.prod, learner.architecture.shapes().values()))
@@ -86,16 +92,22 @@ class Timing:
         trials = [] if steps_done else _trials(plan)
         return Estimate(
             teacher=0 if steps_done else self.labelling * (plan.rows + sum(each.learnt for each in trials)),
+            embedding=self._embedding(plan),
             folds=sum(self._fitting(plan, each.learnt) + self._answering(plan, each) for each in trials),
             training=self._fitting(plan, plan.rows, steps_done) + self._checkpoints(plan),
             finishing=self._scoring(plan) + self._exporting(plan) + _REPORT,
         )
 
+    def _embedding(self, plan: Plan[Any]) -> float:
+        texts = len(_embedded_texts(plan))
+        return texts and _SAVES_IN_OPENING * self.weights * _SAVING_A_WEIGHT + texts * self.speed.answer
+
     def _fitting(self, plan: Plan[Any], rows: float, steps_done: int = 0) -> float:
         settings, speed = plan.config.training_settings(), self.speed
         steps = max(settings.total_steps(rows) - steps_done, 0)
         epochs = math.ceil(steps / settings.steps_per_epoch(rows))
-        class_means = rows if plan.experiment.learner.architecture.head.starts_from_class_means else 0
+        head = plan.experiment.learner.architecture.head
+        class_means = rows if head.starts_from_class_means and not _embedded_texts(plan) else 0
         opening = speed.start + _SAVES_IN_OPENING * self.weights * _SAVING_A_WEIGHT
         return opening + steps * speed.step + (epochs * _rows_in(plan, "dev") + class_means) * speed.answer
 
@@ -147,6 +159,10 @@ def _trials(plan: Plan[Any]) -> list[_Trial]:
     with_pool = [_Trial(each.learnt, each.answered + pool) for each in first]
     self_trained = [_Trial(each.learnt + pseudo_labels, each.answered) for each in first]
     return [*with_pool, *self_trained, *(folds if splits.has_held_out_dev else [_Trial(plan.rows, pool)])]
+
+
+def _embedded_texts(plan: Plan[Any]) -> list[Any]:
+    return [each for source in plan.experiment.supervision for each in source.embedded_texts]
 
 
 def _rows_in(plan: Plan[Any], split: str) -> int:

@@ -1,13 +1,13 @@
 """Turns a recipe's settings into the parts of the pipeline. No later step sees the settings themselves."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from trainers.backends.placement import place
-from trainers.config.data import DEV_FRACTION, DataConfig, RecipeConfig
+from trainers.config.data import DEV_FRACTION, NEEDS_HELD_OUT, DataConfig, RecipeConfig
 from trainers.data.examples import Dataset
 from trainers.data.splits import Splits, check_shares_labels
 from trainers.engine import log
@@ -23,6 +23,7 @@ from trainers.models.heads.pooled import PooledHead, SigmoidHead, SoftmaxHead
 from trainers.tasks.featurizers.featurizer import TrainingDefaults, check_suits, rows_of
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.task import Sample, Task
+from trainers.utils.errors import InputError
 from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
 from trainers.workflows.encoders import OWN_ENCODER, EncoderOption
 from trainers.workflows.settings import run_folder
@@ -64,11 +65,14 @@ def gradient_learner(
     return GradientLearner(architecture, config.training_settings(), placement, config.compute_options(), initializers)
 
 
-def classifier_parts(train: Dataset[Any]) -> tuple[Classes, type[PooledHead], list[Initializer]]:
+def classifier_parts(
+    train: Dataset[Any], more_labels: Iterable[str] = ()
+) -> tuple[Classes, type[PooledHead], list[Initializer]]:
     """Return the target for a file's labels, the class of its head, and the initializers that the head needs."""
+    labels = sorted({*Classes.from_examples(train.examples).labels, *more_labels})
     if train.columns.multi_label:
-        return MultiLabel.from_examples(train.examples), SigmoidHead, [LabelFrequencies(train.examples)]
-    return Classes.from_examples(train.examples), SoftmaxHead, []
+        return MultiLabel(labels), SigmoidHead, [LabelFrequencies(train.examples)]
+    return Classes(labels), SoftmaxHead, []
 
 
 def plan_experiment(
@@ -112,7 +116,7 @@ def plan_experiment(
         gradient_learner(config, architecture, start.initializers(initializers)),
         supervision,
         diagnostics=diagnostics,
-        validation=_validation(config, splits, lacks_calibration),
+        validation=_validation(config, splits, supervision, lacks_calibration),
     )
     return Plan(config, experiment, rows, partial(_check_labels, config, splits, task, start), start.encoders)
 
@@ -137,10 +141,14 @@ def _with_temperature_of(supervision: Sequence[Supervision], spec: ModelSpec) ->
     return ModelSpec(spec.task, spec.architecture.with_head(replace(head, temperature=1 / temperature)))
 
 
-def _validation(config: DataConfig, splits: Splits[Any], lacks_calibration: bool) -> Validation:
-    if config.self_trains:
+def _validation(
+    config: DataConfig, splits: Splits[Any], supervision: Sequence[Supervision], lacks_calibration: bool
+) -> Validation:
+    if splits.unlabelled and not any(source.uses_unlabelled for source in supervision):
         if splits.holds_out:
             return self_train
+        if config.dev is None and not config.wants_dev_split:
+            raise InputError(f"To show that it gains, --unlabelled {NEEDS_HELD_OUT}")
         log.warning("Without a dev set nothing can show that self-training gains, so --unlabelled is not used.")
     if lacks_calibration and config.label_smoothing:
         return partial(folds_for_calibration, seed=config.seed)

@@ -8,6 +8,7 @@ from typing import Any
 from trainers.config.run import GateConfig, RunConfig
 from trainers.config.settings import flag
 from trainers.data.overlap import Learnt
+from trainers.data.provenance import model_labelled
 from trainers.data.splits import count_labels
 from trainers.engine.model import Model
 from trainers.export.exporter import Request, Source
@@ -68,7 +69,8 @@ def export_run(
         dataset = InputReader(model.task).labelled(data, options, learnt.group_columns)
         if count_labels(dataset).keys().isdisjoint(model.task.all_labels):
             raise InputError(f"{dataset.name} has none of the model's labels, so it can test nothing. Give another.")
-        examples = Examples(Path(dataset.name).name, dataset.examples, True, kept.references if kept else ())
+        references, by_model = kept.references if kept else (), bool(model_labelled(dataset.examples).any())
+        examples = Examples(Path(dataset.name).name, dataset.examples, True, references, model_labelled=by_model)
     elif kept:
         examples = kept
     else:

@@ -14,6 +14,7 @@ from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.config.training import ComputeOptions
 from trainers.data.examples import Dataset
+from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.data.splits import Splits, load_splits, with_unlabelled
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.learner import GradientLearner
@@ -61,10 +62,13 @@ _LONGEST_SAMPLE = 300
 
 
 def read_splits(
-    config: DataConfig, reader: Reader, sample: Path, is_too_small: Callable[[Dataset[Any]], bool] = lambda train: False
+    config: DataConfig,
+    reader: Reader,
+    without_train: Path | Dataset[Any],
+    is_too_small: Callable[[Dataset[Any]], bool] = lambda train: False,
 ) -> Splits[Any]:
-    """Read the files that the settings name, or else the `sample`. Nothing is held out yet."""
-    splits = load_splits(config, reader.read, sample, is_too_small, earlier_ids(config))
+    """Read the files that the settings name. `without_train` stands in for --train. Nothing is held out yet."""
+    splits = load_splits(config, reader.read, without_train, is_too_small, earlier_ids(config))
     # The unlabelled file's layout is its own.
     options = reader.options(encoding=config.encoding, skipped_rules=skipped_for_new_files(config.skipped_rules))
     return with_unlabelled(splits, config.unlabelled, reader.stream, options)
@@ -159,6 +163,8 @@ class RecipeJob:
                     "A target precision needs examples that the model does not learn from, and there are none. "
                     "Give such a --dev, or --target-precision 0."
                 )
+            if splits.scores_model_labels:
+                raise InputError(f"{NEEDS_PEOPLES_LABELS} Give those as --dev, or give --target-precision 0.")
         if config.formats() and architecture.encoder.torch_only and not saved_settings(config):
             from trainers.onnx.encoders.hugging_face import try_export  # onnxruntime is slow to import
 
@@ -186,7 +192,8 @@ class RecipeJob:
             trained.model.architecture.head.calibration(),
         )
         summary = {"examples": examples, **training.summary, **calibration}
-        return JobResult(summary, lambda: score(trained), SavedModel(*trained.spec, training.weights).save)
+        save = SavedModel(*trained.spec, training.weights).save
+        return JobResult(summary, lambda: score(trained), save, self.experiment.review)
 
     def reopen(self, backend: Backend, folder: RunFolder) -> None:
         context = self._context(backend, folder)
@@ -213,6 +220,8 @@ class RecipeJob:
             return
         examples, target = load_examples(folder.examples, model.task), config.wanted_precision()
         rows = joined([rows_of(sample.encoded) for sample in experiment.samples.values()])
+        if not experiment.splits.has_labels:  # the names alone are too short to check a graph on
+            rows = joined([rows, rows_of(model.task.encode(examples.references))])
         source = Source(model, examples, lambda: Model(*spec, backend), rows)
         with backend.on_cpu(), naming_export_command(folder, formats, config):
             write_export(folder.export, source, Request(formats, config, "complete", target))
@@ -274,7 +283,7 @@ def _next_command(job: RecipeJob, folder: RunFolder) -> str:
     if not job.config.formats():
         return join_command(["python", "-m", "recipes", "export", str(folder.path)])
     words, splits = ["python", "-m", "recipes", "predict", str(folder.path)], job.experiment.splits
-    for example in islice(splits.by_name.get("dev", splits.train).examples, 100):
+    for example in islice(splits.by_name.get("dev", splits.typical_inputs).examples, 100):
         inputs = example.named_inputs()
         given = job.experiment.task.featurizer.as_flags(inputs)
         command = join_command([*words, *(word for name, text in given.items() for word in (flag(name), text))])

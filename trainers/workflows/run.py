@@ -78,6 +78,7 @@ class JobResult(NamedTuple):
     summary: dict[str, Any]  # what metrics.json says of training
     score: Callable[[], dict[str, Evaluation]]  # by their names in metrics.json
     save: Callable[[Path], None]  # writes the finished model
+    review: Callable[[], dict[str, Any]] = dict  # more entries for review.json
 
 
 class Job(Protocol):
@@ -218,7 +219,9 @@ def _train_and_score(job: Job, backend: Backend, folder: RunFolder, brief: bool)
     if not folder.review.exists():  # an export that was made of the unfinished run is not calibrated
         saved_folder.remove(folder.export)
     trained.save(folder.best)
-    files.replace_file(folder.review, files.json_lines([review(evaluations, job.command, job.has_dev)]))
+    files.replace_file(
+        folder.review, files.json_lines([review(evaluations, job.command, job.has_dev) | trained.review()])
+    )
     # Last, since it marks the run as finished.
     scores = {split: evaluation.scores for split, evaluation in evaluations.items()}
     files.replace_file(folder.metrics, files.json_file({"train": trained.summary, **scores}))

@@ -1,44 +1,101 @@
-"""Chooses the inputs of a pool that are most worth labelling."""
+"""Chooses the inputs of a pool to label next: those that teach most, and a random sample to score on."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from trainers.config.run import SamplingConfig
+from trainers.data.provenance import model_labelled
 from trainers.inference.exported import ExportedModel
 from trainers.models.familiarity import Familiarity, Neighbours
 from trainers.runs.examples import Examples, load_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.abstention import confidences_and_hits, examples_needed
 from trainers.tasks.featurizers.featurizer import Featurizer
+from trainers.tasks.scoring import predict_outcomes
 from trainers.tasks.targets.target import Answer
+from trainers.utils import seeds
 from trainers.utils.arrays import Array, unit_length
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
 _FAR = 0.02  # a familiarity below which an input is taken to be out of scope
-_CANDIDATES = 8  # for each input that is chosen
+_CANDIDATES, _CHOSEN_AT_ONCE = 4000, 1000  # they bound the memory
+_ALIKE = 0.4  # the cosine from which one input's label says something of another
 
 
-def select(model: ExportedModel, pool: Iterable[Any], count: int) -> list[tuple[Any, Answer]]:
-    """Return `count` inputs with the model's answers, the most useful first."""
+class Selected(NamedTuple):
+    example: Any
+    answer: Answer
+    is_random: bool
+
+
+def select(model: ExportedModel, pool: Iterable[Any], config: SamplingConfig) -> list[Selected]:
+    """Return the inputs with the model's answers: the most useful first, and the random ones last."""
     kept = _kept_examples(model)
-    examples, duplicates = _distinct(model.task.featurizer, pool, [*kept.references, *kept.examples])
+    with_labels = [each for each in (*kept.references, *kept.examples) if each.target is not None]
+    labelled = list(compress(with_labels, ~model_labelled(with_labels)))  # a model's label is worth a person's check
+    examples, duplicates = _distinct(model.task.featurizer, pool, labelled)
     if not examples:
         raise InputError("--input has nothing that the model was not trained on. Give unlabelled inputs.")
+    if config.target_precision:
+        say(_labels_needed(model, kept, config.target_precision))
+    # It is drawn first and from the whole pool, or it would lack the hard inputs.
+    count = min(config.count, len(examples))
+    drawn = seeds.generator(config.seed, "select").permutation(len(examples))[: round(config.random_share * count)]
+
     uncertainty, vectors = _uncertainty_and_vectors(model, examples)
     familiarity = _fit_familiarity(model, kept, vectors).of_vectors(vectors)
-    near = np.flatnonzero(familiarity >= _FAR)
-    # An input that is unsure only for being strange teaches little.
-    worth = uncertainty[near] * np.sqrt(familiarity[near])
-    chosen = [examples[at] for at in near[_diverse(worth, vectors[near], count)]]
+    near = np.setdiff1d(np.flatnonzero(familiarity >= _FAR), drawn)
+    directions = unit_length(vectors - vectors.mean(axis=0))
+    chosen = _most_useful(near, uncertainty, directions, count - len(drawn))
+    total, far = len(chosen) + len(drawn), len(examples) - len(near) - len(drawn)
     say(
-        f"Chose {len(chosen):,} of {len(examples) + duplicates:,} inputs. Passed over {duplicates:,} that are empty, "
-        f"appear twice or are labelled already, and {len(examples) - len(near):,} that are far from the training data."
+        f"Chose {total:,} of {len(examples) + duplicates:,} inputs, {len(drawn):,} of them at random. Passed over "
+        f"{duplicates:,} that are empty, appear twice or are labelled already, and {far:,} that are far from the "
+        "training data."
     )
-    if len(chosen) < count:
-        warn(f"Only {len(chosen):,} are left to choose from, fewer than --count {count}.")
-    return list(model.answered(chosen))
+    if total < config.count:
+        warn(f"Only {total:,} are left to choose from, fewer than --count {config.count}.")
+    answered = model.answered([examples[at] for at in (*chosen, *drawn)])
+    return [Selected(*each, is_random=at >= len(chosen)) for at, each in enumerate(answered)]
+
+
+def _labels_needed(model: ExportedModel, kept: Examples, target: float) -> str:
+    """Say how many more labels of a random sample it takes to show the target precision."""
+    examples, confidences, right = _held_out_answers(model, kept)
+    precision = f"a precision of {target:g}"
+    if not len(right):
+        least = examples_needed(target, np.ones(1), np.ones(1, bool))
+        return (
+            f"The run has no held-out labels. To show {precision} takes at least {least:,} that are drawn at random, "
+            "and that only if all answers are right. With the first of them, select can tell more."
+        )
+    if (needed := examples_needed(target, confidences, right)) is None:
+        return (
+            f"On the {examples:,} held-out labels, no threshold gives {precision}. More labels alone cannot show it: "
+            "the model must learn more first."
+        )
+    if (more := math.ceil(needed * examples / len(right)) - examples) <= 0:
+        return f"The {examples:,} held-out labels should be enough to show {precision}."
+    return (
+        f"To show {precision}, hold out about {more:,} more labels that are drawn at random, beside these "
+        f"{examples:,}. --random-share 1 draws only such labels."
+    )
+
+
+def _held_out_answers(model: ExportedModel, kept: Examples) -> tuple[int, Array, Array]:
+    """Return how many held-out examples people labelled, each answer's confidence, and whether it is right."""
+    if kept.model_labelled or not (kept.out_of_fold or kept.scored):
+        return 0, np.zeros(0), np.zeros(0, bool)
+    if saved := kept.out_of_fold:
+        return len(saved["right"]), np.array(saved["confidence"]), np.array(saved["right"], bool)
+    outcomes = predict_outcomes(model.task, model.task.sample(kept.examples), model.outputs)
+    return len(outcomes), *confidences_and_hits(outcomes)
 
 
 def _kept_examples(model: ExportedModel) -> Examples:
@@ -84,15 +141,28 @@ def _fit_familiarity(model: ExportedModel, kept: Examples, pool_vectors: Array) 
     )
 
 
-def _diverse(worth: Array, vectors: Array, count: int) -> Array:
-    """Choose indices one by one, each with the highest worth times distance from those already chosen."""
-    candidates = np.argsort(-worth, kind="stable")[: _CANDIDATES * count]
-    if not len(candidates):
-        return candidates
-    directions, worth = unit_length(vectors[candidates] - vectors.mean(axis=0)), worth[candidates] + 1e-9
-    novelty, chosen = np.ones(len(candidates)), []
-    for _ in range(min(count, len(candidates))):
-        chosen.append(int((worth * novelty).argmax()))
-        novelty = np.minimum(novelty, (1 - directions @ directions[chosen[-1]]).clip(min=0))
-        novelty[chosen[-1]] = -1
-    return candidates[chosen]
+def _most_useful(places: Array, uncertainty: Array, directions: Array, count: int) -> list[int]:
+    """Choose up to `count` of the places, in batches, each from the least sure of those that are left."""
+    left, chosen = places[np.argsort(-uncertainty[places], kind="stable")], list[int]()
+    while size := min(count - len(chosen), len(left), _CHOSEN_AT_ONCE):
+        candidates = left[:_CANDIDATES]
+        batch = _covering(uncertainty[candidates], directions[candidates], size)
+        chosen += candidates[batch].tolist()
+        left = np.delete(left, batch)
+    return chosen
+
+
+def _covering(uncertainty: Array, directions: Array, count: int) -> list[int]:
+    """Choose unsure inputs that are like many other unsure ones, and unlike each other, by greedy facility location."""
+    likeness = (directions @ directions.T - _ALIKE).clip(min=0)
+    covered, gains = np.zeros(len(directions)), uncertainty @ likeness
+    chosen: list[int] = []
+    for _ in range(count):
+        worth = uncertainty * gains
+        worth[chosen] = -np.inf
+        chosen.append(int(worth.argmax()))
+        closer = np.flatnonzero(likeness[chosen[-1]] > covered)
+        before, after = covered[closer, None], likeness[chosen[-1], closer, None]
+        gains -= uncertainty[closer] @ (likeness[closer].clip(before, after) - before)
+        covered[closer] = after[:, 0]
+    return chosen

@@ -9,7 +9,7 @@ from trainers.config.reading import LabelOptions
 from trainers.config.run import RunConfig, with_output_dir
 from trainers.data.dev_set import with_dev, with_dev_by_row
 from trainers.data.overlap import Learnt
-from trainers.data.splits import Splits, with_labels_of
+from trainers.data.splits import Splits, by_provenance, with_labels_of
 from trainers.data.tables import joined_labels
 from trainers.data.values import normalise
 from trainers.runs.folder import RunFolder, best_of
@@ -109,15 +109,15 @@ def earlier_ids(config: DataConfig) -> list[str]:
 
 def hold_out(splits: Splits[Any], config: DataConfig) -> Splits[Any]:
     """Hold out a dev set or folds, from what no earlier model has learnt from."""
-    splits = replace(splits, folds_were_asked=bool(config.folds))
+    splits = replace(by_provenance(splits), folds_were_asked=bool(config.folds))
     if config.split_by_row:
         return with_dev_by_row(splits, config, config.holds_out_dev)
     return with_dev(splits, config, _records(config))
 
 
 def with_earlier_spelling(splits: Splits[Any], config: DataConfig) -> Splits[Any]:
-    """Spell the labels as the teacher and the model of `--init-from` do, and in all files as train does."""
-    labels = []
+    """Spell the labels as the labels file, the teacher and the model of `--init-from` do, or else as train does."""
+    labels = list(splits.descriptions)
     for run in (Path(each).expanduser() for each in config.earlier_runs()):
         if folder := next(filter(holds_manifest, (best_of(run), RunFolder(run).export, run)), None):
             targets = read_versioned(folder / MANIFEST).get("preprocessing", {}).get("targets", ())

@@ -160,7 +160,7 @@ def _with_default_model(config: C, train: Dataset[Any], job: Job, is_resumed: bo
     """Return the settings with a model, and the larger ones that a time limit may take in its place."""
     if is_resumed and (model := run_folder(config).saved_config().get("model")):
         return replace(config, model=model), []
-    if config.train is None:
+    if config.lacks_data:
         return replace(config, model=_SAMPLE_MODEL), []
     least_layers = max(config.layers or 0, config.freeze_layers + 1)
     choice = choose_encoder(train, job, has_accelerator(config.device_settings()), least_layers)

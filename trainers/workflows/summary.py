@@ -11,8 +11,9 @@ import numpy as np
 from trainers.data.by_column import classes_of, concatenated, labels_of, lines_of, targets_of
 from trainers.data.column import count_items, first_places
 from trainers.data.examples import Columns, Dataset, NerExample, Note
-from trainers.data.report import counted
-from trainers.data.splits import Splits, unknown_labels
+from trainers.data.provenance import model_labelled
+from trainers.data.report import counted, listed
+from trainers.data.splits import Splits, count_labels, unknown_labels
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import on_one_line
@@ -24,10 +25,14 @@ _SAMPLES, _LONGEST_SAMPLE = 3, 120
 
 def summarize(splits: Splits[Any]) -> str:
     """Describe how each file was read and split. It needs no model, so the user sees it at once."""
-    lines = []
+    lines = list(_labels_file(splits))
     for name, parts, whole, order in _files(splits):
+        if name == "train" and not splits.has_labels:
+            continue
         examples = whole.examples
         details = [*(_columns(whole.columns) if name == "train" else []), *_labels(examples)]
+        if count := np.count_nonzero(model_labelled(examples)):
+            details.append(f"{count:,} are model-labelled")
         if len(parts) > 1:
             details.append(", ".join(f"{len(splits.by_name[part].examples):,} for {part}" for part in parts))
         if name == "train" and splits.folds:
@@ -48,6 +53,16 @@ def notes_of_task(splits: Splits[Any], task: Task, samples: Mapping[str, Sample]
         encoded = Mapped(joined([samples[part].encoded for part in parts]).__getitem__, order)
         for note in (*task.notes(whole.examples, encoded), *unknown_labels(whole, task.all_labels)):
             yield on_one_line(f"{name}: {note}")
+
+
+def _labels_file(splits: Splits[Any]) -> Iterator[str]:
+    if not (descriptions := splits.descriptions):
+        return
+    described = sum(map(bool, descriptions.values()))
+    yield f"labels file: {counted(len(descriptions), 'class', 'classes')}, {described:,} with a description"
+    yield _wrapped(listed(descriptions, _MOST_LABELS_SHOWN))
+    if unlisted := [label for label in count_labels(splits.training_file) if label not in descriptions]:
+        yield _wrapped(f"It lacks labels of train, which become classes too: {listed(unlisted)}")
 
 
 def _files(splits: Splits[Any]) -> Iterator[tuple[str, list[str], Dataset[Any], Array]]:
@@ -109,7 +124,7 @@ def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     if name == "train" and hashes.inputs_recur:
         yield "So few different rows are possible that equal ones count as different examples"
     if name == "train" and splits.may_hold_out.any() and (count := np.count_nonzero(~splits.may_hold_out)):
-        yield f"{count:,} examples are never held out, since they are or may be learnt from another model"
+        yield f"{count:,} examples are never held out, since {', or '.join(splits.why_not_held_out)}"
     if name == "dev" and splits.overlap_of_dev and splits.held_out != name:
         yield Note("Examples whose input or group the model learns from, left out", lines_of(splits.overlap_of_dev))
     if name == "dev" and splits.dev_is_learnt:

@@ -57,7 +57,7 @@ def plan_within(limit: float, started: float, config: C, build: Callable[[C], Pl
 
     steps, fewest = _steps_within(limit, plan, timing), math.ceil(_FEWEST_STEPS * plan.steps)
     if steps < fewest:
-        needed = timing.elapsed + sum(timing.estimate(plan.with_settings(max_steps=fewest)))
+        needed = timing.elapsed + sum(timing.estimate(plan.with_settings(max_steps=fewest or None)))
         raise InputError(
             "--time-limit is too short for any model of this data on this machine. "
             f"Give at least {format_duration(_MARGIN * needed / _PLANNED)}."
@@ -85,10 +85,15 @@ def _try(option: EncoderOption, config: C, build: Callable[[C], Plan[Any]]) -> P
 
 
 def _steps_within(limit: float, plan: Plan[Any], timing: Timing) -> int:
-    """Return the most steps, up to the plan's own, with which the run ends within the limit."""
+    """Return the most steps, up to the plan's own, with which the run ends within the limit.
+
+    A plan without steps gives -1 if it does not fit.
+    """
 
     def seconds(steps: int) -> float:
         return sum(timing.estimate(plan.with_settings(max_steps=steps)))
 
     left = _PLANNED * limit - timing.elapsed
-    return plan.steps if sum(timing.estimate(plan)) <= left else bisect_right(range(1, plan.steps), left, key=seconds)
+    if sum(timing.estimate(plan)) <= left:
+        return plan.steps
+    return bisect_right(range(1, plan.steps), left, key=seconds) if plan.steps else -1

@@ -65,6 +65,8 @@ def check(
         raise report.error(f"no row has a label in {name}. A classifier needs examples of at least two.")
     if len(columns) > 1 and len(uses) > limits.CLASSES:
         raise report.error(f"there are {len(uses):,} labels, over the limit of {limits.CLASSES:,}. Keep fewer.")
+    if options.lists_classes:  # so the first few labels may all differ, or all be the same
+        return
     if (len(columns) == 1 or len(uses) == 1) and (found := _fault(list(uses), len(uses), uses.total())):
         raise report.error(f"the label column {name} {found}", line)
     if len(labels.values) == 1 and options.follows("joined labels"):

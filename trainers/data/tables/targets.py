@@ -187,7 +187,7 @@ def _expected(table: Table, like: Columns, options: LabelOptions) -> tuple[list[
     name = like.label or "label"
     if settled := columns.by_flag(table, name, "label_column", options.label_column):
         return [name], settled
-    if by_name and (like.multi_label or like.label_columns or like.fasttext):  # the usual names stand in for each other
+    if by_name and (like.multi_label or like.label is None or like.fasttext):  # the usual names stand in for each other
         inputs = {find(other, table.names) for other in columns.inputs(like)}
         usual = label_column.with_usual_name(table, [at for at in range(len(table.names)) if at not in inputs])
         for index in (find(name, table.names), *usual):

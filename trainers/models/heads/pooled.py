@@ -147,8 +147,10 @@ class SoftmaxHead(PooledHead):
         return weights[f"{self.name}.weight"] if self.cosine else None
 
     def from_class_means(self, vectors: Array, has_label: Array) -> Arrays:
-        means = _COSINE_SCALE * _mean_directions(vectors, has_label)
-        return {f"{self.name}.weight": means, f"{self.name}.bias": np.zeros(self.classes, np.float32)}
+        return self.with_weights(_COSINE_SCALE * _mean_directions(vectors, has_label), np.zeros(self.classes))
+
+    def with_weights(self, weight: Array, bias: Array) -> Arrays:
+        return {f"{self.name}.weight": weight.astype(np.float32), f"{self.name}.bias": bias.astype(np.float32)}
 
 
 @dataclass(frozen=True)

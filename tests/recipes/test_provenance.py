@@ -1,0 +1,104 @@
+"""Labels that `select` chose or that a model made never pass for people's labels of a random sample."""
+
+import json
+
+import numpy as np
+import pytest
+
+import recipes
+from tests.labelled import blob_rows, topic_rows, write_csv
+from tests.support import cli, succeed
+from trainers import Predictor
+from trainers.data.groups import group_columns
+from trainers.data.provenance import chosen_by_select
+from trainers.engine.loop import Batches
+from trainers.workflows.settings import hold_out
+
+CHOSEN, RANDOM, BY_MODEL = {"drawn_at_random": "no"}, {"drawn_at_random": "yes"}, {"labelled_by_model": "chat"}
+
+
+def numbered(count, marks, start=0):
+    return [{"text": f"text number {at}", "label": "ab"[at % 2], **marks} for at in range(start, start + count)]
+
+
+def split(rows, **settings):
+    config = recipes.text.Config(train=rows, **settings)
+    return hold_out(recipes.text.read(config), config)
+
+
+def test_dev_is_a_tenth_of_all_and_comes_from_the_random_share():
+    splits = split(numbered(400, CHOSEN) + numbered(200, RANDOM, 400))
+    assert len(splits.by_name["dev"].examples) == 60
+    assert not chosen_by_select(splits.by_name["dev"].examples).any()
+    assert group_columns(splits.train.examples) == []
+
+
+def test_nothing_is_held_out_of_chosen_labels(capsys):
+    assert not split(numbered(200, CHOSEN)).holds_out
+    assert "too little of train is drawn at random" in capsys.readouterr().err.replace("--", "")
+
+
+@pytest.mark.parametrize(("people", "is_agreement"), [(29, True), (30, False)])
+def test_dev_has_only_peoples_labels_if_there_are_enough(people, is_agreement):
+    assert split(numbered(200, BY_MODEL) + numbered(people, {}, 200)).scores_model_labels == is_agreement
+
+
+def test_a_persons_label_overrules_a_models():
+    person = [{**row, "label": "c"} for row in numbered(5, {})]
+    examples = split(numbered(100, BY_MODEL) + person, dev_fraction=0).train.examples
+    assert [each.label for each in examples if each.text == "text number 3"] == ["c"]
+    assert len(examples) == 100
+
+
+def test_a_persons_label_weighs_four_times_a_models(tiny_bert):
+    config = recipes.text.Config(train=numbered(6, BY_MODEL) + numbered(2, {}, 6), model=tiny_bert, few_shot="no")
+    config = config.with_defaults(dev_fraction=0)
+    experiment = recipes.text.build(config, hold_out(recipes.text.read(config), config)).experiment
+    task, train = experiment.task, experiment.samples["train"]
+    batches = Batches(task.labelled_rows(train), task.collate_labelled, batch_size=8)
+    (batch,) = batches.for_worker(1, experiment.learner.open_backend(task)[0].workers)
+    np.testing.assert_allclose(batch["sample-weights"], np.where(batches.indices(1) < 6, 1 / 14, 4 / 14), rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["text", "ner", "intents", "tabular"])
+@pytest.mark.parametrize("name", ["next.jsonl", "next.json", "next.csv", "doccano.jsonl"])
+def test_a_selection_keeps_its_marks_in_every_format(kind, name, run_of, tmp_path):
+    if (kind, name) in (("ner", "next.csv"), ("tabular", "doccano.jsonl")):
+        name = "next.jsonl"  # those two do not exist
+    run = run_of(kind)
+    model = Predictor.load(run)
+    kept = json.loads((run / "examples.json").read_bytes())["references"][:20]
+    rows = [
+        {**each["cells"], next(iter(each["cells"])): at / 7} if "cells" in each else {"text": f"{each['text']} a"}
+        for at, each in enumerate(kept)
+    ]
+    flags = ["--input", write_csv(tmp_path / "pool.csv", rows), "--count", 8, "--random-share", 0.5]
+    succeed("select", run, *flags, "--output", tmp_path / name, *(["--output-format", "doccano"] * ("doccano" in name)))
+    assert model.evaluate(tmp_path / name)["examples"] == 4
+
+
+@pytest.mark.slow
+def test_the_marks_are_no_features_of_a_table(tmp_path):
+    rows = [{**row, **(RANDOM if at % 2 else CHOSEN)} for at, row in enumerate(blob_rows(90))]
+    recipes.tabular.run({"train": rows, "max_steps": 2, "backend": "torch", "output_dir": tmp_path})
+    assert Predictor.load(tmp_path).predict([{"x": 0, "y": 0, "z": 0}])[0]["label"] in "abc"
+
+
+@pytest.mark.slow
+def test_a_score_on_a_models_labels_is_an_agreement_and_sets_no_threshold(tiny_bert, tmp_path):
+    train = write_csv(tmp_path / "train.csv", [{**row, **BY_MODEL} for row in topic_rows(50)])
+    flags, run = ["text", "--train", train, "--model", tiny_bert, "--max-steps", 2], tmp_path / "run"
+    result = cli(*flags, "--output-dir", run)
+    assert "dev: 15 examples, agreement" in result.out
+    assert "accuracy" not in result.out
+    assert "agreement with a model" in (run / "report.html").read_text()
+    assert ", agreement" in cli("evaluate", run, "--data", train).out
+    for command in ([*flags, "--dry-run"], ["export", run], ["export", run, "--data", train]):
+        assert "needs people's labels" in cli(*command, "--target-precision", 0.5).err
+
+
+@pytest.mark.slow
+def test_a_file_of_chosen_labels_cannot_be_scored(run_of, tmp_path):
+    data = write_csv(tmp_path / "chosen.csv", [{**row, **CHOSEN} for row in topic_rows(3)])
+    assert "a score on it would be biased" in cli("evaluate", run_of("text"), "--data", data).err
