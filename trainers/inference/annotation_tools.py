@@ -54,7 +54,7 @@ def prediction(answer: Answer, controls: Controls, text_key: str) -> dict[str, A
         names = {"from_name": control["from_name"], "to_name": control["to_name"] or text_key}
         return {**names, "type": control["type"], "value": value}
 
-    labels, entities = _suggested_labels(answer), _suggested_entities(answer)
+    labels, entities = suggested_labels(answer), suggested_entities(answer)
     results = []
     if labels:
         control = controls.of_labels[0]
@@ -100,12 +100,12 @@ def doccano(example: Any, answer: Answer) -> dict[str, Any]:
     has_both = "scores" in answer and "entities" in answer
     labels_key, entities_key = DOCCANO_KEYS_OF_BOTH if has_both else ("label", "label")
     if "scores" in answer:
-        labels, scores = _suggested_labels(answer), answer["scores"]
+        labels, scores = suggested_labels(answer), answer["scores"]
         lowest = min((scores[label] for label in labels), default=1 - max(scores.values()))
         record |= {labels_key: labels, "score": answer.get("score", lowest)}
         record |= {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
     if "entities" in answer:
-        text, entities = answer["text"], _suggested_entities(answer)
+        text, entities = answer["text"], suggested_entities(answer)
         record[entities_key] = [
             [_utf16_length(text[: each["start"]]), _utf16_length(text[: each["end"]]), each["label"]]
             for each in entities
@@ -116,20 +116,21 @@ def doccano(example: Any, answer: Answer) -> dict[str, Any]:
     return record
 
 
-def _suggested_labels(answer: Answer) -> list[str]:
+def suggested_labels(answer: Answer) -> list[str]:
     if answer.get("abstain"):
         return []
     return [answer["label"]] if "label" in answer else answer.get("labels", [])
 
 
-def _suggested_entities(answer: Answer) -> list[dict[str, Any]]:
+def suggested_entities(answer: Answer) -> list[dict[str, Any]]:
     return [] if answer.get("abstain") else answer.get("entities", [])
 
 
 def _value(control: Control, labels: Sequence[str]) -> dict[str, Any]:
     kind = control["type"]
     if kind == "rating":
-        return {kind: int(labels[0]) if labels[0].isdecimal() else labels[0]}
+        stars = str(control["values"].get(labels[0], labels[0]))
+        return {kind: int(stars) if stars.isdecimal() else stars}
     # A label that the project's export did not have is spelt as the others are.
     return {kind: [control["values"].get(each, each.split(LEVELS) if kind == "taxonomy" else each) for each in labels]}
 

@@ -17,7 +17,7 @@ _ROOT = Path(__file__).parents[3]
 # `inference` and all that it may import.
 _LAYERS = ("inference", "runs", "tasks", "models", "data", "storage", "config", "utils")
 _FOR_PREDICTING = ("chardet", "numpy", "onnxruntime", "regex", "safetensors", "tenacity", "tokenizers", "tqdm")
-_FOR_SERVING = ("fastapi", "httptools", "prometheus_client", "uvicorn")
+_FOR_SERVING = ("defusedxml", "fastapi", "httptools", "prometheus_client", "uvicorn")
 _DOCKERFILE = """\
 FROM python:{python}-slim
 WORKDIR /app

@@ -1,13 +1,10 @@
 """The server: its process, its routes, and how it describes itself."""
 
-import asyncio
 import hmac
 import ipaddress
 import os
 import signal
 import socket
-import time
-import traceback
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +12,13 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.requests import ClientDisconnect
 
 from trainers.inference.exported import ExportedModel
 from trainers.inference.page import page_files
 from trainers.inference.reading import Samples
+from trainers.inference.serving import label_studio
 from trainers.inference.serving.options import TOKEN_VARIABLE, ServerOptions
-from trainers.inference.serving.service import CLIENT_SECONDS, Metrics, Service
-from trainers.storage import files
+from trainers.inference.serving.service import CLIENT_SECONDS, Metrics, Service, json_response
 from trainers.tasks.registry import manifest_entries
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
@@ -92,34 +88,18 @@ def create_app(model: ExportedModel, options: ServerOptions, token: str | None, 
     @app.post("/predict", openapi_extra=_PREDICT_SCHEMA)
     async def predict(request: Request) -> Response:
         """Returns one answer for each input, in order."""
-        started = time.perf_counter()
-        try:
-            authorize(request)
-            answers = await service.answer(request)
-            response = Response(answers, media_type="application/json")
-            metrics.seconds.observe(time.perf_counter() - started)
-        except HTTPException as refusal:
-            response = _json({"detail": refusal.detail}, refusal.status_code, refusal.headers)
-        except ClientDisconnect:
-            response = _json({"detail": "The client hung up."}, 499)  # as nginx counts it
-        except asyncio.CancelledError:
-            response = _json({"detail": "The server was stopped."}, 503)
-        except Exception as error:  # its message may quote an input, so that is not logged
-            warn(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
-            response = _json({"detail": "The server failed on this request. Its log says where."}, 500)
-        metrics.requests.labels(response.status_code).inc()
-        return response
+        return await service.respond(request, authorize, service.predict)
 
     @app.get("/health")
     async def health() -> Response:
         """Says whether the server is up. It needs no token."""
-        return _json({"status": "ok"})
+        return json_response({"status": "ok"})
 
     @app.get("/info")
     async def info(request: Request) -> Response:
         """Returns the model's task, labels and inputs, and the server's limits."""
         authorize(request)
-        return _json(described)
+        return json_response(described)
 
     @app.get("/metrics")
     async def prometheus(request: Request) -> Response:
@@ -130,8 +110,9 @@ def create_app(model: ExportedModel, options: ServerOptions, token: str | None, 
     @app.get("/demo.json", include_in_schema=False)
     async def description(request: Request) -> Response:
         authorize(request)
-        return _json({**manifest_entries(model.task), "variant": options.variant, "samples": samples})
+        return json_response({**manifest_entries(model.task), "variant": options.variant, "samples": samples})
 
+    app.include_router(label_studio.create_router(model, options.variant, service, token))
     for name, file in pages.items():
         app.add_route(f"/{name}", _file_route(file), include_in_schema=False)
     return app
@@ -142,11 +123,6 @@ def _file_route(file: Path) -> Any:
         return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix], headers={"Cache-Control": "no-cache"})
 
     return send
-
-
-def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    """Return a JSON response. Unlike FastAPI's own, it can hold a lone surrogate."""
-    return Response(files.to_json(content), status, headers, "application/json")
 
 
 # What /openapi.json and /info say

@@ -3,6 +3,8 @@
 import asyncio
 import collections
 import json
+import time
+import traceback
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.requests import ClientDisconnect
 
@@ -21,10 +23,13 @@ from trainers.inference.serving.options import ServerOptions
 from trainers.storage import files
 from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.prediction import run_rows
+from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Arrays
+from trainers.utils.console import warn
 from trainers.utils.errors import InputError
 
 T = TypeVar("T")
+Handler = Callable[[bytearray], Coroutine[None, None, bytes]]  # from the body of a request to that of its response
 CLIENT_SECONDS = 30  # to send a body, or to read on in an answer
 _SMALL_BYTES = 4096  # such a body is encoded on the event loop, which is quicker than a thread
 _LARGEST_BODIES = 16  # the queue holds as many bytes as so many of the largest requests
@@ -34,7 +39,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.requests = Counter("recipes_requests", "Requests to /predict, by status", ["status"], registry=registry)
+        self.requests = Counter("recipes_requests", "POST requests, by status", ["status"], registry=registry)
         self.seconds = Histogram("recipes_request_seconds", "Time of the answered requests", registry=registry)
         self.inputs = Counter("recipes_inputs", "Inputs that were answered", registry=registry)
         self.queue = Gauge("recipes_queued_requests", "Requests that wait for their answers", registry=registry)
@@ -51,7 +56,26 @@ class Service:
         self._requests = self._bytes = 0
         metrics.queue.set_function(lambda: self._requests)
 
-    async def answer(self, request: Request) -> bytes:
+    async def respond(self, request: Request, authorize: Callable[[Request], None], handler: Handler) -> Response:
+        """Return the handler's JSON, or the reason why there is none. Either is counted."""
+        started = time.perf_counter()
+        try:
+            authorize(request)
+            response = Response(await self._queued(request, handler), media_type="application/json")
+            self._metrics.seconds.observe(time.perf_counter() - started)
+        except HTTPException as refusal:
+            response = json_response({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+        except ClientDisconnect:
+            response = json_response({"detail": "The client hung up."}, 499)  # as nginx counts it
+        except asyncio.CancelledError:
+            response = json_response({"detail": "The server was stopped."}, 503)
+        except Exception as error:  # its message may quote an input, so that is not logged
+            warn(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
+            response = json_response({"detail": "The server failed on this request. Its log says where."}, 500)
+        self._metrics.requests.labels(response.status_code).inc()
+        return response
+
+    async def _queued(self, request: Request, handler: Handler) -> bytes:
         """Return the response's body. A request joins the queue only once it is whole, so a stalled one blocks none."""
         announced = int(request.headers.get("content-length", 0))
         self._check_room(announced, more=announced)
@@ -60,7 +84,7 @@ class Service:
             await asyncio.wait_for(self._read(request, body), CLIENT_SECONDS)
             self._check_room(len(body), more=0)
             with self._place_in_queue():
-                return await _unless_disconnected(request, self._answered(body))
+                return await _unless_disconnected(request, handler(body))
         except asyncio.TimeoutError:
             raise HTTPException(408, f"The body did not arrive within {CLIENT_SECONDS} seconds.") from None
         finally:
@@ -88,21 +112,45 @@ class Service:
         finally:
             self._requests -= 1
 
-    async def _answered(self, body: bytearray) -> bytes:
-        encoded = await self._compute(len(body), lambda: self._encoded(body))
+    async def predict(self, body: bytearray) -> bytes:
+        """Handle /predict, where one bad input fails the whole request."""
+        encoded = await self.compute(len(body), lambda: self._encoded(body))
         outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
-        return await self._compute(len(body), lambda: self._answers(encoded, outputs))
+        return await self.compute(len(body), lambda: self._answers(encoded, outputs))
 
-    async def _compute(self, size: int, work: Callable[[], T]) -> T:
+    async def answer_each(self, items: Sequence[T], input_of: Callable[[T], Any], size: int) -> list[Answer | str]:
+        """Return each item's answer, or the reason why it has none. Each is read alone, so that none fails another."""
+
+        def encode(item: T) -> Encoded | str:
+            try:
+                return self._encode([input_of(item)])[0]
+            except InputError as error:
+                return str(error)
+
+        def answers() -> list[Answer | str]:
+            return [each if isinstance(each, str) else self._answer(each, outputs) or NOT_FINITE for each in encoded]
+
+        self._check_count(items)
+        encoded = await self.compute(size, lambda: [encode(item) for item in items])
+        rows = [row for each in encoded if not isinstance(each, str) for row in each.rows]
+        outputs = iter(await self._batcher.outputs(rows))
+        found = await self.compute(size, answers)
+        self._metrics.inputs.inc(sum(not isinstance(each, str) for each in found))
+        return found
+
+    async def compute(self, size: int, work: Callable[[], T]) -> T:
         """Do the work in the thread for bodies of this size, so that none waits for one over four times as large."""
         if size <= _SMALL_BYTES:
             return work()
         return await asyncio.get_running_loop().run_in_executor(self._threads[size.bit_length() // 2], work)
 
-    def _encoded(self, body: bytearray) -> list[Encoded]:
-        inputs = _inputs_of(body)
+    def _check_count(self, inputs: Sequence[Any]) -> None:
         if len(inputs) > (limit := self._options.max_inputs):
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
+
+    def _encoded(self, body: bytearray) -> list[Encoded]:
+        inputs = _inputs_of(body)
+        self._check_count(inputs)
         try:
             return _with_counts(self._encode(inputs))
         except InputError as error:
@@ -137,11 +185,28 @@ class Service:
     def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> bytes:
         answers, remaining = [], iter(outputs)
         for index, each in enumerate(encoded):
-            if not all(own := list(islice(remaining, len(each.rows)))):
+            if (answer := self._answer(each, remaining)) is None:
                 raise _bad_input(index, NOT_FINITE)
-            answers.append(self._model.with_abstention(self._model.task.answer(each, own)))
+            answers.append(answer)
         self._metrics.inputs.inc(len(answers))
         return files.to_json({"answers": answers}).encode()
+
+    def _answer(self, encoded: Encoded, outputs: Iterator[Arrays]) -> Answer | None:
+        """Take the input's rows from the outputs. Return its answer, or None if they are not finite."""
+        own = list(islice(outputs, len(encoded.rows)))
+        return self._model.with_abstention(self._model.task.answer(encoded, own)) if all(own) else None
+
+
+def json_response(content: Any, status: int = 200, headers: Any = None) -> Response:
+    """Return a JSON response. Unlike FastAPI's own, it can hold a lone surrogate."""
+    return Response(files.to_json(content), status, headers, "application/json")
+
+
+def parse_json(body: bytearray) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise HTTPException(400, f"The body is not JSON in UTF-8: {error}.") from None
 
 
 async def _unless_disconnected(request: Request, work: Coroutine[None, None, T]) -> T:
@@ -158,10 +223,7 @@ async def _unless_disconnected(request: Request, work: Coroutine[None, None, T])
 
 
 def _inputs_of(body: bytearray) -> list[Any]:
-    try:
-        content = json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"The body is not JSON in UTF-8: {error}.") from None
+    content = parse_json(body)
     if not isinstance(content, dict) or list(content) != ["inputs"] or not isinstance(content["inputs"], list):
         raise HTTPException(422, 'The body must be {"inputs": [...]}, with a list even for one input, and no more.')
     return content["inputs"]
