@@ -1,4 +1,4 @@
-"""Labelling configurations, as the tests of the Label Studio backend write them."""
+"""Labelling configurations and requests, for the tests of the Label Studio backend."""
 
 BODY = '<Text name="shown" value="$body"/>'
 
@@ -38,3 +38,22 @@ def items_of_result(result):
         items += [(each["from_name"], *span, label) for label in value[each["type"]]]
         assert each["to_name"] == "shown"
     return sorted(items)
+
+
+def setup_body(config):
+    """The body that Label Studio 1.23.2 sends to /setup."""
+    studio = {"hostname": "http://localhost:8080", "access_token": "0123456789" * 4, "extra_params": ""}
+    return {"project": "2.1798760674", "schema": config, **studio}
+
+
+def predict_body(config, data):
+    """The body that it sends to /predict. The tasks' ids count from 1."""
+    times = {"created_at": "2026-12-31T23:44:34.266173Z", "updated_at": "2026-12-31T23:44:34.266180Z"}
+    rest = {"meta": {}, **times, "is_labeled": False, "overlap": 1, "project": 2, "file_upload": 2}
+    rest |= dict.fromkeys(("total_annotations", "cancelled_annotations", "total_predictions"), 0)
+    rest |= dict.fromkeys(("comment_count", "unresolved_comment_count"), 0)
+    rest |= {"last_comment_updated_at": None, "updated_by": None}
+    rest |= {"comment_authors": [], "annotations": [], "predictions": []}
+    tasks = [{"id": at, "inner_id": at, "data": each, **rest} for at, each in enumerate(data, 1)]
+    params = {"login": None, "password": None, "context": None}
+    return {"tasks": tasks, "project": "2.1798760674", "label_config": config, "params": params}

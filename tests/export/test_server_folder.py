@@ -9,8 +9,10 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from tests.kinds import INPUTS
+from tests.label_studio import config_for, items_of_answer, items_of_result, predict_body
 from tests.support import cli, close_to, manifest, running_server, succeed
 from trainers import Predictor
+from trainers.inference.exported import ExportedModel
 
 
 def exported(run, place, *flags):
@@ -48,6 +50,11 @@ def test_it_installs_in_300_mb_and_gives_predicts_answers_for_each_task(run_of, 
             body = json.dumps({"inputs": INPUTS[kind]}).encode()
             with build_opener(ProxyHandler({})).open(f"{server.address}/predict", body) as response:
                 assert json.load(response) == {"answers": counted}, kind
+            if kind == "intents":
+                config = config_for(ExportedModel.open(run_of(kind)).task)
+                body = json.dumps(predict_body(config, [{"body": INPUTS[kind][0]}])).encode()
+                with build_opener(ProxyHandler({})).open(f"{server.address}/label-studio/predict", body) as response:
+                    assert items_of_result(json.load(response)["results"][0]["result"]) == items_of_answer(expected[0])
         given = json.dumps(INPUTS[kind]).encode()
         assert json.loads(output("-c", f"import json, sys; {imported}", cwd=folder, input=given)) == expected, kind
 

@@ -8,7 +8,6 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from trainers.data.cells import Number, cell
 from trainers.data.examples import Columns, Control
 from trainers.data.report import listed, shown
 from trainers.data.tools import label_studio
@@ -16,6 +15,7 @@ from trainers.data.tools.label_studio import LEVELS
 from trainers.data.values import normalise
 from trainers.inference import annotation_tools
 from trainers.inference.annotation_tools import Controls
+from trainers.tasks.targets.classes import MultiLabel
 from trainers.tasks.targets.entities import Entities
 from trainers.tasks.targets.target import Answer, Target
 from trainers.tasks.task import Task
@@ -24,7 +24,7 @@ from trainers.utils.errors import InputError
 _TEXT_TAGS = ("text", "hypertext")
 _DATA_KEY = re.compile(r"\$([\w.]+)")
 _LONGEST_PATH = 1000  # characters of an option with its parents, so that a small tree cannot fill the memory
-_MOST_STARS = 100
+_USUAL_STARS = 5
 
 
 class LabelConfig(NamedTuple):
@@ -47,7 +47,7 @@ class LabelConfig(NamedTuple):
                 controls = of_entities = _entity_controls(tags, target, task.columns)
             else:
                 controls = of_labels = _label_controls(tags, target, task.columns)
-            offered = {label for control in controls for label in control["values"]}
+            offered = _offered(controls)
             if lacking := [label for label in target.labels if label not in offered]:
                 warnings.append(f"The project lacks the labels {listed(lacking)}, so they are never suggested.")
         if not of_labels and not of_entities:
@@ -57,16 +57,15 @@ class LabelConfig(NamedTuple):
 
     def input_of(self, data: Mapping[str, Any]) -> Any:
         """Return the model's input, from a task's `data`."""
-        ((_, cells),) = label_studio.inputs([(0, {"data": data})])
+        ((_, cells),) = label_studio.inputs(iter([(0, {"data": data})]))  # nested keys become doc.body, as in training
         if self.is_table:  # the columns are the data's keys, or those in the object that a <Table> shows
             inner = {name.removeprefix(f"{key}."): value for key in self.keys for name, value in cells.items()}
             return cells | inner
         return [_text(cells, key) for key in self.keys] if len(self.keys) > 1 else _text(cells, self.keys[0])
 
     def prediction(self, answer: Answer) -> dict[str, Any]:
-        """Return the prediction for an answer. Label Studio would refuse a label that the project lacks."""
-        classes = {label for control in self.controls.of_labels for label in control["values"]}
-        types = {label for control in self.controls.of_entities for label in control["values"]}
+        """Return the prediction for an answer, without the labels that the project lacks."""
+        classes, types = _offered(self.controls.of_labels), _offered(self.controls.of_entities)
         offered = {
             "labels": [label for label in annotation_tools.suggested_labels(answer) if label in classes],
             "entities": [each for each in annotation_tools.suggested_entities(answer) if each["label"] in types],
@@ -79,8 +78,8 @@ def _text(cells: Mapping[str, Any], key: str) -> str:
     value = cells.get(key)
     if isinstance(value, str):
         return value
-    if isinstance(value, int | float) and isinstance(cell(value), Number):  # as Label Studio imports 404 from a CSV
-        return str(cell(value))
+    if type(value) in (int, float):  # as Label Studio imports 404 from a CSV
+        return str(value)
     raise InputError(f"The task has no text under {shown(key)}.")
 
 
@@ -111,12 +110,17 @@ class _Option(NamedTuple):
     shown: tuple[str, ...]
     stored: tuple[str, ...]  # a result has the alias in place of the value
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What a model's label may call it, the surest first."""
+        return LEVELS.join(self.stored), LEVELS.join(self.shown), self.stored[-1], self.shown[-1]
+
 
 def _options(control: Element) -> Iterator[_Option]:
     if control.tag == "rating":
-        stars = control.get("maxrating", "5")
-        numbers = [str(number) for number in range(1, _MOST_STARS + 1)]
-        yield from (_Option((each,), (each,)) for each in numbers[: int(stars) if stars in numbers else 5])
+        given = control.get("maxrating", "")
+        most = int(given) if re.fullmatch("[0-9]{1,3}", given) else _USUAL_STARS
+        yield from (_Option((str(stars),), (str(stars),)) for stars in range(1, most + 1))
     pending = [(control, _Option((), ()))]
     while pending:
         parent, above = pending.pop()
@@ -126,10 +130,24 @@ def _options(control: Element) -> Iterator[_Option]:
             elif tag.tag in ("choice", "label"):
                 value = tag.get("value") or tag.text or ""
                 option = _Option((*above.shown, value), (*above.stored, tag.get("alias") or value))
-                if max(len(LEVELS.join(path)) for path in option) > _LONGEST_PATH:
+                if max(map(len, option.names)) > _LONGEST_PATH:
                     raise InputError(f"An option of {shown(control.get('name'))} is too long or too deep. Shorten it.")
                 pending.append((tag, option))
                 yield option
+
+
+def _options_of_labels(labels: Sequence[str], options: Sequence[_Option]) -> dict[str, _Option]:
+    """Return the option that each label names, if it names just one. An exact spelling comes before a loose one."""
+    found: dict[str, _Option] = {}
+    for spelling in (str, normalise):
+        for names in zip(*(option.names for option in options), strict=True):
+            by_name = defaultdict(set)
+            for name, option in zip(names, options, strict=True):
+                by_name[spelling(name)].add(option)
+            for label in labels:
+                if label not in found and len(named := by_name[spelling(label)]) == 1:
+                    (found[label],) = named
+    return found
 
 
 # The controls
@@ -138,22 +156,13 @@ def _options(control: Element) -> Iterator[_Option]:
 def _control(tag: Element, labels: Sequence[str]) -> Control:
     """Return the control, with the value that it stores for each of the labels that it offers."""
     has_paths = tag.tag == "taxonomy" or _is_on(tag, "allownested")
-    options = list(_options(tag))
-    # The ways in which a label may name an option, the surest first.
-    ways: list[dict[str, list[_Option]]] = [defaultdict(list) for _ in range(4)]
-    for option in options:
-        stored, value = LEVELS.join(option.stored), LEVELS.join(option.shown)
-        names = ({stored}, {value}, {normalise(stored), normalise(value)}, {normalise(path[-1]) for path in option})
-        for way, own in zip(ways, names, strict=True):
-            for name in own:
-                way[name].append(option)
-    values: dict[str, str | Sequence[str]] = {}
-    for label in labels:
-        spellings = (label, label, normalise(label), normalise(label))
-        found = next((way[name] for way, name in zip(ways, spellings, strict=True) if name in way), [])
-        if len(set(found)) == 1:
-            values[label] = list(found[0].stored) if has_paths else found[0].stored[-1]
+    found = _options_of_labels(labels, list(_options(tag)))
+    values = {label: list(option.stored) if has_paths else option.stored[-1] for label, option in found.items()}
     return {"from_name": tag.attrib["name"], "to_name": tag.get("toname", ""), "type": tag.tag, "values": values}
+
+
+def _offered(controls: Sequence[Control]) -> set[str]:
+    return {label for control in controls for label in control["values"]}
 
 
 def _candidates(tags: Mapping[str, Element], kinds: Sequence[str], labels: Sequence[str]) -> list[Control]:
@@ -165,13 +174,13 @@ def _candidates(tags: Mapping[str, Element], kinds: Sequence[str], labels: Seque
 
 def _label_controls(tags: Mapping[str, Element], target: Target, columns: Columns) -> list[Control]:
     """Return the one control that offers the most of the labels, or none."""
-    several = target.kind == "multi-label"
+    several = isinstance(target, MultiLabel)
     kinds = ("choices", "taxonomy") if several else ("choices", "taxonomy", "rating")
     by_name = {control["from_name"]: control for control in _candidates(tags, kinds, target.labels)}
     if not by_name:
         return []
-    trained = label_studio.controls_of(columns, "choices")[0]["from_name"] if columns.label_studio else columns.label
-    name = _best({name: len(control["values"]) for name, control in by_name.items()}, trained or "label", "controls")
+    counts = {name: len(control["values"]) for name, control in by_name.items()}
+    name = _best(counts, label_studio.controls_of(columns, "choices")[0]["from_name"], "controls")
     if several and tags[name].tag == "choices" and tags[name].get("choice") != "multiple":
         raise InputError(f'The model gives several labels, and {shown(name)} takes one. Give it choice="multiple".')
     return [by_name[name]]
@@ -186,7 +195,7 @@ def _entity_controls(tags: Mapping[str, Element], target: Target, columns: Colum
             by_text[name].append(control)
     if not by_text:
         return []
-    counts = {name: len({label for each in own for label in each["values"]}) for name, own in by_text.items()}
+    counts = {name: len(_offered(own)) for name, own in by_text.items()}
     trained = label_studio.controls_of(columns, "labels")[-1]["to_name"] or columns.text or "text"
     return by_text[_best(counts, trained, "texts")]
 

@@ -7,6 +7,7 @@ reasons are printed too.
 import functools
 import hashlib
 import hmac
+import json
 from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -52,18 +53,15 @@ def create_router(model: ExportedModel, variant: str, service: Service, token: s
 
     @router.post("/setup")
     async def setup(request: Request) -> Response:
-        return await service.respond(request, authorize, backend.setup)
+        return _logged(await service.respond(request, authorize, backend.setup))
 
     @router.post("/predict")
     async def predict(request: Request) -> Response:
         response = await service.respond(request, authorize, backend.predict)
         if response.status_code != 413:
-            return response
+            return _logged(response)
         # Label Studio sends all the selected tasks at once. If it gets one result, it sends them again one at a time.
-        warn(
-            "Label Studio: A request is over --max-inputs or --max-body-bytes, so its tasks are asked for one at a "
-            "time. A task that is too large by itself gets no prediction."
-        )
+        _logged(response, " Its tasks are asked for one at a time. One that is too large by itself gets no prediction.")
         return json_response({"results": [[]]})
 
     @router.post("/webhook")
@@ -71,6 +69,17 @@ def create_router(model: ExportedModel, variant: str, service: Service, token: s
         return await service.respond(request, authorize, backend.webhook)
 
     return router
+
+
+def _logged(response: Response, more: str = "") -> Response:
+    """Print the reason for a refusal. A stranger, who lacks the password, cannot fill the log."""
+    if response.status_code not in (200, 401):
+        _warn(json.loads(bytes(response.body))["detail"] + more)
+    return response
+
+
+def _warn(message: str) -> None:
+    warn(f"Label Studio: {message}")
 
 
 def _password(request: Request) -> bytes:
@@ -97,25 +106,24 @@ class _Backend:
     async def predict(self, body: bytearray) -> bytes:
         config, tasks = await self._service.compute(len(body), lambda: self._config_and_tasks(body))
         answers = await self._service.answer_each(tasks, lambda task: config.input_of(task["data"]), len(body))
-        if failed := [task.get("id") for task, each in zip(tasks, answers, strict=True) if isinstance(each, str)]:
-            # A reason may quote an input, which the server does not log.
-            warn(f"Label Studio: The model cannot read the tasks {listed(failed)}. Label Studio's log says why.")
+        _warn_of_problems([task.get("id") for task in tasks], answers)
         return await self._service.compute(len(body), lambda: self._results(config, answers))
 
     async def webhook(self, body: bytearray) -> bytes:
         """Label Studio reports each change to a project here. Only its button Start Training expects something."""
         content = await self._service.compute(len(body), lambda: parse_json(body))
         if _field(content, "action", str) == "START_TRAINING":
-            raise _refusal(_NO_TRAINING)
+            _warn(_NO_TRAINING)
+            raise HTTPException(422, _NO_TRAINING)
         return b"{}"
 
     def _parse_config(self, xml: str) -> LabelConfig:
         try:
             config = LabelConfig.parse(xml, self._task)
         except InputError as error:
-            raise _refusal(str(error)) from None
+            raise HTTPException(422, str(error)) from None
         for warning in config.warnings:
-            warn(f"Label Studio: {warning}")
+            _warn(warning)
         return config
 
     def _config_and_tasks(self, body: bytearray) -> tuple[LabelConfig, list[Mapping[str, Any]]]:
@@ -134,6 +142,15 @@ class _Backend:
         return files.to_json({"results": results}).encode()
 
 
+def _warn_of_problems(ids: Sequence[Any], answers: Sequence[Answer | str]) -> None:
+    """Name the tasks and no more, since a reason or a notice may quote an input."""
+    pairs = list(zip(ids, answers, strict=True))
+    if failed := [task for task, answer in pairs if isinstance(answer, str)]:
+        _warn(f"The model cannot read the tasks {listed(failed)}. Label Studio's log says why.")
+    if noticed := [task for task, answer in pairs if not isinstance(answer, str) and "notices" in answer]:
+        _warn(f"The tasks {listed(noticed)} have a cell that the model cannot use. /predict gives the notices.")
+
+
 def _model_version(model: ExportedModel, variant: str) -> str:
     """Return a name that changes whenever the answers may. Label Studio asks only once for each task and name."""
     parts = [listed_files(model.folder)[VARIANTS[variant]], manifest_entries(model.task), repr(model.abstention)]
@@ -144,8 +161,3 @@ def _field(content: Any, name: str, kind: type) -> Any:
     if not isinstance(content, dict) or not isinstance(content.get(name), kind):
         raise HTTPException(422, f"The body is not as Label Studio sends it: {name!r} must be a {kind.__name__}.")
     return content[name]
-
-
-def _refusal(reason: str) -> HTTPException:
-    warn(f"Label Studio: {reason}")
-    return HTTPException(422, reason)
