@@ -7,12 +7,13 @@ BIN := .venv/bin
 endif
 OLDEST_PYTHON ?= python3.10
 OLDEST_TESTS ?= tests/backends tests/onnx tests/export tests/modelarts tests/workflows/test_trainer.py
+LABEL_STUDIO_VERSION ?= 1.23.2
 EXTRAS := mindspore,datasets,modelarts,server,tensorboard,bert4torch,dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Each name>=version becomes name==version.
 LOWER_BOUNDS := sed -nE 's/^ +([[:alnum:]._-]+)(\[.*\])?>=([^,;]+).*/\1==\3/p' setup.cfg
 
-.PHONY: demo quick test test-oldest lower-bounds lint
+.PHONY: demo quick test test-oldest test-label-studio lower-bounds lint
 
 demo: .venv/.base
 	$(BIN)/python -m recipes.iris --optimizer adam --output-dir runs/demo-iris --overwrite
@@ -29,6 +30,11 @@ test: .venv/.dev
 
 test-oldest: .venv-oldest/.dev
 	.venv-oldest/bin/python -m pytest $(OLDEST_TESTS)
+
+test-label-studio: .venv/.dev
+	$(PYTHON) -m venv .venv-label-studio
+	.venv-label-studio/bin/python -m pip install --quiet label-studio==$(LABEL_STUDIO_VERSION)
+	RECIPES_LABEL_STUDIO=.venv-label-studio/bin/label-studio $(BIN)/python -m pytest tests/inference/test_real_label_studio.py
 
 lower-bounds:
 	@$(LOWER_BOUNDS)
