@@ -25,6 +25,7 @@ OTHER_PROGRAMS_FLAGS = {
     *("--nproc-per-node", "--worker-num", "--local-worker-num", "--join"),  # torchrun and msrun
     *("--package-lock-only", "--omit-lockfile-registry-resolved"),  # npm
     *("--bind", "--directory"),  # http.server
+    "--internal-host",  # label-studio
     "--no-NAME",  # a recipe of one's own
     "--unlabeled",  # a second spelling, which no parser lists
 }
