@@ -7,7 +7,7 @@ BIN := .venv/bin
 endif
 OLDEST_PYTHON ?= python3.10
 OLDEST_TESTS ?= tests/backends tests/onnx tests/export tests/modelarts tests/workflows/test_trainer.py
-EXTRAS := mindspore,datasets,modelarts,server,tensorboard,bert4torch,dev
+EXTRAS := mindspore,datasets,modelarts,server,annotate,tensorboard,bert4torch,dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Each name>=version becomes name==version.
 LOWER_BOUNDS := sed -nE 's/^ +([[:alnum:]._-]+)(\[.*\])?>=([^,;]+).*/\1==\3/p' setup.cfg

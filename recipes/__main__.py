@@ -11,6 +11,7 @@ _COMMANDS = {
     "serve": "serve predictions over HTTP, with a demo page",
     "evaluate": "score a run's export on a labelled file",
     "select": "choose the inputs that are most worth labelling",
+    "annotate": "label texts with your chat model, to train on",
     "compare": "lay runs side by side, and test their difference",
     "export": "export a finished run, also in fp16 and int8",
     "bench": "time a run's exports beside the framework",
@@ -23,6 +24,7 @@ _COMMANDS = {
 _MODULES = {
     **dict.fromkeys(("predict", "serve", "evaluate", "select"), "inference"),
     **dict.fromkeys(("compare", "export", "bench"), "runs"),
+    "annotate": "annotate",
     "convert": "convert",
     "modelarts": "modelarts",
 }

@@ -26,6 +26,8 @@ LACKS_MINDSPORE = sys.version_info >= (3, 13) and find_spec("mindspore") is None
 collect_ignore_glob = ["*mindspore*"] if LACKS_MINDSPORE else []
 if os.name == "nt":  # these import modules that only POSIX has
     collect_ignore_glob += ["workflows/test_terminal.py", "modelarts/test_platform.py", "released/*"]
+if not os.environ.get("RECIPES_GGUF"):  # these need llama.cpp and a model for it
+    collect_ignore_glob += ["annotate/test_llama_server.py"]
 
 
 @pytest.fixture(scope="session")

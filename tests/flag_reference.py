@@ -42,7 +42,7 @@ def page():
     sections = defaultdict(dict)
     for command, parser in parsers().items():
         group = "Recipes" if "--epochs" in parser._option_string_actions else "Commands on a run"
-        sections[f"`{command.split()[0]}`" if " " in command else group][command] = parser
+        sections[f"`{command.split()[0]}`" if " " in command or command == "annotate" else group][command] = parser
     return INTRODUCTION + "".join(
         f"\n## {title}\n\n" + "\n".join(table(each)) + "\n" for title, each in sections.items()
     )

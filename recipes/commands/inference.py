@@ -74,14 +74,14 @@ def evaluate_command(arguments: Sequence[str]) -> None:
     if as_json:
         sys.stdout.buffer.write(json_lines([scores]))
     else:
-        tables = [_scores_table(scores[name]) for name in LABEL_TABLES if name in scores]
+        tables = [scores_table(scores[name]) for name in LABEL_TABLES if name in scores]
         show("\n\n".join([headline(scores), *tables]))
         for name, title in (("abstention", "abstaining"), ("out_of_scope", "out of scope")):
             if name in scores:
                 show(f"{title}: {headline(scores[name])}")
 
 
-def _scores_table(by_label: dict[str, dict[str, Any]]) -> str:
+def scores_table(by_label: dict[str, dict[str, Any]]) -> str:
     # The label stands last, so that wide characters do not shift the numbers.
     lines = [f"{'precision':>9}{'recall':>9}{'f1':>9}{'gold':>9}  label"]
     for label, scores in by_label.items():

@@ -119,13 +119,13 @@ def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: 
         answers = (each._replace(answer=_with_top_scores(each.answer, options.top_k)) for each in answers)
     marks: dict[str, Any] = {MULTI_LABEL: True} if columns.multi_label else {}
     marks |= {MISSING_LABELS: []} if any(map(may_be_no_label, labels)) else {}
-    if options.format == "csv" and not columns.multi_label and _look_like_several(labels):
+    if options.format == "csv" and not columns.multi_label and look_like_several(labels):
         marks[SINGLE_LABEL] = True
     with _opened(options.path, spreadsheets.ENCODING if options.format == "csv" and options.path else "utf-8") as file:
         write(file, answers, _Context(options, columns, marks))
 
 
-def _look_like_several(labels: Sequence[str]) -> bool:
+def look_like_several(labels: Sequence[str]) -> bool:
     return bool(joined_labels.find(labels)) or any(label.endswith(("]", "}", "】")) for label in labels)
 
 
@@ -283,7 +283,9 @@ def _entity_rows(answered: Answered) -> list[dict[str, Any]]:
 
 def _answer_cells(answer: Answer, top_k: int | None) -> dict[str, object]:
     """Return the cells of an answer by column. A part that is a list, such as the entities, is JSON in one cell."""
-    cells = _label_cells(answer, top_k) if "scores" in answer else {}
+    if "scores" not in answer:
+        return {name: _csv_cell(part) for name, part in answer.items() if name not in ("text", "notices")}
+    cells = _label_cells(answer, top_k)
     if "abstain" in answer:
         cells |= {"abstain": str(answer["abstain"]).lower(), "familiarity": answer["familiarity"]}
     return cells | {name: _csv_cell(part) for name, part in answer.items() if name not in _CSV_HANDLED}

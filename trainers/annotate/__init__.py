@@ -1,0 +1,1 @@
+"""Gets labels from a chat model behind an OpenAI-compatible API."""
