@@ -79,7 +79,7 @@ class Parser(argparse.ArgumentParser):
             options["action"] = "store_true"
         else:
             options["metavar"] = _metavar(kind)
-            if default is not None:
+            if default not in (None, ""):
                 options["help"] += f" (default: {default})"
         if rule.alone is not None:
             options |= {"nargs": "?", "const": rule.alone}

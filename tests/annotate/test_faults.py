@@ -59,10 +59,11 @@ def test_temporary_faults_are_retried(annotate, server, faults):
 
 
 @pytest.mark.slow
-def test_a_timeout_is_retried(annotate, server):
-    server.answer = lambda text: time.sleep(1.5 * (len(server.requests) == 1)) or by_keyword(text)
-    assert "no answer within --timeout 0.5" in annotate.succeed(timeout=0.5, concurrency=1).err
-    assert (annotate.labels(), server.texts.count(FIRST)) == (ALL, 2)
+def test_a_timeout_is_retried_once(annotate, server):
+    server.answer = lambda text: time.sleep(2 * (text == FIRST)) or by_keyword(text)
+    result = annotate(timeout=0.5)
+    assert "left out: 1 (line 1); no answer within --timeout 0.5" in result.err
+    assert (result.status, annotate.labels(), server.texts.count(FIRST)) == (1, ALL[1:], 2)
 
 
 @pytest.mark.parametrize("faults", [5 * [error(500)], [Response(200, '{"choices": [')], [error(200)]])
@@ -119,6 +120,30 @@ def test_a_server_without_schemas_works_with_no_schema(annotate, server):
     assert (result.status, "Give --no-schema." in result.err, Path("out.jsonl").exists()) == (1, True, False)
     annotate.succeed("--no-schema")
     assert annotate.labels() == 3 * ["refund"]
+
+
+def test_a_test_text_without_an_answer_counts_as_a_miss(annotate, server):
+    annotate.write("test.csv", "text,label", "parcel,delivery", "money,refund")
+    server.faults["money"] = [error(403, "flagged by the content filter")]
+    result = annotate.succeed(test="test.csv", limit=0)
+    assert "2 examples, accuracy 0.5000" in result.out
+    assert "can be used: 1. Their labels count as misses." in result.err
+
+
+@pytest.mark.parametrize(
+    ("response", "advice"),
+    [
+        (error(403), "Check the key in LLM_API_KEY."),
+        (error(400, "temperature is not supported"), "--llm-options changes"),
+        (completion("", "length"), "Raise --max-tokens."),
+        (Response(200, "<html>", {"Content-Type": "text/html"}), "no chat completion: <html>"),
+    ],
+)
+def test_a_run_without_one_usable_answer_says_why_and_writes_nothing(annotate, server, response, advice):
+    server.answer = lambda text: response
+    result = annotate()
+    assert (result.status, Path("out.jsonl").exists()) == (1, False)
+    assert advice in result.err.splitlines()[-1]
 
 
 def test_useless_answers_stop_the_run_early(annotate, server):

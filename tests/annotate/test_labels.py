@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,8 +12,8 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from tests.annotate.stand_in import completion, topics
 from tests.labelled import read_csv
-from tests.support import ROOT, TEXT_SAMPLE, succeed
-from trainers import Predictor
+from tests.support import TEXT_SAMPLE
+from tests.test_docs import blocks, first_line, run, shown_answers
 from trainers.config.reading import NerOptions, TextOptions
 from trainers.data import ner, text
 
@@ -36,7 +38,7 @@ def test_each_record_has_its_label_and_the_model_that_made_it(annotate, server):
     ]
     assert f"The texts go to tiny-chat at {server.url.removesuffix('/v1')}, on this machine, with no key." in said
     assert "Empty texts, left out: 1 (line 2)" in said
-    assert "3 model-labelled texts; delivery 1, refund 1, no label 1" in said
+    assert "3 model-labelled texts; delivery 1, refund 1, 1 with none" in said
     assert "never gave: 'repair'" in said
     assert "150 tokens in, and 15 out" in said
 
@@ -213,29 +215,19 @@ def test_the_missing_extra_is_named(annotate, monkeypatch):
 
 @pytest.mark.slow
 def test_the_guide_leads_to_trained_models(annotate, server, tiny_bert):
-    from tests.test_docs import blocks, commands
-
-    def answer(text):
-        (key,) = server.requests[-1].body["response_format"]["json_schema"]["schema"]["required"]
+    def answer(text):  # to either of the guide's two prompts
         names = [{"text": name, "label": "PER"} for name in re.findall(r"(?<= )[A-Z]\w+", text)]
-        return completion({key: {"label": [*topics(text), None][0], "labels": topics(text), "entities": names}[key]})
+        return completion({"label": [*topics(text), None][0], "entities": names})
 
     server.answer = answer
     page = "docs/annotate.md"
-    script = "".join(blocks(page, "sh")).replace("recipes/samples", (ROOT / "recipes" / "samples").as_posix())
-    labels, types = blocks(page, "yaml")
-    annotate.write("labels.txt", labels)
-    annotate.write("types.txt", types)
-    annotate.write(
-        "checked.csv", *TEXT_SAMPLE.read_text().splitlines()[:1], *TEXT_SAMPLE.read_text().splitlines()[-30:]
-    )
-    for words in commands(script.replace("http://127.0.0.1:8080/v1", server.url)):
-        succeed(
-            *words, *([] if words[0] == "annotate" else ["--model", tiny_bert, "--max-steps", 1, "--dev-fraction", 0])
-        )
-    assert Predictor.load("runs/inbox").labels == ["delivery", "refund", "repair"]
-    assert Predictor.load("runs/names").labels == ["PER"]
-    assert (
-        json.loads(blocks(page, "json")[0]).keys()
-        == json.loads(Path("names.jsonl").read_bytes().splitlines()[0]).keys()
-    )
+    shutil.copytree(TEXT_SAMPLE.parent, "recipes/samples")
+    for name, content in zip(["labels.txt", "types.txt"], blocks(page, "yaml"), strict=True):
+        annotate.write(name, content)
+    script = "".join(blocks(page, "sh")).replace("http://127.0.0.1:8080/v1", server.url)
+    subprocess.run("\n".join(re.findall(r"(?m)^(?:head|sed) .*", script)), shell=True, check=True)
+    run(script, ["--model", tiny_bert, "--max-steps", 1, "--dev-fraction", 0, "--export", "none"])
+    for name, labels in (("inbox", ["delivery", "refund", "repair"]), ("names", ["PER"])):
+        assert json.loads(Path("runs", name, "best", "manifest.json").read_bytes())["labels"] == labels
+    assert first_line("labelled.csv") == blocks(page, "csv")[0].splitlines()[0]
+    assert json.loads(first_line("names.jsonl")).keys() == shown_answers(page)[0].keys()

@@ -10,7 +10,7 @@ from typing import Any
 
 from trainers.annotate.cache import Cache, Reply
 from trainers.annotate.chat import Chat
-from trainers.annotate.endpoint import Endpoint
+from trainers.annotate.endpoint import KEY_VARIABLE, Endpoint
 from trainers.annotate.prompts import Annotation, Prompt
 from trainers.annotate.settings import ChatSettings
 from trainers.utils.console import say, with_progress
@@ -48,7 +48,7 @@ class Annotator:
         if unanswered := self.unanswered(texts):
             self._fill_cache(unanswered)
         annotations = {text: self._annotation(text) for text in dict.fromkeys(texts)}
-        if all(annotation.items is None for annotation in annotations.values()):
+        if texts and all(annotation.items is None for annotation in annotations.values()):
             raise RunError(f"No text got an answer that can be used. {self._diagnosis(texts[-1])}")
         return annotations
 
@@ -117,6 +117,8 @@ class Annotator:
             return f"One answer was cut off after {max_tokens:,} tokens. Raise --max-tokens."
         if self._settings.schema and re.search("response_format|schema", content):
             return f"The server does not take the JSON schema ({content}). Give --no-schema."
+        if content.startswith("HTTP 403"):
+            return f"The server forbids the request ({content}). Check the key in {KEY_VARIABLE}."
         if status == "rejected":
             return f"The server rejected a request ({content}). --llm-options changes or removes a request's fields."
         return f"The server failed ({content})."

@@ -15,14 +15,16 @@ import openai
 from trainers.annotate.cache import Reply
 from trainers.annotate.endpoint import KEY_VARIABLE, Endpoint
 from trainers.annotate.settings import ChatSettings
-from trainers.utils.console import warn
+from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError, RunError
 
 _ATTEMPTS = 5  # for one text, apart from those that meet a rate limit
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 30  # seconds, where the server names no time
 _PATIENCE = 600  # the most seconds to wait for a rate limit, from the last answer
-_REJECTED = (400, 413, 422)  # these may be about one text, such as one that is too long
+_NOTICEABLE_WAIT = 5  # seconds
+_REJECTED = (400, 403, 413, 422)  # these may be about one text, which is too long or meets a content filter
 _TEMPORARY = (408, 409, 429)  # and all from 500
+_USAGE = ("prompt_tokens", "completion_tokens")
 _LONGEST_MESSAGE = 300
 
 
@@ -39,7 +41,8 @@ class Chat:
 
     def ask(self, request: Mapping[str, Any]) -> Reply:
         """Return the reply. Raise an error where no other text would get one either."""
-        failures, backoff, not_before = 0, _FIRST_WAIT, 0.0
+        failures, has_timed_out = 0, False
+        backoff, not_before = _FIRST_WAIT, 0.0
         while self._wait_until(not_before):
             try:
                 return self._send(request)
@@ -48,11 +51,17 @@ class Chat:
                 if error.status_code in _REJECTED:
                     return Reply("rejected", problem)
                 self._check_temporary(error, problem)
-                self._pause(max(_retry_after(error.response.headers), backoff * (error.status_code == 429)), problem)
-                failures += error.status_code != 429
+                asked = _retry_after(error.response.headers)
+                if error.status_code == 429:
+                    self._pause(max(asked, backoff), problem)
+                else:
+                    self._pause(asked, problem)
+                    failures += 1
             except openai.APITimeoutError:
                 problem = f"no answer within --timeout {self._settings.timeout:g}"
-                failures += 1
+                if has_timed_out:  # the server may charge for each attempt
+                    return Reply("failed", problem)
+                has_timed_out = True
             except openai.APIConnectionError as error:
                 problem = self._quoted(str(error.__cause__ or error))
                 failures += 1
@@ -84,9 +93,7 @@ class Chat:
             completion = response.parse()
             choice = completion.choices[0]
             content = str(choice.message.content or "")
-            used = {
-                name: int(getattr(completion.usage, name, 0) or 0) for name in ("prompt_tokens", "completion_tokens")
-            }
+            used = {name: int(getattr(completion.usage, name, 0) or 0) for name in _USAGE}
         except (ValueError, TypeError, AttributeError, LookupError):
             return Reply("failed", self._quoted(f"no chat completion: {response.text}"))
         with self._lock:
@@ -96,9 +103,9 @@ class Chat:
 
     def _check_temporary(self, error: openai.APIStatusError, problem: str) -> None:
         origin, status = self._endpoint.origin, error.status_code
-        if status in (401, 403) and self._endpoint.key:
+        if status == 401 and self._endpoint.key:
             raise InputError(f"{origin} refused the key in {KEY_VARIABLE} ({problem}). Check it.")
-        if status in (401, 403):
+        if status == 401:
             raise InputError(f"{origin} wants a key ({problem}). Put it in the environment variable {KEY_VARIABLE}.")
         if status == 402 or error.code == "insufficient_quota":
             raise RunError(f"The account at {origin} has no credit left ({problem}).")
@@ -112,6 +119,8 @@ class Chat:
             until = time.monotonic() + seconds
             if seconds and until > self._last_answer + _PATIENCE:
                 raise RunError(f"{self._endpoint.origin} asks to wait {seconds:,.0f} more seconds ({problem}).")
+            if until - max(self._paused_until, time.monotonic()) >= _NOTICEABLE_WAIT:
+                say(f"Waiting {seconds:,.0f} seconds for the server.")
             self._paused_until = max(self._paused_until, until)
 
     def _wait_until(self, moment: float) -> bool:

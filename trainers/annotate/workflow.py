@@ -1,87 +1,63 @@
-"""Labels a pool of texts with a chat model, and scores that model on people's labels."""
+"""`annotate` from start to end: the plan, the score on people's labels, and then the pool."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from trainers.annotate.annotator import FAILED, Annotator
-from trainers.annotate.cache import Cache, open_cache
+from trainers.annotate.cache import open_cache
 from trainers.annotate.endpoint import KEY_VARIABLE, Endpoint
-from trainers.annotate.inputs import Inputs, read_inputs
+from trainers.annotate.inputs import Inputs, Reading, read_inputs
+from trainers.annotate.output import check_replaceable, write_labelled
 from trainers.annotate.prompts import Annotation, Prompt
-from trainers.annotate.settings import AnnotateSettings, ChatSettings, NerReading, TextReading
-from trainers.data.examples import Columns, Note
-from trainers.data.report import counted, listed
-from trainers.data.tools.answer_files import MISSING_LABELS, MULTI_LABEL, SINGLE_LABEL
-from trainers.data.values import may_be_no_label
-from trainers.inference.writers import Answered, OutputOptions, kept_cells, look_like_several, write_answers
+from trainers.annotate.settings import AnnotateSettings, ChatSettings
+from trainers.data.examples import Note
+from trainers.data.report import counted
 from trainers.tasks.featurizers.featurizer import Featurizer
 from trainers.tasks.scoring import Outcome, all_scores
-from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.task import Task
-from trainers.utils.console import on_one_line, say, show
-from trainers.utils.errors import InputError, RunError
+from trainers.utils.console import say, show, warn
+from trainers.utils.errors import RunError
 
-_LABELS_SHOWN = 10
+Annotated = Sequence[tuple[Any, Annotation]]  # each example with what the chat model made of it
 
 
 def annotate(
-    settings: AnnotateSettings,
-    chat: ChatSettings,
-    reading: TextReading | NerReading,
-    show_scores: Callable[[dict[str, Any]], None],
+    settings: AnnotateSettings, chat: ChatSettings, reading: Reading, show_scores: Callable[[dict[str, Any]], None]
 ) -> None:
     """Write the labelled pool. The scores on `settings.test` are shown before any text of the pool is sent."""
     endpoint = Endpoint.of(chat.llm_url)
     inputs = read_inputs(settings, reading)
     with open_cache(settings.cache_path, create=not settings.dry_run) as cache:
         if inputs.pool:
-            _check_replaceable(settings.output_path, cache)
+            check_replaceable(settings.output_path, cache)
+        key = f"the key in {KEY_VARIABLE}" if endpoint.key else "no key"
+        say(f"The texts go to {chat.llm_model} at {endpoint.describe()}, with {key}.")
         annotator = Annotator(inputs.prompt, endpoint, chat, cache)
-        _show_plan(annotator, inputs, endpoint, settings, chat)
+        _show_plan(annotator, inputs, settings, chat.max_tokens)
         if settings.dry_run:
             return
-        try:
-            if inputs.test:
-                show_scores(_score(inputs.prompt, inputs.test, _annotate("test", inputs.test, annotator)))
-            annotations = _annotate("input", inputs.pool, annotator) if inputs.pool else []
-        except (RunError, KeyboardInterrupt) as stop:
-            stop.args = (f"{str(stop) or 'Interrupted.'} The answers so far are in the cache.",)
-            raise
-        if annotator.tokens:
-            say(
-                "The server counted {prompt_tokens:,} tokens in, and {completion_tokens:,} out.".format_map(
-                    annotator.tokens
-                )
-            )
-        if inputs.pool:
-            _check_replaceable(settings.output_path, cache)  # someone may have corrected it in the meantime
-            _write(inputs, annotations, settings, chat.llm_model)
-            cache.add_output(settings.output_path)
-    if failed := sum(FAILED in annotation.faults for annotation in annotations):
-        raise RunError(f"The file lacks {counted(failed, 'text', 'texts')} that the server failed on. Run this again.")
-
-
-def _check_replaceable(output: Path, cache: Cache) -> None:
-    if output.exists() and output.stat().st_size and not cache.has_output(output):
-        raise InputError(
-            f"--output {output} is not as annotate wrote it, so it may hold someone's corrections. "
-            "Give another name, or remove the file."
+        test = _annotate("test", inputs.test, annotator)
+        if test:
+            show_scores(_score(inputs.prompt, test))
+        pool = _annotate("input", inputs.pool, annotator)
+        if tokens := annotator.tokens:
+            say(f"The server counted {tokens['prompt_tokens']:,} tokens in, and {tokens['completion_tokens']:,} out.")
+        if labelled := [(example, each.items) for example, each in pool if each.items is not None]:
+            write_labelled(settings.output_path, labelled, inputs.prompt, chat.llm_model, cache)
+    if failed := sum(FAILED in each.faults for _, each in (*test, *pool)):
+        raise RunError(
+            f"The server failed on {counted(failed, 'text', 'texts')}. Run this again to ask only for those."
         )
 
 
-def _show_plan(
-    annotator: Annotator, inputs: Inputs, endpoint: Endpoint, settings: AnnotateSettings, chat: ChatSettings
-) -> None:
+def _show_plan(annotator: Annotator, inputs: Inputs, settings: AnnotateSettings, max_tokens: int) -> None:
     texts = {example.text for example in (*inputs.test, *inputs.pool)}
     unanswered = annotator.unanswered(texts)
-    key = f"the key in {KEY_VARIABLE}" if endpoint.key else "no key"
-    say(f"The texts go to {chat.llm_model} at {endpoint.describe()}, with {key}.")
     say(f"{settings.cache_path} has answers for {len(texts) - len(unanswered):,} of {len(texts):,} different texts.")
     plan = counted(len(unanswered), "request", "requests")
     if unanswered:
-        tokens_in, tokens_out = sum(map(annotator.estimate_tokens, unanswered)), len(unanswered) * chat.max_tokens
+        tokens_in, tokens_out = sum(map(annotator.estimate_tokens, unanswered)), len(unanswered) * max_tokens
         plan += f", with about {tokens_in:,} tokens in, and at most {tokens_out:,} out"
     if settings.dry_run:
         show(f"Would send {plan}.")
@@ -89,62 +65,31 @@ def _show_plan(
         say(f"Sending {plan}.")
 
 
-def _annotate(name: str, examples: Sequence[Any], annotator: Annotator) -> list[Annotation]:
-    """Return each example's annotation, and say what was left out."""
-    by_text = annotator.annotate([example.text for example in examples])
-    annotations = [by_text[example.text] for example in examples]
+def _annotate(name: str, examples: Sequence[Any], annotator: Annotator) -> Annotated:
+    """Annotate the examples, and say what was left out."""
+    try:
+        by_text = annotator.annotate([example.text for example in examples])
+    except (RunError, KeyboardInterrupt) as stop:
+        stop.args = (f"{str(stop) or 'Interrupted.'} The answers so far are in the cache.",)
+        raise
+    annotated = [(example, by_text[example.text]) for example in examples]
     origins, server_errors = defaultdict(list), {}
-    for example, annotation in zip(examples, annotations, strict=True):
+    for example, annotation in annotated:
         for fault in annotation.faults:
             origins[fault].append(example.origin)
             server_errors[fault] = annotation.server_error
     for fault, lines in origins.items():
-        say(f"{name}: {Note(f'{fault}, left out', lines)}" + (f"; {server_errors[fault]}" * bool(server_errors[fault])))
-    return annotations
+        reason = f"; {server_errors[fault]}" if server_errors[fault] else ""
+        say(f"{name}: {Note(f'{fault}, left out', lines)}{reason}")
+    return annotated
 
 
-def _score(prompt: Prompt, examples: Sequence[Any], annotations: Sequence[Annotation]) -> dict[str, Any]:
-    """Return the scores as a trained model gets them. An answer that was left out has found nothing."""
+def _score(prompt: Prompt, test: Annotated) -> dict[str, Any]:
+    """Return the scores as a trained model gets them."""
+    if useless := sum(each.items is None for _, each in test):
+        warn(f"Test texts without an answer that can be used: {useless:,}. Their labels count as misses.")
     target = prompt.target(list(prompt.labels))
-    task = Task("chat", cast(Featurizer, None), [target])  # scores need no featurizer
-    outcomes = [
-        Outcome(dict.fromkeys(annotation.items or (), 1.0), target.gold(example))
-        for example, annotation in zip(examples, annotations, strict=True)
-    ]
-    scores = all_scores(task, outcomes)
+    outcomes = [Outcome(dict.fromkeys(each.items or (), 1.0), target.gold(example)) for example, each in test]
+    scores = all_scores(Task("chat", cast(Featurizer, None), [target]), outcomes)  # scores need no featurizer
     del scores["calibration_error"]  # a chat model gives no probabilities
     return scores
-
-
-def _write(inputs: Inputs, annotations: Sequence[Annotation], settings: AnnotateSettings, model: str) -> None:
-    prompt = inputs.prompt
-    labelled = [(each, items) for each, (items, *_) in zip(inputs.pool, annotations, strict=True) if items is not None]
-    counts = Counter(item[-1] for _, items in labelled for item in items)
-    marks = _marks(prompt, list(counts), has_several=any(len(items) > 1 for _, items in labelled))
-    records = (
-        Answered(
-            each,
-            {"text": each.text, **prompt.fields(items, each.text), "labelled_by": model, **marks},
-            kept_cells(each),
-        )
-        for each, items in labelled
-    )
-    write_answers(records, OutputOptions(output=settings.output), Columns(text="text"), ())
-
-    shares = [f"{on_one_line(label)} {count:,}" for label, count in counts.most_common(_LABELS_SHOWN)]
-    shares += ["..."] * (len(counts) > _LABELS_SHOWN) + [f"no label {sum(not items for _, items in labelled):,}"]
-    say(f"{settings.output_path}: {len(labelled):,} model-labelled texts; {', '.join(shares)}")
-    if unused := [label for label in prompt.labels if label not in counts]:
-        say(f"Labels that the chat model never gave: {listed(unused)}")
-
-
-def _marks(prompt: Prompt, labels: Sequence[str], has_several: bool) -> Mapping[str, Any]:
-    """Return the columns that tell training what it could not see from the labels alone, as `predict` writes them."""
-    marks: dict[str, Any] = {}
-    if prompt.target is MultiLabel and not has_several:
-        marks[MULTI_LABEL] = True
-    if prompt.target is Classes and look_like_several(labels):
-        marks[SINGLE_LABEL] = True
-    if issubclass(prompt.target, Classes) and any(map(may_be_no_label, labels)):
-        marks[MISSING_LABELS] = []
-    return {"score": None, **marks} if marks else {}  # the readers look for these only beside a score
