@@ -2,6 +2,7 @@ import functools
 import os
 import re
 import shutil
+import socket
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,6 +74,22 @@ def browser():
 def page(browser):
     with browser.new_context() as context:
         yield context.new_page()
+
+
+@pytest.fixture
+def loopback_only(monkeypatch):
+    """Python's sockets look every host up, even one given by its number, and only loopback is ever found."""
+    look_up, refused = socket.getaddrinfo, []
+
+    def guarded(host, *arguments, **options):
+        if host != "127.0.0.1":
+            refused.append(host)
+            raise socket.gaierror(f"{host} is not loopback")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    yield
+    assert not refused
 
 
 def pytest_collection_modifyitems(config, items):

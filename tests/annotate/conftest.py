@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 from pathlib import Path
 
 import pytest
@@ -12,23 +11,14 @@ from tests.support import cli
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    look_up, refused = socket.getaddrinfo, []
-
-    def loopback_only(host, *arguments, **options):
-        if host != "127.0.0.1":
-            refused.append(host)
-            raise socket.gaierror(f"{host} is not loopback")
-        return look_up(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+def isolated(loopback_only, tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "LLM_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setattr("trainers.annotate.chat._FIRST_WAIT", 0.001)
+    # No test uses TLS, and reading the certificates would be a third of their time.
+    monkeypatch.setattr("ssl.SSLContext.load_verify_locations", lambda *arguments, **options: None)
     monkeypatch.chdir(tmp_path)
-    yield
-    assert not refused
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Every test here talks to loopback alone, with made-up keys and an empty home folder."""
 
 import os
-import socket
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,17 +13,7 @@ from tests.support import cli
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, tmp_path_factory, monkeypatch):
-    """Python's sockets look every host up, even one given by its number, and only loopback is ever found."""
-    look_up, refused = socket.getaddrinfo, []
-
-    def loopback_only(host, *arguments, **options):
-        if host != "127.0.0.1":
-            refused.append(host)
-            raise socket.gaierror(f"{host} is not loopback")
-        return look_up(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+def isolated(loopback_only, tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("HUAWEICLOUD_", "OBS_", "S3_", "MA_", "VC_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
@@ -38,8 +27,6 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setattr("trainers.modelarts.service.POLL_SECONDS", 0.3)
     monkeypatch.chdir(tmp_path)
-    yield
-    assert not refused
 
 
 @pytest.fixture(scope="session")
