@@ -2,6 +2,7 @@ import functools
 import os
 import re
 import shutil
+import socket
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,6 +29,8 @@ if os.name == "nt":  # these import modules that only POSIX has
     collect_ignore_glob += ["workflows/test_terminal.py", "modelarts/test_platform.py", "released/*"]
 if not os.environ.get("RECIPES_LABEL_STUDIO"):  # `make test-label-studio` sets it to that program's path
     collect_ignore_glob += ["inference/test_real_label_studio.py"]
+if not os.environ.get("RECIPES_GGUF"):  # these need llama.cpp and a model for it
+    collect_ignore_glob += ["annotate/test_llama_server.py"]
 
 
 @pytest.fixture(scope="session")
@@ -73,6 +76,22 @@ def browser():
 def page(browser):
     with browser.new_context() as context:
         yield context.new_page()
+
+
+@pytest.fixture
+def loopback_only(monkeypatch):
+    """Python's sockets look every host up, even one given by its number, and only loopback is ever found."""
+    look_up, refused = socket.getaddrinfo, []
+
+    def guarded(host, *arguments, **options):
+        if host != "127.0.0.1":
+            refused.append(host)
+            raise socket.gaierror(f"{host} is not loopback")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    yield
+    assert not refused
 
 
 def pytest_collection_modifyitems(config, items):
