@@ -26,6 +26,13 @@ def flags(tiny_bert, tmp_path):
     ]
 
 
+@pytest.fixture
+def self_training(tmp_path):
+    """The settings of a stored few-shot run that began with self-training."""
+    (tmp_path / "stored.yaml").write_text("always_self_trains: true")
+    return tmp_path / "stored.yaml"
+
+
 def head_of(run):
     return json.loads((run / "best" / "manifest.json").read_text())["architecture"]["heads"][0]
 
@@ -157,24 +164,12 @@ def test_only_names_that_are_words_become_examples(labels, texts):
 
 
 @pytest.mark.slow
-def test_self_training_is_used_where_it_gains_and_resumes_exactly(tiny_bert, tmp_path):
+def test_self_training_is_used_where_it_gains_and_resumes_exactly(tiny_bert, self_training, tmp_path):
     (tmp_path / "pool.txt").write_text("\n".join(row["text"] for row in topic_rows(1) + topic_rows(60, seed=2)))
     files = {"train": topic_rows(3), "dev": topic_rows(60, seed=1)}
     flags = [each for name, rows in files.items() for each in (f"--{name}", write_csv(tmp_path / f"{name}.csv", rows))]
-    flags = [
-        "text",
-        *flags,
-        "--model",
-        tiny_bert,
-        "--unlabeled",
-        tmp_path / "pool.txt",
-        "--export",
-        "none",
-        "--epochs",
-        5,
-        "--save-steps",
-        2,
-    ]
+    flags = ["text", *flags, "--model", tiny_bert, "--unlabeled", tmp_path / "pool.txt", "--export", "none"]
+    flags += ["--epochs", 5, "--save-steps", 2, "--config", self_training]
     said = succeed(*flags, "--output-dir", tmp_path / "whole")
     assert "3 unlabelled inputs are left out" in said
     assert "Self-training is used" in said
@@ -186,7 +181,7 @@ def test_self_training_is_used_where_it_gains_and_resumes_exactly(tiny_bert, tmp
 
 
 @pytest.mark.slow
-def test_self_training_that_gains_nothing_changes_nothing(flags, tmp_path):
+def test_self_training_that_gains_nothing_changes_nothing(flags, self_training, tmp_path):
     perfect = [
         {"text": " ".join(letters[at:] + letters[:at]), "label": label}
         for label, letters in TOPICS.items()
@@ -194,7 +189,7 @@ def test_self_training_that_gains_nothing_changes_nothing(flags, tmp_path):
     ]
     write_csv(flags[2], perfect)
     (tmp_path / "pool.txt").write_text("s t u v\nv u t s\nw x y z\n")
-    flags = [*flags, "--export", "none", "--epochs", 2]
+    flags = [*flags, "--export", "none", "--epochs", 2, "--config", self_training]
     said = succeed(*flags, "--unlabelled", tmp_path / "pool.txt", "--output-dir", tmp_path / "with")
     succeed(*flags, "--output-dir", tmp_path / "without")
     assert "Self-training is not used: on the folds" in said

@@ -149,7 +149,7 @@ def test_labels_that_all_differ_and_lack_a_class_train_and_resume_exactly(with_p
 def test_a_resume_refuses_another_description(with_pool, files, tmp_path):
     succeed(*with_pool, "--export", "none", "--output-dir", tmp_path / "run")
     (tmp_path / "other.txt").write_text((files / "names.txt").read_text().replace("a b c", "a b"))
-    result = cli(*with_pool, "--labels-file", tmp_path / "other.txt", "--output-dir", tmp_path / "run", "--resume")
+    result = cli(*with_pool[:2], tmp_path / "other.txt", *with_pool[3:], "--output-dir", tmp_path / "run", "--resume")
     assert "the labels file has changed" in result.err
 
 

@@ -10,7 +10,7 @@ from tests.labelled import blob_rows, topic_rows, write_csv
 from tests.support import cli, succeed
 from trainers import Predictor
 from trainers.data.groups import group_columns
-from trainers.data.provenance import chosen_by_select
+from trainers.data.provenance import chosen_by_select, model_labelled
 from trainers.engine.loop import Batches
 from trainers.workflows.settings import hold_out
 
@@ -35,7 +35,7 @@ def test_dev_is_a_tenth_of_all_and_comes_from_the_random_share():
 
 def test_nothing_is_held_out_of_chosen_labels(capsys):
     assert not split(numbered(200, CHOSEN)).holds_out
-    assert "too little of train is drawn at random" in capsys.readouterr().err.replace("--", "")
+    assert "too little of the train data is drawn at random" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("people", "is_agreement"), [(29, True), (30, False)])
@@ -48,6 +48,22 @@ def test_a_persons_label_overrules_a_models():
     examples = split(numbered(100, BY_MODEL) + person, dev_fraction=0).train.examples
     assert [each.label for each in examples if each.text == "text number 3"] == ["c"]
     assert len(examples) == 100
+
+
+def test_files_of_people_of_annotate_and_of_select_train_together_whatever_their_columns_and_classes(tmp_path):
+    def rows(start):
+        return [(f"text number {at}", ["yes", "no"][at % 2]) for at in range(start, start + 10)]
+
+    people = [{"message": text, "category": label} for text, label in rows(0)]
+    annotated = [{"text": text, "label": label, **BY_MODEL} for text, label in rows(10)]
+    selected = [
+        {**(CHOSEN if at < 8 else RANDOM), "line": 99 - at, "text": text, "label": label, "score": 0.5}
+        for at, (text, label) in enumerate(rows(20))
+    ]
+    files = [write_csv(tmp_path / f"{at}.csv", each) for at, each in enumerate((annotated, selected, people))]
+    examples = split(files, dev_fraction=0).train.examples
+    assert sorted((each.text, each.label) for each in examples) == sorted(rows(0) + rows(10) + rows(20))
+    assert (model_labelled(examples).sum(), chosen_by_select(examples).sum()) == (10, 8)
 
 
 def test_a_persons_label_weighs_four_times_a_models(tiny_bert):

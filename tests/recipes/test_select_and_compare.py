@@ -27,10 +27,11 @@ def test_select_takes_unsure_inputs_from_every_border_and_passes_over_the_useles
     strange = [{"x": 40.0 + at, "y": 40.0 + at, "z": 40.0 + at, "label": "far"} for at in range(30)]
     pool = [{"id": f"r{at}", **row} for at, row in enumerate([*new, *new, *blob_rows(150), *strange])]
     flags = ["--input", write_csv(tmp_path / "pool.csv", pool), "--count", 12, "--keep-columns", "id"]
+    flags += ["--random-share", 0]
     said = succeed("select", runs[0], *flags, "--output", tmp_path / "next.csv")
-    assert "Chose 12 of 1,380 inputs. Passed over 750" in said
+    assert "Chose 12 of 1,380 inputs, 0 of them at random. Passed over 750" in said
     chosen = read_csv(tmp_path / "next.csv")
-    assert list(chosen[0]) == ["id", "line", "x", "y", "z", "label", "score"]
+    assert list(chosen[0]) == ["id", "drawn_at_random", "line", "x", "y", "z", "label", "score"]
     places = [int(each["line"]) - 2 for each in chosen]
     assert [each["id"] for each in chosen] == [f"r{at}" for at in places]
     assert len(set(places)) == 12
@@ -38,6 +39,15 @@ def test_select_takes_unsure_inputs_from_every_border_and_passes_over_the_useles
     answers = Predictor.load(runs[0]).predict(new)
     assert max(float(each["score"]) for each in chosen) < np.quantile([answer["score"] for answer in answers], 0.25)
     assert len({frozenset(sorted(answers[at]["scores"], key=answers[at]["scores"].get)[1:]) for at in places}) == 3
+
+
+def test_the_random_share_has_far_inputs_as_often_as_the_pool(runs, tmp_path):
+    strange = [{"x": 40.0 + at, "y": 40.0 + at, "z": 40.0 + at, "label": "far"} for at in range(300)]
+    pool = write_csv(tmp_path / "pool.csv", [*blob_rows(600, 2), *strange])
+    succeed("select", runs[0], "--input", pool, "--count", 400, "--random-share", 0.5, "--output", tmp_path / "a.csv")
+    far = [each["drawn_at_random"] for each in read_csv(tmp_path / "a.csv") if float(each["x"]) >= 40]
+    assert set(far) == {"yes"}
+    assert binomtest(len(far), 200, 1 / 3).pvalue > 0.01
 
 
 def test_after_a_run_that_held_nothing_out_select_does_not_take_the_pool_for_strange(tiny_bert, tmp_path):

@@ -1,4 +1,4 @@
-"""The files that `predict` and `select` write, read back: without the columns that they add, and with the right label.
+"""The files of `predict`, `select` and `annotate`, read back: without the columns they add, and with the right label.
 
 The writers take the names of those columns from here.
 """
@@ -13,6 +13,7 @@ from trainers.data.cells import cell, find, fold_name, is_list, key_of
 from trainers.data.examples import Columns
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
+from trainers.data.provenance import LABELLED_BY_MODEL, PROVENANCE
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, numerals, text_columns
 from trainers.data.tables.table import Table
@@ -73,6 +74,9 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
     if (label := "labels" if has_lists else "label") not in keys:
         return None
     after = keys[keys.index(label) + 1 :]
+    if after == [LABELLED_BY_MODEL] and "text" in keys:  # as `annotate` writes it
+        labels = [record.get(label) for record in records]
+        return Layout(label, (), ["text"], any(is_list(each) or cell(each).startswith("[") for each in labels), False)
     added = [key for key in keys if key == DROP_COLUMNS or (key in after and _ADDED.fullmatch(key))]
     classes = _scored_classes(records, label) if "scores" in added else set()
     is_certain = bool(classes) or any(
@@ -233,7 +237,7 @@ def _source_of_labels(
     report: Report,
 ) -> str | None:
     """Return the model's answer, or a column of true labels that was kept beside it. None for columns of 0 and 1."""
-    kept = [key for key in names if key not in (layout.label, *layout.added, *layout.inputs)]
+    kept = [key for key in names if key not in (layout.label, *layout.added, *layout.inputs, *PROVENANCE)]
     indicators = options.label_columns or (like.label_columns if like else ())
     if options.label_columns or (indicators and all(key_of(name, kept) for name in indicators)):
         return None
