@@ -120,14 +120,14 @@ def suspects(seeds: list[int]) -> None:
 
 
 def selecting(seeds: list[int]) -> None:
-    """The second round needs no calibration, so it leaves out the folds."""
+    """The folds change no answer, so they are left out."""
     from recipes.commands.select import select_command
 
     few, test, accuracies = _read(data("banking77/train5.csv")), data("banking77/test.csv"), []
     pool = _read(data("banking77/train.csv")).loc[lambda rows: ~rows.text.isin(few.text)].reset_index(drop=True)
     for seed in seeds:
         with scratch() as folder:
-            _train(few, folder / "first", seed)
+            _train(few, folder / "first", seed, dev_fraction=0)
             pool[["text"]].reset_index().to_csv(folder / "pool.csv", index=False)
             flags = ["--input", folder / "pool.csv", "--count", len(few), "--keep-columns", "index"]
             select_command(list(map(str, [folder / "first", *flags, "--output", folder / "next.csv"])))
@@ -140,17 +140,17 @@ def selecting(seeds: list[int]) -> None:
     )
 
 
-def self_training(seeds: list[int]) -> None:
+def with_pool(seeds: list[int]) -> None:
     pool, accuracies = _read(data("banking77/train.csv"))[["text"]], []
     for seed in seeds:
         with scratch() as folder:
-            settings = {"test": data("banking77/test.csv"), "unlabelled": pool, "export": "none"}
+            settings = {"test": data("banking77/test.csv"), "unlabelled": pool, "dev_fraction": 0, "export": "none"}
             accuracies.append(_train(data("banking77/train5.csv"), folder, seed, **settings).metrics.test.accuracy)
     print(f"banking77/train5.csv with the rest as --unlabelled: {mean(accuracies):.4f}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (scores, abstaining, suspects, selecting, self_training)}
+    parts = {each.__name__: each for each in (scores, abstaining, suspects, selecting, with_pool)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(parts))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])

@@ -16,6 +16,7 @@ import optim
 import recipes
 import trainers
 from tests import flag_reference
+from tests.labelled import read_csv, write_csv
 from tests.support import ROOT, best_weights, cli, close_to, python, running_server, script, succeed
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -128,6 +129,22 @@ def test_the_first_commands_of_a_recipe_for_texts_work(page, keys, clone, briefl
 def test_the_guide_to_tables_works(clone):
     fruit, flower = run("".join(blocks("docs/tabular.md", "sh")), ["--epochs", 15, "--backend", "torch"])
     assert (fruit["label"], flower["label"]) == (shown_answers("docs/tabular.md")[0]["label"], "setosa")
+
+
+@pytest.mark.slow
+def test_the_guide_to_no_labels_leads_to_a_measured_precision(clone):
+    copy, *steps, serve = blocks("docs/no-labels.md", "sh")
+    subprocess.run(copy, shell=True, check=True)
+    truth = {row["text"]: row["label"] for row in read_csv(Path("recipes/samples/text.csv"))}
+    for step in steps:
+        run(step, ["--epochs", 0])
+        for selection in Path().glob("round*.csv"):
+            assert first_line(selection) == blocks("docs/no-labels.md", "csv")[0].splitlines()[0]
+            write_csv(selection, [{**row, "label": truth[row["text"]]} for row in read_csv(selection)])
+    answers = trainers.Predictor.load(commands(serve)[0][1]).predict(
+        ["My parcel has not arrived.", "Who won the match?"]
+    )
+    assert (answers[0]["label"], answers[1]["abstain"]) == ("delivery", True)
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def _run_from_names(config: SelectSettings, pool: Any, reading: dict[str, Any]) 
     if "-" in paths_of(pool):
         raise InputError("With --labels-file the pool is read twice, so --input must name files.")
     config.check_path([config.labels_file, *paths_of(pool)])
-    settings = {name: reading[name] for name in ("encoding", "text_column") if name in reading}
+    settings: dict[str, Any] = {name: reading[name] for name in ("encoding", "text_column") if name in reading}
     with TemporaryDirectory() as folder:
         settings |= {"labels_file": config.labels_file, "unlabelled": pool, "model": config.model, "output_dir": folder}
         with redirect_stdout(StringIO()):  # it names the run's files, and standard output is for the selection

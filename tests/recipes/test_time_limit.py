@@ -19,6 +19,8 @@ from trainers.workflows.encoders import Candidate
 SAMPLE = ROOT / "recipes" / "samples" / "text.csv"
 HOUR = 3600
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def settings(tiny_bert, tmp_path):

@@ -171,7 +171,7 @@ def load_splits(
 
 def with_descriptions(splits: Splits[E], descriptions: Mapping[str, str]) -> Splits[E]:
     """Add the classes of --labels-file. If train has none of them, its label column is most likely the wrong one."""
-    labels = count_labels(in_one_spelling(splits.train, descriptions))
+    labels: Counter[str] = count_labels(in_one_spelling(splits.train, descriptions))
     if labels.keys().isdisjoint(descriptions):
         raise InputError(
             f"{splits.train.name} has none of the classes of --labels-file: it has {listed(labels, 5)}, and that has "
@@ -184,7 +184,7 @@ def with_descriptions(splits: Splits[E], descriptions: Mapping[str, str]) -> Spl
 
 def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
     """Spell the labels of train like the `known` ones of an earlier model, and those of other files like train's."""
-    train = in_one_spelling(splits.train, known) if known else splits.train
+    train: Dataset[E] = in_one_spelling(splits.train, known) if known else splits.train
     spelt = list(dict.fromkeys([*count_labels(train), *splits.descriptions]))
     by_name = {
         name: train if name == "train" else in_one_spelling(each, spelt) for name, each in splits.by_name.items()

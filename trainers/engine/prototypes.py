@@ -43,7 +43,7 @@ def fit_prototypes(names: Labelled, labelled: Labelled, pool: Array) -> Prototyp
     """Return the layer that answers by the nearest prototype. The pool may be empty, and so may one of the others."""
     centre = _CENTRING * pool.mean(axis=0) if len(pool) else np.zeros(pool.shape[1], np.float32)
     pool, labelled = unit_length(pool - centre), labelled._replace(vectors=unit_length(labelled.vectors - centre))
-    has_name = names.has_label.any(axis=0)[:, None]
+    has_name = names.has_label.any(axis=0, keepdims=True).T
     of_names = has_name * unit_length(unit_length(names.has_label.T @ names.vectors) - centre)
     anchors = unit_length(of_names + _LABEL_WEIGHT * labelled.has_label.T @ labelled.vectors).astype(np.float32)
     prototypes = _refined(anchors, labelled, pool) if len(pool) else anchors
