@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import recipes
 from recipes.commands.flags import Parser, add_reading_flags, take
 from trainers.config.run import SamplingConfig
 from trainers.config.settings import setting
@@ -44,7 +45,6 @@ def select_command(arguments: Sequence[str]) -> None:
 @contextmanager
 def _run_from_names(config: SelectSettings, pool: Any, reading: dict[str, Any]) -> Iterator[Path]:
     """Give a run that has learnt from the classes' names and the pool, and delete it afterwards."""
-    from recipes import text
 
     if "-" in paths_of(pool):
         raise InputError("With --labels-file the pool is read twice, so --input must name files.")
@@ -53,7 +53,7 @@ def _run_from_names(config: SelectSettings, pool: Any, reading: dict[str, Any]) 
     with TemporaryDirectory() as folder:
         settings |= {"labels_file": config.labels_file, "unlabelled": pool, "model": config.model, "output_dir": folder}
         with redirect_stdout(StringIO()):  # it names the run's files, and standard output is for the selection
-            text.run(settings)
+            recipes.text.run(settings)
         yield Path(folder)
 
 
