@@ -16,6 +16,7 @@ from benchmarks.common import MINILM, MULTILINGUAL_MINILM, data, processor, quie
 from recipes.commands.select import select_command
 
 POOL = 5000
+SETS = ("banking77", "clinc150", "tnews")
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -53,7 +54,7 @@ def _shown(accuracies: list[float]) -> str:
 
 
 def pools(seeds: list[int], folder: Path) -> None:
-    for name in ("banking77", "clinc150", "tnews"):
+    for name in SETS:
         print(f"{name}, names alone: {_accuracy(name, folder, export='none'):.4f}", flush=True)
         for kind in ("plain",) if name == "tnews" else ("plain", "Zipf", "a fifth out of scope"):
             drawn = [_pool(name, kind, seed)[["text"]] for seed in seeds]

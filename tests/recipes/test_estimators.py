@@ -139,5 +139,5 @@ def test_a_table_of_pairs_must_keep_the_order_of_its_columns(tiny_bert):
     model = TextClassifier(model=tiny_bert, epochs=1).fit(frame[["text", "answer"]], frame["label"])
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[["answer", "text"]])
-    with pytest.raises(ValueError, match="--epochs must be at least 1"):
-        model.set_params(epochs=0).fit(frame["text"], frame["label"])
+    with pytest.raises(ValueError, match="--batch-size must be at least 1"):
+        model.set_params(batch_size=0).fit(frame["text"], frame["label"])

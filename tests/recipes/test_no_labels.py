@@ -9,6 +9,7 @@ from tests.support import best_bytes, cli, dying_after, losses, succeed
 from trainers import Predictor
 from trainers.engine.learner import GradientLearner
 from trainers.runs.migrations import migrate
+from trainers.workflows.few_shot import named_examples
 
 pytestmark = pytest.mark.slow
 
@@ -151,6 +152,16 @@ def test_a_resume_refuses_another_description(with_pool, files, tmp_path):
     (tmp_path / "other.txt").write_text((files / "names.txt").read_text().replace("a b c", "a b"))
     result = cli(*with_pool[:2], tmp_path / "other.txt", *with_pool[3:], "--output-dir", tmp_path / "run", "--resume")
     assert "the labels file has changed" in result.err
+
+
+@pytest.mark.parametrize("names", ["w2\nbalance\ntaxes\n", "4 stars\n5 stars\n", "C++\nC#\nPython\nRust\nJava\n"])
+def test_a_name_that_is_no_word_of_its_own_stands_as_it_is_spelt(names, tiny_bert, tmp_path):
+    (tmp_path / "names.txt").write_text(names)
+    config = recipes.text.Config(labels_file=tmp_path / "names.txt", model=tiny_bert)
+    splits = recipes.text.read(config)
+    examples = named_examples(splits, names.splitlines())
+    assert sorted(each.label for each in examples) == sorted(names.splitlines())
+    assert len({each.text for each in examples}) == len(examples)
 
 
 def test_a_stored_run_goes_on_with_self_training():

@@ -162,7 +162,7 @@ def test_mindspores_graph_mode_is_refused_by_name(tmp_path):
     assert "InputError: A Cell trains eagerly" in python(tmp_path / "own.py").stderr
 
 
-@pytest.mark.parametrize("make", [network, cell])
+@pytest.mark.parametrize("make", [network, cell], ids=["torch", "mindspore"])
 @pytest.mark.parametrize("label", [3, -1])
 def test_a_label_without_a_logit_is_named(tmp_path, make, label):
     with pytest.raises(InputError, match=f"labels go from 0 to 2, not {label}"):

@@ -14,6 +14,7 @@ from trainers.utils.errors import InputError
 
 SENTENCEPIECE_FILES = ("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model")
 _FRAMEWORKS = {"torch", "mindspore"}
+_IN_A_JOB = {"python_version": "3.10"}  # a job may have MindSpore, also if this Python is too new for it
 _ONLY_FOR_SOME_RUNS = {
     *("transformers", "huggingface-hub", "sentencepiece", "onnxscript"),
     *("scikit-learn", "openpyxl", "pyarrow"),
@@ -54,7 +55,7 @@ def _declared(extras: set[str]) -> dict[str, Requirement]:
     return {
         canonicalize_name(each.name): each
         for each in map(Requirement, _distribution().requires or ())
-        if each.marker is None or any(each.marker.evaluate({"extra": extra}) for extra in ("", *extras))
+        if each.marker is None or any(each.marker.evaluate({**_IN_A_JOB, "extra": extra}) for extra in ("", *extras))
     }
 
 

@@ -111,7 +111,8 @@ class RunFolder(RunLayout):
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"--output-dir {self.path}: {nearest} is not a folder that can be written to.")
         try:
-            (self.path / _LONGEST_NAME).exists()  # raises if the run's deepest files would pass the system's limit
+            with suppress(FileNotFoundError, NotADirectoryError):
+                (self.path / _LONGEST_NAME).stat()  # raises if the run's deepest files would pass the system's limit
             present = [path.name for path in (self.identity, *self.contents()) if path.exists()]
         except OSError as error:
             raise InputError(f"--output-dir {self.path} cannot be used: {error.strerror}.") from None

@@ -80,15 +80,18 @@ def _pool_prototypes(
 
 
 def named_examples(splits: Splits[TextExample], labels: Sequence[str]) -> list[TextExample]:
-    """Return the names and descriptions to train on. A class that has no labelled example must have one of them."""
-    names = [] if splits.train.columns.pair else examples_from_names(labels, splits.descriptions)
+    """Return the names and descriptions to train on. A class that has nothing else gets its name as it is spelt."""
+    is_pair = splits.train.columns.pair is not None
+    names = [] if is_pair else examples_from_names(labels, splits.descriptions)
     known = {each.label for each in names}.union(count_labels(splits.training_file) if splits.has_labels else ())
-    if unknown := [label for label in labels if label not in known]:
+    unknown = [label for label in labels if label not in known]
+    codes = [label for label in unknown if not any(map(_is_word, _WORD_IN_NAME.findall(label)))]
+    if unknown and (is_pair or 2 * len(codes) >= len(labels)):
         raise InputError(
-            f"Nothing says what these classes of --labels-file mean: {listed(unknown)}. Give each some examples in "
-            "--train. For single texts, a description will do, or a name in words that no other class has."
+            f"Nothing says what these classes of --labels-file mean: {listed(unknown if is_pair else codes)}. "
+            f"Give each some examples in --train{'' if is_pair else ', or a description'}."
         )
-    return names
+    return [*names, *(TextExample(label.replace("_", " "), label=label) for label in unknown)]
 
 
 def examples_from_names(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[TextExample]:
