@@ -35,6 +35,7 @@ from trainers.workflows.start import choose_pooling, load_encoder
 __all__ = ["Config", "run"]
 
 SAMPLE = Path(__file__).parent / "samples" / "text.csv"
+_FEW_BESIDE_NAMES = 1000  # labels, so that the rounds of a project with few classes all train alike
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +64,14 @@ class Config(TextOptions, EncoderConfig):
         super().__post_init__()
         if self.labels_file is not None and not isinstance(self.labels_file, str):
             raise InputError("--labels-file takes the path of one file.")
-        if self.has_only_names and (self.multi_label or self.pair_column or self.few_shot == "no"):
-            name = (
-                "--few-shot no" if self.few_shot == "no" else "--pair-column" if self.pair_column else "--multi-label"
-            )
-            raise InputError(f"{name} needs labelled examples, and there are only names. Give --train.")
+        is_given = {
+            "--multi-label": self.multi_label,
+            "--pair-column": self.pair_column,
+            "--few-shot no": self.few_shot == "no",
+            "--export hf": "hf" in self.export,
+        }
+        if self.has_only_names and (given := [name for name in is_given if is_given[name]]):
+            raise InputError(f"{given[0]} needs labelled examples, and there are only names. Give --train.")
 
     @property
     def lacks_data(self) -> bool:
@@ -124,10 +128,8 @@ def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
     if config.epochs == 0:
         raise InputError("--epochs 0 would leave the head as random numbers. Give --few-shot yes, or more epochs.")
 
-    architecture, names = (
-        Architecture(encoder, [head]),
-        named_examples(splits, target.labels) if splits.descriptions else [],
-    )
+    architecture = Architecture(encoder, [head])
+    names = named_examples(splits, target.labels) if splits.descriptions else []
     if kept := start.kept_heads(ModelSpec(task, with_cosine)):  # it goes on from a few-shot run
         has_new_labels = bool(set(target.labels) - set(kept[0].earlier_target.labels))
         architecture, initializers = with_cosine, [ClassMeans(names)] if has_new_labels else []
@@ -152,7 +154,8 @@ def is_few_shot(config: Config, train: Dataset[TextExample]) -> bool:
     # transformers has no cosine head, and an earlier run's head is a better start than the class means.
     needs_usual_head = "hf" in config.export or config.pool == "pooler" or config.init_from is not None
     is_small_model = config.teacher or config.layers is not None
-    return is_plain and not needs_usual_head and not is_small_model and has_few_examples(train)
+    is_few = has_few_examples(train) or (config.lists_classes and len(train.examples) <= _FEW_BESIDE_NAMES)
+    return is_plain and not needs_usual_head and not is_small_model and is_few
 
 
 def needs_folds(config: Config, train: Dataset[TextExample]) -> bool:

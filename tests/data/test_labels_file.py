@@ -63,3 +63,12 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
     (tmp_path / "labels.txt").write_text("repair\n")
     with pytest.raises(InputError, match="this is not a list of classes"):
         read_labels_file(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "content", ["label,description\nrefund,money back\n", "refund,money back\n", "label\nrefund\n"]
+)
+def test_a_table_is_refused(content, tmp_path):
+    (tmp_path / "labels.csv").write_text(content)
+    with pytest.raises(InputError, match="looks like a table"):
+        read_labels_file(str(tmp_path / "labels.csv"))

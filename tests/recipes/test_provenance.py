@@ -26,11 +26,30 @@ def split(rows, **settings):
     return hold_out(recipes.text.read(config), config)
 
 
-def test_dev_is_a_tenth_of_all_and_comes_from_the_random_share():
+def test_folds_score_all_of_a_small_random_share_and_nothing_else():
     splits = split(numbered(400, CHOSEN) + numbered(200, RANDOM, 400))
-    assert len(splits.by_name["dev"].examples) == 60
-    assert not chosen_by_select(splits.by_name["dev"].examples).any()
+    assert splits.in_folds().tolist() == list(range(400, 600))
     assert group_columns(splits.train.examples) == []
+
+
+def test_dev_is_a_tenth_of_all_and_comes_from_a_large_random_share():
+    dev = split(numbered(2000, CHOSEN) + numbered(1200, RANDOM, 2000)).by_name["dev"].examples
+    assert (len(dev), chosen_by_select(dev).any()) == (320, False)
+
+
+def test_the_marks_are_read_as_a_spreadsheet_may_save_them():
+    rows = numbered(4, {"Drawn_At_Random": "FALSE"}) + numbered(4, {"Drawn_At_Random": "TRUE"}, 4)
+    assert chosen_by_select(split(rows, dev_fraction=0).train.examples).tolist() == [True] * 4 + [False] * 4
+
+
+def test_a_label_may_be_held_out_although_the_pool_has_its_text_in_another_spacing():
+    pool = [{"text": row["text"].replace(" ", "  ")} for row in numbered(50, {})]
+    splits = split(numbered(40, RANDOM), unlabelled=pool)
+    assert (len(splits.in_folds()), len(splits.unlabelled)) == (40, 10)
+
+
+def test_a_model_may_have_labelled_the_whole_pool():
+    assert not split(numbered(50, BY_MODEL), unlabelled=numbered(50, {})).unlabelled
 
 
 def test_nothing_is_held_out_of_chosen_labels(capsys):

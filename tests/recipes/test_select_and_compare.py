@@ -50,6 +50,14 @@ def test_the_random_share_has_far_inputs_as_often_as_the_pool(runs, tmp_path):
     assert binomtest(len(far), 200, 1 / 3).pvalue > 0.01
 
 
+def test_no_round_chooses_an_input_that_a_later_round_could_draw(runs, tmp_path):
+    flags = ["select", runs[0], "--input", write_csv(tmp_path / "pool.csv", blob_rows(600, 2)), "--count", 150]
+    chosen, drawn = (
+        {json.loads(line)["line"] for line in cli(*flags, "--random-share", share).out.splitlines()} for share in (0, 1)
+    )
+    assert len(chosen | drawn) == 300
+
+
 def test_after_a_run_that_held_nothing_out_select_does_not_take_the_pool_for_strange(tiny_bert, tmp_path):
     settings = {"model": tiny_bert, "dev_fraction": 0, "epochs": 10, "lr": 5e-3, "output_dir": tmp_path / "run"}
     recipes.text.run({"train": topic_rows(2), **settings})

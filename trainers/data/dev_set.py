@@ -12,7 +12,7 @@ from trainers.data.examples import Dataset, E
 from trainers.data.folds import assign_folds, held_out, with_every_label
 from trainers.data.groups import connected, group_columns, groups_of
 from trainers.data.overlap import NO_HASHES, Hashes, Learnt, distinct_hashes, hash_text, input_hashes
-from trainers.data.provenance import chosen_by_select, model_labelled
+from trainers.data.provenance import chosen_by_select, has_selection, model_labelled
 from trainers.data.splits import Splits, count_labels, groups_by_label
 from trainers.utils import sequences
 from trainers.utils.arrays import Array
@@ -23,6 +23,7 @@ FOLDS_AS_DEV = 3
 FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 _FEWEST_GROUPS = 20  # in a dev set that picks the weights
 _FEWEST_NEW = 30
+_MOST_SELECTED_FOR_FOLDS = 1000
 _MOST_FOR_DEV = 0.5  # of the examples that may be held out, where these are a small part of train
 _EARLIER = "the model of --init-from or --teacher"
 # Why an example is never held out, and what one that may be held out is.
@@ -33,7 +34,7 @@ _OPPOSITES = {_LEARNT: f"new to {_EARLIER}", _CHOSEN: "drawn at random", _MODEL_
 
 def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = ()) -> Splits[E]:
     """Hold out a dev set or folds. `earlier` has what the teacher and the model of `--init-from` learnt from."""
-    splits = _with_hashes(splits, config.group_column)
+    splits = _without_train_in_pool(_with_hashes(splits, config.group_column))
     earlier = [model for model in earlier if not model.shares_only_by_chance(splits.hashes["train"])]
     splits = _without_overlap_of_dev(_with_record(splits, earlier))
     splits = _with_examples_to_hold_out(splits, earlier)
@@ -111,6 +112,15 @@ def _with_hashes(splits: Splits[E], group_column: str | None) -> Splits[E]:
     return replace(splits, hashes=hashes, learnt=learnt, may_hold_out=np.zeros(len(train.inputs), bool))
 
 
+def _without_train_in_pool(splits: Splits[E]) -> Splits[E]:
+    """Leave out the unlabelled inputs that train has in another case or spacing, so that those may be held out."""
+    is_copy = np.isin(input_hashes(splits.unlabelled, splits.train.columns), splits.hashes["train"].inputs)
+    if not is_copy.any():
+        return splits
+    say(f"{is_copy.sum():,} unlabelled inputs are left out, since train has them in another case or spacing.")
+    return replace(splits, unlabelled=sequences.take(splits.unlabelled, np.flatnonzero(~is_copy)))
+
+
 def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     own: list[Array] = [splits.hashes["train"].distinct(), input_hashes(splits.unlabelled, splits.train.columns)]
     hashes = distinct_hashes([*own, *(model.hashes for model in earlier)])
@@ -137,7 +147,7 @@ def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
 def _with_examples_to_hold_out(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     """Mark the training examples on which a score would hold. None is linked to an example on which it would not."""
     hashes, examples = splits.hashes["train"], splits.train.examples
-    learnt = hashes.among(input_hashes(splits.unlabelled, splits.train.columns))
+    learnt = np.zeros(len(examples), bool)
     for model in earlier:
         learnt |= model.may_include(hashes)
     masks, by_model = {_LEARNT: learnt, _CHOSEN: chosen_by_select(examples)}, model_labelled(examples)
@@ -164,6 +174,8 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
 
     is_enough = scored.any() and np.array_equal(drawn, taken) and _can_pick_weights(with_split)
     prefers_folds = splits.use_folds == "always" or (splits.use_folds == "if needed" and not is_enough)
+    # Labels for `select`'s random share are few and dear, and folds score them all.
+    prefers_folds |= has_selection(train.examples) and splits.may_hold_out.sum() <= _MOST_SELECTED_FOR_FOLDS
     if prefers_folds and config.dev_fraction is None and not config.patience:
         if not splits.descriptions and median(groups_by_label(train, hashes.linked()).values()) == 1:
             warn(f"Most classes of {train.name} have one example or group, so nothing is held out or scored.")

@@ -80,7 +80,7 @@ class Keep:
         present = (name for name in asked if self.required or find(name, table.names) is not None)
         places = {name: columns.chosen(table, self.setting, name) for name in present}
         places = {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
-        return places | {name: at for at, name in enumerate(table.names) if name in self.if_present}
+        return places | {name: at for name in self.if_present if (at := find(name, table.names)) is not None}
 
     def _on_records(self, records: Records, report: Report) -> Iterator[tuple[Position, Any]]:
         for line, record in records:
@@ -90,7 +90,7 @@ class Keep:
                 raise report.error(
                     f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
                 )
-            keys |= {name: name for name in self.if_present if name in fields}
+            keys |= {name: key_of(name, fields) for name in self.if_present}
             kept = {name: cell(fields[key]) for name, key in keys.items() if key is not None}
             yield _with_kept(line, kept) if kept else line, record
 

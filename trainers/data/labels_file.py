@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 
 from trainers.config.reading import FileOptions
+from trainers.data import names
+from trainers.data.cells import fold_name
 from trainers.data.examples import Columns, Dataset, TextExample
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.sources import open_source
@@ -23,6 +25,8 @@ def read_labels_file(path: str, encoding: str | None = None) -> dict[str, str]:
         lines = [(number, line) for number, line in content.lines() if line.strip()]
     if not lines:
         raise report.error(f"the file has no classes. {_FORMAT}")
+    if path.lower().endswith((".csv", ".tsv")) and _is_table(lines[0][1]):
+        raise report.error(f"this looks like a table. {_FORMAT} It has no header.", lines[0][0])
 
     descriptions: dict[str, str] = {}
     first_lines: dict[str, int] = {}
@@ -41,6 +45,11 @@ def names_as_dataset(descriptions: Mapping[str, str], path: str, text_column: st
     text = text_column or "text"
     examples = [TextExample(name, label=name) for name in descriptions]
     return Dataset(path, "class names", examples, Columns((text, "label"), text=text, labels=sorted(descriptions)))
+
+
+def _is_table(first_line: str) -> bool:
+    name = _name_and_description(first_line)[0]
+    return "," in name or ";" in name or fold_name(name) in ("name", *names.LABEL, *names.LIKELY_LABEL)
 
 
 def _name_and_description(line: str) -> tuple[str, str]:

@@ -120,7 +120,10 @@ def new_examples(dataset: Dataset[Any], overlap: Array) -> Array:
     """Return a mask of the examples outside the `overlap`, and raise an error if there are none."""
     if overlap.all():
         hint = " If each file numbers its own groups, train with --group-column none." * has_groups(dataset.examples)
-        raise InputError(f"A model has learnt from every input or group of {dataset.name}. Give new examples.{hint}")
+        raise InputError(
+            f"A model has learnt from every input or group of {dataset.name}, with or without its label. "
+            f"Give new examples, or train again with these as --dev.{hint}"
+        )
     if overlap.any():
         say(f"{dataset.name}: {overlap.sum():,} examples are left out, since a model has learnt from them.")
     return ~overlap

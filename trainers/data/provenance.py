@@ -22,12 +22,17 @@ NEEDS_PEOPLES_LABELS = "A target precision needs people's labels, and the held-o
 _MODEL_WEIGHT = 0.25  # of a model's label in the loss, where a person's has 1
 
 
+def has_selection(examples: Sequence[Any]) -> bool:
+    """Return whether some of the examples come from `select`."""
+    return DRAWN_AT_RANDOM in lines_of(examples).kept
+
+
 def chosen_by_select(examples: Sequence[Any]) -> Array:
     """Return a mask of the examples that were chosen for being informative, and so are no random sample."""
     column = lines_of(examples).kept.get(DRAWN_AT_RANDOM)
     if column is None:
         return np.zeros(len(examples), bool)
-    return column.mask(lambda cell: cell.strip().lower() not in ("", "yes"))
+    return column.mask(lambda cell: cell.strip().lower() not in ("", "yes", "true", "1"))
 
 
 def model_labelled(examples: Sequence[Any]) -> Array:

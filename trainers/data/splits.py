@@ -266,7 +266,9 @@ def _unseen(unlabelled: Iterable[E], splits: Splits[E]) -> list[E]:
     given = [each for each in unlabelled if str(each).strip()]
     known = {each.inputs for dataset in splits.by_name.values() for each in dataset.examples}
     new = list({each.inputs: each for each in given if each.inputs not in known}.values())
-    if not new:
+    if not given:
+        raise InputError("--unlabelled is empty. Give other files, or drop it.")
+    if not new and not model_labelled(splits.train.examples).any():  # `annotate` may have labelled the whole pool
         raise InputError("--unlabelled has no input that the labelled files lack. Give other files, or drop it.")
     if len(new) < len(given):
         say(f"{len(given) - len(new):,} unlabelled inputs are left out, since they appear twice or have a label.")

@@ -76,10 +76,10 @@ def _corrected(assigned: Array, vectors: Array, gold: Array) -> Array:
     """Fit a ridge regression to the errors on the labelled texts, which come first, and mend like texts by it."""
     labelled, errors = vectors[: len(gold)], gold - assigned[: len(gold)]
     gram = labelled.T @ labelled + _RIDGE * np.eye(vectors.shape[1], dtype=np.float32)
-    corrected = (assigned + _CORRECTION * vectors @ np.linalg.solve(gram, labelled.T @ errors)).clip(
-        min=1e-9
-    ) ** 2  # sharper
-    return np.concatenate([gold, _evened(corrected / corrected.sum(axis=1, keepdims=True))[len(gold) :]])
+    corrections = _CORRECTION * vectors @ np.linalg.solve(gram, labelled.T @ errors)
+    sharpened = np.square((assigned + corrections).clip(min=1e-9))
+    corrected = _evened(sharpened / sharpened.sum(axis=1, keepdims=True))
+    return np.concatenate([gold, corrected[len(gold) :]])
 
 
 def _whitened(prototypes: Array, deviations: Array) -> Array:

@@ -57,6 +57,8 @@ def plan_few_shot(
         more = f", with {len({each.label for each in names}):,} labels' names as examples" if names else ""
         source = "prototypes that are fitted on the pool" if by_pool else "the encoder's class means"
         log.info(f"Training few-shot, from {source}{more}. --few-shot no turns that off.")
+        if config.epochs == 0:
+            log.info("With --epochs 0, the encoder is not fine-tuned.")
     elif splits.by_name.keys() == {"train"}:
         log.info("There are no labels, so there is no score. To measure the model, label what `select` chooses.")
     return plan_experiment(config, splits, task, architecture, start, defaults=defaults, **parts)

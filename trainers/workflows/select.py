@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.config.run import SamplingConfig
+from trainers.data.overlap import input_hashes
 from trainers.data.provenance import model_labelled
 from trainers.inference.exported import ExportedModel
 from trainers.models.familiarity import Familiarity, Neighbours
@@ -24,6 +25,9 @@ from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
 _FAR = 0.02  # a familiarity below which an input is taken to be out of scope
+# One input in so many, by its hash, is kept for the random draws. Or a later draw would lack the hard inputs that
+# earlier rounds have taken.
+_RESERVED = 3
 _CANDIDATES, _CHOSEN_AT_ONCE = 4000, 1000  # they bound the memory
 _ALIKE = 0.4  # the cosine from which one input's label says something of another
 
@@ -44,25 +48,39 @@ def select(model: ExportedModel, pool: Iterable[Any], config: SamplingConfig) ->
         raise InputError("--input has nothing that the model was not trained on. Give unlabelled inputs.")
     if config.target_precision:
         say(_labels_needed(model, kept, config.target_precision))
-    # It is drawn first and from the whole pool, or it would lack the hard inputs.
     count = min(config.count, len(examples))
-    drawn = seeds.generator(config.seed, "select").permutation(len(examples))[: round(config.random_share * count)]
+    is_reserved = input_hashes(examples, model.task.columns) % _RESERVED == 0
+    shuffled = seeds.generator(config.seed, "select").permutation(len(examples))
+    drawn = shuffled[np.argsort(~is_reserved[shuffled], kind="stable")][: round(config.random_share * count)]
+    if labelled and not is_reserved[drawn].all():
+        warn("The pool has few inputs left for random draws. After earlier rounds, these may be a little too easy.")
 
-    uncertainty, vectors = _uncertainty_and_vectors(model, examples)
-    familiarity = _fit_familiarity(model, kept, vectors).of_vectors(vectors)
-    near = np.setdiff1d(np.flatnonzero(familiarity >= _FAR), drawn)
-    directions = unit_length(vectors - vectors.mean(axis=0))
-    chosen = _most_useful(near, uncertainty, directions, count - len(drawn))
-    total, far = len(chosen) + len(drawn), len(examples) - len(near) - len(drawn)
+    chosen, far = _chosen(model, kept, examples, drawn, is_reserved, count - len(drawn))
+    total = len(chosen) + len(drawn)
     say(
         f"Chose {total:,} of {len(examples) + duplicates:,} inputs, {len(drawn):,} of them at random. Passed over "
-        f"{duplicates:,} that are empty, appear twice or are labelled already, and {far:,} that are far from the "
-        "training data."
+        f"{duplicates:,} that are empty, appear twice or are labelled already"
+        + (f", and {far:,} that are far from the training data." if len(drawn) < count else ".")
     )
     if total < config.count:
         warn(f"Only {total:,} are left to choose from, fewer than --count {config.count}.")
     answered = model.answered([examples[at] for at in (*chosen, *drawn)])
     return [Selected(*each, is_random=at >= len(chosen)) for at, each in enumerate(answered)]
+
+
+def _chosen(
+    model: ExportedModel, kept: Examples, examples: Sequence[Any], drawn: Array, is_reserved: Array, count: int
+) -> tuple[list[int], int]:
+    """Return the places of the most useful inputs, and how many were too far to choose. Reserved ones come last."""
+    if not count:
+        return [], 0
+    uncertainty, vectors = _uncertainty_and_vectors(model, examples)
+    is_near = _fit_familiarity(model, kept, vectors).of_vectors(vectors) >= _FAR
+    directions, chosen = unit_length(vectors - vectors.mean(axis=0)), list[int]()
+    for part in (~is_reserved, is_reserved):
+        places = np.setdiff1d(np.flatnonzero(part & is_near), drawn)
+        chosen += _most_useful(places, uncertainty, directions, count - len(chosen))
+    return chosen, len(np.setdiff1d(np.flatnonzero(~is_near), drawn))
 
 
 def _labels_needed(model: ExportedModel, kept: Examples, target: float) -> str:
@@ -84,7 +102,8 @@ def _labels_needed(model: ExportedModel, kept: Examples, target: float) -> str:
         return f"The {examples:,} held-out labels should be enough to show {precision}."
     return (
         f"To show {precision}, hold out about {more:,} more labels that are drawn at random, beside these "
-        f"{examples:,}. --random-share 1 draws only such labels."
+        f"{examples:,}. That is an estimate, so take some more. "
+        "--random-share 1 draws only such labels."
     )
 
 

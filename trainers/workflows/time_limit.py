@@ -66,7 +66,8 @@ def plan_within(limit: float, started: float, config: C, build: Callable[[C], Pl
         gain = 1 if config.lr is not None else min(math.sqrt(plan.steps / steps), _MOST_RATE_GAIN)
         plan = plan.with_settings(max_steps=steps, lr=float(f"{gain * plan.config.lr:.3g}"))
     planned = {name: value for name, value in plan.config.to_json().items() if name in ("model", "layers", "lr")}
-    log.info(f"For the time limit, the plan is {steps:,} steps with {as_flags(planned)}.")
+    work = f"{steps:,} steps with {as_flags(planned)}" if steps else f"--model {planned['model']}, with no steps"
+    log.info(f"For the time limit, the plan is {work}.")
     return plan, timing
 
 
