@@ -29,15 +29,13 @@ def accuracy(prototypes, centres):
     return np.mean(prototypes.probabilities(texts).argmax(axis=1) == labels)
 
 
-def test_a_pool_mends_inexact_names_and_one_of_other_topics_does_no_harm(centres, random):
+@pytest.mark.parametrize("out_of_scope", [0, 25])
+def test_a_pool_mends_inexact_names_also_if_a_fifth_of_it_has_other_topics(out_of_scope, centres, random):
     names = Labelled(around(centres, 1.2, random), np.eye(CLASSES, dtype=bool))
-    other_topics = unit_length(random.normal(size=centres.shape))
-    alone, own, other = (
-        accuracy(fit_prototypes(names, NO_LABELS, around(np.repeat(topics, count, axis=0), 1, random)), centres)
-        for topics, count in ((centres, 0), (centres, 100), (other_topics, 100))
-    )
-    assert own > alone + 0.03
-    assert other > alone - 0.01
+    topics = np.concatenate([centres, unit_length(random.normal(size=centres.shape))])
+    pool = around(np.repeat(topics, np.repeat([100, out_of_scope], CLASSES), axis=0), 1, random)
+    alone, with_pool = (accuracy(fit_prototypes(names, NO_LABELS, each), centres) for each in (pool[:0], pool))
+    assert with_pool > alone + 0.03
 
 
 def test_labels_correct_two_names_that_are_swapped(centres, random):
