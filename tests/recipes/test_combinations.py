@@ -169,7 +169,7 @@ def test_what_a_teacher_has_learnt_by_heart_is_not_scored_in_folds(train):
 
     cv = train("tabular", noise, teacher=teacher, augment=2, folds=3, **large).metrics.cv
     assert (cv.examples, cv.overlap) == (100, 0) and cv.accuracy < 0.65
-    with pytest.raises(InputError, match=r"--folds 3 needs .* has not learnt from"):
+    with pytest.raises(InputError, match=r"--folds 3 needs .* is new to the model"):
         train("tabular", noise[:60], teacher=teacher, folds=3)
 
 

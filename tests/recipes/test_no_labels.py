@@ -178,7 +178,11 @@ def test_a_stored_run_goes_on_with_self_training():
         ("billing\nrepair\n", ["--folds", 3], "--folds needs labelled examples"),
         ("billing\nrepair\n", ["--target-precision", 0.9], "A target precision needs examples"),
         ("billing\nrepair\n", ["--train", recipes.text.SAMPLE.with_name("intents.jsonl")], "none of the classes"),
-        ("refund\nrepair\n", ["--train", recipes.text.SAMPLE, "--epochs", 0], "--epochs 0 would leave"),
+        (
+            "refund\nrepair\n",
+            ["--train", recipes.text.SAMPLE, "--few-shot", "no", "--epochs", 0],
+            "--epochs 0 would leave",
+        ),
     ],
 )
 def test_what_has_no_meaning_is_refused(lines, flags, message, tiny_bert, tmp_path):
