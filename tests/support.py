@@ -65,6 +65,11 @@ def save_tiny_model(folder, kind="bert", **changes):
     return folder
 
 
+def with_mindspore(names, *needing):
+    """Return the names as a test's parameters, with a mark on those that need MindSpore."""
+    return [pytest.param(name, marks=[pytest.mark.mindspore] * (name in needing)) for name in names]
+
+
 def padded_batch(lengths, seed=0):
     """Random tokens with two segments. The padding holds random ids too, which nothing may read."""
     random = np.random.default_rng(seed)

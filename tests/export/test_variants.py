@@ -17,6 +17,7 @@ from tests.support import (
     padded_batch,
     save_tiny_model,
     snapshot,
+    with_mindspore,
 )
 from trainers import Predictor
 from trainers.inference.reading import InputReader
@@ -53,7 +54,7 @@ def variants(run):
     return manifest(run)["variants"]
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", with_mindspore(RECIPES, "iris"))
 def test_each_variant_answers_as_fp32_does_and_is_described_in_the_manifest(runs, recipe):
     run, described = runs(recipe), variants(runs(recipe))
 

@@ -74,6 +74,7 @@ def test_two_nodes_with_no_folder_in_common_continue_a_run_together(modelarts, s
     assert losses("together") == pytest.approx(losses("alone"), abs=1e-5)
 
 
+@pytest.mark.mindspore
 def test_the_first_job_of_the_docs_is_restarted_and_prints_what_they_say(modelarts, service, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "modelarts.md").read_text(encoding="utf-8")
     command = re.search(r"submit --config job.yaml --wait (.*--test-restart.*)", page.replace("\\\n", ""))[1]

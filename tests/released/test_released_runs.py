@@ -19,6 +19,11 @@ HERE = Path(__file__).parent
 EXPECTED = {folder: json.loads((HERE / folder / "expected.json").read_bytes()) for folder in ("format-1", "format-2")}
 RUNS = [(folder, recipe) for folder, runs in EXPECTED.items() for recipe in runs if "command" in runs[recipe]]
 each_run = pytest.mark.parametrize(("released", "recipe"), RUNS, indirect=["released"])
+each_run_on_its_backend = pytest.mark.parametrize(
+    ("released", "recipe"),
+    [pytest.param(*run, marks=[pytest.mark.mindspore] * (run[1] == "tabular")) for run in RUNS],
+    indirect=["released"],
+)
 
 
 @pytest.fixture(params=EXPECTED)
@@ -50,14 +55,14 @@ def test_its_export_answers_as_it_did(recipe, expected):
         assert list(map(without_scores, answers)) == list(map(without_scores, expected["answers"]))
 
 
-@each_run
+@each_run_on_its_backend
 def test_its_weights_export_again(recipe, expected):
     shutil.rmtree(f"{recipe}/export")
     assert "has finished" in cli(expected["command"][0], "--config", f"{recipe}/config.json", "--resume").err
     assert_answers(recipe, expected)
 
 
-@each_run
+@each_run_on_its_backend
 def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected):
     earlier, last = {"abstaining": (35, 40), "few-shot": (10, 12), "static-student": (15, 16)}.get(recipe, (5, 8))
     shutil.rmtree(f"{recipe}/checkpoints/checkpoint-{last}")
@@ -67,7 +72,7 @@ def test_it_resumes_from_a_checkpoint_to_the_same_end(released, recipe, expected
     assert_answers(recipe, expected)
 
 
-@each_run
+@each_run_on_its_backend
 def test_a_new_run_starts_from_it(released, recipe, expected):
     unmoved = ["--optimizer", "none", "--ema", 0]
     assert cli(*expected["command"], "--init-from", recipe, *unmoved, "--output-dir", "new").status == 0

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.released.write_supplement import answers, start, with_todays_head
-from tests.support import best_weights, close_to, history, succeed
+from tests.support import best_weights, close_to, history, succeed, with_mindspore
 from trainers import Predictor
 
 RELEASED = Path(__file__).parent / "format-1-supplement"
@@ -53,7 +53,7 @@ def test_a_cell_of_ones_own_exports_again():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*INTERRUPTED_RECIPES, "own-torch", "own-mindspore"])
+@pytest.mark.parametrize("name", with_mindspore([*INTERRUPTED_RECIPES, "own-torch", "own-mindspore"], "iris", "text"))
 def test_an_interrupted_run_resumes_to_the_end_of_the_unbroken_one(name):
     run, expected = f"interrupted/{name}", EXPECTED[name]
     said = start(*with_todays_head(expected["command"]), "--output-dir", run, "--resume")

@@ -29,7 +29,7 @@ def enter(version, run, changes, tmp_path, monkeypatch):
     ("version", "run", "changes", "encoder", "head", "reads_as_version_1"),
     [
         (1, "span", {}, "post_norm", "global_pointer", False),
-        (1, "tabular", {}, "mlp", "softmax", False),
+        pytest.param(1, "tabular", {}, "mlp", "softmax", False, marks=pytest.mark.mindspore),
         (2, "span", {}, "post_norm", "span", False),
         (2, "modern", {}, "modern_bert", "tagging", False),
         (2, "modern", LEGACY | {"spelling": "no"}, "foreign", "tagging", True),

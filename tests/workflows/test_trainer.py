@@ -86,6 +86,7 @@ def test_a_tied_weight_is_averaged_as_any_other(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.mindspore
 def test_a_cell_takes_the_steps_that_torch_takes(tmp_path):
     own, twin = cell(dropout=0.0), nn.ModuleDict({"body": nn.Linear(4, 8), "head": nn.Linear(8, 3)})
     twin.load_state_dict({name: torch.tensor(value.asnumpy()) for name, value in own.parameters_and_names()})
@@ -96,7 +97,7 @@ def test_a_cell_takes_the_steps_that_torch_takes(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", [network, cell])
+@pytest.mark.parametrize("make", [network, cell], ids=["torch", "mindspore"])
 def test_a_run_that_died_ends_as_an_unbroken_one_whatever_the_model_held(tmp_path, make):
     def fit(folder, model):
         settings = {"batch_size": 8, "save_steps": 2, "ema": 0.5, "resume": True, "export": "none"}
