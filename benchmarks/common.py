@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import argparse
 import contextlib
 import io
 import multiprocessing
@@ -61,3 +62,15 @@ def peak_megabytes() -> float:
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
+
+
+def run_parts(description: str | None, *parts: Callable[[list[int]], None]) -> None:
+    """Run the parts that the command line names, or else all, with its seeds."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", default=list(by_name))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    flags = parser.parse_args()
+    print(processor())
+    for name in flags.names:
+        by_name[name](flags.seeds)

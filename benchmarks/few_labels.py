@@ -3,7 +3,6 @@
 Every contender runs in a new process, and is timed from reading the file to its answers for the test file.
 """
 
-import argparse
 import contextlib
 import io
 import time
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import recipes
-from benchmarks.common import MINILM, data, in_new_process, processor, quietly, scratch
+from benchmarks.common import MINILM, data, in_new_process, quietly, run_parts, scratch
 from trainers import Predictor
 
 SETS = ("banking77/train5.csv", "banking77/train10.csv", "clinc150/train5.csv")
@@ -150,11 +149,4 @@ def with_pool(seeds: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (scores, abstaining, suspects, selecting, with_pool)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(parts))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    flags = parser.parse_args()
-    print(processor())
-    for part in flags.names:
-        parts[part](flags.seeds)
+    run_parts(__doc__, scores, abstaining, suspects, selecting, with_pool)

@@ -3,8 +3,9 @@
 Each seed draws another pool from the training file, whose labels only stand in for the person who labels.
 """
 
-import argparse
 import time
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import recipes
-from benchmarks.common import MINILM, MULTILINGUAL_MINILM, data, processor, quietly, scratch
+from benchmarks.common import MINILM, MULTILINGUAL_MINILM, data, quietly, run_parts, scratch
 from recipes.commands.select import select_command
 
 POOL = 5000
@@ -98,13 +99,14 @@ def duration(seeds: list[int], folder: Path) -> None:
     print(f"embedding takes {embedded - started:.1f} s, and the run {time.perf_counter() - embedded:.1f} s")
 
 
+def _in_scratch(part: Callable[[list[int], Path], None]) -> Callable[[list[int]], None]:
+    @wraps(part)
+    def run(seeds: list[int]) -> None:
+        with scratch() as folder:
+            part(seeds, folder)
+
+    return run
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (pools, rounds, duration)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(parts))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    flags = parser.parse_args()
-    print(processor())
-    for part in flags.names:
-        with scratch() as scratch_folder:
-            parts[part](flags.seeds, scratch_folder)
+    run_parts(__doc__, *map(_in_scratch, (pools, rounds, duration)))
