@@ -73,7 +73,7 @@ def _pool_prototypes(
 
     pool = evenly(splits.unlabelled, _LARGEST_POOL)
     if len(pool) < len(splits.unlabelled):
-        log.info(f"The model learns from {len(pool):,} texts from all over the pool. More would change little.")
+        log.info(f"The model learns from {len(pool):,} texts from all over the pool.")
     templates = _TEMPLATES.get(language_of([each.text for each in evenly(splits.typical_inputs.examples, 1000)]), ())
     bare_names = examples_from_names(spec.task.labels, {})
     sentences = [replace(each, text=template.format(each.text)) for each in bare_names for template in templates]
