@@ -91,8 +91,8 @@ async def closed_loop(port: int, texts: list[str], clients: int, seconds: float)
     return len(times) / (time.perf_counter() - start), times
 
 
-async def open_loop(port: int, texts: list[str], rate: float, server: psutil.Process) -> None:
-    """Requests come at `rate`, whatever the answers."""
+async def open_loop(port: int, texts: list[str], rate: float, server: psutil.Process) -> tuple[Counter[int], float]:
+    """The count of each status, and the seconds. Requests come at `rate`, whatever the answers."""
     statuses, memory, remaining = Counter[int](), [], cycle(texts)
     idle: asyncio.Queue[Any] = asyncio.Queue()
     for _ in range(MOST_CONNECTIONS):
@@ -112,6 +112,22 @@ async def open_loop(port: int, texts: list[str], rate: float, server: psutil.Pro
     await asyncio.gather(*requests)
     print(f"{len(requests) / gone:.0f} requests a second, of {rate:.0f} planned: statuses {dict(statuses)}")
     print(f"the server's MB, every 5 s: {memory}")
+    return statuses, time.perf_counter() - start
+
+
+def overload(port: int, texts: list[str], server: psutil.Process) -> None:
+    """Compare the answers under overload with those at capacity. CPU time leaves out what the clients take."""
+
+    def cpu_seconds() -> float:
+        return float(sum(server.cpu_times()[:2]))
+
+    start = cpu_seconds()
+    capacity, times = asyncio.run(closed_loop(port, texts, CLIENTS, SECONDS))
+    middle = cpu_seconds()
+    statuses, seconds = asyncio.run(open_loop(port, texts, OVERLOAD * capacity, server))
+    before, after = len(times) / (middle - start), statuses[200] / (cpu_seconds() - middle)
+    print(f"answers a second: {capacity:.0f} at capacity, and {statuses[200] / seconds:.0f} under overload")
+    print(f"answers a second of the server's CPU time: {before:.0f} and {after:.0f}, which is {after / before:.0%}")
 
 
 def added_milliseconds(port: int, run: Path, texts: list[str]) -> tuple[float, float]:
@@ -149,7 +165,7 @@ def main(peer_forms: list[str]) -> None:
         port, server = running["ours"]
         served, direct = np.median([added_milliseconds(port, run, texts) for _ in range(ROUNDS)], axis=0)
         print(f"one client: {served:.2f} ms, against {direct:.2f} ms for Predictor")
-        asyncio.run(open_loop(port, texts, OVERLOAD * medians["ours"][0], server))
+        overload(port, texts, server)
 
 
 if __name__ == "__main__":

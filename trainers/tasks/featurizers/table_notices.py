@@ -27,6 +27,7 @@ class Fault(NamedTuple):
 
 INFINITE = Fault("Infinite numbers in {}, read as missing", "which is read as missing")
 BELOW_ONE_PERCENT = Fault("Numbers below 1 in {}, read as less than 1%", "which is read as less than 1%")
+FAR = Fault("Numbers far outside the training range in {}", "far outside its range in training, {} to {}")
 UNKNOWN = Fault("Unknown categories in {}", "a category that the model lacks")
 
 
@@ -36,13 +37,15 @@ class Unusable(NamedTuple):
     column: str
     fault: Fault
     rows: Array
+    training_range: Sequence[float] = ()
 
     def notice(self, example: TableExample) -> str:
         column, cell = shown(self.column), example.cells[self.column]
         if cell is None:
             return f"The column {column} has no value, and in training it always had one."
-        written = cell if self.fault is UNKNOWN else np.format_float_positional(float(cell))
-        return f"The column {column} has {shown(written)}, {self.fault.in_answer}."
+        written = cell if self.fault is UNKNOWN else _digits(float(cell))
+        reason = self.fault.in_answer.format(*map(_digits, self.training_range))
+        return f"The column {column} has {shown(written)}, {reason}."
 
     def note(self, examples: Sequence[TableExample]) -> Note:
         own = take(examples, self.rows)
@@ -52,6 +55,35 @@ class Unusable(NamedTuple):
 
 
 Finder = Callable[[Sequence[TableExample]], list[Unusable]]
+
+
+def unusable_numbers(
+    column: str, numbers: Array, training_range: Sequence[float] | None, in_percent: bool
+) -> list[Unusable]:
+    """Return the faults of a numeric column. A cell has at most one."""
+    sizes = np.abs(numbers)
+    is_infinite = np.isinf(sizes)
+    # A program that has read the sheet sends 0.45 for 45%.
+    is_fraction = in_percent & (sizes >= 1e-6) & (sizes < 1)
+    found = [
+        Unusable(column, INFINITE, is_infinite.nonzero()[0]),
+        Unusable(column, BELOW_ONE_PERCENT, is_fraction.nonzero()[0]),
+    ]
+    if training_range:
+        is_far = _is_far(numbers, *training_range) & ~is_infinite & ~is_fraction
+        found.append(Unusable(column, FAR, is_far.nonzero()[0], training_range))
+    return found
+
+
+def _is_far(numbers: Array, low: float, high: float) -> Array:
+    """Return which numbers miss the range by a quarter of its width, or by a factor of ten as in a wrong unit."""
+    margin = (high - low) / 4
+    return (numbers < low - margin) | (numbers > high + margin) | ((numbers > 0) & (numbers < low / 10))
+
+
+def _digits(number: float) -> str:
+    """Write a number without an exponent, which JavaScript would write in another way, and -0 as 0."""
+    return np.format_float_positional(number + 0.0, trim="-")
 
 
 def refusing_mismatch(

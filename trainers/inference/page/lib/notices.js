@@ -3,17 +3,27 @@
 const LONGEST = 60;
 const ESCAPES = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", " ": " " };
 
-export function infiniteNumber(column, number) {
-  return `The column ${quoted(column)} has '${number < 0 ? "-" : ""}inf', which is read as missing.`;
-}
-
-export function belowOnePercent(column, number) {
-  return `The column ${quoted(column)} has '${number}', which is read as less than 1%.`;
+/** Return what is wrong with a number, or null. `range` is the column's in training, if the model has it. */
+export function unusableNumber(column, number, range, inPercent) {
+  const [has, size] = [`The column ${quoted(column)} has`, Math.abs(number)];
+  if (size === Infinity) return `${has} '${number < 0 ? "-" : ""}inf', which is read as missing.`;
+  if (inPercent && size >= 1e-6 && size < 1) return `${has} ${quoted(digits(number))}, which is read as less than 1%.`;
+  if (!range || !isFar(number, ...range)) return null;
+  return `${has} ${quoted(digits(number))}, far outside its range in training, ${range.map(digits).join(" to ")}.`;
 }
 
 export function unknownCategory(column, category) {
   if (category === null) return `The column ${quoted(column)} has no value, and in training it always had one.`;
   return `The column ${quoted(column)} has ${quoted(category)}, a category that the model lacks.`;
+}
+
+function isFar(number, low, high) {
+  const margin = (high - low) / 4;
+  return number < low - margin || number > high + margin || (number > 0 && number < low / 10);
+}
+
+function digits(number) {
+  return (number + 0).toLocaleString("en", { maximumSignificantDigits: 21, useGrouping: false });
 }
 
 /** Quote the start of a value as Python's `repr` does, which shows the invisible characters. */

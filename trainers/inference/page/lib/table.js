@@ -2,13 +2,14 @@
 
 import { follows, spellingOf } from "./categories.js";
 import { DATE_PARTS } from "./dates.js";
-import { belowOnePercent, infiniteNumber, unknownCategory } from "./notices.js";
+import { unknownCategory, unusableNumber } from "./notices.js";
 import { rowReader } from "./rows.js";
 import { bucketFeatures, categoryFeatures, termFeatures } from "./table-features.js";
 import { shown } from "./values.js";
 
 export function tableFeaturizer({ preprocessing }) {
   const { columns, medians, category_hashes, term_hashes } = preprocessing;
+  const ranges = new Map(Object.entries(preprocessing.ranges));
   const { fields, cellReaders } = rowReader(preprocessing);
   const spelling = spellingOf(columns);
 
@@ -28,11 +29,9 @@ export function tableFeaturizer({ preprocessing }) {
     const notices = [];
     const numbers = columns.numeric.map((name) => {
       const number = cell(name);
-      const isSmall = Math.abs(number) >= 1e-6 && Math.abs(number) < 1;
-      if (isSmall && columns.percentages?.includes(name)) notices.push(belowOnePercent(name, number));
-      if (Number.isFinite(number)) return number;
-      if (number !== null) notices.push(infiniteNumber(name, number));
-      return medianOf(name);
+      const notice = number !== null && unusableNumber(name, number, ranges.get(name), columns.percentages?.includes(name));
+      if (notice) notices.push(notice);
+      return Number.isFinite(number) ? number : medianOf(name);
     });
     const dates = Object.keys(columns.dates).flatMap(
       (name) => cell(name) ?? DATE_PARTS.map((part) => medianOf(`${name}: ${part}`)),
