@@ -5,6 +5,7 @@ import ipaddress
 import os
 import signal
 import socket
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from trainers.inference.exported import ExportedModel
 from trainers.inference.page import page_files
 from trainers.inference.reading import Samples
 from trainers.inference.serving import label_studio
+from trainers.inference.serving.connection import Connection
 from trainers.inference.serving.options import TOKEN_VARIABLE, ServerOptions
-from trainers.inference.serving.service import CLIENT_SECONDS, Metrics, Service, json_response
+from trainers.inference.serving.service import Service, json_response
 from trainers.tasks.registry import manifest_entries
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
@@ -30,10 +32,12 @@ _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascrip
 
 def serve(model: ExportedModel, options: ServerOptions, samples: Samples) -> None:
     """Serve until SIGTERM or Ctrl-C, and then finish the requests that were accepted."""
-    token = _token()
-    app = create_app(model, options, token, samples)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, ws="none", lifespan="off"))
-    with _listen(options.host, options.port) as listener:
+    token, service = _token(), Service(model, options)
+    app = create_app(model, options, service, token, samples)
+    protocol: Any = partial(Connection, options, service.metrics, set())
+    config = uvicorn.Config(app, http=protocol, log_level="warning", access_log=False, ws="none", lifespan="off")
+    server = uvicorn.Server(config)
+    with _listen(options.host, options.port, options.client_timeout) as listener:
         host, port = listener.getsockname()[:2]
         if not token and not ipaddress.ip_address(host).is_loopback:
             warn(f"Anyone who can reach this machine may use the model. {TOKEN_VARIABLE} sets a token.")
@@ -54,7 +58,7 @@ def _token() -> str | None:
     return token
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, seconds: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         if not host:  # which would mean every address
@@ -64,18 +68,18 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"Cannot listen on {host}, port {port}: {error}. Give another --host or --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer would wait 40 ms for an ACK
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # an answer that nobody reads would keep its memory and delay a stop
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * CLIENT_SECONDS)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * seconds)
     return listener
 
 
 # The routes
 
 
-def create_app(model: ExportedModel, options: ServerOptions, token: str | None, samples: Samples) -> FastAPI:
+def create_app(
+    model: ExportedModel, options: ServerOptions, service: Service, token: str | None, samples: Samples
+) -> FastAPI:
     # FastAPI's own /docs loads its scripts from another host.
     app = FastAPI(title="classifier-recipes", docs_url=None, redoc_url=None, telemetry=_NO_TELEMETRY)
-    metrics = Metrics()
-    service = Service(model, options, metrics)
     described = describe_model(model, options)
     pages = page_files() | page_files(Path(__file__).with_name("page"))
     pages |= {"": pages["index.html"], "docs": pages["docs.html"]}
@@ -105,7 +109,7 @@ def create_app(model: ExportedModel, options: ServerOptions, token: str | None, 
     async def prometheus(request: Request) -> Response:
         """Returns counts and times, in Prometheus's text format."""
         authorize(request)
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/demo.json", include_in_schema=False)
     async def description(request: Request) -> Response:

@@ -1,4 +1,4 @@
-"""Turns a request's body into its answers within the server's limits, and counts for Prometheus."""
+"""Turns a request's body into its answers within the server's limits."""
 
 import asyncio
 import collections
@@ -13,12 +13,12 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request, Response
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.requests import ClientDisconnect
 
 from trainers.inference.exported import NOT_FINITE, ExportedModel, all_finite
 from trainers.inference.reading import InputReader
 from trainers.inference.serving.batching import Batcher
+from trainers.inference.serving.metrics import Metrics
 from trainers.inference.serving.options import ServerOptions
 from trainers.storage import files
 from trainers.tasks.featurizers.featurizer import Encoded
@@ -30,31 +30,18 @@ from trainers.utils.errors import InputError
 
 T = TypeVar("T")
 Handler = Callable[[bytearray], Coroutine[None, None, bytes]]  # from the body of a request to that of its response
-CLIENT_SECONDS = 30  # to send a body, or to read on in an answer
+QUEUE_FULL, RETRY_AFTER = "The server's queue is full. Try again shortly.", {"Retry-After": "1"}
 _SMALL_BYTES = 4096  # such a body is encoded on the event loop, which is quicker than a thread
 _LARGEST_BODIES = 16  # the queue holds as many bytes as so many of the largest requests
 
 
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self.requests = Counter("recipes_requests", "POST requests, by status", ["status"], registry=registry)
-        self.seconds = Histogram("recipes_request_seconds", "Time of the answered requests", registry=registry)
-        self.inputs = Counter("recipes_inputs", "Inputs that were answered", registry=registry)
-        self.queue = Gauge("recipes_queued_requests", "Requests that wait for their answers", registry=registry)
-        self.batch_size = Histogram(
-            "recipes_batch_size", "Rows in a call of the model", buckets=[2**n for n in range(9)], registry=registry
-        )
-
-
 class Service:
-    def __init__(self, model: ExportedModel, options: ServerOptions, metrics: Metrics) -> None:
-        self._model, self._options, self._metrics = model, options, metrics
+    def __init__(self, model: ExportedModel, options: ServerOptions) -> None:
+        self._model, self._options, self.metrics = model, options, Metrics(model.task)
         self._reader, self._batcher = InputReader(model.task), Batcher(self._run_batch)
         self._threads: dict[int, ThreadPoolExecutor] = collections.defaultdict(lambda: ThreadPoolExecutor(1))
         self._requests = self._bytes = 0
-        metrics.queue.set_function(lambda: self._requests)
+        self.metrics.queue.set_function(lambda: self._requests)
 
     async def respond(self, request: Request, authorize: Callable[[Request], None], handler: Handler) -> Response:
         """Return the handler's JSON, or the reason why there is none. Either is counted."""
@@ -62,7 +49,7 @@ class Service:
         try:
             authorize(request)
             response = Response(await self._queued(request, handler), media_type="application/json")
-            self._metrics.seconds.observe(time.perf_counter() - started)
+            self.metrics.seconds.observe(time.perf_counter() - started)
         except HTTPException as refusal:
             response = json_response({"detail": refusal.detail}, refusal.status_code, refusal.headers)
         except ClientDisconnect:
@@ -72,21 +59,21 @@ class Service:
         except Exception as error:  # its message may quote an input, so that is not logged
             warn(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
             response = json_response({"detail": "The server failed on this request. Its log says where."}, 500)
-        self._metrics.requests.labels(response.status_code).inc()
+        self.metrics.count_request(response.status_code)
         return response
 
     async def _queued(self, request: Request, handler: Handler) -> bytes:
         """Return the response's body. A request joins the queue only once it is whole, so a stalled one blocks none."""
         announced = int(request.headers.get("content-length", 0))
         self._check_room(announced, more=announced)
-        body = bytearray()
+        body, seconds = bytearray(), self._options.client_timeout
         try:
-            await asyncio.wait_for(self._read(request, body), CLIENT_SECONDS)
+            await asyncio.wait_for(self._read(request, body), seconds)
             self._check_room(len(body), more=0)
             with self._place_in_queue():
                 return await _unless_disconnected(request, handler(body))
         except asyncio.TimeoutError:
-            raise HTTPException(408, f"The body did not arrive within {CLIENT_SECONDS} seconds.") from None
+            raise HTTPException(408, f"The body did not arrive within {seconds} seconds.") from None
         finally:
             self._bytes -= len(body)
 
@@ -102,7 +89,7 @@ class Service:
             raise HTTPException(413, f"The body has more than {limit:,} bytes, the server's --max-body-bytes.")
         too_many_bytes = size > _SMALL_BYTES and more > 0 and self._bytes + more > _LARGEST_BODIES * limit
         if too_many_bytes or self._requests >= self._options.max_queue:
-            raise HTTPException(503, "The server's queue is full. Try again shortly.", {"Retry-After": "1"})
+            raise HTTPException(503, QUEUE_FULL, RETRY_AFTER)
 
     @contextmanager
     def _place_in_queue(self) -> Iterator[None]:
@@ -127,16 +114,16 @@ class Service:
             except InputError as error:
                 return str(error)
 
-        def answers() -> list[Answer | str]:
-            return [each if isinstance(each, str) else self._answer(each, outputs) or NOT_FINITE for each in encoded]
+        def answer(each: Encoded) -> Answer | str:
+            if found := self._answer(each, outputs):
+                self.metrics.count_answer(found, each.notices)
+            return found or NOT_FINITE
 
         self._check_count(items)
         encoded = await self.compute(size, lambda: [encode(item) for item in items])
         rows = [row for each in encoded if not isinstance(each, str) for row in each.rows]
         outputs = iter(await self._batcher.outputs(rows))
-        found = await self.compute(size, answers)
-        self._metrics.inputs.inc(sum(not isinstance(each, str) for each in found))
-        return found
+        return await self.compute(size, lambda: [each if isinstance(each, str) else answer(each) for each in encoded])
 
     async def compute(self, size: int, work: Callable[[], T]) -> T:
         """Do the work in the thread for bodies of this size, so that none waits for one over four times as large."""
@@ -173,7 +160,7 @@ class Service:
         """Return each row's reduced outputs. They are empty if they are not finite, so that no other row fails."""
 
         def session(batch: Arrays) -> Arrays:
-            self._metrics.batch_size.observe(len(next(iter(batch.values()))))
+            self.metrics.batch_size.observe(len(next(iter(batch.values()))))
             return self._model.session(batch)
 
         def reduce_outputs(row: Arrays, outputs: Arrays) -> Arrays:
@@ -188,7 +175,8 @@ class Service:
             if (answer := self._answer(each, remaining)) is None:
                 raise _bad_input(index, NOT_FINITE)
             answers.append(answer)
-        self._metrics.inputs.inc(len(answers))
+        for each, answer in zip(encoded, answers, strict=True):
+            self.metrics.count_answer(answer, each.notices)
         return files.to_json({"answers": answers}).encode()
 
     def _answer(self, encoded: Encoded, outputs: Iterator[Arrays]) -> Answer | None:
