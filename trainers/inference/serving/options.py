@@ -16,6 +16,7 @@ class ServerOptions(Settings):
     max_body_bytes: int = setting(1 << 20, "refuse a request with a larger body, with status 413", at_least=1)
     max_inputs: int = setting(1000, "refuse a request with more inputs, with status 413", at_least=1)
     max_queue: int = setting(128, "refuse a request while so many others wait, with status 503", at_least=1)
+    max_explained: int = setting(16, "the inputs that may wait for an explanation at once; 0 gives none", at_least=0)
     client_timeout: int = setting(
         30, "the seconds that a client gets to send its headers, and again its body", at_least=1, at_most=3600
     )

@@ -1,4 +1,4 @@
-"""The server: its process, its routes, and how it describes itself."""
+"""The server: its process and its routes."""
 
 import hmac
 import ipaddress
@@ -19,6 +19,7 @@ from trainers.inference.page import page_files
 from trainers.inference.reading import Samples
 from trainers.inference.serving import label_studio
 from trainers.inference.serving.connection import Connection
+from trainers.inference.serving.description import PREDICT_SCHEMA, describe_model
 from trainers.inference.serving.options import TOKEN_VARIABLE, ServerOptions
 from trainers.inference.serving.service import Service, json_response
 from trainers.tasks.registry import manifest_entries
@@ -80,7 +81,7 @@ def create_app(
 ) -> FastAPI:
     # FastAPI's own /docs loads its scripts from another host.
     app = FastAPI(title="classifier-recipes", docs_url=None, redoc_url=None, telemetry=_NO_TELEMETRY)
-    described = describe_model(model, options)
+    described = describe_model(model, options, samples)
     pages = page_files() | page_files(Path(__file__).with_name("page"))
     pages |= {"": pages["index.html"], "docs": pages["docs.html"]}
 
@@ -89,7 +90,7 @@ def create_app(
         if token and not (scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), token.encode())):
             raise HTTPException(401, "Give the header `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
 
-    @app.post("/predict", openapi_extra=_PREDICT_SCHEMA)
+    @app.post("/predict", openapi_extra=PREDICT_SCHEMA)
     async def predict(request: Request) -> Response:
         """Returns one answer for each input, in order."""
         return await service.respond(request, authorize, service.predict)
@@ -101,20 +102,20 @@ def create_app(
 
     @app.get("/info")
     async def info(request: Request) -> Response:
-        """Returns the model's task, labels and inputs, and the server's limits."""
+        """Returns the model's task, labels and fields, an example with its answer, and the server's limits."""
         authorize(request)
         return json_response(described)
 
     @app.get("/metrics")
     async def prometheus(request: Request) -> Response:
-        """Returns counts and times, in Prometheus's text format."""
+        """Returns counts of the requests and of their answers, and times, in Prometheus's text format."""
         authorize(request)
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/demo.json", include_in_schema=False)
     async def description(request: Request) -> Response:
         authorize(request)
-        return json_response({**manifest_entries(model.task), "variant": options.variant, "samples": samples})
+        return json_response({**described, **manifest_entries(model.task), "samples": samples})
 
     app.include_router(label_studio.create_router(model, options.variant, service, token))
     for name, file in pages.items():
@@ -127,56 +128,3 @@ def _file_route(file: Path) -> Any:
         return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix], headers={"Cache-Control": "no-cache"})
 
     return send
-
-
-# What /openapi.json and /info say
-
-
-def _content(name: str, kind: dict[str, Any]) -> dict[str, Any]:
-    return {"application/json": {"schema": {"type": "object", "properties": {name: kind}, "required": [name]}}}
-
-
-_INPUT = {"anyOf": [{"type": "string"}, {"type": "object"}, {"type": "array", "items": {}}]}
-_NOTICES = {
-    "description": "Only where a cell could not be used: its column, its value, and how many inputs have such a cell.",
-    "type": "array",
-    "items": {"type": "string"},
-}
-_ANSWER = {"type": "object", "properties": {"notices": _NOTICES}}
-_REFUSALS = {
-    "400": "The body is not JSON.",
-    "401": "The server has a token, and the request lacks it.",
-    "408": "The body did not arrive in time.",
-    "413": "The body is too large, or has too many inputs.",
-    "422": "An input cannot be read, and the message gives its index. Or the inputs contradict each other.",
-    "503": "The queue is full. Try again after the seconds in Retry-After.",
-}
-_PREDICT_SCHEMA = {
-    "requestBody": {"required": True, "content": _content("inputs", {"type": "array", "items": _INPUT})},
-    "responses": {
-        "200": {
-            "description": "One answer for each input, in order.",
-            "content": _content("answers", {"type": "array", "items": _ANSWER}),
-        },
-        **{
-            status: {"description": reason, "content": _content("detail", {"type": "string"})}
-            for status, reason in _REFUSALS.items()
-        },
-    },
-}
-
-
-def describe_model(model: ExportedModel, options: ServerOptions) -> dict[str, Any]:
-    """Return the content of /info."""
-    task = model.task
-    readable = {name: value for name, value in task.featurizer.to_json().items() if name == "categories"}
-    return {
-        "task": task.name,
-        "labels": list(task.labels),
-        "targets": [{"kind": target.kind, "labels": list(target.labels)} for target in task.targets],
-        "fields": task.featurizer.input_names,
-        "variant": options.variant,
-        "target_precision": model.abstention and model.abstention.target_precision,
-        "limits": {name: getattr(options, name) for name in ("max_body_bytes", "max_inputs", "max_queue")},
-        **readable,
-    }

@@ -5,7 +5,7 @@ import collections
 import json
 import time
 import traceback
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from trainers.inference.explanation.log_odds import Explanation
 from trainers.inference.exported import NOT_FINITE, ExportedModel, all_finite
 from trainers.inference.reading import InputReader
 from trainers.inference.serving.batching import Batcher
@@ -40,7 +41,8 @@ class Service:
         self._model, self._options, self.metrics = model, options, Metrics(model.task)
         self._reader, self._batcher = InputReader(model.task), Batcher(self._run_batch)
         self._threads: dict[int, ThreadPoolExecutor] = collections.defaultdict(lambda: ThreadPoolExecutor(1))
-        self._requests = self._bytes = 0
+        self._explaining = ThreadPoolExecutor(1, "explanation")
+        self._requests = self._bytes = self._explained = 0
         self.metrics.queue.set_function(lambda: self._requests)
 
     async def respond(self, request: Request, authorize: Callable[[Request], None], handler: Handler) -> Response:
@@ -71,7 +73,7 @@ class Service:
             await asyncio.wait_for(self._read(request, body), seconds)
             self._check_room(len(body), more=0)
             with self._place_in_queue():
-                return await _unless_disconnected(request, handler(body))
+                return await _unless_disconnected(request.receive(), handler(body))
         except asyncio.TimeoutError:
             raise HTTPException(408, f"The body did not arrive within {seconds} seconds.") from None
         finally:
@@ -101,16 +103,48 @@ class Service:
 
     async def predict(self, body: bytearray) -> bytes:
         """Handle /predict, where one bad input fails the whole request."""
-        encoded = await self.compute(len(body), lambda: self._encoded(body))
-        outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
-        return await self.compute(len(body), lambda: self._answers(encoded, outputs))
+        examples, encoded, explain = await self.compute(len(body), lambda: self._parse(body))
+        with self._places_for_explanations(len(examples) if explain else 0):
+            outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
+            answers = await self.compute(len(body), lambda: self._answers(encoded, outputs))
+            for index, answer in enumerate(answers) if explain else ():
+                answer["explanation"] = await self._explanation(index, examples[index], answer)
+        return await self.compute(len(body), lambda: self._response_body(encoded, answers))
+
+    @contextmanager
+    def _places_for_explanations(self, count: int) -> Iterator[None]:
+        if self._explained + count > self._options.max_explained:
+            raise HTTPException(503, "Too many inputs wait for an explanation. Try again shortly.", RETRY_AFTER)
+        self._explained += count
+        try:
+            yield
+        finally:
+            self._explained -= count
+
+    async def _explanation(self, index: int, example: Any, answer: Answer) -> Explanation:
+        """Explain in one thread, through the batcher. So all explanations together get the turns of one request."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        async def outputs(rows: Sequence[Arrays]) -> list[Arrays]:
+            found = await _unless_disconnected(ended.wait(), self._batcher.outputs(rows))
+            if not all(found):
+                raise _bad_input(index, NOT_FINITE)
+            return found
+
+        def run(rows: Sequence[Arrays]) -> list[Arrays]:
+            return asyncio.run_coroutine_threadsafe(outputs(rows), loop).result()
+
+        try:
+            return await loop.run_in_executor(self._explaining, self._model.explanation, example, answer, run)
+        finally:
+            ended.set()
 
     async def answer_each(self, items: Sequence[T], input_of: Callable[[T], Any], size: int) -> list[Answer | str]:
         """Return each item's answer, or the reason why it has none. Each is read alone, so that none fails another."""
 
         def encode(item: T) -> Encoded | str:
             try:
-                return self._encode([input_of(item)])[0]
+                return self._encode(input_of(item))
             except InputError as error:
                 return str(error)
 
@@ -135,22 +169,34 @@ class Service:
         if len(inputs) > (limit := self._options.max_inputs):
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
 
-    def _encoded(self, body: bytearray) -> list[Encoded]:
-        inputs = _inputs_of(body)
-        self._check_count(inputs)
+    def _check_explainable(self, inputs: Sequence[Any]) -> None:
         try:
-            return _with_counts(self._encode(inputs))
+            _ = self._model.explainer
+        except InputError as error:
+            raise HTTPException(422, str(error)) from None
+        if len(inputs) > (limit := self._options.max_explained):
+            raise HTTPException(413, f"Inputs to explain: {len(inputs):,}. The server's --max-explained is {limit:,}.")
+
+    def _parse(self, body: bytearray) -> tuple[list[Any], list[Encoded], bool]:
+        """Return the examples of a request, their encoded inputs, and whether to explain them."""
+        inputs, explain = _request_of(body)
+        self._check_count(inputs)
+        if explain:
+            self._check_explainable(inputs)
+        try:
+            examples = list(self._reader.values(inputs, {}))
+            return examples, _with_counts(list(self._model.encode(examples))), explain
         except InputError as error:
             raise self._refusal(inputs, str(error)) from None
 
-    def _encode(self, inputs: list[Any]) -> list[Encoded]:
-        return list(self._model.encode(list(self._reader.values(inputs, {}))))
+    def _encode(self, value: Any) -> Encoded:
+        return self._model.encode(list(self._reader.values([value], {})))[0]
 
     def _refusal(self, inputs: list[Any], reason: str) -> HTTPException:
         """Return an error that names the input which also fails alone. If none does, they contradict each other."""
         for index, value in enumerate(inputs):
             try:
-                self._encode([value])
+                self._encode(value)
             except InputError as error:
                 if str(error) == reason:
                     return _bad_input(index, reason)
@@ -169,12 +215,15 @@ class Service:
         outputs = dict(run_rows(self._model.task, rows, session, reduce_outputs))
         return [outputs[index] for index in range(len(rows))]
 
-    def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> bytes:
+    def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> list[Answer]:
         answers, remaining = [], iter(outputs)
         for index, each in enumerate(encoded):
             if (answer := self._answer(each, remaining)) is None:
                 raise _bad_input(index, NOT_FINITE)
             answers.append(answer)
+        return answers
+
+    def _response_body(self, encoded: Sequence[Encoded], answers: Sequence[Answer]) -> bytes:
         for each, answer in zip(encoded, answers, strict=True):
             self.metrics.count_answer(answer, each.notices)
         return files.to_json({"answers": answers}).encode()
@@ -197,9 +246,9 @@ def parse_json(body: bytearray) -> Any:
         raise HTTPException(400, f"The body is not JSON in UTF-8: {error}.") from None
 
 
-async def _unless_disconnected(request: Request, work: Coroutine[None, None, T]) -> T:
+async def _unless_disconnected(hang_up: Awaitable[Any], work: Coroutine[None, None, T]) -> T:
     """Await the work, and cancel it if the client hangs up. A client that retries must not fill the queue."""
-    answer, disconnect = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    answer, disconnect = asyncio.create_task(work), asyncio.ensure_future(hang_up)
     try:
         await asyncio.wait([answer, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
@@ -210,11 +259,15 @@ async def _unless_disconnected(request: Request, work: Coroutine[None, None, T])
         disconnect.cancel()
 
 
-def _inputs_of(body: bytearray) -> list[Any]:
-    content = parse_json(body)
-    if not isinstance(content, dict) or list(content) != ["inputs"] or not isinstance(content["inputs"], list):
-        raise HTTPException(422, 'The body must be {"inputs": [...]}, with a list even for one input, and no more.')
-    return content["inputs"]
+def _request_of(body: bytearray) -> tuple[list[Any], bool]:
+    """Return the inputs, and whether to explain them."""
+    match parse_json(body):
+        case {"inputs": list(inputs), **others} if not others:
+            return inputs, False
+        case {"inputs": list(inputs), "explain": bool(explain), **others} if not others:
+            return inputs, explain
+    form = '{"inputs": [...]}, with a list even for one input'
+    raise HTTPException(422, f'The body must be {form}. It may also have "explain": true, and no more.')
 
 
 def _with_counts(encoded: list[Encoded]) -> list[Encoded]:
