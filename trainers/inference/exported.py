@@ -12,12 +12,14 @@ import numpy as np
 
 from trainers.data.examples import Dataset
 from trainers.data.overlap import Learnt
+from trainers.inference.explanation.explainer import Explainer, explainer_for
+from trainers.inference.explanation.log_odds import Explanation, LogOdds, RunRows
 from trainers.inference.exports import VARIANTS, open_export
 from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.featurizers.featurizer import Encoded
-from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, predict_in_chunks, start_predicting
+from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, predict_in_chunks, run_rows, start_predicting
 from trainers.tasks.registry import load_task
 from trainers.tasks.scoring import Outcome, agreement, outcomes_of, scores_with_overlap
 from trainers.tasks.targets.target import Answer
@@ -36,6 +38,7 @@ NOT_FINITE = "The model's outputs are not finite. Check the scale of the input."
 @dataclass(frozen=True)
 class ExportedModel:
     folder: Path
+    manifest: dict[str, Any]
     task: Task
     session: Session
     abstention: Abstention | None
@@ -54,7 +57,7 @@ class ExportedModel:
         session = open_session(export, variant)
         # An int8 encoder skips its padding.
         most_padding = MOST_PADDING if session.device == "cpu" and variant != "int8" else math.inf
-        return cls(export, task, session, abstention, most_padding)
+        return cls(export, manifest, task, session, abstention, most_padding)
 
     def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
         encoded = self.task.encode(examples)
@@ -82,6 +85,21 @@ class ExportedModel:
     def with_abstention(self, answer: Answer) -> Answer:
         """Apply the export's rule for abstaining, if it has one."""
         return self.abstention.applied(self.task, answer) if self.abstention else answer
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        """Raises an `InputError` if the model's answers cannot be explained."""
+        return explainer_for(self.task)
+
+    def explanation(self, example: Any, answer: Answer, run: RunRows | None = None) -> Explanation:
+        """Return the words or columns that moved the example's answer. A server runs the rows itself, with `run`."""
+        return self.explainer(example, LogOdds(answer, run or self._run_rows))
+
+    def explained(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer]]:
+        """Yield each example with its answer, which has an "explanation"."""
+        _ = self.explainer  # a model without one is refused before any input is read
+        answered = self.answered(examples)
+        return ((each, {**answer, "explanation": self.explanation(each, answer)}) for each, answer in answered)
 
     def with_vectors(self, examples: Iterable[Any]) -> Iterator[tuple[Any, Answer, float, Array]]:
         """Yield each example with its answer, its uncertainty and its vector, from the fp32 model."""
@@ -149,6 +167,10 @@ class ExportedModel:
     def _with_vectors(self) -> Session:
         open_export(self.folder, "fp32")
         return Session(self.folder / VARIANTS["fp32"], use_gpu=True, with_vectors=True)
+
+    def _run_rows(self, rows: Sequence[Arrays]) -> list[Arrays]:
+        outputs = dict(run_rows(self.task, rows, self.outputs, most_padding=self.most_padding))
+        return [outputs[index] for index in range(len(rows))]
 
     def _chunks(self, examples: Iterable[Any]) -> Iterator[tuple[list[Any], Sequence[Encoded]]]:
         for chunk in batched(examples, _CHUNK):

@@ -40,6 +40,10 @@ class Predictor:
         """Yield an answer for each input of a file, as the file is read."""
         return (answer for _, answer in self._model.answered(self._reader.stream(path, options)))
 
+    def explain(self, inputs: Any, **options: Any) -> list[Answer]:
+        """Return the answers of `predict`, each with an "explanation": the words or columns that moved it."""
+        return [answer for _, answer in self._model.explained(self._reader.values(inputs, options))]
+
     def embed(self, inputs: Any, **options: Any) -> Array:
         """Return `[inputs, size]`: the vectors that the first head reads.
 
