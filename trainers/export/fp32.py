@@ -15,13 +15,16 @@ from trainers.models.familiarity import Familiarity
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
 from trainers.tasks.abstention import Abstention, confidences_and_hits
+from trainers.tasks.column_summary import summarize_columns
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import mean_outputs
 from trainers.tasks.registry import save_task
 from trainers.tasks.scoring import predict_outcomes
+from trainers.tasks.summary import SUMMARY, Summary
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
+from trainers.utils.sequences import evenly
 
 _FEWEST_EXAMPLES = 4
 
@@ -40,7 +43,13 @@ def write_fp32(export: Export, folder: Path) -> Entry:
     checked = check_graph(file, lambda session: compare(session, saved, reference), export.path)
     if rule:
         say(str(rule))
-    return save_task(saved.task, folder) | ({"abstention": asdict(rule)} if rule else {}) | checked
+    summary = Summary(
+        source.examples.name,
+        len(sample := evenly(source.examples.examples, 1000)),
+        summarize_columns(saved.task, sample),
+    )
+    abstention = {"abstention": asdict(rule)} if rule else {}
+    return save_task(saved.task, folder) | abstention | checked | {SUMMARY: summary.to_json()}
 
 
 def check_can_abstain(examples: Examples) -> None:

@@ -1,0 +1,68 @@
+"""How the values of each column are distributed, in a form that shows no single value."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from trainers.data.by_column import numbers_of
+from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.featurizers.table_privacy import rounded_range
+from trainers.tasks.task import Task
+from trainers.utils.arrays import Array
+
+_LEVELS = (np.arange(10) + 0.5) / 10
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """A text is summarised by its length. Of dates and of hashed categories, only the missing cells are counted."""
+
+    missing: int
+    # For numbers: how many lie below the first of the distinct quantiles, how many at it, before the next, and so on.
+    # For categories: how many there are of each of the featurizer's `category_hashes`, and last of all others.
+    counts: Sequence[int] = ()
+    quantiles: Sequence[float] = ()  # at 5%, 15% ... 95% of the numbers, rounded down to two digits
+
+    @classmethod
+    def of_numbers(cls, numbers: Array, like: "ColumnSummary | None" = None) -> "ColumnSummary":
+        """Count the numbers in the bins of their own quantiles, or in those of `like`."""
+        present = numbers[np.isfinite(numbers)]
+        quantiles = _rounded_quantiles(present)
+        edges = np.unique(like.quantiles if like else quantiles)
+        bins = edges.searchsorted(present, "left") + edges.searchsorted(present, "right")
+        return cls(len(numbers) - len(present), np.bincount(bins, minlength=2 * len(edges) + 1).tolist(), quantiles)
+
+
+def summarize_columns(
+    task: Task, examples: Sequence[Any], like: Mapping[str, ColumnSummary] | None = None
+) -> dict[str, ColumnSummary]:
+    """Return the summary of each column, or of a text and its pair. With `like`, numbers are counted in its bins."""
+    columns, like = task.columns, like or {}
+    inputs, summaries = [each.named_inputs() for each in examples], {}
+    categories = dict(_category_counts(cast(TableFeaturizer, task.featurizer), examples)) if columns.categorical else {}
+    for name in inputs[0]:
+        lengths = np.array([len(each[name]) or np.nan for each in inputs])
+        if name in columns.numeric:
+            summaries[name] = ColumnSummary.of_numbers(numbers_of(examples, name), like.get(name))
+        elif name in columns.texts or not columns.is_table:
+            summaries[name] = ColumnSummary.of_numbers(lengths, like.get(name))
+        else:
+            summaries[name] = ColumnSummary(int(np.isnan(lengths).sum()), categories.get(name, ()))
+    return summaries
+
+
+def _category_counts(featurizer: TableFeaturizer, examples: Sequence[Any]) -> Iterator[tuple[str, list[int]]]:
+    slots = np.concatenate([each.rows[0]["slots"] for each in featurizer.encode(examples)])
+    by_feature = np.bincount(slots[slots >= 0], minlength=featurizer.width)
+    for name in featurizer.category_hashes:
+        known = by_feature[featurizer.places[name]].tolist()
+        yield name, [*known, len(examples) - sum(known)]
+
+
+def _rounded_quantiles(numbers: Array) -> list[float]:
+    if not len(numbers):
+        return []
+    quantiles = np.quantile(numbers, _LEVELS, method="lower").tolist()
+    return [rounded_range(each, each + (quantiles[-1] - quantiles[0]))[0] for each in quantiles]
