@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, islice
 from typing import Any, TypeVar
 
+from trainers.utils import seeds
 from trainers.utils.arrays import Array
 
 T = TypeVar("T")
@@ -81,3 +82,10 @@ def spooled(items: Iterable[T]) -> Iterator[T]:
 def evenly(items: Sequence[T], most: int) -> Sequence[T]:
     """Return at most `most` items, taken at even steps from the first."""
     return items[:: max(1, math.ceil(len(items) / most))]
+
+
+def sampled(items: Sequence[T], most: int) -> Sequence[T]:
+    """Return at most `most` items in their order, drawn with a fixed seed. Even steps could fall in with a period."""
+    places = seeds.generator(0, "sample").choice(len(items), min(most, len(items)), replace=False)
+    places.sort()
+    return take(items, places)
