@@ -38,9 +38,12 @@ class InputReader:
 
     def stream(self, path: Any, options: Mapping[str, Any], keep_columns: Sequence[str] = ()) -> Iterator[Any]:
         """Return the examples of a file of inputs, which is read as they are used."""
-        keep, name = Keep("keep_columns", keep_columns), ", ".join(paths_of(path)) or "the input"
-        examples = self._reader.stream(path, self._checked(options), self._task.columns, keep)
+        examples, name = self.unchecked_stream(path, options, keep_columns), ", ".join(paths_of(path)) or "the input"
         return iter(self._task.featurizer.checked(examples, name, says_notes=True))
+
+    def unchecked_stream(self, path: Any, options: Mapping[str, Any], keep: Sequence[str] = ()) -> Iterator[Any]:
+        """Return the examples of a file, also where they do not suit the model."""
+        return self._reader.stream(path, self._checked(options), self._task.columns, Keep("keep_columns", keep))
 
     def labelled(self, source: Any, options: Mapping[str, Any], group_columns: Sequence[str] = ()) -> Dataset[Any]:
         """Read labelled data, and say what of it the model cannot know."""

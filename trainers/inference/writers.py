@@ -154,7 +154,9 @@ def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
 
 
 def _with_top_scores(answer: Answer, count: int) -> Answer:
-    return {**answer, "scores": dict(sorted(answer["scores"].items(), key=lambda each: -each[1])[:count])}
+    """Keep the first `count` scores. The answer's label leads, since a cost may have chosen a less likely one."""
+    ranked = sorted(answer["scores"].items(), key=lambda each: (each[0] != answer.get("label"), -each[1]))
+    return {**answer, "scores": dict(ranked[:count])}
 
 
 def _cells(answered: Answered, taken: Iterable[str], columns: Columns, with_inputs: bool) -> dict[str, Any]:

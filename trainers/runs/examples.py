@@ -18,7 +18,7 @@ from trainers.storage import files
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
-from trainers.utils.sequences import evenly
+from trainers.utils.sequences import sampled
 
 _MOST_INPUTS = 1000
 _DEV, _TRAIN = "the dev set", "saved training inputs"
@@ -41,7 +41,7 @@ def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] 
     references, by_model = reference_examples(inputs), splits.scores_model_labels
     if splits.has_held_out_dev:
         return Examples(_DEV, splits.by_name["dev"].examples, True, references, None, by_model)
-    return Examples(_TRAIN, evenly(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
+    return Examples(_TRAIN, sampled(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
 
 
 def reference_examples(examples: Sequence[Any]) -> list[Any]:

@@ -37,6 +37,7 @@ class RunLayout:
         self.tensorboard = self.path / "tensorboard"
         self.examples = self.path / "examples.json"
         self.held_out = self.path / "held_out.safetensors"
+        self.outcomes = self.path / "outcomes.safetensors"
         self.learnt = self.path / "learnt.safetensors"
         self.suspects = self.path / "suspects.csv"
         self.best = self.path / "best"
@@ -56,6 +57,7 @@ class RunLayout:
             self.report,
             self.examples,
             self.held_out,
+            self.outcomes,
             self.learnt,
             *[self.suspects] * self.holds_suspects(),
         ]
@@ -149,7 +151,7 @@ class RunLayout:
         self.checkpoints.remove_all()
         saved_folder.remove(self.best)
         remove_events(self.tensorboard)
-        for path in (self.review, self.history, self.held_out, self.learnt, self.config):
+        for path in (self.review, self.outcomes, self.history, self.held_out, self.learnt, self.config):
             path.unlink(missing_ok=True)
         self._remove_empty_folders()
 
