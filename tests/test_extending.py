@@ -56,6 +56,6 @@ def test_the_target_the_recipe_and_the_encoder_of_the_guide_to_extending_work(tm
 
 
 def test_the_web_export_knows_which_kinds_the_page_has():
-    source = (ROOT / "trainers/inference/page/lib/task.js").read_text(encoding="utf-8")
+    source = "".join((ROOT / f"trainers/inference/page/lib/{name}.js").read_text("utf-8") for name in ("task", "targets"))
     tables = " ".join(re.findall(r"const (?:FEATURIZERS|TARGETS) = \{(.*)\}", source))
     assert set(re.findall(r'([\w-]+)"?:', tables)) == set(KINDS_IN_JAVASCRIPT)

@@ -14,6 +14,7 @@ from trainers import Predictor
 from trainers.inference.exported import ExportedModel
 from trainers.inference.serving.options import ServerOptions
 from trainers.inference.serving.server import create_app
+from trainers.inference.serving.service import Service
 
 pytestmark = pytest.mark.slow
 SECRET = "zorvania"
@@ -32,7 +33,8 @@ def model_of(run_of, capsys):
 
 @contextmanager
 def backend(model, token=None, **options):
-    app = create_app(model, ServerOptions(**options), token, [])
+    settings = ServerOptions(**options)
+    app = create_app(model, settings, Service(model, settings), token, [])
     with TestClient(app, base_url="http://127.0.0.1/label-studio") as client:
         yield client
 

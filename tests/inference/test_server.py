@@ -10,17 +10,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection, HTTPResponse
 
+import numpy as np
 import pytest
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 import recipes
 from tests.kinds import INPUTS
-from tests.support import TABLE_SAMPLE, cli, close_to, running_server
+from tests.support import TABLE_SAMPLE, cli, close_to, manifest, running_server
 from trainers import Predictor
+from trainers.inference.exported import ExportedModel
+from trainers.inference.serving.metrics import Metrics
+from trainers.tasks.targets.classes import Classes
 
 pytestmark = pytest.mark.slow
 SECRET = "zorvania"
-LIMITS = {"max_body_bytes": 50_000, "max_inputs": 50, "max_queue": 20}
+LIMITS = {"max_body_bytes": 50_000, "max_inputs": 50, "max_queue": 20, "max_explained": 3}
 
 
 def serving(run, *flags, **environment):
@@ -56,18 +61,33 @@ def wait_for_queue(server, count):
         assert time.monotonic() < deadline
 
 
+def raw_socket(server):
+    return socket.create_connection(("127.0.0.1", int(server.address.rpartition(":")[2])), 60)
+
+
+def response_on(client):
+    (response := HTTPResponse(client)).begin()
+    return response.status, json.loads(response.read())
+
+
+def send(server, **request):
+    """Return a connection whose request is under way."""
+    connection = connect(server)
+    connection.request("POST", "/predict", json.dumps(request))
+    return connection
+
+
 @contextmanager
 def unfinished(server, body):
     """A request whose body the server waits for. Yields a function that sends it, and gives the response."""
-    with socket.create_connection(("127.0.0.1", int(server.address.rpartition(":")[2])), 60) as client:
+    with raw_socket(server) as client:
         head = f"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
         client.sendall(head.encode())
         assert client.recv(100).startswith(b"HTTP/1.1 100")
 
         def finish():
             client.sendall(body.encode())
-            (response := HTTPResponse(client)).begin()
-            return response.status, json.loads(response.read())
+            return response_on(client)
 
         yield finish
 
@@ -104,6 +124,8 @@ def test_requests_at_once_get_their_own_answers_and_a_bad_one_fails_alone(server
         ('{"inputs": "a"}', 422, "a list even for one"),
         ('["a"]', 422, '{"inputs": [...]}'),
         ('{"inputs": ["a"], "top_k": 1}', 422, "and no more"),
+        ('{"inputs": ["a"], "explain": "yes"}', 422, '"explain": true'),
+        ('{"inputs": ["a", "b", "c", "d"], "explain": true}', 413, "--max-explained is 3"),
         (["a", None], 422, "inputs[1]"),
         ([["\ud83d", "b"]], 422, "inputs[0]"),
         (["a"] * 51, 413, "--max-inputs is 50"),
@@ -134,9 +156,7 @@ def test_stalled_uploads_keep_nobody_out(server):
 
 def test_long_documents_let_shorter_ones_pass_fill_the_queue_and_leave_it_with_their_clients(run_of):
     def send_document(server):
-        connection = connect(server)
-        connection.request("POST", "/predict", json.dumps({"inputs": [INPUTS["ner"][0] * 25_000]}))
-        return connection
+        return send(server, inputs=[INPUTS["ner"][0] * 25_000])
 
     with serving(run_of("ner"), "--max-queue", 3) as server:
         clients = [send_document(server), send_document(server)]
@@ -145,18 +165,103 @@ def test_long_documents_let_shorter_ones_pass_fill_the_queue_and_leave_it_with_t
         clients.append(send_document(server))
         wait_for_queue(server, 3)
         assert (ask(server, "/predict", ["a"])[0], ask(server, "/health")) == (503, (200, {"status": "ok"}))
+
+        # A refused client keeps its connection, even if its body comes after the refusal.
+        refused, body = raw_socket(server), b'{"inputs": ["a"]}'
+        head = b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n" % len(body)
+        refused.sendall(head + b"\r\n")
+        assert response_on(refused) == (503, {"detail": "The server's queue is full. Try again shortly."})
+        with raw_socket(server) as closing:
+            closing.sendall(head + b"Connection: close\r\n\r\n" + body)
+            assert b"\r\nretry-after: 1\r\n" in closing.makefile("rb").read()
         for each in clients:
             each.close()
         wait_for_queue(server, 0)
-        assert [metric(server, "recipes_requests_total", status=each) for each in ("200", "499")] == [2, 3]
-        assert ask(server, "/predict", ["a"])[0] == 200
+        assert [metric(server, "recipes_requests_total", status=each) for each in ("200", "499", "503")] == [2, 3, 3]
+        with refused:
+            refused.sendall(body + head + b"\r\n" + body)
+            assert response_on(refused)[0] == 200
+        status, content = ask(server, "/predict", '{"inputs": ["a"], "explain": true}')
+        assert (status, "finds entities" in content["detail"], ask(server, "/info")[1]["explains"]) == (422, True, False)
+
+
+def test_a_connection_without_whole_headers_is_closed_but_not_one_that_waits_for_its_answer(run_of):
+    half = b"GET /health HTTP/1.1\r\nHost: a\r\n"
+    with serving(run_of("text"), "--client-timeout", 2) as server, ExitStack() as stack:
+        patient, silent, halted, second, dripping = (stack.enter_context(raw_socket(server)) for _ in range(5))
+        halted.sendall(half)
+        second.sendall(half + b"\r\n")
+        assert response_on(second)[0] == 200
+        second.sendall(half)
+        time.sleep(1)
+        patient.sendall(b'POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 14\r\n\r\n{"inputs": ')
+        dripping.sendall(half)
+        with pytest.raises(ConnectionError):
+            for _ in range(600):
+                dripping.sendall(b"a: b\r\n")
+                time.sleep(0.02)
+        patient.sendall(b"[]}")
+        assert response_on(patient) == (200, {"answers": []})
+        assert [each.recv(1) for each in (silent, halted, second)] == [b""] * 3
+    assert "Traceback" not in server.log
+
+
+def test_explanations_are_predictors_and_have_a_limit_that_other_requests_do_not_share(run_of):
+    inputs = ["a b c", "m n o p and the " * 9]
+    with serving(run_of("text"), "--max-explained", 2) as server:
+        request = json.dumps({"inputs": inputs, "explain": True})
+        expected = (200, close_to({"answers": Predictor.load(run_of("text")).explain(inputs)}, 1e-3))
+        assert ask(server, "/predict", request) == expected
+
+        long = send(server, inputs=["m n o p and the " * 30_000] * 2, explain=True)
+        while (refusal := ask(server, "/predict", '{"inputs": ["a"], "explain": true}'))[0] == 200:
+            pass
+        assert (refusal[0], ask(server, "/predict", ["a"])[0]) == (503, 200)
+        long.close()
+        wait_for_queue(server, 0)
+        assert ask(server, "/predict", request) == expected
+    assert "Traceback" not in server.log
+
+
+def test_the_metrics_count_what_the_answers_say(run_of):
+    rows = [[x, y, 0] for x in (0, 1, 2, 40) for y in (0, 1, 2)]
+    with serving(run_of("several")) as server:
+        answers = ask(server, "/predict", rows)[1]["answers"]
+        assert ask(server, "/predict", [*rows, ["many", 0, 0]])[0] == 422  # which counts for nothing
+        kept = [each for each in answers if not each["abstain"]]
+        assert 0 < metric(server, "recipes_abstentions_total") == len(rows) - len(kept) < len(rows)
+        for label in "xy":
+            assert 0 < metric(server, "recipes_answers_total", label=label) == sum(label in a["labels"] for a in kept)
+        assert [metric(server, "recipes_notices_total", column=name) for name in "xyz"] == [3, 0, 0]
+        sure = [np.prod([abs(p - (name not in a["labels"])) for name, p in a["scores"].items()]) for a in answers]
+        assert metric(server, "recipes_confidence_sum") == pytest.approx(sum(sure))
+        assert metric(server, "recipes_familiarity_bucket", le="0.05") == sum(a["familiarity"] <= 0.05 for a in answers)
+
+        info, saved = ask(server, "/info")[1], manifest(run_of("several"))
+        assert info["abstention"] == {"threshold": saved["abstention"]["threshold"], "min_familiarity": 0.05}
+        assert info["thresholds"] == saved["preprocessing"]["thresholds"]
+        assert "abstain" in info["example"]["response"]["answers"][0]
+
+
+def test_a_model_of_many_labels_has_a_bounded_number_of_series(run_of):
+    labels = [f"label \ud83d {at}" for at in range(500)]
+    metrics = Metrics(ExportedModel.open(run_of("text")).task.with_targets([Classes(labels)]))
+    for label in [labels[-1], *labels]:
+        metrics.count_answer({"label": label, "score": 0.5}, ())
+    families = text_string_to_metric_families(generate_latest(metrics.registry).decode())
+    (samples,) = (each.samples for each in families if each.name == "recipes_answers")
+    assert [each.value for each in samples] == [2, *[1] * 199, 300] and samples[-1].labels == {"label": "(others)"}
 
 
 def test_it_describes_itself(server):
     labels = ["LimaBank", "labs wins", "oslo_visit"]
     described = {"task": "text", "labels": labels, "fields": ["text"], "variant": "fp32", "target_precision": None}
     targets = [{"kind": "classes", "labels": labels}]
-    assert ask(server, "/info") == (200, {**described, "targets": targets, "limits": LIMITS})
+    info = ask(server, "/info")[1]
+    example = info.pop("example")
+    more = {"kinds": {"text": "text"}, "abstention": None, "explains": True}
+    assert info == {**described, **more, "targets": targets, "limits": LIMITS}
+    assert ask(server, "/predict", json.dumps(example["request"])) == (200, close_to(example["response"], 1e-6))
     assert set(ask(server, "/openapi.json")[1]["paths"]) == {"/predict", "/health", "/info", "/metrics"}
     before = [metric(server, name) for name in ("recipes_inputs_total", "recipes_batch_size_count")]
     ask(server, "/predict", ["a", "b", "c"])
@@ -230,6 +335,13 @@ def test_a_tables_notices_are_counted_and_not_logged_and_its_inputs_are_read_tog
             assert (status, "read together" in detail, "does not fit" in detail) == (422, True, True)
         assert post(x=["1,234", "5,5", "many"])[1].startswith("inputs[2]: ")  # the first is in doubt only on its own
         assert '"notices"' in json.dumps(ask(server, "/openapi.json")[1])
+
+        far = "The column 'x' has '4900', far outside its range in training, 0 to 49."
+        assert (post(x=[4900])[0]["notices"], "notices" in post(x=[55])[0]) == ([far], False)
+        info = ask(server, "/info")[1]
+        assert info["kinds"] == {"x": "numeric", "day": "date", "tint": "categorical"}
+        assert ask(server, "/predict", info["example"]["request"]["inputs"]) == (200, info["example"]["response"])
+        assert "notices" not in info["example"]["response"]["answers"][0]
     assert SECRET not in server.log and "teal" not in server.log
 
 

@@ -22,7 +22,8 @@ from trainers.utils.errors import InputError, RunError
 
 _PROJECT = Path(__file__).parent  # where package.json is
 CHUNK_BYTES = 4_000_000  # any static host takes files of this size
-KINDS_IN_JAVASCRIPT = ("table", "text", "units", "classes", "multi-label", "spans", "tags")  # as in lib/task.js
+# As in lib/task.js and lib/targets.js.
+KINDS_IN_JAVASCRIPT = ("table", "text", "units", "classes", "multi-label", "spans", "tags")
 
 
 def prepare_runtime(dry_run: bool) -> None:

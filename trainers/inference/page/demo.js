@@ -2,6 +2,7 @@
 
 import { answerView, findsEntities } from "./lib/answer-view.js";
 import { breakable, byId, element } from "./lib/dom.js";
+import { explanationView } from "./lib/explanation-view.js";
 import { createForm } from "./lib/form.js";
 
 const TITLES = {
@@ -17,11 +18,16 @@ function showErrors(messages) {
   byId("error").hidden = !messages.length;
 }
 
-function labelsView(target) {
+function titleOf({ task, preprocessing: { columns } }) {
+  return task === "tabular" && columns.label ? `Predict “${columns.label}” for a row` : (TITLES[task] ?? document.title);
+}
+
+function labelsView(target, costs) {
   const { kind, labels } = target;
   const choice = `${kind === "multi-label" ? "any" : "one"} of ${labels.length.toLocaleString("en")} labels`;
   const summary = findsEntities(target) ? "It finds entities of these types" : `It answers with ${choice}`;
-  const items = labels.map((label) => element("li", { dir: "auto" }, breakable(label)));
+  const cost = (label) => (!findsEntities(target) && Object.hasOwn(costs, label) ? [` (a miss costs ${costs[label]}×)`] : []);
+  const items = labels.map((label) => element("li", { dir: "auto" }, [...breakable(label), ...cost(label)]));
   const open = labels.length <= MOST_LABELS_UNFOLDED;
   return element("details", { open }, [element("summary", {}, [summary]), element("ul", {}, items)]);
 }
@@ -39,40 +45,65 @@ function showSamples(samples, form) {
   if (buttons.length) byId("samples").append("Try:", ...buttons);
 }
 
+/** Show that an answer is on its way, and count the seconds, until `signal` aborts. */
+function showWaiting(signal) {
+  const [waiting, started] = [byId("waiting"), performance.now()];
+  const count = () => (waiting.textContent = `Waiting for the answer: ${Math.round((performance.now() - started) / 1000)} s`);
+  const timer = setInterval(count, 1000);
+  Object.assign(waiting, { textContent: "Waiting for the answer", hidden: false });
+  signal.addEventListener("abort", () => {
+    clearInterval(timer);
+    waiting.hidden = true;
+  });
+}
+
 function showForm({ description, predict }) {
   const form = createForm(description);
-  let changes = 0; // of the input, so that a late answer is not taken for the present one's
+  let request = new AbortController(); // ends with its answer, or when the input changes
 
   function outdate() {
     byId("result").className = "outdated";
-    return ++changes;
+    request.abort();
+  }
+
+  async function answerElements(notes, signal) {
+    showWaiting(signal);
+    const input = form.input();
+    const found = await predict(input, { explain: byId("explain").checked, signal });
+    const [title, ...rest] = answerView(found, description);
+    const noted = [...(found.notices ?? []), ...notes].map((note) => element("p", { className: "note" }, [note]));
+    return [title, ...noted, ...rest, ...(found.explanation ? explanationView(found, input) : [])];
   }
 
   async function answer() {
-    const asked = outdate();
-    let { errors, notes } = form.review();
+    outdate();
+    const { signal } = (request = new AbortController());
+    let { errors, toFix, notes } = form.review();
     let shown = [];
     try {
-      if (!errors.length) {
-        const found = await predict(form.input());
-        const [title, ...rest] = answerView(found, description.preprocessing.targets);
-        notes = [...(found.notices ?? []), ...notes];
-        shown = [title, ...notes.map((note) => element("p", { className: "note" }, [note])), ...rest];
-      }
+      if (!errors.length) shown = await answerElements(notes, signal);
     } catch (error) {
       errors = [error.message ?? String(error)];
     }
-    if (asked !== changes) return;
+    if (signal.aborted) return;
+    request.abort();
     showErrors(errors);
     byId("answer").replaceChildren(...shown);
     byId("result").className = "";
-    byId(errors.length ? "error" : "answer").scrollIntoView({ block: "nearest" });
+    toFix?.focus();
+    (toFix?.closest(".field") ?? byId(errors.length ? "error" : "answer")).scrollIntoView({ block: "nearest" });
   }
 
   byId("fields").append(...form.elements);
   showSamples(description.samples ?? [], form);
+  byId("explain").parentElement.hidden = !description.explains;
   byId("form").addEventListener("input", outdate);
   byId("form").addEventListener("submit", (event) => {
+    event.preventDefault();
+    answer();
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
     event.preventDefault();
     answer();
   });
@@ -82,9 +113,10 @@ function showForm({ description, predict }) {
 try {
   const { open } = await import("./model.js"); // here, so that a missing script is shown too
   const model = await open({ status: byId("status"), progress: byId("progress") });
-  document.title = document.querySelector("h1").textContent = TITLES[model.description.task] ?? document.title;
+  document.title = document.querySelector("h1").textContent = titleOf(model.description);
   byId("status").textContent = model.whereItRuns;
-  byId("labels").append(...model.description.preprocessing.targets.map(labelsView));
+  const { targets, costs = {} } = model.description.preprocessing;
+  byId("labels").append(...targets.map((target) => labelsView(target, costs)));
   showForm(model);
 } catch (error) {
   byId("status").textContent = "The model could not be loaded.";

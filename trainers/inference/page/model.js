@@ -28,9 +28,12 @@ export async function open({ status, progress }) {
   try {
     const model = await load({ onProgress });
     return {
-      description: await fetchJson(new URL("bundle.json", import.meta.url)),
+      description: { ...(await fetchJson(new URL("bundle.json", import.meta.url))), explains: model.explains },
       whereItRuns: `This ${model.variant} model runs in your browser. Nothing is sent.`,
-      predict: async (input) => (await model.predict([input]))[0],
+      async predict(input, { explain }) {
+        await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))); // the model blocks any later paint
+        return (await model.predict([input], { explain }))[0];
+      },
     };
   } finally {
     clearTimeout(stalled);

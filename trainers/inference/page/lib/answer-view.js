@@ -1,20 +1,56 @@
 // An answer, as the demo page shows it.
 
 import { breakable, element } from "./dom.js";
+import { confidenceOf, createTargets } from "./targets.js";
 
 const MOST_SCORES = 5;
+const MOST_DECIMALS = 6;
 const COLOURS = 8; // as many as demo.css has
 
-const percent = (score) => `${(100 * score).toFixed(1)}%`;
+const percent = (score, decimals = 1) => `${(100 * score).toFixed(decimals)}%`;
+
+/** Return a score and its limit in percent, with enough decimals to tell them apart. */
+function compared(score, limit) {
+  let decimals = 1;
+  while (score !== limit && percent(score, decimals) === percent(limit, decimals) && decimals < MOST_DECIMALS) decimals++;
+  return [percent(score, decimals), percent(limit, decimals)];
+}
 
 /** Return the elements that show each part of an answer, the most important first. */
-export function answerView(answer, targets) {
+export function answerView(answer, description) {
+  const { targets, thresholds } = description.preprocessing;
   const types = targets.filter(findsEntities).flatMap(({ labels }) => labels);
+  const reasons = answer.abstain ? whyDeclined(answer, description) : whyNotHighest(answer, description.preprocessing);
   return [
     ...(answer.scores ? [heading(answer)] : []),
+    ...reasons.map((reason) => element("p", { className: "reason" }, [reason])),
     ...(answer.entities ? entitiesView(answer, types) : []),
-    ...(answer.scores ? scoresTable(answer.scores, answer.labels) : []),
+    ...(answer.scores ? scoresTable(answer, thresholds) : []),
   ];
+}
+
+function whyDeclined(answer, { preprocessing, abstention: { threshold, min_familiarity: leastFamiliarity } }) {
+  if (threshold === null) return ["This model declines every answer, since no score was enough for its target precision."];
+  const [confidence, reasons] = [confidenceOf(answer, createTargets(preprocessing)), []];
+  if (confidence < threshold) {
+    const [has, needs] = compared(confidence, threshold);
+    const what = confidence === answer.score ? `The score of “${answer.label}”` : "The chance that the whole answer is right";
+    reasons.push(`Too unsure. ${what} is ${has}, and it needs ${needs}.`);
+  }
+  if (answer.familiarity < leastFamiliarity) {
+    const [has, needs] = compared(answer.familiarity, leastFamiliarity);
+    reasons.push(`Unlike the training data. The input's familiarity is ${has}, and it needs ${needs}. A typical input has 50%.`);
+  }
+  return reasons;
+}
+
+function whyNotHighest({ label, score, scores }, { costs = {} }) {
+  if (label === undefined) return [];
+  const highest = Object.keys(scores).reduce((best, each) => (scores[each] > scores[best] ? each : best));
+  if (scores[highest] <= score) return [];
+  const cost = (name) => (Object.hasOwn(costs, name) ? costs[name] : 1);
+  const times = (cost(label) / cost(highest)).toLocaleString("en", { maximumSignificantDigits: 3 });
+  return [`“${highest}” scores higher, but missing “${label}” costs ${times} times as much.`];
 }
 
 export const findsEntities = ({ kind }) => ["tags", "spans"].includes(kind);
@@ -24,14 +60,18 @@ function table(rows) {
   return element("table", {}, rows.map(row));
 }
 
-/** The chosen labels come first and are never folded away, though one with a low threshold may not rank high. */
-function scoresTable(scores, chosen = []) {
+/** The chosen labels come first and are never folded away, though a low threshold or a cost may choose a low score. */
+function scoresTable({ label: only, labels: chosen = [only], scores, abstain }, thresholds) {
   const others = Object.keys(scores).filter((label) => !chosen.includes(label));
-  const rows = [...chosen, ...others.sort((a, b) => scores[b] - scores[a])].map((label) => [
-    chosen.includes(label) ? element("strong", { className: "chosen" }, breakable(label)) : element("span", {}, breakable(label)),
-    element("meter", { value: scores[label] }),
-    percent(scores[label]),
-  ]);
+  const rows = [...chosen, ...others.sort((a, b) => scores[b] - scores[a])].map((label) => {
+    const isTicked = chosen.includes(label) && !abstain;
+    const name = element(isTicked ? "strong" : "span", { className: isTicked ? "chosen" : "" }, breakable(label));
+    const bar = element("div", { className: "bar" }, [element("meter", { value: scores[label], ariaHidden: true })]);
+    if (!thresholds) return [name, bar, percent(scores[label])];
+    bar.style.setProperty("--threshold", percent(thresholds[label]));
+    const [has, needs] = compared(scores[label], thresholds[label]);
+    return [name, bar, element("span", {}, [has, element("small", {}, [` needs ${needs}`])])];
+  });
   const folded = rows.splice(Math.max(MOST_SCORES, chosen.length));
   if (!folded.length) return [table(rows)];
   return [table(rows), element("details", {}, [element("summary", {}, [`${folded.length} more`]), table(folded)])];
@@ -39,7 +79,7 @@ function scoresTable(scores, chosen = []) {
 
 function heading({ label, labels, abstain }) {
   const named = label ?? (labels.length ? labels.join(", ") : element("em", {}, ["No label"]));
-  const title = abstain ? element("em", {}, ["No answer: too unsure, or unlike the training data"]) : named;
+  const title = abstain ? element("em", {}, ["No answer"]) : named;
   return element("h2", { dir: "auto" }, [title]);
 }
 

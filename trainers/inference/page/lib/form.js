@@ -6,14 +6,19 @@ import { strip } from "./values.js";
 
 const readable = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6, useGrouping: false });
 
-export function createForm(description) {
-  const table = description.preprocessing.featurizer === "table" ? rowReader(description.preprocessing) : null;
-  const { pair } = description.preprocessing.columns;
-  const fields = table?.fields ?? [{ name: "text" }, ...(pair === null ? [] : [{ name: "pair" }])];
-  const controls = fields.map((field) => (table ? cellControl(field) : element("textarea", { rows: 3, dir: "auto" })));
+export function createForm({ preprocessing }) {
+  const { columns } = preprocessing;
+  const table = preprocessing.featurizer === "table" ? rowReader(preprocessing) : null;
+  const fields = table?.fields ?? [{ name: "text" }, ...(columns.pair === null ? [] : [{ name: "pair" }])];
+  const controls = fields.map((field) => (table ? cellControl(field, columns) : element("textarea", { rows: 3, dir: "auto" })));
+  const faults = fields.map((_, at) => element("small", { id: `fault-${at}`, className: "fault" }));
   const input = () => Object.fromEntries(fields.map(({ name }, at) => [name, controls[at].value]));
-  const title = (name) => (table ? name : (description.preprocessing.columns[name] ?? name));
-  const labelled = controls.map((each, at) => element("label", {}, [element("span", {}, [title(fields[at].name)]), each]));
+  const title = (name) => (table ? name : (columns[name] ?? name));
+  const labelled = controls.map((control, at) => {
+    control.setAttribute("aria-describedby", faults[at].id);
+    const label = element("label", {}, [element("span", {}, [title(fields[at].name)]), control]);
+    return element("div", { className: "field" }, [label, faults[at]]);
+  });
   const lists = fields.flatMap(({ suggestions }, at) => (suggestions ? [suggest(controls[at], suggestions, at)] : []));
 
   return {
@@ -27,22 +32,27 @@ export function createForm(description) {
         controls[at].value = value;
       });
     },
-    /** `errors` stop a prediction, and `notes` go with its answer. */
+    /** `errors` stop a prediction, and `toFix` is the control of the first. `notes` go with the answer. */
     review() {
       const cells = table?.inspect(input()) ?? [];
-      controls.forEach((control, at) => control.setAttribute("aria-invalid", Boolean(cells[at]?.error)));
+      controls.forEach((control, at) => {
+        control.setAttribute("aria-invalid", Boolean(cells[at]?.error));
+        faults[at].textContent = cells[at]?.error ?? "";
+      });
       if (controls.every((control) => !strip(control.value))) {
         return { errors: [table ? "Fill in at least one field first." : "Type a text first."], notes: [] };
       }
       const errors = cells.map(({ error }) => error).filter(Boolean);
-      return { errors, notes: table ? notesOn(cells, description.preprocessing) : [] };
+      const toFix = controls[cells.findIndex(({ error }) => error)];
+      return { errors, toFix, notes: table ? notesOnMissing(cells, preprocessing) : [] };
     },
   };
 }
 
-function cellControl({ categories }) {
-  if (!categories) return element("input", { placeholder: "missing" });
-  return element("select", {}, [new Option("(missing)", ""), ...optionsOf(categories)]);
+function cellControl({ name, categories }, { booleans }) {
+  const select = (options) => element("select", {}, [new Option("(missing)", ""), ...options]);
+  if (booleans.includes(name)) return select([new Option("0 (no)", "0"), new Option("1 (yes)", "1")]);
+  return categories ? select(optionsOf(categories)) : element("input", { placeholder: "missing" });
 }
 
 /** Return a list of suggestions for a control that takes other values too. */
@@ -55,12 +65,8 @@ function optionsOf(categories) {
   return categories.filter((category) => category !== null).map((category) => new Option(category, category));
 }
 
-function notesOn(cells, { medians, ranges = {} }) {
-  const far = cells.filter(({ name, value }) => Number.isFinite(value) && Object.hasOwn(ranges, name) && isFar(value, ...ranges[name]));
-  const notes = far.map(({ name, value }) => {
-    const [low, high] = ranges[name].map(readable);
-    return `${name}: ${readable(value)} lies far outside the usual range in training, ${low} to ${high}. Check its unit.`;
-  });
+function notesOnMissing(cells, { medians }) {
+  const notes = [];
   const missing = cells.filter(({ value }) => [null, Infinity, -Infinity].includes(value)).map(({ name }) => name);
   const filled = missing.filter((name) => Object.hasOwn(medians, name));
   const others = missing.filter((name) => !filled.includes(name));
@@ -69,10 +75,4 @@ function notesOn(cells, { medians, ranges = {} }) {
   if (filled.length) notes.push(`Filled in with the training median: ${filled.map(withMedian).join(", ")}.`);
   if (others.length) notes.push(`Read as missing: ${others.join(", ")}.`);
   return notes;
-}
-
-/** Return whether a value is outside the range by a quarter of it, or by a factor of ten as after a wrong unit. */
-function isFar(value, low, high) {
-  const margin = (high - low) / 4;
-  return value < low - margin || value > high + margin || (low > 0 && value < low / 10);
 }

@@ -1,26 +1,21 @@
 // A task: one featurizer, and the targets that a model predicts from its rows.
-// Follows trainers/tasks/task.py, registry.py, prediction.py and abstention.py.
+// Follows trainers/tasks/task.py, registry.py and prediction.py.
 //
 // A featurizer has `fields`, `read(inputs, options)`, `encode(input)` and, if an answer repeats its input, `echo(encoded)`.
-// A target has `reduceOutputs(row, outputs)` and `answer(encoded, reduced)`. For abstaining it has `scoresOf(answer)`, and
-// either `confidence(answer)` or `withoutUnsureItems(answer, keeps)`.
 
-import { classesTarget, multiLabelTarget } from "./classes.js";
-import { spansTarget } from "./spans.js";
 import { tableFeaturizer } from "./table.js";
-import { tagsTarget } from "./tags.js";
+import { abstaining, createTargets, lookUp } from "./targets.js";
 import { textFeaturizer } from "./text.js";
 import { unitFeaturizer } from "./units.js";
 
 const FEATURIZERS = { table: tableFeaturizer, text: textFeaturizer, units: unitFeaturizer };
-const TARGETS = { classes: classesTarget, "multi-label": multiLabelTarget, spans: spansTarget, tags: tagsTarget };
 const CHUNK = 1024; // inputs that are sorted by length together
 const BATCH_TOKENS = 2048;
 
 export function createTask(bundle, tokenizer) {
   const { preprocessing, abstention } = bundle;
   const featurizer = lookUp(FEATURIZERS, preprocessing.featurizer)(bundle, tokenizer);
-  const targets = preprocessing.targets.map((each) => lookUp(TARGETS, each.kind)({ ...preprocessing, ...each }));
+  const targets = createTargets(preprocessing);
 
   /** Return the little that an answer needs of a row's outputs. */
   function reduceOutputs(row, outputs) {
@@ -39,20 +34,6 @@ export function createTask(bundle, tokenizer) {
   }
 
   return { featurizer, reduceOutputs, answer };
-}
-
-function lookUp(kinds, kind) {
-  if (!Object.hasOwn(kinds, kind)) throw new Error(`lib/task.js has no part of the kind ${JSON.stringify(kind)}.`);
-  return kinds[kind];
-}
-
-/** Mark an answer that is too unsure. If its items stand for themselves, leave out the unsure ones instead. */
-function abstaining(answer, [first, ...others], { threshold, min_familiarity: leastFamiliarity }) {
-  const keeps = (confidence) => threshold !== null && confidence >= threshold;
-  if (!first.confidence) return first.withoutUnsureItems(answer, keeps);
-  const otherScores = others.flatMap((target) => target.scoresOf(answer));
-  const confidence = first.confidence(answer) * otherScores.reduce((product, score) => product * score, 1);
-  return { ...answer, abstain: !keeps(confidence) || answer.familiarity < leastFamiliarity };
 }
 
 /** Run the encoded inputs through the model in batches, and return their answers in order. */
