@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -259,3 +260,12 @@ def test_an_earlier_models_groups_stay_groups(tmp_path):
     config = tabular.Config(train=rows, init_from=str(tmp_path), dev_fraction=0.1)
     dev = hold_out(tabular.read(config), config).by_name["dev"].examples
     assert dev and not {rows[each.origin.line - 1]["shop"] for each in dev} & set(groups_of(first.train.examples))
+
+
+@pytest.mark.parametrize(("rows_of_a_user", "held_out"), [(1, 300), (7, 294), (100, 2000)])
+def test_folds_hold_out_a_limited_sample_of_whole_groups_and_all_learn_from_the_rest(rows_of_a_user, held_out):
+    config = tabular.Config(train=table(2100, user_id=lambda at: f"u{at // rows_of_a_user}"))
+    splits = with_dev(replace(tabular.read(config), use_folds="always", folds_as_dev=5, most_in_folds=300), config)
+    assert (splits.folds, len(splits.in_folds())) == (5, held_out)
+    assert (splits.fold_of.reshape(-1, rows_of_a_user) == splits.fold_of[::rows_of_a_user, None]).all()
+    assert all(len(rest) + len(held) == 2100 and len(held) for rest, held in map(splits.fold, range(5)))

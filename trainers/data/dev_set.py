@@ -9,17 +9,16 @@ import numpy as np
 
 from trainers.config.data import DEV_FRACTION, NO_GROUPS, DataConfig
 from trainers.data.examples import Dataset, E
-from trainers.data.folds import assign_folds, held_out, with_every_label
+from trainers.data.folds import assign_folds, held_out, sample_of_groups, with_every_label
 from trainers.data.groups import connected, group_columns, groups_of
 from trainers.data.overlap import NO_HASHES, Hashes, Learnt, distinct_hashes, hash_text, input_hashes
 from trainers.data.provenance import chosen_by_select, has_selection, model_labelled
-from trainers.data.splits import Splits, count_labels, groups_by_label
+from trainers.data.splits import FOLDS_AS_DEV, Splits, count_labels, groups_by_label
 from trainers.utils import sequences
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
-FOLDS_AS_DEV = 3
 FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 _FEWEST_GROUPS = 20  # in a dev set that picks the weights
 _FEWEST_NEW = 30
@@ -54,10 +53,13 @@ def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = 
     return replace(_with_record(splits, earlier), dev_picks_weights=picks_weights)
 
 
-def with_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
-    """Assign the training examples to folds, or return the splits unchanged if too few may be held out."""
+def with_folds(splits: Splits[E], folds: int, seed: int, most: int | None = None) -> Splits[E]:
+    """Assign the training examples, or the `most` of them, to folds. Change nothing if too few may be held out."""
     linked, places = splits.hashes["train"].linked(), np.flatnonzero(splits.may_hold_out)
-    if len(np.unique(linked[places])) < folds:
+    if most is not None and len(places) > most:
+        examples = sequences.take(splits.train.examples, places)
+        places = places[sample_of_groups(examples, linked[places], most, max(folds, _FEWEST_GROUPS), seed)]
+    if np.count_nonzero(np.bincount(linked[places])) < folds:
         return splits
     fold_of = np.full(len(linked), -1)
     fold_of[places] = assign_folds(sequences.take(splits.train.examples, places), linked[places], folds, seed)
@@ -166,6 +168,13 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
     train, hashes = splits.train, splits.hashes["train"]
     if not splits.may_hold_out.any():
         return splits
+    may_use_folds = config.dev_fraction is None and not config.patience
+    # Labels for `select`'s random share are few and dear, and folds score them all.
+    has_few_selected = has_selection(train.examples) and splits.may_hold_out.sum() <= _MOST_SELECTED_FOR_FOLDS
+    prefers_folds = may_use_folds and (splits.use_folds == "always" or has_few_selected)
+    if prefers_folds and (folded := _with_folds_as_dev(splits, config.seed)):
+        return folded
+
     drawn = _drawn_for_dev(splits, config.dev_fraction or DEV_FRACTION, config.seed, earlier)
     taken = with_every_label(train.examples, hashes.linked(), drawn, splits.may_hold_out)
     # Where groups share an input, it is learnt from the one and left out of the other.
@@ -173,21 +182,25 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
     with_split = _split(splits, "dev", ~taken, scored) if scored.any() else splits
 
     is_enough = scored.any() and np.array_equal(drawn, taken) and _can_pick_weights(with_split)
-    prefers_folds = splits.use_folds == "always" or (splits.use_folds == "if needed" and not is_enough)
-    # Labels for `select`'s random share are few and dear, and folds score them all.
-    prefers_folds |= has_selection(train.examples) and splits.may_hold_out.sum() <= _MOST_SELECTED_FOR_FOLDS
-    if prefers_folds and config.dev_fraction is None and not config.patience:
-        if not splits.descriptions and median(groups_by_label(train, hashes.linked()).values()) == 1:
-            warn(f"Most classes of {train.name} have one example or group, so nothing is held out or scored.")
-            return splits
-        if (folded := with_folds(splits, FOLDS_AS_DEV, config.seed)).folds:
-            return folded
+    needs_folds = may_use_folds and splits.use_folds == "if needed" and not is_enough
+    if needs_folds and (folded := _with_folds_as_dev(splits, config.seed)):
+        return folded
     if not scored.any():
         lacking = "groups" if hashes.groups else "different examples of each label"
         warn(f"{train.name} has too few {lacking} to hold any out. There is no dev set.")
     elif copies := np.count_nonzero(taken & ~scored):
         say(f"{copies:,} examples are left out of dev, since other groups in train have the same inputs.")
     return with_split
+
+
+def _with_folds_as_dev(splits: Splits[E], seed: int) -> Splits[E] | None:
+    """Return None if there are too few groups for folds, though a dev set may still be drawn."""
+    train, linked = splits.train, splits.hashes["train"].linked()
+    if not splits.descriptions and median(groups_by_label(train, linked).values()) == 1:
+        warn(f"Most classes of {train.name} have one example or group, so nothing is held out or scored.")
+        return splits
+    folded = with_folds(splits, splits.folds_as_dev, seed, splits.most_in_folds)
+    return folded if folded.folds else None
 
 
 def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Sequence[Learnt]) -> Array:

@@ -25,15 +25,21 @@ def held_out(examples: Sequence[Any], linked: Array, fraction: float, seed: int)
     random = seeds.generator(seed, "split")
     if has_groups(examples):
         return np.asarray(_assign(examples, linked, np.array([1 - fraction, fraction]), random) == 1)
-    order, sizes = _turns(_strata(examples), random), np.bincount(linked)
-    order = order[first_places(linked, len(sizes))[linked[order]] == order]  # or the large groups would come first
+    sizes = np.bincount(linked)
     taken, wanted = np.zeros(len(sizes), bool), max(1, round(fraction * len(examples)))
-    for group in linked[order]:
+    for group in _groups_in_turn(examples, linked, random):
         if sizes[group] <= 2 * wanted:
             taken[group], wanted = True, wanted - sizes[group]
         if wanted <= 0:
             break
     return np.asarray(taken[linked])
+
+
+def sample_of_groups(examples: Sequence[Any], linked: Array, most: int, fewest_groups: int, seed: int) -> Array:
+    """Return a mask of whole groups that have at most `most` examples, or more if `fewest_groups` need that."""
+    groups, sizes = _groups_in_turn(examples, linked, seeds.generator(seed, "sample")), np.bincount(linked)
+    count = int(sizes[groups].cumsum().searchsorted(most, "right"))
+    return np.isin(linked, groups[: max(count, fewest_groups)])
 
 
 def with_every_label(examples: Sequence[Any], linked: Array, taken: Array, free: Array) -> Array:
@@ -77,6 +83,13 @@ def _strata(examples: Sequence[Any]) -> Column[str]:
     return labels.map(lambda each: min(each, key=counts.__getitem__, default=""))
 
 
+def _groups_in_turn(examples: Sequence[Any], linked: Array, random: np.random.Generator) -> Array:
+    """Return the groups in the order of `_turns`. Only a group's first example counts, or large ones would lead."""
+    order = _turns(_strata(examples), random)
+    is_first = first_places(linked, int(linked.max()) + 1)[linked[order]] == order
+    return np.asarray(linked[order[is_first]])
+
+
 def _turns(strata: Column[str], random: np.random.Generator) -> Array:
     """Return a random order in which every prefix is stratified. The last example of each stratum is left out."""
     shuffled, sizes = random.permutation(len(strata)), strata.sizes()
@@ -97,23 +110,26 @@ def _assign(examples: Sequence[Any], linked: Array, fractions: Array, random: np
     order = random.permutation(len(sizes))
     order = order[(-sizes[order]).argsort(kind="stable")]
     _, first, counts = np.unique(paired(groups, strata.codes), return_index=True, return_counts=True)
-    labels, starts = strata.codes[first], groups[first].searchsorted(np.arange(len(sizes) + 1))
+    label_counts = list(zip(strata.codes[first].tolist(), counts.tolist(), strict=True))
+    starts = groups[first].searchsorted(np.arange(len(sizes) + 1)).tolist()
 
     part_of, part_sizes = np.zeros(len(sizes), np.int64), [0] * len(shares)
-    filled = [[0] * len(totals) for _ in shares]  # for each part, the examples of each label
+    filled = [[0] * len(shares) for _ in totals]  # for each label, its examples in each part
+    parts, are_equal = range(len(shares)), len(set(shares)) == 1
 
     def excess(part: int, own: Sequence[tuple[int, int]]) -> tuple[int, float]:
-        weighted = sum(count / totals[label] * (filled[part][label] + count / 2) for label, count in own)
+        weighted = sum(count / totals[label] * (filled[label][part] + count / 2) for label, count in own)
         return round(weighted / shares[part] * 1e9), part_sizes[part] / shares[part]
 
-    for left, group in zip(range(len(order), 0, -1), order, strict=True):
-        own_rows = slice(starts[group], starts[group + 1])
-        own = list(zip(labels[own_rows].tolist(), counts[own_rows].tolist(), strict=True))
+    for left, group in zip(range(len(order), 0, -1), order.tolist(), strict=True):
+        own = label_counts[starts[group] : starts[group + 1]]
         must_fill = left <= part_sizes.count(0)  # no part may stay empty
-        part_of[group] = part = min(
-            (excess(at, own), at) for at, size in enumerate(part_sizes) if not (must_fill and size)
-        )[1]
+        if are_equal and len(own) == 1 and not must_fill:  # the same choice as below, but much faster
+            part = min(zip(filled[own[0][0]], part_sizes, parts, strict=True))[2]
+        else:
+            part = min((excess(at, own), at) for at in parts if not (must_fill and part_sizes[at]))[1]
+        part_of[group] = part
         for label, count in own:
-            filled[part][label] += count
+            filled[label][part] += count
             part_sizes[part] += count
     return np.asarray(part_of[groups])

@@ -28,6 +28,8 @@ from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import take
 
+FOLDS_AS_DEV = 3
+
 
 @dataclass(frozen=True)
 class Splits(Generic[E]):
@@ -39,6 +41,8 @@ class Splits(Generic[E]):
     descriptions: Mapping[str, str] = field(default_factory=dict)  # of the classes of --labels-file, by name
     has_labels: bool = True  # if not, train has only the classes' names
     use_folds: Literal["always", "if needed", "never"] = "never"  # whether folds replace a dev set
+    folds_as_dev: int = FOLDS_AS_DEV  # how many folds do that
+    most_in_folds: int | None = None  # examples that these hold out in all; every fold learns from the rest
     # The rest is known once the data is split.
     hashes: Mapping[str, Hashes] = field(default_factory=dict)  # by split
     learnt: Learnt = field(default_factory=Learnt)  # by the model that is trained on these splits
