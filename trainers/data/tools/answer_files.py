@@ -78,6 +78,8 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
         labels = [record.get(label) for record in records]
         return Layout(label, (), ["text"], any(is_list(each) or cell(each).startswith("[") for each in labels), False)
     added = [key for key in keys if key == DROP_COLUMNS or (key in after and _ADDED.fullmatch(key))]
+    if "explanation" in after and _are_explanations(records):
+        added = [key for key in keys if key in added or (key in after and key in ("explanation", "nearest"))]
     classes = _scored_classes(records, label) if "scores" in added else set()
     is_certain = bool(classes) or any(
         set(own) <= set(added) for own in (*zip(_MARKS), ("abstain", "familiarity"), ("label_2", "score_2"))
@@ -335,6 +337,11 @@ def _are_scores(cells: Sequence[str]) -> bool:
     if 5 * len(others) > len(scores) or any(map(numerals.is_number, others)):
         return False
     return not {"0"} <= set(scores) <= {"0", "1", ""}
+
+
+def _are_explanations(records: Sequence[Record]) -> bool:
+    """Return whether "explanation" has the weights of `predict --explain`, and not a person's words."""
+    return any(re.search(r"""['"]weight['"]: """, str(record.get("explanation"))) for record in records)
 
 
 def _is_true(value: Any) -> bool:
