@@ -10,21 +10,19 @@ from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.engine.model import Model
 from trainers.export.check import Reference, check_graph, compare
 from trainers.export.exporter import Entry, Export
+from trainers.export.summary import summary_entry
 from trainers.inference.exports import VARIANTS
 from trainers.models.familiarity import Familiarity
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
 from trainers.tasks.abstention import Abstention, confidences_and_hits
-from trainers.tasks.column_summary import summarize_columns
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import mean_outputs
 from trainers.tasks.registry import save_task
 from trainers.tasks.scoring import predict_outcomes
-from trainers.tasks.summary import SUMMARY, Summary
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
-from trainers.utils.sequences import evenly
 
 _FEWEST_EXAMPLES = 4
 
@@ -33,23 +31,19 @@ def write_fp32(export: Export, folder: Path) -> Entry:
     """Write the graph and the featurizer's files, check the graph, and return the body of the manifest."""
     source, target, file = export.source, export.target_precision, folder / VARIANTS["fp32"]
     saved, model = source.model, source.open_model()
-    rule, familiarity = _fit_abstention(model, source.examples, target) if target else (None, None)
-    write_onnx(saved.architecture, saved.weights, file, familiarity)
-    onnx.checker.check_model(file, full_check=True)
+    with model.backend.on_cpu():
+        rule, familiarity = _fit_abstention(model, source.examples, target) if target else (None, None)
+        write_onnx(saved.architecture, saved.weights, file, familiarity)
+        onnx.checker.check_model(file, full_check=True)
 
-    rows = rows_of(saved.task.encode(source.examples.examples)) if source.rows is None else source.rows
-    familiar = (lambda batch: familiarity.of_vectors(model.backend.vectors(batch))) if familiarity else None
-    reference = Reference(model.backend.logits, rows, familiar)
-    checked = check_graph(file, lambda session: compare(session, saved, reference), export.path)
+        rows = rows_of(saved.task.encode(source.examples.examples)) if source.rows is None else source.rows
+        familiar = (lambda batch: familiarity.of_vectors(model.backend.vectors(batch))) if familiarity else None
+        reference = Reference(model.backend.logits, rows, familiar)
+        checked = check_graph(file, lambda session: compare(session, saved, reference), export.path)
     if rule:
         say(str(rule))
-    summary = Summary(
-        source.examples.name,
-        len(sample := evenly(source.examples.examples, 1000)),
-        summarize_columns(saved.task, sample),
-    )
     abstention = {"abstention": asdict(rule)} if rule else {}
-    return save_task(saved.task, folder) | abstention | checked | {SUMMARY: summary.to_json()}
+    return save_task(saved.task, folder) | abstention | checked | summary_entry(model, source.examples)
 
 
 def check_can_abstain(examples: Examples) -> None:

@@ -1,7 +1,7 @@
 """How the values of each column are distributed, in a form that shows no single value."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
 
 _LEVELS = (np.arange(10) + 0.5) / 10
+_COUNTED_TERMS = 256
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class ColumnSummary:
     # For categories: how many there are of each of the featurizer's `category_hashes`, and last of all others.
     counts: Sequence[int] = ()
     quantiles: Sequence[float] = ()  # at 5%, 15% ... 95% of the numbers, rounded down to two digits
+    # For the background of an explanation:
+    part_quantiles: Sequence[Sequence[float]] = ()  # of each of a date's `DATE_PARTS`
+    term_counts: Sequence[int] = ()  # the rows that have each of the first `term_hashes`, which are the commonest
 
     @classmethod
     def of_numbers(cls, numbers: Array, like: "ColumnSummary | None" = None) -> "ColumnSummary":
@@ -50,12 +54,29 @@ def summarize_columns(
             summaries[name] = ColumnSummary.of_numbers(lengths, like.get(name))
         else:
             summaries[name] = ColumnSummary(int(np.isnan(lengths).sum()), categories.get(name, ()))
+    if columns.dates or columns.texts:
+        summaries |= dict(_with_parts_and_terms(cast(TableFeaturizer, task.featurizer), examples, summaries))
     return summaries
 
 
-def _category_counts(featurizer: TableFeaturizer, examples: Sequence[Any]) -> Iterator[tuple[str, list[int]]]:
+def _with_parts_and_terms(
+    featurizer: TableFeaturizer, examples: Sequence[Any], summaries: Mapping[str, ColumnSummary]
+) -> Iterator[tuple[str, ColumnSummary]]:
+    numbers, by_feature = featurizer.numbers(examples).astype(np.float64), _feature_counts(featurizer, examples)
+    for name in featurizer.columns.dates:
+        quantiles = [_rounded_quantiles(part[~np.isnan(part)]) for part in numbers[:, featurizer.places[name]].T]
+        yield name, replace(summaries[name], part_quantiles=quantiles)
+    for name in featurizer.columns.texts:
+        yield name, replace(summaries[name], term_counts=by_feature[featurizer.places[name]][:_COUNTED_TERMS].tolist())
+
+
+def _feature_counts(featurizer: TableFeaturizer, examples: Sequence[Any]) -> Array:
     slots = np.concatenate([each.rows[0]["slots"] for each in featurizer.encode(examples)])
-    by_feature = np.bincount(slots[slots >= 0], minlength=featurizer.width)
+    return np.bincount(slots[slots >= 0], minlength=featurizer.width)
+
+
+def _category_counts(featurizer: TableFeaturizer, examples: Sequence[Any]) -> Iterator[tuple[str, list[int]]]:
+    by_feature = _feature_counts(featurizer, examples)
     for name in featurizer.category_hashes:
         known = by_feature[featurizer.places[name]].tolist()
         yield name, [*known, len(examples) - sum(known)]
