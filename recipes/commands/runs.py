@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from recipes.commands.flags import Parser, add_reading_flags, export_parser, take
-from trainers.config.run import AbstentionConfig, ExportFormat, GateConfig
+from trainers.config.run import AbstentionConfig, CostConfig, ExportFormat, GateConfig
 from trainers.config.settings import Settings, flag, setting
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.storage.files import json_lines
@@ -19,7 +19,7 @@ _ABSENT = "-"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportSettings(AbstentionConfig, GateConfig):
+class ExportSettings(CostConfig, AbstentionConfig, GateConfig):
     formats: tuple[ExportFormat, ...] = setting(("onnx",), "the formats to export")
     data: object | None = setting(
         None, "labelled files to score the variants and choose a threshold on, in place of the run's dev set"
@@ -37,7 +37,8 @@ def export_command(arguments: Sequence[str]) -> None:
 
     from trainers.workflows.export import export_run
 
-    folder = export_run(run, config.formats, config, config.data, flags, config.target_precision, config.samples)
+    costs = None if config.cost is None else config.costs()
+    folder = export_run(run, config.formats, config, config.data, flags, config.target_precision, config.samples, costs)
     manifest = read_json(folder / MANIFEST)
     for variant in manifest["variants"].values():
         show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")

@@ -9,7 +9,7 @@ from trainers.config.settings import Settings
 E = TypeVar("E")
 _BEYOND_RESULT = (
     *("model", "init_from", "drop_labels", "teacher", "backend", "device", "gpu_ids", "gradient_checkpointing"),
-    *("date_order", "decimal"),
+    *("date_order", "decimal", "cost"),
     *(f"{kind}_columns" for kind in ("drop", "categorical", "numeric", "date", "text")),
 )
 

@@ -1,8 +1,10 @@
 """The settings that all runs share."""
 
+import math
 import re
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -40,6 +42,35 @@ class AbstentionConfig(Settings):
         at_least=0,
         below=1,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostConfig(Settings):
+    cost: tuple[str, ...] | None = operational(
+        None, "CLASS=N for each class that costs N times as much to miss as another mistake; none removes the costs"
+    )
+
+    def __post_init__(self) -> None:
+        given: object = self.cost
+        if isinstance(given, Mapping):  # as Python and YAML write it
+            object.__setattr__(self, "cost", cost_words(given))
+        super().__post_init__()
+        self.costs()  # it refuses what is no cost
+
+    def costs(self) -> dict[str, float]:
+        costs: dict[str, float] = {}
+        for word in () if self.cost == ("none",) else self.cost or ():
+            name, _, number = word.rpartition("=")  # a class such as <=50K has its own
+            try:
+                cost = float(number)
+            except ValueError:
+                cost = math.nan
+            if not name or not 0 < cost < math.inf:
+                raise InputError(f"--cost takes CLASS=N with N above 0, such as fraud=5, or none alone, not {word!r}.")
+            if name in costs:
+                raise InputError(f"--cost names {name!r} twice.")
+            costs[name] = cost
+        return costs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +113,10 @@ class FolderConfig(GateConfig):
     def writes_suspects(self) -> bool:
         """Whether the run lists the likeliest wrong labels."""
         return False
+
+    def costs(self) -> dict[str, float]:
+        """Return the cost of missing each class that has one."""
+        return {}
 
     def formats(self) -> list[str]:
         return [name for name in self.export if name != "none"]
@@ -224,6 +259,11 @@ class TuningConfig(RunConfig):
         for name in is_used:
             if is_used[name] and self.optimizer == "none":
                 raise InputError(f"{flag(name)} does nothing under --optimizer none, which learns nothing. Drop one.")
+
+
+def cost_words(costs: Mapping[Any, Any]) -> tuple[str, ...]:
+    """Return the costs as --cost takes them."""
+    return tuple(f"{name}={cost}".removesuffix(".0") for name, cost in costs.items())
 
 
 def with_output_dir(config: C, recipe: str) -> C:

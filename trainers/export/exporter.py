@@ -1,7 +1,7 @@
 """The base class of the export formats, and the values that an export is made from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -12,8 +12,10 @@ from trainers.inference.reading import Samples
 from trainers.models.architecture import Architecture
 from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.costs import costs_of
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Arrays
+from trainers.utils.errors import InputError
 
 if TYPE_CHECKING:
     from trainers.export.variants import Variants
@@ -77,7 +79,8 @@ class Exporter(ABC):
 
     name: str  # as in --export
     section: Literal["variants", "bundles"] = "bundles"  # of the manifest
-    can_abstain = True  # if not, a model that abstains needs --allow-no-abstention
+    # If not, it gives only probabilities. It then keeps no costs, and abstaining needs --allow-no-abstention.
+    can_abstain = True
     holds_graph = True  # if so, it is written again whenever the fp32 graph is
 
     def supports(self, model: ModelDescription) -> None:
@@ -113,3 +116,12 @@ class Exporter(ABC):
 
         Raise a `RunError` if they fail the check. The folder is then discarded.
         """
+
+
+def check_keep_costs(exporters: Iterable[Exporter], task: Task) -> None:
+    """Refuse the formats that would answer without the task's costs."""
+    if costs_of(task) and (unable := [each.name for each in exporters if not each.can_abstain]):
+        raise InputError(
+            f"{unable[0]} cannot hold --cost, so it would give other labels than onnx, web and server do. "
+            f"Drop {unable[0]} from the formats and delete any export/{unable[0]}/, or give --cost none."
+        )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainers.config.run import GateConfig
 from trainers.export.check import replacing_export
-from trainers.export.exporter import Entry, Export, Exporter, Manifest, Request, Source
+from trainers.export.exporter import Entry, Export, Exporter, Manifest, Request, Source, check_keep_costs
 from trainers.export.formats import EXPORTERS, check_abstaining, exporters_of
 from trainers.export.variants import Variants
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
@@ -14,6 +14,7 @@ from trainers.runs import saved_folder
 from trainers.runs.manifest import MANIFEST, DamagedError, holds_manifest, read_json, write_checksums
 from trainers.runs.migrations import needs_migration
 from trainers.tasks.abstention import OutOfReachError
+from trainers.tasks.costs import costs_of
 from trainers.utils.console import say, warn
 from trainers.utils.errors import RunError
 
@@ -23,12 +24,15 @@ _GRAPH = EXPORTERS["onnx"]
 def write_export(path: Path, source: Source, request: Request) -> None:
     """Write the formats into the export at `path`.
 
-    A new target precision, or any under "redo", changes the fp32 graph. All that holds the graph is then written again.
+    New costs, a new target precision, or any target under "redo" change the fp32 graph's part. All that holds the
+    graph is then written again.
     """
     target, redo = request.target_precision, request.mode == "redo"
     earlier = {} if request.mode == "replace" else _sound_manifest(path)
     earlier_target = earlier.get("abstention", {}).get("target_precision", 0)
-    keeps_graph = bool(earlier) and target in (None, earlier_target) and not (redo and target)
+    keeps_costs = bool(earlier) and earlier["preprocessing"].get("costs", {}) == costs_of(source.model.task)
+    keeps_graph = keeps_costs and target in (None, earlier_target) and not (redo and target)
+    check_keep_costs(exporters_of([*request.formats, *earlier.get("bundles", ())]), source.model.task)
     if keeps_graph:
         _check_answers_some(earlier)
     if target or (keeps_graph and earlier_target):

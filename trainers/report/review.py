@@ -1,36 +1,38 @@
-"""Where a model fails, and which labels it doubts. Both are saved, so the report can be rewritten without the data."""
+"""Where a model fails. It is saved, so that the report can be rewritten without the data."""
 
-import csv
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
-from trainers.data.examples import Origin
 from trainers.engine.evaluation import Evaluation
 from trainers.runs.migrations import FORMAT_VERSION
-from trainers.storage import files, spreadsheets
 from trainers.tasks.abstention import coverage_table
-from trainers.tasks.scoring import Outcome, reliability
-from trainers.tasks.targets.target import Item, Suspect
+from trainers.tasks.scoring import Outcome, ranking_of, reliability
+from trainers.tasks.targets.target import Item
 from trainers.utils.console import join_command
 
 _NOT_REPEATED = ("output_dir", "train_url", "resume", "overwrite")
 CONTEXT = 200  # characters shown on each side of an entity in a long text
 _LONGEST_INPUT = 600
 _MOST_MISTAKES, _MOST_CONFUSIONS, _EXAMPLES_OF_EACH = 30, 1000, 4
-_SUSPECT_COLUMNS = ("file", "line", "label", "suggested", "score", "input")
-_LONGEST_CELL = 32_000  # Excel's limit is a little higher
 
 
 def review(evaluations: Mapping[str, Evaluation], command: str | None, has_dev: bool) -> dict[str, Any]:
     """Return the content of review.json."""
-    splits = {name: _split(each) for name, each in evaluations.items() if each.outcomes}
+    splits = {name: review_of_split(each) for name, each in evaluations.items() if each.outcomes}
     folds_as_dev = "dev" in evaluations and not has_dev
-    return {"format_version": FORMAT_VERSION, "command": command, "splits": splits, "folds_as_dev": folds_as_dev}
+    content = {"format_version": FORMAT_VERSION, "command": command, "splits": splits, "folds_as_dev": folds_as_dev}
+    if "cv" in evaluations:  # the suspects are judged by it
+        right = [
+            score for each in evaluations["cv"].outcomes for item, score in each.found.items() if item in each.gold
+        ]
+        content["median_right_score"] = float(np.median(right or 1))
+    return content
 
 
 def command_to_repeat(recipe: str, config: RunConfig) -> str:
@@ -46,21 +48,29 @@ def command_to_repeat(recipe: str, config: RunConfig) -> str:
     return join_command(words)
 
 
-def _split(evaluation: Evaluation) -> dict[str, Any]:
-    """Return the first target's review, with those of the others under "other_targets"."""
-    first, *others = map(_of_target, evaluation.by_target())
-    return {**first, "coverage": coverage_table(evaluation.outcomes), "other_targets": others}
+def review_of_split(evaluation: Evaluation, at_hand: Container[int] | None = None) -> dict[str, Any]:
+    """Return the first target's review, with those of the others under "other_targets".
+
+    `at_hand` has the indices of the examples that can be quoted, if not all can.
+    """
+    outcomes = evaluation.outcomes
+    at_hand = range(len(outcomes)) if at_hand is None else at_hand
+    first, *others = (_of_target(each, at_hand) for each in evaluation.by_target())
+    if evaluation.targets and (ranking := ranking_of(evaluation.targets[0], outcomes)):
+        first["by_threshold"] = ranking.by_threshold()
+    return {**first, "coverage": coverage_table(outcomes), "other_targets": others}
 
 
-def _of_target(evaluation: Evaluation) -> dict[str, Any]:
+def _of_target(evaluation: Evaluation, at_hand: Container[int]) -> dict[str, Any]:
     outcomes, wrong = evaluation.outcomes, wrong_examples(evaluation.outcomes)
-    confusion = Counter((gold, found) for outcome in outcomes for gold, found, _ in matches(outcome))
+    confusion = Counter((gold, found) for index in wrong for gold, found, _ in matches(outcomes[index]))
+    confusion.update((item[-1], item[-1]) for each in outcomes if each.is_right for item in each.gold)
     return {
         "confusion": [[*pair, count] for pair, count in sorted(confusion.items(), key=repr)],
         "reliability": reliability(outcomes),
         "wrong_examples": len(wrong),
-        "mistakes": most_confident(evaluation, wrong),
-        "by_confusion": by_confusion(evaluation, wrong),
+        "mistakes": most_confident(evaluation, (index for index in wrong if index in at_hand)),
+        "by_confusion": by_confusion(evaluation, wrong, at_hand),
     }
 
 
@@ -92,11 +102,17 @@ def wrong_examples(outcomes: Sequence[Outcome]) -> list[int]:
     return sorted(wrong, key=lambda index: -(_surest_error(outcomes[index]) or 0))
 
 
-def most_confident(evaluation: Evaluation, wrong: Sequence[int]) -> list[dict[str, Any]]:
-    return [_mistake(evaluation, index) for index in wrong[:_MOST_MISTAKES]]
+def most_confident(evaluation: Evaluation, wrong: Iterable[int]) -> list[dict[str, Any]]:
+    """Return the first mistakes. One about a whole input has its `example`, so that the export can explain it."""
+    mistakes = {index: _mistake(evaluation, index) for index in islice(wrong, _MOST_MISTAKES)}
+    if evaluation.targets and evaluation.targets[0].item_size == 1:
+        return [each | {"example": evaluation.examples[index].to_json()} for index, each in mistakes.items()]
+    return list(mistakes.values())
 
 
-def by_confusion(evaluation: Evaluation, wrong: Sequence[int]) -> list[dict[str, Any]]:
+def by_confusion(
+    evaluation: Evaluation, wrong: Sequence[int], at_hand: Container[int] | None = None
+) -> list[dict[str, Any]]:
     """Return the confusions with examples, the commonest first. Entities with only wrong edges are quoted last."""
     cases: dict[tuple[str | None, str | None], list[tuple[int, Match]]] = defaultdict(list)
     for index in wrong:
@@ -108,7 +124,8 @@ def by_confusion(evaluation: Evaluation, wrong: Sequence[int]) -> list[dict[str,
         own.sort(key=lambda case: _has_other_edges(evaluation.outcomes[case[0]], case[1]))
         first_of_each: dict[int, Match] = {}
         for index, match in own:
-            first_of_each.setdefault(index, match)
+            if at_hand is None or index in at_hand:
+                first_of_each.setdefault(index, match)
         examples = [_excerpt(evaluation, *case) for case in islice(first_of_each.items(), _EXAMPLES_OF_EACH)]
         confusions.append({"gold": gold, "found": found, "count": len(own), "examples": examples})
     return confusions
@@ -147,32 +164,3 @@ def _excerpt(evaluation: Evaluation, index: int, match: Match) -> dict[str, Any]
         for side in ("gold", "found")
     }
     return mistake | sides | {"text": mistake["text"][first:last], "centre": [edge - first for edge in match.span]}
-
-
-# suspects.csv
-
-
-def write_suspects(path: Path, train_name: str, found: Iterable[tuple[Origin, Suspect]]) -> None:
-    """Write the labels that the folds doubt, the most doubtful first, each with its example's file and line."""
-    rows = (
-        (origin.file or Path(train_name).name, origin.line, label, suggested, f"{score:.6f}", _shortened(text))
-        for origin, (label, suggested, score, text) in sorted(found, key=lambda each: -each[1].score)
-    )
-    with (
-        files.replacing_file(path) as partial,
-        partial.open("w", encoding=spreadsheets.ENCODING, errors="backslashreplace", newline="") as file,
-    ):
-        spreadsheets.write_rows(file, [_SUSPECT_COLUMNS, *rows])
-
-
-def first_suspects(path: Path, count: int) -> list[dict[str, str]]:
-    """Return the first rows of suspects.csv, or none if a person has saved it with other columns."""
-    with path.open(encoding=spreadsheets.ENCODING, errors="replace", newline="") as file:
-        rows = csv.DictReader(file, restval="")
-        if not set(_SUSPECT_COLUMNS) <= set(rows.fieldnames or ()):
-            return []
-        return [{name: spreadsheets.unescaped(row[name]) for name in _SUSPECT_COLUMNS} for row in islice(rows, count)]
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainers.models.familiarity import UNFAMILIAR
+from trainers.tasks.ranking import hits_by_threshold
 from trainers.tasks.scoring import Outcome
 from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
@@ -43,7 +44,7 @@ class Abstention:
         """Find the lowest threshold at which the kept answers' precision, less a margin, reaches the target."""
         floor = None if familiarity is None else UNFAMILIAR
         familiar = np.ones(len(right), bool) if familiarity is None else familiarity >= UNFAMILIAR
-        _, kept, correct = _curve(confidences[familiar], right[familiar])
+        _, kept, correct = hits_by_threshold(confidences[familiar], right[familiar])
         reachable = float(lower_bound(correct, kept).max(initial=0))
         if reachable < target:
             highest = math.floor(1000 * reachable) / 1000
@@ -97,16 +98,18 @@ class Abstention:
 def confidences_and_hits(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
     """Return the confidence of each answer or entity, and whether it is right."""
     pairs = []
-    for found, gold, confidence in outcomes:
-        each_found = [(score, item in gold) for item, score in found.items()]
-        pairs += each_found if confidence is None else [(confidence, found.keys() == gold)]
+    for each in outcomes:
+        if each.confidence is None:
+            pairs += [(score, item in each.gold) for item, score in each.found.items()]
+        else:
+            pairs.append((each.confidence, each.is_right))
     confidences, right = np.array(pairs, np.float64).reshape(-1, 2).T
     return confidences, right.astype(bool)
 
 
 def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
     """Return the precision at several coverages, from all answers down to the surest quarter."""
-    thresholds, kept, correct = _curve(*confidences_and_hits(outcomes))
+    thresholds, kept, correct = hits_by_threshold(*confidences_and_hits(outcomes))
     places = dict.fromkeys(int(np.searchsorted(kept, each * kept[-1])) for each in _COVERAGES if len(kept))
     columns = {"threshold": thresholds, "coverage": kept / kept.max(initial=1), "precision": correct / kept}
     return [{name: float(values[at]) for name, values in columns.items()} for at in places]
@@ -114,7 +117,7 @@ def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
 
 def examples_needed(target: float, confidences: Array, right: Array) -> int | None:
     """Return about how many held-out answers like these would show the target precision, or None if no number would."""
-    _, kept, correct = _curve(confidences, right)
+    _, kept, correct = hits_by_threshold(confidences, right)
     is_above = correct > target * kept
     if not is_above.any():
         return None
@@ -129,18 +132,12 @@ def _threshold(target: float, confidences: Array, right: Array, answers: int | N
 
     The safety margin is that of a set with so many `answers`.
     """
-    thresholds, kept, correct = _curve(confidences, right)
+    thresholds, kept, correct = hits_by_threshold(confidences, right)
     scale = (answers or len(right)) / len(right)
     bounds = lower_bound(scale * correct, scale * kept)
     at = np.flatnonzero(bounds >= min(target, bounds.max()))[-1]
     # Halfway to the next answer, so that a runtime's rounding decides nothing. With none left, all are kept.
     return float(thresholds[at : at + 2].mean()) if at + 1 < len(thresholds) else float(thresholds[at]) - 1e-4
-
-
-def _curve(confidences: Array, right: Array) -> tuple[Array, Array, Array]:
-    """Return each confidence from the highest down, how many answers reach it, and how many of those are right."""
-    negated, places, counts = np.unique(-confidences, return_inverse=True, return_counts=True)
-    return -negated, counts.cumsum(), np.bincount(places, right, len(counts)).cumsum()
 
 
 def lower_bound(correct: Array, count: Array) -> Array:

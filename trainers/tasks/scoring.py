@@ -1,7 +1,7 @@
 """Scores from what was found in each example and what should have been, with their confidence intervals."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -10,7 +10,9 @@ import numpy as np
 from trainers.data.groups import clusters_or_rows
 from trainers.data.provenance import model_labelled
 from trainers.data.report import shown
+from trainers.tasks.costs import cost_scores
 from trainers.tasks.prediction import Forward, predict_in_chunks
+from trainers.tasks.ranking import Ranking
 from trainers.tasks.targets.target import Answer, Item, Target, precision_recall_f1
 from trainers.tasks.task import SENTENCE_ACCURACY, Sample, Task
 from trainers.utils import seeds
@@ -18,6 +20,7 @@ from trainers.utils.arrays import Array
 
 _CONFIDENCE_BINS = 15
 _FEWEST_MISSES = 3  # fewer may be bad luck
+_MOST_SCORES = 1000  # that an outcome keeps; with more labels, a large file would not fit in memory
 _RESAMPLES = 2000
 _QUANTILES = (np.arange(100) + 0.5) / 100
 
@@ -28,6 +31,8 @@ class Outcome(NamedTuple):
     found: Mapping[Item, float]  # with the model's score
     gold: set[Item]
     confidence: float | None = None  # in the whole answer
+    scores: Array | None = None  # of each label of the first target, if that labels a whole input
+    plain: Set[Item] | None = None  # what the first target would have found without its costs, if it has any
 
     @property
     def is_right(self) -> bool:
@@ -43,14 +48,38 @@ def predict_outcomes(task: Task, sample: Sample, forward: Forward) -> list[Outco
 
 
 def outcomes_of(task: Task, examples: Sequence[Any], answers: Iterable[Answer]) -> list[Outcome]:
-    pairs = zip(examples, answers, strict=True)
-    return [Outcome(task.found_in(each, answer), task.gold(each), task.confidence(answer)) for each, answer in pairs]
+    first = task.targets[0]
+    return [
+        Outcome(
+            task.found_in(example, answer),
+            task.gold(example),
+            task.confidence(answer),
+            first.label_scores(answer) if len(first.labels) <= _MOST_SCORES else None,
+            first.found_without_costs(answer),
+        )
+        for example, answer in zip(examples, answers, strict=True)
+    ]
+
+
+def outcomes_by_target(targets: Sequence[Target], outcomes: Sequence[Outcome]) -> list[Sequence[Outcome]]:
+    """Return for each target the outcomes with only its own items."""
+    return [outcomes] if len(targets) == 1 else [[each.of_target(target) for each in outcomes] for target in targets]
+
+
+def ranking_of(target: Target, outcomes: Sequence[Outcome]) -> Ranking | None:
+    """Return how a task's first target ranks the examples, if it has two classes and the examples have both."""
+    if not target.is_binary or not outcomes or outcomes[0].scores is None:
+        return None
+    has_label = np.array([[(label,) in each.gold for each in outcomes] for label in target.labels])
+    if not has_label.any(axis=1).all():
+        return None
+    return Ranking.of(target.labels, np.array([each.scores for each in outcomes]).T, has_label)
 
 
 class Tally:
     """The cells of `Scorer`'s counts that each example adds to."""
 
-    def __init__(self, marks: Sequence[tuple[int, int]], rows: int) -> None:
+    def __init__(self, marks: Sequence[tuple[int, int]] | Array, rows: int) -> None:
         self._examples, self._cells = np.array(marks, np.int64).reshape(-1, 2).T
         self._rows = rows
 
@@ -58,6 +87,18 @@ class Tally:
         """Return `[rows, 3]`, with each example counted as often as `repeats` says."""
         weights = None if repeats is None else repeats[self._examples]
         return np.bincount(self._cells, weights, 3 * self._rows).astype(np.int64).reshape(-1, 3)
+
+    def by_kind(self, cluster_of: Array) -> tuple["Tally", Array]:
+        """Return a tally with one example for all the clusters that add to the same cells, and how many those are.
+
+        Two classes have four such kinds, so resampling them takes no longer with more examples.
+        """
+        cell_hashes = seeds.generator(0, "cells").integers(2**64, size=3 * self._rows, dtype=np.uint64)
+        clusters, hashes = cluster_of[self._examples], np.zeros(cluster_of.max() + 1, np.uint64)
+        np.add.at(hashes, clusters, cell_hashes[self._cells])
+        _, first, kind_of, copies = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+        kept = first[kind_of[clusters]] == clusters
+        return Tally(np.column_stack([kind_of[clusters[kept]], self._cells[kept]]), self._rows), copies
 
 
 class Scorer:
@@ -84,7 +125,7 @@ class Scorer:
     def tally(self, outcomes: Sequence[Outcome]) -> Tally:
         marks, last_row = [], len(self._row_of)
         for example, outcome in enumerate(outcomes):
-            found, gold, _ = outcome
+            found, gold = outcome.found, outcome.gold
             for column, items in enumerate((found.keys() & gold, found, gold)):
                 marks += [(example, 3 * self._row_of[len(item), item[-1]] + column) for item in items]
             marks += [(example, 3 * last_row + column) for column in ((0, 1, 2) if outcome.is_right else (1, 2))]
@@ -119,15 +160,19 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
     counts = tally.counts()
     details: dict[str, Any] = {}
     sample_sizes: dict[str, float] = {}
-    unscored = []
-    for target, labels, own in zip(task.targets, scorer.labels, scorer.by_target(counts), strict=True):
+    unscored, by_target = [], outcomes_by_target(task.targets, outcomes)
+    for target, labels, own, seen in zip(task.targets, scorer.labels, scorer.by_target(counts), by_target, strict=True):
         details |= target.details(labels, own, len(outcomes))
-        sizes = _sample_sizes([each.of_target(target) for each in outcomes], own)
+        sizes = _sample_sizes(seen, own)
         sample_sizes |= {name: sizes[name] for name in target.scores(own).keys() & sizes}
         unscored += [label for label, gold in zip(labels, own[:, 2], strict=True) if not gold]
+    ranking, first = ranking_of(task.targets[0], outcomes), task.targets[0]
+    if first.given_costs():
+        details["cost"] = cost_scores(first, [(each.gold, each.found.keys(), each.plain) for each in by_target[0]])
     return {
         "examples": len(outcomes),
         **scorer.scores(counts),
+        **(ranking.scores() if ranking else {}),
         "calibration_error": _calibration_error(outcomes),
         "intervals": _intervals(scorer, tally, clusters_or_rows(clusters, len(outcomes)), sample_sizes),
         **details,
@@ -137,12 +182,12 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
 
 def _intervals(scorer: Scorer, tally: Tally, clusters: Array, sample_sizes: Mapping[str, float]) -> dict[str, Any]:
     distinct, cluster_of = np.unique(clusters, return_inverse=True)
-    counts = tally.counts()
+    counts, (kinds, copies) = tally.counts(), tally.by_kind(cluster_of)
     # A label that was missed every time must not drop out of the mean where none of its few examples is drawn.
     never_found = (counts[:, 0] == 0) & (counts[:, 2] >= _FEWEST_MISSES)
 
     def scores_of(drawn: Array) -> dict[str, float]:
-        resampled = tally.counts(np.bincount(drawn, minlength=len(distinct))[cluster_of])
+        resampled = kinds.counts(drawn)
         scores = scorer.scores(resampled)
         lost = never_found & ~resampled.any(axis=1)
         if "macro_f1" in scores and lost.any():
@@ -150,7 +195,7 @@ def _intervals(scorer: Scorer, tally: Tally, clusters: Array, sample_sizes: Mapp
         return scores
 
     sizes = {name: min(size, len(distinct)) for name, size in sample_sizes.items()}
-    return bootstrap_intervals(scores_of, len(distinct), sizes)
+    return bootstrap_intervals(scores_of, len(distinct), sizes, copies=copies)
 
 
 def _calibration_error(outcomes: Sequence[Outcome]) -> float:
@@ -175,7 +220,7 @@ def scores_with_overlap(
 
 def _sample_sizes(outcomes: Sequence[Outcome], counts: Array) -> dict[str, float]:
     """Return how many examples each score rests on. Macro F1 weighs rare labels more, so Kish's formula applies."""
-    either = sum(bool(found or gold) for found, gold, _ in outcomes)
+    either = sum(bool(each.found or each.gold) for each in outcomes)
     by_label = counts.max(axis=1)[counts.any(axis=1)]
     return {
         "precision": sum(bool(each.found) for each in outcomes),
@@ -188,7 +233,7 @@ def _sample_sizes(outcomes: Sequence[Outcome], counts: Array) -> dict[str, float
 
 def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
     """Bin the found items by score. Return each bin's size, its mean score and the fraction that is right."""
-    pairs = [(score, item in gold) for found, gold, _ in outcomes for item, score in found.items()]
+    pairs = [(score, item in each.gold) for each in outcomes for item, score in each.found.items()]
     scores, right = np.array(pairs, np.float64).reshape(-1, 2).T
     bins = np.ceil(scores * _CONFIDENCE_BINS).clip(1, _CONFIDENCE_BINS)
     members = (bins == each for each in np.unique(bins))
@@ -215,6 +260,8 @@ def headline(scores: dict[str, Any]) -> str:
     line = ", ".join(counts + [described(name, value) for name, value in scores.items() if isinstance(value, float)])
     if baseline := scores.get("baseline"):
         line += f"; always answering {shown(baseline['label'])}: {headline(baseline)}"
+    if cost := scores.get("cost"):
+        line += f"\n  cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost"
     if new := scores.get("without_overlap"):
         line += f"\n  without the {scores['overlap']:,} that the model learnt from: {headline(new)}"
     return line
@@ -236,16 +283,19 @@ def bootstrap_intervals(
     count: int,
     sample_sizes: Mapping[str, float] | None = None,
     resamples: int | None = None,
+    copies: Array | None = None,
 ) -> dict[str, list[float]]:
     """Return 95% intervals. `score` takes the indices of the drawn examples, and leaves out what is undefined.
 
     `sample_sizes` is for the scores that rest on fewer than all `count` examples.
+    `copies` says how many examples there are of each kind. `score` then takes how many of each kind are drawn.
     """
     random, values = seeds.generator(0, "bootstrap"), defaultdict(list)
     for _ in range(resamples or _RESAMPLES):
-        for name, value in score(random.integers(count, size=count)).items():
+        drawn = random.integers(count, size=count) if copies is None else random.multinomial(count, copies / count)
+        for name, value in score(drawn).items():
             values[name].append(value)
-    whole, sizes = score(np.arange(count)), sample_sizes or {}
+    whole, sizes = score(np.arange(count) if copies is None else copies), sample_sizes or {}
     return {
         name: _interval(whole[name], np.array(each), sizes.get(name, count))
         for name, each in values.items()

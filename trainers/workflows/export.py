@@ -25,8 +25,10 @@ from trainers.runs.manifest import DamagedError, holds_manifest
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import check_utf8
 from trainers.tasks.abstention import OutOfReachError
+from trainers.tasks.costs import costs_of, with_costs
 from trainers.utils.console import join_command, say, warn
 from trainers.utils.errors import InputError, RunError
+from trainers.workflows.costs import deployed_costs, score_as_deployed, source_with_costs
 
 
 def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
@@ -50,10 +52,12 @@ def export_run(
     options: Mapping[str, Any],
     target_precision: float | None = None,
     samples: Any = None,
+    costs: Mapping[str, float] | None = None,
 ) -> Path:
     """Export the run, and return the export's folder.
 
     Variants are scored on `data`, or else on the examples that the run kept, or else on generated ones.
+    Without `costs`, the export keeps those that it has.
     """
     folder, model = open_run(run)
     folder.check_export_names(exported_names(formats, model.task.featurizer.file_names))
@@ -62,7 +66,8 @@ def export_run(
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
-    if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model):
+    costs = costs_of(with_costs(model.task, deployed_costs(folder) if costs is None else costs))
+    if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model, costs):
         target_precision = folder.target_precision()  # the new graph must abstain as the earlier one did
     learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on these inputs
     if data is not None:
@@ -80,9 +85,10 @@ def export_run(
             warn("This run has no examples, so variants are tried on generated inputs. --data FILE is a surer test.")
     if target_precision:
         examples = held_out_part(examples, model.task, learnt)
-        check_can_abstain(examples)
+    source = source_with_costs(Source(model, examples, lambda: Model.open(model)), costs, folder)
+    if target_precision:
+        check_can_abstain(source.examples)
 
-    source = Source(model, examples, lambda: Model.open(model))
     with _writing(folder):
         try:
             write_export(folder.export, source, Request(formats, gate, "redo", target_precision, offered))
@@ -90,6 +96,7 @@ def export_run(
             lower = f"--target-precision {error.highest:g} or less, or " if error.highest else ""
             raise RunError(f"{error} The export is as it was. Give {lower}more examples with --data.") from None
         finally:
+            score_as_deployed(folder)
             if folder.report.exists() and not folder.report.is_symlink():
                 write_report(folder)
         if folder.is_replacement and folder.is_finished():  # only its export was missing
@@ -119,13 +126,14 @@ def naming_export_command(folder: RunFolder, formats: Sequence[str], config: Run
         ) from None
 
 
-def _graph_can_stay(folder: RunFolder, model: SavedModel) -> bool:
-    """Return whether the fp32 graph is whole, and shows no training rows."""
+def _graph_can_stay(folder: RunFolder, model: SavedModel, costs: Mapping[str, float]) -> bool:
+    """Return whether the fp32 graph is whole, has these costs, and shows no training rows."""
     try:
         entry = verify_parts(folder.export, SHARED, "fp32")["variants"]["fp32"]
     except DamagedError:
         return False
-    return not (entry.get("references_are_rows") and model.architecture.encoder.reveals_input)
+    shows_rows = entry.get("references_are_rows") and model.architecture.encoder.reveals_input
+    return costs == deployed_costs(folder) and not shows_rows
 
 
 @contextmanager

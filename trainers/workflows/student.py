@@ -12,6 +12,7 @@ from trainers.onnx.files import size_on_disk
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.storage import files
+from trainers.tasks.costs import with_costs
 from trainers.tasks.scoring import f1_of_sets, predict_outcomes, score_of
 from trainers.utils.console import show
 from trainers.utils.sequences import evenly
@@ -49,9 +50,9 @@ def compare_with_teacher(experiment: Experiment, folder: RunFolder) -> None:
 
 
 def _measured(export: Path, variant: str, examples: Any) -> tuple[list[set[Any]], dict[str, float]]:
-    """Return what the export finds, without abstaining, and its figures."""
+    """Return what the export finds, without abstaining or costs, and its figures."""
     model = ExportedModel.open(export, variant)
-    task, started = model.task, time.perf_counter()
+    task, started = with_costs(model.task, {}), time.perf_counter()
     outcomes = predict_outcomes(task, task.sample(examples), model.outputs)
     figures = {
         "per_second": len(examples) / (time.perf_counter() - started),

@@ -1,7 +1,7 @@
 """The targets that label a whole input: with one class, or with any number of labels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -35,6 +35,8 @@ class Classes(Target):
 
     kind = "classes"
     metric = "accuracy"
+
+    costs: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # of missing a label; the others cost 1
 
     @classmethod
     def from_examples(cls, examples: Sequence[Any]) -> Any:
@@ -75,14 +77,30 @@ class Classes(Target):
 
         return transform
 
+    def with_costs(self, costs: Mapping[str, float]) -> "Classes":
+        return replace(self, costs=costs)
+
+    def given_costs(self) -> Mapping[str, float]:
+        return self.costs
+
+    def found_without_costs(self, answer: Answer) -> Set[Item] | None:
+        return set(self._plain.found(self._plain.choose(self.label_scores(answer)))) if self.costs else None
+
+    def cost(self, found: Set[Item], gold: Set[Item]) -> float:
+        return sum(self.costs.get(label, 1) for (label,) in gold - found)
+
     def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
         probabilities = outputs[0]["probabilities"]
         if len(outputs) > 1:
             windows = np.array([output["probabilities"] for output in outputs], np.float64)
             # The mean of the logits, which a temperature can calibrate. That of the probabilities stays too unsure.
             probabilities = softmax(np.log(windows.clip(min=_LEAST)).mean(axis=0))
+        return self.choose(probabilities)
+
+    def choose(self, probabilities: Array, plain: Set[Item] | None = None) -> Answer:
+        """Return the answer for these probabilities. `plain`, if it is known, is what was found without costs."""
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
-        label = self.labels[int(probabilities.argmax())]
+        label = self.labels[int((probabilities * self._cost_array if self.costs else probabilities).argmax())]
         return {"label": label, "score": scores[label], "scores": scores}
 
     def label_in(self, answer: Answer) -> Any:
@@ -103,9 +121,15 @@ class Classes(Target):
     def found(self, answer: Answer) -> dict[Item, float]:
         return {(answer["label"],): answer["score"]}
 
+    def label_scores(self, answer: Answer) -> Array:
+        return np.fromiter(answer["scores"].values(), np.float32)
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.labels) == 2
+
     def scores(self, counts: Array) -> dict[str, float]:
-        correct, found, gold = counts[counts.any(axis=1)].T
-        return {"accuracy": float(correct.sum() / gold.sum()), "macro_f1": float(np.mean(2 * correct / (found + gold)))}
+        return {"accuracy": precision_recall_f1(counts.sum(axis=0))["recall"], "macro_f1": _macro_f1(counts)}
 
     def details(self, labels: Sequence[str], counts: Array, examples: int) -> dict[str, Any]:
         """Return each class's scores, and as `baseline` those of always answering the commonest label."""
@@ -118,7 +142,24 @@ class Classes(Target):
     def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
         if answer["label"] == example.label:
             return []
-        return [Suspect(example.label, answer["label"], 1 - answer["scores"][example.label], str(example))]
+        doubt = 1 - answer["scores"][example.label]
+        return [Suspect(example.label, answer["label"], doubt, str(example), answer["score"])]
+
+    def to_json(self) -> dict[str, Any]:
+        """Leave out the fields that are empty without costs."""
+        return {name: value for name, value in super().to_json().items() if value != {}}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Target:
+        return super().from_json({"costs": {}, "plain_thresholds": {}, **saved})
+
+    @cached_property
+    def _plain(self) -> "Classes":
+        return self.with_costs({})
+
+    @cached_property
+    def _cost_array(self) -> Array:
+        return np.array([self.costs.get(label, 1) for label in self.labels], np.float64)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -133,6 +174,7 @@ class MultiLabel(Classes):
     metric = "micro_f1"
 
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    plain_thresholds: Mapping[str, float] = field(default_factory=dict)  # those that costs have replaced
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "thresholds", {label: self.thresholds.get(label, 0.5) for label in self.labels})
@@ -167,11 +209,28 @@ class MultiLabel(Classes):
     def tuned_like(self, earlier: "MultiLabel") -> "MultiLabel":
         return replace(self, thresholds=earlier.thresholds)
 
+    def with_costs(self, costs: Mapping[str, float]) -> "MultiLabel":
+        """Where a miss costs N false alarms, giving the label is cheaper from a probability of 1 / (1 + N)."""
+        plain = {**self.thresholds, **self.plain_thresholds}
+        thresholds = plain | {label: 1 / (1 + cost) for label, cost in costs.items()}
+        return replace(self, costs=costs, thresholds=thresholds, plain_thresholds={name: plain[name] for name in costs})
+
+    def cost(self, found: Set[Item], gold: Set[Item]) -> float:
+        return super().cost(found, gold) + len(found - gold)
+
     def answer(self, encoded: Encoded, outputs: Sequence[Arrays]) -> Answer:
         windows = [output["probabilities"] for output in outputs]
         probabilities = windows[0] if len(windows) == 1 else sigmoid(log_odds(np.stack(windows)).mean(axis=0))
+        return self.choose(probabilities)
+
+    def choose(self, probabilities: Array, plain: Set[Item] | None = None) -> Answer:
+        """A label without a cost stays as in `plain`, whose thresholds were not fitted on this example."""
         scores = dict(zip(self.labels, probabilities.tolist(), strict=True))
-        chosen = [label for label, score in scores.items() if score >= self.thresholds[label]]
+        chosen = [
+            label
+            for label, score in scores.items()
+            if (score >= self.thresholds[label] if plain is None or label in self.costs else (label,) in plain)
+        ]
         chosen.sort(key=scores.__getitem__, reverse=True)
         return {"labels": chosen, "scores": scores}
 
@@ -187,15 +246,18 @@ class MultiLabel(Classes):
     def found(self, answer: Answer) -> dict[Item, float]:
         return {(label,): answer["scores"][label] for label in answer["labels"]}
 
+    @property
+    def is_binary(self) -> bool:
+        return False
+
     def scores(self, counts: Array) -> dict[str, float]:
-        by_label = [precision_recall_f1(row)["f1"] for row in counts if row.any()]
-        return {"micro_f1": precision_recall_f1(counts.sum(axis=0))["f1"], "macro_f1": float(np.mean(by_label or 0))}
+        return {"micro_f1": precision_recall_f1(counts.sum(axis=0))["f1"], "macro_f1": _macro_f1(counts)}
 
     def suspects(self, example: Any, encoded: Encoded, answer: Answer, outputs: Sequence[Arrays]) -> list[Suspect]:
         given, found, scores, text = example.labels, answer["labels"], answer["scores"], str(example)
         return [
             *(Suspect(label, "", 1 - scores[label], text) for label in given if label not in found),
-            *(Suspect("", label, scores[label], text) for label in found if label not in given),
+            *(Suspect("", label, scores[label], text, scores[label]) for label in found if label not in given),
         ]
 
 
@@ -228,6 +290,12 @@ def choose_thresholds(probabilities: Array, gold: Array) -> Array:
     common = _best_threshold(f1.mean(axis=1), nearest=0)
     own = np.array([_best_threshold(each, nearest=common) for each in f1.T])
     return sigmoid(common + (own - common) * positives / (positives + _PRIOR_EXAMPLES))
+
+
+def _macro_f1(counts: Array) -> float:
+    """Return the mean F1 of the labels that were found or are in the gold."""
+    correct, found, gold = counts[counts.any(axis=1)].T
+    return float((2 * correct / (found + gold)).sum() / max(1, len(gold)))
 
 
 def _f1_by_label(found: Array, gold: Array) -> Array:

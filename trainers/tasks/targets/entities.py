@@ -189,8 +189,10 @@ def _suspects(example: NerExample, found: Mapping[Item, float], units: Array, ch
             unexpected.remove(rival)
             quoted += "" if rival[:2] == span[:2] else f" (suggested edges: [{text[rival.start : rival.end]}])"
         score = 1 - float(chances[touched].min(initial=1))
-        suspects.append(Suspect(span.label, rival.label if rival else "", score, quoted))
-    return suspects + [Suspect("", span.label, found[span], _quoted(text, span)) for span in unexpected]
+        suspects.append(
+            Suspect(span.label, rival.label if rival else "", score, quoted, found[rival] if rival else None)
+        )
+    return suspects + [Suspect("", span.label, found[span], _quoted(text, span), found[span]) for span in unexpected]
 
 
 def _quoted(text: str, span: Span) -> str:

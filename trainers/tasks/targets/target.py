@@ -1,7 +1,7 @@
 """The base class of the targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,6 +24,7 @@ class Suspect(NamedTuple):
     suggested: str
     score: float  # how sure the model is that the data is wrong
     input: str
+    suggested_score: float | None = None  # the model's own score for what it suggests
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,25 @@ class Target(ABC):
         """Return a copy with the thresholds of an earlier target of the same kind."""
         return self
 
+    # Costs
+
+    def with_costs(self, costs: Mapping[str, float]) -> "Target":
+        """Return a copy that gives the answer of the least expected cost. `costs` are those of missing each label."""
+        if costs:
+            raise InputError("--cost is for classes, and this model has none. Drop it.")
+        return self
+
+    def given_costs(self) -> Mapping[str, float]:
+        return {}
+
+    def found_without_costs(self, answer: Answer) -> Set[Item] | None:
+        """Return the items that the answer would have without costs, or None if the target has no costs."""
+        return None
+
+    def cost(self, found: Set[Item], gold: Set[Item]) -> float:
+        """Return the cost of the mistakes in one answer. It is called only if the target has costs."""
+        raise NotImplementedError
+
     # Answers
 
     def reduce_outputs(self, row: Arrays, outputs: Arrays) -> Arrays:
@@ -103,6 +123,15 @@ class Target(ABC):
     @abstractmethod
     def found(self, answer: Answer) -> dict[Item, float]:
         """Return the items of an answer, each with its score."""
+
+    def label_scores(self, answer: Answer) -> Array | None:
+        """Return the score of each of the labels, or None if an answer has no such scores."""
+        return None
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it chooses between two classes, so that one score ranks the examples."""
+        return False
 
     def found_in(self, example: Any, answer: Answer) -> dict[Item, float]:
         """Return the items of an answer that the example's labels can judge."""

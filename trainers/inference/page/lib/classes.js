@@ -4,11 +4,13 @@
 const LEAST = 1e-30; // runtimes differ in the probability that they round to 0
 const EPSILON = 1e-7; // keeps the logit of a saturated probability finite
 
-export function classesTarget({ labels }) {
+export function classesTarget({ labels, costs = {} }) {
+  const weighed = ([label, score]) => score * (Object.hasOwn(costs, label) ? costs[label] : 1);
+
   function answer(_, windows) {
     const probabilities = windows.length === 1 ? windows[0] : softmaxOfMeanLogits(labels, windows);
     const scores = labels.map((label, index) => [label, probabilities[index]]);
-    const [label, score] = scores.reduce((best, each) => (each[1] > best[1] ? each : best));
+    const [label, score] = scores.reduce((best, each) => (weighed(each) > weighed(best) ? each : best));
     return { label, score, scores: Object.fromEntries(scores) };
   }
 
