@@ -20,21 +20,26 @@ def predict_command(arguments: Sequence[str]) -> None:
     parser.add_flag("pair", action="append", metavar="TEXT", help="the second text, for a model of pairs")
     parser.add_files("input", help="files or folders of inputs, or - for standard input")
     parser.add_flag("variant", metavar="fp32|fp16|int8", help="the model to use (default: fp32)")
+    parser.add_flag("explain", action="store_true", help="add the words or columns that moved each answer")
     parser.add_settings(OutputOptions)
     flags = parser.parse(arguments)
     variant, output = flags.pop("variant", "fp32"), take(OutputOptions, flags)
-    run, texts, pairs, file = (flags.pop(name, None) for name in ("run", "text", "pair", "input"))
+    run, texts, pairs, file, explain = (flags.pop(name, None) for name in ("run", "text", "pair", "input", "explain"))
     if (texts is None) == (file is None):
         raise InputError("Give either --text TEXT or --input FILE.")
     if pairs and len(pairs) != len(texts or ()):
         raise InputError("Give one --pair for each --text.")
     if texts and output.keep_columns:
         raise InputError("--keep-columns takes its columns from --input FILE.")
+    if explain and output.format not in ("jsonl", "csv"):
+        raise InputError(f"A file for {output.format} has no place for --explain. Give --output-format jsonl or csv.")
 
-    from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
+    from trainers.inference.explanation.nearest import with_nearest  # onnxruntime is slow to import
+    from trainers.inference.exported import ExportedModel
     from trainers.inference.reading import InputReader
 
-    model = ExportedModel.open(Path(run).expanduser(), variant)
+    folder = Path(run).expanduser()
+    model = ExportedModel.open(folder, variant)
     output.check(model.task, file, model.folder)
     if texts is None:
         examples = InputReader(model.task).stream(file, flags, output.keep_columns)
@@ -43,9 +48,8 @@ def predict_command(arguments: Sequence[str]) -> None:
         examples = iter(list(InputReader(model.task).values(values, flags)))  # all are checked before any is answered
     # Without an output flag, an answer has no keys besides the model's.
     keeps_cells = output != OutputOptions()
-    answers = (
-        Answered(each, answer, kept_cells(each) if keeps_cells else {}) for each, answer in model.answered(examples)
-    )
+    answered = with_nearest(model, folder, model.explained(examples)) if explain else model.answered(examples)
+    answers = (Answered(each, answer, kept_cells(each) if keeps_cells else {}) for each, answer in answered)
     if output.path is None:
         write_answers(answers, output, model.task.columns, model.task.labels)
         return

@@ -89,7 +89,7 @@ class ExportedModel:
     @cached_property
     def explainer(self) -> Explainer:
         """Raises an `InputError` if the model's answers cannot be explained."""
-        return explainer_for(self.task)
+        return explainer_for(self.task, self.manifest)
 
     def explanation(self, example: Any, answer: Answer, run: RunRows | None = None) -> Explanation:
         """Return the words or columns that moved the example's answer. A server runs the rows itself, with `run`."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from trainers.data.examples import Origin
 from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.splits import Splits
 from trainers.models.familiarity import MOST_REFERENCES
@@ -78,14 +79,14 @@ def load_examples(path: Path, task: Task) -> Examples:
 
 
 def _to_json(example: Any) -> dict[str, Any]:
-    model = example.origin.kept.get(LABELLED_BY_MODEL)
-    return {**example.to_json(), **({LABELLED_BY_MODEL: model} if model else {})}
+    origin = {"file": example.origin.file, LABELLED_BY_MODEL: example.origin.kept.get(LABELLED_BY_MODEL)}
+    return {**example.to_json(), **{key: value for key, value in origin.items() if value}}
 
 
 def _from_json(saved: dict[str, Any], task: Task) -> Any:
-    model = saved.pop(LABELLED_BY_MODEL, None)
+    file, model = saved.pop("file", ""), saved.pop(LABELLED_BY_MODEL, None)
     example = reader_of(task).example_class.from_json(saved)
-    return replace(example, origin=replace(example.origin, kept={LABELLED_BY_MODEL: model})) if model else example
+    return replace(example, origin=Origin(example.origin.line, file, {LABELLED_BY_MODEL: model} if model else {}))
 
 
 def made_up_examples(model: SavedModel, count: int = 200) -> Examples:

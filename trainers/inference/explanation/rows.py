@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.data.examples import TableExample
+from trainers.inference.explanation.background import background_rows
 from trainers.inference.explanation.log_odds import Explanation, LogOdds
 from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.summary import Summary
 from trainers.utils import seeds
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.errors import InputError
 from trainers.utils.sequences import batched
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 8, 32
@@ -29,18 +30,11 @@ class Sample(NamedTuple):
     turns: Array  # of each column
 
 
-def draw_samples(featurizer: TableFeaturizer) -> list[Sample]:
+def draw_samples(featurizer: TableFeaturizer, summary: Summary | None) -> list[Sample]:
     """Return the samples, which are the same for every row that is explained."""
-    if featurizer.number_names and not featurizer.medians:
-        raise InputError("A converted model knows no usual values to compare a row with, so it cannot be explained.")
     random, columns = seeds.generator(0, "explanation"), len(featurizer.places)
     count = min(max(_BUDGET // (2 * columns), _FEWEST_SAMPLES), _MOST_SAMPLES)
-    # The value that fills a missing number lies just off the median, and a model can tell it from a real one.
-    medians = featurizer.fills + np.abs(featurizer.fills).clip(min=1e-3) * np.float32(2**-19)
-    slots = np.empty((count, len(featurizer.category_hashes)), np.int32)
-    for at, (name, hashes) in enumerate(featurizer.category_hashes.items()):
-        slots[:, at] = featurizer.places[name].start + random.permutation(count) * len(hashes) // count
-    return [Sample({"numbers": medians, "slots": own}, random.permutation(columns)) for own in slots]
+    return [Sample(row, random.permutation(columns)) for row in background_rows(featurizer, summary, count)]
 
 
 def explain_row(
@@ -70,6 +64,8 @@ def _mixed_rows(row: Arrays, background: Arrays, turns: Array) -> Iterator[Array
 def _value(featurizer: TableFeaturizer, example: TableExample, column: str) -> Any:
     """Return the cell as the model has read it: a number, a string, or None where it is missing."""
     cell = example.cells[column]
+    if cell and column in featurizer.columns.dates:
+        return cell.removesuffix(" 00:00:00")  # as in the browser, which has only the date's parts
     if cell is None or column not in featurizer.columns.numeric:
         return cell
     number = float(cell)

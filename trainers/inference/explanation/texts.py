@@ -61,7 +61,8 @@ def explain_text(featurizer: Featurizer, example: Any, log_odds: LogOdds) -> Exp
         place = {"text": piece.text, "start": offset + piece.start, "end": offset + piece.end}
         return place if len(texts) == 1 else {**place, "field": field}
 
-    return log_odds.explanation((described(piece), occlusion.weights[piece]) for piece in sorted(occlusion.pieces()))
+    pieces = sorted(occlusion.pieces(), key=lambda piece: (piece.passage.field == "pair", piece))
+    return log_odds.explanation((described(piece), occlusion.weights[piece]) for piece in pieces)
 
 
 class _Occlusion:
@@ -145,7 +146,7 @@ class _Occlusion:
     def _altered_windows(self, piece: _Piece) -> list[dict[str, str]]:
         """Return the windows that have the piece, with it deleted. An emptied one is dropped, unless all would be."""
         places, rest = self._windows_with[piece.passage], _without(piece)
-        if not rest.strip() and len(places) < len(self._windows):
+        if not _WORD.search(rest) and len(places) < len(self._windows):
             return []
         return [{each.field: each.text for each in self._windows[at]} | {piece.passage.field: rest} for at in places]
 
