@@ -34,7 +34,13 @@ def about_model_labels(scores: Scores) -> Iterator[str]:
 def no_better_than_guessing(scores: Scores) -> Iterator[str]:
     """Yield a warning for each target on which the model does no better than a constant answer."""
     counts = {label: each["examples"] for label, each in scores.get("per_class", {}).items() if each["examples"]}
-    if len(counts) > 1:
+    if cost := scores.get("cost"):  # the model gives up accuracy on purpose
+        if len(counts) > 1 and cost["total"] >= cost["baseline_total"]:
+            yield (
+                f"The model does not beat a constant answer: always answering {cost['baseline_label']!r} costs "
+                f"{cost['baseline_total']:,.10g}, and the model {cost['total']:,.10g}. Check --cost and the data."
+            )
+    elif len(counts) > 1:
         commonest = max(counts, key=counts.__getitem__)
         metric = "accuracy" if "accuracy" in scores else "micro_f1"
         baseline = 2 * counts[commonest] / (scores["examples"] + sum(counts.values()))

@@ -1,66 +1,113 @@
-"""The plots of a run: the report's charts, and loss.png."""
+"""The plots of a run: the report's charts, and loss.png.
+
+The charts are written as plain SVG, since importing matplotlib takes longer than training on a small table.
+"""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trainers.runs.checkpoints import Record
 from trainers.storage import files
+from trainers.utils.arrays import Array
 
-if TYPE_CHECKING:  # matplotlib is slow to import
-    from matplotlib.axes import Axes
-
-_MOST_POINTS = 400
-_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "report", "font.size": 9}
-_STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25}
+_MOST_POINTS, _MOST_MARKED = 400, 30
+_WIDTH, _HEIGHT = 360, 230
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 340, 30, 192  # of the axes
+_COLOURS = 6  # in page.css
 
 
 def charts(history: Sequence[Record], reliability: Mapping[str, Sequence[Sequence[float]]]) -> list[str]:
-    """Return the report's charts as SVG, whose text the browser draws."""
-    from matplotlib.ticker import MaxNLocator
-
-    drawn: list[str] = []
+    """Return the report's charts as HTML."""
+    drawn = []
     steps, evaluations = ([record for record in history if key in record] for key in ("loss", "dev"))
     for key, title in (("loss", "Training loss"), ("lr", "Learning rate")) if steps else ():
-        with _chart(drawn, title, "step") as axes:
-            runs = np.array_split([(each["step"], each[key]) for each in steps], min(len(steps), _MOST_POINTS))
-            axes.plot(*np.transpose([run.mean(axis=0) for run in runs]), lw=1.2, marker="." * (len(steps) < 30))
-            axes.set_ylim(bottom=0)
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        runs = np.array_split([(each["step"], each[key]) for each in steps], min(len(steps), _MOST_POINTS))
+        drawn.append(_line_chart(title, "step", {"": np.array([run.mean(axis=0) for run in runs])}, from_zero=True))
     if evaluations:
-        with _chart(drawn, "Dev scores", "epoch") as axes:
-            for name in evaluations[0]["dev"]:
-                epochs, scores = zip(*((each["epoch"], each["dev"][name]) for each in evaluations), strict=True)
-                axes.plot(epochs, scores, lw=1.2, marker=".", label=name)
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-            axes.legend(frameon=False, fontsize="small", ncols=1 + (len(evaluations[0]["dev"]) > 3))
+        scores = {
+            name: np.array([(each["epoch"], each["dev"][name]) for each in evaluations], float)
+            for name in evaluations[0]["dev"]
+        }
+        drawn.append(_line_chart("Dev scores", "epoch", scores, from_zero=False))
     if any(reliability.values()):
-        with _chart(drawn, "Share that is right; a dot's area counts answers", "the model's score") as axes:
-            axes.plot([0, 1], [0, 1], color="grey", lw=0.8, ls="--")
-            for split, bins in reliability.items():
-                sizes, scores, accuracies = np.reshape(bins, (-1, 3)).T
-                axes.scatter(scores, accuracies, 6 + 200 * sizes / sizes.sum(), alpha=0.7, label=split, clip_on=False)
-            axes.legend(frameon=False, markerscale=0.6)
+        drawn.append(_reliability_chart(reliability))
     return drawn
 
 
-@contextmanager
-def _chart(drawn: list[str], title: str, across: str) -> Iterator["Axes"]:
-    """Give axes to draw on, and then append their SVG to `drawn`."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+def _line_chart(title: str, across: str, lines: Mapping[str, Array], from_zero: bool) -> str:
+    """Each line is an array of points, `[points, 2]`."""
+    lines = {name: points[np.isfinite(points).all(axis=1)] for name, points in lines.items()}
+    x, y = np.concatenate([*lines.values()]).T
+    chart = _Chart(_ticks(np.append(x, 0), least_step=1), _ticks(np.append(y, 0) if from_zero or not len(y) else y))
+    marks = {
+        name: chart.line(points) + (chart.dots(points, 2) if len(points) < _MOST_MARKED else "")
+        for name, points in lines.items()
+    }
+    return chart.figure(title, across, marks)
 
-    with rc_context(_STYLE):
-        figure = Figure(figsize=(4.6, 2.7))
-        figure.subplots_adjust(left=0.15, right=0.96, bottom=0.17, top=0.89)
-        yield figure.subplots(subplot_kw={"title": title, "xlabel": across})
-        image = io.StringIO()
-        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    drawn.append(image.getvalue()[image.getvalue().index("<svg") :])
+
+def _reliability_chart(reliability: Mapping[str, Sequence[Sequence[float]]]) -> str:
+    ticks = np.linspace(0, 1, 6)
+    chart, marks = _Chart(ticks, ticks), {}
+    for split, bins in reliability.items():
+        rows = np.reshape(bins, (-1, 3))
+        marks[split] = chart.dots(rows[:, 1:], np.sqrt(3 + 90 * rows[:, 0] / rows[:, 0].sum()))
+    diagonal = f'<g class="ideal">{chart.line(np.array([[0, 0], [1, 1]]))}</g>'
+    return chart.figure("Share that is right; a dot's area counts answers", "the model's score", marks, diagonal)
+
+
+def _ticks(values: Array, least_step: float = 0) -> Array:
+    """Return a few round numbers, evenly spaced, that enclose the values."""
+    low, high = values.min(), values.max()
+    wanted = max((high - low) / 5, least_step, 1e-4 * abs(high)) or 0.2
+    power = 10.0 ** math.floor(math.log10(wanted))
+    step = next(power * each for each in (1, 2, 5, 10) if power * each >= wanted)
+    first = math.floor(low / step)
+    return np.arange(first, max(math.ceil(high / step), first + 1) + 1) * step
+
+
+class _Chart:
+    def __init__(self, x_ticks: Array, y_ticks: Array) -> None:
+        self._x_ticks, self._y_ticks = x_ticks, y_ticks
+
+    def line(self, points: Array) -> str:
+        corners = " ".join(
+            f"{x:.1f},{y:.1f}" for x, y in zip(self._x(points[:, 0]), self._y(points[:, 1]), strict=True)
+        )
+        return f'<polyline points="{corners}"/>'
+
+    def dots(self, points: Array, radii: Array | float) -> str:
+        dots = np.broadcast(self._x(points[:, 0]), self._y(points[:, 1]), radii)
+        return "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}"/>' for x, y, radius in dots)
+
+    def figure(self, title: str, across: str, marks: Mapping[str, str], background: str = "") -> str:
+        """Return the axes with the marks of each series, and a legend of the series that have a name."""
+        parts, legend = [_text(_WIDTH / 2, 16, title, "title"), _text((_LEFT + _RIGHT) / 2, _HEIGHT - 6, across)], ""
+        for tick, x in zip(self._x_ticks, self._x(self._x_ticks), strict=True):
+            parts += [f'<path d="M{x:.1f} {_TOP}V{_BOTTOM}"/>', _text(x, _BOTTOM + 15, f"{tick:,.10g}")]
+        for tick, y in zip(self._y_ticks, self._y(self._y_ticks), strict=True):
+            parts += [f'<path d="M{_LEFT} {y:.1f}H{_RIGHT}"/>', _text(_LEFT - 5, y + 4, f"{tick:g}", "left")]
+        parts.append(background)
+        for at, (name, own) in enumerate(marks.items()):
+            parts.append(f'<g class="series-{at % _COLOURS}">{own}</g>')
+            legend += f'<span class="series-{at % _COLOURS}">● {escape(name)}</span> ' if name else ""
+        image = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(title)}">{"".join(parts)}</svg>'
+        return f"<figure>{image}<figcaption>{legend}</figcaption></figure>"
+
+    def _x(self, values: Array) -> Array:
+        return np.interp(values, self._x_ticks[[0, -1]], [_LEFT, _RIGHT])
+
+    def _y(self, values: Array) -> Array:
+        return np.interp(values, self._y_ticks[[0, -1]], [_BOTTOM, _TOP])
+
+
+def _text(x: float, y: float, text: str, style: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" class="{style}">{escape(text)}</text>'
 
 
 def plot_losses(path: Path, histories: Mapping[str, Sequence[Record]]) -> None:

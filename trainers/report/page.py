@@ -9,7 +9,9 @@ from typing import Any
 
 from trainers.report import charts
 from trainers.report.cautions import cautions
-from trainers.report.review import CONTEXT, first_suspects
+from trainers.report.explanations import with_explanations
+from trainers.report.opening import opening_lines
+from trainers.report.review import CONTEXT
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
@@ -18,10 +20,10 @@ from trainers.tasks.registry import CUSTOM_MODEL, TARGETS
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.targets.entities import Entities
 from trainers.tasks.targets.target import Target
-from trainers.utils.console import printable, warn
+from trainers.utils.console import join_command, printable, warn
+from trainers.utils.errors import InputError
 
 _MOST_LABELS = 100  # in the confusion matrix
-_MOST_SUSPECTS = 30
 
 
 @dataclass(frozen=True)
@@ -95,40 +97,70 @@ def write_report(folder: RunFolder) -> None:
     if not folder.review.exists():
         warn(f"{folder.review} is missing, so no report is written.")
         return
-    review, targets = read_versioned(folder.review), _targets(folder)
-    by_target = {name: [split, *split["other_targets"]] for name, split in review["splits"].items()}
+    review, metrics, recipe = (
+        read_versioned(folder.review),
+        read_json(folder.metrics),
+        read_json(folder.identity)["recipe"],
+    )
+    export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
+    targets = _targets(folder, export)
+    splits = [name for name in ("test", "dev", "cv") if name in metrics]
+    if "cv" in splits and review.get("folds_as_dev"):
+        splits.remove("dev")
+    by_target = {
+        name: [review["splits"][name], *review["splits"][name]["other_targets"]]
+        for name in splits
+        if name in review["splits"]
+    }
+    first, opening = next(iter(by_target), ""), {}
+    if first and recipe != CUSTOM_MODEL:
+        confusions = [each["confusion"] for each in by_target[first]]
+        opening = opening_lines(first, metrics[first], confusions, review.get("suspects", {}), export)
+    if first and export:
+        _explain_mistakes(by_target[first][0], folder)
     reliability = {
         f"{name}, {target.title}" if len(targets) > 1 else name: each["reliability"]
         for name, reviews in by_target.items()
         for target, each in zip(targets, reviews, strict=True)
     }
-    export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
-    has_suspects = folder.holds_suspects() and folder.suspects.exists()
     page = _template().render(
         name=folder.home.name,
-        recipe=read_json(folder.identity)["recipe"],
+        recipe=recipe,
         config=read_json(folder.config),
-        metrics=read_json(folder.metrics),
+        metrics=metrics,
+        splits=splits,
+        opening=opening,
         review=review,
         targets=targets,
         by_target=by_target,
         export=export,
         charts=charts.charts(folder.read_history(), reliability),
         abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
-        suspects=first_suspects(folder.suspects, _MOST_SUSPECTS) if has_suspects else [],
+        costs=export.get("preprocessing", {}).get("costs", {}) if export else {},
         confusion_of=Confusion.of,
         examples_of=Examples.of,
         marked=marked,
         cautions=cautions,
+        quoted_word=lambda word: join_command([word]),
     )
     files.replace_file(folder.report, printable(page).encode())
 
 
-def _targets(folder: RunFolder) -> list[TargetView]:
+def _explain_mistakes(reviewed: dict[str, Any], folder: RunFolder) -> None:
+    if any("example" in each for each in reviewed["mistakes"]):
+        try:
+            reviewed["mistakes"] = with_explanations(reviewed["mistakes"], folder.export)
+        except InputError as error:
+            warn(f"The report explains no mistake: {error}")
+
+
+def _targets(folder: RunFolder, export: Mapping[str, Any] | None) -> list[TargetView]:
     manifest = read_versioned(folder.best / MANIFEST)
     if manifest["task"] == CUSTOM_MODEL:
         return [TargetView("classes")]
     fitted = manifest["preprocessing"]
+    if export and "thresholds" in fitted:  # costs may have moved them
+        fitted = fitted | {"thresholds": export.get("preprocessing", fitted).get("thresholds", fitted["thresholds"])}
     return [TargetView.of(fitted | each) for each in fitted["targets"]]
 
 

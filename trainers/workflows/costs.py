@@ -26,6 +26,7 @@ from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.costs import costs_of, with_costs
 from trainers.tasks.registry import load_task
 from trainers.tasks.scoring import Outcome, scores_with_overlap
+from trainers.tasks.summary import count_labels_found
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.task import Task
 from trainers.utils.console import say, warn
@@ -66,6 +67,7 @@ def source_with_costs(source: Source, costs: Mapping[str, float], folder: RunFol
         outcomes = _chosen_again(task, load_outcomes(folder.outcomes, task)["dev"].outcomes)
         confidences, right = confidences_and_hits(outcomes)
         out_of_fold = {**source.examples.out_of_fold, "confidence": confidences.tolist(), "right": right.tolist()}
+        out_of_fold["labels"] = count_labels_found(task, (each.found for each in outcomes))
     return replace(
         source,
         model=replace(source.model, task=task),

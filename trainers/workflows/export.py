@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from trainers.config.run import GateConfig, RunConfig
+from trainers.config.run import GateConfig, RunConfig, cost_words
 from trainers.config.settings import flag
 from trainers.data.overlap import Learnt
 from trainers.data.provenance import model_labelled
@@ -21,12 +21,13 @@ from trainers.report.page import write_report
 from trainers.runs.examples import Examples, load_examples, made_up_examples
 from trainers.runs.folder import RunFolder
 from trainers.runs.learnt import held_out_part, load_learnt
-from trainers.runs.manifest import DamagedError, holds_manifest
+from trainers.runs.manifest import DamagedError, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import check_utf8
 from trainers.tasks.abstention import OutOfReachError
 from trainers.tasks.costs import costs_of, with_costs
-from trainers.utils.console import join_command, say, warn
+from trainers.tasks.scoring import headline
+from trainers.utils.console import join_command, say, show, warn
 from trainers.utils.errors import InputError, RunError
 from trainers.workflows.costs import deployed_costs, score_as_deployed, source_with_costs
 
@@ -66,7 +67,8 @@ def export_run(
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
-    costs = costs_of(with_costs(model.task, deployed_costs(folder) if costs is None else costs))
+    earlier_costs = deployed_costs(folder)
+    costs = costs_of(with_costs(model.task, earlier_costs if costs is None else costs))
     if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model, costs):
         target_precision = folder.target_precision()  # the new graph must abstain as the earlier one did
     learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on these inputs
@@ -102,6 +104,10 @@ def export_run(
         if folder.is_replacement and folder.is_finished():  # only its export was missing
             folder = folder.put_in_place()
             say(f"The new run has taken the place of the earlier one in {folder}.")
+    if costs:
+        say(f"The export answers by --cost {' '.join(cost_words(costs))}.")
+    if costs != earlier_costs and folder.metrics.exists():
+        _show_scores(read_json(folder.metrics), bool(costs))
     return folder.export
 
 
@@ -124,6 +130,12 @@ def naming_export_command(folder: RunFolder, formats: Sequence[str], config: Run
             f"{error} Nothing was exported, and the weights are kept. To export them{first_step}:\n"
             + join_command([*words, "--target-precision", *target])
         ) from None
+
+
+def _show_scores(metrics: Mapping[str, Any], has_costs: bool) -> None:
+    for split in ("dev", "test"):
+        if split in metrics and ("cost" in metrics[split]) == has_costs:  # or else they could not be scored again
+            show(f"{split}: {headline(metrics[split])}")
 
 
 def _graph_can_stay(folder: RunFolder, model: SavedModel, costs: Mapping[str, float]) -> bool:
