@@ -17,6 +17,7 @@ from trainers.data.by_column import labels_of, with_kept, with_labels
 from trainers.data.cells import cell
 from trainers.data.column import Column
 from trainers.data.examples import Columns, Dataset, Label
+from trainers.tasks.costs import costs_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import python_warnings, warn
 from trainers.workflows.experiments import Plan
@@ -59,7 +60,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         if not self.model_.saved.task.columns.multi_label:
-            return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+            costs = [costs_of(self.model_.saved.task).get(name, 1) for name in self._names]
+            return np.asarray(self.classes_[(self.predict_proba(X) * costs).argmax(axis=1)])
         return np.array([[name in each["labels"] for name in self._names] for each in self._answers(X)], int)
 
     def save(

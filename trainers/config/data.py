@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trainers.config.reading import FileOptions
-from trainers.config.run import AbstentionConfig, Precision, RunConfig, TuningConfig
+from trainers.config.run import AbstentionConfig, CostConfig, Precision, RunConfig, TuningConfig
 from trainers.config.settings import flag, operational, optional, setting, stored
 from trainers.config.training import ComputeOptions, DeviceSettings, TrainingSettings
 from trainers.utils.addresses import absolute, paths_of
@@ -38,7 +38,7 @@ class RecipeConfig(RunConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(FileOptions, AbstentionConfig, TuningConfig, RecipeConfig):
+class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, RecipeConfig):
     """What a recipe takes that trains on the user's data. In Python a split may be a list of dicts or a DataFrame."""
 
     train: object | None = operational(None, "the training files or folders (default: a small bundled sample)")

@@ -13,7 +13,7 @@ from trainers.engine.calibration import Calibrator, calibrate
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.model import Model
 from trainers.runs.checkpoints import Pick, Progress
-from trainers.tasks.scoring import Outcome, Scorer, all_scores, outcomes_of, predict_outcomes
+from trainers.tasks.scoring import Outcome, Scorer, all_scores, outcomes_by_target, outcomes_of, predict_outcomes
 from trainers.tasks.targets.target import Target
 from trainers.tasks.task import Sample, Task
 from trainers.utils import seeds
@@ -28,23 +28,32 @@ class Evaluation(NamedTuple):
     outcomes: Sequence[Outcome]  # one for each example, or none where the model's answers are not known
     describe: Callable[[int], tuple[Origin, str]]  # gives an example's origin and its input, by its index
     targets: Sequence[Target] = ()  # whose items the outcomes have; a custom model has none
+    examples: Sequence[Any] = ()
+    clusters: Array | None = None  # as the intervals were resampled
+    overlap: Array | None = None  # marks the examples that are also left out of a second score
 
     @classmethod
     def of(
-        cls, task: Task, scores: dict[str, Any], outcomes: Sequence[Outcome], examples: Sequence[Any]
+        cls,
+        task: Task,
+        scores: dict[str, Any],
+        outcomes: Sequence[Outcome],
+        examples: Sequence[Any],
+        clusters: Array | None = None,
+        overlap: Array | None = None,
     ) -> "Evaluation":
-        return cls(scores, outcomes, lambda at: (examples[at].origin, str(examples[at])), task.targets)
+        def describe(at: int) -> tuple[Origin, str]:
+            return examples[at].origin, str(examples[at])
+
+        return cls(scores, outcomes, describe, task.targets, examples, clusters, overlap)
 
     def with_scores(self, **scores: Any) -> "Evaluation":
         return self._replace(scores=self.scores | scores)
 
     def by_target(self) -> list["Evaluation"]:
         """Return a copy for each target, whose outcomes have only that target's items."""
-        parts = [
-            self._replace(outcomes=[each.of_target(target) for each in self.outcomes], targets=[target])
-            for target in self.targets
-        ]
-        return parts or [self]
+        pairs = zip(self.targets, outcomes_by_target(self.targets, self.outcomes), strict=True)
+        return [self._replace(outcomes=own, targets=[target]) for target, own in pairs] or [self]
 
 
 def cross_fitted(spec: ModelSpec, calibrators: Sequence[Calibrator], held_out: HeldOut) -> Evaluation:
@@ -56,7 +65,8 @@ def cross_fitted(spec: ModelSpec, calibrators: Sequence[Calibrator], held_out: H
     }
     answers = Mapped(lambda at: by_part[part_of[at]][at], range(len(part_of)))
     outcomes = outcomes_of(spec.task, examples, answers)
-    return Evaluation.of(spec.task, all_scores(spec.task, outcomes, held_out.clusters), outcomes, examples)
+    scores = all_scores(spec.task, outcomes, held_out.clusters)
+    return Evaluation.of(spec.task, scores, outcomes, examples, held_out.clusters)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainers.backends.protocol import Backend, Workers
-from trainers.data.dev_set import FOLDS_AS_DEV, holds_out_too_little, with_folds
-from trainers.data.splits import Splits, groups_by_label
+from trainers.data.dev_set import holds_out_too_little, with_folds
+from trainers.data.splits import FOLDS_AS_DEV, Splits, groups_by_label
 from trainers.engine import log
 from trainers.engine.calibration import Calibrator, Temperature, Thresholds, calibrate
 from trainers.engine.evaluation import DevSet, Evaluation, cross_fitted
@@ -30,6 +30,7 @@ from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import held_out_outputs
 from trainers.tasks.scoring import agreement, predict_outcomes, scores_with_overlap
+from trainers.tasks.summary import as_centres, count_labels_found
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.sequences import Mapped, evenly, joined
@@ -121,11 +122,15 @@ class Experiment:
         """Return what an export is checked on, and chooses when to abstain by."""
         if on_folds is None:
             return examples_of(self.splits, None)
-        confidences, right = confidences_and_hits(on_folds.outcomes(spec))
+        outcomes = on_folds.outcomes(spec)
+        confidences, right = confidences_and_hits(outcomes)
         distances = (
             mean_over_rows(on_folds.outputs, "distance").ravel() if spec.architecture.head.pools else np.zeros(0)
         )
         figures = {"confidence": confidences.tolist(), "right": right.tolist(), "distance": distances.tolist()}
+        figures["labels"] = count_labels_found(spec.task, (each.found for each in outcomes))
+        if all(rows and "centre_distance" in rows[0] for rows in on_folds.outputs):
+            figures["centre_distance"] = mean_over_rows(on_folds.outputs, "centre_distance").ravel().tolist()
         return examples_of(self.splits, figures)
 
 
@@ -177,8 +182,9 @@ def score(trained: PipelineResult) -> dict[str, Evaluation]:
     for name in ("dev", "test"):
         if name in samples and name not in found:
             outcomes = predict_outcomes(model.task, samples[name], model.outputs)
-            scores = scores_with_overlap(model.task, outcomes, splits.overlap(name), splits.clusters(name))
-            found[name] = Evaluation.of(model.task, scores, outcomes, samples[name].examples)
+            clusters, overlap = splits.clusters(name), splits.overlap(name)
+            scores = scores_with_overlap(model.task, outcomes, overlap, clusters)
+            found[name] = Evaluation.of(model.task, scores, outcomes, samples[name].examples, clusters, overlap)
     return {
         name: each.with_scores(**agreement(model.task, each.scores, splits.scored_examples(name)))
         for name, each in found.items()
@@ -258,10 +264,14 @@ def _outputs_with_distance(model: Model, train: Sample, asked: Sample) -> Output
     if not model.architecture.head.pools:
         return held_out_outputs(model.task, asked, model.outputs_before_calibration)
     neighbours = model.neighbours(reference_examples(train.examples))
+    measures = {"distance": neighbours}
+    if neighbours.by_angle:  # for the summary of a model of texts
+        measures["centre_distance"] = as_centres(neighbours, model.architecture.head, model.head_weights)
 
     def forward(batch: Arrays) -> Arrays:
-        distances = neighbours.distances(model.backend.vectors(batch))
-        return {**model.outputs_before_calibration(batch), "distance": distances[:, None]}
+        vectors = model.backend.vectors(batch)
+        distances = {name: each.distances(vectors)[:, None] for name, each in measures.items()}
+        return {**model.outputs_before_calibration(batch), **distances}
 
     return held_out_outputs(model.task, asked, forward)
 

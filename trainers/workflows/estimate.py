@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainers.data.dev_set import FOLDS_AS_DEV
+from trainers.data.splits import FOLDS_AS_DEV
 from trainers.engine.importance import rows_and_shuffles
 from trainers.engine.learner import Speed
 from trainers.engine.pipeline import cross_validate

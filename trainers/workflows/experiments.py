@@ -24,6 +24,7 @@ from trainers.tasks.featurizers.featurizer import TrainingDefaults, check_suits,
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.task import Sample, Task
 from trainers.utils.errors import InputError
+from trainers.workflows.costs import resolve_costs
 from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
 from trainers.workflows.encoders import OWN_ENCODER, EncoderOption
 from trainers.workflows.settings import run_folder
@@ -89,6 +90,7 @@ def plan_experiment(
 ) -> Plan[D]:
     """Encode the data, choose what the user left open, and add the parts that the flags of all recipes ask for."""
     place(config.device_settings(), architecture)  # it may refuse, and encoding takes long
+    config = resolve_costs(config, task)
     samples, spec = encode_splits(splits, task), ModelSpec(task, architecture)
     start.say_what_changes(spec)
     suited = architecture.encoder.default_settings(len(splits.train.examples))

@@ -15,6 +15,7 @@ from trainers.runs.examples import Examples
 from trainers.runs.manifest import MANIFEST, holds_manifest, read_json
 from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import check_utf8, sole_writer
+from trainers.tasks.costs import with_costs
 from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.prediction import predict
 from trainers.tasks.targets.target import Answer
@@ -38,8 +39,9 @@ class TrainedModel:
         plan.check_labels()
         _warn_of_notes(experiment.task, *experiment.samples["train"])
         trained = run_pipeline(experiment)
-        saved = SavedModel(*trained.spec, trained.training.weights)
-        return cls(saved, experiment.kept_examples(trained.spec, trained.on_folds), experiment.learner.placement)
+        spec = trained.spec._replace(task=with_costs(trained.spec.task, plan.config.costs()))
+        saved = SavedModel(*spec, trained.training.weights)
+        return cls(saved, experiment.kept_examples(spec, trained.on_folds), experiment.learner.placement)
 
     def answers(self, examples: Sequence[Any]) -> list[Answer]:
         task = self.saved.task

@@ -24,7 +24,8 @@ from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
 from trainers.export.exporter import Request, Source
 from trainers.export.formats import check_abstaining, check_formats, with_encoder_for_hf
-from trainers.report.review import command_to_repeat, write_suspects
+from trainers.report.review import command_to_repeat
+from trainers.report.suspects import write_suspects
 from trainers.runs.checkpoints import HeldOutFile
 from trainers.runs.examples import load_examples, save_examples
 from trainers.runs.folder import RunFolder, identity_of
@@ -39,6 +40,7 @@ from trainers.utils.errors import InputError
 from trainers.utils.machine import is_trial_run, launcher
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
+from trainers.workflows.costs import source_with_costs
 from trainers.workflows.estimate import Timing
 from trainers.workflows.experiments import Plan
 from trainers.workflows.run import JobResult, Result, in_place_of_auto, run
@@ -215,15 +217,15 @@ class RecipeJob:
             save_examples(folder.examples, experiment.kept_examples(spec, self._on_folds))
         if folder.holds_suspects() and not folder.suspects.exists():
             suspects = self._on_folds.suspects(spec) if self._on_folds else ()
-            write_suspects(folder.suspects, experiment.splits.train.name, suspects)
+            write_suspects(folder, experiment.splits.train.name, suspects)
         if not (formats := config.formats()):
             return
         examples, target = load_examples(folder.examples, model.task), config.wanted_precision()
         rows = joined([rows_of(sample.encoded) for sample in experiment.samples.values()])
         if not experiment.splits.has_labels:  # the names alone are too short to check a graph on
             rows = joined([rows, rows_of(model.task.encode(examples.references))])
-        source = Source(model, examples, lambda: Model(*spec, backend), rows)
-        with backend.on_cpu(), naming_export_command(folder, formats, config):
+        source = source_with_costs(Source(model, examples, lambda: Model(*spec, backend), rows), config.costs(), folder)
+        with naming_export_command(folder, formats, config):
             write_export(folder.export, source, Request(formats, config, "complete", target))
         compare_with_teacher(experiment, folder)
         if target and "test" in experiment.samples:

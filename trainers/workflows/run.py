@@ -46,6 +46,7 @@ from trainers.workflows.callbacks import (
     TensorBoard,
     TimeMonitor,
 )
+from trainers.workflows.costs import keep_outcomes, rescore, score_as_deployed
 from trainers.workflows.settings import run_folder
 
 
@@ -153,6 +154,7 @@ def run(job: Job, brief: bool = True) -> Result:
                 # All that follows comes from best/, so a resume can write what a finished run lacks.
                 backend.load_weights(load_weights(folder.best))
                 job.show_samples(backend)
+                rescore(folder, config.costs())
                 _finish(folder, partial(job.export, backend, folder))
             except RecipeError:
                 folder.publish()  # an export that fails must not cost the trained weights
@@ -190,6 +192,7 @@ def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
     try:
         export()
     finally:  # a variant that fails its gate is a reason to look at the report
+        score_as_deployed(folder)
         write_report(folder)
 
 
@@ -222,6 +225,7 @@ def _train_and_score(job: Job, backend: Backend, folder: RunFolder, brief: bool)
     files.replace_file(
         folder.review, files.json_lines([review(evaluations, job.command, job.has_dev) | trained.review()])
     )
+    keep_outcomes(folder, evaluations)
     # Last, since it marks the run as finished.
     scores = {split: evaluation.scores for split, evaluation in evaluations.items()}
     files.replace_file(folder.metrics, files.json_file({"train": trained.summary, **scores}))

@@ -22,7 +22,7 @@ from trainers.models.encoders.encoder import TableEncoder
 from trainers.storage import files
 from trainers.tasks.featurizers import table_features, table_notices
 from trainers.tasks.featurizers.featurizer import Encoded, Featurizer, OneRowEach, TrainingDefaults
-from trainers.tasks.featurizers.table_notices import BELOW_ONE_PERCENT, INFINITE, UNKNOWN, Unusable
+from trainers.tasks.featurizers.table_notices import UNKNOWN, Unusable, unusable_numbers
 from trainers.tasks.featurizers.table_privacy import (
     category_hashes,
     hash_of,
@@ -55,7 +55,7 @@ class TableFeaturizer(Featurizer):
     # A missing cell is a category of its own, if training had one. A categorical column that is not here has buckets.
     category_hashes: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     term_hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the demo warns of a number outside
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # a number far outside gets a notice
 
     @classmethod
     def fit(
@@ -95,7 +95,7 @@ class TableFeaturizer(Featurizer):
         ):
             medians[name] = _median(numbers, None if exact_medians else own_sources, mark_missing)
             if name in numeric and not np.isnan(numbers).all():
-                ranges[name] = _usual_range(numbers)
+                ranges[name] = rounded_range(float(np.nanmin(numbers)), float(np.nanmax(numbers)))
         return dataclasses.replace(unfilled, medians=medians, ranges=ranges)
 
     def with_features_of(self, earlier: "TableFeaturizer") -> "TableFeaturizer":
@@ -299,21 +299,12 @@ class TableFeaturizer(Featurizer):
         """Find the cells that the model cannot use. `slots` are the `_category_slots`, if the caller has them."""
         found = []
         for name in self.columns.numeric:
-            sizes = np.abs(numbers_of(examples, name))
-            found.append(Unusable(name, INFINITE, np.isinf(sizes).nonzero()[0]))
-            if name in self.columns.percentages:  # a program that has read the sheet sends 0.45 for 45%
-                # JavaScript would quote a smaller number in another form.
-                found.append(Unusable(name, BELOW_ONE_PERCENT, np.flatnonzero((sizes >= 1e-6) & (sizes < 1))))
+            in_percent = name in self.columns.percentages
+            found += unusable_numbers(name, numbers_of(examples, name), self.ranges.get(name), in_percent)
         for name in self.category_hashes:
             own = slots[name] if slots else self._category_slots(examples, name)
             found.append(Unusable(name, UNKNOWN, (own == _UNSEEN).nonzero()[0]))
         return [each for each in found if len(each.rows)]
-
-
-def _usual_range(numbers: Array) -> list[float]:
-    """Return the range without the hundredth at each end, where slips and codes such as 99999 lie."""
-    present = np.sort(numbers[~np.isnan(numbers)])
-    return rounded_range(float(present[len(present) // 100]), float(present[-1 - len(present) // 100]))
 
 
 def _median(numbers: Array, sources: Array | None, mark_missing: bool) -> float:
