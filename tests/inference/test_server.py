@@ -214,9 +214,9 @@ def test_explanations_are_predictors_and_have_a_limit_that_other_requests_do_not
         assert ask(server, "/predict", request) == expected
 
         long = send(server, inputs=["m n o p and the " * 30_000] * 2, explain=True)
-        while (refusal := ask(server, "/predict", '{"inputs": ["a"], "explain": true}'))[0] == 200:
-            pass
-        assert (refusal[0], ask(server, "/predict", ["a"])[0]) == (503, 200)
+        wait_for_queue(server, 1)
+        assert ask(server, "/predict", ["a" + " " * 900_000])[0] == 200  # which is read in the same thread, after it
+        assert ask(server, "/predict", '{"inputs": ["a"], "explain": true}')[0] == 503
         long.close()
         wait_for_queue(server, 0)
         assert ask(server, "/predict", request) == expected

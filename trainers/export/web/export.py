@@ -10,6 +10,7 @@ from typing import Any
 
 from trainers.export.web import npm
 from trainers.export.web.tokenizer import describe
+from trainers.inference.explanation.explainer import explanation_in_browser
 from trainers.inference.exports import VARIANTS
 from trainers.inference.page import page_files
 from trainers.inference.reading import Samples
@@ -68,7 +69,8 @@ def write_web(
     if tokenizer := describe_tokenizer(task.featurizer):
         parts["tokenizer"] = write_chunks(folder, "tokenizer", files.to_json(tokenizer).encode(), compress=True)
     abstention = {"abstention": manifest["abstention"]} if "abstention" in manifest else {}
-    write_description(folder, {**describe_task(task), **abstention, "variant": variant, "samples": samples}, parts)
+    described = {**describe_task(task), "explanation": explanation_in_browser(task, manifest)}
+    write_description(folder, {**described, **abstention, "variant": variant, "samples": samples}, parts)
     version = json.loads((runtime / "package.json").read_bytes())["version"]
     return {"variant": variant, "runtime": f"{runtime.name}@{version}"}
 

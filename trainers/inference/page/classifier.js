@@ -1,6 +1,7 @@
 // The model in this folder: `const model = await load()`, then `await model.predict(inputs)`.
 
 import { checkDescription, download, fetchJson } from "./lib/download.js";
+import { explain } from "./lib/explanation.js";
 import { openSession } from "./lib/session.js";
 import { createTask, predict } from "./lib/task.js";
 import { createTokenizer } from "./lib/tokenizer.js";
@@ -26,16 +27,21 @@ export async function load({ onProgress = () => {} } = {}) {
     labels: [...bundle.labels],
     targets: structuredClone(bundle.preprocessing.targets),
     fields: structuredClone(featurizer.fields),
-    /** Return an answer for each of a list of inputs. A lone string or object is one input. */
+    /** Return an answer for each of a list of inputs. A lone string or object is one input. With `explain`, each has an explanation. */
     async predict(inputs, options = {}) {
-      const unknown = Object.keys(options).find((name) => name !== "decimal");
-      if (unknown) throw new Error(`There is no option ${JSON.stringify(unknown)}, only "decimal".`);
-      const encoded = featurizer.read(Array.isArray(inputs) ? inputs : [inputs], options).map((each) => featurizer.encode(each));
+      const unknown = Object.keys(options).find((name) => !["decimal", "explain"].includes(name));
+      if (unknown) throw new Error(`There is no option ${JSON.stringify(unknown)}, only "decimal" and "explain".`);
+      const read = featurizer.read(Array.isArray(inputs) ? inputs : [inputs], options);
+      const encoded = read.map((each) => featurizer.encode(each));
       for (const { note } of encoded) {
         if (note && !said.has(note)) console.warn(note);
         said.add(note);
       }
-      return predict(task, encoded, session);
+      const answers = await predict(task, encoded, session);
+      for (const [at, answer] of options.explain ? answers.entries() : []) {
+        answer.explanation = await explain(bundle, featurizer, session, read[at], answer);
+      }
+      return answers;
     },
   };
 }

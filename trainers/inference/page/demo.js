@@ -45,12 +45,12 @@ function showSamples(samples, form) {
   if (buttons.length) byId("samples").append("Try:", ...buttons);
 }
 
-/** Show that an answer is on its way, and count the seconds, until `signal` aborts. */
+/** Show that the model is at work, and count the seconds, until `signal` aborts. */
 function showWaiting(signal) {
   const [waiting, started] = [byId("waiting"), performance.now()];
-  const count = () => (waiting.textContent = `Waiting for the answer: ${Math.round((performance.now() - started) / 1000)} s`);
+  const count = () => (waiting.textContent = `Waiting for the model: ${Math.round((performance.now() - started) / 1000)} s`);
   const timer = setInterval(count, 1000);
-  Object.assign(waiting, { textContent: "Waiting for the answer", hidden: false });
+  Object.assign(waiting, { textContent: "Waiting for the model", hidden: false });
   signal.addEventListener("abort", () => {
     clearInterval(timer);
     waiting.hidden = true;
@@ -66,32 +66,39 @@ function showForm({ description, predict }) {
     request.abort();
   }
 
-  async function answerElements(notes, signal) {
-    showWaiting(signal);
-    const input = form.input();
-    const found = await predict(input, { explain: byId("explain").checked, signal });
+  function show(elements, errors, place) {
+    showErrors(errors);
+    byId("answer").replaceChildren(...elements);
+    byId("result").className = "";
+    place.scrollIntoView({ block: "nearest" });
+  }
+
+  async function ask(input, notes, signal) {
+    const found = await predict(input, { explain: false, signal });
+    if (signal.aborted) return;
     const [title, ...rest] = answerView(found, description);
     const noted = [...(found.notices ?? []), ...notes].map((note) => element("p", { className: "note" }, [note]));
-    return [title, ...noted, ...rest, ...(found.explanation ? explanationView(found, input) : [])];
+    show([title, ...noted, ...rest], [], byId("answer"));
+    if (!byId("explain").checked) return;
+    const explained = await predict(input, { explain: true, signal }); // in a second call, since it may take seconds
+    if (signal.aborted) return;
+    byId("answer").append(...explanationView(explained, input));
+    byId("answer").scrollIntoView({ block: "nearest" });
   }
 
   async function answer() {
     outdate();
-    const { signal } = (request = new AbortController());
-    let { errors, toFix, notes } = form.review();
-    let shown = [];
-    try {
-      if (!errors.length) shown = await answerElements(notes, signal);
-    } catch (error) {
-      errors = [error.message ?? String(error)];
-    }
-    if (signal.aborted) return;
-    request.abort();
-    showErrors(errors);
-    byId("answer").replaceChildren(...shown);
-    byId("result").className = "";
+    const { errors, toFix, notes } = form.review();
     toFix?.focus();
-    (toFix?.closest(".field") ?? byId(errors.length ? "error" : "answer")).scrollIntoView({ block: "nearest" });
+    if (errors.length) return show([], errors, toFix?.closest(".field") ?? byId("error"));
+    const own = (request = new AbortController());
+    showWaiting(own.signal);
+    try {
+      await ask(form.input(), notes, own.signal);
+    } catch (error) {
+      if (!own.signal.aborted) show([], [error.message ?? String(error)], byId("error"));
+    }
+    own.abort();
   }
 
   byId("fields").append(...form.elements);

@@ -27,8 +27,9 @@ export async function open({ status, progress }) {
 
   try {
     const model = await load({ onProgress });
+    const bundle = await fetchJson(new URL("bundle.json", import.meta.url));
     return {
-      description: { ...(await fetchJson(new URL("bundle.json", import.meta.url))), explains: model.explains },
+      description: { ...bundle, explains: !bundle.explanation.refusal },
       whereItRuns: `This ${model.variant} model runs in your browser. Nothing is sent.`,
       async predict(input, { explain }) {
         await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))); // the model blocks any later paint

@@ -3,14 +3,13 @@
 /openapi.json needs no token, so it is the same for every model.
 """
 
-from dataclasses import asdict
 from typing import Any
 
+from trainers.inference.explanation.explainer import why_unexplained
 from trainers.inference.exported import ExportedModel
 from trainers.inference.reading import InputReader, Samples
 from trainers.inference.serving.options import ServerOptions
 from trainers.tasks.registry import manifest_entries
-from trainers.utils.errors import InputError
 
 _LIMITS = ("max_body_bytes", "max_inputs", "max_queue", "max_explained")
 _MADE_UP_TEXT = "Ada Lovelace has a question."
@@ -101,8 +100,8 @@ def describe_model(model: ExportedModel, options: ServerOptions, samples: Sample
         "variant": options.variant,
         "target_precision": rule and rule.target_precision,
         "abstention": rule and {"threshold": rule.threshold, "min_familiarity": rule.min_familiarity},
-        "explains": _explains(model, options),
-        "limits": {name: asdict(options)[name] for name in _LIMITS},
+        "explains": options.max_explained > 0 and not why_unexplained(task),
+        "limits": {name: getattr(options, name) for name in _LIMITS},
         "example": {"request": {"inputs": [example]}, "response": {"answers": answers}},
     }
 
@@ -123,10 +122,3 @@ def _made_up(name: str, kind: str, fitted: dict[str, Any]) -> Any:
     if kind == "categorical":
         return next(filter(None, fitted["categories"].get(name, ())), None)
     return {"date": "2024-03-31", "time": "14:30", "text": _MADE_UP_TEXT}[kind]
-
-
-def _explains(model: ExportedModel, options: ServerOptions) -> bool:
-    try:
-        return bool(options.max_explained and model.explainer)
-    except InputError:
-        return False

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from trainers.inference.explanation.explainer import why_unexplained
 from trainers.inference.explanation.log_odds import Explanation
 from trainers.inference.exported import NOT_FINITE, ExportedModel, all_finite
 from trainers.inference.reading import InputReader
@@ -170,10 +171,8 @@ class Service:
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
 
     def _check_explainable(self, inputs: Sequence[Any]) -> None:
-        try:
-            _ = self._model.explainer
-        except InputError as error:
-            raise HTTPException(422, str(error)) from None
+        if refusal := why_unexplained(self._model.task):
+            raise HTTPException(422, refusal)
         if len(inputs) > (limit := self._options.max_explained):
             raise HTTPException(413, f"Inputs to explain: {len(inputs):,}. The server's --max-explained is {limit:,}.")
 

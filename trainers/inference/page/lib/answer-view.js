@@ -66,7 +66,7 @@ function scoresTable({ label: only, labels: chosen = [only], scores, abstain }, 
   const rows = [...chosen, ...others.sort((a, b) => scores[b] - scores[a])].map((label) => {
     const isTicked = chosen.includes(label) && !abstain;
     const name = element(isTicked ? "strong" : "span", { className: isTicked ? "chosen" : "" }, breakable(label));
-    const bar = element("div", { className: "bar" }, [element("meter", { value: scores[label], ariaHidden: true })]);
+    const bar = element("div", { className: "score" }, [element("meter", { value: scores[label], ariaHidden: true })]);
     if (!thresholds) return [name, bar, percent(scores[label])];
     bar.style.setProperty("--threshold", percent(thresholds[label]));
     const [has, needs] = compared(scores[label], thresholds[label]);

@@ -51,7 +51,7 @@ export async function predict(task, encoded, session) {
   return answers;
 }
 
-function* batchesByLength(rows) {
+export function* batchesByLength(rows) {
   const length = (row) => row.input_ids?.length ?? 1;
   let batch = [];
   for (const row of rows.sort((a, b) => length(a) - length(b))) {

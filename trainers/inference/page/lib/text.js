@@ -37,7 +37,7 @@ function cut(ids, room) {
   return windows.length ? windows.map(({ start, stop }) => ids.slice(start, stop)) : [ids];
 }
 
-function textsOf(input, columns) {
+export function textsOf(input, columns) {
   const [text, pair = null, ...more] = isRecord(input)
     ? [valueOf(input, columns.text, "text"), valueOf(input, columns.pair, "pair")]
     : [input].flat();
