@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 from contextlib import contextmanager
 
@@ -10,9 +12,10 @@ from playwright.sync_api import expect
 
 from tests.kinds import INPUTS
 from tests.labelled import write_csv
-from tests.support import running_server, serving, succeed
+from tests.support import close_to, manifest, running_server, serving, succeed
 from trainers import Predictor
 from trainers.inference.exported import ExportedModel
+from trainers.runs.manifest import write_checksums
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -84,12 +87,31 @@ def test_a_sample_gets_its_answer_in_view_at_both_widths(kind, place, page, run_
             expect(page.locator("#result")).to_have_css("opacity", "0.35")
             predict(page)
             expect(page.locator("#result")).to_have_css("opacity", "1")
+            assert page.get_by_label("Explain").is_visible() == (kind != "ner")
+
+        if kind == "several":
+            check_thresholds_and_reasons(page, run_of(kind))
+
+
+def check_thresholds_and_reasons(page, run):
+    page.get_by_role("textbox").first.fill("40")
+    predict(page)
+    (answer,) = Predictor.load(run).predict([[40, 0, 0]])
+    expect(page.locator("#answer h2")).to_have_text("No answer")
+    expect(page.locator(".reason").last).to_contain_text(f"familiarity is {answer['familiarity']:.1%}, and it needs 5.0%")
+    shown = {row.locator("td").first.inner_text(): row.locator("small").inner_text() for row in page.locator("tr").all()}
+    assert shown == {label: f"needs {each:.1%}" for label, each in manifest(run)["preprocessing"]["thresholds"].items()}
 
 
 @pytest.mark.parametrize("place", ["server", "web"])
 def test_a_table_names_every_bad_cell_what_it_fills_in_and_what_is_far_out(place, page, tmp_path):
-    rows = [{"mass": 2700 + 100 * at, "beak": at + 1, "isle": "AB"[at % 2], "label": "ab"[at > 18]} for at in range(37)]
+    rows = [
+        {"mass": 2700 + 30 * at, "beak": at % 37 + 1, "isle": "AB"[at % 2], "ringed": at % 3 % 2, "kind": "ab"[at > 55]}
+        for at in range(111)
+    ]
+    rows[36]["beak"] = 900
     flags = ["--train", write_csv(tmp_path / "birds.csv", rows), "--dev-fraction", 0, "--epochs", 2]
+    flags += ["--label-column", "kind", "--cost", "b=1000"]
     succeed("tabular", "--backend", "torch", *flags, "--output-dir", tmp_path / "birds")
     with opened(page, place, tmp_path / "birds", tmp_path):
         predict(page, mass="heavy", beak="long")
@@ -97,20 +119,34 @@ def test_a_table_names_every_bad_cell_what_it_fills_in_and_what_is_far_out(place
             ['"heavy" in the column "mass"', '"long" in the column "beak"']
         )
         expect(page.locator("[aria-invalid=true]")).to_have_count(2)
+        expect(page.get_by_label("mass")).to_be_focused()
+        expect(page.get_by_label("beak")).to_have_accessible_description(re.compile('^"long" in the column "beak"'))
         assert not page.locator("#samples button").count()
+        expect(page.locator("h1")).to_have_text("Predict “kind” for a row")
+        page.get_by_label("ringed").select_option("1 (yes)")
 
         predict(page, mass="4.5", beak="")
         assert page.locator(".note").all_text_contents() == [
+            "The column 'mass' has '4.5', far outside its range in training, 2700 to 6000.",
             "The column 'isle' has no value, and in training it always had one.",
-            "mass: 4.5 lies far outside the usual range in training, 2700 to 6300. Check its unit.",
-            "Filled in with the training median: beak (18).",  # the mean of 16 to 20
+            "Filled in with the training median: beak (18.6).",  # the mean of five cells
             "Read as missing: isle.",
         ]
         page.get_by_label("isle").select_option("A")
         predict(page, mass="-inf", beak="3")
         assert page.locator(".note").first.text_content() == "The column 'mass' has '-inf', which is read as missing."
-        predict(page, mass="6400", beak="3")
+        predict(page, mass="2600", beak="900")  # one is near the range, and the other was in training
         assert (page.locator(".note").count(), page.locator("#answer h2").count()) == (0, 1)
+
+        predict(page, mass="2700", beak="1")
+        expect(page.locator(".reason")).to_have_text("“a” scores higher, but missing “b” costs 1,000 times as much.")
+        expect(page.locator(".chosen")).to_have_text("b")
+        expect(page.locator("#labels li")).to_have_text(["a", "b (a miss costs 1000×)"])
+
+        page.get_by_label("Explain").check()
+        page.get_by_label("mass").press("Control+Enter")
+        (explained,) = Predictor.load(tmp_path / "birds").explain([[2700, 1, "A", 1]])
+        expect(page.locator(".explanation b")).to_have_text([each["column"] for each in explained["explanation"]])
 
 
 def test_a_stalled_download_says_so_and_goes_on(page, run_of, tmp_path):
@@ -133,5 +169,33 @@ def test_the_demo_asks_for_the_token_and_the_routes_are_described(page, run_of, 
         expect(page.locator("#answer h2")).to_have_count(1)
 
         page.goto(f"{address}/docs")
-        expect(page.locator("h2")).to_have_text(["POST /predict", "GET /health", "GET /info", "GET /metrics"])
-        assert "Bearer $RECIPES_API_TOKEN" in page.locator("pre").text_content() and not scrolls_sideways(page)
+        expect(page.locator("#routes h2")).to_have_text(["POST /predict", "GET /health", "GET /info", "GET /metrics"])
+        expect(page.locator("#model")).to_be_hidden()
+        page.get_by_label("Token").fill("s3cret")
+        page.get_by_role("button", name="Open").click()
+        expect(page.locator("#answer-keys dt")).to_have_text(["label", "score", "scores", "abstain", "explanation"])
+        assert "Bearer $RECIPES_API_TOKEN" in page.locator("#request").text_content() and not scrolls_sideways(page)
+        body = json.loads(shlex.split(page.locator("#request").text_content())[-1])
+        answers = Predictor.load(run_of("text")).predict(body["inputs"])
+        assert json.loads(page.locator("#response").text_content()) == close_to({"answers": answers}, 1e-5)
+
+
+def test_a_slow_server_shows_life_and_an_unsure_answer_says_what_it_needed(page, run_of, tmp_path):
+    run = shutil.copytree(run_of("text"), tmp_path / "run")
+    succeed("export", run, "--target-precision", 0.5)
+    saved = {key: value for key, value in manifest(run).items() if key not in ("files", "checksum")}
+    saved["abstention"] |= {"threshold": 0.99999, "min_familiarity": 0}
+    (run / "export" / "manifest.json").unlink()
+    write_checksums(run / "export", saved)
+    (answer,), held = Predictor.load(run).predict("a b"), []
+    page.route("**/predict", lambda route: held.append(route))
+    with opened(page, "server", run, tmp_path):
+        page.get_by_label("text").fill("a b")
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_role("timer")).to_have_text(re.compile(r"Waiting for the model: \d+ s"))
+        expect(page.get_by_role("timer")).to_be_in_viewport()
+        held[0].continue_()
+        reason = f"Too unsure. The score of “{answer['label']}” is {answer['score']:.3%}, and it needs 99.999%."
+        expect(page.locator(".reason")).to_have_text(reason)
+        expect(page.get_by_role("timer")).to_be_hidden()
+        expect(page.get_by_label("text")).to_have_value("a b")

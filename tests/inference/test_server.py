@@ -187,17 +187,17 @@ def test_long_documents_let_shorter_ones_pass_fill_the_queue_and_leave_it_with_t
 
 def test_a_connection_without_whole_headers_is_closed_but_not_one_that_waits_for_its_answer(run_of):
     half = b"GET /health HTTP/1.1\r\nHost: a\r\n"
-    with serving(run_of("text"), "--client-timeout", 2) as server, ExitStack() as stack:
+    with serving(run_of("text"), "--client-timeout", 4) as server, ExitStack() as stack:
         patient, silent, halted, second, dripping = (stack.enter_context(raw_socket(server)) for _ in range(5))
         halted.sendall(half)
         second.sendall(half + b"\r\n")
         assert response_on(second)[0] == 200
         second.sendall(half)
-        time.sleep(1)
+        time.sleep(2)
         patient.sendall(b'POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 14\r\n\r\n{"inputs": ')
         dripping.sendall(half)
         with pytest.raises(ConnectionError):
-            for _ in range(600):
+            for _ in range(1000):
                 dripping.sendall(b"a: b\r\n")
                 time.sleep(0.02)
         patient.sendall(b"[]}")

@@ -37,6 +37,7 @@ NUMBERS = [
         "\ufeff95",
     ),
     *(word.upper() for word in sorted(_NO_NUMBER)),
+    *("4.99", "-0", 1e21, "-123456789.125"),
     *("-Infinity", "+INF", "−∞", "1.#INF", "infinite", "Ｎ／Ａ", "\u200b", "yes"),
 ]
 CATEGORIES = [
@@ -185,7 +186,7 @@ def test_hashed_values_give_pythons_answers_over_plain_http_and_the_form_takes_a
 
 def test_an_unknown_option_is_refused(page, run):
     model = WebModel(page, run / "export" / "web")
-    assert model.each(["95;5;red"], delimiter=";") == ['There is no option "delimiter", only "decimal".']
+    assert model.each(["95;5;red"], delimiter=";") == ['There is no option "delimiter", only "decimal" and "explain".']
 
 
 def test_iris_gives_pythons_answers_on_more_rows_than_are_run_at_once(page, tmp_path):

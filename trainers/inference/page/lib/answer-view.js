@@ -9,10 +9,11 @@ const COLOURS = 8; // as many as demo.css has
 
 const percent = (score, decimals = 1) => `${(100 * score).toFixed(decimals)}%`;
 
-/** Return a score and its limit in percent, with enough decimals to tell them apart. */
+/** Return a score and its limit in percent, with enough decimals to tell them apart, and the limit from 100%. */
 function compared(score, limit) {
+  const hides = (decimals) => [score, 1].some((each) => each !== limit && percent(each, decimals) === percent(limit, decimals));
   let decimals = 1;
-  while (score !== limit && percent(score, decimals) === percent(limit, decimals) && decimals < MOST_DECIMALS) decimals++;
+  while (hides(decimals) && decimals < MOST_DECIMALS) decimals++;
   return [percent(score, decimals), percent(limit, decimals)];
 }
 
