@@ -16,6 +16,7 @@ from trainers.utils.sequences import batched
 _BATCH = 1 << 12
 _MOST_HASHED = 1 << 17  # different cells; more are sorted, since a hash table takes 200 bytes for each
 _FEWEST_CELL_BYTES = 7  # with an offset's four
+_OFFSET = r"([+-])(\d\d):(\d\d)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,15 @@ class Texts(Sequence[Any]):
     def numbers(self) -> Array:
         """Return the cells as floats, with NaN for None."""
         return np.asarray(self.array.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+    def seconds(self) -> Array:
+        """Return cells that `dates.read` gave as seconds since 1970 in UTC, with NaN for None."""
+        local = self.sub(f"{_OFFSET}$", "").sub(r"^(\d\d:)", r"1970-01-01 \1").array.cast(pa.timestamp("s"))
+        seconds = local.cast(pa.int64()).to_numpy(zero_copy_only=False).astype(np.float64)
+        zoned = np.flatnonzero(self.matches(f".*{_OFFSET}"))
+        offsets = self.take(zoned).sub(f".*{_OFFSET}$", r"\1\2\3").numbers()  # as in -0330
+        seconds[zoned] -= 3600 * np.trunc(offsets / 100) + 60 * np.fmod(offsets, 100)
+        return np.asarray(seconds)
 
 
 def _marked(text: str, mark: Any) -> Any:
