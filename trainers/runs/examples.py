@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from trainers.data.examples import Origin
 from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.splits import Splits
 from trainers.models.familiarity import MOST_REFERENCES
@@ -18,7 +19,7 @@ from trainers.storage import files
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
-from trainers.utils.sequences import evenly
+from trainers.utils.sequences import sampled
 
 _MOST_INPUTS = 1000
 _DEV, _TRAIN = "the dev set", "saved training inputs"
@@ -41,7 +42,7 @@ def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] 
     references, by_model = reference_examples(inputs), splits.scores_model_labels
     if splits.has_held_out_dev:
         return Examples(_DEV, splits.by_name["dev"].examples, True, references, None, by_model)
-    return Examples(_TRAIN, evenly(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
+    return Examples(_TRAIN, sampled(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
 
 
 def reference_examples(examples: Sequence[Any]) -> list[Any]:
@@ -78,14 +79,14 @@ def load_examples(path: Path, task: Task) -> Examples:
 
 
 def _to_json(example: Any) -> dict[str, Any]:
-    model = example.origin.kept.get(LABELLED_BY_MODEL)
-    return {**example.to_json(), **({LABELLED_BY_MODEL: model} if model else {})}
+    origin = {"file": example.origin.file, LABELLED_BY_MODEL: example.origin.kept.get(LABELLED_BY_MODEL)}
+    return {**example.to_json(), **{key: value for key, value in origin.items() if value}}
 
 
 def _from_json(saved: dict[str, Any], task: Task) -> Any:
-    model = saved.pop(LABELLED_BY_MODEL, None)
+    file, model = saved.pop("file", ""), saved.pop(LABELLED_BY_MODEL, None)
     example = reader_of(task).example_class.from_json(saved)
-    return replace(example, origin=replace(example.origin, kept={LABELLED_BY_MODEL: model})) if model else example
+    return replace(example, origin=Origin(example.origin.line, file, {LABELLED_BY_MODEL: model} if model else {}))
 
 
 def made_up_examples(model: SavedModel, count: int = 200) -> Examples:
