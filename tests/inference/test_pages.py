@@ -98,8 +98,12 @@ def check_thresholds_and_reasons(page, run):
     predict(page)
     (answer,) = Predictor.load(run).predict([[40, 0, 0]])
     expect(page.locator("#answer h2")).to_have_text("No answer")
-    expect(page.locator(".reason").last).to_contain_text(f"familiarity is {answer['familiarity']:.1%}, and it needs 5.0%")
-    shown = {row.locator("td").first.inner_text(): row.locator("small").inner_text() for row in page.locator("tr").all()}
+    expect(page.locator(".reason").last).to_contain_text(
+        f"familiarity is {answer['familiarity']:.1%}, and it needs 5.0%"
+    )
+    shown = {
+        row.locator("td").first.inner_text(): row.locator("small").inner_text() for row in page.locator("tr").all()
+    }
     assert shown == {label: f"needs {each:.1%}" for label, each in manifest(run)["preprocessing"]["thresholds"].items()}
 
 

@@ -182,7 +182,11 @@ def test_long_documents_let_shorter_ones_pass_fill_the_queue_and_leave_it_with_t
             refused.sendall(body + head + b"\r\n" + body)
             assert response_on(refused)[0] == 200
         status, content = ask(server, "/predict", '{"inputs": ["a"], "explain": true}')
-        assert (status, "finds entities" in content["detail"], ask(server, "/info")[1]["explains"]) == (422, True, False)
+        assert (status, "finds entities" in content["detail"], ask(server, "/info")[1]["explains"]) == (
+            422,
+            True,
+            False,
+        )
 
 
 def test_a_connection_without_whole_headers_is_closed_but_not_one_that_waits_for_its_answer(run_of):

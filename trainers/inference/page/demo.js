@@ -81,9 +81,7 @@ function showForm({ description, predict }) {
     show([title, ...noted, ...rest], [], byId("answer"));
     if (!byId("explain").checked) return;
     const explained = await predict(input, { explain: true, signal }); // in a second call, since it may take seconds
-    if (signal.aborted) return;
-    byId("answer").append(...explanationView(explained, input));
-    byId("answer").scrollIntoView({ block: "nearest" });
+    if (!signal.aborted) show([...byId("answer").children, ...explanationView(explained, input)], [], byId("answer"));
   }
 
   async function answer() {
@@ -96,7 +94,8 @@ function showForm({ description, predict }) {
     try {
       await ask(form.input(), notes, own.signal);
     } catch (error) {
-      if (!own.signal.aborted) show([], [error.message ?? String(error)], byId("error"));
+      const kept = byId("result").className ? [] : [...byId("answer").children]; // if only the explanation has failed
+      if (!own.signal.aborted) show(kept, [error.message ?? String(error)], byId("error"));
     }
     own.abort();
   }

@@ -26,7 +26,7 @@ export function answerView(answer, description) {
     ...(answer.scores ? [heading(answer)] : []),
     ...reasons.map((reason) => element("p", { className: "reason" }, [reason])),
     ...(answer.entities ? entitiesView(answer, types) : []),
-    ...(answer.scores ? scoresTable(answer, thresholds) : []),
+    ...(answer.scores ? scoresTable(answer, thresholds) : entitiesLeftOut(description)),
   ];
 }
 
@@ -43,6 +43,12 @@ function whyDeclined(answer, { preprocessing, abstention: { threshold, min_famil
     reasons.push(`Unlike the training data. The input's familiarity is ${has}, and it needs ${needs}. A typical input has 50%.`);
   }
   return reasons;
+}
+
+function entitiesLeftOut({ abstention }) {
+  if (!abstention) return [];
+  const which = abstention.threshold === null ? "All entities" : `Entities that score below ${compared(0, abstention.threshold)[1]}`;
+  return [element("p", { className: "reason" }, [`${which} are left out, for the model's target precision.`])];
 }
 
 function whyNotHighest({ label, score, scores }, { costs = {} }) {
@@ -106,6 +112,6 @@ function entitiesView({ text, entities }, labels) {
     return parent;
   }
 
-  const rows = entities.map((entity) => [entity.text, entity.label, percent(entity.score)]);
+  const rows = entities.map((entity) => [entity.text, element("span", {}, breakable(entity.label)), percent(entity.score)]);
   return [fill(marked, 0, characters.length), rows.length ? table(rows) : element("p", {}, ["No entities found."])];
 }

@@ -54,14 +54,16 @@ function showModel(info, { requestBody, responses }) {
   byId("response").textContent = JSON.stringify(response, null, 2);
   byId("inputs").append(...definitions(info.fields.map((name) => [name, describeField(name, info)])));
 
-  const applies = { inputs: true, abstain: info.task !== "ner", notices: info.task === "tabular", explain: info.explains, explanation: info.explains };
+  // The keys to describe, beside those of the example's answer.
+  const { task, explains } = info;
+  const applies = { inputs: true, explain: explains, explanation: explains, abstain: task !== "ner", notices: task === "tabular" };
   const keys = (properties) =>
     Object.entries(properties)
       .filter(([key]) => applies[key] || key in response.answers[0])
       .map(([key, { description }]) => [key, description]);
   byId("request-keys").append(...definitions(keys(propertiesOf(requestBody))));
   byId("answer-keys").append(...definitions(keys(propertiesOf(responses[200]).answers.items.properties)));
-  byId("missing").hidden = info.task !== "tabular";
+  byId("missing").hidden = task !== "tabular";
   byId("model").hidden = false;
 }
 
