@@ -59,7 +59,7 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
             if self.url == b"/predict" and not self.cycle.response_complete:
                 self._waiting.add(self)
-        elif not self.parser.should_keep_alive():
+        elif self.parser.get_http_version() == "1.0" or not self.parser.should_keep_alive():
             self.transport.close()
 
     def on_response_complete(self) -> None:
@@ -71,7 +71,7 @@ class Connection(HttpToolsProtocol):
         """Return whether this is a plain request for answers. The routes refuse all others."""
         is_plain = self.url == b"/predict" and self.parser.get_method() == b"POST" and not self.expect_100_continue
         is_its_turn = self.cycle is None or self.cycle.response_complete
-        return is_plain and is_its_turn and self.parser.get_http_version() == "1.1" and not self.flow.write_paused
+        return is_plain and is_its_turn and not self.flow.write_paused
 
     def _restart_timer(self) -> None:
         self._stop_timer()
