@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 
 from trainers.backends.custom import CustomBackend, CustomModel
-from trainers.backends.protocol import Backend
+from trainers.backends.protocol import Backend, InferenceBackend
+from trainers.backends.trees import TreesBackend
 from trainers.config.run import parse_gpu_ids
 from trainers.config.training import ComputeOptions, DeviceSettings
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import TableEncoder
+from trainers.models.encoders.trees import Trees
 from trainers.utils.errors import InputError
 from trainers.utils.libraries import missing_extra_message
 from trainers.utils.machine import devices_present, is_trial_run, launcher, workers_started
@@ -108,6 +111,13 @@ def open_backend(placement: Placement, architecture: Architecture, options: Comp
     return TorchBackend(architecture, placement.device, placement.gpu_ids, options)
 
 
+def open_for_inference(placement: Placement, architecture: Architecture) -> InferenceBackend:
+    """Build any model, trees too, only to answer. Its weights are still to be loaded."""
+    if isinstance(architecture.encoder, Trees):
+        return TreesBackend(architecture, partial(open_backend, Placement(placement.backend, "cpu")))
+    return open_backend(placement, architecture)
+
+
 def open_custom(placement: Placement, model: CustomModel, options: ComputeOptions) -> CustomBackend:
     if placement.backend == "mindspore":
         from trainers.backends.mindspore.custom import CustomMindSporeBackend
@@ -146,7 +156,7 @@ def check_devices(wanted: DeviceSettings) -> None:
         )
 
 
-def check_joined(backend: Backend) -> None:
+def check_joined(backend: InferenceBackend) -> None:
     """Refuse a job whose copies did not join each other. Each would train alone, and all would write to one run."""
     if backend.workers.count < (started := workers_started()):
         raise InputError(

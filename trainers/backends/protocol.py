@@ -49,11 +49,31 @@ class Workers:
         self.all_reduce_number(0)
 
 
-class Backend(Protocol):
+class InferenceBackend(Protocol):
+    """Holds a model's weights, and answers with them."""
+
     name: str
     device: str
     options: ComputeOptions
     workers: Workers
+
+    def logits(self, batch: Arrays) -> list[Array]:
+        """Return the logits of each head, in fp32 and without dropout."""
+
+    def vectors(self, batch: Arrays) -> Array:
+        """Return what the first head's linear layer reads, if that head pools. It is computed as the logits are."""
+
+    def on_cpu(self) -> AbstractContextManager[None]:
+        """Within the block, compute logits and vectors on the CPU. Other devices round too much to check an export."""
+
+    def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
+        """Return a copy of the weights whose names start with `prefix`."""
+
+    def load_weights(self, weights: Arrays, *, strict: bool = True) -> None: ...
+
+
+class Backend(InferenceBackend, Protocol):
+    """Also trains the weights by gradient descent."""
 
     @property
     def runs_ahead(self) -> bool:
@@ -73,20 +93,6 @@ class Backend(Protocol):
 
     def apply_gradients(self, rates: Sequence[float]) -> SupportsFloat:
         """Clip the gradients and update the weights, at one rate for each group. Return the norm before clipping."""
-
-    def logits(self, batch: Arrays) -> list[Array]:
-        """Return the logits of each head, in fp32 and without dropout."""
-
-    def vectors(self, batch: Arrays) -> Array:
-        """Return what the first head's linear layer reads, if that head pools. It is computed as the logits are."""
-
-    def on_cpu(self) -> AbstractContextManager[None]:
-        """Within the block, compute logits and vectors on the CPU. Other devices round too much to check an export."""
-
-    def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
-        """Return a copy of the weights whose names start with `prefix`."""
-
-    def load_weights(self, weights: Arrays, *, strict: bool = True) -> None: ...
 
     def replace_weight(self, name: str, values: Array) -> None:
         """Replace a built-in model's weight by one of any shape. Call `prepare` again before training."""

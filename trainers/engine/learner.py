@@ -21,7 +21,7 @@ from optim.groups import (
     word_embeddings,
 )
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import Backend, Workers
+from trainers.backends.protocol import Backend, InferenceBackend, Workers
 from trainers.config.training import ComputeOptions, TrainingSettings
 from trainers.engine.evaluation import DevSet
 from trainers.engine.initializers import Initializer
@@ -61,11 +61,16 @@ class Learner(Protocol):
     @property
     def placement(self) -> Placement: ...
 
-    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Backend | None = None) -> FitResult:
-        """Return a new model. It is trained on the given `backend`, if the caller has opened one."""
+    def with_options(self, options: ComputeOptions) -> "Learner": ...
 
-    def measure_speed(self, task: Task, examples: Sample) -> tuple[Speed, Workers]:
-        """Time a model that is then thrown away, and return the workers that took part. No weights are read."""
+    def first_weights(self, task: Task) -> tuple[Arrays, str]:
+        """Return the weights that need no data, and a fingerprint of those among them that are read from files."""
+
+    def open_backend(self, task: Task) -> tuple[InferenceBackend, str]:
+        """Return a backend that holds the `first_weights`, and their fingerprint."""
+
+    def fit(self, data: TrainingSet, dev: DevSet | None, monitor: Monitor, backend: Any = None) -> FitResult:
+        """Return a new model. It is trained on the given `backend`, if the caller has one from `open_backend`."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +81,10 @@ class GradientLearner:
     options: ComputeOptions
     initializers: Sequence[Initializer] = ()
 
+    def with_options(self, options: ComputeOptions) -> "GradientLearner":
+        return replace(self, options=options)
+
     def first_weights(self, task: Task) -> tuple[Arrays, str]:
-        """Return the weights that need no data, and a fingerprint of those among them that are read from files."""
         drawn = self.architecture.initial_weights(self.settings.seed)
         stored: dict[str, Array] = {}
         for initializer in self.initializers:
@@ -88,7 +95,6 @@ class GradientLearner:
         return drawn | stored, digest.hexdigest()
 
     def open_backend(self, task: Task) -> tuple[Backend, str]:
-        """Return a backend that holds the `first_weights`, and their fingerprint."""
         backend = open_backend(self.placement, self.architecture, self.options)
         weights, fingerprint = self.first_weights(task)
         backend.load_weights(weights)
@@ -112,6 +118,7 @@ class GradientLearner:
         return FitResult(Model(task, self.architecture, backend), result)
 
     def measure_speed(self, task: Task, examples: Sample) -> tuple[Speed, Workers]:
+        """Time a model that is then thrown away, and return the workers that took part. No weights are read."""
         backend = open_backend(self.placement, self.architecture, self.options)
         shapes = backend.trainable_shapes()
         backend.load_weights(_stand_in_weights(shapes), strict=False)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from trainers.backends.placement import Placement, open_backend, reference_framework
-from trainers.backends.protocol import Backend
+from trainers.backends.placement import Placement, open_for_inference, reference_framework
+from trainers.backends.protocol import InferenceBackend
 from trainers.engine.loop import Diverged
 from trainers.models.architecture import Architecture
 from trainers.models.familiarity import MOST_REFERENCES, Neighbours, group_means
@@ -27,13 +27,13 @@ class Model:
 
     task: Task
     architecture: Architecture
-    backend: Backend
+    backend: InferenceBackend
 
     @classmethod
     def open(cls, saved: SavedModel, framework: str = "torch", device: str = "cpu") -> "Model":
         """Open a saved model on the preferred framework, or on the other one if only that can run it."""
         placement = Placement(reference_framework(saved.architecture, framework), device)
-        backend = open_backend(placement, saved.architecture)
+        backend = open_for_inference(placement, saved.architecture)
         backend.load_weights(saved.weights)
         return cls(saved.task, saved.architecture, backend)
 
@@ -66,7 +66,7 @@ class Model:
         return Neighbours(vectors, by_angle=self.task.featurizer.compares_by_angle)
 
 
-def finite_logits(backend: Backend, batch: Arrays) -> list[Array]:
+def finite_logits(backend: InferenceBackend, batch: Arrays) -> list[Array]:
     logits = backend.logits(batch)
     if not all(np.isfinite(each).all() for each in logits):
         raise Diverged("The model's outputs are not finite. Try a lower --lr.")

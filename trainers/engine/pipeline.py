@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainers.backends.protocol import Backend, Workers
+from trainers.backends.protocol import InferenceBackend, Workers
 from trainers.data.dev_set import holds_out_too_little, with_folds
 from trainers.data.splits import FOLDS_AS_DEV, Splits, groups_by_label
 from trainers.engine import log
@@ -52,7 +52,7 @@ class Context:
     store: Store = field(default_factory=dict[str, Arrays])
     workers: Workers = field(default_factory=Workers)
     monitor: Monitor = field(default_factory=Monitor)  # for the model itself
-    backend: Backend | None = None  # for the model itself, if it is open already
+    backend: InferenceBackend | None = None  # for the model itself, if it is open already
     fold_callbacks: Callable[[], Sequence[Callback]] = tuple
 
 
@@ -228,9 +228,16 @@ def run_trial(experiment: Experiment, trial: Trial, context: Context) -> TrialRe
         model = experiment.fit(trial.train, {}, quiet).model
         asked = trial.held_out.followed_by(trial.unlabelled) if trial.unlabelled else trial.held_out
         figures = experiment.diagnose(model, trial.train, trial.held_out) if trial.held_out.examples else {}
-        outputs = pack(_outputs_with_distance(model, trial.train, asked))
-        context.store[trial.name] = {**outputs, _FIGURES: np.frombuffer(json.dumps(figures).encode(), np.uint8)}
-    stored = context.store[trial.name]
+        store_trial(context.store, trial, _outputs_with_distance(model, trial.train, asked), figures)
+    return stored_trial(context.store, trial)
+
+
+def store_trial(store: Store, trial: Trial, outputs: Outputs, figures: Figures) -> None:
+    store[trial.name] = {**pack(outputs), _FIGURES: np.frombuffer(json.dumps(figures).encode(), np.uint8)}
+
+
+def stored_trial(store: Store, trial: Trial) -> TrialResult:
+    stored = store[trial.name]
     return TrialResult(unpack(stored), json.loads(stored[_FIGURES].tobytes()))
 
 

@@ -13,6 +13,7 @@ from trainers.export.hf.heads import obstacle
 from trainers.export.server import export as server
 from trainers.export.web import export as web
 from trainers.inference.exports import VARIANTS
+from trainers.models.encoders.trees import Trees
 from trainers.runs.folder import RunFolder
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.featurizers.table import TableFeaturizer
@@ -44,6 +45,9 @@ class VariantExporter(Exporter):
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+    def supports(self, model: ModelDescription) -> None:
+        _refuse_trees(self.name, model)
 
     def file_names(self) -> list[str]:
         return _variant_files(self.name)
@@ -91,6 +95,7 @@ class PaddleJsExporter(Exporter):
     def supports(self, model: ModelDescription) -> None:
         if not isinstance(model.task.featurizer, TableFeaturizer):
             raise InputError("Paddle.js cannot run an encoder. For a model in the browser, export to web.")
+        _refuse_trees(self.name, model)
 
     def file_names(self) -> list[str]:
         return ["paddlejs/model.json", "paddlejs/table.json", "paddlejs/chunk_1.dat"]
@@ -222,6 +227,11 @@ def with_added_variants(formats: Sequence[str], featurizer_files: Sequence[str])
 def with_encoder_for_hf(formats: Sequence[str], model: ModelDescription) -> tuple[Any, ...]:
     """Return the formats with hf-encoder in place of hf, if transformers lacks the model's head."""
     return tuple("hf-encoder" if name == "hf" and _why_hf_lacks_head(model) else name for name in formats)
+
+
+def _refuse_trees(name: str, model: ModelDescription) -> None:
+    if isinstance(model.architecture.encoder, Trees):
+        raise InputError(f"{name} cannot hold trees. Export to onnx, web or server, or train with --learner network.")
 
 
 def _why_hf_lacks_head(model: ModelDescription) -> str | None:

@@ -1,6 +1,7 @@
 """An ONNX file, ready to run."""
 
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
+VECTORS = "encoder.vectors"  # a value of a graph whose head does not read the vectors themselves
 _CUDA = "CUDAExecutionProvider"
 
 
@@ -54,12 +56,17 @@ def _own_gpu() -> int:
     return int(os.environ["LOCAL_RANK"]) % (devices_present("cuda") or 1) if launcher() == "torchrun" else 0
 
 
+def vectors_among(inputs_of_nodes: Iterable[Sequence[str]]) -> str:
+    """Return the name of the value that has a graph's vectors. Mostly, the first head's linear layer reads them."""
+    return next(inputs[0] for inputs in inputs_of_nodes if VECTORS in inputs or "head.weight" in inputs)
+
+
 def _graph_with_vectors(path: Path) -> bytes:
-    """Return the graph with one more output, `vectors`, which is what the first head's linear layer reads."""
+    """Return the graph with one more output, `vectors`."""
     import onnx
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
-    vectors = next(node.input[0] for node in model.graph.node if "head.weight" in node.input)
+    vectors = vectors_among(node.input for node in model.graph.node)
     model.graph.node.append(onnx.helper.make_node("Identity", [vectors], ["vectors"]))
     model.graph.output.append(onnx.helper.make_tensor_value_info("vectors", onnx.TensorProto.FLOAT, None))
     return bytes(model.SerializeToString())

@@ -17,7 +17,7 @@ _FRAMEWORKS = {"torch", "mindspore"}
 _IN_A_JOB = {"python_version": "3.10"}  # a job may have MindSpore, also if this Python is too new for it
 _ONLY_FOR_SOME_RUNS = {
     *("transformers", "huggingface-hub", "sentencepiece", "onnxscript"),
-    *("scikit-learn", "openpyxl", "pyarrow"),
+    *("lightgbm", "scikit-learn", "openpyxl", "pyarrow"),
 }
 
 

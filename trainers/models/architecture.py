@@ -10,6 +10,7 @@ from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
+from trainers.models.encoders.trees import Trees
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
@@ -19,7 +20,7 @@ from trainers.models.weights import initial_weights
 from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.errors import look_up
 
-ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, PostNormEncoder, ModernBert, HuggingFaceEncoder)}
+ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, Trees, PostNormEncoder, ModernBert, HuggingFaceEncoder)}
 HEADS = {head.kind: head for head in (SoftmaxHead, SigmoidHead, TaggingHead, SpanHead, GlobalPointerHead)}
 
 

@@ -34,13 +34,17 @@ class Neighbours:
 
 def group_means(vectors: Array) -> Array:
     """Return the means of groups of five neighbours, so that no reference reveals a single example."""
-    left, means = np.unique(vectors, axis=0).astype(np.float64), []  # the mean of five copies is the row itself
+    distinct = np.unique(vectors, axis=0).astype(np.float64)  # the mean of five copies is the row itself
+    centered = distinct - distinct.mean(axis=0)
+    products = centered @ centered.T  # all distances follow from these, whatever the size of a vector
+    left, lengths, sums, means = np.arange(len(distinct)), products.diagonal(), products.sum(axis=0), []
     while len(left) >= 2 * _GROUP_SIZE:
-        outermost = left[np.square(left - left.mean(axis=0)).sum(axis=1).argmax()]
-        order = np.square(left - outermost).sum(axis=1).argsort(kind="stable")
-        means.append(left[order[:_GROUP_SIZE]].mean(axis=0))
-        left = left[order[_GROUP_SIZE:]]
-    return np.array([*means, left.mean(axis=0)], np.float32)
+        outermost = left[(lengths[left] - 2 * sums[left] / len(left)).argmax()]
+        nearest = (lengths[left] - 2 * products[outermost, left]).argpartition(_GROUP_SIZE)[:_GROUP_SIZE]
+        means.append(distinct[left[nearest]].mean(axis=0))
+        sums -= products[left[nearest]].sum(axis=0)
+        left = np.delete(left, nearest)
+    return np.array([*means, distinct[left].mean(axis=0)], np.float32)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
+from trainers.models.encoders.trees import Trees
 from trainers.models.familiarity import Familiarity
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
@@ -20,18 +21,19 @@ from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files, int8
-from trainers.onnx.encoders import hugging_face, mlp, modern_bert, post_norm, tabm
+from trainers.onnx.encoders import hugging_face, mlp, modern_bert, post_norm, tabm, trees
 from trainers.onnx.heads import add_familiarity, add_global_pointer, add_sigmoid, add_softmax, add_span, add_tagging
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import look_up
 
 _IR_VERSION = 10
 
-# An encoder's module has `build`, which starts a graph and returns it with its last states, and `to_int8`.
-# A head's function adds the outputs.
+# An encoder's module has `build`, which starts a graph and returns it with its last states, and `to_int8`
+# if it can be rounded. A head's function adds the outputs.
 BUILDERS: dict[type, Any] = {
     MLP: mlp,
     TabM: tabm,
+    Trees: trees,
     PostNormEncoder: post_norm,
     ModernBert: modern_bert,
     HuggingFaceEncoder: hugging_face,

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from trainers.utils.arrays import SHORTEST, Array, Arrays
 
 OPSET = 18
+_OTHER_OPSETS = {"ai.onnx.ml": 5}
 TOKENS = ("batch", "length")
 FLOAT, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.BOOL
 # Numbers and lists become constants: int64 if they are whole, and otherwise float32.
@@ -25,7 +26,7 @@ class Graph:
         self, weights: Arrays, graph: ir.Graph | None = None, outer: "Graph | None" = None, prefix: str = ""
     ) -> None:
         """Start a graph, or add nodes to an existing `graph`. A `prefix` keeps the new nodes' names apart."""
-        self._prefix = prefix
+        self._prefix, self._weight_prefix = prefix, ""
         self.weights = weights
         self.graph = ir.Graph([], [], nodes=[], name="model", opset_imports={"": OPSET}) if graph is None else graph
         self._root: Graph = outer._root if outer else self
@@ -34,6 +35,13 @@ class Graph:
     def body(self, name: str) -> "Graph":
         """Return an empty graph for a loop. It may read this graph's values."""
         return Graph(self.weights, ir.Graph([], [], nodes=[], name=name), self)
+
+    def part(self, prefix: str) -> "Graph":
+        """Return a view of this graph, in which the weights that begin with `prefix` go by the rest of their names."""
+        weights = {name.removeprefix(prefix): each for name, each in self.weights.items() if name.startswith(prefix)}
+        part = Graph(weights, self.graph, self)
+        part._weight_prefix = prefix
+        return part
 
     def input(self, name: str, kind: ir.DataType, shape: Shape) -> ir.Value:
         self.graph.inputs.append(ir.val(name, kind, shape))
@@ -48,7 +56,7 @@ class Graph:
             return value
         array = np.asarray(value)
         array = array.astype(_CONSTANT_TYPES.get(array.dtype.name, array.dtype), copy=False)
-        name = name or self._name("constant")
+        name = self._weight_prefix + name if name else self._name("constant")
         tensor = ir.tensor(array, name=name)
         constant = ir.val(name, tensor.dtype, array.shape, const_value=tensor)
         self._root.graph.register_initializer(constant)
@@ -64,7 +72,7 @@ class Graph:
         """Add a node with several outputs. An operator outside the standard has its domain before its name."""
         domain, _, kind = kind.rpartition(".")
         if domain:
-            self._root.graph.opset_imports[domain] = 1
+            self._root.graph.opset_imports[domain] = _OTHER_OPSETS.get(domain, 1)
         name = self._name(kind)
         node = ir.node(
             kind,

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
+from trainers.inference.session import vectors_among
 from trainers.models.familiarity import SMALLEST_RATIO, Familiarity
 from trainers.models.heads import global_pointer
 from trainers.models.heads.pooled import NORM_EPSILON, Layer, PooledHead
@@ -135,9 +136,9 @@ def add_global_pointer(graph: Graph, head: global_pointer.GlobalPointerHead, sta
 
 
 def add_familiarity(graph: Graph, familiarity: Familiarity) -> None:
-    """Add the output `familiarity`, from the vector that the first head's linear layer reads."""
-    vectors, neighbours = graph.graph.initializers["head.weight"].consumers()[0].inputs[0], familiarity.neighbours
-    assert vectors is not None
+    """Add the output `familiarity`, from the graph's vectors."""
+    name = vectors_among([str(each and each.name) for each in node.inputs] for node in graph.graph)
+    vectors, neighbours = ir.convenience.create_value_mapping(graph.graph)[name], familiarity.neighbours
     references = neighbours.scaled(neighbours.references.astype(np.float64))
     # Measured from the references' mean, the squares are smaller, and less of their difference is rounded away.
     center = references.mean(axis=0)

@@ -67,9 +67,10 @@ class RunLayout:
         return [*self.plain_files()[1:], self.best, self.export, self.checkpoints.folder, self.tensorboard]
 
     def holds_suspects(self) -> bool:
-        """Return whether suspects.csv belongs to the run. Without --folds, a file of that name is the user's."""
+        """Return whether suspects.csv belongs to the run. Otherwise a file of that name is the user's."""
         try:
-            return bool(read_json(self.identity).get("settings", {}).get("folds"))
+            settings = read_json(self.identity).get("settings", {})
+            return bool(settings.get("folds") or settings.get("lists_suspects"))
         except (DamagedError, OSError):
             return False
 

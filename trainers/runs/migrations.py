@@ -147,6 +147,8 @@ def _run_from_2(run: Content) -> Content:
         }
     if recipe in _DATA_RECIPES:
         settings = _with_skipped_rules(settings)
+    if "hidden_sizes" in settings:  # a run on a table
+        settings["learner"] = "network"
     if recipe == "ner":
         settings["decoding"] = "viterbi"
     if recipe == "text":

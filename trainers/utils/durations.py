@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 
 from trainers.utils.errors import InputError
 
@@ -24,3 +25,9 @@ def format_duration(seconds: float) -> str:
         return f"{math.ceil(seconds)}s"
     minutes = math.ceil(seconds / 60)
     return f"{minutes}m" if minutes < 120 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def share_of_time(deadline: float, steps: int) -> float:
+    """Return when the first of so many equal steps must end, on the monotonic clock, for all to meet the deadline."""
+    now = time.monotonic()
+    return now + (deadline - now) / steps

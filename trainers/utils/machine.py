@@ -108,6 +108,11 @@ def threads_allowed() -> int | None:
     return int(asked) if asked.isdecimal() else cpu_quota()
 
 
+def cores_allowed() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return threads_allowed() or cores or 1
+
+
 def keep_freed_memory() -> None:
     """Make glibc keep large freed blocks. Otherwise every training step faults the same pages in again."""
     if platform.libc_ver()[0] == "glibc":

@@ -3,13 +3,13 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from trainers.data.splits import FOLDS_AS_DEV
 from trainers.engine.importance import rows_and_shuffles
-from trainers.engine.learner import Speed
+from trainers.engine.learner import GradientLearner, Speed
 from trainers.engine.pipeline import cross_validate
 from trainers.engine.self_training import most_pseudo_labels, self_train
 from trainers.models.familiarity import MOST_REFERENCES
@@ -22,7 +22,6 @@ _TIMED_TEXTS = 1000
 # The work that is not timed, in seconds on a laptop's processor. benchmarks/time_to_model.py checks the sum.
 _REPORT = 2.5  # with its imports, and the start and the end of the process
 _SCORING_AN_EXAMPLE = 0.0003  # its answers under each calibration, and the bootstrap
-_ANSWER_IN_PYTHON = 1e-5
 _SAVING_A_WEIGHT = 1e-8
 _SAVES_IN_OPENING = 2  # reading the first weights, and their fingerprint
 _SAVES_IN_CHECKPOINT = 3  # the weights, and the optimizer's two moments
@@ -73,7 +72,7 @@ class Timing:
     def measure(cls, plan: Plan[Any], started: float) -> "Timing":
         """`started` is when the run began, on the monotonic clock. All workers get the first one's figures."""
         experiment = plan.experiment
-        train, learner = experiment.samples["train"], experiment.learner
+        train, learner = experiment.samples["train"], cast(GradientLearner, experiment.learner)
         labelling = sum(source.seconds_per_example(train.examples) for source in experiment.supervision)
         if embedded := evenly(_embedded_texts(plan), _TIMED_TEXTS):  # they may be far longer than the names in train
             train = experiment.task.sample([replace(each, label=experiment.task.labels[0]) for each in embedded])
@@ -122,7 +121,7 @@ class Timing:
         """Return the time for the scores of held-out rows, and for the importance of a table's columns."""
         columns = len(plan.experiment.task.featurizer.input_names) if plan.experiment.diagnostics else 0
         shuffled = columns and columns * math.prod(rows_and_shuffles(columns, round(held_out)))
-        return held_out * _SCORING_AN_EXAMPLE + shuffled * (self.speed.answer + _ANSWER_IN_PYTHON)
+        return held_out * _SCORING_AN_EXAMPLE + shuffled * self.speed.answer
 
     def _checkpoints(self, plan: Plan[Any]) -> float:
         settings = plan.config.training_settings()

@@ -120,7 +120,7 @@ def plan_experiment(
         diagnostics=diagnostics,
         validation=_validation(config, splits, supervision, lacks_calibration),
     )
-    return Plan(config, experiment, rows, partial(_check_labels, config, splits, task, start), start.encoders)
+    return Plan(config, experiment, rows, partial(check_labels, config, splits, task, start), start.encoders)
 
 
 def _supervision(config: DataConfig, task: Task) -> list[Supervision]:
@@ -157,7 +157,7 @@ def _validation(
     return cross_validate
 
 
-def _check_labels(config: DataConfig, splits: Splits[Any], task: Task, start: StartingPoint) -> None:
+def check_labels(config: DataConfig, splits: Splits[Any], task: Task, start: StartingPoint) -> None:
     """Refuse a new run that would lose an earlier model's labels, or whose dev or test does not suit train."""
     if config.resume and run_folder(config).holds_run():
         return

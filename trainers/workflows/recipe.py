@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from trainers.backends.placement import Placement, check_devices
-from trainers.backends.protocol import Backend
+from trainers.backends.protocol import InferenceBackend
 from trainers.config.data import DataConfig, RecipeConfig
 from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
@@ -18,10 +18,11 @@ from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.data.splits import Splits, load_splits, with_unlabelled
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.learner import GradientLearner
-from trainers.engine.loop import Callback, Deadline
+from trainers.engine.loop import Callback
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
+from trainers.engine.trees.learner import TreesLearner
 from trainers.export.exporter import Request, Source
 from trainers.export.formats import check_abstaining, check_formats, with_encoder_for_hf
 from trainers.report.review import command_to_repeat
@@ -41,7 +42,6 @@ from trainers.utils.machine import is_trial_run, launcher
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
 from trainers.workflows.costs import source_with_costs
-from trainers.workflows.estimate import Timing
 from trainers.workflows.experiments import Plan
 from trainers.workflows.run import JobResult, Result, in_place_of_auto, run
 from trainers.workflows.settings import (
@@ -54,13 +54,15 @@ from trainers.workflows.settings import (
     with_earlier_spelling,
 )
 from trainers.workflows.summary import notes_of_task, summarize
-from trainers.workflows.time_limit import plan_within
+from trainers.workflows.time_limit import GradientTimer, Timer
+from trainers.workflows.trees import TreesTimer
 
 C = TypeVar("C", bound=RecipeConfig)
 D = TypeVar("D", bound=DataConfig)
 
 _MODEL_FINGERPRINT = "model of --model or --init-from"
 _LONGEST_SAMPLE = 300
+_TIMERS: dict[type, Callable[[RecipeConfig, float], Timer]] = {GradientLearner: GradientTimer, TreesLearner: TreesTimer}
 
 
 def read_splits(
@@ -126,12 +128,9 @@ class RecipeJob:
         show_samples: Callable[[Experiment, Model], None] | None,
     ) -> None:
         """`started` is when the run began, on the monotonic clock."""
-        self._started, self._timing = started, None
-        # A resumed run follows the plan that it has stored, and a job's machine makes its own.
-        if (limit := config.seconds_allowed()) and not saved_settings(config) and not is_trial_run():
-            self._plan, self._timing = plan_within(limit, started, config, build)
-        else:
-            self._plan = build(config)
+        plan = build(config)
+        self._timer = _TIMERS[type(plan.experiment.learner)](config, started)
+        self._plan = self._timer.within_limit(plan, build)
         self.recipe, self.experiment = name, self._plan.experiment
         self.config: RecipeConfig = self._plan.config
         task = self.experiment.task
@@ -142,10 +141,6 @@ class RecipeJob:
         self._show_samples = show_samples
         self._deadline: list[Callback] = []
         self._on_folds: HeldOut | None = None
-
-    @property
-    def learner(self) -> GradientLearner:
-        return cast(GradientLearner, self.experiment.learner)
 
     def placement(self) -> Placement:
         return self.experiment.learner.placement
@@ -176,16 +171,17 @@ class RecipeJob:
         elif launcher() or not (config.resume and run_folder(config).is_finished()):  # workers are timed together
             self._estimate_time()
 
-    def open_backend(self, options: ComputeOptions) -> tuple[Backend, dict[str, str]]:
-        backend, fingerprint = replace(self.learner, options=options).open_backend(self.experiment.task)
+    def open_backend(self, options: ComputeOptions) -> tuple[InferenceBackend, dict[str, str]]:
+        learner = self.experiment.learner
+        backend, fingerprint = learner.with_options(options).open_backend(self.experiment.task)
         # The folds compute as the model itself does.
-        self.experiment = replace(self.experiment, learner=replace(self.learner, options=backend.options))
+        self.experiment = replace(self.experiment, learner=learner.with_options(backend.options))
         return backend, self.experiment.fingerprints() | {_MODEL_FINGERPRINT: fingerprint}
 
     def save_model(self, path: Path, weights: Arrays) -> None:
         SavedModel(*self.experiment.spec, weights).save(path)
 
-    def train(self, backend: Backend, folder: RunFolder, monitor: Monitor) -> JobResult:
+    def train(self, backend: InferenceBackend, folder: RunFolder, monitor: Monitor) -> JobResult:
         monitor = replace(monitor, callbacks=[*self._deadline, *monitor.callbacks])
         trained = run_pipeline(self.experiment, replace(self._context(backend, folder), monitor=monitor))
         self._on_folds, training = trained.on_folds, trained.training
@@ -197,16 +193,16 @@ class RecipeJob:
         save = SavedModel(*trained.spec, training.weights).save
         return JobResult(summary, lambda: score(trained), save, self.experiment.review)
 
-    def reopen(self, backend: Backend, folder: RunFolder) -> None:
+    def reopen(self, backend: InferenceBackend, folder: RunFolder) -> None:
         context = self._context(backend, folder)
         if self.experiment.splits.folds:
             _, self._on_folds = self.experiment.validation(self.experiment, context)
 
-    def show_samples(self, backend: Backend) -> None:
+    def show_samples(self, backend: InferenceBackend) -> None:
         if self._show_samples:
             self._show_samples(self.experiment, Model(*self.experiment.spec, backend))
 
-    def export(self, backend: Backend, folder: RunFolder) -> None:
+    def export(self, backend: InferenceBackend, folder: RunFolder) -> None:
         from trainers.export.folder import write_export  # onnxruntime is slow to import
         from trainers.workflows.export import naming_export_command
         from trainers.workflows.student import compare_with_teacher
@@ -232,15 +228,11 @@ class RecipeJob:
             _show_abstention(experiment, folder)
 
     def _estimate_time(self) -> None:
-        config, timing = self.config, self._timing or Timing.measure(self._plan, self._started)
-        steps_done = max(run_folder(config).checkpoints.steps(), default=0) if config.resume else 0
-        estimate = timing.estimate(self._plan, steps_done)
-        (show if config.dry_run else say)(estimate.describe(timing.elapsed))
-        # The folds' score would not hold for a model that had fewer steps than they had.
-        if (limit := config.seconds_allowed()) and not self.experiment.splits.folds:
-            self._deadline = [Deadline(self._started + limit - estimate.finishing)]
+        estimate, elapsed = self._timer.estimate(self._plan)
+        (show if self.config.dry_run else say)(estimate.describe(elapsed))
+        self._deadline = self._timer.callbacks(self._plan, estimate)
 
-    def _context(self, backend: Backend, folder: RunFolder) -> Context:
+    def _context(self, backend: InferenceBackend, folder: RunFolder) -> Context:
         workers, splits = backend.workers, self.experiment.splits
         is_main = workers.is_main_process
         # A run that splits by row has none of its earlier models in `learnt`.
@@ -263,7 +255,7 @@ class RecipeJob:
     def _weights_fingerprint(self) -> dict[str, str]:
         """Refuse weights that do not load or fit. Where only torch reads them and is absent, nothing is checked."""
         try:
-            return {_MODEL_FINGERPRINT: self.learner.first_weights(self.experiment.task)[1]}
+            return {_MODEL_FINGERPRINT: self.experiment.learner.first_weights(self.experiment.task)[1]}
         except (InputError, ModuleNotFoundError) as error:
             cause = error.__cause__ or error
             if not isinstance(cause, ModuleNotFoundError) or cause.name != "torch":

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from easydict import EasyDict
 
 from trainers.backends.placement import Placement, check_joined
-from trainers.backends.protocol import Backend, Workers
+from trainers.backends.protocol import InferenceBackend, Workers
 from trainers.config.run import RunConfig
 from trainers.config.training import ComputeOptions
 from trainers.engine.evaluation import Evaluation
@@ -98,7 +98,7 @@ class Job(Protocol):
     def check(self) -> None:
         """Refuse what can be known to fail. A dry run does only this."""
 
-    def open_backend(self, options: ComputeOptions) -> tuple[Backend, dict[str, str]]:
+    def open_backend(self, options: ComputeOptions) -> tuple[InferenceBackend, dict[str, str]]:
         """Return a backend with the first weights, and fingerprints of all that a resume must find unchanged."""
 
     def save_model(self, path: Path, weights: Arrays) -> None:
@@ -181,8 +181,8 @@ def _compute_options(config: RunConfig, folder: RunFolder) -> ComputeOptions:
 
 
 def _finish(folder: RunFolder, export: Callable[[], None]) -> None:
-    if not folder.plot.exists():
-        plot_losses(folder.plot, {"loss": folder.read_history()})
+    if not folder.plot.exists() and (history := folder.read_history()):
+        plot_losses(folder.plot, {"loss": history})
     metrics = read_json(folder.metrics)
     for split, scores in metrics.items():
         if split != "train" and not (split == "dev" and scores == metrics.get("cv")):
@@ -210,7 +210,7 @@ def _show_places(folder: RunFolder, config: RunConfig) -> None:
         show(f"kept at: {config.train_url}")
 
 
-def _train_and_score(job: Job, backend: Backend, folder: RunFolder, brief: bool) -> None:
+def _train_and_score(job: Job, backend: InferenceBackend, folder: RunFolder, brief: bool) -> None:
     config, workers = job.config, backend.workers
     checkpoint = _newest_checkpoint(workers, folder) if config.resume else None
     brief = brief and on_terminal() and config.log_steps == RunConfig.log_steps  # a user who sets it wants the lines
@@ -221,6 +221,7 @@ def _train_and_score(job: Job, backend: Backend, folder: RunFolder, brief: bool)
     evaluations = trained.score()
     if not folder.review.exists():  # an export that was made of the unfinished run is not calibrated
         saved_folder.remove(folder.export)
+    folder.history.touch()  # trees take no steps
     trained.save(folder.best)
     files.replace_file(
         folder.review, files.json_lines([review(evaluations, job.command, job.has_dev) | trained.review()])

@@ -6,15 +6,18 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from trainers.config.data import RecipeConfig
 from trainers.engine import log
+from trainers.engine.loop import Callback, Deadline
 from trainers.utils.durations import format_duration
 from trainers.utils.errors import InputError
+from trainers.utils.machine import is_trial_run
 from trainers.workflows.encoders import EncoderOption, as_flags
-from trainers.workflows.estimate import Timing
+from trainers.workflows.estimate import Estimate, Timing
 from trainers.workflows.experiments import Plan
+from trainers.workflows.settings import run_folder, saved_settings
 
 C = TypeVar("C", bound=RecipeConfig)
 
@@ -26,12 +29,50 @@ _MOST_RATE_GAIN = 2  # fewer steps must each go further
 _MARGIN = 1.25  # on the least limit that a refusal names, so that it does not fail by a hair
 
 
-def plan_within(limit: float, started: float, config: C, build: Callable[[C], Plan[Any]]) -> tuple[Plan[Any], Timing]:
+class Timer(Protocol):
+    """Fits the plan of one kind of learner into the time limit, and says how long it will take."""
+
+    def within_limit(self, plan: Plan[Any], build: Callable[[Any], Plan[Any]]) -> Plan[Any]:
+        """Return the plan to follow. `build` makes another one from other settings."""
+
+    def estimate(self, plan: Plan[Any]) -> tuple[Estimate, float]:
+        """Return the time that is left, and the seconds that have gone."""
+
+    def callbacks(self, plan: Plan[Any], estimate: Estimate) -> list[Callback]:
+        """Return what keeps the training loop to the limit."""
+
+
+class GradientTimer:
+    def __init__(self, config: RecipeConfig, started: float) -> None:
+        """`config` has the user's own settings, and `started` is when the run began, on the monotonic clock."""
+        self._config, self._limit, self._started = config, config.seconds_allowed(), started
+        self._timing: Timing | None = None
+
+    def within_limit(self, plan: Plan[Any], build: Callable[[Any], Plan[Any]]) -> Plan[Any]:
+        # A resumed run follows the plan that it has stored, and a job's machine makes its own.
+        if self._limit and not saved_settings(self._config) and not is_trial_run():
+            plan, self._timing = plan_within(self._limit, self._started, self._config, plan, build)
+        return plan
+
+    def estimate(self, plan: Plan[Any]) -> tuple[Estimate, float]:
+        config, timing = plan.config, self._timing or Timing.measure(plan, self._started)
+        steps_done = max(run_folder(config).checkpoints.steps(), default=0) if config.resume else 0
+        return timing.estimate(plan, steps_done), timing.elapsed
+
+    def callbacks(self, plan: Plan[Any], estimate: Estimate) -> list[Callback]:
+        # The folds' score would not hold for a model that had fewer steps than they had.
+        if self._limit and not plan.experiment.splits.folds:
+            return [Deadline(self._started + self._limit - estimate.finishing)]
+        return []
+
+
+def plan_within(
+    limit: float, started: float, config: C, usual: Plan[Any], build: Callable[[C], Plan[Any]]
+) -> tuple[Plan[Any], Timing]:
     """Return the best plan that ends within `limit` seconds after the run `started`.
 
     The usual plan is timed first. Another encoder is built and timed only if its cost promises that it will fit.
     """
-    usual = build(config)
     usual_timing = Timing.measure(usual, started)
     elapsed = usual_timing.elapsed
 

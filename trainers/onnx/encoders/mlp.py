@@ -15,12 +15,15 @@ from trainers.utils.arrays import Arrays
 
 def build(spec: MLP, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     graph = Graph(weights)
-    values = graph.input("features", FLOAT, ("batch", len(spec.mean)))
-    values = graph.op("Sub", values, graph.constant(np.array(spec.mean, np.float32), "mean"))
+    return graph, add(graph, spec, graph.input("features", FLOAT, ("batch", len(spec.mean))))
+
+
+def add(graph: Graph, spec: MLP, features: ir.Value) -> ir.Value:
+    values = graph.op("Sub", features, graph.constant(np.array(spec.mean, np.float32), "mean"))
     values = graph.op("Div", values, graph.constant(np.array(spec.scale, np.float32), "scale"))
     for index in range(len(spec.hidden_sizes)):
         values = graph.op("Relu", graph.linear(f"hidden.{index}", values))
-    return graph, values
+    return values
 
 
 def to_int8(model: ir.Model, spec: Encoder, keep: Collection[str]) -> None:

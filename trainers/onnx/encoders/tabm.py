@@ -8,12 +8,15 @@ from trainers.onnx.encoders.mlp import to_int8
 from trainers.onnx.graph import FLOAT, Graph
 from trainers.utils.arrays import Arrays
 
-__all__ = ["build", "to_int8"]
+__all__ = ["add", "build", "to_int8"]
 
 
 def build(spec: TabM, weights: Arrays, architecture: Architecture) -> tuple[Graph, ir.Value]:
     graph = Graph(weights)
-    features = graph.input("features", FLOAT, ("batch", spec.width))
+    return graph, add(graph, spec, graph.input("features", FLOAT, ("batch", spec.width)))
+
+
+def add(graph: Graph, spec: TabM, features: ir.Value) -> ir.Value:
     parts = [_embed(graph, spec, graph.op("Slice", features, [0], [len(spec.center)], [1]))] if spec.center else []
     for start, end, weight in spec.blocks:
         block = graph.op("Slice", features, [start], [end], [1])
@@ -22,7 +25,7 @@ def build(spec: TabM, weights: Arrays, architecture: Architecture) -> tuple[Grap
     values = graph.op("Mul", values, graph.weight("first.gamma"))
     for index in range(len(spec.hidden_sizes)):
         values = graph.op("Relu", graph.linear(f"hidden.{index}", values))
-    return graph, graph.op("ReduceMean", graph.op("Mul", values, graph.weight("last.gamma")), [1], keepdims=0)
+    return graph.op("ReduceMean", graph.op("Mul", values, graph.weight("last.gamma")), [1], keepdims=0)
 
 
 def _embed(graph: Graph, spec: TabM, numbers: ir.Value) -> ir.Value:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -229,6 +230,26 @@ class TableFeaturizer(Featurizer):
             block = features[:, self.places[name]]
             block /= np.sqrt(block.sum(axis=1, keepdims=True).clip(min=1))
         return {"features": features}
+
+    def sparse_features(self, examples: Sequence[TableExample]) -> Any:
+        """Return the features that `collate` gives, for a whole table at once, as a sparse matrix."""
+        from scipy import sparse  # slow to import, and prediction does without it
+
+        def block(name: str, slots: Array, counts: Array, values: Array) -> Any:
+            starts, place = np.concatenate([[0], counts.cumsum()]), self.places[name]
+            return sparse.csr_matrix((values, slots - place.start, starts), (len(counts), place.stop - place.start))
+
+        blocks = [sparse.csr_matrix(self.filled_numbers(examples))]
+        for name in self.columns.categorical:
+            slots = self._category_slots(examples, name).reshape(len(examples), -1)
+            is_known = slots != _UNSEEN
+            blocks.append(block(name, slots[is_known], is_known.sum(axis=1), np.ones(is_known.sum(), np.float32)))
+        for name in self.columns.texts:
+            by_row = list(self._term_slots(cells_of(examples, name), name))
+            counts = np.array([len(each) for each in by_row])
+            weights = 1 / np.sqrt(counts.clip(min=1).astype(np.float32))
+            blocks.append(block(name, np.concatenate(by_row), counts, weights.repeat(counts)))
+        return sparse.hstack(blocks, format="csr", dtype=np.float32)
 
     def made_up_example(self, encoder: TableEncoder, random: np.random.Generator) -> TableExample:
         def one_of(values: Sequence[str | None]) -> str | None:

@@ -1,0 +1,78 @@
+"""The rows that the members of an ensemble learn from, and the loss that they share."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainers.models.encoders.trees import Trees
+from trainers.tasks.task import Sample
+from trainers.utils import seeds
+from trainers.utils.arrays import Array, Arrays, log_sum_exp, sigmoid
+
+
+class Fold(NamedTuple):
+    """The indices of some rows."""
+
+    train: Array
+    held_out: Array
+
+
+class Fitted(NamedTuple):
+    """A member that has learnt from one fold."""
+
+    weights: Arrays
+    logits: Array  # for the fold's held-out rows, from the library that trained it
+
+
+@dataclass(frozen=True)
+class FoldedTable:
+    encoder: Trees
+    sample: Sample
+    features: Any  # a sparse matrix, with the flags for missing numbers
+    targets: Array  # [rows, logits]: whether the row has each logit's label
+    weights: Array  # [rows, logits]: how much it counts in the loss
+    folds: Sequence[Fold]
+    seed: int
+    threads: Executor
+
+    @property
+    def problems(self) -> list[slice]:
+        """The logits that one model gives: all of them if they compete, and otherwise each alone."""
+        count = self.encoder.output_size
+        return [slice(0, count)] if self.encoder.has_softmax else [slice(at, at + 1) for at in range(count)]
+
+    def classes(self, problem: slice) -> Array:
+        """Return each row's class in one of the `problems`."""
+        targets = self.targets[:, problem]
+        return targets.argmax(axis=1) if self.encoder.has_softmax else targets[:, 0].astype(np.int64)
+
+    def some_training_rows(self, fold: int, most: int) -> Array:
+        rows = self.folds[fold].train
+        return (
+            rows if len(rows) <= most else np.sort(seeds.generator(self.seed, "rows", fold).choice(rows, most, False))
+        )
+
+    def seed_of(self, fold: int) -> int:
+        """Return a seed that the libraries take, whatever the size of the run's own."""
+        return int(seeds.generator(self.seed, "trees", fold).integers(2**31 - 1))
+
+    def cross_entropy(self, rows: Array) -> Callable[[Array], tuple[float, Array]]:
+        """Return a function from the logits of these rows to their summed loss, and its gradient."""
+        targets, weights = self.targets[rows], self.weights[rows]
+
+        def loss_and_gradient(logits: Array) -> tuple[float, Array]:
+            if self.encoder.has_softmax:
+                logs = logits - log_sum_exp(logits, axis=1)[:, None]
+                losses, probabilities = -logs * targets, np.exp(logs)
+            else:
+                losses, probabilities = np.logaddexp(0, logits) - logits * targets, sigmoid(logits)
+            return float((weights * losses).sum()), weights * (probabilities - targets)
+
+        return loss_and_gradient
+
+
+# Trains one kind of member on every fold, and ends by a time on the monotonic clock.
+FitMembers = Callable[[FoldedTable, float], list[Fitted]]

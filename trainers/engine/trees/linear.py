@@ -1,0 +1,66 @@
+"""The two linear models of the ensemble: a member, and the weighted sum of all members."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from trainers.engine.trees.folds import Fitted, FoldedTable
+from trainers.utils.arrays import Array
+
+_MOST_ROWS, _ITERATIONS = 100_000, 50
+_PULL_TO_EQUAL = 2.0  # in rows' losses; on a small table, chance must not choose the members
+_LEAST_FACTOR = 0.03  # a member with less is not worth its size
+
+
+def fit_linear(table: FoldedTable, deadline: float) -> list[Fitted]:
+    """Logistic regression. It is smooth where trees have steps, and it weighs many rare words or categories well."""
+    return [_fit_fold(table, fold) for fold in range(len(table.folds))]
+
+
+def _fit_fold(table: FoldedTable, fold: int) -> Fitted:
+    from scipy import sparse
+
+    def scaled(rows: Array) -> sparse.csr_array:
+        features, count = table.features[rows], len(table.encoder.center)
+        numbers = sparse.csr_array(table.encoder.scaled(features[:, :count].toarray()))
+        ones = sparse.csr_array(np.ones((len(rows), 1)))  # for the bias
+        return sparse.hstack([numbers, features[:, count:].arcsinh(), ones], format="csr", dtype=np.float64)
+
+    rows = table.some_training_rows(fold, _MOST_ROWS)
+    train, cross_entropy = scaled(rows), table.cross_entropy(rows)
+    shape = (train.shape[1], table.encoder.output_size)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        weights = flat.reshape(shape)
+        value, gradient = cross_entropy(train @ weights)
+        decayed = np.vstack([weights[:-1], 0 * weights[-1]])
+        return value + np.square(decayed).sum() / 2, (train.T @ gradient + decayed).ravel()
+
+    weights = _minimize(loss, np.zeros(shape).ravel()).reshape(shape).astype(np.float32)
+    layer = {"layer.weight": np.ascontiguousarray(weights[:-1].T), "layer.bias": weights[-1]}
+    return Fitted(layer, scaled(table.folds[fold].held_out) @ weights)
+
+
+def fit_factors(table: FoldedTable, by_kind: Sequence[Sequence[Fitted]]) -> Array:
+    """Return the factor on each kind's logits that gives the least loss out of fold. None is negative."""
+    logits = np.stack([np.concatenate([each.logits for each in members]) for members in by_kind], axis=-1)
+    cross_entropy = table.cross_entropy(np.concatenate([fold.held_out for fold in table.folds]))
+    equal = np.full(len(by_kind), 1 / len(by_kind))
+
+    def loss(factors: Array) -> tuple[float, Array]:
+        value, gradient = cross_entropy(logits @ factors)
+        pull = _PULL_TO_EQUAL * (factors - equal)
+        return value + pull @ (factors - equal), np.tensordot(gradient, logits, 2) + 2 * pull
+
+    factors = _minimize(loss, equal, lowest=0)
+    if factors.max() < _LEAST_FACTOR:  # no member beats chance, but a model must have one
+        return _LEAST_FACTOR * equal
+    return np.where(factors < _LEAST_FACTOR, 0, factors)
+
+
+def _minimize(loss: Callable[[Array], tuple[float, Array]], start: Array, lowest: float | None = None) -> Array:
+    from scipy.optimize import minimize
+
+    bounds = None if lowest is None else [(lowest, None)] * len(start)
+    options = {"maxiter": _ITERATIONS, "ftol": 1e-5}
+    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
