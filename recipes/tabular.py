@@ -37,7 +37,7 @@ __all__ = ["Config", "run"]
 
 SAMPLE = Path(__file__).parent / "samples" / "tabular.csv"
 _MOST_ROWS_FOR_FOLDS = 50_000  # up to here, a network's fold trains in well under a minute
-_MOST_LABELS_FOR_TREES = 100  # each round of boosting grows a tree for every label
+_MOST_LABELS = 100  # for trees, since each round of boosting grows one for every label
 # The settings that mean nothing to trees. A network beside trees has no use for the second group either.
 _FOR_NETWORK = (
     *("hidden_sizes", "optimizer", "lr", "epochs", "max_steps", "batch_size", "gradient_accumulation_steps"),
@@ -166,9 +166,7 @@ def choose_learner(config: Config, train: Dataset[TableExample]) -> str:
     alone += [f"--export {name}" for name in config.export if name in ("fp16", "int8", "paddlejs")]
     alone += ["--init-from of a network"] * bool(config.init_from and not starts_from_trees(config))
     alone += ["A run with several workers"] * bool(launcher())
-    alone += [f"A table with over {_MOST_LABELS_FOR_TREES} labels"] * (
-        len(count_labels(train)) > _MOST_LABELS_FOR_TREES
-    )
+    alone += [f"A table with over {_MOST_LABELS} labels"] * (len(count_labels(train)) > _MOST_LABELS)
 
     learner = config.learner or ("network" if for_network or alone or config.backend != "auto" else "trees")
     if unmet := {"trees": for_network + alone, "both": alone, "network": []}[learner]:

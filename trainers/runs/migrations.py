@@ -5,7 +5,7 @@ Each version has one step, which has a function for each kind of file that the n
 
 from typing import Any
 
-from trainers.tasks.featurizers.table_privacy import category_hashes, rounded_range
+from trainers.tasks.featurizers.table_privacy import category_hashes
 
 Content = dict[str, Any]
 
@@ -200,7 +200,7 @@ def _with_hashed_values(fitted: Content) -> Content:
         "categories": {},
         "category_hashes": {name: category_hashes(name, each) for name, each in categories.items()},
         "term_hashes": {name: category_hashes(name, each) for name, each in terms.items()},
-        "ranges": {name: rounded_range(*each) for name, each in fitted.get("ranges", {}).items()},
+        "ranges": {},  # they left out the ends, so values from training would be called far outside
     }
 
 

@@ -20,7 +20,7 @@ from trainers.engine.trees.folds import FitMembers, Fold
 from trainers.engine.trees.learner import Networks, TreesLearner, validate_with_own_folds
 from trainers.engine.trees.linear import fit_linear
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.trees import BOOSTING, EXTRA_TREES, LINEAR, NETWORK, Trees
+from trainers.models.encoders.trees import BOOSTING, EXTRA_TREES, LINEAR, NETWORK, RANDOMISED_BOOSTING, Trees
 from trainers.runs.learnt import load_learnt
 from trainers.tasks.task import Task
 from trainers.utils.durations import format_duration
@@ -53,7 +53,8 @@ def plan_trees(config: D, splits: Splits[Any], task: Task, architecture: Archite
     kinds: dict[str, FitMembers] = {
         LINEAR: fit_linear,
         EXTRA_TREES: extra_trees.fit_extra_trees,
-        BOOSTING: boosting.fit_boosting,  # last, so that it gets the time that the others leave
+        RANDOMISED_BOOSTING: boosting.Boosting(boosting.RANDOM_SPLITS),
+        BOOSTING: boosting.Boosting(boosting.BEST_SPLITS),  # last, so that it gets the time that the others leave
     }
     # With fewer folds, or with folds that look forward, each member would learn from too few rows.
     has_own_folds = splits.folds >= splits.folds_as_dev and not False
@@ -148,7 +149,7 @@ class TreesTimer:
     def _trees(self, plan: Plan[Any]) -> float:
         trees, folds = cast(Trees, plan.experiment.learner.architecture.encoder), plan.experiment.splits.folds_as_dev
         cells = plan.rows * len(plan.experiment.task.featurizer.input_names)
-        grown = min(_USUAL_ROUNDS * folds * trees.output_size, boosting.MOST_LEAVES / 25)
+        grown = 2 * min(_USUAL_ROUNDS * folds * trees.output_size, boosting.MOST_LEAVES / 25)
         extra = _EXTRA_TREES + _EXTRA_TREES_A_ROW * min(plan.rows, extra_trees.MOST_ROWS)
         return (grown * (_TREE + _TREE_A_CELL * cells) + extra) / min(cores_allowed(), folds)
 

@@ -1,6 +1,7 @@
 """Extremely randomised trees (Geurts et al., 2006), by scikit-learn."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from trainers.models.forest import Forest
 from trainers.utils import seeds
 from trainers.utils.arrays import Array
 from trainers.utils.durations import share_of_time
+from trainers.utils.machine import cores_allowed
 
 MOST_TREES = 300  # of all folds together
 MOST_LEAVES = 400_000  # likewise; each takes 17 bytes of the graph
@@ -20,12 +22,11 @@ _MOST_DENSE_CELLS = 25_000_000
 
 
 def fit_extra_trees(table: FoldedTable, deadline: float) -> list[Fitted]:
-    """All folds run side by side, or else in turns, and each turn gets its share of the time."""
-
     def fit(fold: int) -> Fitted:
         return _fit_fold(table, fold, share_of_time(deadline, len(table.folds) - fold))
 
-    return list(table.threads.map(fit, range(len(table.folds))))
+    with ThreadPoolExecutor(cores_allowed()) as threads:
+        return list(threads.map(fit, range(len(table.folds))))
 
 
 def _fit_fold(table: FoldedTable, fold: int, deadline: float) -> Fitted:

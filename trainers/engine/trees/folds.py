@@ -1,7 +1,6 @@
 """The rows that the members of an ensemble learn from, and the loss that they share."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -36,7 +35,6 @@ class FoldedTable:
     weights: Array  # [rows, logits]: how much it counts in the loss
     folds: Sequence[Fold]
     seed: int
-    threads: Executor
 
     @property
     def problems(self) -> list[slice]:
@@ -50,10 +48,8 @@ class FoldedTable:
         return targets.argmax(axis=1) if self.encoder.has_softmax else targets[:, 0].astype(np.int64)
 
     def some_training_rows(self, fold: int, most: int) -> Array:
-        rows = self.folds[fold].train
-        return (
-            rows if len(rows) <= most else np.sort(seeds.generator(self.seed, "rows", fold).choice(rows, most, False))
-        )
+        rows, random = self.folds[fold].train, seeds.generator(self.seed, "rows", fold)
+        return rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False))
 
     def seed_of(self, fold: int) -> int:
         """Return a seed that the libraries take, whatever the size of the run's own."""

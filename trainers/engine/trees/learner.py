@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -38,7 +37,6 @@ from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.durations import format_duration, share_of_time
 from trainers.utils.errors import RunError
-from trainers.utils.machine import cores_allowed
 
 _CHECKED_ROWS, _TOLERANCE = 50, 1e-3
 _BATCH_CELLS = 1 << 22
@@ -86,10 +84,9 @@ class TreesLearner:
     def train(self, task: Task, sample: Sample) -> Ensemble:
         """Train the members on every fold, and weigh their kinds by their answers out of fold."""
         started, folds, by_kind = time.monotonic(), self.draw_folds(sample.examples), {}
-        with ThreadPoolExecutor(cores_allowed()) as threads:
-            table = FoldedTable(self._trees, sample, *self._arrays(task, sample), folds, self.seed, threads)
-            for done, (kind, fit) in enumerate(self.kinds.items()):
-                by_kind[kind] = fit(table, share_of_time(started + self.seconds, len(self.kinds) - done))
+        table = FoldedTable(self._trees, sample, *self._arrays(task, sample), folds, self.seed)
+        for done, (kind, fit) in enumerate(self.kinds.items()):
+            by_kind[kind] = fit(table, share_of_time(started + self.seconds, len(self.kinds) - done))
         factors = dict(zip(by_kind, fit_factors(table, list(by_kind.values())).tolist(), strict=True))
         members = [
             Member(kind, fold, fitted.weights, factors[kind])
@@ -129,9 +126,8 @@ class TreesLearner:
         weights = np.ones((len(has_label), 1)) if row_weights is None else row_weights[:, None]
         if self.balance_classes:
             by_label = balanced_weights((has_label * weights).sum(axis=0))
-            weights = weights * (
-                np.where(has_label, by_label, 1) if trees.multi_label else has_label @ by_label[:, None]
-            )
+            by_row = np.where(has_label, by_label, 1) if trees.multi_label else has_label @ by_label[:, None]
+            weights = weights * by_row
         targets = has_label[:, -trees.output_size :]
         return features, targets, np.broadcast_to(weights, targets.shape)
 

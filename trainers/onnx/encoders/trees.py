@@ -1,5 +1,7 @@
 """The part of a graph for an ensemble of trees. It computes what `TreesBackend` does."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
@@ -44,10 +46,8 @@ def build(spec: Trees, weights: Arrays, architecture: Architecture) -> tuple[Gra
             logits = part.linear("layer", scaled)
         else:
             network = spec.network_encoder()
-            vectors = (
-                mlp.add(part, network, features) if isinstance(network, MLP) else tabm.add(part, network, features)
-            )
-            logits = part.linear("head", vectors)
+            add_network: Any = mlp.add if isinstance(network, MLP) else tabm.add
+            logits = part.linear("head", add_network(part, network, features))
         terms.append(graph.op("Mul", logits, member.factor))
     return graph, graph.op("Sum", *terms)
 
