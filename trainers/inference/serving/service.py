@@ -1,11 +1,11 @@
-"""Turns a request's body into its answers within the server's limits, and counts for Prometheus."""
+"""Turns a request's body into its answers within the server's limits."""
 
 import asyncio
 import collections
 import json
 import time
 import traceback
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,12 +13,13 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request, Response
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.requests import ClientDisconnect
 
+from trainers.inference.explanation.log_odds import Explanation
 from trainers.inference.exported import NOT_FINITE, ExportedModel, all_finite
 from trainers.inference.reading import InputReader
 from trainers.inference.serving.batching import Batcher
+from trainers.inference.serving.metrics import Metrics
 from trainers.inference.serving.options import ServerOptions
 from trainers.storage import files
 from trainers.tasks.featurizers.featurizer import Encoded
@@ -30,31 +31,19 @@ from trainers.utils.errors import InputError
 
 T = TypeVar("T")
 Handler = Callable[[bytearray], Coroutine[None, None, bytes]]  # from the body of a request to that of its response
-CLIENT_SECONDS = 30  # to send a body, or to read on in an answer
+QUEUE_FULL, RETRY_AFTER = "The server's queue is full. Try again shortly.", {"Retry-After": "1"}
 _SMALL_BYTES = 4096  # such a body is encoded on the event loop, which is quicker than a thread
 _LARGEST_BODIES = 16  # the queue holds as many bytes as so many of the largest requests
 
 
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self.requests = Counter("recipes_requests", "POST requests, by status", ["status"], registry=registry)
-        self.seconds = Histogram("recipes_request_seconds", "Time of the answered requests", registry=registry)
-        self.inputs = Counter("recipes_inputs", "Inputs that were answered", registry=registry)
-        self.queue = Gauge("recipes_queued_requests", "Requests that wait for their answers", registry=registry)
-        self.batch_size = Histogram(
-            "recipes_batch_size", "Rows in a call of the model", buckets=[2**n for n in range(9)], registry=registry
-        )
-
-
 class Service:
-    def __init__(self, model: ExportedModel, options: ServerOptions, metrics: Metrics) -> None:
-        self._model, self._options, self._metrics = model, options, metrics
+    def __init__(self, model: ExportedModel, options: ServerOptions) -> None:
+        self._model, self._options, self.metrics = model, options, Metrics(model.task)
         self._reader, self._batcher = InputReader(model.task), Batcher(self._run_batch)
         self._threads: dict[int, ThreadPoolExecutor] = collections.defaultdict(lambda: ThreadPoolExecutor(1))
-        self._requests = self._bytes = 0
-        metrics.queue.set_function(lambda: self._requests)
+        self._explaining = ThreadPoolExecutor(1, "explanation")
+        self._requests = self._bytes = self._explained = 0
+        self.metrics.queue.set_function(lambda: self._requests)
 
     async def respond(self, request: Request, authorize: Callable[[Request], None], handler: Handler) -> Response:
         """Return the handler's JSON, or the reason why there is none. Either is counted."""
@@ -62,7 +51,7 @@ class Service:
         try:
             authorize(request)
             response = Response(await self._queued(request, handler), media_type="application/json")
-            self._metrics.seconds.observe(time.perf_counter() - started)
+            self.metrics.seconds.observe(time.perf_counter() - started)
         except HTTPException as refusal:
             response = json_response({"detail": refusal.detail}, refusal.status_code, refusal.headers)
         except ClientDisconnect:
@@ -72,21 +61,21 @@ class Service:
         except Exception as error:  # its message may quote an input, so that is not logged
             warn(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
             response = json_response({"detail": "The server failed on this request. Its log says where."}, 500)
-        self._metrics.requests.labels(response.status_code).inc()
+        self.metrics.count_request(response.status_code)
         return response
 
     async def _queued(self, request: Request, handler: Handler) -> bytes:
         """Return the response's body. A request joins the queue only once it is whole, so a stalled one blocks none."""
         announced = int(request.headers.get("content-length", 0))
         self._check_room(announced, more=announced)
-        body = bytearray()
+        body, seconds = bytearray(), self._options.client_timeout
         try:
-            await asyncio.wait_for(self._read(request, body), CLIENT_SECONDS)
+            await asyncio.wait_for(self._read(request, body), seconds)
             self._check_room(len(body), more=0)
             with self._place_in_queue():
-                return await _unless_disconnected(request, handler(body))
+                return await _unless_disconnected(request.receive(), handler(body))
         except asyncio.TimeoutError:
-            raise HTTPException(408, f"The body did not arrive within {CLIENT_SECONDS} seconds.") from None
+            raise HTTPException(408, f"The body did not arrive within {seconds} seconds.") from None
         finally:
             self._bytes -= len(body)
 
@@ -102,7 +91,7 @@ class Service:
             raise HTTPException(413, f"The body has more than {limit:,} bytes, the server's --max-body-bytes.")
         too_many_bytes = size > _SMALL_BYTES and more > 0 and self._bytes + more > _LARGEST_BODIES * limit
         if too_many_bytes or self._requests >= self._options.max_queue:
-            raise HTTPException(503, "The server's queue is full. Try again shortly.", {"Retry-After": "1"})
+            raise HTTPException(503, QUEUE_FULL, RETRY_AFTER)
 
     @contextmanager
     def _place_in_queue(self) -> Iterator[None]:
@@ -114,29 +103,61 @@ class Service:
 
     async def predict(self, body: bytearray) -> bytes:
         """Handle /predict, where one bad input fails the whole request."""
-        encoded = await self.compute(len(body), lambda: self._encoded(body))
-        outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
-        return await self.compute(len(body), lambda: self._answers(encoded, outputs))
+        examples, encoded, explain = await self.compute(len(body), lambda: self._parse(body))
+        with self._places_for_explanations(len(examples) if explain else 0):
+            outputs = await self._batcher.outputs([row for each in encoded for row in each.rows])
+            answers = await self.compute(len(body), lambda: self._answers(encoded, outputs))
+            for index, answer in enumerate(answers) if explain else ():
+                answer["explanation"] = await self._explanation(index, examples[index], answer)
+        return await self.compute(len(body), lambda: self._response_body(encoded, answers))
+
+    @contextmanager
+    def _places_for_explanations(self, count: int) -> Iterator[None]:
+        if self._explained + count > self._options.max_explained:
+            raise HTTPException(503, "Too many inputs wait for an explanation. Try again shortly.", RETRY_AFTER)
+        self._explained += count
+        try:
+            yield
+        finally:
+            self._explained -= count
+
+    async def _explanation(self, index: int, example: Any, answer: Answer) -> Explanation:
+        """Explain in one thread, through the batcher. So all explanations together get the turns of one request."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+        async def outputs(rows: Sequence[Arrays]) -> list[Arrays]:
+            found = await _unless_disconnected(ended.wait(), self._batcher.outputs(rows))
+            if not all(found):
+                raise _bad_input(index, NOT_FINITE)
+            return found
+
+        def run(rows: Sequence[Arrays]) -> list[Arrays]:
+            return asyncio.run_coroutine_threadsafe(outputs(rows), loop).result()
+
+        try:
+            return await loop.run_in_executor(self._explaining, self._model.explanation, example, answer, run)
+        finally:
+            ended.set()
 
     async def answer_each(self, items: Sequence[T], input_of: Callable[[T], Any], size: int) -> list[Answer | str]:
         """Return each item's answer, or the reason why it has none. Each is read alone, so that none fails another."""
 
         def encode(item: T) -> Encoded | str:
             try:
-                return self._encode([input_of(item)])[0]
+                return self._encode(input_of(item))
             except InputError as error:
                 return str(error)
 
-        def answers() -> list[Answer | str]:
-            return [each if isinstance(each, str) else self._answer(each, outputs) or NOT_FINITE for each in encoded]
+        def answer(each: Encoded) -> Answer | str:
+            if found := self._answer(each, outputs):
+                self.metrics.count_answer(found, each.notices)
+            return found or NOT_FINITE
 
         self._check_count(items)
         encoded = await self.compute(size, lambda: [encode(item) for item in items])
         rows = [row for each in encoded if not isinstance(each, str) for row in each.rows]
         outputs = iter(await self._batcher.outputs(rows))
-        found = await self.compute(size, answers)
-        self._metrics.inputs.inc(sum(not isinstance(each, str) for each in found))
-        return found
+        return await self.compute(size, lambda: [each if isinstance(each, str) else answer(each) for each in encoded])
 
     async def compute(self, size: int, work: Callable[[], T]) -> T:
         """Do the work in the thread for bodies of this size, so that none waits for one over four times as large."""
@@ -148,22 +169,34 @@ class Service:
         if len(inputs) > (limit := self._options.max_inputs):
             raise HTTPException(413, f"There are {len(inputs):,} inputs, and the server's --max-inputs is {limit:,}.")
 
-    def _encoded(self, body: bytearray) -> list[Encoded]:
-        inputs = _inputs_of(body)
-        self._check_count(inputs)
+    def _check_explainable(self, inputs: Sequence[Any]) -> None:
         try:
-            return _with_counts(self._encode(inputs))
+            _ = self._model.explainer
+        except InputError as error:
+            raise HTTPException(422, str(error)) from None
+        if len(inputs) > (limit := self._options.max_explained):
+            raise HTTPException(413, f"Inputs to explain: {len(inputs):,}. The server's --max-explained is {limit:,}.")
+
+    def _parse(self, body: bytearray) -> tuple[list[Any], list[Encoded], bool]:
+        """Return the examples of a request, their encoded inputs, and whether to explain them."""
+        inputs, explain = _request_of(body)
+        self._check_count(inputs)
+        if explain:
+            self._check_explainable(inputs)
+        try:
+            examples = list(self._reader.values(inputs, {}))
+            return examples, _with_counts(list(self._model.encode(examples))), explain
         except InputError as error:
             raise self._refusal(inputs, str(error)) from None
 
-    def _encode(self, inputs: list[Any]) -> list[Encoded]:
-        return list(self._model.encode(list(self._reader.values(inputs, {}))))
+    def _encode(self, value: Any) -> Encoded:
+        return self._model.encode(list(self._reader.values([value], {})))[0]
 
     def _refusal(self, inputs: list[Any], reason: str) -> HTTPException:
         """Return an error that names the input which also fails alone. If none does, they contradict each other."""
         for index, value in enumerate(inputs):
             try:
-                self._encode([value])
+                self._encode(value)
             except InputError as error:
                 if str(error) == reason:
                     return _bad_input(index, reason)
@@ -173,7 +206,7 @@ class Service:
         """Return each row's reduced outputs. They are empty if they are not finite, so that no other row fails."""
 
         def session(batch: Arrays) -> Arrays:
-            self._metrics.batch_size.observe(len(next(iter(batch.values()))))
+            self.metrics.batch_size.observe(len(next(iter(batch.values()))))
             return self._model.session(batch)
 
         def reduce_outputs(row: Arrays, outputs: Arrays) -> Arrays:
@@ -182,13 +215,17 @@ class Service:
         outputs = dict(run_rows(self._model.task, rows, session, reduce_outputs))
         return [outputs[index] for index in range(len(rows))]
 
-    def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> bytes:
+    def _answers(self, encoded: Sequence[Encoded], outputs: Sequence[Arrays]) -> list[Answer]:
         answers, remaining = [], iter(outputs)
         for index, each in enumerate(encoded):
             if (answer := self._answer(each, remaining)) is None:
                 raise _bad_input(index, NOT_FINITE)
             answers.append(answer)
-        self._metrics.inputs.inc(len(answers))
+        return answers
+
+    def _response_body(self, encoded: Sequence[Encoded], answers: Sequence[Answer]) -> bytes:
+        for each, answer in zip(encoded, answers, strict=True):
+            self.metrics.count_answer(answer, each.notices)
         return files.to_json({"answers": answers}).encode()
 
     def _answer(self, encoded: Encoded, outputs: Iterator[Arrays]) -> Answer | None:
@@ -209,9 +246,9 @@ def parse_json(body: bytearray) -> Any:
         raise HTTPException(400, f"The body is not JSON in UTF-8: {error}.") from None
 
 
-async def _unless_disconnected(request: Request, work: Coroutine[None, None, T]) -> T:
+async def _unless_disconnected(hang_up: Awaitable[Any], work: Coroutine[None, None, T]) -> T:
     """Await the work, and cancel it if the client hangs up. A client that retries must not fill the queue."""
-    answer, disconnect = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    answer, disconnect = asyncio.create_task(work), asyncio.ensure_future(hang_up)
     try:
         await asyncio.wait([answer, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
@@ -222,11 +259,15 @@ async def _unless_disconnected(request: Request, work: Coroutine[None, None, T])
         disconnect.cancel()
 
 
-def _inputs_of(body: bytearray) -> list[Any]:
-    content = parse_json(body)
-    if not isinstance(content, dict) or list(content) != ["inputs"] or not isinstance(content["inputs"], list):
-        raise HTTPException(422, 'The body must be {"inputs": [...]}, with a list even for one input, and no more.')
-    return content["inputs"]
+def _request_of(body: bytearray) -> tuple[list[Any], bool]:
+    """Return the inputs, and whether to explain them."""
+    match parse_json(body):
+        case {"inputs": list(inputs), **others} if not others:
+            return inputs, False
+        case {"inputs": list(inputs), "explain": bool(explain), **others} if not others:
+            return inputs, explain
+    form = '{"inputs": [...]}, with a list even for one input'
+    raise HTTPException(422, f'The body must be {form}. It may also have "explain": true, and no more.')
 
 
 def _with_counts(encoded: list[Encoded]) -> list[Encoded]:
