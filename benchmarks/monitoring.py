@@ -12,6 +12,7 @@ import numpy as np
 
 import recipes
 from benchmarks.common import MINILM, TINY_BERT, data, quietly, run_parts, scratch
+from trainers.data.by_column import numbers_of
 from trainers.data.examples import TextExample
 from trainers.inference.exported import ExportedModel
 from trainers.inference.reading import InputReader
@@ -41,12 +42,11 @@ def show_draws(title: str, model: ExportedModel, draw: Draw) -> None:
         result = drift_in(model, summary, observations)
         alarms, topics = alarms + result["drifted"], topics + bool(result["topics"])
         truths.append(np.mean([each.outcome.found.keys() == model.task.gold(each.example) for each in observations]))
-        errors.append(result["score"]["estimate"] - truths[-1])
-    print(
-        f"  {title:<22}{alarms:>4} alarms{topics:>5} with a topic   accuracy {np.mean(truths):.3f}, "
-        f"estimate {np.mean(errors):+.3f}, mean absolute error {np.abs(errors).mean():.3f}",
-        flush=True,
-    )
+        errors += [result["score"]["estimate"] - truths[-1]] if result["score"] else []
+    line = f"  {title:<22}{alarms:>4} alarms,{topics:>4} with a topic, accuracy {np.mean(truths):.3f}"
+    if errors:
+        line += f", {len(errors)} estimates: bias {np.mean(errors):+.3f}, mean error {np.abs(errors).mean():.3f}"
+    print(line, flush=True)
 
 
 def text_drift(model: ExportedModel, split: str = "test") -> None:
@@ -94,7 +94,14 @@ def table_drift(model: ExportedModel, file: Path) -> None:
         )
         return list(observe(model, summary, changed))
 
+    def of_another_population(random: np.random.Generator) -> list[Observation]:
+        """Rows above a column's median are drawn four times as often as the others."""
+        numbers = numbers_of(examples, *drawn(measured, 1, random))
+        odds = np.where(numbers > np.nanmedian(numbers), 4, 1)
+        return [pool[at] for at in random.choice(len(pool), INPUTS, p=odds / odds.sum())]
+
     show_draws("no change", model, lambda random: drawn(pool, INPUTS, random))
+    show_draws("another population", model, of_another_population)
     show_draws("one column's unit", model, in_another_unit)
 
 

@@ -83,6 +83,8 @@ def _drift_lines(result: dict[str, Any]) -> Iterator[str]:
         yield from (f"  {text[:_LONGEST_QUOTE]}{'...' * (len(text) > _LONGEST_QUOTE)}" for text in topic["examples"])
     if score := result["score"]:
         yield f"Estimated {score['metric']}: {score['estimate']:.2f}. On held-out data it was {score['held_out']:.2f}."
+    else:
+        yield "No accuracy is estimated. That needs people's labels on held-out data, and no large change in a column."
 
 
 def _print(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:

@@ -22,6 +22,8 @@ from trainers.workflows.topics import likely_topics
 
 _MOST_INPUTS = 10_000  # more would only find changes that are too small to report
 _FEWEST_INPUTS = 100
+# A column that has changed so much may mean something else. The model can then be both surer and more often wrong.
+_BROKEN_COLUMN = 0.5
 _WITH_DATA = "`python -m recipes export RUN --data FILE`"
 
 
@@ -87,6 +89,8 @@ def drift_in(model: ExportedModel, summary: Summary, observations: Sequence[Obse
             metric = "precision" if outcomes[0].confidence is None else "accuracy"
             estimate = {"metric": metric, "held_out": held_out.accuracy, "estimate": value}
     found = findings(checks)
+    if task.columns.is_table and any("column" in each and each["size"] >= _BROKEN_COLUMN for each in found):
+        estimate = None
     return {"drifted": bool(found), "inputs": len(examples), "findings": found, "topics": topics, "score": estimate}
 
 

@@ -1,6 +1,7 @@
 """Checks for drift. Each counts the held-out inputs and the new ones in the same bins, and all take the same test."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -86,7 +87,7 @@ def column_checks(task: Task, summary: Summary, examples: Sequence[Any]) -> Iter
         subject = f"The column {shown(name)}" if task.columns.is_table else f"The {name}"
         missing = np.array([before.missing, now.missing])
         if missing.any():
-            message = f"{subject} is empty in {_percent(*(missing / sizes)[::-1])}."
+            message = f"{subject} has changed: {_percent(*(missing / sizes)[::-1])} are empty."
             yield Check("missing", message, np.column_stack([missing, sizes - missing]), name)
         if before.quantiles and now.quantiles:
             is_number = name in task.columns.numeric
@@ -115,15 +116,16 @@ def _common_categories(
     counts = np.array([before.counts, now.counts])
     is_common = np.append((counts / counts.sum(axis=1, keepdims=True)).mean(axis=0)[:-1] >= _RARE, False)
     # The export has only the hashes of most categories. The new rows may show what they stand for.
-    cells = cells_of(examples, column).values
+    cells, known = [cell for cell, _ in cells_of(examples, column).counts().most_common()], featurizer.category_hashes
     by_hash = dict(zip(category_hashes(column, cells, spelling_of(featurizer.columns).key), cells, strict=True))
+    unknown = [cell for each, cell in by_hash.items() if each and each not in known[column]]
     by_hash |= featurizer.readable_by_hash(column)
     names = [
         "no value" if each is None else shown(by_hash[each]) if each in by_hash else "one that is gone"
-        for each, common in zip(featurizer.category_hashes[column], is_common, strict=False)
-        if common
+        for each in compress(known[column], is_common)
     ]
-    return [*names, "rare or unknown ones"], np.column_stack([counts[:, is_common], counts[:, ~is_common].sum(axis=1)])
+    others = f"unknown ones such as {shown(unknown[0])}" if unknown and now.counts[-1] else "rare ones"
+    return [*names, others], np.column_stack([counts[:, is_common], counts[:, ~is_common].sum(axis=1)])
 
 
 def _percent(now: float, before: float) -> str:
