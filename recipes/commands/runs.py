@@ -1,21 +1,15 @@
-"""The commands that work on finished runs: export, compare and bench."""
+"""The commands that work on finished runs: export and bench."""
 
 import json
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from recipes.commands.flags import Parser, add_reading_flags, export_parser, take
+from recipes.commands.flags import Parser, export_parser, take
 from trainers.config.run import AbstentionConfig, CostConfig, ExportFormat, GateConfig
-from trainers.config.settings import Settings, flag, setting
+from trainers.config.settings import Settings, setting
 from trainers.runs.manifest import MANIFEST, read_json
-from trainers.storage.files import json_lines
-from trainers.utils.console import on_one_line, show
-from trainers.utils.errors import InputError
-
-_ABSENT = "-"
+from trainers.utils.console import show
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,65 +38,6 @@ def export_command(arguments: Sequence[str]) -> None:
         show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")
     for name, bundle in manifest.get("bundles", {}).items():
         show(f"{folder / name}: {bundle['bytes']:,} bytes")
-
-
-def compare_command(arguments: Sequence[str]) -> None:
-    """Lay runs side by side: their scores, their sizes and the settings that differ."""
-    parser = Parser("compare RUN RUN ...", compare_command.__doc__)
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="finished runs; the first is the baseline")
-    parser.add_files("data", help="labelled files, on which each run is tested against the first")
-    parser.add_flag("json", action="store_true", help="print JSON")
-    add_reading_flags(parser)
-    flags = parser.parse(arguments)
-    runs, data, as_json = (flags.pop(name, None) for name in ("runs", "data", "json"))
-    if len(runs) < 2:
-        raise InputError("Give at least two runs to compare, before any --data.")
-
-    from trainers.workflows.compare import compare
-
-    comparison = compare(runs, data, flags)
-    if as_json:
-        sys.stdout.buffer.write(json_lines([comparison]))
-        return
-    rows = [[on_one_line(cell) for cell in row] for row in _rows(comparison["runs"])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-    if data:
-        for run in comparison["runs"][1:]:
-            show(_verdict(run, runs[0]))
-
-
-def _rows(runs: Sequence[dict[str, Any]]) -> Iterator[list[str]]:
-    yield ["", *(run["run"] for run in runs)]
-    columns = [dict(_cells(run)) for run in runs]
-    names = dict.fromkeys(name for column in columns for name in column)
-    for name in sorted(names, key=lambda name: name.startswith("-")):  # the flags come last
-        yield [name, *(column.get(name, _ABSENT) for column in columns)]
-
-
-def _cells(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if tested := run.get("data"):
-        yield f"{tested['metric']} on --data", f"{tested['score']:.4f}"
-    for split, scores in run["scores"].items():
-        for name, value in scores.items():
-            yield f"{split} {name}", f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    for variant, size in run["bytes"].items():
-        yield f"{variant} size", f"{size / 1e6:,.2f} MB"
-    for name, value in run["settings"].items():
-        if isinstance(value, list):
-            yield flag(name), " ".join(map(str, value))
-        else:
-            yield flag(name), _ABSENT if value is None else str(value)
-
-
-def _verdict(run: dict[str, Any], baseline: str) -> str:
-    tested = run["data"]
-    verdict = "more than chance" if tested["significant"] else "within chance"
-    return (
-        f"\n{run['run']} against {baseline}, on {tested['examples']:,} examples: "
-        f"{tested['metric']} {tested['difference']:+.4f}, which is {verdict} (p = {tested['p_value']:.2g})."
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ def test_a_run_writes_its_folder_and_its_export_predicts(tmp_path):
     assert {path.name for path in tmp_path.glob("[!.]*")} == {
         *("best", "checkpoints", "export"),
         *("config.json", "examples.json", "history.jsonl", "loss.png", "metrics.json", "run.json"),
-        *("report.html", "review.json", "learnt.safetensors"),
+        *("report.html", "review.json", "learnt.safetensors", "outcomes.safetensors"),
     }
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["checkpoint-60"]
     config, metrics = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("config", "metrics"))

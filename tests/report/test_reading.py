@@ -1,12 +1,15 @@
 """The report as it is read: on a desktop and on a phone, from a score to its examples."""
 
 import json
+import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 import recipes
-from tests.labelled import blob_rows
+from tests.labelled import blob_rows, read_csv
+from tests.support import python
 from trainers.data.examples import Origin
 from trainers.engine.evaluation import Evaluation
 from trainers.report.cautions import cautions
@@ -49,6 +52,8 @@ def test_nothing_scrolls_sideways_and_no_name_breaks_inside_a_word(kind, width, 
     opened(page, many if kind == "many" else run_of(kind), width)
     page.locator("details").evaluate_all("all => all.forEach((each) => (each.open = true))")
     assert page.evaluate("document.documentElement.scrollWidth") == width
+    cut_off = "boxes => boxes.filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.innerText)"
+    assert page.locator(".wide:not(:has(.matrix)), .scrolls").evaluate_all(cut_off) == []
     assert page.locator("th, dt, h4, .name, .about").evaluate_all(BROKEN_WORDS) == []
 
 
@@ -59,6 +64,54 @@ def test_the_matrix_keeps_its_row_labels_when_it_is_scrolled(page, many):
     row.locator("td").last.scroll_into_view_if_needed()
     assert matrix.evaluate("table => table.parentNode.scrollLeft") > 100
     expect(row.locator("th")).to_be_in_viewport(ratio=0.99)
+
+
+@pytest.mark.slow
+def test_the_matrix_is_one_stop_of_the_tab_key(page, many):
+    matrix = opened(page, many, 1280).locator(".matrix")
+    assert matrix.locator("a").count() > 40
+    matrix.locator("..").focus()
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.tagName") == "SUMMARY"
+
+
+@pytest.mark.slow
+def test_the_contents_lead_to_every_part_also_to_one_that_is_closed(page, many):
+    opened(page, many, 390)
+    links, headings = page.locator("nav a").all(), page.locator("h2").all()
+    assert page.locator("details:not([open])").count() == 1
+    for link, heading in zip(links, headings, strict=True):
+        link.click()
+        expect(heading).to_have_text(link.inner_text())
+        expect(heading).to_be_in_viewport()
+    assert not page.locator("details:not([open])").count()
+
+
+@pytest.mark.slow
+def test_a_suspect_shows_the_score_of_each_of_its_labels(page, many):
+    opened(page, many, 1280)
+    suspects = read_csv(many / "suspects.csv")
+    assert f"disagree with {len(suspects)} training labels" in page.locator("#suspects + p").inner_text()
+    about = " ".join(page.locator(".suspects .about").first.inner_text().split())
+    label, own, suggested, other = re.match(r"labelled (.+) \(score (.+)\) may be (.+) \(score (.+)\)", about).groups()
+    assert (label, suggested) == (suspects[0]["label"], suspects[0]["suggested"])
+    assert float(own) == pytest.approx(1 - float(suspects[0]["score"]), abs=1e-3)
+    assert float(own) < float(other) < 0.5  # 40 classes share three clusters
+
+
+@pytest.mark.slow
+def test_a_run_of_trees_shows_its_members_and_needs_no_large_library(page, many, tmp_path):
+    run = shutil.copytree(many, tmp_path / "run")
+    members = {"extra_trees": {"weight": 1.0, "trees": 1200}, "network": {"weight": 0.0}}
+    train = {"learner": "both", "members": members, "examples": 400, "seconds": 1.5, "temperature": 1.1}
+    (run / "metrics.json").write_text(json.dumps(json.loads((run / "metrics.json").read_bytes()) | {"train": train}))
+    (run / "history.jsonl").write_text("")
+    program = "import sys; from trainers.report import page; page.write_report(page.RunFolder(sys.argv[1]))"
+    modules = python("-c", f"{program}; print(*sys.modules)", run, check=True).stdout.split()
+    assert "onnxruntime" in modules and {"matplotlib", "sklearn", "scipy.stats", "torch"}.isdisjoint(modules)
+    opened(page, run, 390)
+    rows = [" ".join(each.split()) for each in page.locator(".members tr").all_inner_texts()]
+    assert (rows[1:], page.locator("svg").count()) == (["extra trees 1,200 1.00", "network 0.00 not used"], 1)
 
 
 @pytest.mark.slow

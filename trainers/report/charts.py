@@ -17,7 +17,7 @@ from trainers.utils.arrays import Array
 
 _MOST_POINTS, _MOST_MARKED = 400, 30
 _WIDTH, _HEIGHT = 360, 230
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 340, 30, 192  # of the axes
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 342, 30, 192  # of the axes
 _COLOURS = 6  # in page.css
 
 

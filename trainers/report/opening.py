@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 from trainers.data.report import counted, shown
 from trainers.report.cautions import LABEL_TABLES, Scores, no_better_than_guessing
 
-_FEWEST_TO_JUDGE = 5  # examples of a label
+_CLAIMS = {  # by main score; of several that a split has, the first is its main one
+    "sentence_accuracy": "gets the class and all the entities right {:.1%} of the time",
+    "accuracy": "is right {:.1%} of the time",
+    "micro_f1": "has a micro F1 of {:.1%}",
+    "f1": "has an F1 of {:.1%}",
+}
+_FEWEST_TO_JUDGE = 3  # examples of a label
 _WIDE_INTERVAL = 0.15
 _LOW_RECALL = 0.8
 
@@ -31,39 +37,33 @@ def opening_lines(
 
 
 def _how_good(split: str, scores: Scores) -> str:
+    by_model = " A model made these labels, so this is only agreement with it." * ("model_labelled" in scores)
     if scores.get("without_overlap", {}).get("examples"):
-        split, scores = f"{split} that it has not learnt from", scores["without_overlap"] | _provenance(scores)
+        split, scores = f"{split} that it has not learnt from", scores["without_overlap"]
     metric = _main_metric(scores)
-    low, high = scores["intervals"][metric]
-    figure = f"{scores[metric]:.1%} (likely {low:.1%} to {high:.1%})"
-    is_right = "agrees with the labelling model on" if "model_labelled" in scores else "is right on"
-    claims = {
-        "sentence_accuracy": f"{is_right} the class and all the entities in {figure}",
-        "accuracy": f"{is_right} {figure}",
-        "micro_f1": f"has a micro F1 of {figure}",
-        "f1": f"has an F1 of {figure}",
-    }
-    line = f"Of the {counted(scores['examples'], 'example', 'examples')} in {split}, the model {claims[metric]}."
-    if metric == "f1":
-        return f"{line} It finds {scores['recall']:.0%} of the entities, with a precision of {scores['precision']:.0%}."
-    if metric == "sentence_accuracy":
-        line, metric = f"{line} For the class alone it has {scores['accuracy']:.1%}.", "accuracy"
+    claim, (low, high) = _CLAIMS[metric].format(scores[metric]), scores["intervals"][metric]
+    examples = counted(scores["examples"], "example", "examples")
+    return f"On the {examples} in {split}, the model {claim} (likely {low:.1%} to {high:.1%}). {_against(scores)}{by_model}"
+
+
+def _against(scores: Scores) -> str:
+    """Return what to compare the score with. No constant answer finds entities, so they get the score's two sides."""
     if cost := scores.get("cost"):
         return (
-            f"{line} Its mistakes cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost, and "
+            f"Its mistakes cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost, and "
             f"{cost['baseline_total']:,.10g} for always answering {shown(cost['baseline_label'])}."
         )
-    if baseline := scores.get("baseline"):
-        return f"{line} Always answering {shown(baseline['label'])} gives {baseline[metric]:.1%}."
-    return line
-
-
-def _provenance(scores: Scores) -> dict[str, Any]:
-    return {key: scores[key] for key in scores.keys() & {"model_labelled"}}
+    if "baseline" not in scores:
+        return f"It finds {scores['recall']:.0%} of the entities, with a precision of {scores['precision']:.0%}."
+    baseline = scores["baseline"]
+    always = f"Always answering {shown(baseline['label'])} gives {baseline[_main_metric(baseline)]:.1%}."
+    return (
+        f"The class alone is right in {scores['accuracy']:.1%}. {always}" if "sentence_accuracy" in scores else always
+    )
 
 
 def _main_metric(scores: Scores) -> str:
-    return next(name for name in ("sentence_accuracy", "accuracy", "micro_f1", "f1") if name in scores)
+    return next(name for name in _CLAIMS if name in scores)
 
 
 def _weakness(scores: Scores, confusions: Sequence[Any]) -> Weakness | None:
@@ -91,7 +91,7 @@ def _where_weakest(weakness: Weakness | None) -> str:
     line = f"{shown(label)}: it finds {round(scores['recall'] * scores[unit]):,} of {scores[unit]:,}"
     if scores["recall"]:
         line += f", and is right {scores['precision']:.0%} of the times that it gives this label"
-    return f"{line}." + (f" Most often it takes these {unit} for {shown(taken_for)}." if taken_for else "")
+    return f"{line}." + (f" Its commonest mistake on these {unit} is {shown(taken_for)}." if taken_for else "")
 
 
 def _what_next(
@@ -102,7 +102,7 @@ def _what_next(
     if leak := next(iter(scores.get("likely_leaks", ())), None):
         return f"Check whether the column {shown(leak)} is known before the label is. If not, give --drop-columns."
     if "model_labelled" in scores:
-        return "Have people label some examples, and give those as --test. A model made these labels."
+        return "Have people label some examples, and give those as --test."
     if any(no_better_than_guessing(scores)):
         return "Do not deploy it yet, since a constant answer does as well. Check the label column and the inputs."
     if high - low > _WIDE_INTERVAL:

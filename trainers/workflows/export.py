@@ -15,6 +15,7 @@ from trainers.export.exporter import Request, Source
 from trainers.export.folder import write_export
 from trainers.export.formats import check_formats, exported_names, with_added_variants
 from trainers.export.fp32 import check_can_abstain
+from trainers.export.summary import update_summary
 from trainers.inference.exports import SHARED, verify_parts
 from trainers.inference.reading import InputReader, read_samples
 from trainers.report.page import write_report
@@ -94,6 +95,7 @@ def export_run(
     with _writing(folder):
         try:
             write_export(folder.export, source, Request(formats, gate, "redo", target_precision, offered))
+            update_summary(folder.export, source, replaces=data is not None)
         except OutOfReachError as error:
             lower = f"--target-precision {error.highest:g} or less, or " if error.highest else ""
             raise RunError(f"{error} The export is as it was. Give {lower}more examples with --data.") from None
