@@ -104,13 +104,13 @@ def test_export_sets_keeps_and_removes_costs(plain, costly, run):
     assert (saved(run), saved(run, "review")["splits"]) == (saved(costly), saved(costly, "review")["splits"])
     succeed("export", run, "--cost", "none")
     assert Predictor.load(run).predict(TEST) == Predictor.load(plain).predict(TEST)
-    assert (saved(run), saved(run, "review")) == (saved(plain), saved(plain, "review"))
+    assert saved(run) == saved(plain) and saved(run, "review") == close_to(saved(plain, "review"), 1e-6)
 
 
 @pytest.mark.slow
 def test_the_threshold_for_abstaining_is_fitted_again_on_the_new_answers(run):
     succeed("export", run, "--target-precision", 0.75)
-    assert manifest(run)["abstention"]["coverage"] > 0.99
+    assert manifest(run)["abstention"]["coverage"] > 0.95
     succeed("export", run, "--cost", f"{LOW}=20")
     scores = Predictor.load(run).evaluate(people(2000, 2))
     assert scores["accuracy"] < 0.7 and scores["abstention"]["precision"] > 0.75

@@ -28,6 +28,8 @@ def opening_lines(
     split: str, scores: Scores, confusions: Sequence[Any], suspects: Mapping[str, int], export: Mapping[str, Any] | None
 ) -> dict[str, str]:
     """Return each line by its title. `confusions` has the cells of each target's confusion matrix."""
+    if scores.keys().isdisjoint(_CLAIMS) or scores.keys().isdisjoint(LABEL_TABLES):  # a user's own scores
+        return {}
     weakness = _weakness(scores, confusions)
     return {
         "How good": _how_good(split, scores),
@@ -43,7 +45,8 @@ def _how_good(split: str, scores: Scores) -> str:
     metric = _main_metric(scores)
     claim, (low, high) = _CLAIMS[metric].format(scores[metric]), scores["intervals"][metric]
     examples = counted(scores["examples"], "example", "examples")
-    return f"On the {examples} in {split}, the model {claim} (likely {low:.1%} to {high:.1%}). {_against(scores)}{by_model}"
+    line = f"On the {examples} in {split}, the model {claim} (likely {low:.1%} to {high:.1%})."
+    return f"{line} {_against(scores)}{by_model}"
 
 
 def _against(scores: Scores) -> str:
@@ -53,9 +56,10 @@ def _against(scores: Scores) -> str:
             f"Its mistakes cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost, and "
             f"{cost['baseline_total']:,.10g} for always answering {shown(cost['baseline_label'])}."
         )
-    if "baseline" not in scores:
+    if _main_metric(scores) == "f1":
         return f"It finds {scores['recall']:.0%} of the entities, with a precision of {scores['precision']:.0%}."
-    baseline = scores["baseline"]
+    if not (baseline := scores.get("baseline")):
+        return ""
     always = f"Always answering {shown(baseline['label'])} gives {baseline[_main_metric(baseline)]:.1%}."
     return (
         f"The class alone is right in {scores['accuracy']:.1%}. {always}" if "sentence_accuracy" in scores else always

@@ -113,7 +113,7 @@ def write_report(folder: RunFolder) -> None:
         if name in review["splits"]
     }
     first, opening = next(iter(by_target), ""), {}
-    if first and recipe != CUSTOM_MODEL:
+    if first:
         confusions = [each["confusion"] for each in by_target[first]]
         opening = opening_lines(first, metrics[first], confusions, review.get("suspects", {}), export)
     if first and export:

@@ -103,9 +103,9 @@ def wrong_examples(outcomes: Sequence[Outcome]) -> list[int]:
 
 
 def most_confident(evaluation: Evaluation, wrong: Iterable[int]) -> list[dict[str, Any]]:
-    """Return the first mistakes. One about a whole input has its `example`, so that the export can explain it."""
+    """Return the first mistakes. One about a class has its `example`, so that the export can explain it."""
     mistakes = {index: _mistake(evaluation, index) for index in islice(wrong, _MOST_MISTAKES)}
-    if evaluation.targets and evaluation.targets[0].item_size == 1:
+    if evaluation.outcomes[0].scores is not None:
         return [each | {"example": evaluation.examples[index].to_json()} for index, each in mistakes.items()]
     return list(mistakes.values())
 

@@ -40,7 +40,8 @@ class Outcome(NamedTuple):
 
     def of_target(self, target: Target) -> "Outcome":
         found = {item: score for item, score in self.found.items() if len(item) == target.item_size}
-        return self._replace(found=found, gold={item for item in self.gold if len(item) == target.item_size})
+        gold = {item for item in self.gold if len(item) == target.item_size}
+        return self._replace(found=found, gold=gold, scores=self.scores if target.item_size == 1 else None)
 
 
 def predict_outcomes(task: Task, sample: Sample, forward: Forward) -> list[Outcome]:
