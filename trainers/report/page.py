@@ -97,11 +97,7 @@ def write_report(folder: RunFolder) -> None:
     if not folder.review.exists():
         warn(f"{folder.review} is missing, so no report is written.")
         return
-    review, metrics, recipe = (
-        read_versioned(folder.review),
-        read_json(folder.metrics),
-        read_json(folder.identity)["recipe"],
-    )
+    review, metrics = read_versioned(folder.review), read_json(folder.metrics)
     export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
     targets = _targets(folder, export)
     splits = [name for name in ("test", "dev", "cv") if name in metrics]
@@ -125,7 +121,7 @@ def write_report(folder: RunFolder) -> None:
     }
     page = _template().render(
         name=folder.home.name,
-        recipe=recipe,
+        recipe=read_json(folder.identity)["recipe"],
         config=read_json(folder.config),
         metrics=metrics,
         splits=splits,
