@@ -1,6 +1,5 @@
 """Examples kept with a run, so that it can be exported and checked later without its data files."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,16 +44,13 @@ def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] 
     return Examples(_TRAIN, sampled(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
 
 
-def reference_examples(examples: Sequence[Any]) -> list[Any]:
+def reference_examples(examples: Sequence[Any]) -> Sequence[Any]:
     """Return a sample of the examples in which each label takes its turn, so that a rare one is familiar too."""
-    seen: Counter[tuple[str, ...]] = Counter()
-    turns = np.empty(len(examples), np.int64)
     order = seeds.generator(0, "references").permutation(len(examples))
-    for place, index in enumerate(order.tolist()):
-        labels = tuple(sorted(set(examples[index].labels)))
-        turns[place] = seen[labels]
-        seen[labels] += 1
-    return [examples[index] for index in np.sort(order[turns.argsort(kind="stable")[:MOST_REFERENCES]]).tolist()]
+    kinds = labels_of(examples).map(frozenset).codes[order]
+    by_kind, turns = kinds.argsort(kind="stable"), np.empty(len(examples), np.int64)
+    turns[by_kind] = np.arange(len(kinds)) - kinds[by_kind].searchsorted(kinds[by_kind])
+    return take(examples, np.sort(order[turns.argsort(kind="stable")[:MOST_REFERENCES]]))
 
 
 def save_examples(path: Path, kept: Examples) -> None:
