@@ -12,7 +12,7 @@ from trainers.models.heads import bio
 from trainers.tasks.scoring import Outcome, Scorer, all_scores, score_of
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.targets.tags import Tags
-from trainers.workflows.compare import paired_p_value
+from trainers.workflows.paired_test import PairedTest
 
 TYPES = ["city", "time"]
 
@@ -90,4 +90,4 @@ def test_the_p_value_of_two_sentence_accuracies_is_mcnemars_exact_one(wins, loss
     second = [wrong_class] * wins + [right] * losses + [right, no_slot] * 10
     exact = binomtest(wins, wins + losses).pvalue if wins else 1
     task = entity_task(Classes(["a", "b"]), Tags(["city"]))
-    assert paired_p_value(task, first, second) == pytest.approx(exact, abs=0.01)
+    assert PairedTest(task, first, second).p_value() == pytest.approx(exact, abs=0.01)

@@ -13,7 +13,7 @@ from trainers.data.overlap import Learnt
 from trainers.engine.model import Model
 from trainers.export.check import replacing_export
 from trainers.export.exporter import Entry, Source
-from trainers.models.familiarity import UNFAMILIAR
+from trainers.models.familiarity import MOST_REFERENCES, UNFAMILIAR
 from trainers.runs.examples import Examples
 from trainers.runs.learnt import load_learnt
 from trainers.runs.manifest import read_manifest, write_checksums
@@ -27,7 +27,7 @@ from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.sequences import sampled
 
-_MOST_EXAMPLES = 1000
+_FEWEST_INPUTS, _MOST_EXAMPLES = 100, 1000
 _FEWEST_ANSWERS = 20  # in fewer, none is among the furthest 5%
 
 
@@ -36,7 +36,10 @@ def summary_entry(model: Model, examples: Examples) -> Entry:
     if not examples.examples or not (examples.scored or examples.references):
         return {}
     sample = sampled(examples.examples, _MOST_EXAMPLES)
-    summary = Summary(len(sample), summarize_columns(model.task, sample))
+    # A tiny dev set would show little. If the references are all of train, they are as typical as it is.
+    is_tiny = examples.scored and len(sample) < _FEWEST_INPUTS and len(examples.references) < MOST_REFERENCES
+    inputs = [*sample, *sampled(examples.references, _MOST_EXAMPLES)] if is_tiny else sample
+    summary = Summary(len(inputs), summarize_columns(model.task, inputs))
     figures = _answered(model, sample) if examples.scored else examples.out_of_fold or {}
     if "labels" in figures and len(figures["right"]) >= _FEWEST_ANSWERS:
         centres, is_familiar = _centres(model, examples, sample)

@@ -21,7 +21,7 @@ class ColumnSummary:
     """A text is summarised by its length. Of dates and of hashed categories, only the missing cells are counted."""
 
     missing: int
-    # For numbers: how many lie below the first of the distinct quantiles, how many at it, before the next, and so on.
+    # For numbers: how many lie below the first of the `bin_edges`, and from each on.
     # For categories: how many there are of each of the featurizer's `category_hashes`, and last of all others.
     counts: Sequence[int] = ()
     quantiles: Sequence[float] = ()  # at 5%, 15% ... 95% of the numbers, rounded down to two digits
@@ -34,9 +34,15 @@ class ColumnSummary:
         """Count the numbers in the bins of their own quantiles, or in those of `like`."""
         present = numbers[np.isfinite(numbers)]
         quantiles = _rounded_quantiles(present)
-        edges = np.unique(like.quantiles if like else quantiles)
-        bins = edges.searchsorted(present, "left") + edges.searchsorted(present, "right")
-        return cls(len(numbers) - len(present), np.bincount(bins, minlength=2 * len(edges) + 1).tolist(), quantiles)
+        edges = bin_edges(like.quantiles if like else quantiles)
+        counts = np.bincount(edges.searchsorted(present, "right"), minlength=len(edges) + 1)
+        return cls(len(numbers) - len(present), counts.tolist(), quantiles)
+
+
+def bin_edges(quantiles: Sequence[float]) -> Array:
+    """Return where each bin starts. A value that is several quantiles, as 0 often is, gets a bin of its own."""
+    values, repeats = np.unique(quantiles, return_counts=True)
+    return np.union1d(values, np.nextafter(values[repeats > 1], np.inf))
 
 
 def summarize_columns(

@@ -14,6 +14,7 @@ from trainers.models.familiarity import UNFAMILIAR
 from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.scoring import Outcome
 from trainers.tasks.summary import AnswerSummary, Summary, count_labels_found, label_keys
+from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn, with_progress
 from trainers.utils.errors import InputError
@@ -74,30 +75,28 @@ def observe(model: ExportedModel, summary: Summary, examples: Iterable[Any]) -> 
 
 
 def drift_in(model: ExportedModel, summary: Summary, observations: Sequence[Observation]) -> dict[str, Any]:
-    task, held_out = model.task, summary.answers
+    task, held_out, centres = model.task, summary.answers, summary.centres
     examples, outcomes, _, vectors = zip(*observations, strict=True)
     confidences, _ = confidences_and_hits(outcomes)
-    checks, topics, estimate = list(column_checks(task, summary, examples)), [], None
+    is_familiar = centres.are_familiar(np.stack(vectors)) if centres else True
+    checks = list(column_checks(task, summary, examples))
     if held_out:
-        is_familiar: Array | bool = True
-        if summary.centres:
-            is_familiar = summary.centres.are_familiar(np.stack(vectors))
-            topics = likely_topics(examples, outcomes, np.stack(vectors), ~is_familiar)
-        checks += _label_checks(model, held_out, outcomes)
-        checks += _rises(model, summary, held_out, observations, confidences, is_familiar)
-        if (value := held_out.estimated_accuracy(confidences, is_familiar)) is not None:
-            metric = "precision" if outcomes[0].confidence is None else "accuracy"
-            estimate = {"metric": metric, "held_out": held_out.accuracy, "estimate": value}
-    found = findings(checks)
-    if task.columns.is_table and any("column" in each and each["size"] >= _BROKEN_COLUMN for each in found):
-        estimate = None
-    return {"drifted": bool(found), "inputs": len(examples), "findings": found, "topics": topics, "score": estimate}
+        checks += _label_checks(task, held_out, outcomes)
+        checks += _rises(model, held_out, observations, confidences, is_familiar if centres else None)
+    found, score = findings(checks), None
+    is_broken = task.columns.is_table and any("column" in each and each["size"] >= _BROKEN_COLUMN for each in found)
+    if held_out and not is_broken and (estimate := held_out.estimated_accuracy(confidences, is_familiar)) is not None:
+        metric = "precision" if outcomes[0].confidence is None else "accuracy"
+        score = {"metric": metric, "held_out": held_out.accuracy, "estimate": estimate}
+    # Without drift, the unfamiliar texts are only the hard cases of known classes.
+    topics = likely_topics(examples, outcomes, np.stack(vectors), np.logical_not(is_familiar)) if found and centres else []
+    return {"drifted": bool(found), "inputs": len(examples), "findings": found, "topics": topics, "score": score}
 
 
-def _label_checks(model: ExportedModel, held_out: AnswerSummary, outcomes: Sequence[Outcome]) -> Iterator[Check]:
-    keys = label_keys(model.task)
-    counts = np.array([held_out.labels, count_labels_found(model.task, (each.found for each in outcomes))])
-    for target in model.task.targets:
+def _label_checks(task: Task, held_out: AnswerSummary, outcomes: Sequence[Outcome]) -> Iterator[Check]:
+    keys = label_keys(task)
+    counts = np.array([held_out.labels, count_labels_found(task, (each.found for each in outcomes))])
+    for target in task.targets:
         own = [at for at, (item_size, _) in enumerate(keys) if item_size == target.item_size]
         changes = largest_changes([*map(shown, target.labels), "none"], counts[:, own])
         subject = "labels" if target.item_size == 1 else "entities"
@@ -106,19 +105,18 @@ def _label_checks(model: ExportedModel, held_out: AnswerSummary, outcomes: Seque
 
 def _rises(
     model: ExportedModel,
-    summary: Summary,
     held_out: AnswerSummary,
     observations: Sequence[Observation],
     confidences: Array,
-    is_familiar: Array | bool,
+    is_familiar: Array | bool | None,
 ) -> Iterator[Check]:
     """Only a rise counts, since a final model is surer than the models of its folds were."""
     sizes = (round(sum(held_out.labels) / len(model.task.targets)), len(observations))
     unsure = f"More scores are below {held_out.unsure_below:g}"
     yield rise("confidence", unsure, held_out.unsure, confidences < held_out.unsure_below, sizes)
     familiarity = np.array([1 if each.familiarity is None else each.familiarity for each in observations])
-    if summary.centres or "familiarity" in model.session.outputs:
-        unfamiliar = np.logical_not(is_familiar) if summary.centres else familiarity < UNFAMILIAR
+    if is_familiar is not None or "familiarity" in model.session.outputs:
+        unfamiliar = familiarity < UNFAMILIAR if is_familiar is None else np.logical_not(is_familiar)
         yield rise("familiarity", "More inputs are unlike the training data", UNFAMILIAR, unfamiliar, sizes)
     if rule := model.abstention:
         declined = np.array([not rule.keeps(each) for each in confidences.tolist()], bool)

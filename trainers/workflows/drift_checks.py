@@ -1,4 +1,4 @@
-"""Checks for drift. Each counts the held-out inputs and the new ones in the same bins, and all take the same test."""
+"""Checks for drift. Each counts the held-out inputs and the new ones in the same bins, and all take the same tests."""
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
@@ -9,7 +9,7 @@ import numpy as np
 from trainers.data.by_column import cells_of
 from trainers.data.report import shown
 from trainers.data.values import spelling_of
-from trainers.tasks.column_summary import ColumnSummary, summarize_columns
+from trainers.tasks.column_summary import ColumnSummary, bin_edges, summarize_columns
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.table_privacy import category_hashes
 from trainers.tasks.summary import Summary
@@ -17,7 +17,7 @@ from trainers.tasks.task import Task
 from trainers.utils import seeds
 from trainers.utils.arrays import Array
 
-_FALSE_ALARMS = 0.02  # the chance of any, which all the checks share
+_FALSE_ALARMS = 0.02  # for each of the two tests, shared by all the checks
 _SMALLEST_SIZE = 0.05  # as from 5% to 11%, or from 50% to 61%
 _SHUFFLES = 1000
 _RARE = 0.01  # rarer categories are counted with the unknown ones, which new rows have and learnt rows lack
@@ -35,11 +35,28 @@ def findings(checks: Sequence[Check]) -> list[dict[str, Any]]:
     """Return the changes that are both large and beyond chance, the largest first."""
     found = []
     for check in checks:
-        size, p_value = size_and_p_value(*check.counts.round().astype(int))
-        if size >= _SMALLEST_SIZE and p_value < _FALSE_ALARMS / len(checks):
+        before, now = check.counts.round().astype(int)
+        if not before.sum() or not now.sum():
+            continue
+        tests = [*_each_bin(before, now), *([size_and_p_value(before, now)] if len(before) > 2 else [])]
+        if passed := [(size, p) for size, p in tests if size >= _SMALLEST_SIZE and p < _FALSE_ALARMS / len(checks)]:
+            size, p_value = max(passed)
             column = {} if check.column is None else {"column": check.column}
             found.append({"kind": check.kind, **column, "message": check.message, "size": size, "p_value": p_value})
     return sorted(found, key=lambda each: -each["size"])
+
+
+def _each_bin(before: Array, now: Array) -> Iterator[tuple[float, float]]:
+    """Yield the size and p-value of each bin against the rest, by Fisher's exact test with Bonferroni's correction.
+
+    Among many bins, the test of the whole histogram would miss a change in one.
+    """
+    from scipy.stats import hypergeom  # slow to import
+
+    by_chance = hypergeom(before.sum() + now.sum(), before + now, now.sum())
+    p_values = len(now) * np.minimum(by_chance.cdf(now), by_chance.sf(now - 1)) * (2 if len(now) > 2 else 1)
+    sizes = _distance(*(np.column_stack([each, each.sum() - each]) for each in (before, now)))
+    return zip(sizes.tolist(), p_values.tolist(), strict=True)
 
 
 def size_and_p_value(before: Array, now: Array) -> tuple[float, float]:
@@ -50,8 +67,6 @@ def size_and_p_value(before: Array, now: Array) -> tuple[float, float]:
     """
     from scipy.special import gammaincc  # slow to import
 
-    if not before.sum() or not now.sum():
-        return 0.0, 1.0
     both = before + now
     shuffled = seeds.generator(0, "drift").multivariate_hypergeometric(both, before.sum(), _SHUFFLES)
     distance, by_chance = _distance(before, now), _distance(shuffled, both - shuffled)
@@ -103,7 +118,9 @@ def _changed_numbers(before: ColumnSummary, now: ColumnSummary, unit: str) -> st
     """Name the edge at which the two distributions differ most, and the range of each."""
     above_before, above_now = (1 - np.cumsum(each.counts)[:-1] / sum(each.counts) for each in (before, now))
     at = int(np.abs(above_now - above_before).round(3).argmax())
-    edge = f"{'above' if at % 2 else 'at least'} {_number(np.unique(before.quantiles)[at // 2])}{unit}"
+    start = bin_edges(before.quantiles)[at]
+    value = max(each for each in before.quantiles if each <= start)
+    edge = f"{'at least' if value == start else 'above'} {_number(value)}{unit}"
     ranges = [f"{_number(each.quantiles[0])} to {_number(each.quantiles[-1])}" for each in (now, before)]
     usual = f". Most are from {ranges[0]} (was {ranges[1]})" if ranges[0] != ranges[1] else ""
     return f"{_percent(above_now[at], above_before[at])} are {edge}{usual}"
