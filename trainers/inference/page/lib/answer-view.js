@@ -9,10 +9,11 @@ const COLOURS = 8; // as many as demo.css has
 
 const percent = (score, decimals = 1) => `${(100 * score).toFixed(decimals)}%`;
 
-/** Return a score and its limit in percent, with enough decimals to tell them apart. */
+/** Return a score and its limit in percent, with enough decimals to tell them apart, and the limit from 100%. */
 function compared(score, limit) {
+  const hides = (decimals) => [score, 1].some((each) => each !== limit && percent(each, decimals) === percent(limit, decimals));
   let decimals = 1;
-  while (score !== limit && percent(score, decimals) === percent(limit, decimals) && decimals < MOST_DECIMALS) decimals++;
+  while (hides(decimals) && decimals < MOST_DECIMALS) decimals++;
   return [percent(score, decimals), percent(limit, decimals)];
 }
 
@@ -25,7 +26,7 @@ export function answerView(answer, description) {
     ...(answer.scores ? [heading(answer)] : []),
     ...reasons.map((reason) => element("p", { className: "reason" }, [reason])),
     ...(answer.entities ? entitiesView(answer, types) : []),
-    ...(answer.scores ? scoresTable(answer, thresholds) : []),
+    ...(answer.scores ? scoresTable(answer, thresholds) : entitiesLeftOut(description)),
   ];
 }
 
@@ -42,6 +43,12 @@ function whyDeclined(answer, { preprocessing, abstention: { threshold, min_famil
     reasons.push(`Unlike the training data. The input's familiarity is ${has}, and it needs ${needs}. A typical input has 50%.`);
   }
   return reasons;
+}
+
+function entitiesLeftOut({ abstention }) {
+  if (!abstention) return [];
+  const which = abstention.threshold === null ? "All entities" : `Entities that score below ${compared(0, abstention.threshold)[1]}`;
+  return [element("p", { className: "reason" }, [`${which} are left out, for the model's target precision.`])];
 }
 
 function whyNotHighest({ label, score, scores }, { costs = {} }) {
@@ -105,6 +112,6 @@ function entitiesView({ text, entities }, labels) {
     return parent;
   }
 
-  const rows = entities.map((entity) => [entity.text, entity.label, percent(entity.score)]);
+  const rows = entities.map((entity) => [entity.text, element("span", {}, breakable(entity.label)), percent(entity.score)]);
   return [fill(marked, 0, characters.length), rows.length ? table(rows) : element("p", {}, ["No entities found."])];
 }
