@@ -30,6 +30,7 @@ _RIVALS = {
     "gpu_ids": "device",
 }
 _FROM_PLATFORM = ("data_url", "train_url", *Cluster.names())  # ModelArts passes these empty where it has no value
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # with the usual 700, a short run spends a tenth of its time on garbage
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -48,6 +49,7 @@ def _run(
 ) -> None:
     from trainers.runs.folder import RunFolder  # only now, so that `python -m recipes` lists its words at once
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with exit_on_error():
         flags, saved = read_recipe_flags(" ".join(program), settings, arguments)
         cluster = Cluster.of({each: flags.pop(each) for each in list(flags) if each not in settings.names()})

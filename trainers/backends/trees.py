@@ -1,7 +1,9 @@
 """Answers with an ensemble of trees, in NumPy. Only its networks, if it has any, need a framework."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -9,10 +11,18 @@ import numpy as np
 from trainers.backends.protocol import InferenceBackend, Workers
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.trees import BOOSTING, EXTRA_TREES, LINEAR, RANDOMISED_BOOSTING, Member, Trees, members_in
+from trainers.models.encoders.trees import (
+    EXTRA_TREES,
+    LINEAR,
+    NETWORK,
+    Member,
+    Trees,
+    members_in,
+)
 from trainers.models.forest import Forest
 from trainers.models.heads.pooled import SigmoidHead
 from trainers.utils.arrays import Array, Arrays
+from trainers.utils.machine import cores_allowed
 
 
 class TreesBackend:
@@ -25,14 +35,19 @@ class TreesBackend:
 
     def load_weights(self, weights: Arrays, *, strict: bool = True) -> None:
         self._weights = weights
-        self._members = [(member.factor, self._logits_of(member)) for member in members_in(weights)]
+        members = members_in(weights)
+        self._forests = [member for member in members if member.kind not in (LINEAR, NETWORK)]
+        self._others = [member for member in members if member.kind in (LINEAR, NETWORK)]
+        self._networks = {member.fold: self._opened(member) for member in members if member.kind == NETWORK}
 
     def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
         return {name: values.copy() for name, values in self._weights.items() if name.startswith(prefix)}
 
     def logits(self, batch: Arrays) -> list[Array]:
         features = self._trees.with_missing_flags(batch["features"])
-        summed = np.sum([factor * logits(features) for factor, logits in self._members], axis=0)
+        with ThreadPoolExecutor(cores_allowed()) as threads:  # NumPy lets go of Python's lock
+            forests = threads.map(partial(self._weighted_logits, features), self._forests)
+            summed = np.sum([*(self._weighted_logits(features, each) for each in self._others), *forests], axis=0)
         return [(summed @ self._weights["head.weight"].T).astype(np.float32)]
 
     def vectors(self, batch: Arrays) -> Array:
@@ -42,14 +57,19 @@ class TreesBackend:
     def on_cpu(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def _logits_of(self, member: Member) -> Callable[[Array], Array]:
+    def _weighted_logits(self, features: Array, member: Member) -> Array:
         trees, weights = self._trees, member.weights
-        if member.kind in (BOOSTING, RANDOMISED_BOOSTING):
-            return lambda features: Forest(**weights).sums(features, trees.output_size)
-        if member.kind == EXTRA_TREES:
-            return lambda features: trees.logits_of_votes(Forest(**weights).sums(features, trees.output_size))
-        if member.kind == LINEAR:
-            return lambda features: trees.scaled(features) @ weights["layer.weight"].T + weights["layer.bias"]
+        if member.kind == NETWORK:
+            (logits,) = self._networks[member.fold].logits({"features": features[:, : trees.width]})
+        elif member.kind == LINEAR:
+            logits = trees.scaled(features) @ weights["layer.weight"].T + weights["layer.bias"]
+        else:
+            sums = Forest(**weights).sums(features, trees.output_size)
+            logits = trees.logits_of_votes(sums) if member.kind == EXTRA_TREES else sums
+        return member.factor * logits
+
+    def _opened(self, member: Member) -> InferenceBackend:
+        trees = self._trees
         network = self._open_network(Architecture(trees.network_encoder(), [SigmoidHead(trees.output_size)]))
-        network.load_weights(weights)
-        return lambda features: network.logits({"features": features[:, : trees.width]})[0]
+        network.load_weights(member.weights)
+        return network

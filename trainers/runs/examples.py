@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from trainers.data.by_column import in_order, labels_of
 from trainers.data.examples import Origin
 from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.splits import Splits
@@ -18,7 +19,7 @@ from trainers.storage import files
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
-from trainers.utils.sequences import sampled
+from trainers.utils.sequences import sampled, take
 
 _MOST_INPUTS = 1000
 _DEV, _TRAIN = "the dev set", "saved training inputs"
@@ -38,7 +39,7 @@ class Examples:
 def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] | None) -> Examples:
     """Return the dev set, or without one, examples from all over train. The test set must choose nothing."""
     inputs = splits.typical_inputs.examples
-    references, by_model = reference_examples(inputs), splits.scores_model_labels
+    references, by_model = list(in_order(reference_examples(inputs))), splits.scores_model_labels
     if splits.has_held_out_dev:
         return Examples(_DEV, splits.by_name["dev"].examples, True, references, None, by_model)
     return Examples(_TRAIN, sampled(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
@@ -57,7 +58,7 @@ def save_examples(path: Path, kept: Examples) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "split": "dev" if kept.scored else "train",
-        "examples": list(map(_to_json, kept.examples)),
+        "examples": list(map(_to_json, in_order(kept.examples))),
         "references": list(map(_to_json, kept.references)),
         "out_of_fold": kept.out_of_fold,
         "model_labelled": kept.model_labelled,
