@@ -1,6 +1,5 @@
 """Examples kept with a run, so that it can be exported and checked later without its data files."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from trainers.data.by_column import in_order, labels_of
 from trainers.data.examples import Origin
 from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.splits import Splits
@@ -19,7 +19,7 @@ from trainers.storage import files
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task
 from trainers.utils import seeds
-from trainers.utils.sequences import sampled
+from trainers.utils.sequences import sampled, take
 
 _MOST_INPUTS = 1000
 _DEV, _TRAIN = "the dev set", "saved training inputs"
@@ -39,29 +39,26 @@ class Examples:
 def examples_of(splits: Splits[Any], out_of_fold: Mapping[str, Sequence[float]] | None) -> Examples:
     """Return the dev set, or without one, examples from all over train. The test set must choose nothing."""
     inputs = splits.typical_inputs.examples
-    references, by_model = reference_examples(inputs), splits.scores_model_labels
+    references, by_model = list(in_order(reference_examples(inputs))), splits.scores_model_labels
     if splits.has_held_out_dev:
         return Examples(_DEV, splits.by_name["dev"].examples, True, references, None, by_model)
     return Examples(_TRAIN, sampled(inputs, _MOST_INPUTS), False, references, out_of_fold, by_model)
 
 
-def reference_examples(examples: Sequence[Any]) -> list[Any]:
+def reference_examples(examples: Sequence[Any]) -> Sequence[Any]:
     """Return a sample of the examples in which each label takes its turn, so that a rare one is familiar too."""
-    seen: Counter[tuple[str, ...]] = Counter()
-    turns = np.empty(len(examples), np.int64)
     order = seeds.generator(0, "references").permutation(len(examples))
-    for place, index in enumerate(order.tolist()):
-        labels = tuple(sorted(set(examples[index].labels)))
-        turns[place] = seen[labels]
-        seen[labels] += 1
-    return [examples[index] for index in np.sort(order[turns.argsort(kind="stable")[:MOST_REFERENCES]]).tolist()]
+    kinds = labels_of(examples).map(frozenset).codes[order]
+    by_kind, turns = kinds.argsort(kind="stable"), np.empty(len(examples), np.int64)
+    turns[by_kind] = np.arange(len(kinds)) - kinds[by_kind].searchsorted(kinds[by_kind])
+    return take(examples, np.sort(order[turns.argsort(kind="stable")[:MOST_REFERENCES]]))
 
 
 def save_examples(path: Path, kept: Examples) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "split": "dev" if kept.scored else "train",
-        "examples": list(map(_to_json, kept.examples)),
+        "examples": list(map(_to_json, in_order(kept.examples))),
         "references": list(map(_to_json, kept.references)),
         "out_of_fold": kept.out_of_fold,
         "model_labelled": kept.model_labelled,
