@@ -144,7 +144,7 @@ def shap_correlations(train: Any, explained: Sequence[Any]) -> list[tuple[float,
     booster = lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, labelled)
     summarized = sampled(train.examples, 1000)
     columns = summarize_columns(Task("tabular", featurizer, [classes]), summarized)
-    samples = draw_samples(featurizer, Summary("train", len(summarized), columns))
+    samples = draw_samples(featurizer, Summary(len(summarized), columns))
 
     def run(rows: Sequence[Arrays]) -> list[Arrays]:
         second = np.asarray(booster.predict(featurizer.collate(rows)["features"], num_threads=1))

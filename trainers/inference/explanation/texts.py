@@ -88,39 +88,43 @@ class _Occlusion:
             if parts := self._split(piece):
                 waiting += parts
             else:
-                done.append(piece)
+                done += self._split_run(piece)
         return done
 
     def _size(self, piece: _Piece) -> float:
         return round(float(np.abs(self.weights[piece]).max()), DECIMALS)
 
-    def _split(self, piece: _Piece) -> list[_Piece]:
-        """Return the piece's parts. There are none if it is a word, or if the budget is too small."""
-        room = self._budget // len(self._windows_with[piece.passage])
-        if room < 2:
-            return []
-        words = _words(piece.text)
-        if len(words) > 1:
-            size = 1 if len(words) <= room else math.ceil(len(words) / min(room, _PARTS))
-            groups = (words[at : at + size] for at in range(0, len(words), size))
-            return self._parts(piece, [(group[0][0], group[-1][1]) for group in groups])
-        characters = [match.span() for match in _CHARACTER.finditer(piece.text)]
-        if len(characters) < 4 or len(characters) * 4 // 3 > room:
-            return []
-        return self._split_run(piece, characters)
+    def _room(self, piece: _Piece) -> int:
+        """Return how many parts of the piece can still be weighed."""
+        return self._budget // len(self._windows_with[piece.passage])
 
-    def _split_run(self, run: _Piece, characters: Sequence[Span]) -> list[_Piece]:
-        """Cut a run of Chinese into pieces of two to four characters.
+    def _split(self, piece: _Piece) -> list[_Piece]:
+        """Return the piece's words, or groups of them. There are none if it is one word, or if the budget is used."""
+        room = self._room(piece)
+        if room < 2 or len(words := _words(piece.text)) < 2:
+            return []
+        size = 1 if len(words) <= room else math.ceil(len(words) / min(room, _PARTS))
+        groups = (words[at : at + size] for at in range(0, len(words), size))
+        return self._parts(piece, [(group[0][0], group[-1][1]) for group in groups])
+
+    def _split_run(self, run: _Piece) -> list[_Piece]:
+        """Cut a run of Chinese into pieces of two to four characters. Any other piece stays whole.
 
         There is no dictionary. Most words have two characters, so all pairs are weighed and the heaviest are taken
-        first. A character that is left over joins its lighter neighbour.
+        first. Deleting half of a word may do as much as deleting it all, so half of each overlapping pair counts too.
+        A character that is left over joins its lighter neighbour.
         """
+        characters = [match.span() for match in _CHARACTER.finditer(run.text)]
+        if len(characters) < 4 or len(characters) * 4 // 3 > self._room(run):
+            return [run]
         pairs = self._parts(run, [(first[0], second[1]) for first, second in pairwise(characters)])
-        taken: dict[int, float] = {}
-        for at in sorted(range(len(pairs)), key=lambda at: -self._size(pairs[at])):
+        sizes = [self._size(pairs[0]) / 2, *map(self._size, pairs), self._size(pairs[-1]) / 2]
+        scores = [sizes[at + 1] + (sizes[at] + sizes[at + 2]) / 2 for at in range(len(pairs))]
+        taken: list[int] = []
+        for at in sorted(range(len(pairs)), key=lambda at: -scores[at]):
             if at - 1 not in taken and at + 1 not in taken:
-                taken[at] = self._size(pairs[at])
-        cuts = [right if taken[left] <= taken[right] else left + 2 for left, right in pairwise(sorted(taken))]
+                taken.append(at)
+        cuts = [right if scores[left] <= scores[right] else left + 2 for left, right in pairwise(sorted(taken))]
         edges = [0, *(characters[at][0] for at in cuts), len(run.text)]
         return self._parts(run, list(pairwise(edges)))
 

@@ -94,6 +94,7 @@ async function occlusion(windows, featurizer, logOdds) {
 async function piecesOf(passages, weigh, rounded) {
   const size = ({ weights }) => rounded(Math.max(...weights.map(Math.abs)));
   let budget = BUDGET;
+  const roomFor = ({ passage }) => Math.floor(budget / passage.windows.length);
 
   async function partsOf({ passage, start: offset }, spans, known = []) {
     const parts = spans
@@ -103,28 +104,26 @@ async function piecesOf(passages, weigh, rounded) {
     return parts;
   }
 
-  /** Return the piece's parts. There are none if it is a word, or if the budget is too small. */
+  /** Return the piece's words, or groups of them. There are none if it is one word, or if the budget is used. */
   function split(piece) {
-    const room = Math.floor(budget / piece.passage.windows.length);
-    if (room < 2) return [];
-    const words = spansOf(textOf(piece), WORD);
-    if (words.length > 1) {
-      const each = words.length <= room ? 1 : Math.ceil(words.length / Math.min(room, PARTS));
-      const groups = words.flatMap((_, at) => (at % each ? [] : [words.slice(at, at + each)]));
-      return partsOf(piece, groups.map((group) => [group[0][0], group.at(-1)[1]]));
-    }
-    const characters = spansOf(textOf(piece), CHARACTER);
-    return characters.length < 4 || Math.floor((characters.length * 4) / 3) > room ? [] : splitRun(piece, characters);
+    const [room, words] = [roomFor(piece), spansOf(textOf(piece), WORD)];
+    if (room < 2 || words.length < 2) return [];
+    const each = words.length <= room ? 1 : Math.ceil(words.length / Math.min(room, PARTS));
+    const groups = words.flatMap((_, at) => (at % each ? [] : [words.slice(at, at + each)]));
+    return partsOf(piece, groups.map((group) => [group[0][0], group.at(-1)[1]]));
   }
 
-  /** Cut a run of Chinese into pieces of two to four characters, around its heaviest pairs. */
-  async function splitRun(run, characters) {
+  /** Cut a run of Chinese into pieces of two to four characters, around its heaviest pairs. Any other piece stays whole. */
+  async function splitRun(run) {
+    const characters = spansOf(textOf(run), CHARACTER);
+    if (characters.length < 4 || Math.floor((characters.length * 4) / 3) > roomFor(run)) return [run];
     const pairs = await partsOf(run, pairwise(characters).map(([first, second]) => [first[0], second[1]]));
-    const [sizes, taken] = [pairs.map(size), []];
-    for (const at of [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a])) {
+    const sizes = [size(pairs[0]) / 2, ...pairs.map(size), size(pairs.at(-1)) / 2];
+    const [scores, taken] = [pairs.map((_, at) => sizes[at + 1] + (sizes[at] + sizes[at + 2]) / 2), []];
+    for (const at of [...scores.keys()].sort((a, b) => scores[b] - scores[a])) {
       if (!taken.includes(at - 1) && !taken.includes(at + 1)) taken.push(at);
     }
-    const cuts = pairwise(taken.sort((a, b) => a - b)).map(([left, right]) => (sizes[left] <= sizes[right] ? right : left + 2));
+    const cuts = pairwise(taken.sort((a, b) => a - b)).map(([left, right]) => (scores[left] <= scores[right] ? right : left + 2));
     return partsOf(run, pairwise([0, ...cuts.map((at) => characters[at][0]), run.end - run.start]), pairs);
   }
 
@@ -136,7 +135,7 @@ async function piecesOf(passages, weigh, rounded) {
     const [piece] = waiting.splice(heaviest, 1);
     const parts = await split(piece);
     if (parts.length) waiting.push(...parts);
-    else done.push(piece);
+    else done.push(...(await splitRun(piece)));
   }
   return done;
 }
