@@ -13,6 +13,7 @@ INPUTS = {
     "span": _NAMES,
     "intents": ["play some jazz in Oslo", *_TEXTS],
     "tabular": [{"weight_g": None, "width_cm": 6.1, "colour": "teal", "skin": "rough"}, "67,4.6,yellow,smooth"],
+    "trees": [{"weight_g": None, "width_cm": 6.1, "colour": "teal", "skin": "rough"}, "67,4.6,yellow,smooth"],
     "several": [[2, 0, 0], {"x": "0,5", "y": 2, "z": None}],
 }
 
@@ -28,6 +29,7 @@ def train(kind, model, folder):
         "span": (recipes.ner, {"train": NER_SAMPLE, "head": "span", **encoder}),
         "intents": (recipes.intents, {"train": recipes.intents.SAMPLE, **encoder}),
         "tabular": (recipes.tabular, {"train": TABLE_SAMPLE, "epochs": 5}),
+        "trees": (recipes.tabular, {"train": TABLE_SAMPLE, "learner": "trees", "target_precision": 0.5}),
         "several": (recipes.tabular, {"train": several, "epochs": 15, "target_precision": 0.5}),
     }[kind]
     return recipe.run({**settings, "backend": "torch", "output_dir": folder}).output_dir

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trainers.engine.trees.folds import Fitted, FoldedTable
+from trainers.engine.trees.folds import Fitted, FoldedTable, other_folds
 from trainers.models.forest import Forest
 from trainers.utils.arrays import Array
 from trainers.utils.durations import share_of_time
@@ -28,7 +28,7 @@ _COMMON = {
 MOST_LEAVES = 170_000  # of one kind of member, in all folds together; each takes 25 bytes of the graph
 _LEAVES_IN_TREE, _FEWEST_LEAVES_IN_TREE = 31, 4
 _FEWEST_ROUNDS_ALLOWED, _MOST_ROUNDS = 80, 1000
-_ROUNDS_AT_ONCE, _PATIENCE, _LEAST_GAIN = 10, 15, 2e-4
+_ROUNDS_AT_ONCE, _PATIENCE, _LEAST_GAIN = 10, 15, 2e-5
 _ROWS_FOR_OPENMP = 100_000
 
 
@@ -45,7 +45,7 @@ class Boosting:
                 own_deadline = share_of_time(deadline, len(table.problems) - done)
                 rounds = _train_together(boosters, most_rounds, threads, own_deadline)
                 held_out = (table.features[fold.held_out] for fold in table.folds)
-                by_problem.append(list(threads.map(partial(_trees_and_logits, rounds, problem), boosters, held_out)))
+                by_problem.append(list(threads.map(partial(_trees_and_logits, problem), boosters, rounds, held_out)))
         return [
             Fitted(Forest.join([trees for trees, _ in own])._asdict(), np.hstack([logits for _, logits in own]))
             for own in zip(*by_problem, strict=True)
@@ -85,11 +85,8 @@ def _silence_thread() -> None:
     lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1, "num_threads": 1}).construct()
 
 
-def _train_together(boosters: list[Any], most_rounds: int, threads: Executor, deadline: float) -> int:
-    """Train each fold's booster, and return the number of rounds that is best for all of them together.
-
-    A number for each fold would fit that fold's held-out rows, and flatter the score.
-    """
+def _train_together(boosters: list[Any], most_rounds: int, threads: Executor, deadline: float) -> list[int]:
+    """Train each fold's booster until they stop gaining. Return for each the rounds that are best for the others."""
 
     def add_rounds(booster: Any) -> list[float]:
         losses = []
@@ -98,18 +95,21 @@ def _train_together(boosters: list[Any], most_rounds: int, threads: Executor, de
             losses.append(booster.eval_valid()[0][2])
         return losses
 
-    best_loss, best_rounds = np.inf, 1
-    for done in range(0, most_rounds, _ROUNDS_AT_ONCE):
-        by_fold = np.nan_to_num(list(threads.map(add_rounds, boosters)))  # rows without weight have no loss
-        for rounds, loss in enumerate(by_fold.mean(axis=0)[: most_rounds - done].tolist(), done + 1):
-            if loss < best_loss - _LEAST_GAIN:
-                best_loss, best_rounds = loss, rounds
-        if done + _ROUNDS_AT_ONCE - best_rounds >= _PATIENCE or time.monotonic() > deadline:
+    losses = np.zeros((len(boosters), 0))
+    while losses.shape[1] < most_rounds:
+        added = np.nan_to_num(list(threads.map(add_rounds, boosters)))  # rows without weight have no loss
+        losses = np.hstack([losses, added])[:, :most_rounds]
+        if losses.shape[1] - _best_rounds(losses) >= _PATIENCE or time.monotonic() > deadline:
             break
-    return best_rounds
+    return [_best_rounds(losses[other_folds(fold, len(boosters))]) for fold in range(len(boosters))]
 
 
-def _trees_and_logits(rounds: int, problem: slice, booster: Any, held_out: Any) -> tuple[Forest, Array]:
+def _best_rounds(losses: Array) -> int:
+    """`losses` is `[folds, rounds]`. Each further round must be worth its size."""
+    return 1 + int((losses.mean(axis=0) + _LEAST_GAIN * np.arange(losses.shape[1])).argmin())
+
+
+def _trees_and_logits(problem: slice, booster: Any, rounds: int, held_out: Any) -> tuple[Forest, Array]:
     logits = booster.predict(held_out, num_iteration=rounds, raw_score=True, num_threads=1)
     return forest_of(booster, rounds, range(problem.start, problem.stop)), logits.reshape(held_out.shape[0], -1)
 

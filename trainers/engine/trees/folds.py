@@ -70,5 +70,10 @@ class FoldedTable:
         return loss_and_gradient
 
 
+def other_folds(fold: int, count: int) -> list[int]:
+    """Return the folds whose held-out rows may choose for this one. Its own would flatter the score."""
+    return [other for other in range(count) if other != fold] or [fold]
+
+
 # Trains one kind of member on every fold, and ends by a time on the monotonic clock.
 FitMembers = Callable[[FoldedTable, float], list[Fitted]]

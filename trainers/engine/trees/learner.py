@@ -22,7 +22,7 @@ from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, Trial, folds_of, out_of_fold, store_trial, stored_trial
 from trainers.engine.supervision import TrainingSet
 from trainers.engine.training import Monitor, TrainingResult
-from trainers.engine.trees.folds import FitMembers, Fitted, Fold, FoldedTable
+from trainers.engine.trees.folds import FitMembers, Fitted, Fold, FoldedTable, other_folds
 from trainers.engine.trees.linear import fit_factors
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.trees import Member, Trees
@@ -82,25 +82,23 @@ class TreesLearner:
         return FitResult(model, TrainingResult(model.backend.weights(), Progress(), ensemble.summary))
 
     def train(self, task: Task, sample: Sample) -> Ensemble:
-        """Train the members on every fold, and weigh their kinds by their answers out of fold."""
+        """Train the members on every fold, and weigh each fold's by how their kinds answer in the other folds."""
         started, folds, by_kind = time.monotonic(), self.draw_folds(sample.examples), {}
         table = FoldedTable(self._trees, sample, *self._arrays(task, sample), folds, self.seed)
         for done, (kind, fit) in enumerate(self.kinds.items()):
             by_kind[kind] = fit(table, share_of_time(started + self.seconds, len(self.kinds) - done))
-        factors = dict(zip(by_kind, fit_factors(table, list(by_kind.values())).tolist(), strict=True))
-        members = [
-            Member(kind, fold, fitted.weights, factors[kind])
-            for kind in filter(factors.get, by_kind)
-            for fold, fitted in enumerate(by_kind[kind])
-        ]
-        logits = [sum(factors[kind] * by_kind[kind][fold].logits for kind in by_kind) for fold in range(len(folds))]
-        head = self._trees.weights_of([])["head.weight"]
+        members, logits, head = [], [], self._trees.weights_of([])["head.weight"]
+        for fold in range(len(folds)):
+            factors = fit_factors(table, list(by_kind.values()), other_folds(fold, len(folds))).tolist()
+            own = [(kind, by_kind[kind][fold], factor) for kind, factor in zip(by_kind, factors, strict=True) if factor]
+            members += [Member(kind, fold, fitted.weights, factor) for kind, fitted, factor in own]
+            logits.append(np.float32(sum(factor * fitted.logits for _, fitted, factor in own) @ head.T))
         summary = {
             "learner": "both" if self._trees.network else "trees",
-            "members": {kind: _share(kind, factors, members) for kind in by_kind},
+            "members": {kind: _share(kind, members) for kind in by_kind},
             "seconds": round(time.monotonic() - started, 2),
         }
-        ensemble = Ensemble(members, [np.float32(each @ head.T) for each in logits], summary)
+        ensemble = Ensemble(members, logits, summary)
         self._check(task, sample, folds, ensemble)
         return ensemble
 
@@ -187,10 +185,12 @@ def _outputs(model: Model, trial: Trial, logits: Array) -> list[list[Arrays]]:
     return [[{"logits": own, "distance": distance}] for own, distance in zip(logits, distances[:, None], strict=True)]
 
 
-def _share(kind: str, factors: Mapping[str, float], members: Sequence[Member]) -> dict[str, float]:
+def _share(kind: str, members: Sequence[Member]) -> dict[str, float]:
     """Return what metrics.json says of one kind of member."""
-    trees = sum(len(member.weights.get("roots", ())) for member in members if member.kind == kind)
-    return {"weight": round(factors[kind] / sum(factors.values()), 3), **({"trees": trees} if trees else {})}
+    own = [member for member in members if member.kind == kind]
+    weight = sum(member.factor for member in own) / sum(member.factor for member in members)
+    trees = sum(len(member.weights.get("roots", ())) for member in own)
+    return {"weight": round(weight, 3), **({"trees": trees} if trees else {})}
 
 
 def _describe(summary: Mapping[str, Any]) -> str:

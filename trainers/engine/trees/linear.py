@@ -6,8 +6,10 @@ import numpy as np
 
 from trainers.engine.trees.folds import Fitted, FoldedTable
 from trainers.utils.arrays import Array
+from trainers.utils.sequences import sampled
 
 _MOST_ROWS, _ITERATIONS = 100_000, 50
+_MOST_LOGITS = 100_000  # to find a few factors on
 _PULL_TO_EQUAL = 2.0  # in rows' losses; on a small table, chance must not choose the members
 _LEAST_FACTOR = 0.03  # a member with less is not worth its size
 
@@ -41,10 +43,12 @@ def _fit_fold(table: FoldedTable, fold: int) -> Fitted:
     return Fitted(layer, scaled(table.folds[fold].held_out) @ weights)
 
 
-def fit_factors(table: FoldedTable, by_kind: Sequence[Sequence[Fitted]]) -> Array:
-    """Return the factor on each kind's logits that gives the least loss out of fold. None is negative."""
-    logits = np.stack([np.concatenate([each.logits for each in members]) for members in by_kind], axis=-1)
-    cross_entropy = table.cross_entropy(np.concatenate([fold.held_out for fold in table.folds]))
+def fit_factors(table: FoldedTable, by_kind: Sequence[Sequence[Fitted]], folds: Sequence[int]) -> Array:
+    """Return the factor on each kind's logits that gives the least loss on these folds' held-out rows."""
+    rows = np.concatenate([table.folds[fold].held_out for fold in folds])
+    logits = np.stack([np.concatenate([members[fold].logits for fold in folds]) for members in by_kind], axis=-1)
+    used = np.asarray(sampled(range(len(rows)), _MOST_LOGITS // table.encoder.output_size))
+    logits, cross_entropy = logits[used], table.cross_entropy(rows[used])
     equal = np.full(len(by_kind), 1 / len(by_kind))
 
     def loss(factors: Array) -> tuple[float, Array]:
