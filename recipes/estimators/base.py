@@ -13,10 +13,13 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from trainers.config.data import DataConfig
 from trainers.config.run import AbstentionConfig, GateConfig
-from trainers.data.by_column import labels_of, with_kept, with_labels
+from trainers.data.by_column import labels_of, lines_of, with_kept, with_kept_column, with_labels
 from trainers.data.cells import cell
 from trainers.data.column import Column
 from trainers.data.examples import Columns, Dataset, Label
+from trainers.data.groups import group_columns
+from trainers.data.provenance import WEIGHT
+from trainers.data.times_and_weights import with_times_and_weights
 from trainers.tasks.costs import costs_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import python_warnings, warn
@@ -25,16 +28,17 @@ from trainers.workflows.in_memory import TrainedModel
 from trainers.workflows.settings import earlier_target
 
 E = TypeVar("E", bound="Classifier")
-_GROUPS = "groups"
+_GROUPS, _WEIGHTS = "groups", "sample_weight"
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
     _config: ClassVar[type[DataConfig]]
 
-    def fit(self: E, X: Any, y: Any, groups: Any = None) -> E:
+    def fit(self: E, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> E:
         """Train a model. `y` has a class for each input, or for several labels a column of 0 and 1 for each.
 
         The inputs that share a value in `groups` stay on one side of the dev set and of the folds.
+        `sample_weight` says how much each input counts in the loss.
         """
         config, inputs = self._config.of(self.get_params()), self._inputs(X, reset=True)
         classes, labels = _classes_and_labels(y)
@@ -43,6 +47,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             train = _labelled(self._read(config, inputs), labels)
             if groups is not None:
                 config, train = replace(config, group_column=_GROUPS), _grouped(train, groups)
+            if sample_weight is not None:
+                config, train = replace(config, weight_column=_WEIGHTS), _weighted(train, sample_weight)
+            train = with_times_and_weights(train, config)
             for note in train.notes:
                 warn(str(note))
             self.model_ = TrainedModel.fit(self._plan(config, train))
@@ -132,4 +139,14 @@ def _labelled(train: Dataset[Any], labels: Sequence[Label]) -> Dataset[Any]:
 
 def _grouped(train: Dataset[Any], groups: Any) -> Dataset[Any]:
     cells = Column.of(map(cell, column_or_1d(np.asarray(groups, object))))
-    return replace(train, examples=with_kept(train.examples, {_GROUPS: cells}))
+    kept, found = lines_of(train.examples).kept, group_columns(train.examples)
+    others = {name: column for name, column in kept.items() if name not in found}
+    return replace(train, examples=with_kept(train.examples, {**others, _GROUPS: cells}))
+
+
+def _weighted(train: Dataset[Any], sample_weight: Any) -> Dataset[Any]:
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name=_WEIGHTS)
+    if weights.shape != (len(train.examples),):
+        raise ValueError(f"sample_weight must have the shape ({len(train.examples)},), not {weights.shape}.")
+    cells = Column.of(map(cell, weights.tolist()))
+    return replace(train, examples=with_kept_column(train.examples, WEIGHT, cells))

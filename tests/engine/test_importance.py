@@ -48,7 +48,7 @@ def test_importance_is_scikit_learns_by_original_column(tmp_path):
 def test_a_column_that_gives_the_label_away_is_named(tmp_path, capsys, leak, several):
     rows = [row | {"status": leak(row["label"], at)} for at, row in enumerate(table(500, 0))]
     rows = [row | {"label": [row["label"], "any"]} for row in rows] if several else rows
-    settings = {"label_column": "label", "dev_fraction": 0.3, "epochs": 8, "export": "none"}
+    settings = {"label_column": "label", "dev_fraction": 0.3, "epochs": 8, "export": "none", "allow_leaks": True}
     result = recipes.tabular.run({"train": rows, **settings, "output_dir": tmp_path})
     assert list(result.metrics.dev.likely_leaks) == ["status"]
     assert "The column 'status' is a likely leak" in capsys.readouterr().err

@@ -15,13 +15,24 @@ from trainers import InputError, Predictor, RunError
 
 # Neither applies: it takes no array API's arrays, and has no decision_function.
 INAPPLICABLE = ("check_array_api_input", "check_classifiers_multilabel_output_format_decision_function")
-CHECKS = [each for _, each in estimator_checks_generator(TabularClassifier()) if each.func.__name__ not in INAPPLICABLE]
+# As in scikit-learn's own forests, a weight of 2 is not the same as a repeated row, since rows are drawn at random.
+LEFT_OUT = (*INAPPLICABLE, "check_sample_weight_equivalence_on_dense_data")
+CHECKS = [each for _, each in estimator_checks_generator(TabularClassifier()) if each.func.__name__ not in LEFT_OUT]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.func.__name__)
 def test_scikit_learns_checks(check):
     check(TabularClassifier(epochs=8))
+
+
+@pytest.mark.slow
+def test_sample_weights_decide_between_rows_that_disagree_and_a_class_without_weight_is_never_given():
+    X, y = np.random.default_rng(0).normal(size=(600, 2)), np.tile(["a", "b", "c"], 200)
+    model = TabularClassifier().fit(X, y, groups=np.arange(600) // 3, sample_weight=np.tile([1, 9, 0], 200))
+    assert model.predict_proba(X).mean(axis=0) == pytest.approx([0.1, 0.9, 0], abs=0.1)
+    with pytest.raises(ValueError, match="'-1' in the column 'sample_weight' is no weight"):
+        model.fit(X, y, sample_weight=np.tile([1, 1, -1], 200))
 
 
 @pytest.mark.slow

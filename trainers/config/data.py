@@ -14,6 +14,7 @@ from trainers.utils.errors import InputError
 
 DEV_FRACTION = 0.1
 NO_GROUPS = "none"  # as --group-column
+NO_TIMES = "none"  # as --time-column
 NEEDS_HELD_OUT = "needs held-out examples. Give --dev or --folds, or drop --dev-fraction 0."
 _IN_MEMORY = "<given in Python>"
 
@@ -56,6 +57,11 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
     group_column: str | None = setting(
         None, "keep examples with one value of this column on one side of a split; or none (default: ids, documents)"
     )
+    time_column: str | None = optional(
+        "hold out the latest examples by this column of dates or numbers; or none (default: a table's date, if the "
+        "score falls over it)"
+    )
+    weight_column: str | None = optional("the column that says how much each training example counts in the loss")
     dropout: float | None = optional("the rate of every dropout in the model (default: its own)", at_least=0, below=1)
     label_smoothing: float = setting(0.0, "fraction of each label that is spread over all classes", at_least=0, below=1)
     class_weights: Literal["none", "balanced"] = setting("none", "balanced makes every class count alike in the loss")
@@ -79,6 +85,11 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
         has_dev = self.dev is not None or self.wants_dev_split
         if self.patience and not has_dev:
             raise InputError("--patience watches the dev score. Give --dev, or a --dev-fraction above 0.")
+        if self.time_column not in (None, NO_TIMES) and not self.splits_train:
+            raise InputError(
+                "--time-column says what to hold out of --train, and with --dev or --dev-fraction 0 nothing is. "
+                "Drop one of them, or give --folds."
+            )
         if self.target_precision and not has_dev and not self.folds:
             raise InputError(f"--target-precision {NEEDS_HELD_OUT}")
         if self.target_precision and not self.formats() and not self.init_from:  # whose target a later export needs
@@ -87,6 +98,11 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
     @property
     def wants_dev_split(self) -> bool:
         return not self.folds if self.dev_fraction is None else self.dev_fraction > 0
+
+    @property
+    def splits_train(self) -> bool:
+        """Whether a dev set or folds are to be held out of --train."""
+        return bool(self.folds) or (self.wants_dev_split and self.dev is None)
 
     @property
     def writes_suspects(self) -> bool:
@@ -102,6 +118,12 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
     def sources(self) -> dict[str, object]:
         given = {"train": self.train, "dev": self.dev, "test": self.test, "unlabelled": self.unlabelled}
         return {name: source for name, source in given.items() if source is not None}
+
+    def kept_columns(self) -> dict[str, str]:
+        """Return the training file's columns of times and of weights, by their flags."""
+        time_column = None if self.time_column == NO_TIMES else self.time_column
+        named = {"time_column": time_column, "weight_column": self.weight_column}
+        return {flag(name): column for name, column in named.items() if column is not None}
 
     def earlier_runs(self) -> list[str]:
         """Return the runs whose models this run starts from or learns from."""

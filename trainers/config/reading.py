@@ -72,6 +72,10 @@ class FileOptions(Settings):
     def follows(self, rule: ReadingRule) -> bool:
         return rule not in self.skipped_rules
 
+    def cell_options(self) -> "TableOptions":
+        """Return how to read a column of numbers or of dates."""
+        return TableOptions()
+
 
 @dataclass(frozen=True, kw_only=True)
 class NerOptions(FileOptions):
@@ -171,3 +175,6 @@ class TableOptions(LabelOptions):
         "auto", "the order of day, month and year in dates like 03/04/2024"
     )
     decimal: Literal["auto", "point", "comma"] = _option("auto", "the decimal mark in numbers like 1,234")
+
+    def cell_options(self) -> "TableOptions":
+        return TableOptions(date_order=self.date_order, decimal=self.decimal)

@@ -97,6 +97,10 @@ def with_kept(examples: Sequence[Any], kept: Mapping[str, Column[str]]) -> Seque
     return [replace(each, origin=origin) for each, origin in zip(examples, lines.origins(), strict=True)]
 
 
+def with_kept_column(examples: Sequence[Any], name: str, cells: Column[Any]) -> Sequence[Any]:
+    return with_kept(examples, {**lines_of(examples).kept, name: cells})
+
+
 def lines_of(examples: Sequence[Any]) -> Lines:
     if isinstance(examples, TableExamples):
         return examples.lines.take(examples.rows)

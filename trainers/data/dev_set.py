@@ -12,13 +12,16 @@ from trainers.data.examples import Dataset, E
 from trainers.data.folds import assign_folds, held_out, sample_of_groups, with_every_label
 from trainers.data.groups import connected, group_columns, groups_of
 from trainers.data.overlap import NO_HASHES, Hashes, Learnt, distinct_hashes, hash_text, input_hashes
-from trainers.data.provenance import chosen_by_select, has_selection, model_labelled
+from trainers.data.provenance import TIME, chosen_by_select, has_selection, model_labelled
+from trainers.data.report import listed
 from trainers.data.splits import FOLDS_AS_DEV, Splits, count_labels, groups_by_label
+from trainers.data.time_split import with_forward_folds
 from trainers.utils import sequences
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError
 
+LATEST_FRACTION = 0.2  # that is scored where a run splits by time unasked, and then learns from all
 FEWEST_LABELS = 100  # in fewer, one answer moves a score by more than a point
 _FEWEST_GROUPS = 20  # in a dev set that picks the weights
 _FEWEST_NEW = 30
@@ -33,6 +36,7 @@ _OPPOSITES = {_LEARNT: f"new to {_EARLIER}", _CHOSEN: "drawn at random", _MODEL_
 
 def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = ()) -> Splits[E]:
     """Hold out a dev set or folds. `earlier` has what the teacher and the model of `--init-from` learnt from."""
+    splits = replace(splits, time_column=config.kept_columns().get(TIME, splits.time_column))
     splits = _without_train_in_pool(_with_hashes(splits, config.group_column))
     earlier = [model for model in earlier if not model.shares_only_by_chance(splits.hashes["train"])]
     splits = _without_overlap_of_dev(_with_record(splits, earlier))
@@ -169,6 +173,12 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
     if not splits.may_hold_out.any():
         return splits
     may_use_folds = config.dev_fraction is None and not config.patience
+    if splits.time_column:
+        # Nobody asked this run to do without its latest examples, which are the best ones to learn from.
+        if may_use_folds and splits.use_folds != "never" and config.time_column is None:
+            count = min(LATEST_FRACTION * len(train.examples), splits.most_in_folds or len(train.examples))
+            return with_forward_folds(splits, [1 - count / len(train.examples)])
+        return _with_latest_as_dev(splits, config.dev_fraction or DEV_FRACTION)
     # Labels for `select`'s random share are few and dear, and folds score them all.
     has_few_selected = has_selection(train.examples) and splits.may_hold_out.sum() <= _MOST_SELECTED_FOR_FOLDS
     prefers_folds = may_use_folds and (splits.use_folds == "always" or has_few_selected)
@@ -191,6 +201,15 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
     elif copies := np.count_nonzero(taken & ~scored):
         say(f"{copies:,} examples are left out of dev, since other groups in train have the same inputs.")
     return with_split
+
+
+def _with_latest_as_dev(splits: Splits[E], fraction: float) -> Splits[E]:
+    share = max(fraction, min(fraction / splits.may_hold_out.mean(), _MOST_FOR_DEV))
+    folded = with_forward_folds(splits, [1 - share])
+    split = _split(splits, "dev", folded.period_of < 0, folded.fold_of == 0)
+    if lost := sorted(count_labels(splits.train).keys() - count_labels(split.train).keys()):
+        warn(f"Only the latest examples have {listed(lost, 5)}, so the model lacks that. With --folds it learns all.")
+    return split
 
 
 def _with_folds_as_dev(splits: Splits[E], seed: int) -> Splits[E] | None:
@@ -228,6 +247,8 @@ def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Seq
 
 
 def _with_asked_folds(splits: Splits[E], folds: int, seed: int) -> Splits[E]:
+    if splits.time_column and splits.may_hold_out.any():
+        return with_forward_folds(splits, [fold / (folds + 1) for fold in range(1, folds + 1)])
     if (folded := with_folds(splits, folds, seed)).folds:
         return folded
     hashes, free = splits.hashes["train"], splits.may_hold_out

@@ -8,7 +8,7 @@ import numpy as np
 
 from trainers.data.by_column import lines_of
 from trainers.data.column import Column, Lines, paired
-from trainers.data.provenance import PROVENANCE
+from trainers.data.provenance import PROVENANCE, TIME, WEIGHT
 from trainers.data.tables.categories import FEWEST_TO_TELL
 from trainers.data.values import is_no_value
 from trainers.utils.arrays import Array
@@ -42,7 +42,8 @@ def group_columns(examples: Sequence[Any]) -> list[str]:
 
 
 def _group_cells(examples: Sequence[Any]) -> dict[str, Column[str]]:
-    return {name: cells for name, cells in lines_of(examples).kept.items() if name not in PROVENANCE}
+    kept = lines_of(examples).kept
+    return {name: cells for name, cells in kept.items() if name not in (*PROVENANCE, TIME, WEIGHT)}
 
 
 def is_id_name(name: str) -> bool:

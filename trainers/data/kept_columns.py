@@ -1,7 +1,7 @@
-"""Columns that no model reads but that stay with each example: its group, or an id to write beside the answer."""
+"""Columns that stay with each example: its group, its time, its weight, or an id to write beside the answer."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainers.config.settings import flag
@@ -27,9 +27,10 @@ class Keep:
     finds_ids: bool = False  # whether a training file's repeated ids and documents are kept, in place of `names`
     known_ids: Sequence[str] = ()  # the columns that are ids whatever their names and values
     if_present: Sequence[str] = ()  # more columns to keep, which a file may lack
+    by_flag: Mapping[str, str] = field(default_factory=dict)  # more columns, each kept under the flag that names it
 
-    def places(self, table: Table) -> list[int]:
-        return list(self._places(table).values())
+    def places(self, table: Table, but: str = "") -> list[int]:
+        return [at for name, at in self._places(table).items() if name != but]
 
     def on_rows(self, rows: Rows, table: Table) -> Rows:
         kept = {name: rows.columns[at] for name, at in self._places(table).items()}
@@ -54,12 +55,13 @@ class Keep:
             whole = list(records)
             ids = replace(self, names=self._ids_among(whole), required=False, finds_ids=False)
             return ids.on_records(iter(whole), report)
-        return self._on_records(records, report) if self.names or self.if_present else records
+        return self._on_records(records, report) if self.names or self.if_present or self.by_flag else records
 
     def refuse(self, report: Report) -> None:
         """Raise an error if columns are required, since the format has none."""
-        if self.names and self.required:
-            raise report.error(f"{flag(self.setting)} needs named columns or keys, as in CSV or JSON Lines.")
+        if self.required and (self.names or self.by_flag):
+            asking = next(iter(self.by_flag), flag(self.setting))
+            raise report.error(f"{asking} needs named columns or keys, as in CSV or JSON Lines.")
 
     def _may_be_id(self, name: str) -> bool:
         return is_id_name(name) or find(name, self.known_ids) is not None
@@ -80,17 +82,22 @@ class Keep:
         present = (name for name in asked if self.required or find(name, table.names) is not None)
         places = {name: columns.chosen(table, self.setting, name) for name in present}
         places = {table.names[at] if name.isdigit() else name: at for name, at in places.items()}
+        for asking, name in self.by_flag.items():
+            if self.required or find(name, table.names) is not None:
+                places[asking] = columns.chosen(table, asking.removeprefix("--"), name)
         return places | {name: at for name in self.if_present if (at := find(name, table.names)) is not None}
 
     def _on_records(self, records: Records, report: Report) -> Iterator[tuple[Position, Any]]:
         for line, record in records:
             fields = _fields(record)
             keys = {name: key_of(name, fields) for name in columns.split_choices(self.names, list(map(str, fields)))}
-            if self.required and (missing := [name for name, key in keys.items() if key is None]):
-                raise report.error(
-                    f"{flag(self.setting)} {shown(missing[0])} is not among the keys {listed(map(str, fields))}.", line
-                )
+            for asking, name in [(flag(self.setting), name) for name in keys] + list(self.by_flag.items()):
+                if self.required and key_of(name, fields) is None:
+                    raise report.error(
+                        f"{asking} {shown(name)} is not among the keys {listed(map(str, fields))}.", line
+                    )
             keys |= {name: key_of(name, fields) for name in self.if_present}
+            keys |= {asking: key_of(name, fields) for asking, name in self.by_flag.items()}
             kept = {name: cell(fields[key]) for name, key in keys.items() if key is not None}
             yield _with_kept(line, kept) if kept else line, record
 

@@ -19,9 +19,18 @@ from trainers.data.folds import groups_with_label
 from trainers.data.groups import group_columns, groups_of
 from trainers.data.kept_columns import Keep
 from trainers.data.overlap import Hashes, Learnt
-from trainers.data.provenance import PROVENANCE, model_labelled, without_chosen, without_overruled
+from trainers.data.provenance import (
+    PROVENANCE,
+    TIME,
+    WEIGHT,
+    model_labelled,
+    without_chosen,
+    without_overruled,
+    without_zero_weights,
+)
 from trainers.data.report import listed
 from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
+from trainers.data.times_and_weights import with_times_and_weights
 from trainers.data.values import spelling_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn
@@ -43,12 +52,15 @@ class Splits(Generic[E]):
     use_folds: Literal["always", "if needed", "never"] = "never"  # whether folds replace a dev set
     folds_as_dev: int = FOLDS_AS_DEV  # how many folds do that
     most_in_folds: int | None = None  # examples that these hold out in all; every fold learns from the rest
+    time_column: str | None = None  # if the latest examples are held out, and not random ones
     # The rest is known once the data is split.
     hashes: Mapping[str, Hashes] = field(default_factory=dict)  # by split
     learnt: Learnt = field(default_factory=Learnt)  # by the model that is trained on these splits
     may_hold_out: Array = field(default_factory=lambda: np.zeros(0, bool))  # for each training example
     why_not_held_out: Sequence[str] = ()  # the reasons for the others
     fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # each example's fold, or -1
+    # Where the folds look forward: the fold in whose period each example lies, scored or not, or -1 before the first.
+    period_of: Array = field(default_factory=lambda: np.zeros(0, int))
     dev_picks_weights: bool = False
     overlap_of_dev: Sequence[E] = ()  # examples left out of dev because the model learns from them
     dev_is_learnt: bool = False  # the model learns from all of dev, so dev is scored but chooses nothing
@@ -66,6 +78,11 @@ class Splits(Generic[E]):
     def holds_out(self) -> bool:
         """Whether there is a dev set or there are folds to calibrate on."""
         return self.has_held_out_dev or bool(self.folds)
+
+    @property
+    def folds_look_forward(self) -> bool:
+        """Whether each fold learns only from what is earlier than it holds out, and not from all the rest."""
+        return bool(len(self.period_of))
 
     @property
     def training_file(self) -> Dataset[E]:
@@ -103,9 +120,19 @@ class Splits(Generic[E]):
     def fold(self, number: int) -> tuple[Array, Array]:
         """Return the indices in train of a fold's training examples, and of its held-out examples."""
         hashes, held_out = self.hashes["train"], self.fold_of == number
+        if self.folds_look_forward:
+            return np.flatnonzero(self.period_of < number), np.flatnonzero(held_out)
         # Other groups may have the same inputs, and the fold does without those.
         left_out = held_out if self.by_row else held_out | hashes.among(hashes[held_out].distinct())
         return np.flatnonzero(~left_out), np.flatnonzero(held_out)
+
+    def with_new_labels(self) -> Array:
+        """Return a mask of the examples `in_folds` with a label that first comes in their own fold's period."""
+        labels, is_new = labels_of(self.train.examples), np.zeros(len(self.fold_of), bool)
+        for earlier, held_out in map(self.fold, range(self.folds if self.folds_look_forward else 0)):
+            known = {label for each in labels.take(earlier).values for label in each}
+            is_new[held_out] = ~labels.take(held_out).mask(known.issuperset)
+        return np.asarray(is_new[self.in_folds()])
 
     def overlap_of_folds(self) -> int:
         hashes, folds = self.hashes["train"], map(self.fold, range(self.folds))
@@ -116,6 +143,7 @@ class Splits(Generic[E]):
         parts = {name: dataset.examples for name, dataset in self.by_name.items()}
         parts |= {"unlabelled": self.unlabelled} if self.unlabelled else {}
         described = {"labels file": _digest(self.descriptions.items())} if self.descriptions else {}
+        kept = lines_of(self.train.examples).kept
         return {
             **{
                 f"{name} data": _digest([each.inputs, each.target] for each in in_order(part))
@@ -123,6 +151,8 @@ class Splits(Generic[E]):
             },
             "grouping": _digest(filter(None, groups_of(self.train.examples))),
             **described,
+            **{f"column of {name}": _digest([list(kept[name])]) for name in (TIME, WEIGHT) if name in kept},
+            "split by time": _digest(filter(None, [self.time_column])),
         }
 
 
@@ -157,17 +187,21 @@ def load_splits(
     """
     keep = keeping_groups(config, known_ids)
     if config.train is not None:
-        train = read(config.train, config, keep=keep)
+        train = with_times_and_weights(read(config.train, config, keep=keep), config)
+    elif keep.by_flag:
+        raise InputError(f"{next(iter(keep.by_flag))} names a column of --train. Give that too.")
     elif isinstance(without_train, Dataset):
         train = without_train
     else:
         warn("No --train was given, so this run trains on a small bundled sample. It is only a demonstration.")
         train = read(without_train, config, keep=keep)
     like_train = keeping_groups_like(keep.names or group_columns(train.examples))
+    weights = {asking: name for asking, name in keep.by_flag.items() if asking == WEIGHT}  # by which dev calibrates
+    keeps = {"dev": replace(like_train, by_flag=weights), "test": like_train}
     others = {
-        name: read(source, config, train.columns, name, like_train)
+        name: with_times_and_weights(read(source, config, train.columns, name, keeps[name]), config)
         for name, source in config.sources().items()
-        if name in ("dev", "test")
+        if name in keeps
     }
     splits = Splits({"train": train, **others}, has_labels=train is not without_train)
     return replace(splits, use_folds="always") if is_too_small(train) else splits
@@ -197,9 +231,9 @@ def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
 
 
 def by_provenance(splits: Splits[E]) -> Splits[E]:
-    """Leave out of train the labels that a person has overruled, and of the others the examples that bias a score."""
+    """Leave out of train what weighs nothing or a person has overruled, and of the others what biases a score."""
     by_name = {
-        name: without_overruled(each) if name == "train" else without_chosen(each)
+        name: without_overruled(without_zero_weights(each)) if name == "train" else without_chosen(each)
         for name, each in splits.by_name.items()
     }
     return replace(splits, by_name=by_name)
@@ -243,12 +277,11 @@ def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:
 
 
 def keeping_groups(config: DataConfig, known_ids: Sequence[str] = ()) -> Keep:
-    """Return which columns to keep as groups. `known_ids` are those that marked an earlier model's groups."""
+    """Return which columns to keep of the training file. `known_ids` marked an earlier model's groups."""
+    keep = Keep("group_column", if_present=PROVENANCE, by_flag=config.kept_columns())
     if config.group_column is None:
-        return Keep("group_column", finds_ids=True, known_ids=known_ids, if_present=PROVENANCE)
-    return Keep(
-        "group_column", [] if config.group_column == NO_GROUPS else [config.group_column], if_present=PROVENANCE
-    )
+        return replace(keep, finds_ids=True, known_ids=known_ids)
+    return keep if config.group_column == NO_GROUPS else replace(keep, names=[config.group_column])
 
 
 def keeping_groups_like(names: Sequence[str]) -> Keep:

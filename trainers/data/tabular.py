@@ -20,6 +20,7 @@ from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, open_source, stream_inputs
 from trainers.data.groups import is_source_id
 from trainers.data.kept_columns import NOTHING, Keep
+from trainers.data.provenance import TIME
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import columns, feature_kinds, label_column, label_values, multi_file, targets
 from trainers.data.tables.categories import FEWEST_TO_TELL
@@ -134,7 +135,8 @@ def _inputs(
 
 
 def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) -> tuple[targets.Labelled, Columns]:
-    dropped = [*columns.all_chosen(table, "drop_columns", options.drop_columns or ()), *keep.places(table)]
+    dropped = columns.all_chosen(table, "drop_columns", options.drop_columns or ())
+    no_labels, dropped = [*dropped, *keep.places(table)], [*dropped, *keep.places(table, but=TIME)]
     forced = feature_kinds.forced_kinds(table, options)
     label = targets.chosen(table, options)
     if options.label_columns and (both := [name for name, index in label.items() if index in (*dropped, *forced)]):
@@ -142,8 +144,8 @@ def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) 
             f"--label-columns names {listed(both)}, and so does --drop-columns or --categorical-columns. "
             "Name each column once."
         )
-    label = label or targets.place(table, label_column.named(table, rows, options, dropped))
-    label = label or targets.place(table, label_column.guessed(table, rows, options, dropped))
+    label = label or targets.place(table, label_column.named(table, rows, options, no_labels))
+    label = label or targets.place(table, label_column.guessed(table, rows, options, no_labels))
     multi_file.check_shared(table, label.values())
     labelled, roles = targets.read_training(table, rows, label, options)
     # An id that is named as a feature is a category, but a person's or a document's still marks groups.
@@ -152,7 +154,8 @@ def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) 
     leaks = dict.fromkeys(ids, "holds ids that repeat, and is no feature; --group-column none reads it as one")
     if len(label) == 1 and options.follows("certain label column"):
         copies = label_column.copies(table, labelled.rows, *label.values())
-        leaks |= dict.fromkeys(copies, "gives the label away, and is no feature; --categorical-columns keeps it")
+        reason = "gives the label away, and is no feature; --categorical-columns with --allow-leaks keeps it"
+        leaks |= dict.fromkeys(copies, reason)
     for index, reason in leaks.items():
         if index not in (*dropped, *forced) and options.drop_columns != ():
             dropped.append(index)

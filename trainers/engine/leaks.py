@@ -14,7 +14,7 @@ from trainers.utils.arrays import Array
 
 Examples = Sequence[TableExample]
 
-_LEAK_ERRORS = 0.1  # of those of always giving the commonest label
+LEAK_ERRORS = 0.1  # of those of always giving the commonest label
 _FEWEST_ERRORS = 10  # of that guess; with fewer, a column can do as well by chance
 _NEIGHBOURS = 2  # on each side of a number that fewer rows have
 _CHARACTERS = 500  # that are read of a text
@@ -37,7 +37,7 @@ def likely_leaks(
         errors = 0
         for (train, held_out), (learnt, gold) in zip(folds, labels, strict=True):
             errors += np.sum(_answers(name, columns, train, learnt, held_out) != gold)
-            if errors > min(_LEAK_ERRORS * guess_errors, most_wrong * count):
+            if errors > min(LEAK_ERRORS * guess_errors, most_wrong * count):
                 break
         else:
             leaks[name] = round(float(1 - errors / count), 4)

@@ -11,9 +11,10 @@ import numpy as np
 from trainers.data.by_column import classes_of, concatenated, labels_of, lines_of, targets_of
 from trainers.data.column import count_items, first_places
 from trainers.data.examples import Columns, Dataset, NerExample, Note
-from trainers.data.provenance import model_labelled
-from trainers.data.report import counted, listed
+from trainers.data.provenance import TIME, WEIGHT, given_weights, model_labelled
+from trainers.data.report import counted, listed, shown
 from trainers.data.splits import Splits, count_labels, unknown_labels
+from trainers.data.times_and_weights import times_of
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import on_one_line
@@ -35,7 +36,9 @@ def summarize(splits: Splits[Any]) -> str:
             details.append(f"{count:,} are model-labelled")
         if len(parts) > 1:
             details.append(", ".join(f"{len(splits.by_name[part].examples):,} for {part}" for part in parts))
-        if name == "train" and splits.folds:
+        if name == "train":
+            details += [*_weights(examples), *_by_time(splits)]
+        if name == "train" and splits.folds and not splits.folds_look_forward:
             details.append(f"{splits.folds} folds{'' if 'dev' in splits.by_name else ' stand in for a dev set'}")
         remarks = [*whole.notes, *(each for part in parts for each in _about_split(splits, part))]
         warnings = _conflicts(examples, np.concatenate([splits.hashes[part].inputs for part in parts])[order])
@@ -63,6 +66,31 @@ def _labels_file(splits: Splits[Any]) -> Iterator[str]:
     yield _wrapped(listed(descriptions, _MOST_LABELS_SHOWN))
     if unlisted := [label for label in count_labels(splits.training_file) if label not in descriptions]:
         yield _wrapped(f"It lacks labels of train, which become classes too: {listed(unlisted)}")
+
+
+def _weights(examples: Sequence[Any]) -> Iterator[str]:
+    if WEIGHT in examples[0].origin.kept:
+        weights = given_weights(examples)
+        yield f"weights from {weights.min():g} to {weights.max():g}; the scores count every example alike"
+
+
+def _by_time(splits: Splits[Any]) -> Iterator[str]:
+    def since(examples: Sequence[Any]) -> str:
+        first = examples[int(times_of(examples).argmin())].origin.kept[TIME]
+        return f"by {shown(splits.time_column)}, from {first} on"
+
+    overlap = 0
+    if splits.time_column and splits.held_out:
+        overlap += int(splits.overlap("dev").sum())
+        yield f"dev has the latest examples {since(splits.by_name['dev'].examples)}"
+    if splits.folds_look_forward:
+        overlap += splits.overlap_of_folds()
+        scored = take(splits.train.examples, splits.in_folds())
+        folds = "a fold scores" if splits.folds == 1 else f"{splits.folds} folds score"
+        yield f"{folds} {len(scored):,} later examples {since(scored)}, after learning only from earlier ones"
+    if overlap:
+        groups = " or ".join(splits.hashes["train"].groups)
+        yield f"{overlap:,} of those have the {groups} of an earlier example; --group-column leaves them out"
 
 
 def _files(splits: Splits[Any]) -> Iterator[tuple[str, list[str], Dataset[Any], Array]]:
@@ -119,7 +147,7 @@ def _conflicts(examples: Sequence[Any], input_hashes: Array) -> list[Note]:
 def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     """Yield remarks on how a split is used, where that is not obvious."""
     examples, hashes = splits.by_name[name].examples, splits.hashes[name]
-    if name == "train" and hashes.groups:
+    if name == "train" and hashes.groups and not splits.time_column:
         yield f"Each {' and each '.join(hashes.groups)} stays on one side of a split; --group-column overrides"
     if name == "train" and hashes.inputs_recur:
         yield "So few different rows are possible that equal ones count as different examples"
@@ -151,8 +179,8 @@ def _labels(examples: Sequence[Any]) -> Iterator[str]:
     classes = count_items([[each] if isinstance(each, str) else each for each in labels.values], labels.sizes())
     for noun, counts in (("label", classes), ("entity type" if classes else "label", _entity_types(examples))):
         if counts:
-            shown = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
-            yield f"{counted(len(counts), noun, f'{noun}s')}: {shown}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"
+            named = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
+            yield f"{counted(len(counts), noun, f'{noun}s')}: {named}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"
 
 
 def _wrapped(detail: str) -> str:

@@ -25,7 +25,11 @@ _ENOUGH_NUMBERS = 100
 class FeatureReader:
     """For one file. It looks at all the values first, since they settle the decimal mark and the order of dates."""
 
-    def __init__(self, like: Columns, options: TableOptions, report: Report, semicolons: bool = False) -> None:
+    def __init__(
+        self, like: Columns, options: TableOptions, report: Report, semicolons: bool = False, advice: str = ""
+    ) -> None:
+        """`advice` takes the place of each error's own."""
+        self._advice = advice
         self._like, self._options, self._report, self._semicolons = like, options, report, semicolons
         self._spelling, self._names, self._numeric = spelling_of(options), columns.inputs(like), set(like.numeric)
         self._marks: Counter[str | None] = Counter()
@@ -99,7 +103,8 @@ class FeatureReader:
         try:
             return self._readers[name](value)
         except ValueError as error:
-            raise self._report.error(f"{shown(value)} in the column {shown(name)} {error}.", line()) from None
+            problem = f"{str(error).partition('. ')[0]}. {self._advice}" if self._advice else error
+            raise self._report.error(f"{shown(value)} in the column {shown(name)} {problem}.", line()) from None
 
     @cached_property
     def _mark(self) -> str | None:
