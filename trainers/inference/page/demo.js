@@ -2,6 +2,7 @@
 
 import { answerView, findsEntities } from "./lib/answer-view.js";
 import { breakable, byId, element } from "./lib/dom.js";
+import { explanationView } from "./lib/explanation-view.js";
 import { createForm } from "./lib/form.js";
 
 const TITLES = {
@@ -17,11 +18,16 @@ function showErrors(messages) {
   byId("error").hidden = !messages.length;
 }
 
-function labelsView(target) {
+function titleOf({ task, preprocessing: { columns } }) {
+  return task === "tabular" && columns.label ? `Predict “${columns.label}” for a row` : (TITLES[task] ?? document.title);
+}
+
+function labelsView(target, costs) {
   const { kind, labels } = target;
   const choice = `${kind === "multi-label" ? "any" : "one"} of ${labels.length.toLocaleString("en")} labels`;
   const summary = findsEntities(target) ? "It finds entities of these types" : `It answers with ${choice}`;
-  const items = labels.map((label) => element("li", { dir: "auto" }, breakable(label)));
+  const cost = (label) => (!findsEntities(target) && Object.hasOwn(costs, label) ? [` (a miss costs ${costs[label]}×)`] : []);
+  const items = labels.map((label) => element("li", { dir: "auto" }, [...breakable(label), ...cost(label)]));
   const open = labels.length <= MOST_LABELS_UNFOLDED;
   return element("details", { open }, [element("summary", {}, [summary]), element("ul", {}, items)]);
 }
@@ -39,40 +45,71 @@ function showSamples(samples, form) {
   if (buttons.length) byId("samples").append("Try:", ...buttons);
 }
 
+/** Show that the model is at work, and count the seconds, until `signal` aborts. */
+function showWaiting(signal) {
+  const [waiting, started] = [byId("waiting"), performance.now()];
+  const count = () => (waiting.textContent = `Waiting for the model: ${Math.round((performance.now() - started) / 1000)} s`);
+  const timer = setInterval(count, 1000);
+  Object.assign(waiting, { textContent: "Waiting for the model", hidden: false });
+  signal.addEventListener("abort", () => {
+    clearInterval(timer);
+    waiting.hidden = true;
+  });
+}
+
 function showForm({ description, predict }) {
   const form = createForm(description);
-  let changes = 0; // of the input, so that a late answer is not taken for the present one's
+  let request = new AbortController(); // ends with its answer, or when the input changes
 
   function outdate() {
     byId("result").className = "outdated";
-    return ++changes;
+    request.abort();
+  }
+
+  function show(elements, errors, place) {
+    showErrors(errors);
+    byId("answer").replaceChildren(...elements);
+    byId("result").className = "";
+    place.scrollIntoView({ block: "nearest" });
+  }
+
+  async function ask(input, notes, signal) {
+    const found = await predict(input, { explain: false, signal });
+    if (signal.aborted) return;
+    const [title, ...rest] = answerView(found, description);
+    const noted = [...(found.notices ?? []), ...notes].map((note) => element("p", { className: "note" }, [note]));
+    show([title, ...noted, ...rest], [], byId("answer"));
+    if (!byId("explain").checked) return;
+    const explained = await predict(input, { explain: true, signal }); // in a second call, since it may take seconds
+    if (!signal.aborted) show([...byId("answer").children, ...explanationView(explained, input)], [], byId("answer"));
   }
 
   async function answer() {
-    const asked = outdate();
-    let { errors, notes } = form.review();
-    let shown = [];
+    outdate();
+    const { errors, toFix, notes } = form.review();
+    toFix?.focus();
+    if (errors.length) return show([], errors, toFix?.closest(".field") ?? byId("error"));
+    const own = (request = new AbortController());
+    showWaiting(own.signal);
     try {
-      if (!errors.length) {
-        const found = await predict(form.input());
-        const [title, ...rest] = answerView(found, description.preprocessing.targets);
-        notes = [...(found.notices ?? []), ...notes];
-        shown = [title, ...notes.map((note) => element("p", { className: "note" }, [note])), ...rest];
-      }
+      await ask(form.input(), notes, own.signal);
     } catch (error) {
-      errors = [error.message ?? String(error)];
+      const kept = byId("result").className ? [] : [...byId("answer").children]; // if only the explanation has failed
+      if (!own.signal.aborted) show(kept, [error.message ?? String(error)], byId("error"));
     }
-    if (asked !== changes) return;
-    showErrors(errors);
-    byId("answer").replaceChildren(...shown);
-    byId("result").className = "";
-    byId(errors.length ? "error" : "answer").scrollIntoView({ block: "nearest" });
+    own.abort();
   }
 
   byId("fields").append(...form.elements);
   showSamples(description.samples ?? [], form);
+  byId("explain").parentElement.hidden = !description.explains;
   byId("form").addEventListener("input", outdate);
   byId("form").addEventListener("submit", (event) => {
+    event.preventDefault();
+    answer();
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
     event.preventDefault();
     answer();
   });
@@ -82,9 +119,10 @@ function showForm({ description, predict }) {
 try {
   const { open } = await import("./model.js"); // here, so that a missing script is shown too
   const model = await open({ status: byId("status"), progress: byId("progress") });
-  document.title = document.querySelector("h1").textContent = TITLES[model.description.task] ?? document.title;
+  document.title = document.querySelector("h1").textContent = titleOf(model.description);
   byId("status").textContent = model.whereItRuns;
-  byId("labels").append(...model.description.preprocessing.targets.map(labelsView));
+  const { targets, costs = {} } = model.description.preprocessing;
+  byId("labels").append(...targets.map((target) => labelsView(target, costs)));
   showForm(model);
 } catch (error) {
   byId("status").textContent = "The model could not be loaded.";
