@@ -71,6 +71,8 @@ def run_parts(description: str | None, *parts: Callable[[list[int]], None]) -> N
     parser.add_argument("names", nargs="*", default=list(by_name))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     flags = parser.parse_args()
+    if unknown := [name for name in flags.names if name not in by_name]:
+        parser.error(f"there is no part {unknown[0]}. The parts are {', '.join(by_name)}.")
     print(processor())
     for name in flags.names:
         by_name[name](flags.seeds)

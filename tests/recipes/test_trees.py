@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -30,19 +31,20 @@ def train(rows, folder, **settings):
 
 def orders(count, seed=0):
     """Each label follows from another kind of column."""
-    random = np.random.default_rng(seed)
-    return [
-        {
-            "day": f"2024-{(month := random.integers(1, 13)):02}-{random.integers(1, 29):02}",
-            "note": f"the customer {(verb := random.choice(['complains', 'thanks', 'asks']))} about order {at} again",
-            "city": (city := random.choice(["Oslo", "Lima", "Kyiv", None])),
-            "size": None if at % 9 == 0 else random.normal(),
-            "label": ["summer"] * bool(5 < month < 9)
-            + ["angry"] * bool(verb == "complains")
-            + ["north"] * bool(city == "Oslo"),
+    random = Random(seed)
+
+    def order(at):
+        month, verb = random.randint(1, 12), random.choice(["complains", "thanks", "asks"])
+        city = random.choice(["Oslo", "Lima", "Kyiv", None])
+        return {
+            "day": f"2024-{month:02}-{random.randint(1, 28):02}",
+            "note": f"the customer {verb} about order {at} again",
+            "city": city,
+            "size": None if at % 9 == 0 else random.gauss(0, 1),
+            "label": ["summer"] * (5 < month < 9) + ["angry"] * (verb == "complains") + ["north"] * (city == "Oslo"),
         }
-        for at in range(count)
-    ]
+
+    return list(map(order, range(count)))
 
 
 def test_the_default_run_scores_every_row_lists_suspects_and_imports_no_framework(tmp_path):
