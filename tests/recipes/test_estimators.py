@@ -27,10 +27,11 @@ def test_scikit_learns_checks(check):
 
 
 @pytest.mark.slow
-def test_sample_weights_decide_between_rows_that_disagree_and_a_class_without_weight_is_never_given():
-    X, y = np.random.default_rng(0).normal(size=(600, 2)), np.tile(["a", "b", "c"], 200)
-    model = TabularClassifier().fit(X, y, groups=np.arange(600) // 3, sample_weight=np.tile([1, 9, 0], 200))
-    assert model.predict_proba(X).mean(axis=0) == pytest.approx([0.1, 0.9, 0], abs=0.1)
+@pytest.mark.parametrize("settings", [{}, {"epochs": 8}], ids=["trees", "network"])
+def test_sample_weights_decide_between_rows_that_disagree_and_a_class_without_weight_is_never_given(settings):
+    X, y = np.random.default_rng(0).integers(3, size=(600, 2)), np.tile(["a", "b", "c"], 200)
+    model = TabularClassifier(**settings).fit(X, y, groups=np.arange(600) // 3, sample_weight=np.tile([1, 9, 0], 200))
+    assert model.predict_proba(X).mean(axis=0) == pytest.approx([0.1, 0.9, 0], abs=0.05)
     with pytest.raises(ValueError, match="'-1' in the column 'sample_weight' is no weight"):
         model.fit(X, y, sample_weight=np.tile([1, 1, -1], 200))
 

@@ -104,7 +104,8 @@ def test_the_headline_is_the_later_score_and_the_run_resumes(tmp_path):
     later = tabular.run(settings).metrics
     random = tabular.run({**settings, "time_column": "none", "output_dir": tmp_path / "random"}).metrics
     assert (later.dev.time_column, later.dev.examples, later.dev.overlap) == ("day", 180, 0)
-    assert abs(later.dev.accuracy - later.test.accuracy) < abs(random.dev.accuracy - random.test.accuracy) - 0.1
+    low, high = later.test.intervals.accuracy
+    assert later.dev.intervals.accuracy[1] > low and later.dev.accuracy < high < random.dev.intervals.accuracy[0]
     assert tabular.run({**settings, "resume": True}).metrics == later
 
 
