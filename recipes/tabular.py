@@ -10,7 +10,7 @@ from recipes.commands.running import recipe_main
 from trainers.config.data import DataConfig
 from trainers.config.reading import TableOptions
 from trainers.config.run import parse_gpu_ids
-from trainers.config.settings import flag, setting, setting_name, stored
+from trainers.config.settings import flag, operational, setting, setting_name, stored
 from trainers.data.examples import Dataset, TableExample
 from trainers.data.groups import is_id_name
 from trainers.data.splits import Splits, count_labels
@@ -31,6 +31,7 @@ from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes
 from trainers.workflows.start import StartingPoint, load_earlier_model
+from trainers.workflows.table_checks import refuse_leak, with_time_if_score_falls
 from trainers.workflows.trees import plan_trees, with_folds_for_trees, with_network
 
 __all__ = ["Config", "run"]
@@ -65,6 +66,7 @@ class Config(TableOptions, DataConfig):
     dev_folds: Literal["yes", "no"] | None = setting(
         None, "score on folds in place of a dev set (default: for trees, and for a network if dev would be too small)"
     )
+    allow_leaks: bool = operational(False, "train even if one column alone gives the label away")
     exact_bin_edges: bool = stored(False, "take bin edges and medians from the data as they are, however rare")
     lists_suspects: bool = stored(False, "write suspects.csv without --folds")
     dropout: float = 0.1
@@ -93,7 +95,10 @@ class Config(TableOptions, DataConfig):
 
 def read(config: Config) -> Splits[TableExample]:
     config = with_id_features(keeping_classes(config, earlier_manifest(config)))
-    return with_dev_folds(read_splits(config, READERS["tabular"], SAMPLE), config)
+    splits = read_splits(config, READERS["tabular"], SAMPLE)
+    if not config.allow_leaks:
+        refuse_leak(splits.train, config)
+    return with_dev_folds(with_time_if_score_falls(splits, config), config)
 
 
 def build(config: Config, splits: Splits[TableExample]) -> Plan[Config]:

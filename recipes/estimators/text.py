@@ -17,7 +17,7 @@ from trainers.workflows.experiments import Plan
 from trainers.workflows.settings import hold_out
 
 
-@taking_settings(text.Config, without=["group_column"])
+@taking_settings(text.Config, without=["group_column", "time_column"])
 class TextClassifier(Classifier):
     """`X` is a list of texts or of pairs, or a table with one or two columns of them. The settings are the recipe's."""
 

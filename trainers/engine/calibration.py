@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from trainers.data.provenance import drawn_by_weight
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.tasks.targets.target import Answer
 from trainers.utils.arrays import Array
@@ -29,7 +30,8 @@ class Temperature:
         labels_of = task.targets[0].encode(*held_out.sample)
         labels = np.array([labels_of(example, 0)["labels"] for example in range(len(chosen))])
         most = max(_FEWEST_EXAMPLES, _MOST_LOGITS // architecture.head.num_logits)
-        used = np.array(evenly(np.flatnonzero(chosen & held_out.usable).tolist(), most), np.int64)
+        drawn = drawn_by_weight(held_out.sample.examples, chosen & held_out.usable)
+        used = np.array(evenly(drawn.tolist(), most), np.int64)
         head = architecture.head.calibrated(held_out.logits[used], labels[used])
         return ModelSpec(task, architecture.with_head(head))
 
@@ -40,7 +42,8 @@ class Thresholds:
     def fit(self, spec: ModelSpec, held_out: HeldOut, chosen: Array) -> ModelSpec:
         def examples_and_answers() -> Sequence[tuple[Any, Answer]]:
             answers = held_out.answers(spec)
-            return Mapped(lambda at: (held_out.sample.examples[at], answers[at]), np.flatnonzero(chosen).tolist())
+            examples = held_out.sample.examples
+            return Mapped(lambda at: (examples[at], answers[at]), drawn_by_weight(examples, chosen).tolist())
 
         targets = [target.tuned(examples_and_answers) for target in spec.task.targets]
         return ModelSpec(spec.task.with_targets(targets), spec.architecture)

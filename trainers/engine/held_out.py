@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -50,6 +51,7 @@ class HeldOut:
     clusters: Array  # a number for each example, the same for those that belong together
     usable: Array  # for each example, whether it says anything of the temperature
     diagnostics: Mapping[str, Any] = field(default_factory=dict)  # more for metrics.json
+    has_new_label: Array | bool = False  # for each example, whether a fold that looks forward could not know its label
 
     @cached_property
     def logits(self) -> Array:
@@ -63,7 +65,9 @@ class HeldOut:
 
     def suspects(self, spec: ModelSpec) -> Iterator[tuple[Origin, Suspect]]:
         """Yield each label that the answers doubt, with the origin of its example."""
-        for example, encoded, answer, outputs in zip(*self.sample, self.answers(spec), self.outputs, strict=True):
+        answered = zip(*self.sample, self.answers(spec), self.outputs, strict=True)
+        can_be_judged = ~np.broadcast_to(self.has_new_label, len(self.outputs))
+        for example, encoded, answer, outputs in compress(answered, can_be_judged):
             yield from ((example.origin, each) for each in spec.task.suspects(example, encoded, answer, outputs))
 
 

@@ -167,15 +167,16 @@ def score(trained: PipelineResult) -> dict[str, Evaluation]:
     """Return the scores by their names in metrics.json. Without a dev set, those of the folds stand under `dev`."""
     experiment, model = trained.experiment, trained.model
     splits, samples, found = experiment.splits, experiment.samples, {}
+    by_time = {"time_column": splits.time_column} if splits.time_column else {}
     if on_folds := trained.on_folds:
         evaluation = cross_fitted(trained.spec, experiment.calibrators, on_folds)
-        found["dev"] = evaluation.with_scores(overlap=splits.overlap_of_folds(), **on_folds.diagnostics)
+        found["dev"] = evaluation.with_scores(overlap=splits.overlap_of_folds(), **by_time, **on_folds.diagnostics)
         if splits.folds_were_asked:
             found["cv"] = found["dev"]
     if trained.on_dev and experiment.dev:
         evaluation = cross_fitted(trained.spec, experiment.calibrators, trained.on_dev)
         scores = experiment.dev.without_optimism(evaluation.scores, trained.training.progress.picks)
-        scores["overlap"] = int(splits.overlap("dev").sum())
+        scores |= {"overlap": int(splits.overlap("dev").sum()), **(by_time if splits.held_out else {})}
         found["dev"] = evaluation.with_scores(**scores, **experiment.diagnose(model, samples["train"], samples["dev"]))
     if "dev" in found and splits.overlap_of_dev:
         found["dev"] = found["dev"].with_scores(overlap=len(splits.overlap_of_dev))
@@ -250,8 +251,9 @@ def out_of_fold(experiment: Experiment, results: Sequence[TrialResult]) -> HeldO
     sample, groups = experiment.samples["train"].take(places), groups_by_label(splits.train, clusters)
     # A class's only example was held out from a model that had none, and says nothing of this one.
     known = {label for label, count in groups.items() if count > 1} | splits.descriptions.keys()
-    usable = np.array([known.issuperset(each.labels) for each in sample.examples])
-    return HeldOut(sample, outputs, clusters[places], usable, _mean_figures([each.diagnostics for each in results]))
+    has_new_label, figures = splits.with_new_labels(), _mean_figures([each.diagnostics for each in results])
+    usable = np.array([known.issuperset(each.labels) for each in sample.examples]) & ~has_new_label
+    return HeldOut(sample, outputs, clusters[places], usable, figures, has_new_label)
 
 
 def folds_for_calibration(experiment: Experiment, context: Context, seed: int) -> tuple[Experiment, HeldOut | None]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from trainers.data.dev_set import LATEST_FRACTION
 from trainers.data.splits import FOLDS_AS_DEV
 from trainers.engine.importance import rows_and_shuffles
 from trainers.engine.learner import GradientLearner, Speed
@@ -150,7 +151,8 @@ class Timing:
 def _trials(plan: Plan[Any]) -> list[_Trial]:
     splits, rows, validation = plan.experiment.splits, _rows_in(plan, "train"), plan.experiment.validation
     count = splits.folds or (FOLDS_AS_DEV if validation not in (cross_validate, self_train) else 0)
-    folds = [_Trial(plan.rows * (1 - 1 / count), rows / count) for _ in range(count)]
+    parts = count if count > 1 else 1 / LATEST_FRACTION  # a single fold holds out the latest rows
+    folds = [_Trial(plan.rows * (1 - 1 / parts), rows / parts) for _ in range(count)]
     if validation is not self_train:
         return folds
     pool, pseudo_labels = len(splits.unlabelled), min(len(splits.unlabelled), most_pseudo_labels(rows))

@@ -57,7 +57,7 @@ def plan_trees(config: D, splits: Splits[Any], task: Task, architecture: Archite
         BOOSTING: boosting.Boosting(boosting.BEST_SPLITS),  # last, so that it gets the time that the others leave
     }
     # With fewer folds, or with folds that look forward, each member would learn from too few rows.
-    has_own_folds = splits.folds >= splits.folds_as_dev and not False
+    has_own_folds = splits.folds >= splits.folds_as_dev and not splits.folds_look_forward
     draw_folds = (lambda examples: _folds_of(splits)) if has_own_folds else partial(_folds_within, splits, config.seed)
     learner = TreesLearner(architecture, kinds, draw_folds, config.seed, config.class_weights == "balanced")
     answers = _IMPORTANCE_ANSWERS // max(splits.folds, 1)
