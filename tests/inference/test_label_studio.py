@@ -66,7 +66,8 @@ def test_each_task_gets_the_answer_of_predict(kind, model_of, capsys):
         version = client.post("setup", json=setup_body(config)).json()["model_version"]
         found = results(client, config, data)
     assert [items_of_result(each["result"]) for each in found] == list(map(items_of_answer, answers))
-    assert ({each["model_version"] for each in found}, warnings(capsys)) == ({version}, [])
+    far_out = ["warning: Label Studio: The tasks 21 have a doubtful cell. /predict gives the notices."]
+    assert ({each["model_version"] for each in found}, warnings(capsys)) == ({version}, far_out * (kind == "several"))
     assert found[0]["result"] and (kind != "several" or (found[-1]["result"], found[-1]["score"]) == ([], 0))
 
 

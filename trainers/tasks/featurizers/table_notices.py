@@ -1,4 +1,4 @@
-"""Reports the cells that a table's model cannot use. The web bundle has the same notices."""
+"""Reports the cells that a table's model cannot use, or should doubt. The web bundle has the same notices."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
