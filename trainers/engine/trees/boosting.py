@@ -73,8 +73,10 @@ class Boosting:
         whole = lightgbm.Dataset(table.features, table.classes(problem), weight=weights, params=settings)
         boosters = []
         for at, (train, held_out) in enumerate(table.folds):
-            booster = lightgbm.Booster({**settings, "seed": table.seed_of(at)}, whole.construct().subset(train))
-            boosters.append(booster.add_valid(whole.subset(held_out), "held out"))
+            booster = lightgbm.Booster(
+                {**settings, "seed": table.seed_of(at)}, whole.construct().subset(train.tolist())
+            )
+            boosters.append(booster.add_valid(whole.subset(held_out.tolist()), "held out"))
         return boosters, most_rounds
 
 

@@ -92,7 +92,7 @@ class TreesLearner:
             factors = fit_factors(table, list(by_kind.values()), other_folds(fold, len(folds))).tolist()
             own = [(kind, by_kind[kind][fold], factor) for kind, factor in zip(by_kind, factors, strict=True) if factor]
             members += [Member(kind, fold, fitted.weights, factor) for kind, fitted, factor in own]
-            logits.append(np.float32(sum(factor * fitted.logits for _, fitted, factor in own) @ head.T))
+            logits.append(np.sum([factor * fitted.logits for _, fitted, factor in own], 0, np.float32) @ head.T)
         summary = {
             "learner": "both" if self._trees.network else "trees",
             "members": {kind: _share(kind, members) for kind in by_kind},
@@ -117,7 +117,7 @@ class TreesLearner:
 
         trees, features = self._trees, cast(TableFeaturizer, task.featurizer).sparse_features(sample.examples)
         if trees.missing:
-            flags = features[:, trees.missing].toarray() == np.float32(trees.fills)
+            flags = trees.are_missing(features[:, trees.missing].toarray())
             features = sparse.hstack([features, sparse.csr_matrix(flags)], format="csr", dtype=np.float32)
         has_label = cast(Classes, task.targets[0]).has_label(sample.examples)
         row_weights = label_weights(sample.examples)
@@ -157,7 +157,7 @@ class Networks:
             logits = mean_outputs(self.task, held_out.encoded, lambda batch: model.backend.logits(batch)[0])
         # The single logit of two classes is the second's less the first's.
         is_single = table.encoder.output_size < table.encoder.labels
-        to_logits = np.float32([[-1, 1]] if is_single else np.eye(table.encoder.labels))
+        to_logits = np.array([[-1, 1]] if is_single else np.eye(table.encoder.labels), np.float32)
         head = {name: to_logits @ training.weights[name] for name in ("head.weight", "head.bias")}
         return Fitted({**training.weights, **head}, logits @ to_logits.T)
 

@@ -94,7 +94,11 @@ class Trees(TableEncoder):
 
     def with_missing_flags(self, features: Array) -> Array:
         """Return the features, and after them a 0 or 1 for each number that may be missing."""
-        return np.hstack([features, features[:, self.missing] == np.float32(self.fills)], dtype=np.float32)
+        return np.hstack([features, self.are_missing(features[:, self.missing])], dtype=np.float32)
+
+    def are_missing(self, numbers: Array) -> Array:
+        """`numbers` has only the columns of `missing`."""
+        return np.asarray(numbers == np.array(self.fills, np.float32))
 
     def scaled(self, features: Array) -> Array:
         """Standardise the first features, as many as are given, and pull in their long tails."""

@@ -55,7 +55,7 @@ def build(spec: Trees, weights: Arrays, architecture: Architecture) -> tuple[Gra
 def _with_missing_flags(graph: Graph, spec: Trees, features: ir.Value) -> ir.Value:
     if not spec.missing:
         return features
-    is_missing = graph.op("Equal", graph.op("Gather", features, spec.missing, axis=1), np.float32(spec.fills))
+    is_missing = graph.op("Equal", graph.op("Gather", features, spec.missing, axis=1), np.array(spec.fills))
     return graph.op("Concat", features, graph.op("Cast", is_missing, to=FLOAT), axis=1)
 
 
