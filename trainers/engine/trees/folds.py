@@ -9,7 +9,7 @@ import numpy as np
 from trainers.models.encoders.trees import Trees
 from trainers.tasks.task import Sample
 from trainers.utils import seeds
-from trainers.utils.arrays import Array, Arrays, log_sum_exp, sigmoid
+from trainers.utils.arrays import Array, Arrays, sigmoid, softmax
 
 
 class Fold(NamedTuple):
@@ -59,15 +59,16 @@ class FoldedTable:
         """Return a function from the logits of these rows to their summed loss, and its gradient."""
         targets, weights = self.targets[rows], self.weights[rows]
 
-        def loss_and_gradient(logits: Array) -> tuple[float, Array]:
-            if self.encoder.has_softmax:
-                logs = logits - log_sum_exp(logits, axis=1)[:, None]
-                losses, probabilities = -logs * targets, np.exp(logs)
-            else:
-                losses, probabilities = np.logaddexp(0, logits) - logits * targets, sigmoid(logits)
-            return float((weights * losses).sum()), weights * (probabilities - targets)
+        def binary(logits: Array) -> tuple[float, Array]:
+            losses = np.logaddexp(0, logits) - logits * targets
+            return float((weights * losses).sum()), weights * (sigmoid(logits) - targets)
 
-        return loss_and_gradient
+        def categorical(logits: Array) -> tuple[float, Array]:
+            probabilities = softmax(logits)
+            losses = -np.log(probabilities[targets].clip(min=1e-300))
+            return float((weights[:, 0] * losses).sum()), weights * (probabilities - targets)
+
+        return categorical if self.encoder.has_softmax else binary
 
 
 def other_folds(fold: int, count: int) -> list[int]:

@@ -1,22 +1,26 @@
 """The two linear models of the ensemble: a member, and the weighted sum of all members."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from trainers.engine.trees.folds import Fitted, FoldedTable
 from trainers.utils.arrays import Array
+from trainers.utils.machine import cores_allowed
 from trainers.utils.sequences import sampled
 
-_MOST_ROWS, _ITERATIONS = 100_000, 50
-_MOST_LOGITS = 100_000  # to find a few factors on
+_ITERATIONS, _FEWEST_ROWS = 50, 5000
+_MOST_LOGITS = 100_000  # that either model is fitted on
 _PULL_TO_EQUAL = 2.0  # in rows' losses; on a small table, chance must not choose the members
 _LEAST_FACTOR = 0.03  # a member with less is not worth its size
 
 
 def fit_linear(table: FoldedTable, deadline: float) -> list[Fitted]:
     """Logistic regression. It is smooth where trees have steps, and it weighs many rare words or categories well."""
-    return [_fit_fold(table, fold) for fold in range(len(table.folds))]
+    with ThreadPoolExecutor(cores_allowed()) as threads:
+        return list(threads.map(partial(_fit_fold, table), range(len(table.folds))))
 
 
 def _fit_fold(table: FoldedTable, fold: int) -> Fitted:
@@ -28,7 +32,7 @@ def _fit_fold(table: FoldedTable, fold: int) -> Fitted:
         ones = sparse.csr_array(np.ones((len(rows), 1)))  # for the bias
         return sparse.hstack([numbers, features[:, count:].arcsinh(), ones], format="csr", dtype=np.float64)
 
-    rows = table.some_training_rows(fold, _MOST_ROWS)
+    rows = table.some_training_rows(fold, max(_MOST_LOGITS // table.encoder.output_size, _FEWEST_ROWS))
     train, cross_entropy = scaled(rows), table.cross_entropy(rows)
     shape = (train.shape[1], table.encoder.output_size)
 
