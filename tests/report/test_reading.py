@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -47,7 +46,7 @@ def opened(page, run, width):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [390, 1280])
-@pytest.mark.parametrize("kind", ["many", "text", "ner", "several", "intents"])
+@pytest.mark.parametrize("kind", ["many", "text", "ner", "several", "intents", "trees"])
 def test_nothing_scrolls_sideways_and_no_name_breaks_inside_a_word(kind, width, page, run_of, many):
     opened(page, many if kind == "many" else run_of(kind), width)
     page.locator("details").evaluate_all("all => all.forEach((each) => (each.open = true))")
@@ -100,18 +99,18 @@ def test_a_suspect_shows_the_score_of_each_of_its_labels(page, many):
 
 
 @pytest.mark.slow
-def test_a_run_of_trees_shows_its_members_and_needs_no_large_library(page, many, tmp_path):
-    run = shutil.copytree(many, tmp_path / "run")
-    members = {"extra_trees": {"weight": 1.0, "trees": 1200}, "network": {"weight": 0.0}}
-    train = {"learner": "both", "members": members, "examples": 400, "seconds": 1.5, "temperature": 1.1}
-    (run / "metrics.json").write_text(json.dumps(json.loads((run / "metrics.json").read_bytes()) | {"train": train}))
-    (run / "history.jsonl").write_text("")
+def test_a_run_of_trees_shows_its_members_and_needs_no_large_library(page, tmp_path):
+    run = recipes.tabular.run({"train": blob_rows(150, spread=1.5), "output_dir": tmp_path}).output_dir
     program = "import sys; from trainers.report import page; page.write_report(page.RunFolder(sys.argv[1]))"
     modules = python("-c", f"{program}; print(*sys.modules)", run, check=True).stdout.split()
     assert "onnxruntime" in modules and {"matplotlib", "sklearn", "scipy.stats", "torch"}.isdisjoint(modules)
     opened(page, run, 390)
-    rows = [" ".join(each.split()) for each in page.locator(".members tr").all_inner_texts()]
-    assert (rows[1:], page.locator("svg").count()) == (["extra trees 1,200 1.00", "network 0.00 not used"], 1)
+    members = json.loads((run / "metrics.json").read_bytes())["train"]["members"]
+    _, *rows = page.locator(".members").evaluate("t => [...t.rows].map(r => [...r.cells].map(c => c.innerText))")
+    assert [(row[0], row[2]) for row in rows] == [
+        (name.replace("_", " "), f"{each['weight']:.2f}") for name, each in members.items()
+    ]
+    assert page.locator("svg").count() == 1 and page.locator(".suspects li").count() == 30
 
 
 @pytest.mark.slow

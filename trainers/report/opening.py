@@ -42,6 +42,8 @@ def _how_good(split: str, scores: Scores) -> str:
     by_model = " A model made these labels, so this is only agreement with it." * ("model_labelled" in scores)
     if scores.get("without_overlap", {}).get("examples"):
         split, scores = f"{split} that it has not learnt from", scores["without_overlap"]
+    elif column := scores.get("time_column"):
+        split = f"{split}, which are later rows by {shown(column)}"
     metric = _main_metric(scores)
     claim, (low, high) = _CLAIMS[metric].format(scores[metric]), scores["intervals"][metric]
     examples = counted(scores["examples"], "example", "examples")
