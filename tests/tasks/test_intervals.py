@@ -77,3 +77,12 @@ def test_the_coverage_for_entities_that_are_rare_and_missed_together(with_entiti
 
     task = entity_task(Tags(["PER"]))
     assert min(coverage(task, lambda size: [text() for _ in range(size)], count, monkeypatch).values()) >= 0.92
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_large_set_has_the_binomial_interval_of_its_clusters(copies):
+    outcomes = classified([0] * 2400 + [1] * 600, [0] * 3000) * copies
+    scores = all_scores(table_task(Classes(["0", "1"])), outcomes, np.tile(np.arange(3000), copies))
+    assert scores["intervals"]["accuracy"] == pytest.approx(
+        list(stats.binomtest(2400, 3000).proportion_ci()), abs=0.002
+    )

@@ -100,7 +100,7 @@ def write_report(folder: RunFolder) -> None:
     review, metrics = read_versioned(folder.review), read_json(folder.metrics)
     export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
     targets = _targets(folder, export)
-    splits = [name for name in ("test", "dev", "cv") if name in metrics]
+    splits: list[str] = [name for name in ("test", "dev", "cv") if name in metrics]
     if "cv" in splits and review.get("folds_as_dev"):
         splits.remove("dev")
     by_target = {

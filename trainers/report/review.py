@@ -26,11 +26,11 @@ def review(evaluations: Mapping[str, Evaluation], command: str | None, has_dev: 
     """Return the content of review.json."""
     splits = {name: review_of_split(each) for name, each in evaluations.items() if each.outcomes}
     folds_as_dev = "dev" in evaluations and not has_dev
-    content = {"format_version": FORMAT_VERSION, "command": command, "splits": splits, "folds_as_dev": folds_as_dev}
+    content: dict[str, Any] = {"command": command, "splits": splits, "folds_as_dev": folds_as_dev}
     if held_out := evaluations.get("cv") or evaluations.get("dev"):  # the suspects are judged by it
         right = [score for each in held_out.outcomes for item, score in each.found.items() if item in each.gold]
         content["median_right_score"] = float(np.median(right or 1))
-    return content
+    return {"format_version": FORMAT_VERSION, **content}
 
 
 def command_to_repeat(recipe: str, config: RunConfig) -> str:

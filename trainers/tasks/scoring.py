@@ -1,8 +1,8 @@
 """Scores from what was found in each example and what should have been, with their confidence intervals."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ _CONFIDENCE_BINS = 15
 _FEWEST_MISSES = 3  # fewer may be bad luck
 _MOST_SCORES = 1000  # that an outcome keeps; with more labels, a large file would not fit in memory
 _RESAMPLES = 2000
+_MOST_DRAWN_SINGLY = 2000  # examples; of more, it is quicker to draw how many there are of each kind
 _QUANTILES = (np.arange(100) + 0.5) / 100
 
 
@@ -90,16 +91,16 @@ class Tally:
         return np.bincount(self._cells, weights, 3 * self._rows).astype(np.int64).reshape(-1, 3)
 
     def by_kind(self, cluster_of: Array) -> tuple["Tally", Array]:
-        """Return a tally with one example for all the clusters that add to the same cells, and how many those are.
+        """Return a tally with one example for each kind of cluster, and each cluster's kind.
 
-        Two classes have four such kinds, so resampling them takes no longer with more examples.
+        Clusters of a kind add to the same cells. Two classes have four kinds, however many examples there are.
         """
         cell_hashes = seeds.generator(0, "cells").integers(2**64, size=3 * self._rows, dtype=np.uint64)
         clusters, hashes = cluster_of[self._examples], np.zeros(cluster_of.max() + 1, np.uint64)
         np.add.at(hashes, clusters, cell_hashes[self._cells])
-        _, first, kind_of, copies = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+        _, first, kind_of = np.unique(hashes, return_index=True, return_inverse=True)
         kept = first[kind_of[clusters]] == clusters
-        return Tally(np.column_stack([kind_of[clusters[kept]], self._cells[kept]]), self._rows), copies
+        return Tally(np.column_stack([kind_of[clusters[kept]], self._cells[kept]]), self._rows), kind_of
 
 
 class Scorer:
@@ -183,7 +184,7 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
 
 def _intervals(scorer: Scorer, tally: Tally, clusters: Array, sample_sizes: Mapping[str, float]) -> dict[str, Any]:
     distinct, cluster_of = np.unique(clusters, return_inverse=True)
-    counts, (kinds, copies) = tally.counts(), tally.by_kind(cluster_of)
+    counts, (kinds, kind_of) = tally.counts(), tally.by_kind(cluster_of)
     # A label that was missed every time must not drop out of the mean where none of its few examples is drawn.
     never_found = (counts[:, 0] == 0) & (counts[:, 2] >= _FEWEST_MISSES)
 
@@ -196,7 +197,7 @@ def _intervals(scorer: Scorer, tally: Tally, clusters: Array, sample_sizes: Mapp
         return scores
 
     sizes = {name: min(size, len(distinct)) for name, size in sample_sizes.items()}
-    return bootstrap_intervals(scores_of, len(distinct), sizes, copies=copies)
+    return bootstrap_intervals(scores_of, len(distinct), sizes, kind_of=kind_of)
 
 
 def _calibration_error(outcomes: Sequence[Outcome]) -> float:
@@ -284,24 +285,34 @@ def bootstrap_intervals(
     count: int,
     sample_sizes: Mapping[str, float] | None = None,
     resamples: int | None = None,
-    copies: Array | None = None,
+    kind_of: Array | None = None,
 ) -> dict[str, list[float]]:
     """Return 95% intervals. `score` takes the indices of the drawn examples, and leaves out what is undefined.
 
     `sample_sizes` is for the scores that rest on fewer than all `count` examples.
-    `copies` says how many examples there are of each kind. `score` then takes how many of each kind are drawn.
+    If `kind_of` gives each example a kind, `score` takes how many of each kind are drawn.
     """
-    random, values = seeds.generator(0, "bootstrap"), defaultdict(list)
-    for _ in range(resamples or _RESAMPLES):
-        drawn = random.integers(count, size=count) if copies is None else random.multinomial(count, copies / count)
+    values = defaultdict(list)
+    for drawn in islice(_resamples(count, kind_of), resamples or _RESAMPLES):
         for name, value in score(drawn).items():
             values[name].append(value)
-    whole, sizes = score(np.arange(count) if copies is None else copies), sample_sizes or {}
+    whole, sizes = score(np.arange(count) if kind_of is None else np.bincount(kind_of)), sample_sizes or {}
     return {
         name: _interval(whole[name], np.array(each), sizes.get(name, count))
         for name, each in values.items()
         if name in whole
     }
+
+
+def _resamples(count: int, kind_of: Array | None) -> Iterator[Array]:
+    random = seeds.generator(0, "bootstrap")
+    shares = np.zeros(0) if kind_of is None else np.bincount(kind_of) / count
+    while True:
+        if kind_of is not None and count > _MOST_DRAWN_SINGLY:
+            yield random.multinomial(count, shares)
+        else:
+            drawn = random.integers(count, size=count)
+            yield drawn if kind_of is None else np.bincount(kind_of[drawn], minlength=len(shares))
 
 
 def _interval(estimate: float, resampled: Array, sample_size: float) -> list[float]:
