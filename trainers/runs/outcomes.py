@@ -75,9 +75,11 @@ def _likeliest_mistakes(scores: Array, is_gold: Array) -> list[int]:
 
 def _split(arrays: Arrays, name: str, task: Task) -> SplitOutcomes:
     saved, example_class = json.loads(arrays[f"{name}.json"].tobytes()), reader_of(task).example_class
-    items = [({tuple(item): score for item, score in found}, set(map(tuple, gold))) for gold, found in saved["items"]]
+    kinds = [
+        Outcome({tuple(item): score for item, score in found}, set(map(tuple, gold))) for gold, found in saved["items"]
+    ]
     rows = zip(arrays[f"{name}.codes"].tolist(), arrays[f"{name}.scores"], strict=True)
-    outcomes = [Outcome(*items[code], None, scores) for code, scores in rows]
+    outcomes = [kinds[code]._replace(scores=scores) for code, scores in rows]
     examples = {
         at: replace(example_class.from_json(each), origin=Origin(each["line"], file))
         for at, file, each in saved["examples"]
