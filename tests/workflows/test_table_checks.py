@@ -32,7 +32,6 @@ LEAKS = {
     "missing number": lambda label, at: 10 + at % 97 if label == "y" else None,
     "threshold": lambda label, at: (at % 83 + 83 * (label == "y")) / 7,
     "date": lambda label, at: str(date(2024, 1, 1) + timedelta(at % 50)) if label == "y" else None,
-    "text": lambda label, at: f"ticket {at} was {'refunded' if label == 'y' else 'kept'} today",
 }
 
 
@@ -65,6 +64,11 @@ def test_a_table_is_easy_and_has_no_leak_if_the_other_columns_do_as_well_or_ther
     rows = [row | {"label": "ny"[int(row["x"] + row["y"] > 0)]} for row in table() if abs(row["x"] + row["y"]) > 0.5]
     assert split(train=leaking(rows)).holds_out
     assert split(train=leaking(table()), drop_columns=["x", "y", "day"]).holds_out
+
+
+def test_free_text_may_be_all_that_the_label_depends_on():
+    rows = leaking(table(), lambda label, at: f"ticket {at} was {'refunded' if label == 'y' else 'kept'} today")
+    assert split(train=rows).train.columns.texts == ("status",)
 
 
 def test_names_in_a_file_that_is_sorted_by_label_are_no_leak():

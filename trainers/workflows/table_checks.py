@@ -26,12 +26,12 @@ from trainers.utils.errors import InputError
 from trainers.utils.sequences import take
 from trainers.workflows.settings import saved_settings
 
-_CELLS, _TEXT_CELLS = 400_000, 200  # of the sample, and how many a text counts as
+_CELLS = 400_000  # of the sample
 _FEWEST_SAMPLED, _MOST_FOR_LEAKS, _MOST_FOR_TIME = 2000, 20_000, 5000  # rows
+_FEWEST_ROWS = 120  # in fewer, one row moves a score by about a point
 _FOLDS = 3
 _LEAK_IS_WRONG = 0.01  # at most
 _FAR_WORSE, _FEWEST_ERRORS = 5, 10  # times the leak's errors
-_FEWEST_FOR_TIME = 200  # rows
 _MOST_UNDATED = 0.05
 _IN_ORDER = 0.95  # the rank correlation of the dates with their rows
 _STANDARD_ERRORS = 2.5  # a fall beyond these seldom comes by chance
@@ -41,11 +41,13 @@ _LEAST_FALL, _LEAST_GROWTH = 0.02, 0.5  # of the accuracy, or else of the errors
 def refuse_leak(train: Dataset[TableExample], config: DataConfig) -> None:
     """Stop a new run if one column alone is nearly always right, and all the others together are far worse."""
     names = list(train.examples[0].cells)
-    if len(names) < 2 or len(train.examples) < _FEWEST_ERRORS or saved_settings(config):
+    if len(names) < 2 or len(train.examples) < _FEWEST_ROWS or saved_settings(config):
         return
     sample = _Sample.of(train, config, _MOST_FOR_LEAKS)
     folds = [(sample.rows(~held_out), sample.rows(held_out)) for held_out in sample.folds]
-    leaks = likely_leaks(names, train.columns, folds, _LEAK_IS_WRONG)
+    # Free text is often all that a label depends on, so it only gets the warning after training.
+    suspects = [name for name in names if name not in train.columns.texts]
+    leaks = likely_leaks(suspects, train.columns, folds, _LEAK_IS_WRONG)
     if len(leaks) != 1:  # of two such columns, each has the other among the rest
         return
     ((name, right),) = leaks.items()
@@ -69,7 +71,7 @@ def with_time_if_score_falls(splits: Splits[TableExample], config: DataConfig) -
     train = splits.train
     names = [name for name, form in train.columns.dates.items() if form != CLOCK]
     is_decided = config.time_column or config.split_by_row or config.earlier_runs()
-    if is_decided or not config.splits_train or not names or len(train.examples) < _FEWEST_FOR_TIME:
+    if is_decided or not config.splits_train or not names or len(train.examples) < _FEWEST_ROWS:
         return splits
     sample = _Sample.of(train, config, _MOST_FOR_TIME)
     times = {name: as_numbers(sample.data.examples, name, train.columns) for name in names}
@@ -124,8 +126,7 @@ class _Sample:
 
     @classmethod
     def of(cls, train: Dataset[TableExample], config: DataConfig, most: int) -> "_Sample":
-        width = len(train.examples[0].cells) + _TEXT_CELLS * len(train.columns.texts)
-        width = max(width, len(targets_of(train.examples).values))
+        width = max(len(train.examples[0].cells), len(targets_of(train.examples).values))
         count = min(max(_CELLS // width, _FEWEST_SAMPLED), most, len(train.examples))
         rows = seeds.generator(config.seed, "checks").choice(len(train.examples), count, replace=False)
         data = replace(train, examples=take(train.examples, np.sort(rows)))
