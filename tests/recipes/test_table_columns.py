@@ -22,10 +22,10 @@ CHINESE = ("这 个 商品 快递 今天 包装 我 的 店家 收到 了 东西
 BRIEFLY = {"epochs": 20, "dev_fraction": 0}
 
 
-def accuracy(rows, folder):
+def accuracy(rows, folder, **settings):
     """Train on four fifths of the rows, and return the export's accuracy on the last."""
     cut = len(rows) * 4 // 5
-    recipes.tabular.run({"train": rows[:cut], "output_dir": folder, **BRIEFLY})
+    recipes.tabular.run({"train": rows[:cut], "output_dir": folder, **BRIEFLY, **settings})
     return Predictor.load(folder).evaluate(rows[cut:])["accuracy"]
 
 
@@ -54,7 +54,7 @@ def test_a_label_that_depends_only_on_the_weekday(tmp_path):
 
 @pytest.mark.slow
 def test_a_label_that_depends_only_on_a_number_being_missing(tmp_path):
-    assert accuracy(with_telling_gaps(400), tmp_path) >= 0.95
+    assert accuracy(with_telling_gaps(400), tmp_path, allow_leaks=True) >= 0.95
 
 
 @pytest.mark.slow

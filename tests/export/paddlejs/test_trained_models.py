@@ -67,7 +67,8 @@ def test_a_table_answers_as_python_does(paddlejs, tmp_path, network):
 @pytest.mark.slow
 def test_a_missing_number_is_told_from_the_median(paddlejs, tmp_path):
     train = with_telling_gaps(300)
-    run = recipes.tabular.run({"train": train, "epochs": 30, "export": "paddlejs", "output_dir": tmp_path / "run"})
+    settings = {"train": train, "allow_leaks": True, "epochs": 30, "export": "paddlejs"}
+    run = recipes.tabular.run({**settings, "output_dir": tmp_path / "run"})
     rows = [{"visits": visits, "noise": 0.5} for visits in (None, 1, 2, 3, 3e38, -3e38)]
     assert [answer["label"] for answer in Predictor.load(run.output_dir).predict(rows[:4])] == ["gap", *["full"] * 3]
     check_run(paddlejs, run.output_dir, rows, tmp_path / "plain")
