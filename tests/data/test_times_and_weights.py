@@ -132,6 +132,13 @@ def test_an_example_that_the_run_adds_has_the_mean_weight():
     assert label_weights([*splits.train.examples, added]).tolist() == [*(row["w"] / 20 for row in rows), 1]
 
 
+@pytest.mark.parametrize("change", [{"x": 2}, {"label": "c"}, {"kind": "q"}])
+def test_one_other_cell_changes_a_tables_fingerprint(change):
+    first, *rest = table(kind=lambda at: "op"[at % 2])
+    before, again, after = (split(train=[row, *rest]).fingerprints() for row in (first, dict(first), first | change))
+    assert before == again and before["train data"] != after["train data"]
+
+
 @pytest.mark.parametrize("setting", ["time_column", "weight_column"])
 def test_another_time_or_weight_changes_a_fingerprint(setting):
     before, after = (

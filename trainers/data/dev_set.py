@@ -101,7 +101,7 @@ def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = Fals
     splits = _with_hashes(splits, None)
     hashes = splits.hashes["train"]
     taken = held_out(splits.train.examples, hashes.linked_by_group() if by_row else hashes.linked(), fraction, seed)
-    return _with_record(_split(splits, "test", ~taken, taken), ())
+    return replace(_with_record(_split(splits, "test", ~taken, taken), ()), by_row=by_row)
 
 
 def _wants_dev(splits: Splits[Any], config: DataConfig) -> bool:

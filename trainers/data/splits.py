@@ -145,15 +145,20 @@ class Splits(Generic[E]):
         described = {"labels file": _digest(self.descriptions.items())} if self.descriptions else {}
         kept = lines_of(self.train.examples).kept
         return {
-            **{
-                f"{name} data": _digest([each.inputs, each.target] for each in in_order(part))
-                for name, part in parts.items()
-            },
+            **{f"{name} data": self._digest_of(name, part) for name, part in parts.items()},
             "grouping": _digest(filter(None, groups_of(self.train.examples))),
             **described,
             **{f"column of {name}": _digest([list(kept[name])]) for name in (TIME, WEIGHT) if name in kept},
             "split by time": _digest(filter(None, [self.time_column])),
         }
+
+    def _digest_of(self, name: str, examples: Sequence[E]) -> str:
+        """A table's rows are hashed already. To write a million of them out would take as long as training."""
+        if self.by_row or not self.train.columns.is_table or name not in self.hashes:
+            return _digest([each.inputs, each.target] for each in in_order(examples))
+        targets = targets_of(examples)
+        arrays = np.stack([self.hashes[name].inputs, targets.codes.astype(np.uint64)]).astype("<u8")
+        return _digest([list(targets.values), hashlib.sha256(arrays.data).hexdigest()])
 
 
 def _digest(values: Iterable[object]) -> str:
