@@ -101,6 +101,12 @@ def test_a_date_that_does_not_order_the_rows_is_only_suggested(capsys):
     assert "give --time-column 'day'" in capsys.readouterr().err
 
 
+def test_named_groups_that_span_all_the_time_still_give_a_score(capsys):
+    rows = [row | {"shop": at % 60} for at, row in enumerate(table(turn=4))]
+    assert len(split(train=rows, group_column="shop").in_folds()) == 900
+    assert "give --time-column 'day'" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_the_headline_is_the_later_score_and_the_run_resumes(tmp_path):
     rows = table(1100, turn=5)

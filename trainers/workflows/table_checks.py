@@ -79,7 +79,8 @@ def with_time_if_score_falls(splits: Splits[TableExample], config: DataConfig) -
     name = (in_order or names)[0]
     if (not in_order and len(names) > 1) or not (fall := _fall(sample, times[name], name)):
         return splits
-    if not in_order:  # then it may as well be a date of birth
+    # A date out of order may be one of birth. And groups that the user named may leave no later row to score.
+    if not in_order or config.group_column not in (None, NO_GROUPS):
         warn(f"{fall} If new rows will be later, give --time-column {shown(name)}, or dev's score will be too high.")
         return splits
     warn(f"{fall} So dev's score is that of later rows. --time-column none holds out random ones.")
