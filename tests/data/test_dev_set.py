@@ -75,7 +75,7 @@ def test_down_a_chain_of_runs_nothing_that_is_held_out_was_learnt_from(runs, use
 
 
 def split(recipe, earlier=(), **settings):
-    config = recipe.Config.of(settings)
+    config = recipe.Config.of(settings | ({"learner": "network"} if recipe is tabular else {}))  # trees draw no dev set
     return with_dev(recipe.read(config), config, earlier)
 
 
