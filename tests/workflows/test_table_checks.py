@@ -32,7 +32,6 @@ LEAKS = {
     "missing number": lambda label, at: 10 + at % 97 if label == "y" else None,
     "threshold": lambda label, at: (at % 83 + 83 * (label == "y")) / 7,
     "date": lambda label, at: str(date(2024, 1, 1) + timedelta(at % 50)) if label == "y" else None,
-    "text": lambda label, at: f"ticket {at} was {'refunded' if label == 'y' else 'kept'} today",
 }
 
 
@@ -67,6 +66,11 @@ def test_a_table_is_easy_and_has_no_leak_if_the_other_columns_do_as_well_or_ther
     assert split(train=leaking(table()), drop_columns=["x", "y", "day"]).holds_out
 
 
+def test_free_text_may_be_all_that_the_label_depends_on():
+    rows = leaking(table(), lambda label, at: f"ticket {at} was {'refunded' if label == 'y' else 'kept'} today")
+    assert split(train=rows).train.columns.texts == ("status",)
+
+
 def test_names_in_a_file_that_is_sorted_by_label_are_no_leak():
     rows = leaking(sorted(table(), key=lambda row: row["label"]), lambda label, at: f"n{at}")
     assert split(train=rows, categorical_columns="status").holds_out
@@ -94,6 +98,12 @@ def test_without_a_fall_or_with_the_flag_the_split_is_random(capsys):
 def test_a_date_that_does_not_order_the_rows_is_only_suggested(capsys):
     rows = np.random.default_rng(0).permutation(table(turn=4)).tolist()
     assert not split(train=rows).time_column
+    assert "give --time-column 'day'" in capsys.readouterr().err
+
+
+def test_named_groups_that_span_all_the_time_still_give_a_score(capsys):
+    rows = [row | {"shop": at % 60} for at, row in enumerate(table(turn=4))]
+    assert len(split(train=rows, group_column="shop").in_folds()) == 900
     assert "give --time-column 'day'" in capsys.readouterr().err
 
 
