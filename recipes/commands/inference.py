@@ -34,8 +34,8 @@ def predict_command(arguments: Sequence[str]) -> None:
     if explain and output.format not in ("jsonl", "csv"):
         raise InputError(f"A file for {output.format} has no place for --explain. Give --output-format jsonl or csv.")
 
-    from trainers.inference.explanation.nearest import with_nearest  # onnxruntime is slow to import
-    from trainers.inference.exported import ExportedModel
+    from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
+    from trainers.inference.nearest import with_nearest
     from trainers.inference.reading import InputReader
 
     folder = Path(run).expanduser()
