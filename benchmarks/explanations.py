@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -16,15 +17,22 @@ from benchmarks.common import MINILM, TINY_BERT, data, quietly, run_parts, scrat
 from trainers import Predictor
 from trainers.config.reading import TableOptions, TextOptions
 from trainers.data import tabular, text
-from trainers.inference.explanation.log_odds import LogOdds
-from trainers.inference.explanation.rows import draw_samples, explain_row
+from trainers.data.examples import Dataset, TableExample
+from trainers.engine.trees.boosting import forest_of
+from trainers.inference.exported import ExportedModel
+from trainers.inference.session import Session
+from trainers.models.architecture import Architecture
+from trainers.models.encoders.trees import BOOSTING, Member, Trees
+from trainers.models.heads.pooled import SoftmaxHead
+from trainers.onnx.architecture import write_onnx
 from trainers.tasks.column_summary import summarize_columns
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.featurizers.table import TableFeaturizer
-from trainers.tasks.summary import Summary
+from trainers.tasks.featurizers.table_privacy import sources_by_column
+from trainers.tasks.summary import SUMMARY, Summary
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.task import Task
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Array
 from trainers.utils.sequences import sampled
 
 EXPLAINED = 200
@@ -47,7 +55,11 @@ def planted_word(seeds: list[int]) -> None:
                 quietly(recipes.text.run, train=rows[:1000], output_dir=folder, **settings)
                 for name, inputs in (("texts", list(map(plant, drawn[1000:]))), ("documents of 100", long_texts)):
                     firsts = [each["explanation"][0]["text"] for each in Predictor.load(folder).explain(inputs)]
-                    print(f"{source}, seed {seed}: {word} is first in {firsts.count(word)} of {len(inputs)} {name}")
+                    within = sum(word in first and len(first) <= len(word) + 2 for first in firsts)
+                    print(
+                        f"{source}, seed {seed}, {len(inputs)} {name}: the first piece is {word} in "
+                        f"{firsts.count(word)}, and has it with at most two more characters in {within}"
+                    )
 
 
 def _with_word(word: str, space: str, random: np.random.Generator, text: str) -> str:
@@ -128,7 +140,7 @@ def _cpu_time(work: Callable[[str], object], text: str) -> float:
 
 
 def shap(seeds: list[int]) -> None:
-    """One booster with LightGBM's defaults. A column's SHAP value is the sum over its features."""
+    """One booster with LightGBM's defaults, as an ONNX graph. A column's SHAP value is the sum over its features."""
     for table in TABLES:
         train = tabular.read(data(f"{table}/train.csv"), TableOptions())
         test = tabular.read(data(f"{table}/test.csv"), TableOptions(), train.columns)
@@ -136,28 +148,34 @@ def shap(seeds: list[int]) -> None:
         print(f"{table}: mean rank correlation with SHAP {signed:.3f}, and {sizes:.3f} for the sizes alone")
 
 
-def shap_correlations(train: Any, explained: Sequence[Any]) -> list[tuple[float, float]]:
+def shap_correlations(train: Dataset[TableExample], explained: Sequence[TableExample]) -> list[tuple[float, float]]:
     """Return for each row the rank correlation of the weights with the SHAP values, and that of their sizes."""
     featurizer, classes = TableFeaturizer.fit(train, mark_missing=True), Classes.from_examples(train.examples)
-    features = featurizer.collate(list(rows_of(featurizer.encode(train.examples))))["features"]
-    labelled = lightgbm.Dataset(features, classes.has_label(train.examples)[:, 1])
-    booster = lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, labelled)
-    summarized = sampled(train.examples, 1000)
-    columns = summarize_columns(Task("tabular", featurizer, [classes]), summarized)
-    samples = draw_samples(featurizer, Summary(len(summarized), columns))
+    task, sources = Task("tabular", featurizer, [classes]), featurizer.by_number(sources_by_column(train))
+    trees = Trees.fit(featurizer.numbers(train.examples), featurizer.fills, featurizer.width, sources, 2, False)
 
-    def run(rows: Sequence[Arrays]) -> list[Arrays]:
-        second = np.asarray(booster.predict(featurizer.collate(rows)["features"], num_threads=1))
-        return [{"probabilities": each} for each in np.column_stack([1 - second, second])]
+    def features(examples: Sequence[TableExample]) -> Array:
+        return trees.with_missing_flags(task.collate(rows_of(task.encode(examples)))["features"])
+
+    settings = {"objective": "binary", "use_missing": False, "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(
+        settings, lightgbm.Dataset(features(train.examples), classes.has_label(train.examples)[:, 1])
+    )
+    by_feature = np.asarray(booster.predict(features(explained), pred_contrib=True))
+    by_feature[:, trees.missing] += by_feature[:, featurizer.width : -1]  # the flags of missing numbers
+
+    member = Member(BOOSTING, 0, forest_of(booster, booster.num_trees(), range(1))._asdict())
+    summarized = sampled(train.examples, 1000)
+    summary = Summary(len(summarized), summarize_columns(task, summarized))
+    with scratch() as folder:
+        write_onnx(Architecture(trees, [SoftmaxHead(2)]), trees.weights_of([member]), folder / "model.onnx")
+        model = ExportedModel(folder, {SUMMARY: asdict(summary)}, task, Session(folder / "model.onnx"), None, 0)
 
     correlations = []
-    for example, encoded in zip(explained, featurizer.encode(explained), strict=True):
-        answer = classes.answer(encoded, run(encoded.rows))
-        explanation = explain_row(featurizer, samples, example, LogOdds(answer, run))
-        by_feature = np.asarray(booster.predict(featurizer.collate(encoded.rows)["features"], pred_contrib=True))[0]
+    for (_, answer), values in zip(model.explained(explained), by_feature, strict=True):
         sign = 1 if answer["label"] == classes.labels[1] else -1
-        theirs = [sign * by_feature[featurizer.places[entry["column"]]].sum() for entry in explanation]
-        ours = [entry["weight"] for entry in explanation]
+        theirs = [sign * values[featurizer.places[entry["column"]]].sum() for entry in answer["explanation"]]
+        ours = [entry["weight"] for entry in answer["explanation"]]
         correlations.append((spearmanr(ours, theirs)[0], spearmanr(np.abs(ours), np.abs(theirs))[0]))
     return correlations
 
