@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import recipes
-from tests import kinds
 from tests.labelled import blob_rows, topic_rows, write_csv
 from tests.support import NER_SAMPLE, ROOT, cli, manifest, python, succeed
 from tests.test_docs import blocks, commands
@@ -165,8 +164,10 @@ def test_a_new_topic_is_found_and_quoted_from_an_export_alone(tiny_bert, tmp_pat
     assert not drift(alone, topic_rows(100, 2), tmp_path)["drifted"]
     new = [{"text": " ".join(each), "label": ""} for each in np.random.default_rng(0).choice(list("wxyz"), (60, 8))]
     inputs = write_csv(tmp_path / "new.csv", [*topic_rows(80, 2), *new])
-    without = "import sys; sys.modules.update(torch=None, pyarrow=None); from recipes.__main__ import main; main()"
-    result = json.loads(python("-c", without, "drift", alone, "--input", inputs, "--json").stdout)
+    without = "import sys, recipes.__main__ as cli; cli.main(); assert not {'torch', 'pyarrow'} & set(sys.modules)"
+    process = python("-c", without, "drift", alone, "--input", inputs, "--json")
+    assert process.returncode == 0, process.stderr
+    result = json.loads(process.stdout)
     assert "familiarity" in {each["kind"] for each in result["findings"]}
     assert set(result["topics"][0]["examples"]) <= {row["text"] for row in new}
     assert result["topics"][0]["share"] == pytest.approx(0.2, abs=0.05)
@@ -177,7 +178,7 @@ def test_both_commands_work_for_entities(kind, run_of, tmp_path):
     run = shutil.copytree(run_of(kind) / "export", tmp_path / "alone")
     data = {"ner": NER_SAMPLE, "intents": recipes.intents.SAMPLE}[kind]
     assert f"{run} may replace" in cli("compare", run, run, "--data", data, "--check").out
-    other = write_csv(tmp_path / "other.csv", [{"text": kinds.INPUTS["text"][-1]}] * 100)
+    (other := tmp_path / "other.txt").write_text("m n o p\n" * 100)
     assert as_json("drift", run, "--input", other)["drifted"]
 
 

@@ -11,6 +11,7 @@ from tests.tasks.builders import entity_task, table_task
 from trainers.tasks.scoring import Outcome, score_of
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.targets.tags import Tags
+from trainers.workflows import paired_test
 from trainers.workflows.compare_answers import differences, losses
 from trainers.workflows.paired_test import PairedTest
 
@@ -43,7 +44,8 @@ def test_the_p_values_of_labels_are_those_of_max_t_over_every_swap():
     gold, old, new = (np.array(list(each)) for each in ("aaaaabbbcc", "aaaaabcbca", "bbcbabbbac"))
     changes = np.array(
         [
-            f1_score(gold, np.where(swap, old, new), average=None) - f1_score(gold, np.where(swap, new, old), average=None)
+            f1_score(gold, np.where(swap, old, new), average=None)
+            - f1_score(gold, np.where(swap, new, old), average=None)
             for swap in product(*([False, True] if differs else [False] for differs in old != new))
         ]
     )
@@ -52,10 +54,11 @@ def test_the_p_values_of_labels_are_those_of_max_t_over_every_swap():
     assert test.label_p_values() == pytest.approx([np.mean(sizes.max(axis=1) >= size) for size in sizes[0]])
 
 
-def test_models_that_are_equally_good_seldom_fail_in_one_of_many_classes():
+def test_models_that_are_equally_good_seldom_fail_in_one_of_many_classes(monkeypatch):
+    monkeypatch.setattr(paired_test, "_PERMUTATIONS", 300)
     random, gold = np.random.default_rng(0), np.repeat(LABELS, 30)
-    failed = [bool(gate(gold, noisy(gold, 0.8, random), noisy(gold, 0.8, random))[1]) for _ in range(20)]
-    assert sum(failed) <= 2
+    failed = [bool(gate(gold, noisy(gold, 0.8, random), noisy(gold, 0.8, random))[1]) for _ in range(60)]
+    assert sum(failed) <= 6
 
 
 def test_the_loss_of_one_class_fails_although_the_accuracy_rises():
@@ -66,7 +69,9 @@ def test_the_loss_of_one_class_fails_although_the_accuracy_rises():
     assert tested["difference"] > 0.05
     assert [each.split(" falls")[0] for each in reasons] == ["The F1 of 'c03'"]
     expected = f1_score(gold, new, average=None) - f1_score(gold, old, average=None)
-    assert {each["label"]: each["difference"] for each in tested["labels"]} == pytest.approx(dict(zip(LABELS, expected)))
+    assert {each["label"]: each["difference"] for each in tested["labels"]} == pytest.approx(
+        dict(zip(LABELS, expected))
+    )
     assert not gate(gold, old, new, max_drop=1)[1]
 
 

@@ -27,7 +27,8 @@ from trainers.utils.errors import InputError
 from trainers.utils.sequences import sampled, take
 from trainers.workflows.paired_test import PairedTest, f1_of
 
-SIGNIFICANT = 0.05
+# The gate has two chances to fail a model that is just as good, so the labels' test is the stricter.
+_SIGNIFICANT, _SIGNIFICANT_IN_A_LABEL = 0.05, 0.02
 _FEWEST_TO_TEST = 8  # examples of a label; with fewer, even the loss of all may be chance
 _MOST_QUOTED = 50  # of the fixed examples, and of the broken ones
 
@@ -145,11 +146,11 @@ def _answered(model: ExportedModel, examples: Sequence[Any]) -> tuple[list[Outco
 
 
 def _change(test: PairedTest) -> dict[str, Any]:
-    return _tested(test.scorer.score(test.second) - test.scorer.score(test.first), test.p_value())
+    return _tested(test.scorer.score(test.second) - test.scorer.score(test.first), test.p_value(), _SIGNIFICANT)
 
 
-def _tested(difference: float, p_value: float) -> dict[str, Any]:
-    return {"difference": difference, "p_value": p_value, "significant": p_value < SIGNIFICANT}
+def _tested(difference: float, p_value: float, level: float) -> dict[str, Any]:
+    return {"difference": difference, "p_value": p_value, "significant": p_value < level}
 
 
 def _by_label(task: Task, test: PairedTest) -> dict[tuple[int, str], dict[str, Any]]:
@@ -158,7 +159,7 @@ def _by_label(task: Task, test: PairedTest) -> dict[tuple[int, str], dict[str, A
     keys = [(target.item_size, label) for target, labels in by_target for label in labels]
     columns = (each.tolist() for each in (test.first[:, 2], f1_of(test.first), f1_of(test.second)))
     return {
-        key: {"gold": gold, "score": now, **_tested(now - before, p_value)}
+        key: {"gold": gold, "score": now, **_tested(now - before, p_value, _SIGNIFICANT_IN_A_LABEL)}
         for key, p_value, gold, before, now in zip(keys, test.label_p_values().tolist(), *columns, strict=False)
         if gold
     }

@@ -89,7 +89,9 @@ def drift_in(model: ExportedModel, summary: Summary, observations: Sequence[Obse
         metric = "precision" if outcomes[0].confidence is None else "accuracy"
         score = {"metric": metric, "held_out": held_out.accuracy, "estimate": estimate}
     # Without drift, the unfamiliar texts are only the hard cases of known classes.
-    topics = likely_topics(examples, outcomes, np.stack(vectors), np.logical_not(is_familiar)) if found and centres else []
+    topics = (
+        likely_topics(examples, outcomes, np.stack(vectors), np.logical_not(is_familiar)) if found and centres else []
+    )
     return {"drifted": bool(found), "inputs": len(examples), "findings": found, "topics": topics, "score": score}
 
 
