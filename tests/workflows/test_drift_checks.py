@@ -40,3 +40,15 @@ def test_a_value_that_most_rows_have_gets_a_bin_of_its_own():
     before = ColumnSummary.of_numbers(np.r_[np.zeros(90), np.full(10, 7.0), np.nan])
     assert (before.missing, before.counts) == (1, [0, 90, 0, 10])
     assert ColumnSummary.of_numbers(np.array([-1, 0, 0.5, 7, 8]), like=before).counts == [1, 1, 1, 2]
+
+
+def test_another_unit_shows_in_a_column_that_is_nearly_always_zero():
+    random = np.random.default_rng(0)
+    numbers = random.normal(2000, 300, (2, 1000)) * (random.random((2, 1000)) < 0.04)
+    before = ColumnSummary.of_numbers(numbers[0])
+    same, scaled = (ColumnSummary.of_numbers(factor * numbers[1], like=before) for factor in (1, 2.54))
+    found = [
+        findings([Check("column", "", np.array([before.nonzero.counts, each.nonzero.counts]))])
+        for each in (same, scaled)
+    ]
+    assert list(map(len, found)) == [0, 1]

@@ -13,6 +13,7 @@ from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
 
 _LEVELS = (np.arange(10) + 0.5) / 10
+_FEWEST_NONZERO = 10
 _COUNTED_TERMS = 256
 
 
@@ -25,6 +26,7 @@ class ColumnSummary:
     # For categories: how many there are of each of the featurizer's `category_hashes`, and last of all others.
     counts: Sequence[int] = ()
     quantiles: Sequence[float] = ()  # at 5%, 15% ... 95% of the numbers, rounded down to two digits
+    nonzero: "ColumnSummary | None" = None  # where most numbers are 0, the others, whose change would not show
     # For the background of an explanation:
     part_quantiles: Sequence[Sequence[float]] = ()  # of each of a date's `DATE_PARTS`
     term_counts: Sequence[int] = ()  # the rows that have each of the first `term_hashes`, which are the commonest
@@ -36,7 +38,14 @@ class ColumnSummary:
         quantiles = _rounded_quantiles(present)
         edges = bin_edges(like.quantiles if like else quantiles)
         counts = np.bincount(edges.searchsorted(present, "right"), minlength=len(edges) + 1)
-        return cls(len(numbers) - len(present), counts.tolist(), quantiles)
+        others, nonzero = present[present != 0], None
+        if like.nonzero if like else _FEWEST_NONZERO <= len(others) < len(present) / 2:
+            nonzero = cls.of_numbers(others, like and like.nonzero)
+        return cls(len(numbers) - len(present), counts.tolist(), quantiles, nonzero)
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "ColumnSummary":
+        return cls(**{**saved, "nonzero": saved["nonzero"] and cls.from_json(saved["nonzero"])})
 
 
 def bin_edges(quantiles: Sequence[float]) -> Array:

@@ -90,7 +90,7 @@ class Summary:
             return None
         return cls(
             saved["examples"],
-            {name: ColumnSummary(**each) for name, each in saved["columns"].items()},
+            {name: ColumnSummary.from_json(each) for name, each in saved["columns"].items()},
             saved["answers"] and AnswerSummary(**saved["answers"]),
             saved["centres"] and Centres(**saved["centres"]),
         )

@@ -109,12 +109,15 @@ def column_checks(task: Task, summary: Summary, examples: Sequence[Any]) -> Iter
             changes = _changed_numbers(before, now, "" if is_number else " characters")
             message = f"{subject} has changed{'' if is_number else ' in length'}: {changes}."
             yield Check("column" if is_number else "length", message, np.array([before.counts, now.counts]), name)
+            if before.nonzero and now.nonzero and now.nonzero.quantiles:
+                message = f"{subject} has changed where it is not 0: {_changed_numbers(before.nonzero, now.nonzero)}."
+                yield Check("column", message, np.array([before.nonzero.counts, now.nonzero.counts]), name)
         elif name in task.columns.categorical and before.counts:
             names, counts = _common_categories(cast(TableFeaturizer, task.featurizer), name, before, now, examples)
             yield Check("column", f"{subject} has changed: {largest_changes(names, counts)}.", counts, name)
 
 
-def _changed_numbers(before: ColumnSummary, now: ColumnSummary, unit: str) -> str:
+def _changed_numbers(before: ColumnSummary, now: ColumnSummary, unit: str = "") -> str:
     """Name the edge at which the two distributions differ most, and the range of each."""
     above_before, above_now = (1 - np.cumsum(each.counts)[:-1] / sum(each.counts) for each in (before, now))
     at = int(np.abs(above_now - above_before).round(3).argmax())
