@@ -70,7 +70,7 @@ def test_the_loss_of_one_class_fails_although_the_accuracy_rises():
     assert [each.split(" falls")[0] for each in reasons] == ["The F1 of 'c03'"]
     expected = f1_score(gold, new, average=None) - f1_score(gold, old, average=None)
     assert {each["label"]: each["difference"] for each in tested["labels"]} == pytest.approx(
-        dict(zip(LABELS, expected))
+        dict(zip(LABELS, expected, strict=True))
     )
     assert not gate(gold, old, new, max_drop=1)[1]
 

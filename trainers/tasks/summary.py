@@ -23,7 +23,6 @@ _SURE_ENOUGH = 0.9  # above this, small differences of confidence mean nothing
 class AnswerSummary:
     """A confidence is that of a whole answer, or for entities, of each entity."""
 
-    count: int  # of the confidences
     labels: Sequence[float]  # a count for each of the `label_keys`
     unsure_below: float
     unsure: float  # the fraction of the confidences below that
@@ -39,7 +38,6 @@ class AnswerSummary:
         unsure_below = round(min(float(np.quantile(confidences, _UNSURE)), _SURE_ENOUGH), 3)
         right_above = float(np.quantile(confidences, 1 - accuracy))
         return cls(
-            count=len(confidences),
             labels=labels,
             unsure_below=unsure_below,
             unsure=float(np.mean(confidences < unsure_below)),
@@ -47,6 +45,10 @@ class AnswerSummary:
             right_above=right_above,
             likely_right=float(np.mean((confidences >= right_above) & is_familiar)),
         )
+
+    def count(self, task: Task) -> int:
+        """Return the number of held-out examples."""
+        return round(sum(self.labels) / len(task.targets))
 
     def estimated_accuracy(self, confidences: Array, is_familiar: Array | bool) -> float | None:
         """Estimate by average thresholded confidence (Garg et al., 2022). An unfamiliar text counts as wrong."""

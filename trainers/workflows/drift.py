@@ -25,6 +25,7 @@ _MOST_INPUTS = 10_000  # more would only find changes that are too small to repo
 _FEWEST_INPUTS = 100
 # A column that has changed so much may mean something else. The model can then be both surer and more often wrong.
 _BROKEN_COLUMN = 0.5
+_ESTIMATED = {"f1": "precision", "micro_f1": "subset_accuracy"}  # confidences say nothing of what was missed
 _WITH_DATA = "`python -m recipes export RUN --data FILE`"
 
 
@@ -49,6 +50,8 @@ def drift(model: ExportedModel, inputs: Iterable[Any]) -> dict[str, Any]:
         warn(f"With fewer than {_FEWEST_INPUTS} inputs, only a very large change can be found.")
     if summary.answers is None:
         warn(f"The export knows too few held-out answers, so only the inputs are compared. {_WITH_DATA} adds some.")
+    elif (held_out := summary.answers.count(model.task)) < _FEWEST_INPUTS:
+        warn(f"The export knows only {held_out} held-out answers, so it can miss a change. {_WITH_DATA} gives it more.")
     observations = list(with_progress(observe(model, summary, examples), "inputs"))
     return drift_in(model, summary, observations) | {"inputs": count}
 
@@ -86,7 +89,7 @@ def drift_in(model: ExportedModel, summary: Summary, observations: Sequence[Obse
     found, score = findings(checks), None
     is_broken = task.columns.is_table and any("column" in each and each["size"] >= _BROKEN_COLUMN for each in found)
     if held_out and not is_broken and (estimate := held_out.estimated_accuracy(confidences, is_familiar)) is not None:
-        metric = "precision" if outcomes[0].confidence is None else "accuracy"
+        metric = _ESTIMATED.get(task.metric, task.metric)
         score = {"metric": metric, "held_out": held_out.accuracy, "estimate": estimate}
     # Without drift, the unfamiliar texts are only the hard cases of known classes.
     topics = (
@@ -113,7 +116,7 @@ def _rises(
     is_familiar: Array | bool | None,
 ) -> Iterator[Check]:
     """Only a rise counts, since a final model is surer than the models of its folds were."""
-    sizes = (round(sum(held_out.labels) / len(model.task.targets)), len(observations))
+    sizes = (held_out.count(model.task), len(observations))
     unsure = f"More scores are below {held_out.unsure_below:g}"
     yield rise("confidence", unsure, held_out.unsure, confidences < held_out.unsure_below, sizes)
     familiarity = np.array([1 if each.familiarity is None else each.familiarity for each in observations])
