@@ -29,7 +29,7 @@ from trainers.workflows.paired_test import PairedTest, f1_of
 
 # The gate has two chances to fail a model that is just as good, so the labels' test is the stricter.
 _SIGNIFICANT, _SIGNIFICANT_IN_A_LABEL = 0.05, 0.02
-_FEWEST_TO_TEST = 8  # examples of a label; with fewer, even the loss of all may be chance
+_FEWEST_TO_TEST = 10  # examples of a label; with fewer, even the loss of all may be chance
 _MOST_QUOTED = 50  # of the fixed examples, and of the broken ones
 
 
