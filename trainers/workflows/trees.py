@@ -36,13 +36,14 @@ D = TypeVar("D", bound=DataConfig)
 
 FOLDS = 5
 _MOST_IN_FOLDS = 50_000  # more rows would not make the score or the number of rounds any better
-_ROWS_FOR_TWO_FOLDS = 250_000  # from here on, more folds would learn from nearly the same rows
+# From here on, more than two folds would learn from nearly the same rows, and extra trees from too small a part.
+_LARGE_TABLE = 250_000
 _IMPORTANCE_ANSWERS = 15_000  # of all folds together
 
 
 def with_folds_for_trees(splits: Splits[Any]) -> Splits[Any]:
     """Return the splits, such that the ensemble's folds stand in for a dev set."""
-    folds = FOLDS if len(splits.train.examples) < _ROWS_FOR_TWO_FOLDS else 2
+    folds = FOLDS if len(splits.train.examples) < _LARGE_TABLE else 2
     return replace(splits, use_folds="always", folds_as_dev=folds, most_in_folds=_MOST_IN_FOLDS)
 
 
@@ -56,6 +57,8 @@ def plan_trees(config: D, splits: Splits[Any], task: Task, architecture: Archite
         RANDOMISED_BOOSTING: boosting.Boosting(boosting.RANDOM_SPLITS),
         BOOSTING: boosting.Boosting(boosting.BEST_SPLITS),  # last, so that it gets the time that the others leave
     }
+    if len(splits.train.examples) >= _LARGE_TABLE:
+        del kinds[EXTRA_TREES]
     # With fewer folds, or with folds that look forward, each member would learn from too few rows.
     has_own_folds = splits.folds >= splits.folds_as_dev and not splits.folds_look_forward
     draw_folds = (lambda examples: _folds_of(splits)) if has_own_folds else partial(_folds_within, splits, config.seed)
