@@ -184,6 +184,14 @@ def test_the_first_command_of_the_guide_to_training_can_be_given_again(clone, br
 
 
 @pytest.mark.slow
+def test_the_guide_to_explaining_works(clone, briefly):
+    text, table = blocks("docs/explaining.md", "sh")
+    for ours, shown in zip([*run(text, briefly), *run(table)], shown_answers("docs/explaining.md"), strict=True):
+        assert ours.keys() == shown.keys() and ours["explanation"][0].keys() == shown["explanation"][0].keys()
+    assert (ours["label"], ours["explanation"][-1]["column"]) == (shown["label"], shown["explanation"][-1]["column"])
+
+
+@pytest.mark.slow
 def test_the_guide_to_deployment_works(clone, briefly):
     page = "docs/deployment.md"
     succeed(*commands(blocks("README.md", "sh")[1])[0], *briefly, "--max-steps", 40, "--lr", 0.01)

@@ -132,7 +132,7 @@ def test_a_words_weight_is_the_fall_of_the_log_odds_without_it(run_of, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["tabular", "several"])
+@pytest.mark.parametrize("kind", ["tabular", "trees", "several"])
 def test_a_rows_weights_are_near_the_shapley_values_over_all_subsets(run_of, kind):
     model = ExportedModel.open(run_of(kind))
     featurizer, (example,) = model.task.featurizer, InputReader(model.task).values(INPUTS[kind][:1], {})

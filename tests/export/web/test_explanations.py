@@ -1,10 +1,12 @@
 """A bundle's explanations against those of `Predictor`, and the view of them."""
 
+import shutil
+
 import pytest
 
 from tests.export.web.support import AWKWARD, WebModel, call, train
 from tests.kinds import INPUTS
-from tests.labelled import write_csv
+from tests.labelled import topic_rows, write_csv
 from tests.support import ROOT, close_to, manifest, serving
 from tests.tables import DATES, TIMES
 from trainers import Predictor
@@ -32,10 +34,29 @@ def assert_pythons_explanations(model, run, inputs):
 
 @pytest.mark.parametrize(
     ("kind", "more"),
-    [("text", [*AWKWARD, LONG]), ("pairs", [[LONG, "a b"], ["", "a"]]), ("intents", [LONG]), ("several", [[0, 2, 0]])],
+    [
+        ("text", [*AWKWARD, LONG]),
+        ("pairs", [[LONG, "a b"], ["", "a"]]),
+        ("intents", [LONG]),
+        ("several", []),
+        ("trees", []),
+    ],
 )
 def test_the_explanations_are_pythons(page, run_of, tmp_path, kind, more):
     assert_pythons_explanations(bundle_of(page, run_of(kind), tmp_path), run_of(kind), [*INPUTS[kind], *more])
+
+
+def test_chinese_is_cut_by_the_words_of_the_vocabulary(page, tiny_bert, tmp_path):
+    model = shutil.copytree(tiny_bert, tmp_path / "model")
+    saved = (model / "tokenizer.json").read_text("utf-8")
+    for token, word in {"wins": "北京", "visit": "北京大学", "oslo": "工作", "lima": "𠮷野家", "bank": "กร"}.items():
+        saved = saved.replace(f'"{token}"', f'"{word}"')
+    (model / "tokenizer.json").write_text(saved, "utf-8")
+    flags = ["--train", write_csv(tmp_path / "rows.csv", topic_rows(2)), "--model", model, "--max-steps", 1]
+    run, text = train("text", tmp_path / "run", *flags, "--dev-fraction", 0), "在北京的𠮷野家工作吗，上海北京大学"
+    pieces = sorted(Predictor.load(run).explain(text)[0]["explanation"], key=lambda entry: entry["start"])
+    assert [each["text"] for each in pieces] == ["在北京的", "𠮷野家", "工作吗", "，", "上海", "北京大学"]
+    assert_pythons_explanations(bundle_of(page, run, tmp_path), run, [text, "เทพกรุงเทพ"])
 
 
 def test_those_of_a_table_with_dates_and_texts_are_too(page, tmp_path):
@@ -45,7 +66,7 @@ def test_those_of_a_table_with_dates_and_texts_are_too(page, tmp_path):
             "plan": ["basic", "gold", ""][at % 3],
             "joined": f"2024-03-{1 + at % 28:02}",
             "called": f"{at % 24}:30",
-            "note": f"wants a {['refund', 'parcel'][at % 2]} today",
+            "note": f"wants a {['refund', 'parcel'][at % 7 % 2]} today",
             "label": "ab"[at % 2],
         }
         for at in range(80)

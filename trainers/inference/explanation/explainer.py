@@ -8,6 +8,7 @@ from trainers.inference.explanation.log_odds import Explanation, LogOdds
 from trainers.inference.explanation.rows import draw_samples, explain_row
 from trainers.inference.explanation.texts import explain_text
 from trainers.tasks.featurizers.table import TableFeaturizer
+from trainers.tasks.featurizers.tokens import TokenFeaturizer
 from trainers.tasks.summary import Summary
 from trainers.tasks.targets.entities import Entities
 from trainers.tasks.task import Task
@@ -22,7 +23,7 @@ def explainer_for(task: Task, manifest: Mapping[str, Any]) -> Explainer:
     if refusal := why_unexplained(task):
         raise InputError(refusal)
     if not task.columns.is_table:
-        return partial(explain_text, task.featurizer)
+        return partial(explain_text, cast(TokenFeaturizer, task.featurizer))
     featurizer, summary = cast(TableFeaturizer, task.featurizer), Summary.in_manifest(manifest)
     if summary is None:
         say(

@@ -14,11 +14,13 @@ import numpy as np
 import regex
 
 from trainers.inference.explanation.log_odds import DECIMALS, Explanation, LogOdds
-from trainers.tasks.featurizers.featurizer import Featurizer, rows_of
+from trainers.tasks.featurizers.featurizer import rows_of
+from trainers.tasks.featurizers.tokens import TokenFeaturizer
 from trainers.utils.arrays import Array
 
 _BUDGET = 100  # windows that are read with a piece deleted
 _PARTS = 4  # of a piece that has too many words for the budget
+_LONGEST_KNOWN = 8  # characters of a word that is looked up in the vocabulary
 
 # Scripts that put no space between words. There a run of characters stands for a word, until it is split.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -50,7 +52,7 @@ class _Piece(NamedTuple):
 _Window = tuple[_Passage, ...]  # a passage of each text of the input
 
 
-def explain_text(featurizer: Featurizer, example: Any, log_odds: LogOdds) -> Explanation:
+def explain_text(featurizer: TokenFeaturizer, example: Any, log_odds: LogOdds) -> Explanation:
     """Return pieces that cover all but the white space of the text, each with its weight."""
     texts = example.named_inputs()
     windows = _windows(texts, count=len(featurizer.encode([example])[0].rows))
@@ -66,7 +68,9 @@ def explain_text(featurizer: Featurizer, example: Any, log_odds: LogOdds) -> Exp
 
 
 class _Occlusion:
-    def __init__(self, featurizer: Featurizer, example: Any, windows: Sequence[_Window], log_odds: LogOdds) -> None:
+    def __init__(
+        self, featurizer: TokenFeaturizer, example: Any, windows: Sequence[_Window], log_odds: LogOdds
+    ) -> None:
         self._featurizer, self._example, self._windows, self._log_odds = featurizer, example, windows, log_odds
         self._windows_with: dict[_Passage, list[int]] = {}
         for at, window in enumerate(windows):
@@ -100,22 +104,24 @@ class _Occlusion:
 
     def _split(self, piece: _Piece) -> list[_Piece]:
         """Return the piece's words, or groups of them. There are none if it is one word, or if the budget is used."""
-        room = self._room(piece)
-        if room < 2 or len(words := _words(piece.text)) < 2:
+        room, text = self._room(piece), piece.text
+        words = _cut_around(text, _known_words(text, self._featurizer)) if _RUN.fullmatch(text) else _words(text)
+        if room < 2 or len(words) < 2:
             return []
         size = 1 if len(words) <= room else math.ceil(len(words) / min(room, _PARTS))
         groups = (words[at : at + size] for at in range(0, len(words), size))
         return self._parts(piece, [(group[0][0], group[-1][1]) for group in groups])
 
     def _split_run(self, run: _Piece) -> list[_Piece]:
-        """Cut a run of Chinese into pieces of two to four characters. Any other piece stays whole.
+        """Cut Chinese that the vocabulary lacks into pieces of two to four characters. Any other piece stays whole.
 
-        There is no dictionary. Most words have two characters, so all pairs are weighed and the heaviest are taken
+        Most words have two characters, so all pairs are weighed and the heaviest are taken
         first. Deleting half of a word may do as much as deleting it all, so half of each overlapping pair counts too.
         A character that is left over joins its lighter neighbour.
         """
         characters = [match.span() for match in _CHARACTER.finditer(run.text)]
-        if len(characters) < 4 or len(characters) * 4 // 3 > self._room(run):
+        is_too_long = len(characters) * 4 // 3 > self._room(run)
+        if len(characters) < 4 or is_too_long or _known_words(run.text, self._featurizer):
             return [run]
         pairs = self._parts(run, [(first[0], second[1]) for first, second in pairwise(characters)])
         sizes = [self._size(pairs[0]) / 2, *map(self._size, pairs), self._size(pairs[-1]) / 2]
@@ -166,6 +172,26 @@ class _Occlusion:
 
 def _words(text: str) -> list[Span]:
     return [match.span() for match in _WORD.finditer(text, concurrent=False)]
+
+
+def _known_words(run: str, featurizer: TokenFeaturizer) -> list[Span]:
+    """Return the longest words of two characters or more that the vocabulary has, from left to right."""
+    words, start, id_of = [], 0, featurizer.tokenizer.model.token_to_id
+    while start < len(run):
+        ends = range(min(start + _LONGEST_KNOWN, len(run)), start + 1, -1)
+        if end := next((end for end in ends if id_of(run[start:end]) is not None), None):
+            words.append((start, end))
+        start = end or start + 1
+    return words
+
+
+def _cut_around(run: str, words: Sequence[Span]) -> list[Span]:
+    """Cut a run of Chinese into these words and what lies between them. A lone character joins its neighbour."""
+    edges = [len(run)]
+    for cut in reversed([edge for word in words for edge in word]):
+        if cut > 1 and edges[0] - cut > 1 and _CHARACTER.match(run, cut):
+            edges.insert(0, cut)
+    return list(pairwise([0, *edges]))
 
 
 def _windows(texts: dict[str, str], count: int) -> list[_Window]:

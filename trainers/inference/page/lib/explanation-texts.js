@@ -5,6 +5,7 @@ import { textsOf } from "./text.js";
 
 const BUDGET = 100; // windows that are read with a piece deleted
 const PARTS = 4; // of a piece that has too many words for the budget
+const LONGEST_KNOWN = 8; // characters of a word that is looked up in the vocabulary
 const FIELDS = ["text", "pair"];
 
 // Scripts that put no space between words. There a run of characters stands for a word, until it is split.
@@ -17,16 +18,17 @@ const SIGN = String.raw`[^\p{White_Space}\p{L}\p{N}${UNSPACED}]`;
 const WORD = new RegExp(`${RUN.source}|${LETTER}(?:['’]?${LETTER}|(?<=[0-9])[.,][0-9]){0,63}|${SIGN}{1,64}`, "gu");
 
 const spansOf = (text, pattern) => Array.from(text.matchAll(pattern), (match) => [match.index, match.index + match[0].length]);
+const isOne = (text, pattern) => text.match(pattern)?.[0] === text;
 const textOf = ({ passage, start, end }) => passage.text.slice(start, end);
 const pairwise = (items) => items.slice(1).map((second, at) => [items[at], second]);
 const sum = (vectors) => vectors.reduce((total, each) => total.map((value, at) => value + each[at]));
 const scaled = (vector, factor) => vector.map((value) => value * factor);
 
-export async function explainText({ preprocessing }, featurizer, input, logOdds) {
+export async function explainText({ preprocessing }, featurizer, input, logOdds, tokenizer) {
   const texts = textsOf(input, preprocessing.columns);
   const windows = windowsOf(texts, featurizer.encode(input).rows.length);
   const weigh = await occlusion(windows, featurizer, logOdds);
-  const pieces = await piecesOf([...new Set(windows.flat())], weigh, logOdds.rounded);
+  const pieces = await piecesOf([...new Set(windows.flat())], weigh, logOdds.rounded, tokenizer);
 
   function described(piece) {
     const { side, offset, text } = piece.passage;
@@ -91,7 +93,7 @@ async function occlusion(windows, featurizer, logOdds) {
 }
 
 /** Split the heaviest piece, again and again, and return those that are left. */
-async function piecesOf(passages, weigh, rounded) {
+async function piecesOf(passages, weigh, rounded, tokenizer) {
   const size = ({ weights }) => rounded(Math.max(...weights.map(Math.abs)));
   let budget = BUDGET;
   const roomFor = ({ passage }) => Math.floor(budget / passage.windows.length);
@@ -106,17 +108,19 @@ async function piecesOf(passages, weigh, rounded) {
 
   /** Return the piece's words, or groups of them. There are none if it is one word, or if the budget is used. */
   function split(piece) {
-    const [room, words] = [roomFor(piece), spansOf(textOf(piece), WORD)];
+    const [room, text] = [roomFor(piece), textOf(piece)];
+    const words = isOne(text, RUN) ? cutAround(text, knownWords(text, tokenizer)) : spansOf(text, WORD);
     if (room < 2 || words.length < 2) return [];
     const each = words.length <= room ? 1 : Math.ceil(words.length / Math.min(room, PARTS));
     const groups = words.flatMap((_, at) => (at % each ? [] : [words.slice(at, at + each)]));
     return partsOf(piece, groups.map((group) => [group[0][0], group.at(-1)[1]]));
   }
 
-  /** Cut a run of Chinese into pieces of two to four characters, around its heaviest pairs. Any other piece stays whole. */
+  /** Cut Chinese that the vocabulary lacks into pieces of two to four characters. Any other piece stays whole. */
   async function splitRun(run) {
     const characters = spansOf(textOf(run), CHARACTER);
-    if (characters.length < 4 || Math.floor((characters.length * 4) / 3) > roomFor(run)) return [run];
+    const isTooLong = Math.floor((characters.length * 4) / 3) > roomFor(run);
+    if (characters.length < 4 || isTooLong || knownWords(textOf(run), tokenizer).length) return [run];
     const pairs = await partsOf(run, pairwise(characters).map(([first, second]) => [first[0], second[1]]));
     const sizes = [size(pairs[0]) / 2, ...pairs.map(size), size(pairs.at(-1)) / 2];
     const [scores, taken] = [pairs.map((_, at) => sizes[at + 1] + (sizes[at] + sizes[at + 2]) / 2), []];
@@ -140,13 +144,34 @@ async function piecesOf(passages, weigh, rounded) {
   return done;
 }
 
+/** Return the longest words of two characters or more that the vocabulary has, in code points, from left to right. */
+function knownWords(text, tokenizer) {
+  const [run, words] = [[...text], []];
+  const isKnown = (start, end) => tokenizer.idOf(run.slice(start, end).join("")) !== undefined;
+  for (let start = 0, end; start < run.length; start = end) {
+    end = Math.min(start + LONGEST_KNOWN, run.length);
+    while (end > start + 1 && !isKnown(start, end)) end--;
+    if (end > start + 1) words.push([start, end]);
+  }
+  return words;
+}
+
+/** Cut a run of Chinese into these words and what lies between them. A lone character joins its neighbour. */
+function cutAround(text, words) {
+  const run = [...text];
+  const edges = [run.length];
+  for (const cut of words.flat().reverse()) {
+    if (cut > 1 && edges[0] - cut > 1 && isOne(run[cut], CHARACTER)) edges.unshift(cut);
+  }
+  return pairwise([0, ...edges].map((edge) => run.slice(0, edge).join("").length));
+}
+
 /** Return the passage without the piece. A word's copies go too, or each would seem not to matter. */
 function without(piece) {
   const [{ text }, deleted] = [piece.passage, textOf(piece)];
-  const isOne = (pattern) => deleted.match(pattern)?.[0] === deleted;
-  if (isOne(RUN)) return text.replaceAll(deleted, "");
+  if (isOne(deleted, RUN)) return text.replaceAll(deleted, "");
   const isCopy = (span) => text.slice(...span).toLowerCase() === deleted.toLowerCase();
-  const spans = isOne(WORD) ? spansOf(text, WORD).filter(isCopy) : [[piece.start, piece.end]];
+  const spans = isOne(deleted, WORD) ? spansOf(text, WORD).filter(isCopy) : [[piece.start, piece.end]];
   const kept = pairwise([0, ...spans.flat(), text.length]).filter((_, at) => at % 2 === 0);
   return kept.map((span) => text.slice(...span).replace(/^ +|(?<! ) +$/g, "")).filter(Boolean).join(" ");
 }

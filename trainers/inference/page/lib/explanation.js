@@ -8,10 +8,10 @@ const LEAST = 1e-30; // runtimes differ in the probability that they round to 0
 const EPSILON = 1e-7; // keeps the logit of a saturated probability finite
 
 /** Return the explanation of an input's answer. `input` is what the featurizer has read. */
-export function explain(bundle, featurizer, session, input, answer) {
+export function explain(bundle, featurizer, session, input, answer, tokenizer) {
   if (bundle.explanation.refusal) throw new Error(bundle.explanation.refusal);
   const method = bundle.explanation.samples ? explainRow : explainText;
-  return method(bundle, featurizer, input, logOddsOf(answer, bundle.labels, session));
+  return method(bundle, featurizer, input, logOddsOf(answer, bundle.labels, session), tokenizer);
 }
 
 /** Asks the model about the labels of one answer. An answer without a label is explained by its likeliest one. */
