@@ -53,7 +53,7 @@ def planted_word(seeds: list[int]) -> None:
             with scratch() as folder:
                 settings = {"model": TINY_BERT, "epochs": 4, "max_length": 128, "seed": seed}
                 quietly(recipes.text.run, train=rows[:1000], output_dir=folder, **settings)
-                for name, inputs in (("texts", list(map(plant, drawn[1000:]))), ("documents of 100", long_texts)):
+                for name, inputs in (("texts", list(map(plant, drawn[1000:]))), ("documents of 100 texts", long_texts)):
                     firsts = [each["explanation"][0]["text"] for each in Predictor.load(folder).explain(inputs)]
                     within = sum(word in first and len(first) <= len(word) + 2 for first in firsts)
                     print(

@@ -115,16 +115,16 @@ class _Occlusion:
     def _split_run(self, run: _Piece) -> list[_Piece]:
         """Cut Chinese that the vocabulary lacks into pieces of two to four characters. Any other piece stays whole.
 
-        Most words have two characters, so all pairs are weighed and the heaviest are taken
-        first. Deleting half of a word may do as much as deleting it all, so half of each overlapping pair counts too.
-        A character that is left over joins its lighter neighbour.
+        Most words have two characters, so all pairs are weighed and the heaviest are taken first. Deleting half of a
+        word may do as much as deleting it all, so half of each overlapping pair counts too, or at an end, of the last
+        character alone. A character that is left over joins its lighter neighbour.
         """
         characters = [match.span() for match in _CHARACTER.finditer(run.text)]
-        is_too_long = len(characters) * 4 // 3 > self._room(run)
+        is_too_long = len(characters) * 4 // 3 + 2 > self._room(run)  # the pairs, the ends, and joined pieces
         if len(characters) < 4 or is_too_long or _known_words(run.text, self._featurizer):
             return [run]
-        pairs = self._parts(run, [(first[0], second[1]) for first, second in pairwise(characters)])
-        sizes = [self._size(pairs[0]) / 2, *map(self._size, pairs), self._size(pairs[-1]) / 2]
+        pairs = [(first[0], second[1]) for first, second in pairwise(characters)]
+        sizes = list(map(self._size, self._parts(run, [characters[0], *pairs, characters[-1]])))
         scores = [sizes[at + 1] + (sizes[at] + sizes[at + 2]) / 2 for at in range(len(pairs))]
         taken: list[int] = []
         for at in sorted(range(len(pairs)), key=lambda at: -scores[at]):

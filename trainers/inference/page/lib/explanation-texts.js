@@ -119,16 +119,17 @@ async function piecesOf(passages, weigh, rounded, tokenizer) {
   /** Cut Chinese that the vocabulary lacks into pieces of two to four characters. Any other piece stays whole. */
   async function splitRun(run) {
     const characters = spansOf(textOf(run), CHARACTER);
-    const isTooLong = Math.floor((characters.length * 4) / 3) > roomFor(run);
+    const isTooLong = Math.floor((characters.length * 4) / 3) + 2 > roomFor(run);
     if (characters.length < 4 || isTooLong || knownWords(textOf(run), tokenizer).length) return [run];
-    const pairs = await partsOf(run, pairwise(characters).map(([first, second]) => [first[0], second[1]]));
-    const sizes = [size(pairs[0]) / 2, ...pairs.map(size), size(pairs.at(-1)) / 2];
+    const pairs = pairwise(characters).map(([first, second]) => [first[0], second[1]]);
+    const weighed = await partsOf(run, [characters[0], ...pairs, characters.at(-1)]);
+    const sizes = weighed.map(size);
     const [scores, taken] = [pairs.map((_, at) => sizes[at + 1] + (sizes[at] + sizes[at + 2]) / 2), []];
     for (const at of [...scores.keys()].sort((a, b) => scores[b] - scores[a])) {
       if (!taken.includes(at - 1) && !taken.includes(at + 1)) taken.push(at);
     }
     const cuts = pairwise(taken.sort((a, b) => a - b)).map(([left, right]) => (scores[left] <= scores[right] ? right : left + 2));
-    return partsOf(run, pairwise([0, ...cuts.map((at) => characters[at][0]), run.end - run.start]), pairs);
+    return partsOf(run, pairwise([0, ...cuts.map((at) => characters[at][0]), run.end - run.start]), weighed);
   }
 
   const whole = (passage, words) => (words.length ? [{ passage, start: words[0][0], end: words.at(-1)[1] }] : []);
