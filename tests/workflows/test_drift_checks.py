@@ -52,3 +52,9 @@ def test_another_unit_shows_in_a_column_that_is_nearly_always_zero():
         for each in (same, scaled)
     ]
     assert list(map(len, found)) == [0, 1]
+
+
+def test_no_quantile_is_one_persons_value():
+    salaries = np.random.default_rng(0).uniform(2e4, 9e4, 19).round(2)
+    quantiles = ColumnSummary.of_numbers(np.repeat(salaries, 9)).quantiles
+    assert len(quantiles) == 10 and all(each % 1000 == 0 for each in quantiles)
