@@ -39,7 +39,7 @@ export async function load({ onProgress = () => {} } = {}) {
       }
       const answers = await predict(task, encoded, session);
       for (const [at, answer] of options.explain ? answers.entries() : []) {
-        answer.explanation = await explain(bundle, featurizer, session, read[at], answer);
+        answer.explanation = await explain(bundle, featurizer, session, read[at], answer, tokenizer);
       }
       return answers;
     },
