@@ -4,11 +4,13 @@ Ours is timed as a whole command, with its export and its report. A peer is time
 to its answers for the test file.
 """
 
+import io
 import json
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stderr
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, mean
@@ -37,7 +39,8 @@ def ours(learner: str, train: Path, test: Path, seed: int) -> Scores:
         started = time.perf_counter()
         subprocess.run([sys.executable, "-m", "recipes.tabular", *map(str, flags)], check=True, capture_output=True)
         seconds, predictor = time.perf_counter() - started, Predictor.load(folder)
-        probabilities = np.array([list(each["scores"].values()) for each in predictor.predict_file(test)])
+        with redirect_stderr(io.StringIO()):
+            probabilities = np.array([list(each["scores"].values()) for each in predictor.predict_file(test)])
         print(
             f"  {learner}: {seconds:.1f} s, {(folder / 'export/model.onnx').stat().st_size / 1e6:.1f} MB",
             file=sys.stderr,

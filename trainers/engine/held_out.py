@@ -1,9 +1,8 @@
 """A model's outputs for examples that it has not learnt from, in a form that can be saved and calibrated later."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +17,7 @@ from trainers.utils.sequences import Mapped
 
 Outputs = Sequence[Sequence[Arrays]]  # for each example, those of each of its rows
 _SIZES = ".sizes"
+_MOST_CACHED = 60_000  # examples
 
 
 class Store(Protocol):
@@ -55,24 +55,34 @@ class HeldOut:
 
     @cached_property
     def logits(self) -> Array:
-        return mean_over_rows(self.outputs, "logits")
+        return self.means("logits")
+
+    def means(self, name: str) -> Array:
+        """Return one of the outputs for each example, as a mean over its rows."""
+        return mean_over_rows((self._example(at)[1] for at in range(len(self.outputs))), name)
 
     def answers(self, spec: ModelSpec) -> Sequence[Answer]:
-        return Mapped(lambda at: spec.answer(self.sample.encoded[at], self.outputs[at]), range(len(self.outputs)))
+        return Mapped(lambda at: spec.answer(*self._example(at)), range(len(self.outputs)))
 
     def outcomes(self, spec: ModelSpec) -> list[Outcome]:
         return outcomes_of(spec.task, self.sample.examples, self.answers(spec))
 
     def suspects(self, spec: ModelSpec) -> Iterator[tuple[Origin, Suspect]]:
         """Yield each label that the answers doubt, with the origin of its example."""
-        answered = zip(*self.sample, self.answers(spec), self.outputs, strict=True)
-        can_be_judged = ~np.broadcast_to(self.has_new_label, len(self.outputs))
-        for example, encoded, answer, outputs in compress(answered, can_be_judged):
-            yield from ((example.origin, each) for each in spec.task.suspects(example, encoded, answer, outputs))
+        for at in np.flatnonzero(~np.broadcast_to(self.has_new_label, len(self.outputs))).tolist():
+            example, (encoded, outputs) = self.sample.examples[at], self._example(at)
+            for suspect in spec.task.suspects(example, encoded, spec.answer(encoded, outputs), outputs):
+                yield example.origin, suspect
+
+    @cached_property
+    def _example(self) -> Callable[[int], tuple[Any, Sequence[Arrays]]]:
+        """Gives an example's encoded input and its outputs. They are read several times, and slow to unpack."""
+        encoded, outputs = self.sample.encoded, self.outputs
+        return lru_cache(_MOST_CACHED)(lambda at: (encoded[at], outputs[at]))
 
 
-def mean_over_rows(outputs: Outputs, name: str) -> Array:
-    return np.stack([np.mean([row[name] for row in rows], axis=0) for rows in outputs])
+def mean_over_rows(outputs: Iterable[Sequence[Arrays]], name: str) -> Array:
+    return np.array([np.mean([row[name] for row in rows], axis=0) if rows[1:] else rows[0][name] for rows in outputs])
 
 
 def pack(outputs: Outputs) -> Arrays:

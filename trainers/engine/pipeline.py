@@ -19,7 +19,7 @@ from trainers.data.splits import FOLDS_AS_DEV, Splits, groups_by_label
 from trainers.engine import log
 from trainers.engine.calibration import Calibrator, Temperature, Thresholds, calibrate
 from trainers.engine.evaluation import DevSet, Evaluation, cross_fitted
-from trainers.engine.held_out import HeldOut, ModelSpec, Outputs, Store, mean_over_rows, pack, unpack
+from trainers.engine.held_out import HeldOut, ModelSpec, Outputs, Store, pack, unpack
 from trainers.engine.learner import FitResult, Learner
 from trainers.engine.loop import Callback
 from trainers.engine.model import Model
@@ -124,13 +124,11 @@ class Experiment:
             return examples_of(self.splits, None)
         outcomes = on_folds.outcomes(spec)
         confidences, right = confidences_and_hits(outcomes)
-        distances = (
-            mean_over_rows(on_folds.outputs, "distance").ravel() if spec.architecture.head.pools else np.zeros(0)
-        )
+        distances = on_folds.means("distance").ravel() if spec.architecture.head.pools else np.zeros(0)
         figures = {"confidence": confidences.tolist(), "right": right.tolist(), "distance": distances.tolist()}
         figures["labels"] = count_labels_found(spec.task, (each.found for each in outcomes))
         if all(rows and "centre_distance" in rows[0] for rows in on_folds.outputs):
-            figures["centre_distance"] = mean_over_rows(on_folds.outputs, "centre_distance").ravel().tolist()
+            figures["centre_distance"] = on_folds.means("centre_distance").ravel().tolist()
         return examples_of(self.splits, figures)
 
 

@@ -113,8 +113,8 @@ def _folds_within(splits: Splits[Any], seed: int, examples: Sequence[Any]) -> li
 
 
 # Seconds on one core of a laptop. Early stopping makes the number of rounds a guess.
-_IMPORTS, _FINISHING, _FINISHING_A_ROW = 1.0, 1.0, 6e-5
-_USUAL_ROUNDS, _TREE, _TREE_A_CELL = 150, 5e-4, 3e-9
+_IMPORTS, _FINISHING, _FINISHING_A_ROW = 1.2, 1.0, 2e-4
+_ROUNDS_FOR_10_000_ROWS, _TREE, _TREE_A_CELL = 150, 3e-4, 5e-9
 _EXTRA_TREES, _EXTRA_TREES_A_ROW = 0.3, 1e-4
 _PLANNED, _LEAST_SHARE = 0.85, 0.15  # of the limit, and of the usual training
 
@@ -152,7 +152,8 @@ class TreesTimer:
     def _trees(self, plan: Plan[Any]) -> float:
         trees, folds = cast(Trees, plan.experiment.learner.architecture.encoder), plan.experiment.splits.folds_as_dev
         cells = plan.rows * len(plan.experiment.task.featurizer.input_names)
-        grown = 2 * min(_USUAL_ROUNDS * folds * trees.output_size, boosting.MOST_LEAVES / 25)
+        rounds = _ROUNDS_FOR_10_000_ROWS * (plan.rows / 10_000) ** 0.25
+        grown = 2 * min(rounds * folds * trees.output_size, boosting.MOST_LEAVES / 16)
         extra = _EXTRA_TREES + _EXTRA_TREES_A_ROW * min(plan.rows, extra_trees.MOST_ROWS)
         return (grown * (_TREE + _TREE_A_CELL * cells) + extra) / min(cores_allowed(), folds)
 
