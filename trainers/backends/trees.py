@@ -1,9 +1,7 @@
 """Answers with an ensemble of trees, in NumPy. Only its networks, if it has any, need a framework."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -22,7 +20,6 @@ from trainers.models.encoders.trees import (
 from trainers.models.forest import Forest
 from trainers.models.heads.pooled import SigmoidHead
 from trainers.utils.arrays import Array, Arrays
-from trainers.utils.machine import cores_allowed
 
 
 class TreesBackend:
@@ -35,19 +32,15 @@ class TreesBackend:
 
     def load_weights(self, weights: Arrays, *, strict: bool = True) -> None:
         self._weights = weights
-        members = members_in(weights)
-        self._forests = [member for member in members if member.kind not in (LINEAR, NETWORK)]
-        self._others = [member for member in members if member.kind in (LINEAR, NETWORK)]
-        self._networks = {member.fold: self._opened(member) for member in members if member.kind == NETWORK}
+        self._members = members_in(weights)
+        self._networks = {member.fold: self._opened(member) for member in self._members if member.kind == NETWORK}
 
     def weights(self, prefix: str | tuple[str, ...] = "") -> Arrays:
         return {name: values.copy() for name, values in self._weights.items() if name.startswith(prefix)}
 
     def logits(self, batch: Arrays) -> list[Array]:
         features = self._trees.with_missing_flags(batch["features"])
-        with ThreadPoolExecutor(cores_allowed()) as threads:  # NumPy lets go of Python's lock
-            forests = threads.map(partial(self._weighted_logits, features), self._forests)
-            summed = np.sum([*(self._weighted_logits(features, each) for each in self._others), *forests], axis=0)
+        summed = np.sum([self._weighted_logits(features, member) for member in self._members], axis=0)
         return [(summed @ self._weights["head.weight"].T).astype(np.float32)]
 
     def vectors(self, batch: Arrays) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trainers.utils.arrays import Array
 
-_PATHS_AT_ONCE = 1 << 16  # of a row through a tree; so many stay in the processor's cache
+_PATHS_AT_ONCE = 1 << 14  # of a row through a tree; so many stay in the processor's cache
 
 
 class Forest(NamedTuple):

@@ -19,7 +19,8 @@ def unit_length(vectors: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
-    return np.exp(scores - log_sum_exp(scores.astype(np.float64), axis=-1)[..., None])
+    exponentials = np.exp(np.subtract(scores, scores.max(axis=-1, keepdims=True), dtype=np.float64))
+    return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
 
 
 def sigmoid(scores: Array) -> Array:

@@ -38,7 +38,7 @@ FOLDS = 5
 _MOST_IN_FOLDS = 50_000  # more rows would not make the score or the number of rounds any better
 # From here on, more than two folds would learn from nearly the same rows, and extra trees from too small a part.
 _LARGE_TABLE = 250_000
-_IMPORTANCE_ANSWERS = 15_000  # of all folds together
+_IMPORTANCE_ANSWERS = 10_000  # of all folds together
 
 
 def with_folds_for_trees(splits: Splits[Any]) -> Splits[Any]:

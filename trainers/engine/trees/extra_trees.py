@@ -13,7 +13,8 @@ from trainers.utils.arrays import Array
 from trainers.utils.durations import share_of_time
 from trainers.utils.machine import cores_allowed
 
-MOST_TREES = 300  # of all folds together
+MOST_TREES, _FEWEST_TREES = 300, 50  # of all folds together
+_MOST_CELLS_READ = 100_000_000  # by all trees; on a long and wide table they are slow, and seldom help
 MOST_LEAVES = 400_000  # likewise; each takes 17 bytes of the graph
 MOST_ROWS = 50_000
 _ROWS_FOR_LARGER_LEAVES = 15_000  # each leaf needs one more row for every so many
@@ -58,7 +59,8 @@ def _grow(table: FoldedTable, fold: int, problem: slice, train: Any, rows: Array
     settings = {"max_depth": _DEEPEST, "min_samples_leaf": 1 + len(rows) // _ROWS_FOR_LARGER_LEAVES}
     trees: list[Any] = []
     leaves = 0
-    while len(trees) < MOST_TREES / parts and leaves < MOST_LEAVES / parts:
+    most_trees = min(MOST_TREES, max(_MOST_CELLS_READ / train.size, _FEWEST_TREES))
+    while len(trees) < most_trees / parts and leaves < MOST_LEAVES / parts:
         tree = ExtraTreeClassifier(**settings, random_state=int(random.integers(2**31)))
         trees.append(tree.fit(train, classes, weights, check_input=False))
         leaves += tree.get_n_leaves()
