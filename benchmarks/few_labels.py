@@ -104,7 +104,7 @@ def suspects(seeds: list[int]) -> None:
     penguins = pd.read_csv(data("penguins/penguins.csv")).rename(columns={"species": "label"})
     for name, clean, recipe, settings in (
         ("banking77/train10.csv", _read(data("banking77/train10.csv")), recipes.text, {"model": MINILM}),
-        ("penguins", penguins, recipes.tabular, {}),
+        ("penguins", penguins, recipes.tabular, {"learner": "network"}),
     ):
         found = []
         for seed in seeds:

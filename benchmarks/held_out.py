@@ -17,11 +17,12 @@ from trainers.data import ner, tabular, text
 
 Settings = dict[str, Any]
 _SMALL_ENCODER = {"model": TINY_BERT, "precision": "fp32"}
+_NETWORK = {"learner": "network"}  # benchmarks.tables shows the dev score of trees
 _Z = 1.96
 
 
 def _table(name: str) -> Callable[[int], Settings]:
-    return lambda seed: {"train": data(f"{name}/train.csv"), "test": data(f"{name}/test.csv")}
+    return lambda seed: {"train": data(f"{name}/train.csv"), "test": data(f"{name}/test.csv")} | _NETWORK
 
 
 def _with_test(records: list[dict[str, Any]], seed: int) -> Settings:
@@ -32,7 +33,7 @@ def _with_test(records: list[dict[str, Any]], seed: int) -> Settings:
 
 def _wines(seed: int) -> Settings:
     examples = tabular.read(data("wine_quality/winequality-red.csv"), TableOptions(label_column="quality")).examples
-    return _with_test([{**each.cells, "label": each.label} for each in examples], seed)
+    return _with_test([{**each.cells, "label": each.label} for each in examples], seed) | _NETWORK
 
 
 def _texts(file: str) -> Callable[[int], Settings]:

@@ -41,10 +41,10 @@ def ours(learner: str, train: Path, test: Path, seed: int) -> Scores:
         seconds, predictor = time.perf_counter() - started, Predictor.load(folder)
         with redirect_stderr(io.StringIO()):
             probabilities = np.array([list(each["scores"].values()) for each in predictor.predict_file(test)])
-        print(
-            f"  {learner}: {seconds:.1f} s, {(folder / 'export/model.onnx').stat().st_size / 1e6:.1f} MB",
-            file=sys.stderr,
-        )
+        megabytes = (folder / "export" / "model.onnx").stat().st_size / 1e6
+        metrics = json.loads((folder / "metrics.json").read_text())
+    scores = f"dev {metrics['dev']['accuracy']:.4f}, test {metrics['test']['accuracy']:.4f}"
+    print(f"  {seconds:.1f} s, {megabytes:.1f} MB, {scores}", file=sys.stderr)
     return _scores(probabilities, predictor.labels, test, seconds)
 
 

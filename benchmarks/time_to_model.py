@@ -28,7 +28,7 @@ UNLIKE_RUNS = [
     ("nlupp", f"text --train train.jsonl --model {MINILM} --epochs 3 --export int8"),
     ("nlupp", f"text --train train.jsonl --model {TINY_BERT} --augment 3 --teacher {{earlier}}"),
     ("wnut17", f"ner --train wnut17train.conll --model {TINY_BERT} --folds 3 --epochs 4"),
-    ("telco_churn", "tabular --train train.csv --test test.csv"),
+    ("telco_churn", "tabular --learner network --train train.csv --test test.csv"),
     ("snips", f"intents --train dev --model {TINY_BERT} --export fp16 server"),
 ]
 

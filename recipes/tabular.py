@@ -14,6 +14,7 @@ from trainers.config.settings import flag, operational, setting, setting_name, s
 from trainers.data.examples import Dataset, TableExample
 from trainers.data.groups import is_id_name
 from trainers.data.splits import Splits, count_labels
+from trainers.engine import log
 from trainers.engine.importance import column_importance
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
@@ -40,12 +41,12 @@ SAMPLE = Path(__file__).parent / "samples" / "tabular.csv"
 _MOST_ROWS_FOR_FOLDS = 50_000  # up to here, a network's fold trains in well under a minute
 _MOST_LABELS = 100  # for trees, since each round of boosting grows one for every label
 # The settings that mean nothing to trees. A network beside trees has no use for the second group either.
-_FOR_NETWORK = (
+NETWORK_SETTINGS = (
     *("hidden_sizes", "optimizer", "lr", "epochs", "max_steps", "batch_size", "gradient_accumulation_steps"),
     *("max_grad_norm", "schedule", "warmup_proportion", "weight_decay", "adam_epsilon", "dropout", "ema"),
     "label_smoothing",
 )
-_FOR_NETWORK_ALONE = (
+_SETTINGS_OF_NETWORK_ALONE = (
     *("patience", "teacher", "augment", "unlabelled", "save_steps", "keep_checkpoints", "log_steps", "log_to"),
 )
 
@@ -78,7 +79,7 @@ class Config(TableOptions, DataConfig):
     def of(cls, given: Any) -> "Config":
         """To name one of the network's settings is to ask for the network, even with its default value."""
         config, named = super().of(given), set(map(setting_name, given)) if isinstance(given, Mapping) else set()
-        asks_for_network = any(getattr(config, name) is not None for name in named.intersection(_FOR_NETWORK))
+        asks_for_network = any(getattr(config, name) is not None for name in named.intersection(NETWORK_SETTINGS))
         return replace(config, learner="network") if asks_for_network and "learner" not in named else config
 
     @property
@@ -102,6 +103,8 @@ def read(config: Config) -> Splits[TableExample]:
 
 
 def build(config: Config, splits: Splits[TableExample]) -> Plan[Config]:
+    if config.learner is None and (reasons := needs_of(config, splits.train)[1]):
+        log.info(f"{reasons[0]} needs the network, so no trees are trained.")
     config = config.with_defaults(
         learner=choose_learner(config, splits.train),
         dev_folds="no" if splits.use_folds == "never" or splits.held_out else "yes",
@@ -164,15 +167,7 @@ def featurizer_and_encoder(
 
 def choose_learner(config: Config, train: Dataset[TableExample]) -> str:
     """Return --learner, or without it trees if they can do all that is asked. Refuse one that cannot."""
-    for_network = [flag(name) for name in _FOR_NETWORK if getattr(config, name) != getattr(Config, name)]
-    for_network += [f"--device {config.device}"] * (config.device not in ("auto", "cpu"))
-    for_network += ["--gpu-ids"] * bool(parse_gpu_ids(config.gpu_ids or "-1"))
-    alone = [flag(name) for name in _FOR_NETWORK_ALONE if getattr(config, name) != getattr(Config, name)]
-    alone += [f"--export {name}" for name in config.export if name in ("fp16", "int8", "paddlejs")]
-    alone += ["--init-from of a network"] * bool(config.init_from and not starts_from_trees(config))
-    alone += ["A run with several workers"] * bool(launcher())
-    alone += [f"A table with over {_MOST_LABELS} labels"] * (len(count_labels(train)) > _MOST_LABELS)
-
+    for_network, alone = needs_of(config, train)
     learner = config.learner or ("network" if for_network or alone or config.backend != "auto" else "trees")
     if unmet := {"trees": for_network + alone, "both": alone, "network": []}[learner]:
         raise InputError(f"{unmet[0]} needs --learner network, and this run has --learner {learner}.")
@@ -182,6 +177,19 @@ def choose_learner(config: Config, train: Dataset[TableExample]) -> str:
             "To learn from its answers, give it as --teacher."
         )
     return learner
+
+
+def needs_of(config: Config, train: Dataset[TableExample]) -> tuple[list[str], list[str]]:
+    """Return what needs a network, and what needs one without any trees."""
+    for_network = [flag(name) for name in NETWORK_SETTINGS if getattr(config, name) != getattr(Config, name)]
+    for_network += [f"--device {config.device}"] * (config.device not in ("auto", "cpu"))
+    for_network += ["--gpu-ids"] * bool(parse_gpu_ids(config.gpu_ids or "-1"))
+    alone = [flag(name) for name in _SETTINGS_OF_NETWORK_ALONE if getattr(config, name) != getattr(Config, name)]
+    alone += [f"--export {name}" for name in config.export if name in ("fp16", "int8", "paddlejs")]
+    alone += ["--init-from of a network"] * bool(config.init_from and not starts_from_trees(config))
+    alone += ["A run with several workers"] * bool(launcher())
+    alone += [f"A table with over {_MOST_LABELS} labels"] * (len(count_labels(train)) > _MOST_LABELS)
+    return for_network, alone
 
 
 def starts_from_trees(config: Config) -> bool:

@@ -75,7 +75,8 @@ def drift_command(arguments: Sequence[str]) -> None:
 
 
 def _drift_lines(result: dict[str, Any]) -> Iterator[str]:
-    yield f"{'Drift' if result['drifted'] else 'No drift'} in {result['inputs']:,} inputs."
+    limit = "" if result["answers_compared"] else ", to judge only by their columns and lengths"
+    yield f"{'Drift' if result['drifted'] else 'No drift'} in {result['inputs']:,} inputs{limit}."
     yield from (f"  {each['message']}" for each in result["findings"])
     for topic in result["topics"]:
         answer = "" if topic["label"] is None else f", most often answered {shown(topic['label'])}"

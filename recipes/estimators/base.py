@@ -40,7 +40,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         The inputs that share a value in `groups` stay on one side of the dev set and of the folds.
         `sample_weight` says how much each input counts in the loss.
         """
-        config, inputs = self._config.of(self.get_params()), self._inputs(X, reset=True)
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        config, inputs = self._config.of(given), self._inputs(X, reset=True)
         classes, labels = _classes_and_labels(y)
         check_consistent_length(inputs, labels, groups)
         with python_warnings():

@@ -14,11 +14,15 @@ _BEYOND_RESULT = (
 )
 
 
-def taking_settings(config: type[Settings], without: Collection[str] = ()) -> Callable[[type[E]], type[E]]:
+def taking_settings(
+    config: type[Settings], without: Collection[str] = (), unset: Collection[str] = ()
+) -> Callable[[type[E]], type[E]]:
+    """The `unset` keywords default to None, since it matters whether they are given."""
     names = [name for name in config.names() if config.rule(name).alters_result or name in _BEYOND_RESULT]
     # The first bounds a whole command, with its export. For the second, `fit` takes `sample_weight`.
     without = {*without, "time_limit", "weight_column"}
     defaults = {name: getattr(config, name) for name in names if config.rule(name).has_flag and name not in without}
+    defaults |= dict.fromkeys(unset)
     keywords = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=each) for name, each in defaults.items()
     ]

@@ -19,7 +19,7 @@ from trainers.workflows.experiments import Plan
 from trainers.workflows.settings import earlier_ids, hold_out
 
 
-@taking_settings(tabular.Config)
+@taking_settings(tabular.Config, unset=tabular.NETWORK_SETTINGS)
 class TabularClassifier(Classifier):
     """`X` is a DataFrame or an array, whose cells may be missing. The settings are the recipe's."""
 

@@ -14,6 +14,7 @@ from tests.labelled import blob_rows, topic_rows, write_csv
 from tests.support import NER_SAMPLE, ROOT, cli, manifest, python, succeed
 from tests.test_docs import blocks, commands
 from trainers import Predictor
+from trainers.tasks.column_summary import ColumnSummary
 from trainers.workflows.drift import _random_sample
 
 pytestmark = pytest.mark.slow
@@ -92,6 +93,21 @@ def test_a_change_of_costs_is_shown_and_is_no_drift(old, new_data, tmp_path):
     assert [each["breaks"] for each in second["changes"]] == [True, False]
     assert "--cost a=20, not none" in second["changes"][1]["message"]
     assert not drift(costly, rows_of(1000, 3), tmp_path)["drifted"]
+    assert [each["breaks"] for each in as_json("compare", costly, old)["runs"][1]["changes"]] == [False, True]
+
+
+def test_a_new_graph_keeps_the_summary_of_the_user_s_data(old, new_data, tmp_path):
+    run, summaries = shutil.copytree(old, tmp_path / "run"), []
+    for flags in ([], ["--data", new_data], ["--target-precision", 0.8]):
+        succeed("export", run, *flags)
+        summaries.append(json.loads((run / "export" / "manifest.json").read_bytes())["summary"])
+    assert summaries[0] != summaries[1] == summaries[2]
+
+
+def test_no_quantile_is_a_value_that_one_row_has():
+    payouts = [5400, 7300, 8100, 9900, 12_000, 17_000, 23_000, 38_000, 45_000, 61_000]
+    summary = ColumnSummary.of_numbers(np.array([0.0] * 90 + payouts))
+    assert {*summary.quantiles, *summary.nonzero.quantiles} == {0, 8500, 36_000}
 
 
 def test_the_page_keeps_labels_as_text_and_fits_a_phone(old, worse, new_data, page, tmp_path):

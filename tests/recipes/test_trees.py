@@ -181,3 +181,38 @@ def test_a_resumed_run_and_its_config_file_give_the_same_model(lost, tmp_path):
 def test_a_time_limit_reaches_the_learner_or_is_refused(tmp_path):
     assert "Give at least" in cli("tabular", "--time-limit", "1s", "--output-dir", tmp_path).err
     assert "Estimated time:" in cli("tabular", "--time-limit", "1h", "--dry-run").out
+
+
+def noisy_rows(count, seed=0):
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(random.normal(size=(count, 3)), columns=list("xyz"))
+    is_high = (rows["x"] > 0.5) ^ (rows["y"] > 0) ^ (random.random(count) < 0.15)
+    return rows.assign(label=np.where(is_high, "high", "low"))
+
+
+def test_four_groups_are_all_learnt_and_stop_the_boosting(tmp_path):
+    metrics = train(
+        noisy_rows(400).assign(site=list("abcd") * 100), tmp_path, group_column="site", export="none"
+    ).metrics
+    assert (metrics.train.examples, metrics.dev.examples) == (400, 400)
+    assert 0 < metrics.train.members.boosting.trees < 1000
+
+
+def test_stray_labels_cost_neither_the_score_nor_the_boosting(tmp_path):
+    rows = noisy_rows(400)
+    rows.loc[:2, "label"] = ["hihg", "lwo", "unknown thing"]
+    metrics = train(rows, tmp_path, export="none").metrics
+    assert (metrics.dev.examples, metrics.train.members.boosting.weight > 0.2) == (400, True)
+
+
+def test_a_search_over_a_setting_of_the_network_never_gets_trees():
+    rows = noisy_rows(30)
+    models = [recipes.TabularClassifier(**each) for each in ({}, {"dropout": 0.1, "device": "cpu"})]
+    fitted = [each.fit(rows.drop(columns="label"), rows["label"]).model_.saved for each in models]
+    assert [each.architecture.encoder.kind for each in fitted] == ["trees", "tabm"]
+
+
+def test_a_missed_label_that_the_model_lacks_leaves_the_report_whole(tmp_path):
+    test = [{**row, "label": [*row["label"], "new"]} for row in orders(20, 1)]
+    train(orders(100), tmp_path, test=test, text_columns="note")
+    assert (tmp_path / "report.html").exists()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -215,11 +214,15 @@ def _with_latest_as_dev(splits: Splits[E], fraction: float) -> Splits[E]:
 def _with_folds_as_dev(splits: Splits[E], seed: int) -> Splits[E] | None:
     """Return None if there are too few groups for folds, though a dev set may still be drawn."""
     train, linked = splits.train, splits.hashes["train"].linked()
-    if not splits.descriptions and median(groups_by_label(train, linked).values()) == 1:
+    counts = count_labels(train)
+    unlearnable = sum(counts[label] for label, groups in groups_by_label(train, linked).items() if groups == 1)
+    if not splits.descriptions and 2 * unlearnable > counts.total():
         warn(f"Most classes of {train.name} have one example or group, so nothing is held out or scored.")
         return splits
-    folded = with_folds(splits, splits.folds_as_dev, seed, splits.most_in_folds)
-    return folded if folded.folds else None
+    for folds in range(splits.folds_as_dev, min(splits.folds_as_dev, FOLDS_AS_DEV) - 1, -1):
+        if (folded := with_folds(splits, folds, seed, splits.most_in_folds)).folds:
+            return folded
+    return None
 
 
 def _drawn_for_dev(splits: Splits[Any], fraction: float, seed: int, earlier: Sequence[Learnt]) -> Array:

@@ -61,6 +61,7 @@ class Splits(Generic[E]):
     fold_of: Array = field(default_factory=lambda: np.zeros(0, int))  # each example's fold, or -1
     # Where the folds look forward: the fold in whose period each example lies, scored or not, or -1 before the first.
     period_of: Array = field(default_factory=lambda: np.zeros(0, int))
+    has_weights_to_pick: bool = True  # trees have no epochs to choose among
     dev_picks_weights: bool = False
     overlap_of_dev: Sequence[E] = ()  # examples left out of dev because the model learns from them
     dev_is_learnt: bool = False  # the model learns from all of dev, so dev is scored but chooses nothing

@@ -20,6 +20,8 @@ from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import evenly
 
+_MOST_REVEALED_CELLS = 2_000_000  # with thousands of features, more references would be slow and large
+
 
 @dataclass(frozen=True)
 class Model:
@@ -62,7 +64,7 @@ class Model:
         windows = [Encoded([row]) for row in evenly(rows_of(self.task.encode(references)), MOST_REFERENCES)]
         vectors = self.mean_vectors(windows).astype(np.float32)
         if self.architecture.encoder.reveals_input:  # the references go into the export
-            vectors = group_means(vectors)
+            vectors = group_means(np.asarray(evenly(list(vectors), _MOST_REVEALED_CELLS // vectors.shape[1] + 1)))
         return Neighbours(vectors, by_angle=self.task.featurizer.compares_by_angle)
 
 

@@ -16,10 +16,12 @@ from trainers.models.familiarity import Familiarity
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
 from trainers.tasks.abstention import Abstention, confidences_and_hits
+from trainers.tasks.costs import costs_of
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import mean_outputs
 from trainers.tasks.registry import save_task
 from trainers.tasks.scoring import predict_outcomes
+from trainers.tasks.summary import SUMMARY
 from trainers.utils.arrays import Array
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
@@ -43,7 +45,17 @@ def write_fp32(export: Export, folder: Path) -> Entry:
     if rule:
         say(str(rule))
     abstention = {"abstention": asdict(rule)} if rule else {}
-    return save_task(saved.task, folder) | abstention | checked | summary_entry(model, source.examples)
+    return save_task(saved.task, folder) | abstention | checked | _summary(export, model)
+
+
+def _summary(export: Export, model: Model) -> Entry:
+    """A new graph keeps the export's summary, which may be of the user's own data. Other costs outdate it."""
+    if SUMMARY not in export.manifest:
+        return summary_entry(model, export.source.examples)
+    if export.manifest["preprocessing"].get("costs", {}) == costs_of(model.task):
+        return {SUMMARY: export.manifest[SUMMARY]}
+    say(f"The costs change the answers, so drift now compares new inputs with {export.source.examples.name}.")
+    return summary_entry(model, export.source.examples)
 
 
 def check_can_abstain(examples: Examples) -> None:

@@ -10,7 +10,7 @@ Scores = Mapping[str, Any]  # a split's entry in metrics.json
 # The tables of each label's scores that a split may have, with the key under which each counts the gold.
 LABEL_TABLES = {"per_class": "examples", "per_type": "entities"}
 _MOST_NAMED = 5
-_ADVICE = "Check the examples and columns that the summary shows, or train longer."
+_ADVICE = "Check the examples and columns that the summary shows, or train on more examples or for longer."
 
 
 def cautions(scores: Scores) -> list[str]:

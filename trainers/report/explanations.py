@@ -31,7 +31,10 @@ def with_explanations(mistakes: Sequence[dict[str, Any]], export: Path) -> list[
         (answer,) = predict(task, task.encode([example]), model.outputs)
         now = [label for (label,) in task.targets[0].found(answer)]
         found, gold = ([label for (label,) in mistake[side]] for side in ("found", "gold"))
-        label = next(each for each in (*found, *gold) if (each in found) != (each in gold))
+        differing = [each for each in (*found, *gold) if (each in found) != (each in gold) and each in task.labels]
+        if not differing:  # it missed only labels that the model lacks
+            continue
+        label = differing[0]
         if (label in now) == (label in found):
             parts = model.explanation(example, answer | {"labels": [label]})[:_MOST_PARTS]
             result[at] = mistake | {"why": {"label": label, "parts": parts}}

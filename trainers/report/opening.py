@@ -14,6 +14,7 @@ _CLAIMS = {  # by main score; of several that a split has, the first is its main
 }
 _FEWEST_TO_JUDGE = 3  # examples of a label
 _WIDE_INTERVAL = 0.15
+_SURE_ENOUGH_TO_DOUBT = 0.8  # a model that scores less mostly doubts labels that are right
 _LOW_RECALL = 0.8
 
 
@@ -122,7 +123,7 @@ def _what_next(
         and "cost" not in scores
     ):
         return f"If missing {label} is worse than a false alarm, choose a --cost under Thresholds."
-    if suspects and suspects["count"] > 2 * suspects["model_errors"]:
+    if suspects and low >= _SURE_ENOUGH_TO_DOUBT and suspects["count"] > 2 * suspects["model_errors"]:
         return "Go through Labels to check, correct the wrong ones, and train again."
     advice = f"Read its mistakes on {label}, and label more examples like them."
     if export is None:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from trainers.data.by_column import numbers_of
+from trainers.models.encoders.bins import without_rare_values
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.table_privacy import rounded_range
 from trainers.tasks.task import Task
@@ -100,5 +101,6 @@ def _category_counts(featurizer: TableFeaturizer, examples: Sequence[Any]) -> It
 def _rounded_quantiles(numbers: Array) -> list[float]:
     if not len(numbers):
         return []
-    quantiles = np.quantile(numbers, _LEVELS, method="lower").tolist()
+    quantiles = np.quantile(numbers, _LEVELS, method="lower")
+    quantiles = np.sort(without_rare_values(quantiles, numbers, sources=np.arange(len(numbers)))).tolist()
     return [rounded_range(each, each + (quantiles[-1] - quantiles[0]))[0] for each in quantiles]

@@ -66,4 +66,5 @@ def _abstention(old: float | None, new: float | None) -> Iterator[Change]:
 def _costs(old: Task, new: Task) -> Iterator[Change]:
     if costs_of(old) != costs_of(new):
         before, now = (" ".join(cost_words(costs_of(each))) or "none" for each in (old, new))
-        yield Change(f"It has --cost {now}, not {before}. Costs move the labels, and may lower the score on purpose.")
+        drops_a_cost = not costs_of(old).keys() <= costs_of(new).keys()
+        yield Change(f"It has --cost {now}, not {before}. Costs move the labels.", breaks=drops_a_cost)

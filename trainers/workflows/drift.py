@@ -95,7 +95,8 @@ def drift_in(model: ExportedModel, summary: Summary, observations: Sequence[Obse
     topics = (
         likely_topics(examples, outcomes, np.stack(vectors), np.logical_not(is_familiar)) if found and centres else []
     )
-    return {"drifted": bool(found), "inputs": len(examples), "findings": found, "topics": topics, "score": score}
+    verdict = {"drifted": bool(found), "inputs": len(examples), "answers_compared": held_out is not None}
+    return {**verdict, "findings": found, "topics": topics, "score": score}
 
 
 def _label_checks(task: Task, held_out: AnswerSummary, outcomes: Sequence[Outcome]) -> Iterator[Check]:

@@ -158,7 +158,7 @@ def _about_split(splits: Splits[Any], name: str) -> Iterator[Note | str]:
     if name == "dev" and splits.dev_is_learnt:
         hint = "; if each file numbers its own groups, give --group-column none" if hashes.groups else ""
         yield f"The model learns from all of these inputs or groups, so they choose nothing{hint}"
-    elif name == "dev" and not splits.dev_picks_weights:
+    elif name == "dev" and not splits.dev_picks_weights and splits.has_weights_to_pick:
         yield "Dev is too small to pick the weights, or lacks a label, so the last weights are kept"
     if name == "test" and (known := lines_of(examples).where(splits.overlap(name))):
         yield Note("Examples whose input or group the model learns from; test is also scored without them", known)

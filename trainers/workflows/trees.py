@@ -44,7 +44,9 @@ _IMPORTANCE_ANSWERS = 10_000  # of all folds together
 def with_folds_for_trees(splits: Splits[Any]) -> Splits[Any]:
     """Return the splits, such that the ensemble's folds stand in for a dev set."""
     folds = FOLDS if len(splits.train.examples) < _LARGE_TABLE else 2
-    return replace(splits, use_folds="always", folds_as_dev=folds, most_in_folds=_MOST_IN_FOLDS)
+    return replace(
+        splits, use_folds="always", folds_as_dev=folds, most_in_folds=_MOST_IN_FOLDS, has_weights_to_pick=False
+    )
 
 
 def plan_trees(config: D, splits: Splits[Any], task: Task, architecture: Architecture, start: StartingPoint) -> Plan[D]:
@@ -104,17 +106,24 @@ def _folds_of(splits: Splits[Any]) -> list[Fold]:
 
 
 def _folds_within(splits: Splits[Any], seed: int, examples: Sequence[Any]) -> list[Fold]:
-    """Return folds of some training examples, for the ensemble's own use. Too few examples are their own fold."""
+    """Return folds of some training examples, for the ensemble's own use.
+
+    If there are too few groups, the rows are split without regard to them. Too few rows are their own fold.
+    """
     train, every_row = replace(splits.train, examples=examples), np.arange(len(examples))
-    hashes = {"train": splits.learnt.hashes_of(train)}
-    own = with_folds_for_trees(Splits({"train": train}, hashes=hashes, may_hold_out=every_row >= 0))
-    folds = _folds_of(with_folds(own, own.folds_as_dev, seed, own.most_in_folds))
-    return [fold for fold in folds if len(fold.train)] or [Fold(every_row, every_row)]
+    hashes = splits.learnt.hashes_of(train)
+    for each in (hashes, replace(hashes, groups={})):
+        own = with_folds_for_trees(Splits({"train": train}, hashes={"train": each}, may_hold_out=every_row >= 0))
+        folds = _folds_of(with_folds(own, own.folds_as_dev, seed, own.most_in_folds))
+        if folds and all(len(fold.train) for fold in folds):
+            return folds
+    return [Fold(every_row, every_row)]
 
 
 # Seconds on one core of a laptop. Early stopping makes the number of rounds a guess.
 _IMPORTS, _FINISHING, _FINISHING_A_ROW = 1.2, 1.0, 2e-4
 _ROUNDS_FOR_10_000_ROWS, _TREE, _TREE_A_CELL = 150, 3e-4, 5e-9
+_TREE_A_FEATURE, _FINISHING_A_FEATURE = 5e-7, 3e-8  # these matter with words or thousands of categories
 _EXTRA_TREES, _EXTRA_TREES_A_ROW = 0.3, 1e-4
 _PLANNED, _LEAST_SHARE = 0.85, 0.15  # of the limit, and of the usual training
 
@@ -143,7 +152,9 @@ class TreesTimer:
         splits, learner = plan.experiment.splits, cast(TreesLearner, plan.experiment.learner)
         fitting = min(self._trees(plan) + self._networks(plan), learner.seconds)
         scored = len(splits.in_folds()) + sum(len(each.examples) for each in splits.by_name.values()) - plan.rows
+        width = cast(Trees, learner.architecture.encoder).width
         finishing = _FINISHING + _FINISHING_A_ROW * scored + 2 * max(len(plan.config.formats()) - 1, 0)
+        finishing += _FINISHING_A_FEATURE * width * (scored + 2 * _IMPORTANCE_ANSWERS)
         return Estimate(0, 0, _trials(plan) * fitting, _IMPORTS + fitting, finishing), time.monotonic() - self._started
 
     def callbacks(self, plan: Plan[Any], estimate: Estimate) -> list[Callback]:
@@ -155,7 +166,9 @@ class TreesTimer:
         rounds = _ROUNDS_FOR_10_000_ROWS * (plan.rows / 10_000) ** 0.25
         grown = 2 * min(rounds * folds * trees.output_size, boosting.MOST_LEAVES / 16)
         extra = _EXTRA_TREES + _EXTRA_TREES_A_ROW * min(plan.rows, extra_trees.MOST_ROWS)
-        return (grown * (_TREE + _TREE_A_CELL * cells) + extra) / min(cores_allowed(), folds)
+        return (grown * (_TREE + _TREE_A_CELL * cells + _TREE_A_FEATURE * trees.width) + extra) / min(
+            cores_allowed(), folds
+        )
 
     def _networks(self, plan: Plan[Any]) -> float:
         networks = cast(Networks | None, cast(TreesLearner, plan.experiment.learner).kinds.get(NETWORK))

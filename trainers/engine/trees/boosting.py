@@ -91,16 +91,16 @@ def _train_together(boosters: list[Any], most_rounds: int, threads: Executor, de
     """Train each fold's booster until they stop gaining. Return for each the rounds that are best for the others."""
 
     def add_rounds(booster: Any) -> list[float]:
-        losses = []
-        for _ in range(_ROUNDS_AT_ONCE):
+        losses: list[float] = []
+        while len(losses) < _ROUNDS_AT_ONCE and not (losses and time.monotonic() > deadline):
             booster.update()
             losses.append(booster.eval_valid()[0][2])
         return losses
 
     losses = np.zeros((len(boosters), 0))
     while losses.shape[1] < most_rounds:
-        added = np.nan_to_num(list(threads.map(add_rounds, boosters)))  # rows without weight have no loss
-        losses = np.hstack([losses, added])[:, :most_rounds]
+        added = list(zip(*threads.map(add_rounds, boosters), strict=False))  # at the deadline, some have fewer
+        losses = np.hstack([losses, np.nan_to_num(added).T])[:, :most_rounds]  # rows without weight have no loss
         if losses.shape[1] - _best_rounds(losses) >= _PATIENCE or time.monotonic() > deadline:
             break
     return [_best_rounds(losses[other_folds(fold, len(boosters))]) for fold in range(len(boosters))]

@@ -57,6 +57,8 @@ def _grow(table: FoldedTable, fold: int, problem: slice, train: Any, rows: Array
     weights = weights if weights.any() else None
     parts, random = len(table.folds) * len(table.problems), seeds.generator(table.seed, "extra", fold, problem.start)
     settings = {"max_depth": _DEEPEST, "min_samples_leaf": 1 + len(rows) // _ROWS_FOR_LARGER_LEAVES}
+    if len(rows) > MOST_LEAVES / parts:  # with many labels, a single tree could pass the limit
+        settings["max_leaf_nodes"] = MOST_LEAVES // parts
     trees: list[Any] = []
     leaves = 0
     most_trees = min(MOST_TREES, max(_MOST_CELLS_READ / train.size, _FEWEST_TREES))

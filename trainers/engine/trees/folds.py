@@ -51,6 +51,11 @@ class FoldedTable:
         rows, random = self.folds[fold].train, seeds.generator(self.seed, "rows", fold)
         return rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False))
 
+    def could_be_learnt(self, fold: int) -> Array:
+        """Return a mask of the held-out rows whose labels the fold has seen. The others' loss has no bound."""
+        train, held_out = self.folds[fold]
+        return np.asarray(~self.targets[held_out][:, ~self.targets[train].any(axis=0)].any(axis=1))
+
     def seed_of(self, fold: int) -> int:
         """Return a seed that the libraries take, whatever the size of the run's own."""
         return int(seeds.generator(self.seed, "trees", fold).integers(2**31 - 1))

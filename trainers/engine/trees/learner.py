@@ -25,7 +25,7 @@ from trainers.engine.training import Monitor, TrainingResult
 from trainers.engine.trees.folds import FitMembers, Fitted, Fold, FoldedTable, other_folds
 from trainers.engine.trees.linear import fit_factors
 from trainers.models.architecture import Architecture
-from trainers.models.encoders.trees import Member, Trees
+from trainers.models.encoders.trees import LINEAR, Member, Trees
 from trainers.runs.checkpoints import Progress
 from trainers.runs.examples import reference_examples
 from trainers.tasks.featurizers.featurizer import rows_of
@@ -39,6 +39,7 @@ from trainers.utils.durations import format_duration, share_of_time
 from trainers.utils.errors import RunError
 
 _CHECKED_ROWS, _TOLERANCE = 50, 1e-3
+_NO_STEPS = {"steps": 0, "epochs": 0, "best_step": 0, "samples_per_second": None, "loss": None}  # as in every run
 _BATCH_CELLS = 1 << 22
 
 
@@ -52,7 +53,12 @@ class Ensemble:
         return [member for member in self.members if member.fold == fold]
 
     def of_all_folds(self) -> list[Member]:
-        return [member._replace(factor=member.factor / len(self.logits)) for member in self.members]
+        """Return the members of the whole model. The linear ones add up to one, which is far smaller."""
+        members = [member._replace(factor=member.factor / len(self.logits)) for member in self.members]
+        if not (linear := [member for member in members if member.kind == LINEAR]):
+            return members
+        summed = {name: np.sum([each.factor * each.weights[name] for each in linear], 0) for name in linear[0].weights}
+        return [*(member for member in members if member.kind != LINEAR), Member(LINEAR, 0, summed)]
 
 
 @dataclass(frozen=True)
@@ -97,6 +103,7 @@ class TreesLearner:
             "learner": "both" if self._trees.network else "trees",
             "members": {kind: _share(kind, members) for kind in by_kind},
             "seconds": round(time.monotonic() - started, 2),
+            **_NO_STEPS,
         }
         ensemble = Ensemble(members, logits, summary)
         self._check(task, sample, folds, ensemble)

@@ -1,5 +1,7 @@
 """The two linear models of the ensemble: a member, and the weighted sum of all members."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,6 +10,7 @@ import numpy as np
 
 from trainers.engine.trees.folds import Fitted, FoldedTable
 from trainers.utils.arrays import Array
+from trainers.utils.durations import share_of_time
 from trainers.utils.machine import cores_allowed
 from trainers.utils.sequences import sampled
 
@@ -20,10 +23,10 @@ _LEAST_FACTOR = 0.03  # a member with less is not worth its size
 def fit_linear(table: FoldedTable, deadline: float) -> list[Fitted]:
     """Logistic regression. It is smooth where trees have steps, and it weighs many rare words or categories well."""
     with ThreadPoolExecutor(cores_allowed()) as threads:
-        return list(threads.map(partial(_fit_fold, table), range(len(table.folds))))
+        return list(threads.map(partial(_fit_fold, table, deadline), range(len(table.folds))))
 
 
-def _fit_fold(table: FoldedTable, fold: int) -> Fitted:
+def _fit_fold(table: FoldedTable, deadline: float, fold: int) -> Fitted:
     from scipy import sparse
 
     def scaled(rows: Array) -> sparse.csr_array:
@@ -42,7 +45,11 @@ def _fit_fold(table: FoldedTable, fold: int) -> Fitted:
         decayed = np.vstack([weights[:-1], 0 * weights[-1]])
         return value + np.square(decayed).sum() / 2, (train.T @ gradient + decayed).ravel()
 
-    weights = _minimize(loss, np.zeros(shape).ravel()).reshape(shape).astype(np.float32)
+    weights = (
+        _minimize(loss, np.zeros(shape).ravel(), deadline=share_of_time(deadline, len(table.folds) - fold))
+        .reshape(shape)
+        .astype(np.float32)
+    )
     layer = {"layer.weight": np.ascontiguousarray(weights[:-1].T), "layer.bias": weights[-1]}
     return Fitted(layer, scaled(table.folds[fold].held_out) @ weights)
 
@@ -51,7 +58,8 @@ def fit_factors(table: FoldedTable, by_kind: Sequence[Sequence[Fitted]], folds: 
     """Return the factor on each kind's logits that gives the least loss on these folds' held-out rows."""
     rows = np.concatenate([table.folds[fold].held_out for fold in folds])
     logits = np.stack([np.concatenate([members[fold].logits for fold in folds]) for members in by_kind], axis=-1)
-    used = np.asarray(sampled(range(len(rows)), _MOST_LOGITS // table.encoder.output_size))
+    usable = np.flatnonzero(np.concatenate([table.could_be_learnt(fold) for fold in folds]))
+    used = np.array(sampled(usable.tolist(), _MOST_LOGITS // table.encoder.output_size), np.int64)
     logits, cross_entropy = logits[used], table.cross_entropy(rows[used])
     equal = np.full(len(by_kind), 1 / len(by_kind))
 
@@ -66,9 +74,17 @@ def fit_factors(table: FoldedTable, by_kind: Sequence[Sequence[Fitted]], folds: 
     return np.where(factors < _LEAST_FACTOR, 0, factors)
 
 
-def _minimize(loss: Callable[[Array], tuple[float, Array]], start: Array, lowest: float | None = None) -> Array:
+def _minimize(
+    loss: Callable[[Array], tuple[float, Array]], start: Array, lowest: float | None = None, deadline: float = math.inf
+) -> Array:
     from scipy.optimize import minimize
+
+    def stop_in_time(point: Array) -> None:
+        if time.monotonic() > deadline:
+            raise StopIteration
 
     bounds = None if lowest is None else [(lowest, None)] * len(start)
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5}
-    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+    return np.asarray(
+        minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options, callback=stop_in_time).x
+    )

@@ -96,7 +96,8 @@ class TableFeaturizer(Featurizer):
         ):
             medians[name] = _median(numbers, None if exact_medians else own_sources, mark_missing)
             if name in numeric and not np.isnan(numbers).all():
-                ranges[name] = rounded_range(float(np.nanmin(numbers)), float(np.nanmax(numbers)))
+                # An end is often one person's value, so only its first digit is kept.
+                ranges[name] = rounded_range(float(np.nanmin(numbers)), float(np.nanmax(numbers)), digits=1)
         return dataclasses.replace(unfilled, medians=medians, ranges=ranges)
 
     def with_features_of(self, earlier: "TableFeaturizer") -> "TableFeaturizer":

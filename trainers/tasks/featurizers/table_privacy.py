@@ -72,12 +72,12 @@ def readable_categories(counts: Counter[str | None]) -> set[str | None]:
     return {*common, None} if is_closed else set()
 
 
-def rounded_range(low: float, high: float) -> list[float]:
-    """Round the range outwards, each end to two digits of itself or of the range's width, whichever is finer."""
+def rounded_range(low: float, high: float, digits: int = 2) -> list[float]:
+    """Round the range outwards, each end to so many digits of itself or of the range's width, whichever is finer."""
 
     def rounded(end: float, direction: str) -> float:
         size = min(abs(end), high - low or abs(end))
-        step = Decimal(10) ** (Decimal(str(size)).adjusted() - 1)
+        step = Decimal(10) ** (Decimal(str(size)).adjusted() + 1 - digits)
         return float((Decimal(str(end)) / step).to_integral_value(direction) * step)
 
     return [rounded(low, ROUND_FLOOR), rounded(high, ROUND_CEILING)]
