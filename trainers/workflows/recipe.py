@@ -55,7 +55,7 @@ from trainers.workflows.settings import (
 )
 from trainers.workflows.summary import notes_of_task, summarize
 from trainers.workflows.time_limit import GradientTimer, Timer
-from trainers.workflows.trees import TreesTimer
+from trainers.workflows.trees_timer import TreesTimer
 
 C = TypeVar("C", bound=RecipeConfig)
 D = TypeVar("D", bound=DataConfig)
