@@ -14,6 +14,7 @@ from trainers.engine.pipeline import run_pipeline
 from trainers.models.architecture import ENCODERS, HEADS, Architecture
 from trainers.models.encoders.encoder import Encoder
 from trainers.models.encoders.mlp import MLP
+from trainers.models.encoders.trees import Trees
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.onnx import architecture as graphs
 
@@ -46,7 +47,9 @@ def test_every_kind_is_in_every_table_or_says_that_it_needs_torch():
     from trainers.backends.torch import network as on_torch
 
     kinds = {*ENCODERS.values(), *HEADS.values()}
-    assert on_torch.BUILDERS.keys() == graphs.BUILDERS.keys() == kinds
+    assert graphs.BUILDERS.keys() == kinds
+    kinds.remove(Trees)  # no framework trains them
+    assert on_torch.BUILDERS.keys() == kinds
     assert on_mindspore.BUILDERS.keys() == {kind for kind in kinds if not needs_torch(kind)}
 
 

@@ -84,6 +84,7 @@ class TestSeveralTargets:
         model = SavedModel.load(intents / "best")
         (intent, other, *_), (slot, *_) = (target.labels for target in model.task.targets)
         right = {"label": intent, "score": 1.0, "entities": [{"start": 0, "end": 4, "label": slot, "score": 1.0}]}
+        right["scores"] = {label: float(label == intent) for label in model.task.labels}
         wrong_intent, no_slot = right | {"label": other}, right | {"entities": []}
         half_right = no_slot if metric == "accuracy" else wrong_intent
         in_fp32, in_variant = [right, *[half_right] * 9], [right, *[wrong_intent | {"entities": []}] * 9]

@@ -44,7 +44,7 @@ def test_it_installs_in_300_mb_and_gives_predicts_answers_for_each_task(run_of, 
     for kind, folder in folders.items():
         expected = close_to(Predictor.load(run_of(kind)).predict(INPUTS[kind]), 1e-5)
         counted = [dict(answer) for answer in expected]
-        if kind == "tabular":
+        if kind in ("tabular", "trees"):
             counted[0]["notices"] = [f"{expected[0]['notices'][0]} Inputs with a notice for this column: 1 of 2."]
         with running_server(folder / "serve.py", program=python, cwd=tmp_path) as server:
             body = json.dumps({"inputs": INPUTS[kind]}).encode()

@@ -81,7 +81,7 @@ def test_a_bad_task_fails_alone_and_the_log_quotes_no_input(model_of, capsys):
     assert SECRET in found[0]["error"] and "'weight_g', 'width_cm', 'skin' are missing" in found[2]["error"]
     assert items_of_result(found[1]["result"]) == items_of_answer(*Predictor(model).predict([good]))
     failed, noticed = warnings(capsys)
-    assert "cannot read the tasks 1, 3." in failed and "tasks 4 have a cell" in noticed
+    assert "cannot read the tasks 1, 3." in failed and "tasks 4 have a doubtful cell" in noticed
     assert SECRET not in failed + noticed
 
 

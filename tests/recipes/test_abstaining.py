@@ -33,7 +33,7 @@ def run(plain, tmp_path):
 def test_a_plain_export_keeps_its_outputs_and_still_gives_vectors(plain):
     predictor = Predictor.load(plain, "int8")
     assert list(manifest(plain)["outputs"]) == ["probabilities"]
-    assert list(predictor.predict(FAR)[0]) == ["label", "score", "scores"]
+    assert list(predictor.predict(FAR)[0]) == ["label", "score", "scores", "notices"]
     assert (predictor.embed(FAR).shape, predictor.embed([]).shape) == ((20, 128), (0, 128))
     assert "Coverage against precision" in (plain / "report.html").read_text()
     with pytest.raises(InputError, match=r"--out-of-scope needs a model that abstains"):

@@ -29,4 +29,5 @@ def test_features_equal_those_of_scikit_learn_fitted_on_train_alone():
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     theirs = make_column_transformer((numbers, [0, 1]), (OneHotEncoder(handle_unknown="ignore"), [2]))
     np.testing.assert_allclose(ours, theirs.fit(as_array(TRAIN)).transform(as_array(NEW)), atol=1e-6)
-    assert [note.lines for note in featurizer.notes(examples(NEW), encoded)] == [[1]]
+    unknown = [note for note in featurizer.notes(examples(NEW), encoded) if "far outside" not in note.message]
+    assert [note.lines for note in unknown] == [[1]]
