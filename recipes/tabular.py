@@ -87,7 +87,8 @@ class Config(TableOptions, DataConfig):
         return self.lists_suspects or super().writes_suspects
 
     def libraries(self) -> set[str]:
-        return {*super().libraries(), "scikit-learn", "lightgbm"}
+        has_trees = self.learner in ("trees", "both")  # a job names its --backend, and so must ask for trees
+        return {*super().libraries(), "scikit-learn", *["lightgbm"] * has_trees}
 
     def earlier_runs(self) -> list[str]:
         """New trees learn nothing from earlier ones, so any row may be held out."""

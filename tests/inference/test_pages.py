@@ -131,7 +131,7 @@ def test_a_table_names_every_bad_cell_what_it_fills_in_and_what_is_far_out(place
 
         predict(page, mass="4.5", beak="")
         assert page.locator(".note").all_text_contents() == [
-            "The column 'mass' has '4.5', far outside its range in training, 2700 to 6000.",
+            "The column 'mass' has '4.5', far outside its range in training, 2000 to 6000.",
             "The column 'isle' has no value, and in training it always had one.",
             "Filled in with the training median: beak (18).",  # the mean of 17, 18, 18, 18 and 19
             "Read as missing: isle.",

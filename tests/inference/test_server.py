@@ -340,7 +340,7 @@ def test_a_tables_notices_are_counted_and_not_logged_and_its_inputs_are_read_tog
         assert post(x=["1,234", "5,5", "many"])[1].startswith("inputs[2]: ")  # the first is in doubt only on its own
         assert '"notices"' in json.dumps(ask(server, "/openapi.json")[1])
 
-        far = "The column 'x' has '4900', far outside its range in training, 0 to 49."
+        far = "The column 'x' has '4900', far outside its range in training, 0 to 50."
         assert (post(x=[4900])[0]["notices"], "notices" in post(x=[55])[0]) == ([far], False)
         info = ask(server, "/info")[1]
         assert info["kinds"] == {"x": "numeric", "day": "date", "tint": "categorical"}

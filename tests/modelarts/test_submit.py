@@ -364,6 +364,7 @@ def test_requirements_follow_the_recipe_and_leave_the_frameworks_alone():
     ner = names("ner", model="bert", train="hf://names")
     assert "scikit-learn" in iris & table
     assert table - iris == {"openpyxl", "pyarrow", "tensorboard"}
+    assert names("tabular", learner="trees") - names("tabular") == {"lightgbm"}
     assert ner - table == {"transformers", "huggingface-hub", "datasets", "requests"}
     assert not (iris | table | ner) & {"torch", "mindspore", "moxing"}
 

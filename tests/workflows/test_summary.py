@@ -38,7 +38,7 @@ def test_examples_are_shown_as_they_were_understood(tiny_bert, tmp_path):
 
 def test_conflicts_are_warned_of_and_a_small_dev_set_is_named_and_sound_data_is_not(tmp_path):
     twice = table(tmp_path / "twice", [*signs(10) * 4, (3, "down")])
-    shown = summary("tabular", "--train", twice, "--dev-fraction", 0.1)
+    shown = summary("tabular", "--train", twice, "--dev-fraction", 0.1, "--learner", "network")
     assert "warning: examples with the same input and conflicting labels: 5 (lines 3, 13, 23, 33, 41)" in shown
     assert "Dev is too small to pick the weights" in shown
     assert "warning" not in summary("tabular", "--train", table(tmp_path / "sound", signs(1000)))
