@@ -1,7 +1,6 @@
 """Extremely randomised trees (Geurts et al., 2006), by scikit-learn."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from trainers.models.forest import Forest
 from trainers.utils import seeds
 from trainers.utils.arrays import Array
 from trainers.utils.durations import share_of_time
-from trainers.utils.machine import cores_allowed
 
 MOST_TREES, _FEWEST_TREES = 300, 50  # of all folds together
 _MOST_CELLS_READ = 100_000_000  # by all trees; on a long and wide table they are slow, and seldom help
@@ -23,11 +21,7 @@ _MOST_DENSE_CELLS = 25_000_000
 
 
 def fit_extra_trees(table: FoldedTable, deadline: float) -> list[Fitted]:
-    def fit(fold: int) -> Fitted:
-        return _fit_fold(table, fold, share_of_time(deadline, len(table.folds) - fold))
-
-    with ThreadPoolExecutor(cores_allowed()) as threads:
-        return list(threads.map(fit, range(len(table.folds))))
+    return table.fit_each_fold(_fit_fold, deadline)
 
 
 def _fit_fold(table: FoldedTable, fold: int, deadline: float) -> Fitted:

@@ -1,6 +1,7 @@
 """The rows that the members of an ensemble learn from, and the loss that they share."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from trainers.models.encoders.trees import Trees
 from trainers.tasks.task import Sample
 from trainers.utils import seeds
 from trainers.utils.arrays import Array, Arrays, sigmoid, softmax
+from trainers.utils.durations import share_of_time
+from trainers.utils.machine import cores_allowed
 
 
 class Fold(NamedTuple):
@@ -55,6 +58,15 @@ class FoldedTable:
         """Return a mask of the held-out rows whose labels the fold has seen. The others' loss has no bound."""
         train, held_out = self.folds[fold]
         return np.asarray(~self.targets[held_out][:, ~self.targets[train].any(axis=0)].any(axis=1))
+
+    def fit_each_fold(self, fit: Callable[["FoldedTable", int, float], Fitted], deadline: float) -> list[Fitted]:
+        """Call `fit` for the folds side by side. Each gets its share of the time that is left when it starts."""
+
+        def fit_in_time(fold: int) -> Fitted:
+            return fit(self, fold, share_of_time(deadline, len(self.folds) - fold))
+
+        with ThreadPoolExecutor(cores_allowed()) as threads:
+            return list(threads.map(fit_in_time, range(len(self.folds))))
 
     def seed_of(self, fold: int) -> int:
         """Return a seed that the libraries take, whatever the size of the run's own."""

@@ -3,15 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 
 from trainers.engine.trees.folds import Fitted, FoldedTable
 from trainers.utils.arrays import Array
-from trainers.utils.durations import share_of_time
-from trainers.utils.machine import cores_allowed
 from trainers.utils.sequences import sampled
 
 _ITERATIONS, _FEWEST_ROWS = 50, 5000
@@ -22,11 +18,10 @@ _LEAST_FACTOR = 0.03  # a member with less is not worth its size
 
 def fit_linear(table: FoldedTable, deadline: float) -> list[Fitted]:
     """Logistic regression. It is smooth where trees have steps, and it weighs many rare words or categories well."""
-    with ThreadPoolExecutor(cores_allowed()) as threads:
-        return list(threads.map(partial(_fit_fold, table, deadline), range(len(table.folds))))
+    return table.fit_each_fold(_fit_fold, deadline)
 
 
-def _fit_fold(table: FoldedTable, deadline: float, fold: int) -> Fitted:
+def _fit_fold(table: FoldedTable, fold: int, deadline: float) -> Fitted:
     from scipy import sparse
 
     def scaled(rows: Array) -> sparse.csr_array:
@@ -45,11 +40,7 @@ def _fit_fold(table: FoldedTable, deadline: float, fold: int) -> Fitted:
         decayed = np.vstack([weights[:-1], 0 * weights[-1]])
         return value + np.square(decayed).sum() / 2, (train.T @ gradient + decayed).ravel()
 
-    weights = (
-        _minimize(loss, np.zeros(shape).ravel(), deadline=share_of_time(deadline, len(table.folds) - fold))
-        .reshape(shape)
-        .astype(np.float32)
-    )
+    weights = _minimize(loss, np.zeros(shape).ravel(), deadline=deadline).reshape(shape).astype(np.float32)
     layer = {"layer.weight": np.ascontiguousarray(weights[:-1].T), "layer.bias": weights[-1]}
     return Fitted(layer, scaled(table.folds[fold].held_out) @ weights)
 
