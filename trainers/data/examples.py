@@ -40,6 +40,14 @@ class Span(NamedTuple):
     label: str
 
 
+class Relation(NamedTuple):
+    """A directed link between two entities of a text."""
+
+    head: Span
+    tail: Span
+    label: str
+
+
 @dataclass(frozen=True, slots=True)
 class NerExample:
     text: str
@@ -50,6 +58,7 @@ class NerExample:
     before: Sequence[str] = field(default=(), compare=False)
     after: Sequence[str] = field(default=(), compare=False)
     label: str | None = None  # the class of the whole text, such as its intent
+    relations: tuple[Relation, ...] = ()  # between its spans, sorted
 
     @property
     def inputs(self) -> tuple[str | None, ...]:
@@ -57,16 +66,22 @@ class NerExample:
 
     @property
     def target(self) -> object:
-        return self.spans if self.label is None else (self.label, self.spans)
+        marked = (self.spans, self.relations) if self.relations else self.spans
+        return marked if self.label is None else (self.label, marked)
 
     @property
     def labels(self) -> Sequence[str]:
-        types = [span.label for span in self.spans]
-        return types if self.label is None else [self.label, *types]
+        marked = [span.label for span in self.spans] + [relation.label for relation in self.relations]
+        return marked if self.label is None else [self.label, *marked]
 
     def describe_target(self) -> str:
-        entities = ", ".join(f"{label} {self.text[start:end]!r}" for start, end, label in self.spans) or "no entity"
-        return entities if self.label is None else f"{self.label!r}; {entities}"
+        def quoted(span: Span) -> str:
+            return repr(self.text[span.start : span.end])
+
+        parts = [] if self.label is None else [repr(self.label)]
+        parts.append(", ".join(f"{span.label} {quoted(span)}" for span in self.spans) or "no entity")
+        parts += [f"{quoted(head)} {label} {quoted(tail)}" for head, tail, label in self.relations]
+        return "; ".join(parts)
 
     def named_inputs(self) -> dict[str, str]:
         return {"text": self.text}
@@ -81,12 +96,14 @@ class NerExample:
             "before": self.before,
             "after": self.after,
             "label": self.label,
+            "relations": self.relations,
         }
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "NerExample":
         spans = tuple(Span(*span) for span in saved["spans"])
-        return cls(**{**_fields_from_json(saved), "spans": spans})
+        relations = tuple(Relation(Span(*head), Span(*tail), label) for head, tail, label in saved.get("relations", ()))
+        return cls(**{**_fields_from_json(saved), "spans": spans, "relations": relations})
 
     def __str__(self) -> str:
         return self.text
