@@ -113,6 +113,17 @@ class IntentOptions(NerOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RelationOptions(NerOptions):
+    tag_column: str | None = _option(None, "the column or key that holds the entities, by name or number from 1")
+    partial: bool = setting(False, "does not apply to relations", has_flag=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.partial:
+            raise InputError("--partial is for entities alone, and not for relations. Drop it.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class LabelOptions(FileOptions):
     label_column: str | None = _option(None, "the column of labels, by name or number from 1")
     label_columns: tuple[str, ...] = _option((), "columns of 0 and 1, one for each label, by name or number from 1")

@@ -1,16 +1,15 @@
 """The layouts of intent data that the NER reader does not know: seq.in folders, and slots without offsets."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from trainers.config.reading import FileOptions
-from trainers.data.cells import UNSPACED, cell, is_list, key_of, peek
+from trainers.data.cells import cell, is_list, key_of, peek
 from trainers.data.entities import tokens
-from trainers.data.entities.spans import spans_cutting_words
-from trainers.data.examples import NerExample, Position, Span
+from trainers.data.entities.spans import places_of, with_quote
+from trainers.data.examples import Position, Span
 from trainers.data.formats import charsets
 from trainers.data.formats.files import TextFile, open_bytes
 from trainers.data.formats.folders import File
@@ -146,7 +145,7 @@ def find_values(text: str, values: Sequence[tuple[str, str]], line: Position, re
     spans: list[Span] = []
     rivals: list[Span] = []
     for name, value in sorted(values, key=lambda pair: -len(pair[1])):
-        places = _places(text, name, value)
+        places = places_of(text, name, value)
         free = [place for place in places if _is_free(place, spans)]
         if free:
             spans.append(free[0])
@@ -157,7 +156,7 @@ def find_values(text: str, values: Sequence[tuple[str, str]], line: Position, re
             report.note("Slot values that are not in their text, left out", line)
     if any(_is_free(place, spans) for place in rivals):
         report.note("Texts that have a slot's value more than once, of which the first was marked", line)
-    return [_quoted(text, span) for span in sorted(spans)]
+    return [with_quote(text, span) for span in sorted(spans)]
 
 
 def with_labels(slots: Any) -> Any:
@@ -191,25 +190,8 @@ def _without(record: Mapping[Any, Any], key: Any) -> dict[Any, Any]:
     return {name: value for name, value in record.items() if name != key}
 
 
-def _places(text: str, name: str, value: str) -> list[Span]:
-    """Return where the value stands as whole words. Places in another letter case come last."""
-    spellings = dict.fromkeys([value, *(unicodedata.normalize(form, value) for form in ("NFKC", "NFD"))])
-    pattern = "|".join(r"\s+".join(map(re.escape, each.split())) for each in spellings)
-    matches = re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)
-    places = [Span(*match.span(1), name) for match in matches]
-    whole = [place for place in places if not spans_cutting_words([NerExample(text, (place,))])]
-    if not whole and UNSPACED.search(text):  # nothing parts the words there, as in CCTV7 and 4月 in "CCTV74月"
-        whole = places
-    return sorted(whole, key=lambda place: text[place.start : place.end] != value)
-
-
 def _is_free(place: Span, taken: Sequence[Span]) -> bool:
     return all(place.end <= span.start or span.end <= place.start for span in taken)
-
-
-def _quoted(text: str, span: Span) -> dict[str, Any]:
-    """Return the span with its words, so that nothing has to be guessed about what its offsets count."""
-    return {**span._asdict(), "text": text[span.start : span.end]}
 
 
 # Slots that are marked inside the text
@@ -220,7 +202,7 @@ def from_massive(annotated: str) -> tuple[str, list[dict[str, Any]]]:
     text, spans, at = "", [], 0
     for mark in _MASSIVE_SLOT.finditer(annotated):
         text += annotated[at : mark.start()] + mark[2]
-        spans.append(_quoted(text, Span(len(text) - len(mark[2]), len(text), mark[1].strip())))
+        spans.append(with_quote(text, Span(len(text) - len(mark[2]), len(text), mark[1].strip())))
         at = mark.end()
     return text + annotated[at:], spans
 
@@ -244,7 +226,7 @@ def _from_snips(records: Records, report: Report) -> Records:
             for piece in pieces:
                 start, text = len(text), text + piece["text"]
                 if slot := piece.get("slot_name") or piece.get("entity"):
-                    spans.append(_quoted(text, Span(start, len(text), slot)))
+                    spans.append(with_quote(text, Span(start, len(text), slot)))
             yield number, {"text": text, "intent": name, "slots": spans}
     except (KeyError, TypeError, AttributeError):
         raise report.error(

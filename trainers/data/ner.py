@@ -1,7 +1,7 @@
 """Examples for named entity recognition."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,11 +28,22 @@ from trainers.data.tables.table import first_rows
 from trainers.data.tools import exports, prodigy
 from trainers.utils.errors import InputError
 
+# The last step of reading: records, with the keys that their inputs came from, to examples.
+ToExamples = Callable[[Records, NerOptions, Collection[str | None], Report], list[NerExample]]
+
 
 def read(
     source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[NerExample]:
     """Read a labelled source. Without `like`, the training file's columns, it is the training set."""
+    dataset = read_with(entity_records.to_examples, source, options, like, split, keep)
+    return in_one_spelling(dataset, dataset.columns.labels)
+
+
+def read_with(
+    to_examples: ToExamples, source: Any, options: NerOptions, like: Columns | None, split: str, keep: Keep
+) -> Dataset[NerExample]:
+    """Return a labelled source's examples, with their labels as it spells them."""
     columns = like or Columns(
         label=options.tag_column, tokens=options.token_column, skipped_rules=options.skipped_rules
     )
@@ -41,7 +52,8 @@ def read(
     examples: list[NerExample] = []
     with open_source(source, options, split, _in_folders) as (parts, report):
         for content, part in parts if options.partial else prodigy.joined(parts, report):
-            found, columns = _read_part(content, options, columns, keep, part, training=like is None and not examples)
+            training = like is None and not examples
+            found, columns = _read_part(to_examples, content, options, columns, keep, part, training)
             found = _with_marked_types(found) if options.partial else found
             examples += found if part is report else (replace(each, origin=part.located(each.origin)) for each in found)
     if not examples:
@@ -51,7 +63,7 @@ def read(
         )
     if like is None:
         _check_types(examples, report)
-    return in_one_spelling(Dataset(report.name, report.describe(), examples, columns, report.notes()), columns.labels)
+    return Dataset(report.name, report.describe(), examples, columns, report.notes())
 
 
 def stream(path: Any, options: NerOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:
@@ -74,7 +86,13 @@ def _in_folders(files: Sequence[File], options: FileOptions, report: Report) -> 
 
 
 def _read_part(
-    content: Content, options: NerOptions, columns: Columns, keep: Keep, report: Report, training: bool
+    to_examples: ToExamples,
+    content: Content,
+    options: NerOptions,
+    columns: Columns,
+    keep: Keep,
+    report: Report,
+    training: bool,
 ) -> tuple[list[NerExample], Columns]:
     """Return one file's examples, and the columns. The first training file decides the columns."""
     content, options = exports.for_entities(content, options, columns, report)
@@ -88,7 +106,7 @@ def _read_part(
         raise report.error("a workbook needs a sentence a row, with its tags or spans as a list in one cell.")
     records, of_project = exports.with_spans(keep.on_records(content, report), options, columns, report)
     if of_project:
-        examples = entity_records.to_examples(records, replace(options, tag_column=None), (), report)
+        examples = to_examples(records, replace(options, tag_column=None), (), report)
         return examples, of_project if training else columns
     first, records = peek(records, 1)
     record = first[0][1] if first else None
@@ -97,7 +115,7 @@ def _read_part(
         columns = replace(columns, text=text_key, tokens=token_key)
     keys = (text_key or columns.text, token_key or columns.tokens)
     records = _with_usual_keys(records, options, columns, report)
-    return entity_records.to_examples(records, options, keys, report), columns
+    return to_examples(records, options, keys, report), columns
 
 
 def inputs(options: NerOptions, like: Columns, keep: Keep, content: Content, report: Report) -> Iterator[NerExample]:

@@ -18,13 +18,14 @@ from trainers.utils.errors import InputError
 
 _TEXT_KEYS = ("text", "sentence", "content", "data")
 _TOKEN_KEYS = ("tokens", "tokenizedtext", "words", "token", "chars", "sentence", "text")
-_SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations", "completions", "ner", "entitylist")
+SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations", "completions", "ner", "entitylist")
+RELATION_KEYS = ("relations", "spolist", "triples", "triplelist", "relationlist")
 _LABEL_KEYS = ("label", "labels", "type", "tag", "entity")
 _OFFSET_KEYS = (("start", "end"), ("startoffset", "endoffset"), ("startidx", "endidx"))
 # Lists of three are written by many programs; these keys tell some of them apart.
 _LIST_TOOLS = {"bert4torch": "bert4torch", "comments": "doccano", "tokenizedtext": "GLiNER"}
 INPUT_KEYS = frozenset((*_TEXT_KEYS, *_TOKEN_KEYS))
-ANNOTATION_KEYS = tuple(dict.fromkeys((*TAG_NAMES, *_SPAN_KEYS)))
+ANNOTATION_KEYS = tuple(dict.fromkeys((*TAG_NAMES, *SPAN_KEYS)))
 KEYS = frozenset((*INPUT_KEYS, *ANNOTATION_KEYS))
 _KEYS_IN_SPANS = frozenset((*sum(_OFFSET_KEYS, ()), *_LABEL_KEYS, "text", "id", "tokenstart", "tokenend", "answer"))
 _LIST_KEYS = KEYS.difference(_TEXT_KEYS)
@@ -39,16 +40,16 @@ def fields_of(record: Any, line: Position, report: Report) -> dict[str, Any]:
         return {"text": record}
     if isinstance(record, list | tuple) and record and isinstance(record[0], str):
         if len(record) == 2 and isinstance(record[1], Mapping):  # spaCy: (text, {"entities": ...})
-            return {"text": record[0], **_folded(record[1])}
+            return {"text": record[0], **folded(record[1])}
         if len(record) == 2 and is_list(record[1]) and all(map(is_list, record[1])):
             return {"text": record[0], "spans": record[1]}
         return {"text": record[0], "spans": record[1:], "bert4torch": True}
     if not isinstance(record, Mapping):
         raise report.error(f"a record must be an object with a text or tokens, not {shown(record)}.", line)
-    fields = _folded(record)
+    fields = folded(record)
     if isinstance(fields.get("data"), Mapping) and "text" not in fields:
         texts = [value for value in fields["data"].values() if isinstance(value, str)]
-        fields["text"] = texts[0] if len(texts) == 1 else text_of(_folded(fields["data"]))
+        fields["text"] = texts[0] if len(texts) == 1 else text_of(folded(fields["data"]))
     return fields | {key: literals.parsed(fields[key]) for key in _LIST_KEYS & fields.keys()}
 
 
@@ -127,7 +128,7 @@ def key_to_read(fields: Mapping[str, Any], keys: Sequence[str]) -> str | None:
     def rank(key: str) -> int:
         value = schemes.spaced_tags(fields[key]) or literals.parsed(fields[key])
         if not is_filled(value):
-            return 3 if key in _SPAN_KEYS else 4
+            return 3 if key in SPAN_KEYS else 4
         if not is_list(value) and not isinstance(value, Mapping):
             return 2
         return int((is_list(value) and _flat(value) is not None) == spans_first)
@@ -153,7 +154,7 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     tags = _flat(value) if is_list(value) else None
     if not is_list(value) and not isinstance(value, Mapping | None):
         raise report.error(f"spans or tags must be a list, not {shown(value)}.{_FOR_CLASSES * (tokens is None)}", line)
-    if tags is None and (text is not None or (tokens and (value is not None or key in _SPAN_KEYS))):
+    if tags is None and (text is not None or (tokens and (value is not None or key in SPAN_KEYS))):
         return _document(text or "", tokens, value, fields, line, report)
     if tokens is None:  # tags beside a text: one for each word, or else one for each character
         words = _flat(written) if is_list(written := literals.parsed(text)) else None
@@ -175,15 +176,27 @@ def _is_known(value: Any) -> bool:
 def _document(
     text: str, tokens: list[str] | None, spans: Any, fields: Mapping[str, Any], line: Position, report: Report
 ) -> Document:
-    if isinstance(spans, Mapping) and is_list(spans.get("entities")):  # spaCy's annotations
-        spans = spans["entities"]
+    return Document(text, marks_of(_unwrapped(spans), fields, line, report), line, tokens)
+
+
+def spans_under(fields: Mapping[str, Any], key: str | None) -> Sequence[Any]:
+    """Return a record's spans as they were written, or none if they are not in a list."""
+    spans = _unwrapped(literals.parsed(fields.get(key or "")))
+    return spans if is_list(spans) else ()
+
+
+def _unwrapped(spans: Any) -> Any:
+    """Return the list that spaCy's annotations hold. Any other value stays as it is."""
+    return spans["entities"] if isinstance(spans, Mapping) and is_list(spans.get("entities")) else spans
+
+
+def marks_of(spans: Any, fields: Mapping[str, Any], line: Position, report: Report) -> list[Mark]:
     try:
-        marks = list(_cluener(spans) if isinstance(spans, Mapping) else _marks(spans, fields, line, report))
+        return list(_cluener(spans) if isinstance(spans, Mapping) else _marks(spans, fields, line, report))
     except _MalformedError as error:
         raise report.error(
             f"a span needs a start, an end and one label, unlike {shown(error.args[0])}.", line
         ) from None
-    return Document(text, marks, line, tokens)
 
 
 class _MalformedError(Exception):
@@ -221,7 +234,7 @@ def _marks(spans: Any, fields: Mapping[str, Any], line: Position, report: Report
 
 
 def _keyed(span: Mapping[str, Any], whole: Any) -> list[Mark]:
-    keys = _folded(span)
+    keys = folded(span)
     for (start, end), tool in zip(_OFFSET_KEYS, ("objects", "doccano", "CMeEE"), strict=True):
         if start in keys and end in keys:
             label_key = next((key for key in _LABEL_KEYS if key in keys), "")
@@ -246,7 +259,7 @@ def _mark(whole: Any, tool: str, start: Any, end: Any, label: Any, quote: Any) -
     return Mark(int(offsets[0][1]), int(offsets[1][1]), label.strip(), cell(quote) or None, tool)
 
 
-def _folded(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+def folded(mapping: Mapping[Any, Any]) -> dict[str, Any]:
     return {_fold_key(key): value for key, value in mapping.items()}
 
 

@@ -4,13 +4,13 @@ import bisect
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from trainers.config.reading import NerOptions
 from trainers.data.cells import UNSPACED
 from trainers.data.entities.tokens import trimmed
-from trainers.data.examples import NerExample, Origin, Position, Span
+from trainers.data.examples import NerExample, Origin, Position, Relation, Span
 from trainers.data.report import Report, shown
 
 # What an offset may count otherwise than Python does.
@@ -30,11 +30,20 @@ class Mark(NamedTuple):
     tool: str
 
 
+class Link(NamedTuple):
+    """A relation between two of a document's marks, by their indices."""
+
+    head: int
+    tail: int
+    label: str
+
+
 class Document(NamedTuple):
     text: str
     marks: Sequence[Mark]
     line: Position
     tokens: Sequence[str] | None = None  # which the marks may count, in place of characters
+    links: Sequence[Link] = ()
 
 
 class Convention(NamedTuple):
@@ -234,8 +243,9 @@ def to_example(document: Document, conventions: Sequence[Convention], report: Re
     text, marks, line = document.text, document.marks, document.line
     readings = (list(zip(marks, _spans_of(document, convention), strict=True)) for convention in conventions)
     fitting = (reading for reading in readings if all(quoted_right(text, *pair) for pair in reading))
-    spans = set()
-    for mark, span in next(fitting, None) or zip(marks, _spans_of(document, conventions[0]), strict=True):
+    reading = next(fitting, None) or zip(marks, _spans_of(document, conventions[0]), strict=True)
+    spans, of_marks = set(), {}
+    for index, (mark, span) in enumerate(reading):
         _check(text, mark, span, line)
         tight = trimmed(text, span)
         if tight.start == tight.end:
@@ -246,7 +256,23 @@ def to_example(document: Document, conventions: Sequence[Convention], report: Re
         if tight in spans:
             report.note("Spans that appear twice, kept once", line)
         spans.add(tight)
-    return NerExample(text, tuple(sorted(spans)), Origin.of(line))
+        of_marks[index] = tight
+    return NerExample(text, tuple(sorted(spans)), Origin.of(line), relations=_relations(document, of_marks, report))
+
+
+def _relations(document: Document, spans: Mapping[int, Span], report: Report) -> tuple[Relation, ...]:
+    """Return the links as relations between `spans`, which has what became of each mark."""
+    relations = set()
+    for head, tail, label in document.links:
+        if head not in spans or tail not in spans:
+            report.note("Relations of a span that holds no text, left out", document.line)
+        elif spans[head] == spans[tail]:
+            report.note("Relations of an entity to itself, left out", document.line)
+        elif (relation := Relation(spans[head], spans[tail], label)) in relations:
+            report.note("Relations that appear twice, kept once", document.line)
+        else:
+            relations.add(relation)
+    return tuple(sorted(relations))
 
 
 def _check(text: str, mark: Mark, span: Span, line: Position) -> None:

@@ -1,13 +1,14 @@
 """Records with tags or spans, to examples. Those that nobody has annotated are left out."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
 from trainers.data.cells import SAMPLE_ROWS, fold_name, key_of, peek
 from trainers.data.entities import annotations, spans, tokens
 from trainers.data.entities.neighbours import ID_KEYS, Documents
+from trainers.data.entities.offsets import Document
 from trainers.data.examples import NerExample, Origin, Position
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
@@ -17,10 +18,15 @@ _UNLABELLED = "Records without tags or spans, left out; write [] where a text ha
 _BOOKKEEPING = ("id", "column1", "answer", "bert4torch")
 
 Fields = Sequence[tuple[Position, Mapping[str, Any]]]
+Parse = Callable[[Mapping[str, Any], str | None, Position, Report], tokens.Sentence | Document | None]
 
 
 def to_examples(
-    records: Records, options: NerOptions, inputs: Collection[str | None], report: Report
+    records: Records,
+    options: NerOptions,
+    inputs: Collection[str | None],
+    report: Report,
+    parse: Parse = annotations.parse,
 ) -> list[NerExample]:
     """Convert records to examples. `inputs` are the keys whose values were put under "text" and "tokens"."""
     marked, found = Documents(), []
@@ -42,7 +48,7 @@ def to_examples(
                 continue
             report.note("Records without tags or spans, read as having no entity", line)
         key = annotations.key_to_read(fields, keys)
-        parsed = annotations.parse(fields, key, line, report)
+        parsed = parse(fields, key, line, report)
         if isinstance(parsed, tokens.Sentence):
             sentences.append(parsed)
         elif parsed is not None:
@@ -108,7 +114,9 @@ def _usual_keys(found: Fields, options: NerOptions, written: Mapping[str, str], 
         advice = f"To read them, give --tag-column {others[0]}" if len(others) == 1 else "Name one with --tag-column"
         raise report.error(f"tags or spans are only under {listed(others)}. {advice}.", found[0][0])
     if not any(_values(found, key) for key in usual):
-        raise report.error("there are no labels: no record has tags or spans. Annotate some texts.", found[0][0])
+        has_triples = any(_values(found, key) for key in annotations.RELATION_KEYS)
+        advice = "For its triples, use recipes.relations" if has_triples else "Annotate some texts"
+        raise report.error(f"there are no labels: no record has tags or spans. {advice}.", found[0][0])
     return usual  # for the first faulty record to be named
 
 
@@ -125,4 +133,5 @@ def _note_unread(found: Fields, keys: Sequence[str], written: Mapping[str, str],
     if keys:
         others = [written.get(key, key) for key in keys if key in written and _holds_annotations(found, key)]
         way = f"; --tag-column chooses {listed(others)}" if others else ""
+        way += "; recipes.relations learns relations" * any(key in annotations.RELATION_KEYS for key in keys)
         report.note(f"Keys that are not read: {listed(written.get(key, key) for key in keys)}{way}")

@@ -1,6 +1,7 @@
 """Texts with spans, to examples. If the offsets do not fit, the error names any flag with which all of them do."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -93,3 +94,20 @@ def _is_in_word(pair: str) -> bool:
     """Return whether two adjacent characters are in one word. A number may touch its unit, as in 500mg."""
     alike = len(pair) == 2 and (pair.isalpha() or pair.isdigit())
     return alike and not UNSPACED.search(pair) and not _ALSO_UNSPACED.search(pair)
+
+
+def places_of(text: str, label: str, value: str) -> list[Span]:
+    """Return where the value stands as whole words. Places in another letter case come last."""
+    spellings = dict.fromkeys([value, *(unicodedata.normalize(form, value) for form in ("NFKC", "NFD"))])
+    pattern = "|".join(r"\s+".join(map(re.escape, each.split())) for each in spellings)
+    matches = re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)
+    places = [Span(*match.span(1), label) for match in matches]
+    whole = [place for place in places if not _cuts(text, place)]
+    if not whole and UNSPACED.search(text):  # nothing parts the words there, as in CCTV7 and 4月 in "CCTV74月"
+        whole = places
+    return sorted(whole, key=lambda place: text[place.start : place.end] != value)
+
+
+def with_quote(text: str, span: Span) -> dict[str, Any]:
+    """Return the span with its words, so that nothing has to be guessed about what its offsets count."""
+    return {**span._asdict(), "text": text[span.start : span.end]}

@@ -75,7 +75,7 @@ def to_examples(documents: Sequence[Document], options: NerOptions, report: Repo
             Mark(places[mark.start][0], places[mark.end + inclusive - 1][1], mark.label, None, mark.tool)
             for mark in document.marks
         ]
-        examples.append(offsets.to_example(Document(text, placed, document.line), [_CHARACTERS], report))
+        examples.append(offsets.to_example(document._replace(text=text, marks=placed), [_CHARACTERS], report))
     return examples
 
 

@@ -96,6 +96,19 @@ def spans(given: Sequence[Sequence[Any]], line: Position, report: Report) -> Seq
     return _chosen_by_most(by_place, line, report, rivals=overlap)
 
 
+def relations(given: Sequence[Sequence[Mapping[str, Any]]], line: Position, report: Report) -> Sequence[Any] | None:
+    """Return the relations that most annotators drew, or None for a tie. Their ends are spans."""
+    if len(given) == 1:
+        return given[0]
+
+    def key(relation: Mapping[str, Any]) -> Hashable:
+        ends = (tuple(place for place, _ in _by_place(relation[end], line, report)) for end in ("head", "tail"))
+        return *ends, cell(relation["label"])
+
+    by_key = [{key(each): each for each in own} for own in given]
+    return _chosen_by_most(by_key, line, report, rivals=lambda one, other: one[:2] == other[:2])
+
+
 def majority(answers: Sequence[T], line: Position, report: Report) -> T | None:
     """Return the answer that was given more often than any other, or None for a tie.
 

@@ -1,0 +1,118 @@
+"""Examples for relation extraction: a text, its entities, and the relations between them.
+
+The NER reader opens the files and reads the entities. This module gives it the step that also reads relations.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from trainers.config.reading import NerOptions
+from trainers.data import limits, ner
+from trainers.data.cells import fold_name, key_of
+from trainers.data.entities import annotations, links, triples
+from trainers.data.entities import records as entity_records
+from trainers.data.examples import Columns, Dataset, NerExample, Note, Position, Relation, Span, TextExample
+from trainers.data.formats import literals
+from trainers.data.formats.sources import Records
+from trainers.data.kept_columns import NOTHING, Keep
+from trainers.data.report import Report, listed
+from trainers.data.splits import in_one_spelling
+from trainers.utils.errors import InputError
+
+stream = ner.stream
+example = ner.example
+
+
+def read(
+    source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
+) -> Dataset[NerExample]:
+    """Read a labelled source. Without `like` it is the training set, which must have relations."""
+    dataset = _in_one_spelling(ner.read_with(_to_examples, source, options, like, split, keep))
+    return _checked_for_training(dataset) if like is None else dataset
+
+
+def _to_examples(
+    records: Records, options: NerOptions, inputs: Collection[str | None], report: Report
+) -> list[NerExample]:
+    found = list(records)
+    if options.offset_end == "auto" and links.are_sperts([record for _, record in found]):
+        options = replace(options, offset_end="exclusive")
+    prepared = ((line, _with_links(record, options, line, report)) for line, record in found)
+    kept = ((line, record) for line, record in prepared if record is not None)
+    return entity_records.to_examples(kept, options, (*inputs, links.KEY), report, links.parse)
+
+
+def _with_links(record: Any, options: NerOptions, line: Position, report: Report) -> dict[Any, Any] | None:
+    """Return the record with its relations parsed, and with spans for those that only name their ends.
+
+    Return None if its annotators disagree with no majority.
+    """
+    fields = annotations.fields_of(record, line, report)
+    usual = [key for key in annotations.RELATION_KEYS if fields.get(key) is not None]
+    key = next((key for key in usual if annotations.is_filled(literals.parsed(fields[key]))), next(iter(usual), None))
+    written = record if isinstance(record, Mapping) else fields
+    rest = {name: value for name, value in written.items() if fold_name(name) not in (key, links.KEY)}
+    if key is None:
+        return rest
+    if (found := links.agreed(literals.parsed(fields[key]), line, report)) is None:
+        return None
+    keys = [key_of(options.tag_column, fields)] if options.tag_column else annotations.ANNOTATION_KEYS
+    spans_key = annotations.key_to_read(fields, [key for key in keys if key in fields and _may_be_spans(fields[key])])
+    entities = literals.parsed(fields.get(spans_key or ""))
+    if (text := triples.text_to_search(fields, entities, found)) is None:
+        return rest | {links.KEY: found}
+    spans, found = triples.place(text, entities, found, line, report)
+    rest = {name: value for name, value in rest.items() if fold_name(name) not in (spans_key, "text")}
+    return rest | {"text": text, spans_key or options.tag_column or "spans": spans, links.KEY: found}
+
+
+def _may_be_spans(value: Any) -> bool:
+    """Return false for the class of the whole text, which a key such as "label" may hold."""
+    return annotations.are_tags_or_spans(value) or triples.named_entities(literals.parsed(value)) is not None
+
+
+def _in_one_spelling(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
+    """Respell the types and the relations apart, so that the relation founder does not become the type Founder."""
+    types, type_notes = _spellings(dataset, [each.spans for each in dataset.examples])
+    names, name_notes = _spellings(dataset, [each.relations for each in dataset.examples])
+
+    def spelt(span: Span) -> Span:
+        return span._replace(label=types[span.label])
+
+    examples = []
+    for each in dataset.examples:
+        relations = {Relation(spelt(head), spelt(tail), names[label]) for head, tail, label in each.relations}
+        spans = set(map(spelt, each.spans))
+        examples.append(replace(each, spans=tuple(sorted(spans)), relations=tuple(sorted(relations))))
+    return replace(dataset, examples=examples, notes=(*dataset.notes, *type_notes, *name_notes))
+
+
+def _spellings(
+    dataset: Dataset[NerExample], marked: Sequence[Sequence[Span | Relation]]
+) -> tuple[dict[Any, Any], Sequence[Note]]:
+    """Return the spelling of each label among `marked`, which has each example's items, and the notes on it."""
+    pairs = zip(dataset.examples, marked, strict=True)
+    written = [TextExample("", label=item.label, origin=each.origin) for each, items in pairs for item in items]
+    if not written:
+        return {}, ()
+    spelt = in_one_spelling(Dataset(dataset.name, dataset.format, written, dataset.columns), dataset.columns.labels)
+    return {old.label: new.label for old, new in zip(written, spelt.examples, strict=True)}, spelt.notes
+
+
+def _checked_for_training(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
+    names = Counter(relation.label for each in dataset.examples for relation in each.relations)
+    if not names:
+        reasons = (note for note in dataset.notes if note.message.startswith(("Relations", "Triples", "Keys that")))
+        raise InputError(
+            f"{dataset.name}: there is no relation to learn from.{''.join(f' {note}.' for note in reasons)} "
+            'List them under "relations", such as {"head": 0, "tail": 1, "label": "works_for"}. '
+            "For entities alone, use recipes.ner."
+        )
+    if len(names) > limits.CLASSES:
+        raise InputError(f"{dataset.name}: there are over {limits.CLASSES:,} relation types, the limit. Merge some.")
+    if shared := sorted(names.keys() & {span.label for each in dataset.examples for span in each.spans}):
+        note = Note(f"Names of both an entity type and a relation, which are learnt apart: {listed(shared)}")
+        return replace(dataset, notes=(*dataset.notes, note))
+    return dataset
