@@ -165,9 +165,9 @@ def test_brat_pairs_are_documents(folder):
     ]
     assert notes(dataset) == [
         "Texts without an .ann file, left out: 1 (d4.txt)",
-        "Relations, not read: 1 (d1.ann:4)",
         "Annotators' notes, not read: 1 (d1.ann:5)",
         "Discontinuous entities, read as one for each part: 1 (d2.ann:1)",
+        "Texts with relations, which only recipes.relations reads: 1 (d1.ann)",
     ]
     for given in (sorted(data.iterdir()), sorted(data.glob("*.ann")), sorted(data.glob("*.txt"))):
         assert ner.read(given, NerOptions()).examples == dataset.examples

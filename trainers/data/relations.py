@@ -3,14 +3,13 @@
 The NER reader opens the files and reads the entities. This module gives it the step that also reads relations.
 """
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from trainers.config.reading import NerOptions
 from trainers.data import limits, ner
-from trainers.data.cells import fold_name, key_of
+from trainers.data.cells import fold_name, is_list, key_of
 from trainers.data.entities import annotations, links, triples
 from trainers.data.entities import records as entity_records
 from trainers.data.examples import Columns, Dataset, NerExample, Note, Position, Relation, Span, TextExample
@@ -19,6 +18,7 @@ from trainers.data.formats.sources import Records
 from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed
 from trainers.data.splits import in_one_spelling
+from trainers.data.tools.agreement import is_given
 from trainers.utils.errors import InputError
 
 stream = ner.stream
@@ -50,27 +50,35 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
     Return None if its annotators disagree with no majority.
     """
     fields = annotations.fields_of(record, line, report)
-    usual = [key for key in annotations.RELATION_KEYS if fields.get(key) is not None]
-    key = next((key for key in usual if annotations.is_filled(literals.parsed(fields[key]))), next(iter(usual), None))
+    usual = [key for key in annotations.RELATION_KEYS if is_given(fields.get(key))]
+    if len(usual) > 1:
+        raise report.error(f"any of {listed(usual)} could hold the relations. Keep one of them.", line)
+    key = next(iter(usual), None)
     written = record if isinstance(record, Mapping) else fields
     rest = {name: value for name, value in written.items() if fold_name(name) not in (key, links.KEY)}
     if key is None:
         return rest
     if (found := links.agreed(literals.parsed(fields[key]), line, report)) is None:
         return None
-    keys = [key_of(options.tag_column, fields)] if options.tag_column else annotations.ANNOTATION_KEYS
-    spans_key = annotations.key_to_read(fields, [key for key in keys if key in fields and _may_be_spans(fields[key])])
+    spans_key = _key_of_entities(fields, options)
     entities = literals.parsed(fields.get(spans_key or ""))
-    if (text := triples.text_to_search(fields, entities, found)) is None:
+    entities = entities if annotations.is_filled(entities) else []
+    if (text := triples.text_to_search(fields, entities, found)) is not None:
+        entities, found = triples.place(text, entities, found, line, report)
+        rest = {name: value for name, value in rest.items() if fold_name(name) != "text"} | {"text": text}
+    elif annotations.is_filled(entities) or not found:
         return rest | {links.KEY: found}
-    spans, found = triples.place(text, entities, found, line, report)
-    rest = {name: value for name, value in rest.items() if fold_name(name) not in (spans_key, "text")}
-    return rest | {"text": text, spans_key or options.tag_column or "spans": spans, links.KEY: found}
+    rest = {name: value for name, value in rest.items() if fold_name(name) != spans_key}
+    return rest | {spans_key or options.tag_column or "spans": entities, links.KEY: found}
 
 
-def _may_be_spans(value: Any) -> bool:
-    """Return false for the class of the whole text, which a key such as "label" may hold."""
-    return annotations.are_tags_or_spans(value) or triples.named_entities(literals.parsed(value)) is not None
+def _key_of_entities(fields: Mapping[str, Any], options: NerOptions) -> str | None:
+    """Return the key of a record's entities, if it has any. A key such as "label" may hold the text's class instead."""
+    if options.tag_column is not None:
+        return key_of(options.tag_column, fields)
+    values = {key: literals.parsed(fields[key]) for key in annotations.ANNOTATION_KEYS if key in fields}
+    keys = [key for key, value in values.items() if is_list(value) or annotations.are_tags_or_spans(value)]
+    return annotations.key_to_read(fields, keys)
 
 
 def _in_one_spelling(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
@@ -102,17 +110,18 @@ def _spellings(
 
 
 def _checked_for_training(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
-    names = Counter(relation.label for each in dataset.examples for relation in each.relations)
+    names = {relation.label for each in dataset.examples for relation in each.relations}
     if not names:
         reasons = (note for note in dataset.notes if note.message.startswith(("Relations", "Triples", "Keys that")))
+        advice = 'List them under "relations", such as {"head": 0, "tail": 1, "label": "works_for"}'
+        advice = "Of Label Studio's exports, only the full JSON has them" if dataset.columns.label_studio else advice
         raise InputError(
             f"{dataset.name}: there is no relation to learn from.{''.join(f' {note}.' for note in reasons)} "
-            'List them under "relations", such as {"head": 0, "tail": 1, "label": "works_for"}. '
-            "For entities alone, use recipes.ner."
+            f"{advice}. For entities alone, use recipes.ner."
         )
     if len(names) > limits.CLASSES:
         raise InputError(f"{dataset.name}: there are over {limits.CLASSES:,} relation types, the limit. Merge some.")
-    if shared := sorted(names.keys() & {span.label for each in dataset.examples for span in each.spans}):
+    if shared := sorted(names & {span.label for each in dataset.examples for span in each.spans}):
         note = Note(f"Names of both an entity type and a relation, which are learnt apart: {listed(shared)}")
         return replace(dataset, notes=(*dataset.notes, note))
     return dataset

@@ -1,8 +1,9 @@
 """Answers as pre-annotations, for a person to correct. An answer that the model declined suggests nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from trainers.data.entities.links import UNLABELLED
 from trainers.data.examples import Columns, Control
 from trainers.data.tools.answer_files import PAIR
 from trainers.data.tools.label_studio import LEVELS, MODEL_VERSION
@@ -54,18 +55,34 @@ def prediction(answer: Answer, controls: Controls, text_key: str) -> dict[str, A
         names = {"from_name": control["from_name"], "to_name": control["to_name"] or text_key}
         return {**names, "type": control["type"], "value": value}
 
-    labels, entities = suggested_labels(answer), suggested_entities(answer)
+    labels, entities, relations = suggested_labels(answer), suggested_entities(answer), suggested_relations(answer)
     results = []
     if labels:
         control = controls.of_labels[0]
         results.append(result(control, _value(control, labels)))
-    for number, entity in enumerate(entities, 1):
+    for number, entity in enumerate(entities):
         with_label = (each for each in controls.of_entities if entity["label"] in each["values"])
         control = next(with_label, controls.of_entities[0])
         value = {name: entity[name] for name in ("start", "end", "text")} | _value(control, [entity["label"]])
-        results.append({"id": f"entity-{number}", **result(control, value), "score": entity["score"]})
-    scores = [*(answer["scores"][label] for label in labels), *(entity["score"] for entity in entities)]
+        results.append({"id": _region_id(number), **result(control, value), "score": entity["score"]})
+    results += _arrows(relations)
+    scores = [*(answer["scores"][label] for label in labels), *(each["score"] for each in (*entities, *relations))]
     return {"model_version": MODEL_VERSION, "score": min(scores, default=0.0), "result": results}
+
+
+def _region_id(index: int) -> str:
+    return f"entity-{index + 1}"
+
+
+def _arrows(relations: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield one result for each pair of entities, since Label Studio draws no second arrow between them."""
+    by_pair: dict[tuple[int, int], list[str]] = {}
+    for each in relations:
+        by_pair.setdefault((each["head"], each["tail"]), []).append(each["label"])
+    for (head, tail), labels in by_pair.items():
+        ends = {"from_id": _region_id(head), "to_id": _region_id(tail)}
+        named = [label for label in labels if label != UNLABELLED]
+        yield {**ends, "type": "relation", "direction": "right", "labels": named}
 
 
 def inputs_by_column(example: Any, columns: Columns) -> dict[str, str]:
@@ -91,8 +108,11 @@ def task_data(cells: Mapping[str, Any], columns: Columns, controls: Controls) ->
     return data
 
 
-def doccano(example: Any, answer: Answer) -> dict[str, Any]:
-    """Return a record for doccano, which keeps the keys that it does not know as a text's metadata."""
+def doccano(example: Any, answer: Answer, ids: Iterator[int]) -> dict[str, Any]:
+    """Return a record for doccano, which keeps the keys that it does not know as a text's metadata.
+
+    `ids` numbers the entities of the whole file, since some versions look up a relation's ends in all of it.
+    """
     inputs = example.named_inputs()
     record: dict[str, Any] = {"text": str(example)}
     if "pair" in inputs:
@@ -104,7 +124,9 @@ def doccano(example: Any, answer: Answer) -> dict[str, Any]:
         lowest = min((scores[label] for label in labels), default=1 - max(scores.values()))
         record |= {labels_key: labels, "score": answer.get("score", lowest)}
         record |= {name: answer[name] for name in ("abstain", "familiarity") if name in answer}
-    if "entities" in answer:
+    if "relations" in answer:
+        record |= _doccano_relations(answer, ids)
+    elif "entities" in answer:
         text, entities = answer["text"], suggested_entities(answer)
         record[entities_key] = [
             [_utf16_length(text[: each["start"]]), _utf16_length(text[: each["end"]]), each["label"]]
@@ -116,6 +138,24 @@ def doccano(example: Any, answer: Answer) -> dict[str, Any]:
     return record
 
 
+def _doccano_relations(answer: Answer, ids: Iterator[int]) -> dict[str, Any]:
+    entities = [
+        {
+            "id": next(ids),
+            "start_offset": _utf16_length(answer["text"][: each["start"]]),
+            "end_offset": _utf16_length(answer["text"][: each["end"]]),
+            "label": each["label"],
+            "text": each["text"],
+        }
+        for each in suggested_entities(answer)
+    ]
+    relations = [
+        {"from_id": entities[each["head"]]["id"], "to_id": entities[each["tail"]]["id"], "type": each["label"]}
+        for each in suggested_relations(answer)
+    ]
+    return {"entities": entities, "relations": relations}
+
+
 def suggested_labels(answer: Answer) -> list[str]:
     if answer.get("abstain"):
         return []
@@ -124,6 +164,10 @@ def suggested_labels(answer: Answer) -> list[str]:
 
 def suggested_entities(answer: Answer) -> list[dict[str, Any]]:
     return [] if answer.get("abstain") else answer.get("entities", [])
+
+
+def suggested_relations(answer: Answer) -> list[dict[str, Any]]:
+    return [] if answer.get("abstain") else answer.get("relations", [])
 
 
 def _value(control: Control, labels: Sequence[str]) -> dict[str, Any]:

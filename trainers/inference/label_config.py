@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from trainers.data.entities.links import UNLABELLED
 from trainers.data.examples import Columns, Control
 from trainers.data.report import listed, shown
 from trainers.data.tools import label_studio
@@ -17,6 +18,7 @@ from trainers.inference import annotation_tools
 from trainers.inference.annotation_tools import Controls
 from trainers.tasks.targets.classes import MultiLabel
 from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.target import Answer, Target
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
@@ -31,6 +33,7 @@ class LabelConfig(NamedTuple):
     """What a labelling configuration means for one model."""
 
     controls: Controls  # their `values` have only the labels that the project offers
+    relations: Mapping[str, str]  # the relations that the project offers, each as it spells it
     keys: Sequence[str]  # in a task's data: those of the text and its pair, or of the tables
     is_table: bool
     warnings: Sequence[str]
@@ -38,22 +41,28 @@ class LabelConfig(NamedTuple):
     @classmethod
     def parse(cls, xml: str, task: Task) -> "LabelConfig":
         """Find the controls that fit the model. Raise an InputError if there are none, or if the choice is unclear."""
-        tags = _named_tags(xml)
+        root = _parsed(xml)
+        tags = {tag.attrib["name"]: tag for tag in root.iter() if "name" in tag.attrib}
+        relations: dict[str, str] = {}
         of_labels: list[Control] = []
         of_entities: list[Control] = []
         warnings = []
         for target in task.targets:
             if isinstance(target, Entities):
-                controls = of_entities = _entity_controls(tags, target, task.columns)
+                of_entities = _entity_controls(tags, target, task.columns)
+                offered = _offered(of_entities)
+            elif isinstance(target, Relations):
+                relations = _relation_values(root, target.labels)
+                offered = set(relations)
             else:
-                controls = of_labels = _label_controls(tags, target, task.columns)
-            offered = _offered(controls)
+                of_labels = _label_controls(tags, target, task.columns)
+                offered = _offered(of_labels)
             if lacking := [label for label in target.labels if label not in offered]:
                 warnings.append(f"The project lacks the labels {listed(lacking)}, so they are never suggested.")
         if not of_labels and not of_entities:
             raise InputError(_no_control(task.targets[0]))
-        controls_found = Controls(of_labels, of_entities)
-        return cls(controls_found, _input_keys(tags, controls_found, task.columns), task.columns.is_table, warnings)
+        controls = Controls(of_labels, of_entities)
+        return cls(controls, relations, _input_keys(tags, controls, task.columns), task.columns.is_table, warnings)
 
     def input_of(self, data: Mapping[str, Any]) -> Any:
         """Return the model's input, from a task's `data`."""
@@ -66,9 +75,17 @@ class LabelConfig(NamedTuple):
     def prediction(self, answer: Answer) -> dict[str, Any]:
         """Return the prediction for an answer, without the labels that the project lacks."""
         classes, types = _offered(self.controls.of_labels), _offered(self.controls.of_entities)
+        entities = annotation_tools.suggested_entities(answer)
+        kept = {old: new for new, old in enumerate(at for at, each in enumerate(entities) if each["label"] in types)}
+        relations = [
+            each | {"head": kept[each["head"]], "tail": kept[each["tail"]], "label": self.relations[each["label"]]}
+            for each in annotation_tools.suggested_relations(answer)
+            if each["label"] in self.relations and each["head"] in kept and each["tail"] in kept
+        ]
         offered = {
             "labels": [label for label in annotation_tools.suggested_labels(answer) if label in classes],
-            "entities": [each for each in annotation_tools.suggested_entities(answer) if each["label"] in types],
+            "entities": [entities[at] for at in kept],
+            "relations": relations,
             "scores": answer.get("scores"),
         }
         return annotation_tools.prediction(offered, self.controls, text_key="")
@@ -86,8 +103,8 @@ def _text(cells: Mapping[str, Any], key: str) -> str:
 # The XML
 
 
-def _named_tags(xml: str) -> dict[str, Element]:
-    """Return the tags by their `name`. Tags and attributes are put in lower case, since Label Studio takes any case."""
+def _parsed(xml: str) -> Element:
+    """Return the root. Tags and attributes are put in lower case, since Label Studio takes any case."""
     try:
         root = ElementTree.fromstring(xml, forbid_dtd=True)
     except DefusedXmlException:
@@ -97,7 +114,7 @@ def _named_tags(xml: str) -> dict[str, Element]:
     for tag in root.iter():
         tag.tag = tag.tag.lower()
         tag.attrib = {name.lower(): value for name, value in tag.attrib.items()}
-    return {tag.attrib["name"]: tag for tag in root.iter() if "name" in tag.attrib}
+    return root
 
 
 def _is_on(tag: Element, attribute: str) -> bool:
@@ -198,6 +215,13 @@ def _entity_controls(tags: Mapping[str, Element], target: Target, columns: Colum
     counts = {name: len(_offered(own)) for name, own in by_text.items()}
     trained = label_studio.controls_of(columns, "labels")[-1]["to_name"] or columns.text or "text"
     return by_text[_best(counts, trained, "texts")]
+
+
+def _relation_values(root: Element, labels: Sequence[str]) -> dict[str, str]:
+    """Return the value of the <Relation> that each label names. Any project can draw an arrow without a label."""
+    values = [(tag.get("value", ""),) for tag in root.iter("relation")]
+    found = _options_of_labels(labels, [_Option(value, value) for value in values])
+    return {UNLABELLED: UNLABELLED} | {label: option.stored[-1] for label, option in found.items()}
 
 
 def _best(counts: Mapping[str, int], trained: str, what: str) -> str:

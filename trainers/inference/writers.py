@@ -1,6 +1,6 @@
 """Writes answers as JSON Lines, as CSV, or for an annotation tool.
 
-Each part of an answer is written by itself: the labels, which come with "scores", and the "entities".
+Each part of an answer is written by itself: the labels, which come with "scores", the "entities" and the "relations".
 """
 
 import io
@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TextIO
 
@@ -35,6 +35,7 @@ from trainers.runs.layout import RunLayout
 from trainers.runs.manifest import MANIFEST, listed_files
 from trainers.storage import files, spreadsheets
 from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
 from trainers.utils.addresses import paths_of
@@ -94,7 +95,7 @@ class OutputOptions(Settings):
 
 def scores_labels(task: Task) -> bool:
     """Return whether the task's answers label the whole input, and so have "scores"."""
-    return any(not isinstance(target, Entities) for target in task.targets)
+    return any(not isinstance(target, Entities | Relations) for target in task.targets)
 
 
 class Answered(NamedTuple):
@@ -153,10 +154,10 @@ def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
         raise InputError(f"--output {path} cannot be written: {error.strerror}.") from error
 
 
-def _with_top_scores(answer: Answer, count: int) -> Answer:
-    """Keep the first `count` scores. The answer's label leads, since a cost may have chosen a less likely one."""
+def _with_top_scores(answer: Answer, most: int) -> Answer:
+    """Keep the `most` highest scores. The answer's label leads, since a cost may have chosen a less likely one."""
     ranked = sorted(answer["scores"].items(), key=lambda each: (each[0] != answer.get("label"), -each[1]))
-    return {**answer, "scores": dict(ranked[:count])}
+    return {**answer, "scores": dict(ranked[:most])}
 
 
 def _cells(answered: Answered, taken: Iterable[str], columns: Columns, with_inputs: bool) -> dict[str, Any]:
@@ -212,9 +213,10 @@ def _json_lines(file: TextIO, answers: Iterable[Answered], context: _Context) ->
 
 
 def _doccano(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:
+    ids = count(1)
     for each in answers:
         marks = context.marks if "scores" in each.answer else {}
-        file.write(_json_line(each, {**annotation_tools.doccano(each.example, each.answer), **marks}, context))
+        file.write(_json_line(each, {**annotation_tools.doccano(each.example, each.answer, ids), **marks}, context))
 
 
 def _label_studio(file: TextIO, answers: Iterable[Answered], context: _Context) -> None:

@@ -8,7 +8,7 @@ from trainers.data.report import listed, shown
 Scores = Mapping[str, Any]  # a split's entry in metrics.json
 
 # The tables of each label's scores that a split may have, with the key under which each counts the gold.
-LABEL_TABLES = {"per_class": "examples", "per_type": "entities"}
+LABEL_TABLES = {"per_class": "examples", "per_type": "entities", "per_relation": "relations"}
 _MOST_NAMED = 5
 _ADVICE = "Check the examples and columns that the summary shows, or train on more examples or for longer."
 
@@ -49,8 +49,10 @@ def no_better_than_guessing(scores: Scores) -> Iterator[str]:
                 f"The model does not beat the commonest class: always answering {commonest!r} gives "
                 f"{metric} {baseline:.4f}, and the model {scores[metric]:.4f}. {_ADVICE}"
             )
-    if "per_type" in scores and scores["entities"] and not scores["f1"]:
+    if "per_type" in scores and scores["entities"] and not scores.get("entity_f1", scores["f1"]):
         yield f"The model finds no entity right. {_ADVICE}"
+    elif "per_relation" in scores and scores["relations"] and not scores["f1"]:
+        yield f"The model finds no relation right. {_ADVICE}"
 
 
 def _about_labels(scores: Scores) -> Iterator[str]:

@@ -20,7 +20,7 @@ _LOW_RECALL = 0.8
 
 class Weakness(NamedTuple):
     label: str
-    unit: str  # "examples" or "entities"
+    unit: str  # "examples", "entities" or "relations"
     scores: Mapping[str, float]
     taken_for: str | None
 
@@ -58,6 +58,11 @@ def _against(scores: Scores) -> str:
         return (
             f"Its mistakes cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost, and "
             f"{cost['baseline_total']:,.10g} for always answering {shown(cost['baseline_label'])}."
+        )
+    if "per_relation" in scores:
+        return (
+            f"It finds {scores['recall']:.0%} of the relations, with a precision of {scores['precision']:.0%}. "
+            f"The entities alone have an F1 of {scores['entity_f1']:.1%}."
         )
     if _main_metric(scores) == "f1":
         return f"It finds {scores['recall']:.0%} of the entities, with a precision of {scores['precision']:.0%}."

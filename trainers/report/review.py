@@ -13,6 +13,8 @@ from trainers.engine.evaluation import Evaluation
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.tasks.abstention import coverage_table
 from trainers.tasks.scoring import Outcome, ranking_of, reliability
+from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.target import Item
 from trainers.utils.console import join_command
 
@@ -76,7 +78,7 @@ def _of_target(evaluation: Evaluation, at_hand: Container[int]) -> dict[str, Any
 
 
 class Match(NamedTuple):
-    """The gold and the found label of an example, or of a span. None stands for no entity there, or no such label."""
+    """The gold and the found label of an example, a span or a pair of spans. None stands for no such label there."""
 
     gold: str | None
     found: str | None
@@ -87,7 +89,7 @@ def matches(outcome: Outcome, multi_label: bool = False) -> Iterator[Match]:
     """Pair the gold with the found labels. With `multi_label`, a missed label is never paired with a wrong one."""
     for span in sorted({item[:-1] for item in (*outcome.found, *outcome.gold)}):
         gold, found = ({item[-1] for item in items if item[:-1] == span} for items in (outcome.gold, outcome.found))
-        edges = span if len(span) == 2 else ()  # only an entity's item begins with offsets
+        edges = span if len(span) + 1 in (Entities.item_size, Relations.item_size) else ()  # these begin with offsets
         yield from (Match(label, label, edges) for label in gold & found)
         missed, wrong = sorted(gold - found), sorted(found - gold)
         pairs = zip_longest(missed, [None] * len(missed) * multi_label + wrong)
@@ -105,6 +107,8 @@ def most_confident(evaluation: Evaluation, wrong: Iterable[int]) -> list[dict[st
     mistakes = {index: _mistake(evaluation, index) for index in islice(wrong, _MOST_MISTAKES)}
     if evaluation.outcomes[0].scores is not None:
         return [each | {"example": evaluation.examples[index].to_json()} for index, each in mistakes.items()]
+    if _are_relations(evaluation):
+        return [_around_relation(each, _first_error(each)) for each in mistakes.values()]
     return list(mistakes.values())
 
 
@@ -131,7 +135,7 @@ def by_confusion(
 
 def _has_other_edges(outcome: Outcome, match: Match) -> bool:
     others = outcome.found if match.found is None else outcome.gold
-    return bool(match.span) and any(_overlaps(item, *match.span) for item in others)
+    return len(match.span) == 2 and any(_overlaps(item, *match.span) for item in others)
 
 
 def _overlaps(item: Item, start: int, end: int) -> bool:
@@ -156,9 +160,44 @@ def _excerpt(evaluation: Evaluation, index: int, match: Match) -> dict[str, Any]
     mistake["score"] = evaluation.outcomes[index].found.get((*match.span, match.found))
     if not match.span:
         return mistake | {"text": mistake["text"][: _LONGEST_INPUT + 1]}
+    if _are_relations(evaluation):
+        return _around_relation(mistake, match.span)
     first, last = max(0, match.span[0] - CONTEXT - 1), match.span[1] + CONTEXT + 1
     sides = {
         side: [(item[0] - first, item[1] - first, item[2]) for item in mistake[side] if _overlaps(item, first, last)]
         for side in ("gold", "found")
     }
     return mistake | sides | {"text": mistake["text"][first:last], "centre": [edge - first for edge in match.span]}
+
+
+def _are_relations(evaluation: Evaluation) -> bool:
+    return any(target.kind == Relations.kind for target in evaluation.targets)
+
+
+def _first_error(mistake: Mapping[str, Any]) -> Item:
+    """Return the surest of the wrong items, or else one that was missed."""
+    items: list[Item] = mistake["found"] + mistake["gold"]
+    return next(item for item in items if (item in mistake["gold"]) != (item in mistake["found"]))
+
+
+def _around_relation(mistake: dict[str, Any], pair: Item) -> dict[str, Any]:
+    """Return a mistake with the text around the ends of one relation, and the relations that touch them, in words."""
+    text, ends = mistake["text"], sorted([pair[:2], pair[3:5]])
+    first, last = max(0, ends[0][0] - CONTEXT), max(end for _, end in ends) + CONTEXT
+    gap = (ends[0][1] + CONTEXT, ends[1][0] - CONTEXT)
+    cut = f"{text[first : gap[0]]} … {text[gap[1] : last]}" if gap[0] < gap[1] else text[first:last]
+
+    def in_words(side: str, other: str) -> list[dict[str, Any]]:
+        near = (item for item in mistake[side] if any(_overlaps(own, *end) for own in (item, item[3:]) for end in ends))
+        return [
+            {
+                "head": (text[item[0] : item[1]], item[2]),
+                "tail": (text[item[3] : item[4]], item[5]),
+                "label": item[6],
+                "right": item in mistake[other],
+            }
+            for item in near
+        ]
+
+    sides = {"gold": in_words("gold", "found"), "found": in_words("found", "gold")}
+    return mistake | sides | {"text": "…" * (first > 0) + cut + "…" * (last < len(text))}

@@ -200,5 +200,8 @@ def _in_order(item: Item) -> tuple[int, Item]:
 
 
 def _described(text: str, items: Sequence[Item]) -> Iterator[str]:
-    for *edges, label in items:
-        yield f"{label} [{text[edges[0] : edges[1]]}]" if edges else label
+    """Yield each item as its label, an entity as `PER [Ada]`, and a relation as `PER [Ada] works_for ORG [Acme]`."""
+    for item in items:
+        spans = [item[at : at + 3] for at in range(0, len(item) - 2, 3)]
+        quoted = [f"{label} [{text[start:end]}]" for start, end, label in spans]
+        yield f" {item[-1]} ".join(quoted) or item[-1]

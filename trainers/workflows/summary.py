@@ -105,7 +105,11 @@ def _files(splits: Splits[Any]) -> Iterator[tuple[str, list[str], Dataset[Any], 
 
 def _size(examples: Sequence[Any]) -> str:
     size, types = counted(len(examples), "example", "examples"), _entity_types(examples)
-    return size if types is None else f"{size}, {counted(types.total(), 'entity', 'entities')}"
+    if types is not None:
+        size += f", {counted(types.total(), 'entity', 'entities')}"
+    if relations := _relation_types(examples):
+        size += f", {counted(relations.total(), 'relation', 'relations')}"
+    return size
 
 
 def _entity_types(examples: Sequence[Any]) -> Counter[str] | None:
@@ -113,6 +117,12 @@ def _entity_types(examples: Sequence[Any]) -> Counter[str] | None:
     if not isinstance(next(iter(examples), None), NerExample):
         return None
     return Counter(span.label for example in examples for span in example.spans)
+
+
+def _relation_types(examples: Sequence[Any]) -> Counter[str]:
+    if not isinstance(next(iter(examples), None), NerExample):
+        return Counter()
+    return Counter(relation.label for example in examples for relation in example.relations)
 
 
 def _file_order(examples: Sequence[Any]) -> Array:
@@ -177,7 +187,9 @@ def _columns(columns: Columns) -> list[str]:
 def _labels(examples: Sequence[Any]) -> Iterator[str]:
     labels = classes_of(examples)
     classes = count_items([[each] if isinstance(each, str) else each for each in labels.values], labels.sizes())
-    for noun, counts in (("label", classes), ("entity type" if classes else "label", _entity_types(examples))):
+    types, relations = _entity_types(examples), _relation_types(examples)
+    of_types = "entity type" if classes or relations else "label"
+    for noun, counts in (("label", classes), (of_types, types), ("relation type", relations)):
         if counts:
             named = ", ".join(f"{label} {count:,}" for label, count in counts.most_common(_MOST_LABELS_SHOWN))
             yield f"{counted(len(counts), noun, f'{noun}s')}: {named}{', ...' * (len(counts) > _MOST_LABELS_SHOWN)}"

@@ -88,8 +88,8 @@ def test_texts_without_labels_are_called_so(write, content):
     ("content", "note"),
     [
         (
-            [MARKED[0] | {"id": 1, "Intent": "trip", "relations": [{"head": 0, "tail": 0}], "events": []}],
-            "Keys that are not read: 'Intent', 'relations'",
+            [MARKED[0] | {"id": 1, "Intent": "trip", "links": [{"head": 0, "tail": 0}], "events": []}],
+            "Keys that are not read: 'Intent', 'links'",
         ),
         ([TAGGED[0] | {"pos_tags": ["IN", "NNP"]}], "Keys that are not read: 'pos_tags'"),
         ([TAGGED[0] | {"fine": ["O", "B-CITY"]}], "Keys that are not read: 'fine'; --tag-column chooses 'fine'"),
@@ -163,3 +163,9 @@ def test_no_flag_is_named_where_none_helps(write, content):
     with pytest.raises(InputError) as refusal:
         ner.read(write(content), NerOptions())
     assert "--" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("written", ['{"user": "Ann"}', "[[1, 2], [3]]", "[{'role': 'user'}]"])
+def test_a_text_in_a_table_stays_a_text_though_it_is_json(written, write):
+    table = write("text,id\n" + '"{}",1\n'.format(written.replace('"', '""')) * 3 + ",2\n", "texts.csv")
+    assert [each.text for each in ner.stream(table, NerOptions(), Columns())] == [written] * 3 + [""]

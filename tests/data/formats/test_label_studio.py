@@ -270,7 +270,7 @@ def test_each_span_has_its_own_majority(export):
 def test_what_is_not_read_is_listed():
     relation = {"from_id": "a", "to_id": "b", "type": "relation", "labels": ["saw"]}
     tasks = [task(n, f"Ann saw {n}", [span(0, 3, "Ann", "PER"), relation, choices("ab"[n % 2])]) for n in range(4)]
-    assert "Annotations that are not read: 'relations', 'mood'" in notes(ner.read(tasks, NerOptions()))
+    assert "Annotations that are not read: 'mood'" in notes(ner.read(tasks, NerOptions()))
     assert "Annotations that are not read: 'names', 'relations'" in notes(text.read(tasks, TextOptions()))
 
 

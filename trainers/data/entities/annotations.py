@@ -18,14 +18,14 @@ from trainers.utils.errors import InputError
 
 _TEXT_KEYS = ("text", "sentence", "content", "data")
 _TOKEN_KEYS = ("tokens", "tokenizedtext", "words", "token", "chars", "sentence", "text")
-SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations", "completions", "ner", "entitylist")
+_SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations", "completions", "ner", "entitylist")
 RELATION_KEYS = ("relations", "spolist", "triples", "triplelist", "relationlist")
 _LABEL_KEYS = ("label", "labels", "type", "tag", "entity")
 _OFFSET_KEYS = (("start", "end"), ("startoffset", "endoffset"), ("startidx", "endidx"))
 # Lists of three are written by many programs; these keys tell some of them apart.
 _LIST_TOOLS = {"bert4torch": "bert4torch", "comments": "doccano", "tokenizedtext": "GLiNER"}
 INPUT_KEYS = frozenset((*_TEXT_KEYS, *_TOKEN_KEYS))
-ANNOTATION_KEYS = tuple(dict.fromkeys((*TAG_NAMES, *SPAN_KEYS)))
+ANNOTATION_KEYS = tuple(dict.fromkeys((*TAG_NAMES, *_SPAN_KEYS)))
 KEYS = frozenset((*INPUT_KEYS, *ANNOTATION_KEYS))
 _KEYS_IN_SPANS = frozenset((*sum(_OFFSET_KEYS, ()), *_LABEL_KEYS, "text", "id", "tokenstart", "tokenend", "answer"))
 _LIST_KEYS = KEYS.difference(_TEXT_KEYS)
@@ -128,7 +128,7 @@ def key_to_read(fields: Mapping[str, Any], keys: Sequence[str]) -> str | None:
     def rank(key: str) -> int:
         value = schemes.spaced_tags(fields[key]) or literals.parsed(fields[key])
         if not is_filled(value):
-            return 3 if key in SPAN_KEYS else 4
+            return 3 if key in _SPAN_KEYS else 4
         if not is_list(value) and not isinstance(value, Mapping):
             return 2
         return int((is_list(value) and _flat(value) is not None) == spans_first)
@@ -154,7 +154,7 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     tags = _flat(value) if is_list(value) else None
     if not is_list(value) and not isinstance(value, Mapping | None):
         raise report.error(f"spans or tags must be a list, not {shown(value)}.{_FOR_CLASSES * (tokens is None)}", line)
-    if tags is None and (text is not None or (tokens and (value is not None or key in SPAN_KEYS))):
+    if tags is None and (text is not None or (tokens and (value is not None or key in _SPAN_KEYS))):
         return _document(text or "", tokens, value, fields, line, report)
     if tokens is None:  # tags beside a text: one for each word, or else one for each character
         words = _flat(written) if is_list(written := literals.parsed(text)) else None

@@ -1,5 +1,7 @@
 """The shapes that relations come in, and how their ends find the spans of a record."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -36,10 +38,6 @@ class Written(NamedTuple):
     label: str
 
 
-class ByAnnotator(list[Sequence[Mapping[str, Any]]]):
-    """The relations of each annotator of a text. Their ends are spans, and each has one label."""
-
-
 def are_sperts(records: Sequence[Any]) -> bool:
     """Return whether the records are in SpERT's layout, where a span ends after its last token."""
     sample = [record if isinstance(record, Mapping) else {} for record in records[:SAMPLE_ROWS]]
@@ -53,13 +51,12 @@ def are_sperts(records: Sequence[Any]) -> bool:
 
 def agreed(value: Any, line: Position, report: Report) -> list[Written] | None:
     """Parse a record's relations. Of several annotators', return those that most have drawn, or None for a tie."""
-    if isinstance(value, ByAnnotator):
-        value = agreement.relations(value, line, report)
-        if value is None:
-            return None
-    if not is_list(value) and annotations.is_filled(value):
-        raise report.error(f"relations must be a list, not {shown(value)}.", line)
-    found = [each for item in value for each in _written(item, line, report)]
+    given = value if isinstance(value, agreement.ByAnnotator) else [value]
+    if faulty := [own for own in given if not is_list(own) and annotations.is_filled(own)]:
+        raise report.error(f"relations must be a list, not {shown(faulty[0])}.", line)
+    parsed = [[each for item in own for each in _written(item, line, report)] for own in given]
+    if (found := agreement.relations(parsed, line, report)) is None:
+        return None
     if not all(each.label for each in found):
         report.note(f"Relations without a label, read as {UNLABELLED!r}", line)
     return [each._replace(label=each.label or UNLABELLED) for each in found]
@@ -86,7 +83,7 @@ def _written(item: Any, line: Position, report: Report) -> Iterator[Written]:
 
 def _typed(end: Any, entity_type: Any) -> Any:
     """Join the words of an end to the type that stands beside them."""
-    return {"text": end, "label": entity_type} if isinstance(end, str) and cell(entity_type).strip() else end
+    return {"text": end, "label": entity_type} if not isinstance(end, Mapping) and cell(entity_type).strip() else end
 
 
 def has_offsets(end: Any) -> bool:
@@ -145,6 +142,9 @@ class _Ends:
         self.marks = list(document.marks)
         self.index = {mark: at for at, mark in enumerate(self.marks)}
         self._by_position = [self._parsed(span) for span in spans]
+        self._by_place: dict[tuple[int, int], list[Mark]] = defaultdict(list)
+        for mark in self.marks:
+            self._by_place[_place(mark)].append(mark)
         self._by_id: dict[str, list[Mark]] = {}
         for span, marks in zip(spans, self._by_position, strict=True):
             if own_id := _id_of(span):
@@ -153,18 +153,18 @@ class _Ends:
     def marks_of(self, end: Any) -> Sequence[Mark]:
         if has_offsets(end):
             return self._of_span(end)
-        name, line = cell(end).strip(), self._document.line
+        name, line = cell(end).strip().removesuffix(".0"), self._document.line
         if name in self._by_id:
             return self._by_id[name]
-        if isinstance(end, Mapping) or (isinstance(end, str) and not name.isdecimal()):
+        if isinstance(end, Mapping) or (type(end) is str and not name.isdecimal()):
             return self._of_words(*words_and_type(end))
         if self._by_id:
             ids = listed(self._by_id)
             raise self._report.error(f"a relation points at the id {shown(end)}, but the entities have {ids}.", line)
-        if name not in map(str, range(len(self._by_position))):
+        if not re.fullmatch("[0-9]{1,9}", name) or int(name) >= len(self._by_position):
             count = counted(len(self._by_position), "entity", "entities")
             raise self._report.error(
-                f"a relation points at entity {shown(end)}, but the record has {count}. Count them from 0.", line
+                f"a relation points at entity {name[:20]}, but the record has {count}. Count them from 0.", line
             )
         return self._by_position[int(name)]
 
@@ -179,8 +179,8 @@ class _Ends:
         own = annotations.marks_of(
             [bare | {"label": label or schemes.UNTYPED}], self._fields, self._document.line, self._report
         )
-        size = 3 if label else 2
-        found = [mark for mark in self.marks if any(mark[:size] == each[:size] for each in own)]
+        labels = {each.label for each in own}
+        found = [mark for mark in self._by_place[_place(own[0])] if not label or mark.label in labels]
         if found or (label and self._document.marks):
             return found
         if not label:
@@ -188,6 +188,7 @@ class _Ends:
             self._report.note(message, self._document.line)
         self.index |= {mark: at for at, mark in enumerate(own, len(self.marks))}
         self.marks += own
+        self._by_place[_place(own[0])] += own
         return own
 
     def _of_words(self, words: str, entity_type: str) -> Sequence[Mark]:
@@ -199,6 +200,12 @@ class _Ends:
 
         found = [mark for mark in self.marks if "".join(words.split()) in spellings(mark)]
         return [mark for mark in found if mark.label == entity_type] or found
+
+
+def _place(mark: Mark) -> tuple[int, int]:
+    """Return a mark's offsets without the white space that it quotes, on which two annotators may differ."""
+    quote = mark.quote or ""
+    return mark.start + len(quote) - len(quote.lstrip()), mark.end - len(quote) + len(quote.rstrip())
 
 
 def _id_of(span: Any) -> str:

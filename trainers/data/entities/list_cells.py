@@ -14,6 +14,7 @@ from trainers.data.report import Report
 from trainers.data.tables.table import HEADER_ROWS, open_table, records_of
 
 _LIST = re.compile(r"""\s*(\[\s*([]['"({\d]|(np\.\w+|array|list)\()|[{(]\s*['"(]\S|array\()""")
+_TEXT_NAMES = ("text", "sentence", "content")
 
 Rows = Sequence[Sequence[str]]
 
@@ -45,8 +46,15 @@ def read(
     sample = zip(table.names, zip(*(row.cells for row in table.first_rows), strict=True), strict=False)
     lists = [name for name, column in sample if _are_lists([value for value in column if value.strip()])]
     empty: Any = None if options.follows("unannotated records") else []
+    texts = [name for name in lists if fold_name(name) in _TEXT_NAMES or name == options.text_column]
     for line, record in records_of(table, streaming):
-        yield line, record | {name: literals.parsed(record[name]) if record[name].strip() else empty for name in lists}
+        values = {name: literals.parsed(record[name]) if record[name].strip() else empty for name in lists}
+        # A text that happens to be JSON stays a text, unless it lists tokens.
+        yield line, record | values | {name: record[name] for name in texts if not _are_tokens(values[name])}
+
+
+def _are_tokens(value: Any) -> bool:
+    return annotations.tokens_of({"text": value}) is not None
 
 
 def _filled(rows: Rows) -> list[list[str]]:

@@ -110,7 +110,8 @@ def _usual_keys(found: Fields, options: NerOptions, written: Mapping[str, str], 
             return fitting
     elif usual or any("answer" in fields for _, fields in found):
         return usual
-    if others := [written.get(key, key) for key in every if _holds_annotations(found, key)]:
+    candidates = (key for key in every if key not in annotations.RELATION_KEYS)
+    if others := [written.get(key, key) for key in candidates if _holds_annotations(found, key)]:
         advice = f"To read them, give --tag-column {others[0]}" if len(others) == 1 else "Name one with --tag-column"
         raise report.error(f"tags or spans are only under {listed(others)}. {advice}.", found[0][0])
     if not any(_values(found, key) for key in usual):
@@ -129,9 +130,11 @@ def _holds_annotations(found: Fields, key: str) -> bool:
     return any(map(annotations.are_tags_or_spans, _values(found, key)))
 
 
-def _note_unread(found: Fields, keys: Sequence[str], written: Mapping[str, str], report: Report) -> None:
-    if keys:
+def _note_unread(found: Fields, unread: Sequence[str], written: Mapping[str, str], report: Report) -> None:
+    of_relations = [key for key in unread if key in annotations.RELATION_KEYS]
+    if lines := [line for line, fields in found if any(annotations.is_filled(fields.get(key)) for key in of_relations)]:
+        report.note("Texts with relations, which only recipes.relations reads", *lines)
+    if keys := [key for key in unread if key not in of_relations]:
         others = [written.get(key, key) for key in keys if key in written and _holds_annotations(found, key)]
         way = f"; --tag-column chooses {listed(others)}" if others else ""
-        way += "; recipes.relations learns relations" * any(key in annotations.RELATION_KEYS for key in keys)
         report.note(f"Keys that are not read: {listed(written.get(key, key) for key in keys)}{way}")

@@ -14,7 +14,7 @@ from trainers.data.report import Report, counted, shown
 Named = tuple[str, str]  # an entity's words and its type
 
 
-def named_entities(entities: Any) -> list[Named] | None:
+def _named_entities(entities: Any) -> list[Named] | None:
     """Return the words and type of each entity in a list that has no offsets, or None for any other value."""
     if not is_list(entities) or not all(isinstance(each, Mapping) and not links.has_offsets(each) for each in entities):
         return None
@@ -24,12 +24,10 @@ def named_entities(entities: Any) -> list[Named] | None:
 
 def text_to_search(fields: Mapping[str, Any], entities: Any, written: Sequence[Written]) -> str | None:
     """Return the record's text if its entities must be found in it, or None if they have offsets."""
-    if entities is None and any(key in fields for key in annotations.SPAN_KEYS if is_list(fields.get(key))):
-        return None  # faulty spans, for the NER reader to refuse
-    if entities is not None and named_entities(entities) is None:
+    if _named_entities(entities) is None or any(links.has_offsets(end) for each in written for end in each[:2]):
         return None
-    if any(links.has_offsets(end) for each in written for end in each[:2]):
-        return None
+    if not written and not len(entities) and any(key in fields for key in annotations.ANNOTATION_KEYS):
+        return None  # whether such a text is unlabelled or has no entity is for the NER reader to say
     text, words = annotations.text_of(fields), annotations.tokens_of(fields)
     if text is None and words and (written or annotations.is_filled(entities)):
         return tokens.join(words, tokens.kind_of([words]))[0]
@@ -43,7 +41,7 @@ def place(
 
     Each mention of a value is an entity, and a triple joins the two mentions that are closest.
     """
-    listed = named_entities(entities) or []
+    listed = _named_entities(entities) or []
     triples = [
         (_named(head, listed, line, report), _named(tail, listed, line, report), label) for head, tail, label in written
     ]

@@ -14,8 +14,16 @@ from trainers.data.report import Report, shown
 
 _OFFSETS = r"\d{1,18} \d{1,18}(?:;\d{1,18} \d{1,18})*"
 _ENTITY = re.compile(rf"(?P<id>T\S*)\t(?P<type>[^\t]+?) (?P<offsets>{_OFFSETS}) *(?:\t(?P<quote>.*))?")
+_RELATION = re.compile(r"R\S*\t(?P<type>\S+) +(?P<role>[^\s:]+):(?P<first>T\S*) +[^\s:]+:(?P<second>T\S*)\s*")
 _OTHER_ANNOTATION = re.compile(r"[RAMEN#*]\S*\t")
-_KINDS = {"R*": "Relations", "AM": "Attributes", "E": "Events", "N": "Normalisations", "#": "Annotators' notes"}
+_KINDS = {
+    "R": "Relations that do not join two entities",
+    "*": "Equivalences",
+    "AM": "Attributes",
+    "E": "Events",
+    "N": "Normalisations",
+    "#": "Annotators' notes",
+}
 
 
 def pairs(files: Sequence[File], options: FileOptions, report: Report) -> Iterator[File | Documents]:
@@ -57,6 +65,7 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, d
     if not (encoding := text_part.format[-1]).startswith(("utf", "ascii")):  # a few quotes are too little to guess from
         options = options.with_defaults(encoding=encoding)
     spans: list[list[Any]] = []
+    relations = []
     for number, line in enumerate(re.split(r"\r\n?|\n", read_text(annotation_file, options, part)), 1):
         if entity := _ENTITY.fullmatch(line):
             fragments = _fragments(entity["offsets"], text)
@@ -64,6 +73,9 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, d
                 part.note("Discontinuous entities, read as one for each part", number)
             quote = None if ";" in entity["offsets"] else entity["quote"]
             spans += [[entity["id"], entity["type"], start, end, quote] for start, end in fragments]
+        elif relation := _RELATION.fullmatch(line):
+            head, tail = ("second", "first") if relation["role"] == "Arg2" else ("first", "second")
+            relations.append({"from_id": relation[head], "to_id": relation[tail], "label": relation["type"]})
         elif _OTHER_ANNOTATION.match(line):
             part.note(next(f"{kind}, not read" for starts, kind in _KINDS.items() if line[0] in starts), number)
         elif line.strip():
@@ -73,7 +85,7 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, d
     quoted = [(start, end, quote) for *_, start, end, quote in spans if quote]
     if quoted and all(text[start:end] != quote == text[start - 1 : end - 1] for start, end, quote in quoted):
         spans = [[*names, start - 1, end - 1, quote] for *names, start, end, quote in spans]  # brat counted a BOM
-    return part.located(0), {"text": text, "spans": spans}
+    return part.located(0), {"text": text, "spans": spans, "relations": relations}
 
 
 def _fragments(offsets: str, text: str) -> list[tuple[int, int]]:

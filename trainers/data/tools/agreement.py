@@ -15,6 +15,7 @@ _YES = re.compile(r"1(\.0*)?(e\+?0+)?|true", re.IGNORECASE)
 _NO = re.compile(r"0(\.0*)?(e[+-]?\d+)?|false", re.IGNORECASE)
 
 T = TypeVar("T", bound=Hashable)
+R = TypeVar("R", bound=tuple[Any, Any, str])
 OUTVOTED = "Examples on which annotators disagree, read as most of them answered"
 TIED = "Examples on which annotators disagree with no majority, left out"
 
@@ -25,6 +26,15 @@ class Annotated(NamedTuple):
     answers: Mapping[str, Sequence[Any]]  # under each annotation's name, one for each person who gave it
     suggestions: Mapping[str, Any] = {}  # a model's answers
     notes: Sequence[str] = ()  # about answers that were left out
+
+
+class ByAnnotator(list[Any]):
+    """Each annotator's list of relations. Only the reader of relations votes, so a tie costs no other recipe a text."""
+
+    @classmethod
+    def of(cls, given: Sequence[Any]) -> "ByAnnotator":
+        """Return an empty list if nobody drew a relation."""
+        return cls(given if any(map(len, given)) else ())
 
 
 def is_given(value: Any) -> bool:
@@ -96,16 +106,15 @@ def spans(given: Sequence[Sequence[Any]], line: Position, report: Report) -> Seq
     return _chosen_by_most(by_place, line, report, rivals=overlap)
 
 
-def relations(given: Sequence[Sequence[Mapping[str, Any]]], line: Position, report: Report) -> Sequence[Any] | None:
-    """Return the relations that most annotators drew, or None for a tie. Their ends are spans."""
+def relations(given: Sequence[Sequence[R]], line: Position, report: Report) -> Sequence[R] | None:
+    """Return the relations that most annotators drew, or None for a tie. Each is two spans and a label."""
     if len(given) == 1:
         return given[0]
 
-    def key(relation: Mapping[str, Any]) -> Hashable:
-        ends = (tuple(place for place, _ in _by_place(relation[end], line, report)) for end in ("head", "tail"))
-        return *ends, cell(relation["label"])
+    def places(span: Any) -> Hashable:
+        return frozenset(place for place, _ in _by_place(span, line, report))
 
-    by_key = [{key(each): each for each in own} for own in given]
+    by_key = [{(places(each[0]), places(each[1]), each[2]): each for each in own} for own in given]
     return _chosen_by_most(by_key, line, report, rivals=lambda one, other: one[:2] == other[:2])
 
 

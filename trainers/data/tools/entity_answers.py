@@ -35,7 +35,7 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
         key for key in sample[0] if key not in ("text", ours) and fold_name(str(key).removeprefix("input_")) in KEYS
     ]
     if (chosen := key_of(options.tag_column, sample[0])) not in (None, ours):
-        return records
+        return ((line, _with_kept_relations(record)) for line, record in records)
     rivals = [key for key in others if any(_holds_spans(record.get(key)) for record in sample)]
     if rivals and chosen is None:
         raise report.error(
@@ -46,6 +46,18 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
         report.note(_UNCHECKED)
     records = ((line, with_quotes(_without(record, others), "label")) for line, record in records)
     return records if chosen else _under(records, ours, options.tag_column)
+
+
+def _with_kept_relations(record: Any) -> Any:
+    """Put the input's own relations in place of the model's, which point at the model's entities."""
+    if not isinstance(record, Mapping) or "relations" not in record:
+        return record
+    return {**_without(record, ["input_relations"]), "relations": record.get("input_relations")}
+
+
+def has_relations(sample: Sequence[Mapping[Any, Any]]) -> bool:
+    """Return whether the rows of a table are a model's entities and relations."""
+    return bool(sample) and "relations" in sample[0] and _key_of_spans(sample) is not None
 
 
 def has_entity_rows(sample: Sequence[Mapping[Any, Any]]) -> bool:
@@ -82,7 +94,7 @@ def by_text(rows: Records, key: Any) -> Records:
 
 def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
     """Return the key of our spans, or None. In JSON Lines and for doccano, the answer ends each record."""
-    endings = {tuple(_without(record, ["quotes"]))[-3:] for record in sample}
+    endings = {tuple(_without(record, ["quotes", "relations", "notices"]))[-3:] for record in sample}
     if endings == {("text", "label", "Comments")}:
         return "label"
     if {ending[-2:] for ending in endings} != {("text", "entities")}:

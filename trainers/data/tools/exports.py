@@ -228,7 +228,9 @@ def _as_records(content: Content, options: FileOptions, report: Report, to_predi
     for header in _likely_headers(top):
         names = [name.strip() for name in header]
         sample = [dict(zip(names, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
-        is_ours = answer_files.are_read(options) and answer_files.layout_of(sample)
+        is_ours = answer_files.are_read(options) and (
+            answer_files.layout_of(sample) or entity_answers.has_relations(sample)
+        )
         if is_table and to_predict and not answer_files.has_renamed(names, to_predict.names):
             is_ours = False
         if is_ours or tool_records.tool_of(sample, options):

@@ -22,6 +22,7 @@ NAME = "Label Studio export"
 MODEL_VERSION = "classifier-recipes"  # of our pre-annotations
 LEVELS = " > "  # between those of a taxonomy, in a label
 BARE = "cell"  # the key of a value that may be a single choice, or any other text
+RELATIONS = "relations"  # stands for a control's name in the results that are relations, which have none
 MARKS = ("annotator", "annotation_id")  # the columns that tell a flat export
 _OWN_COLUMNS = (*MARKS, "id", "created_at", "updated_at", "updated_by", "lead_time", "agreement", "history")
 LISTS = ("annotations", "completions")  # the second until version 1
@@ -197,8 +198,9 @@ def _task(record: Any, ours: bool, line: Position, report: Report) -> _Read:
         results: Results = {}
         items = each.get("result", ())
         for item in (_checked(one, line, report) for one in (items if is_list(items) else [items] if items else ())):
-            name = str(item.get("from_name", "relations" if "from_id" in item else "label"))
-            results.setdefault(name, []).append(item.get("value", item))
+            name = str(item.get("from_name", RELATIONS if "from_id" in item else "label"))
+            value = item.get("value", item)
+            results.setdefault(name, []).append({**value, "id": item.get("id")} if is_span(value) else value)
             if item.get("to_name"):
                 to_names[name] = str(item["to_name"])
         given.append(_Annotation(results, _annotator(each.get("completed_by")), _rank(each)))

@@ -1,18 +1,22 @@
 """The labels or the spans of Label Studio's tasks, as their annotators agree on them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, product
 from typing import Any
 
 from trainers.data import names
 from trainers.data.cells import cell, fold_name, key_of
 from trainers.data.entities.records import SET_ASIDE
+from trainers.data.examples import Position
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
 from trainers.data.tools import agreement
 from trainers.data.tools.label_studio import (
     BARE,
     LISTS,
+    RELATIONS,
+    Results,
     Task,
     is_flat,
     is_span,
@@ -92,8 +96,8 @@ def text_of_spans(found: Sequence[Task], choice: str | None, trained: str | None
 
 
 def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str] | None, report: Report) -> Records:
-    """Return the annotated tasks, each as a "text" and its "spans"."""
-    _note_unread(found, controls or (), report)
+    """Return the annotated tasks, each as a "text", its "spans" and its "relations"."""
+    _note_unread(found, {*(controls or ()), RELATIONS}, report)
     for task in _annotated(found, report):
         line, data = task.line, task.data
         if controls is None or task.foreign:
@@ -106,7 +110,22 @@ def with_spans(found: Sequence[Task], text: str | None, controls: Collection[str
         if len(keys) != 1 or not isinstance(data[keys[0]], str):
             raise report.error(f"the task has no text {shown(text)}, only {listed(data)}. Add it.", line)
         if (spans := agreement.spans([list(filter(is_span, values)) for values in given], line, report)) is not None:
-            yield line, {"text": data[keys[0]], "spans": spans}
+            relations = agreement.ByAnnotator.of([list(_relations(each, line, report)) for each in task.annotations])
+            yield line, {"text": data[keys[0]], "spans": spans, "relations": relations}
+
+
+def _relations(results: Results, line: Position, report: Report) -> Iterator[dict[str, Any]]:
+    """Yield an annotation's relations with spans for their ends. An arrow that points both ways is two relations."""
+    regions = defaultdict(list)  # several controls may label one region
+    for value in filter(is_span, chain.from_iterable(results.values())):
+        regions[cell(value.get("id"))].append(value)
+    for item in (each for each in results.get(RELATIONS, ()) if isinstance(each, Mapping) and "from_id" in each):
+        sources, targets = regions[cell(item["from_id"])], regions[cell(item.get("to_id"))]
+        if not sources or not targets:
+            report.note("Relations that do not join two labelled spans, not read", line)
+        forward, backward = product(sources, targets), product(targets, sources)
+        pairs = {"left": backward, "bi": chain(forward, backward)}.get(cell(item.get("direction")), forward)
+        yield from ({"head": head, "tail": tail, "labels": item.get("labels")} for head, tail in pairs)
 
 
 def _labels(values: Iterable[Any]) -> list[Any]:

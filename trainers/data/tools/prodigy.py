@@ -92,9 +92,23 @@ def with_spans(records: Records, options: FileOptions, report: Report) -> Record
         kept = votes.agreed(group, opinion, overlap, line, report)
         if all(decision.get("_view_id") == "ner" for _, decision in group):
             report.note("Texts with answers of yes or no alone, read as having only the accepted entities", line)
-        return None if kept is None else {**group[0][1], "answer": "accept", "spans": [spans[each] for each in kept]}
+        if kept is None:
+            return None
+        merged = {"answer": "accept", "spans": [spans[each] for each in kept], "relations": _relations(group)}
+        return {**group[0][1], **merged}
 
     return _merged(found, merge, report)
+
+
+def _relations(group: Group) -> agreement.ByAnnotator | None:
+    """Return each annotator's last relations for a text, or None if no session asked about them."""
+    asked = [each for each in group if each[1]["answer"] == "accept" and is_list(each[1].get("relations"))]
+    annotators = prodigy_votes.by_annotator(prodigy_votes.reviewed(asked), apart=False)
+    given = []
+    for own in annotators:
+        counted = own[-1:] if prodigy_votes.annotator_of(own[0][1]) else own  # anonymous answers add to each other
+        given.append([relation for _, decision in counted for relation in decision["relations"]])
+    return agreement.ByAnnotator.of(given) if given else None
 
 
 def with_labels(

@@ -27,14 +27,14 @@ class Votes:
         for _, decision in decisions:
             options = decision["options"] if isinstance(decision.get("options"), list) else ()
             offered = (cell(each.get("id")) for each in options if isinstance(each, Mapping))
-            self._used[_annotator(decision)].update(labels_of(decision), offered)
+            self._used[annotator_of(decision)].update(labels_of(decision), offered)
 
     def are_classes(self) -> bool:
         """Return whether annotators were asked about several labels, and none has accepted two for one text."""
         accepted: dict[Hashable, set[str]] = defaultdict(set)
         for _, decision in self._decisions:
             if decision["answer"] == "accept":
-                accepted[_annotator(decision), cell(decision["_input_hash"])].update(self._labels_of(decision))
+                accepted[annotator_of(decision), cell(decision["_input_hash"])].update(self._labels_of(decision))
         several = any(len(labels) > 1 for labels in self._used.values())
         return self._agreed and several and all(len(labels) < 2 for labels in accepted.values())
 
@@ -84,7 +84,7 @@ class Votes:
             return {None: review}
         opinions = {}
         for index, own in enumerate(by_annotator(group, apart)):
-            annotator = _annotator(own[0][1])
+            annotator = annotator_of(own[0][1])
             items, is_whole = _folded(own, opinion_of, corrects=annotator is not None)
             opinions[annotator or (index if apart else None)] = Opinion(items | review.items, is_whole)
         return opinions
@@ -103,11 +103,11 @@ def by_annotator(group: Group, apart: bool = True) -> list[Group]:
     """Return each annotator's decisions, the oldest first."""
     own: dict[Hashable, list[tuple[Position, Record]]] = defaultdict(list)
     for index, (line, decision) in enumerate(_in_order(group)):
-        own[_annotator(decision) or (index if apart else None)].append((line, decision))
+        own[annotator_of(decision) or (index if apart else None)].append((line, decision))
     return list(own.values())
 
 
-def _annotator(decision: Record) -> Hashable:
+def annotator_of(decision: Record) -> Hashable:
     return cell(decision.get("_annotator_id")) or cell(decision.get("_session_id")) or None
 
 

@@ -8,6 +8,7 @@ import { createForm } from "./lib/form.js";
 const TITLES = {
   intents: "Find the intent and the slots",
   ner: "Find entities",
+  relations: "Find entities and their relations",
   tabular: "Classify a row",
   text: "Classify a text",
 };
@@ -25,8 +26,9 @@ function titleOf({ task, preprocessing: { columns } }) {
 function labelsView(target, costs) {
   const { kind, labels } = target;
   const choice = `${kind === "multi-label" ? "any" : "one"} of ${labels.length.toLocaleString("en")} labels`;
-  const summary = findsEntities(target) ? "It finds entities of these types" : `It answers with ${choice}`;
-  const cost = (label) => (!findsEntities(target) && Object.hasOwn(costs, label) ? [` (a miss costs ${costs[label]}×)`] : []);
+  const finds = findsEntities(target) ? "entities of these types" : kind === "relations" ? "these relations" : null;
+  const summary = finds ? `It finds ${finds}` : `It answers with ${choice}`;
+  const cost = (label) => (!finds && Object.hasOwn(costs, label) ? [` (a miss costs ${costs[label]}×)`] : []);
   const items = labels.map((label) => element("li", { dir: "auto" }, [...breakable(label), ...cost(label)]));
   const open = labels.length <= MOST_LABELS_UNFOLDED;
   return element("details", { open }, [element("summary", {}, [summary]), element("ul", {}, items)]);

@@ -43,6 +43,7 @@ _ANSWER = {
     "score": _property("number", "The probability of the label."),
     "scores": _property("object", "The probability of each label.", additionalProperties={"type": "number"}),
     "entities": _list_of("object", "Each has start, end, label, text and score. Offsets count code points."),
+    "relations": _list_of("object", "Each has head, tail, label and score. Head and tail index the entities, from 0."),
     "familiarity": _property("number", "How like the training data the input is, from 0 to 1. 0.5 is typical."),
     "abstain": _property(
         "boolean",

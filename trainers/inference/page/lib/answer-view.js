@@ -26,7 +26,7 @@ export function answerView(answer, description) {
     ...(answer.scores ? [heading(answer)] : []),
     ...reasons.map((reason) => element("p", { className: "reason" }, [reason])),
     ...(answer.entities ? entitiesView(answer, types) : []),
-    ...(answer.scores ? scoresTable(answer, thresholds) : entitiesLeftOut(description)),
+    ...(answer.scores ? scoresTable(answer, thresholds) : entitiesLeftOut(answer, description)),
   ];
 }
 
@@ -45,9 +45,10 @@ function whyDeclined(answer, { preprocessing, abstention: { threshold, min_famil
   return reasons;
 }
 
-function entitiesLeftOut({ abstention }) {
+function entitiesLeftOut({ relations }, { abstention }) {
   if (!abstention) return [];
-  const which = abstention.threshold === null ? "All entities" : `Entities that score below ${compared(0, abstention.threshold)[1]}`;
+  const items = relations ? "Entities and relations" : "Entities";
+  const which = abstention.threshold === null ? `All ${items.toLowerCase()}` : `${items} that score below ${compared(0, abstention.threshold)[1]}`;
   return [element("p", { className: "reason" }, [`${which} are left out, for the model's target precision.`])];
 }
 
@@ -90,11 +91,13 @@ function heading({ label, labels, abstain }) {
   return element("h2", { dir: "auto" }, [title]);
 }
 
-function entitiesView({ text, entities }, labels) {
+function entitiesView({ text, entities, relations }, labels) {
+  const colour = ({ label }) => `colour-${labels.indexOf(label) % COLOURS}`;
+  const marks = entities.map(() => []); // of each entity
   const marked = element("p", { className: "marked", dir: "auto" });
   const characters = [...text]; // offsets count code points
   const outerFirst = (a, b) => a.start - b.start || b.end - a.end;
-  let waiting = [...entities].sort(outerFirst);
+  let waiting = entities.map((entity, index) => ({ ...entity, index })).sort(outerFirst);
 
   /** Put the text from `start` to `end` into `parent`, with a mark for each entity that begins there. */
   function fill(parent, start, end) {
@@ -103,7 +106,8 @@ function entitiesView({ text, entities }, labels) {
       // One that reaches out of the mark around it goes on in a second mark.
       if (entity.end > end) waiting = [{ ...entity, start: end }, ...waiting].sort(outerFirst);
       const stop = Math.min(entity.end, end);
-      const mark = element("mark", { className: `colour-${labels.indexOf(entity.label) % COLOURS}` });
+      const mark = element("mark", { className: colour(entity) });
+      marks[entity.index].push(mark);
       mark.dataset.label = entity.label;
       parent.append(characters.slice(start, entity.start).join(""), fill(mark, entity.start, stop));
       start = stop;
@@ -113,5 +117,24 @@ function entitiesView({ text, entities }, labels) {
   }
 
   const rows = entities.map((entity) => [entity.text, element("span", {}, breakable(entity.label)), percent(entity.score)]);
-  return [fill(marked, 0, characters.length), rows.length ? table(rows) : element("p", {}, ["No entities found."])];
+  fill(marked, 0, characters.length);
+  if (!rows.length) return [marked, element("p", {}, ["No entities found."])];
+  if (!relations) return [marked, table(rows)];
+  const related = relationsView(relations, entities, marks, colour);
+  return [marked, element("h2", {}, ["Relations"]), related, element("h2", {}, ["Entities"]), table(rows)];
+}
+
+/** Pointing at a relation, or focusing it, outlines its two ends in the text, where the same words may stand twice. */
+function relationsView(relations, entities, marks, colour) {
+  if (!relations.length) return element("p", {}, ["No relations found."]);
+  const end = (index) => element("bdi", { className: `end ${colour(entities[index])}` }, [entities[index].text]);
+  const items = relations.map(({ head, tail, label, score }) => {
+    const arrow = element("span", { className: "arrow" }, [element("bdi", {}, breakable(label))]);
+    const item = element("li", { tabIndex: 0 }, [end(head), arrow, end(tail), element("span", {}, [percent(score)])]);
+    const outline = (isOn) => [...marks[head], ...marks[tail]].forEach((mark) => mark.classList.toggle("pointed", isOn));
+    for (const type of ["pointerenter", "focus"]) item.addEventListener(type, () => outline(true));
+    for (const type of ["pointerleave", "blur"]) item.addEventListener(type, () => outline(false));
+    return item;
+  });
+  return element("ul", { className: "relations" }, items);
 }

@@ -56,7 +56,8 @@ function showModel(info, { requestBody, responses }) {
 
   // The keys to describe, beside those of the example's answer.
   const { task, explains } = info;
-  const applies = { inputs: true, explain: explains, explanation: explains, abstain: task !== "ner", notices: task === "tabular" };
+  const mayAbstain = "scores" in response.answers[0]; // entities and relations are left out one by one instead
+  const applies = { inputs: true, explain: explains, explanation: explains, abstain: mayAbstain, notices: task === "tabular" };
   const keys = (properties) =>
     Object.entries(properties)
       .filter(([key]) => applies[key] || key in response.answers[0])
