@@ -38,7 +38,7 @@ def annotate_command(arguments: Sequence[str]) -> None:
 def _show_scores(scores: dict[str, Any]) -> None:
     from recipes.commands.inference import scores_table
     from trainers.report.cautions import LABEL_TABLES
-    from trainers.tasks.scoring import headline
+    from trainers.tasks.headline import headline
 
     tables = [scores_table(scores[name]) for name in LABEL_TABLES if name in scores]
     show("\n\n".join([f"test: {headline(scores)}", *tables]))

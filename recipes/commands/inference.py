@@ -68,7 +68,7 @@ def evaluate_command(arguments: Sequence[str]) -> None:
     variant = flags.pop("variant", "fp32")
     run, data, as_json = (flags.pop(name, None) for name in ("run", "data", "json"))
     from trainers.report.cautions import LABEL_TABLES, about_model_labels, no_better_than_guessing
-    from trainers.tasks.scoring import headline
+    from trainers.tasks.headline import headline
 
     scores = trainers.Predictor.load(run, variant).evaluate(data, **flags)
     for caution in (*about_model_labels(scores), *no_better_than_guessing(scores)):

@@ -103,7 +103,7 @@ class RecordingDisk(Disk):
 def finish_quickly(monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, file, **_: file.write(b"a whole plot"))
     monkeypatch.setattr("trainers.report.charts.charts", lambda history, reliability: [])
-    monkeypatch.setattr("trainers.tasks.scoring._RESAMPLES", 2)
+    monkeypatch.setattr("trainers.tasks.intervals._RESAMPLES", 2)
     # With a clock that stands still, equal progress gives equal files.
     monkeypatch.setattr("trainers.engine.loop.time", SimpleNamespace(perf_counter=lambda: 0.0))
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

@@ -8,7 +8,8 @@ from scipy import stats
 
 from tests.tasks.builders import entity_task, table_task
 from trainers.tasks import scoring
-from trainers.tasks.scoring import Outcome, Scorer, all_scores, bootstrap_intervals
+from trainers.tasks.intervals import bootstrap_intervals
+from trainers.tasks.scoring import Outcome, Scorer, all_scores
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.targets.tags import Tags
 

@@ -1,16 +1,16 @@
 """Scores from what was found in each example and what should have been, with their confidence intervals."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from itertools import accumulate, islice, pairwise
+from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainers.data.groups import clusters_or_rows
 from trainers.data.provenance import model_labelled
-from trainers.data.report import shown
 from trainers.tasks.costs import cost_scores
+from trainers.tasks.headline import headline as headline
+from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.prediction import Forward, predict_in_chunks
 from trainers.tasks.ranking import Ranking
 from trainers.tasks.targets.target import Answer, Item, Target, precision_recall_f1
@@ -21,9 +21,6 @@ from trainers.utils.arrays import Array
 _CONFIDENCE_BINS = 15
 _FEWEST_MISSES = 3  # fewer may be bad luck
 _MOST_SCORES = 1000  # that an outcome keeps; with more labels, a large file would not fit in memory
-_RESAMPLES = 2000
-_MOST_DRAWN_SINGLY = 2000  # examples; of more, it is quicker to draw how many there are of each kind
-_QUANTILES = (np.arange(100) + 0.5) / 100
 
 
 class Outcome(NamedTuple):
@@ -249,79 +246,7 @@ def agreement(task: Task, scores: Mapping[str, Any], examples: Sequence[Any]) ->
     return {"agreement": scores[task.metric], "model_labelled": {"examples": count, "metric": task.metric}}
 
 
-def headline(scores: dict[str, Any]) -> str:
-    """Return a split's scores as a line to print."""
-    if marked := scores.get("model_labelled"):
-        return _as_agreement(scores, marked["metric"])
-
-    def described(name: str, value: float) -> str:
-        interval = scores.get("intervals", {}).get(name)
-        return f"{name} {value:.4f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
-
-    counts = [f"{value:,} {name}" for name, value in scores.items() if isinstance(value, int) and name != "overlap"]
-    line = ", ".join(counts + [described(name, value) for name, value in scores.items() if isinstance(value, float)])
-    if baseline := scores.get("baseline"):
-        line += f"; always answering {shown(baseline['label'])}: {headline(baseline)}"
-    if cost := scores.get("cost"):
-        line += f"\n  cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost"
-    if new := scores.get("without_overlap"):
-        line += f"\n  without the {scores['overlap']:,} that the model learnt from: {headline(new)}"
-    return line
-
-
-def _as_agreement(scores: dict[str, Any], metric: str) -> str:
-    shown_scores = {name: scores[name] for name in ("examples", "agreement")}
-    return headline(shown_scores | {"intervals": {"agreement": scores["intervals"][metric]}})
-
-
 def f1_of_sets(found: Sequence[set[Item]], gold: Sequence[set[Item]]) -> float:
     """Return the F1 over all items, which for one class is the accuracy. Finding none of none is perfect."""
     counts = np.sum([(len(ours & theirs), len(ours), len(theirs)) for ours, theirs in zip(found, gold, strict=True)], 0)
     return precision_recall_f1(counts)["f1"] if counts.any() else 1.0
-
-
-def bootstrap_intervals(
-    score: Callable[[Array], Mapping[str, float]],
-    count: int,
-    sample_sizes: Mapping[str, float] | None = None,
-    resamples: int | None = None,
-    kind_of: Array | None = None,
-) -> dict[str, list[float]]:
-    """Return 95% intervals. `score` takes the indices of the drawn examples, and leaves out what is undefined.
-
-    `sample_sizes` is for the scores that rest on fewer than all `count` examples.
-    If `kind_of` gives each example a kind, `score` takes how many of each kind are drawn.
-    """
-    values = defaultdict(list)
-    for drawn in islice(_resamples(count, kind_of), resamples or _RESAMPLES):
-        for name, value in score(drawn).items():
-            values[name].append(value)
-    whole, sizes = score(np.arange(count) if kind_of is None else np.bincount(kind_of)), sample_sizes or {}
-    return {
-        name: _interval(whole[name], np.array(each), sizes.get(name, count))
-        for name, each in values.items()
-        if name in whole
-    }
-
-
-def _resamples(count: int, kind_of: Array | None) -> Iterator[Array]:
-    random = seeds.generator(0, "bootstrap")
-    shares = np.zeros(0) if kind_of is None else np.bincount(kind_of) / count
-    while True:
-        if kind_of is not None and count > _MOST_DRAWN_SINGLY:
-            yield random.multinomial(count, shares)
-        else:
-            drawn = random.integers(count, size=count)
-            yield drawn if kind_of is None else np.bincount(kind_of[drawn], minlength=len(shares))
-
-
-def _interval(estimate: float, resampled: Array, sample_size: float) -> list[float]:
-    if resampled.min() < 0 or resampled.max() > 1:  # such a score has no known worst case
-        return np.percentile(resampled, [2.5, 97.5]).tolist()
-    # Macro F1 is too low on a small set, and as much lower again on its resamples. That side is moved out.
-    shift = 2 * (estimate - resampled.mean())
-    low, high = (resampled + min(shift, 0)).clip(min=0), (resampled + max(shift, 0)).clip(max=1)
-    # Resamples hold no error that the set lacks, so each end counts one more example, all wrong or all right.
-    # Its share is Beta(1, n), which for a proportion comes close to the exact interval of Clopper and Pearson.
-    share = 1 - _QUANTILES[:, None] ** (1 / sample_size) if sample_size else 1
-    return [float(np.percentile(low * (1 - share), 2.5)), float(np.percentile(high + (1 - high) * share, 97.5))]

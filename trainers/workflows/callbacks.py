@@ -17,7 +17,7 @@ from trainers.runs.checkpoints import Checkpoint, Checkpoints, Record
 from trainers.runs.folder import RunFolder
 from trainers.runs.layout import remove_events
 from trainers.storage import files
-from trainers.tasks.scoring import headline
+from trainers.tasks.headline import headline
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import on_terminal, say
 from trainers.utils.errors import Interrupted

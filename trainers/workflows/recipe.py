@@ -33,8 +33,8 @@ from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.learnt import save_learnt
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import rows_of
+from trainers.tasks.headline import headline
 from trainers.tasks.registry import Reader
-from trainers.tasks.scoring import headline
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import join_command, on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError

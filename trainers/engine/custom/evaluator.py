@@ -15,7 +15,8 @@ from trainers.engine.custom.collator import Collator
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.model import finite_logits
 from trainers.models.heads.crf import CRFParameters
-from trainers.tasks.scoring import Outcome, bootstrap_intervals
+from trainers.tasks.intervals import bootstrap_intervals
+from trainers.tasks.scoring import Outcome
 from trainers.utils.arrays import Array, Arrays, softmax
 from trainers.utils.errors import InputError
 from trainers.utils.libraries import hushed_libraries
