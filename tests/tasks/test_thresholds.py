@@ -4,7 +4,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import f1_score, precision_recall_curve
 
 from trainers.models.heads.pooled import SigmoidHead
-from trainers.tasks.targets.classes import choose_thresholds
+from trainers.tasks.thresholds import choose_thresholds
 
 
 def drawn(rows, biases, seed=0):

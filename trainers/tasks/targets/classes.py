@@ -22,11 +22,10 @@ from trainers.tasks.targets.target import (
     per_label,
     precision_recall_f1,
 )
+from trainers.tasks.thresholds import choose_thresholds
 from trainers.utils.arrays import Array, Arrays, log_odds, sigmoid, softmax
 
 _LEAST = 1e-30  # runtimes differ in the probability that they round to 0
-_THRESHOLDS = np.linspace(-5, 3, 81)  # the candidates, as log-odds
-_PRIOR_EXAMPLES = 10  # with so many positives in dev, a label's own best threshold and the common one count alike
 
 
 @dataclass(frozen=True)
@@ -280,31 +279,10 @@ def _soft_counts(rows: Sequence[Arrays], known: str) -> Array:
     return np.asarray(sum(row.get("targets", row["labels"]).astype(np.float64) for row in complete))
 
 
-def choose_thresholds(probabilities: Array, gold: Array) -> Array:
-    """Return each label's threshold. The rarer a label is, the nearer it stays to the best common threshold.
-
-    Both arguments are `[examples, labels]`.
-    """
-    logits, positives = log_odds(probabilities), gold.sum(axis=0)
-    f1 = np.array([_f1_by_label(logits >= candidate, gold) for candidate in _THRESHOLDS])
-    common = _best_threshold(f1.mean(axis=1), nearest=0)
-    own = np.array([_best_threshold(each, nearest=common) for each in f1.T])
-    return sigmoid(common + (own - common) * positives / (positives + _PRIOR_EXAMPLES))
-
-
 def _macro_f1(counts: Array) -> float:
     """Return the mean F1 of the labels that were found or are in the gold."""
     correct, found, gold = counts[counts.any(axis=1)].T
     return float((2 * correct / (found + gold)).sum() / max(1, len(gold)))
-
-
-def _f1_by_label(found: Array, gold: Array) -> Array:
-    return 2 * (found & gold).sum(axis=0) / np.maximum(found.sum(axis=0) + gold.sum(axis=0), 1)
-
-
-def _best_threshold(scores: Array, nearest: float) -> float:
-    tied = _THRESHOLDS[scores == scores.max()]
-    return float(tied[np.abs(tied - nearest).argmin()])
 
 
 def _names(label: str | Sequence[str] | None) -> Sequence[str]:
