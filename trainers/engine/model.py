@@ -13,9 +13,11 @@ from trainers.engine.loop import Diverged
 from trainers.models.architecture import Architecture
 from trainers.models.familiarity import MOST_REFERENCES, Neighbours, group_means
 from trainers.models.heads.head import HEAD_PREFIXES
+from trainers.runs.examples import reference_examples
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import Encoded, rows_of
-from trainers.tasks.prediction import mean_outputs
+from trainers.tasks.prediction import Forward, mean_outputs
+from trainers.tasks.summary import as_centres
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import evenly
@@ -66,6 +68,24 @@ class Model:
         if self.architecture.encoder.reveals_input:  # the references go into the export
             vectors = group_means(np.asarray(evenly(list(vectors), _MOST_REVEALED_CELLS // vectors.shape[1] + 1)))
         return Neighbours(vectors, by_angle=self.task.featurizer.compares_by_angle)
+
+    def distances_from(self, train: Sequence[Any]) -> Forward:
+        """Return a function that gives how far a batch's rows lie from the training examples, if the head pools.
+
+        `distance` is for abstaining, and `centre_distance` for the summary of a model of texts.
+        """
+        if not self.architecture.head.pools:
+            return lambda batch: {}
+        neighbours = self.neighbours(reference_examples(train))
+        measures = {"distance": neighbours}
+        if neighbours.by_angle:
+            measures["centre_distance"] = as_centres(neighbours, self.architecture.head, self.head_weights)
+
+        def distances(batch: Arrays) -> Arrays:
+            vectors = self.backend.vectors(batch)
+            return {name: each.distances(vectors)[:, None] for name, each in measures.items()}
+
+        return distances
 
 
 def finite_logits(backend: InferenceBackend, batch: Arrays) -> list[Array]:

@@ -25,12 +25,12 @@ from trainers.engine.loop import Callback
 from trainers.engine.model import Model
 from trainers.engine.supervision import Supervision, TrainingSet
 from trainers.engine.training import Monitor, TrainingResult
-from trainers.runs.examples import Examples, examples_of, reference_examples
+from trainers.runs.examples import Examples, examples_of
 from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import held_out_outputs
 from trainers.tasks.scoring import agreement, predict_outcomes, scores_with_overlap
-from trainers.tasks.summary import as_centres, count_labels_found
+from trainers.tasks.summary import count_labels_found
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.sequences import Mapped, evenly, joined
@@ -267,18 +267,10 @@ def folds_for_calibration(experiment: Experiment, context: Context, seed: int) -
 
 
 def _outputs_with_distance(model: Model, train: Sample, asked: Sample) -> Outputs:
-    """If the first head pools, each row also gets its `distance` from the training examples, for abstaining."""
-    if not model.architecture.head.pools:
-        return held_out_outputs(model.task, asked, model.outputs_before_calibration)
-    neighbours = model.neighbours(reference_examples(train.examples))
-    measures = {"distance": neighbours}
-    if neighbours.by_angle:  # for the summary of a model of texts
-        measures["centre_distance"] = as_centres(neighbours, model.architecture.head, model.head_weights)
+    distances = model.distances_from(train.examples)
 
     def forward(batch: Arrays) -> Arrays:
-        vectors = model.backend.vectors(batch)
-        distances = {name: each.distances(vectors)[:, None] for name, each in measures.items()}
-        return {**model.outputs_before_calibration(batch), **distances}
+        return {**model.outputs_before_calibration(batch), **distances(batch)}
 
     return held_out_outputs(model.task, asked, forward)
 

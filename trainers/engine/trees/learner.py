@@ -27,7 +27,6 @@ from trainers.engine.trees.linear import fit_factors
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.trees import LINEAR, Member, Trees
 from trainers.runs.checkpoints import Progress
-from trainers.runs.examples import reference_examples
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.prediction import mean_outputs
@@ -183,13 +182,13 @@ def validate_with_own_folds(experiment: Experiment, context: Context) -> tuple[E
 
 
 def _outputs(model: Model, trial: Trial, logits: Array) -> list[list[Arrays]]:
-    """Return each held-out row's logits, with its distance from the training rows, as `run_trial` does."""
+    """Return each held-out row's logits, which the members have given already, and its distance."""
     featurizer = cast(TableFeaturizer, model.task.featurizer)
-    neighbours = model.neighbours(reference_examples(trial.train.examples))
+    measure = model.distances_from(trial.train.examples)
     features, height = featurizer.sparse_features(trial.held_out.examples), _BATCH_CELLS // featurizer.width + 1
     batches = ({"features": features[start : start + height].toarray()} for start in range(0, len(logits), height))
-    distances = np.concatenate([neighbours.distances(model.backend.vectors(batch)) for batch in batches])
-    return [[{"logits": own, "distance": distance}] for own, distance in zip(logits, distances[:, None], strict=True)]
+    distances = np.concatenate([measure(batch)["distance"] for batch in batches])
+    return [[{"logits": own, "distance": distance}] for own, distance in zip(logits, distances, strict=True)]
 
 
 def _share(kind: str, members: Sequence[Member]) -> dict[str, float]:
