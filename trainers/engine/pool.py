@@ -1,7 +1,7 @@
 """Learning from the classes' names and a pool of unlabelled texts, by the vectors of the pretrained encoder."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -19,7 +19,7 @@ from trainers.engine.supervision import Supervision, TrainingSet
 from trainers.models.heads.pooled import SoftmaxHead
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.task import Sample
-from trainers.utils.arrays import Array, Arrays, unit_length
+from trainers.utils.arrays import Array, Arrays, ranks_within, unit_length
 
 _PSEUDO_LABELS = "the pool's labels"  # in the store
 _MOST_PSEUDO_LABELS = 2000
@@ -37,6 +37,7 @@ class PoolPrototypes(Supervision, Initializer):
     labelled: Sequence[TextExample]  # all that a fold or the model itself may learn from
     pool: Sequence[TextExample]
     open_encoder: Callable[[], Model]
+    _fitted: dict[Sequence[TextExample], Prototypes] = field(default_factory=dict, init=False)  # by the gold examples
 
     @property
     def uses_unlabelled(self) -> bool:
@@ -81,10 +82,8 @@ class PoolPrototypes(Supervision, Initializer):
     def _surest(self, train: Sample) -> Array:
         """Return the places in the pool of the texts to train on, and their labels."""
         probabilities = self._probabilities(train)
-        labels, ranks = probabilities.argmax(axis=1), np.zeros(len(probabilities))
-        for label in np.unique(labels):  # label by label, or the easy classes would crowd out the others
-            own = np.flatnonzero(labels == label)
-            ranks[own] = (np.argsort(-probabilities[own, label]).argsort() + 0.5) / len(own)
+        labels = probabilities.argmax(axis=1)
+        ranks = ranks_within(labels, probabilities.max(axis=1))  # or the easy classes would crowd out the others
         surest = ranks.argsort(kind="stable")[: int(_SUREST * len(ranks))]
         places = surest[np.linspace(0, len(surest) - 1, self.added_examples).astype(np.int64)]
         return np.stack([places, labels[places]])
@@ -94,9 +93,14 @@ class PoolPrototypes(Supervision, Initializer):
 
     def _prototypes(self, train: Sample) -> Prototypes:
         known = set(self.labelled)  # without labels, train has only the names
-        gold = [each for each in train.examples if each in known]
-        names, labelled = (Labelled(self._vectors_of(each), self.target.has_label(each)) for each in (self.names, gold))
-        return fit_prototypes(names, labelled, self._vectors_of(self.pool))
+        gold = tuple(each for each in train.examples if each in known)
+        if gold not in self._fitted:
+            names, labelled = self._labelled(self.names), self._labelled(gold)
+            self._fitted[gold] = fit_prototypes(names, labelled, self._vectors_of(self.pool))
+        return self._fitted[gold]
+
+    def _labelled(self, examples: Sequence[TextExample]) -> Labelled:
+        return Labelled(self._vectors_of(examples), self.target.has_label(examples))
 
     def _vectors_of(self, examples: Sequence[TextExample]) -> Array:
         places, vectors = self._embedded

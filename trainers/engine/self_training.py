@@ -1,9 +1,11 @@
 """Learning from unlabelled inputs through a first model's surest answers, if that gains on held-out examples."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
+
+from trainers.data.column import Column
 from trainers.engine import log
 from trainers.engine.held_out import HeldOut, Outputs, mean_over_rows
 from trainers.engine.pipeline import (
@@ -22,6 +24,7 @@ from trainers.tasks.featurizers.featurizer import Encoded
 from trainers.tasks.scoring import score_of
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.task import Sample
+from trainers.utils.arrays import ranks_within
 from trainers.utils.sequences import evenly
 
 _SUREST = 0.6  # of the inputs that get each answer
@@ -70,17 +73,11 @@ def most_pseudo_labels(labelled: int) -> int:
 
 
 def _with_pseudo_labels(experiment: Experiment, train: Sample, on_pool: Outputs) -> Experiment:
-    target, by_label = cast(Classes, experiment.task.targets[0]), defaultdict(list)
-    for example, logits in zip(experiment.splits.unlabelled, mean_over_rows(on_pool, "logits"), strict=True):
-        answer = experiment.spec.answer(Encoded([]), [{"logits": logits}])
-        label = target.label_in(answer)
-        by_label[label].append((target.confidence(answer), replace(example, label=label)))
-    # Label by label, or the easy classes would crowd out the others.
-    ranked = [
-        ((rank + 0.5) / len(scored), example)
-        for scored in by_label.values()
-        for rank, (_, example) in enumerate(sorted(scored, key=lambda each: -each[0]))
-    ]
-    surest = [example for rank, example in sorted(ranked, key=lambda each: each[0]) if rank <= _SUREST]
-    chosen = evenly(surest, most_pseudo_labels(len(train.examples)))
+    target, pool = cast(Classes, experiment.task.targets[0]), experiment.splits.unlabelled
+    answers = (experiment.spec.answer(Encoded([]), [{"logits": each}]) for each in mean_over_rows(on_pool, "logits"))
+    found, confidences = zip(*((target.label_in(each), target.confidence(each)) for each in answers), strict=True)
+    labels = Column.of(found)
+    ranks = ranks_within(labels.codes, np.array(confidences))  # or the easy classes would crowd out the others
+    surest = [at for at in np.lexsort((labels.codes, ranks)) if ranks[at] <= _SUREST]
+    chosen = [replace(pool[at], label=labels[at]) for at in evenly(surest, most_pseudo_labels(len(train.examples)))]
     return replace(experiment, supervision=[*experiment.supervision, ExtraExamples(chosen)])

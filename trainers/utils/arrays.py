@@ -18,6 +18,15 @@ def unit_length(vectors: Array) -> Array:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=SHORTEST)
 
 
+def ranks_within(groups: Array, scores: Array) -> Array:
+    """Return each score's rank within its group, as a fraction: near 0 for the highest, and near 1 for the lowest."""
+    ranks = np.zeros(len(scores))
+    for group in np.unique(groups):
+        own = np.flatnonzero(groups == group)
+        ranks[own] = (np.argsort(-scores[own], kind="stable").argsort() + 0.5) / len(own)
+    return ranks
+
+
 def softmax(scores: Array) -> Array:
     exponentials = np.exp(np.subtract(scores, scores.max(axis=-1, keepdims=True), dtype=np.float64))
     return np.asarray(exponentials / exponentials.sum(axis=-1, keepdims=True))
