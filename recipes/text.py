@@ -13,11 +13,10 @@ from trainers.config.settings import operational, setting, stored
 from trainers.config.training import TrainingSettings
 from trainers.data.examples import Dataset, TextExample
 from trainers.data.labels_file import names_as_dataset, read_labels_file
-from trainers.data.splits import Splits, with_descriptions
+from trainers.data.loading import with_descriptions
+from trainers.data.splits import Splits
 from trainers.engine import log
 from trainers.engine.held_out import ModelSpec
-from trainers.engine.initializers import ClassMeans
-from trainers.engine.supervision import ExtraExamples
 from trainers.export.hf.heads import their_pooling
 from trainers.models.architecture import Architecture
 from trainers.models.heads.pooled import PoolingOrModules
@@ -25,8 +24,8 @@ from trainers.tasks.featurizers.text import LongText, TextFeaturizer
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
-from trainers.workflows.experiments import Plan, classifier_parts, plan_experiment
-from trainers.workflows.few_shot import has_few_examples, named_examples, plan_few_shot
+from trainers.workflows.experiments import Plan, classifier_parts
+from trainers.workflows.few_shot import has_few_examples, plan_few_shot, plan_fine_tuning
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes
@@ -120,21 +119,10 @@ def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
     target, head_class, initializers = classifier_parts(splits.train, splits.descriptions)
     task, activation = Task("text", featurizer, [target]), start.previous_settings().get("pooler_activation", "tanh")
     head = head_class(len(target.labels), pool, activation, dropout=config.head_dropout, modules=modules)
-    with_cosine = Architecture(encoder, [replace(head, cosine=True)])
+    spec = ModelSpec(task, Architecture(encoder, [head]))
     if few_shot:
-        if not (splits.has_labels or config.teacher or config.max_steps):
-            config = config.with_defaults(epochs=0)
-        return plan_few_shot(config, splits, ModelSpec(task, with_cosine), start, uses_prototypes(config, splits))
-    if config.epochs == 0:
-        raise InputError("--epochs 0 would leave the head as random numbers. Give --few-shot yes, or more epochs.")
-
-    architecture = Architecture(encoder, [head])
-    names = named_examples(splits, target.labels) if splits.descriptions else []
-    if kept := start.kept_heads(ModelSpec(task, with_cosine)):  # it goes on from a few-shot run
-        has_new_labels = bool(set(target.labels) - set(kept[0].earlier_target.labels))
-        architecture, initializers = with_cosine, [ClassMeans(names)] if has_new_labels else []
-    parts: dict[str, Any] = {"initializers": initializers, "supervision": [ExtraExamples(names)] if names else []}
-    return plan_experiment(config, splits, task, architecture, start, **parts)
+        return plan_few_shot(config, splits, spec, start, uses_prototypes(config, splits))
+    return plan_fine_tuning(config, splits, spec, start, initializers)
 
 
 def uses_prototypes(config: Config, splits: Splits[TextExample]) -> bool:

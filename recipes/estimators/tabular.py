@@ -14,12 +14,14 @@ from trainers.data import tabular as tables
 from trainers.data.cells import find
 from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.groups import is_source_id
-from trainers.data.splits import Splits, keeping_groups
+from trainers.data.loading import keeping_groups
+from trainers.data.splits import Splits
 from trainers.workflows.experiments import Plan
-from trainers.workflows.settings import earlier_ids, hold_out
+from trainers.workflows.settings import earlier_ids, earlier_manifest, hold_out, with_id_features
+from trainers.workflows.table_learner import NETWORK_SETTINGS, with_dev_folds
 
 
-@taking_settings(tabular.Config, unset=tabular.NETWORK_SETTINGS)
+@taking_settings(tabular.Config, unset=NETWORK_SETTINGS)
 class TabularClassifier(Classifier):
     """`X` is a DataFrame or an array, whose cells may be missing. The settings are the recipe's."""
 
@@ -47,7 +49,7 @@ class TabularClassifier(Classifier):
         return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
     def _read(self, config: tabular.Config, inputs: Sequence[Any]) -> Dataset[TableExample]:
-        config = tabular.with_id_features(self._with_types(config, list(inputs[0])))
+        config = with_id_features(self._with_types(config, list(inputs[0])), earlier_manifest(config))
         # The reader needs a column of labels, but the real ones must not be read as a file's would.
         key = next(
             name
@@ -69,7 +71,7 @@ class TabularClassifier(Classifier):
         )
 
     def _plan(self, config: tabular.Config, train: Dataset[TableExample]) -> Plan[Any]:
-        return tabular.build(config, hold_out(tabular.with_dev_folds(Splits({"train": train}), config), config))
+        return tabular.build(config, hold_out(with_dev_folds(Splits({"train": train}), config), config))
 
     def _examples(self, inputs: Sequence[Any], columns: Columns) -> Sequence[Any]:
         options = TableOptions.of({name: getattr(self, name) for name in ("decimal", "date_order")})

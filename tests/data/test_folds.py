@@ -14,7 +14,7 @@ from trainers.data.dev_set import with_dev
 from trainers.data.examples import Origin, TextExample
 from trainers.data.folds import assign_folds, held_out
 from trainers.data.groups import groups_of
-from trainers.data.splits import load_splits
+from trainers.data.loading import load_splits
 from trainers.utils.errors import InputError
 
 

@@ -16,6 +16,7 @@ from tests.tables import with_telling_gaps
 from trainers import InputError, Predictor
 from trainers.engine.trees import extra_trees
 from trainers.tasks.featurizers.featurizer import rows_of
+from trainers.workflows.table_learner import choose_learner
 
 pytestmark = pytest.mark.slow
 
@@ -148,7 +149,7 @@ def test_both_adds_a_network_to_the_one_graph(flags, tmp_path):
 )
 def test_a_command_that_needs_the_network_gets_it(settings, learner):
     config = tabular.Config.of({"train": TABLE_SAMPLE, **settings})
-    assert tabular.choose_learner(config, tabular.read(config).train) == learner
+    assert choose_learner(config, tabular.read(config).train) == learner
 
 
 def test_what_trees_cannot_do_is_refused_with_the_way_out(run_of, tmp_path):

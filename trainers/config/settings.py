@@ -110,6 +110,10 @@ class Settings:
                 raise InputError(f"Unknown setting {name!r}.{suggestion(name, cls.names())}")
         return cls(**values)
 
+    def changed(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return those of the named settings that do not have their default, with their values."""
+        return {name: value for name in names if (value := getattr(self, name)) != getattr(type(self), name)}
+
     def with_defaults(self: S, **defaults: Any) -> S:
         """Fill the settings that were left at None."""
         unset = {name: value for name, value in defaults.items() if getattr(self, name) is None}

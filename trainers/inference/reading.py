@@ -9,8 +9,9 @@ from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.data.examples import Dataset
 from trainers.data.kept_columns import Keep
+from trainers.data.loading import keeping_groups_like
 from trainers.data.provenance import without_chosen
-from trainers.data.splits import check_shares_labels, count_labels, keeping_groups_like, unknown_labels
+from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
 from trainers.tasks.featurizers.featurizer import check_suits
 from trainers.tasks.registry import reader_of
 from trainers.tasks.task import Task

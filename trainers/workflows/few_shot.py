@@ -13,10 +13,11 @@ from trainers.data.report import listed
 from trainers.data.splits import Splits, count_labels
 from trainers.engine import log
 from trainers.engine.held_out import ModelSpec
-from trainers.engine.initializers import ClassMeans
+from trainers.engine.initializers import ClassMeans, Initializer
 from trainers.engine.model import Model
 from trainers.engine.pool import PoolPrototypes
 from trainers.engine.supervision import ExtraExamples
+from trainers.models.heads.pooled import PooledHead
 from trainers.tasks.targets.classes import Classes
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly
@@ -46,7 +47,9 @@ def plan_few_shot(
     config: C, splits: Splits[TextExample], spec: ModelSpec, start: StartingPoint, by_pool: bool
 ) -> Plan[C]:
     """Start a cosine head at the class means, or `by_pool` at the prototypes that the names and the pool give."""
-    task, architecture = spec
+    if not (splits.has_labels or config.teacher or config.max_steps):
+        config = config.with_defaults(epochs=0)
+    task, architecture = spec = _with_cosine_head(spec)
     names = named_examples(splits, task.labels)
     defaults = task.featurizer.training_defaults(architecture.encoder)._replace(steps=_STEPS, max_epochs=_MOST_EPOCHS)
     parts: dict[str, Any] = {"initializers": [ClassMeans(names)], "supervision": [ExtraExamples(names)]}
@@ -62,6 +65,25 @@ def plan_few_shot(
     elif splits.by_name.keys() == {"train"}:
         log.info("There are no labels, so there is no score. To measure the model, label what `select` chooses.")
     return plan_experiment(config, splits, task, architecture, start, defaults=defaults, **parts)
+
+
+def plan_fine_tuning(
+    config: C, splits: Splits[TextExample], spec: ModelSpec, start: StartingPoint, initializers: Sequence[Initializer]
+) -> Plan[C]:
+    """Train as usual, with the names of --labels-file as more examples. A few-shot run's head stays a cosine head."""
+    if config.epochs == 0:
+        raise InputError("--epochs 0 would leave the head as random numbers. Give --few-shot yes, or more epochs.")
+    names = named_examples(splits, spec.task.labels) if splits.descriptions else []
+    if kept := start.kept_heads(_with_cosine_head(spec)):
+        has_new_labels = set(spec.task.labels) - set(kept[0].earlier_target.labels)
+        spec, initializers = _with_cosine_head(spec), [ClassMeans(names)] if has_new_labels else []
+    supervision = [ExtraExamples(names)] if names else []
+    return plan_experiment(config, splits, *spec, start, initializers=initializers, supervision=supervision)
+
+
+def _with_cosine_head(spec: ModelSpec) -> ModelSpec:
+    head = replace(cast(PooledHead, spec.architecture.head), cosine=True)
+    return ModelSpec(spec.task, spec.architecture.with_head(head))
 
 
 def _pool_prototypes(

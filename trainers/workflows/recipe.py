@@ -14,8 +14,9 @@ from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.config.training import ComputeOptions
 from trainers.data.examples import Dataset
+from trainers.data.loading import load_splits, with_unlabelled
 from trainers.data.provenance import NEEDS_PEOPLES_LABELS
-from trainers.data.splits import Splits, load_splits, with_unlabelled
+from trainers.data.splits import Splits
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.learner import GradientLearner
 from trainers.engine.loop import Callback

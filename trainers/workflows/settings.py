@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from trainers.config.data import DataConfig
-from trainers.config.reading import LabelOptions
+from trainers.config.reading import LabelOptions, TableOptions
 from trainers.config.run import RunConfig, with_output_dir
 from trainers.data.dev_set import with_dev, with_dev_by_row
+from trainers.data.groups import is_id_name
+from trainers.data.loading import by_provenance
 from trainers.data.overlap import Learnt
-from trainers.data.splits import Splits, by_provenance, with_labels_of
+from trainers.data.splits import Splits, with_labels_of
 from trainers.data.tables import joined_labels
 from trainers.data.values import normalise
 from trainers.runs.folder import RunFolder, best_of
@@ -21,6 +23,7 @@ from trainers.utils.console import say
 C = TypeVar("C", bound=RunConfig)
 D = TypeVar("D", bound=DataConfig)
 L = TypeVar("L", bound=LabelOptions)
+T = TypeVar("T", bound=TableOptions)
 
 _RULES_FOR_FEATURES = ("shown cells", "escaped formulas", "normalised values")
 
@@ -90,6 +93,17 @@ def keeping_classes(options: L, manifest: dict[str, Any]) -> L:
     if not is_multi_label and not options.multi_label and joined_labels.find(manifest.get("labels", ())):
         return replace(options, single_label=True)
     return options
+
+
+def with_id_features(options: T, manifest: dict[str, Any]) -> T:
+    """An id that an earlier model reads stays a feature, or its weights would not fit."""
+    columns = manifest.get("preprocessing", {}).get("columns", {})
+    numeric, categorical = (filter(is_id_name, columns.get(kind, ())) for kind in ("numeric", "categorical"))
+    return replace(
+        options,
+        numeric_columns=(*options.numeric_columns, *numeric),
+        categorical_columns=(*options.categorical_columns, *categorical),
+    )
 
 
 def _rules_that_model_skips(manifest: dict[str, Any]) -> tuple[Any, ...]:
