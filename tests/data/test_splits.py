@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainers.data.dev_set import with_test
-from trainers.data.examples import Dataset, Origin, TextExample
-from trainers.data.splits import Splits, count_labels
+from trainers.data.examples import Dataset, NerExample, Origin, Relation, Span, TextExample
+from trainers.data.splits import Splits, count_labels, with_labels_of
 
 
 def dataset(sizes):
@@ -35,3 +35,13 @@ def test_each_label_is_held_out_in_proportion_and_the_seed_picks_the_examples():
     first, again, other = (list(hold_out(whole, 0.1, seed))[1] for seed in (0, 0, 1))
     assert count_labels(first) == count_labels(other) == {"0": 20, "1": 5, "2": 1}
     assert first == again != other
+
+
+def test_a_relation_is_spelt_like_an_earlier_model_together_with_its_ends():
+    def example(person, company, relation):
+        spans = Span(0, 3, person), Span(7, 12, company)
+        return NerExample("Ada of Orion", spans, relations=(Relation(*spans, relation),))
+
+    known = ["Person", "Company", "Works for"]
+    splits = Splits({"train": Dataset("file", "jsonl", [example("person", "company", "works_for")])})
+    assert with_labels_of(splits, known).train.examples == [example(*known)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from trainers.data.by_column import concatenated, in_order, labels_of, lines_of, targets_of, with_labels
 from trainers.data.column import count_items
-from trainers.data.examples import Dataset, E, NerExample, Note
+from trainers.data.examples import Dataset, E, NerExample, Note, Relation, Span
 from trainers.data.folds import groups_with_label
 from trainers.data.groups import groups_of
 from trainers.data.overlap import Hashes, Learnt
@@ -203,12 +203,19 @@ def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:
     def spelt(label: Any) -> Any:
         return changed.get(label, label) if isinstance(label, str) else tuple(map(spelt, label))
 
+    def spelt_span(span: Span) -> Span:
+        return span._replace(label=spelt(span.label))
+
+    def spelt_relation(relation: Relation) -> Relation:
+        return Relation(spelt_span(relation.head), spelt_span(relation.tail), spelt(relation.label))
+
     if not isinstance(dataset.examples[0], NerExample):
         return with_labels(dataset.examples, targets_of(dataset.examples).map(spelt))
     return [
         replace(
             each,
-            spans=tuple(sorted({span._replace(label=spelt(span.label)) for span in each.spans})),
+            spans=tuple(sorted(set(map(spelt_span, each.spans)))),
+            relations=tuple(sorted(set(map(spelt_relation, each.relations)))),
             types=each.types and spelt(each.types),
             label=each.label and spelt(each.label),
         )
