@@ -162,8 +162,7 @@ def all_scores(task: Task, outcomes: Sequence[Outcome], clusters: Array | None =
     unscored, by_target = [], outcomes_by_target(task.targets, outcomes)
     for target, labels, own, seen in zip(task.targets, scorer.labels, scorer.by_target(counts), by_target, strict=True):
         details |= target.details(labels, own, len(outcomes))
-        sizes = _sample_sizes(seen, own)
-        sample_sizes |= {name: sizes[name] for name in target.scores(own).keys() & sizes}
+        sample_sizes |= _sample_sizes(target.scores(own), seen, own)
         unscored += [label for label, gold in zip(labels, own[:, 2], strict=True) if not gold]
     ranking, first = ranking_of(task.targets[0], outcomes), task.targets[0]
     if first.given_costs():
@@ -217,17 +216,17 @@ def scores_with_overlap(
     return scores
 
 
-def _sample_sizes(outcomes: Sequence[Outcome], counts: Array) -> dict[str, float]:
+def _sample_sizes(names: Iterable[str], outcomes: Sequence[Outcome], counts: Array) -> dict[str, float]:
     """Return how many examples each score rests on. Macro F1 weighs rare labels more, so Kish's formula applies."""
     either = sum(bool(each.found or each.gold) for each in outcomes)
     by_label = counts.max(axis=1)[counts.any(axis=1)]
-    return {
+    by_ending = {
         "precision": sum(bool(each.found) for each in outcomes),
         "recall": sum(bool(each.gold) for each in outcomes),
         "f1": either,
-        "micro_f1": either,
-        "macro_f1": min(either, len(by_label) ** 2 / (1 / by_label).sum()) if either else 0,
+        "macro_f1": min(either, len(by_label) ** 2 / (1 / by_label).sum()) if either else 0,  # after f1, so it wins
     }
+    return {name: size for name in names for ending, size in by_ending.items() if name.endswith(ending)}
 
 
 def reliability(outcomes: Sequence[Outcome]) -> list[tuple[int, float, float]]:
