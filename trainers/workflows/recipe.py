@@ -14,8 +14,9 @@ from trainers.config.reading import skipped_for_new_files
 from trainers.config.settings import flag
 from trainers.config.training import ComputeOptions
 from trainers.data.examples import Dataset
+from trainers.data.loading import load_splits, with_unlabelled
 from trainers.data.provenance import NEEDS_PEOPLES_LABELS
-from trainers.data.splits import Splits, load_splits, with_unlabelled
+from trainers.data.splits import Splits
 from trainers.engine.held_out import HeldOut, ModelSpec
 from trainers.engine.learner import GradientLearner
 from trainers.engine.loop import Callback
@@ -33,8 +34,8 @@ from trainers.runs.folder import RunFolder, identity_of
 from trainers.runs.learnt import save_learnt
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import rows_of
+from trainers.tasks.headline import headline
 from trainers.tasks.registry import Reader
-from trainers.tasks.scoring import headline
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import join_command, on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError
