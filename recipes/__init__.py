@@ -4,11 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from recipes import intents, iris, ner, tabular, text
+    from recipes import intents, iris, ner, relations, tabular, text
     from recipes.commands.running import command_line
     from recipes.estimators import TabularClassifier, TextClassifier
 
-__all__ = ["TabularClassifier", "TextClassifier", "command_line", "intents", "iris", "ner", "tabular", "text"]
+__all__ = [
+    "TabularClassifier",
+    "TextClassifier",
+    "command_line",
+    "intents",
+    "iris",
+    "ner",
+    "relations",
+    "tabular",
+    "text",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,6 +19,7 @@ RECIPES = {
     "text": "classify texts, or pairs of texts",
     "ner": "find named entities",
     "intents": "find the intent and the slots of a request",
+    "relations": "find entities, and the relations between them",
 }
 
 

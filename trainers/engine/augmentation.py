@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
-from trainers.data.examples import NerExample, Span, TableExample
+from trainers.data.examples import NerExample, Relation, Span, TableExample
 from trainers.tasks.featurizers.featurizer import Featurizer
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.text import TextFeaturizer
@@ -99,6 +99,9 @@ class _TextAugmenter(_Augmenter):
         """Of a pair, only the first text is altered."""
         return (replace(example, text=text) for example, text, _ in self.swapped(alike, copies))
 
+    def may_stand_for(self, donor: "_Piece", piece: "_Piece", example: Any) -> bool:
+        return True
+
     def swapped(self, alike: Sequence[Any], copies: int) -> Iterator[tuple[Any, str, tuple[Span, ...]]]:
         """Yield for each copy its example, its new text and its entities."""
         parsed = [list(_pieces(each.text, self.spans_of(each))) for each in alike]
@@ -112,7 +115,8 @@ class _TextAugmenter(_Augmenter):
                     if not piece.spans and text and self.random.random() < _DROPPED:
                         continue
                     if self.random.random() < (_OTHER_MENTION if piece.spans else _FROM_DATA):
-                        piece = self.random.choice(donors.get(piece.kind, [piece]))
+                        donor = self.random.choice(donors.get(piece.kind, [piece]))
+                        piece = donor if self.may_stand_for(donor, piece, example) else piece
                     start = len(text) + len(gap)
                     spans += [Span(start + each.start, start + each.end, each.label) for each in piece.spans]
                     text += gap + piece.text
@@ -128,7 +132,15 @@ class _EntityAugmenter(_TextAugmenter):
         return example.spans
 
     def labelled_copies(self, alike: Sequence[NerExample], copies: int) -> Iterator[NerExample]:
-        return (replace(example, text=text, spans=spans) for example, text, spans in self.swapped(alike, copies))
+        for example, text, spans in self.swapped(alike, copies):
+            # The new spans stand in the order of the old ones, if there are relations to move.
+            new = dict(zip(_in_order(example.spans), spans, strict=False))
+            relations = sorted(Relation(new[head], new[tail], label) for head, tail, label in example.relations)
+            yield replace(example, text=text, spans=spans, relations=tuple(relations))
+
+    def may_stand_for(self, donor: "_Piece", piece: "_Piece", example: NerExample) -> bool:
+        """A relation needs both of its ends, so nested entities stay."""
+        return not example.relations or len(donor.spans) == len(piece.spans) <= 1
 
 
 _AUGMENTERS: dict[type, type[_Augmenter]] = {
@@ -156,11 +168,16 @@ class _Piece(NamedTuple):
         return (self.spans[0].label,) if self.spans else ("", script)
 
 
+def _in_order(spans: Sequence[Any]) -> list[Any]:
+    """Sort by the start, and the longer first."""
+    return sorted(spans, key=lambda each: (each[0], -each[1]))
+
+
 def _pieces(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, _Piece]]:
     """Yield each piece of the text, after what stands before it."""
     words = [(start, end, None) for start, end in cut_units(text, "words")[1].tolist()]
     groups: list[tuple[int, int, list[Span]]] = []
-    for start, end, label in sorted([*spans, *words], key=lambda each: (each[0], -each[1])):
+    for start, end, label in _in_order([*spans, *words]):
         if not groups or start >= groups[-1][1]:
             groups.append((start, end, []))
         first, last, inside = groups[-1]

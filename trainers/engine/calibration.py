@@ -7,7 +7,7 @@ import numpy as np
 
 from trainers.data.provenance import drawn_by_weight
 from trainers.engine.held_out import HeldOut, ModelSpec
-from trainers.tasks.targets.target import Answer
+from trainers.tasks.targets.target import Answer, Target
 from trainers.utils.arrays import Array
 from trainers.utils.sequences import Mapped, evenly
 
@@ -37,16 +37,21 @@ class Temperature:
 
 
 class Thresholds:
-    """Lets each target choose its thresholds, if it has any."""
+    """Lets each target in turn choose its thresholds and scale its scores, if it has any such settings."""
 
     def fit(self, spec: ModelSpec, held_out: HeldOut, chosen: Array) -> ModelSpec:
-        def examples_and_answers() -> Sequence[tuple[Any, Answer]]:
-            answers = held_out.answers(spec)
-            examples = held_out.sample.examples
+        examples, targets = held_out.sample.examples, list(spec.task.targets)
+
+        def examples_and_answers(variant: Target | None = None) -> Sequence[tuple[Any, Answer]]:
+            task = spec.task.with_targets(
+                [variant if variant and variant.kind == each.kind else each for each in targets]
+            )
+            answers = held_out.answers(spec._replace(task=task))
             return Mapped(lambda at: (examples[at], answers[at]), drawn_by_weight(examples, chosen).tolist())
 
-        targets = [target.tuned(examples_and_answers) for target in spec.task.targets]
-        return ModelSpec(spec.task.with_targets(targets), spec.architecture)
+        for at, target in enumerate(targets):
+            targets[at] = target.tuned(examples_and_answers)
+        return spec._replace(task=spec.task.with_targets(targets))
 
 
 def calibrate(

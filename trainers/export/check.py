@@ -39,6 +39,7 @@ class Expected:
 
     outputs: Arrays
     same_answers: Callable[[Arrays], bool] = lambda outputs: True
+    numbers_to_compare: Callable[[Arrays], Arrays] = dict
 
 
 def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Reference) -> dict[str, Any]:
@@ -49,7 +50,8 @@ def compare(graph: Callable[[Arrays], Arrays], model: SavedModel, reference: Ref
         outputs = architecture.decode(logits, batch, model.weights)
         if reference.familiarity:
             outputs = {**outputs, "familiarity": reference.familiarity(batch)}
-        return Expected(outputs, partial(architecture.same_answers, logits, batch, model.weights, tolerance=ATOL))
+        same_answers = partial(architecture.same_answers, logits, batch, model.weights, tolerance=ATOL)
+        return Expected(outputs, same_answers, partial(architecture.probabilities_in, batch=batch))
 
     architecture = model.architecture
     order = np.argsort([row_length(row) for row in reference.rows], kind="stable").tolist()
@@ -65,8 +67,9 @@ def compare_outputs(
     for batch in batches:
         expected, actual = expect(batch), graph(batch)
         shapes.append(list(next(iter(batch.values())).shape))
-        for name in expected.outputs.keys() - {"tags"}:
-            wanted, got = expected.outputs[name], actual[name]
+        numbers = expected.numbers_to_compare(actual)
+        for name, wanted in expected.numbers_to_compare(expected.outputs).items():
+            got = numbers[name]
             if got.shape != wanted.shape:
                 raise RunError(f"its {name} have the shape {got.shape}, not {wanted.shape}")
             rows = list(zip(*np.atleast_1d(got, wanted), strict=True))  # a batch of spans may be too large to copy

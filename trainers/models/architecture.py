@@ -14,6 +14,7 @@ from trainers.models.encoders.trees import Trees
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
+from trainers.models.heads.relations import RelationHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.weights import initial_weights
@@ -21,7 +22,7 @@ from trainers.utils.arrays import Array, Arrays, Shapes
 from trainers.utils.errors import look_up
 
 ENCODERS = {encoder.kind: encoder for encoder in (MLP, TabM, Trees, PostNormEncoder, ModernBert, HuggingFaceEncoder)}
-HEADS = {head.kind: head for head in (SoftmaxHead, SigmoidHead, TaggingHead, SpanHead, GlobalPointerHead)}
+HEADS = {head.kind: head for head in (SoftmaxHead, SigmoidHead, TaggingHead, SpanHead, GlobalPointerHead, RelationHead)}
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Architecture:
         outputs: dict[str, Array] = {}
         for head, own in zip(self.heads, logits, strict=True):
             outputs |= head.decode(own, batch, weights)
+        return outputs
+
+    def probabilities_in(self, outputs: Arrays, batch: Arrays) -> Arrays:
+        for head in self.heads:
+            outputs = head.probabilities_in(outputs, batch)
         return outputs
 
     def same_answers(

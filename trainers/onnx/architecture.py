@@ -18,11 +18,20 @@ from trainers.models.familiarity import Familiarity
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.head import Head
 from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
+from trainers.models.heads.relations import RelationHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.onnx import files, int8
 from trainers.onnx.encoders import hugging_face, mlp, modern_bert, post_norm, tabm, trees
-from trainers.onnx.heads import add_familiarity, add_global_pointer, add_sigmoid, add_softmax, add_span, add_tagging
+from trainers.onnx.heads import (
+    add_familiarity,
+    add_global_pointer,
+    add_relations,
+    add_sigmoid,
+    add_softmax,
+    add_span,
+    add_tagging,
+)
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import look_up
 
@@ -42,6 +51,7 @@ BUILDERS: dict[type, Any] = {
     TaggingHead: add_tagging,
     SpanHead: add_span,
     GlobalPointerHead: add_global_pointer,
+    RelationHead: add_relations,
 }
 
 

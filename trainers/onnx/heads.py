@@ -7,6 +7,7 @@ from trainers.inference.session import vectors_among
 from trainers.models.familiarity import SMALLEST_RATIO, Familiarity
 from trainers.models.heads import global_pointer
 from trainers.models.heads.pooled import NORM_EPSILON, Layer, PooledHead
+from trainers.models.heads.relations import RelationHead, output_layer
 from trainers.models.heads.span import BEGINNING_PRIOR, INSIDE_PRIOR, KEY_SIZE, SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.models.rotary import rotations
@@ -133,6 +134,16 @@ def add_global_pointer(graph: Graph, head: global_pointer.GlobalPointerHead, sta
     both = graph.op("Mul", graph.op("Unsqueeze", units, [1, 3]), graph.op("Unsqueeze", units, [1, 2]))
     spans = graph.op("Mul", graph.op("Sigmoid", scores), graph.op("Trilu", both, upper=1))
     graph.output("spans", spans, FLOAT, ("batch", head.types, "length", "length"))
+
+
+def add_relations(graph: Graph, head: RelationHead, states: ir.Value) -> None:
+    mask = next(each for each in graph.graph.inputs if each.name == "unit_mask")  # the entities' head has added it
+    units = graph.op("Unsqueeze", graph.op("Cast", mask, to=FLOAT), [2])
+    vectors = graph.op("Mul", graph.linear(head.name, states), units)
+    graph.output("relation_vectors", vectors, FLOAT, (*TOKENS, head.num_logits))
+    layer = output_layer(graph.weights)
+    for_each_row = graph.op("Concat", graph.op("Shape", mask, end=1), [1, 1], axis=0)
+    graph.output("relation_weights", graph.op("Expand", layer, for_each_row), FLOAT, ("batch", *layer.shape))
 
 
 def add_familiarity(graph: Graph, familiarity: Familiarity) -> None:

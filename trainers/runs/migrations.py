@@ -150,7 +150,7 @@ def _run_from_2(run: Content) -> Content:
     if "hidden_sizes" in settings:  # a run on a table
         settings["learner"] = "network"
     if recipe == "ner":
-        settings["decoding"] = "viterbi"
+        settings |= {"decoding": "viterbi", "few_shot": "no"}
     if recipe == "text":
         settings["always_self_trains"] = True
     if "legacy_encoder" in settings:
@@ -189,6 +189,8 @@ def _with_featurizer_and_target(task: str, labels: list[str], fitted: Content) -
     else:
         featurizer, target = "units", "spans"
         fitted = {**_UNITS_OF_VERSION_1, "width": None, "threshold": 0.5, "overlaps": True, **fitted}
+    if task == "ner":
+        fitted |= {"calibration": None, "min_score": 0.0, "metric_prefix": ""}
     return {**fitted, "featurizer": featurizer, "targets": [{"kind": target, "labels": labels}]}
 
 

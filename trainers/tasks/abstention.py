@@ -68,7 +68,7 @@ class Abstention:
     def applied(self, task: Task, answer: Answer) -> Answer:
         """Return the answer with `abstain` set, or without its unsure entities."""
         if (confidence := task.confidence(answer)) is None:
-            return task.targets[0].without_unsure_items(answer, self.keeps)
+            return task.without_unsure_items(answer, self.keeps)
         return {**answer, "abstain": not self.keeps(confidence) or answer["familiarity"] < self.min_familiarity}
 
     def scores(self, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:

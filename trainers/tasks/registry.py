@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainers.config.reading import FileOptions, IntentOptions, NerOptions, TableOptions, TextOptions
-from trainers.data import intents, ner, tabular, text
+from trainers.config.reading import FileOptions, IntentOptions, NerOptions, RelationOptions, TableOptions, TextOptions
+from trainers.data import intents, ner, relations, tabular, text
 from trainers.data.examples import Dataset, NerExample, TableExample, TextExample
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.text import TextFeaturizer
 from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.tasks.targets.classes import Classes, MultiLabel
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.spans import Spans
 from trainers.tasks.targets.tags import Tags
 from trainers.tasks.task import Task
@@ -37,10 +38,11 @@ READERS = {
     "text": Reader(TextOptions, TextExample, text.read, text.stream, _one_by_one(text.example)),
     "ner": Reader(NerOptions, NerExample, ner.read, ner.stream, _one_by_one(ner.example)),
     "intents": Reader(IntentOptions, NerExample, intents.read, intents.stream, _one_by_one(intents.example)),
+    "relations": Reader(RelationOptions, NerExample, relations.read, relations.stream, _one_by_one(relations.example)),
     "tabular": Reader(TableOptions, TableExample, tabular.read, tabular.stream, tabular.examples),
 }
 FEATURIZERS = {each.kind: each for each in (TextFeaturizer, UnitFeaturizer, TableFeaturizer)}
-TARGETS = {each.kind: each for each in (Classes, MultiLabel, Tags, Spans)}
+TARGETS = {each.kind: each for each in (Classes, MultiLabel, Tags, Spans, Relations)}
 
 
 def reader_of(task: Task) -> Reader:

@@ -1,7 +1,7 @@
 """A task: one featurizer, and the targets that a model predicts from its arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -62,7 +62,8 @@ class Task:
     @property
     def metric(self) -> str:
         """The score that picks the best weights."""
-        return self.targets[0].metric if len(self.targets) == 1 else SENTENCE_ACCURACY
+        *earlier, last = self.targets
+        return last.metric if not earlier or last.includes_earlier_items else SENTENCE_ACCURACY
 
     def labels_lacking_in(self, other: "Task") -> list[str]:
         """Return the labels that the same target of a like task does not have."""
@@ -132,11 +133,11 @@ class Task:
         """Return an example's answer, from the reduced outputs of each of its rows."""
         answer = self.featurizer.echo(encoded)
         for target in self.targets:
-            answer.update(target.answer(encoded, outputs))
+            answer = target.add_answer(answer, encoded, outputs)
         if outputs and "familiarity" in outputs[0]:
             answer["familiarity"] = float(np.mean([each["familiarity"] for each in outputs]))
         if encoded.notices:
-            answer["notices"] = list(encoded.notices.values())
+            answer["notices"] = [*encoded.notices.values(), *answer.get("notices", ())]
         return answer
 
     def confidence(self, answer: Answer) -> float | None:
@@ -149,6 +150,11 @@ class Task:
             return None
         other_scores = (score for target in self.targets[1:] for score in target.found(answer).values())
         return confidence * math.prod(other_scores)
+
+    def without_unsure_items(self, answer: Answer, keeps: Callable[[float], bool]) -> Answer:
+        for target in reversed(self.targets):  # a later target's items may refer to those of an earlier one
+            answer = target.without_unsure_items(answer, keeps)
+        return answer
 
     def uncertainty(self, answer: Answer, outputs: Sequence[Arrays]) -> float:
         return max(target.uncertainty(answer, outputs) for target in self.targets)

@@ -7,9 +7,10 @@ import numpy as np
 
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.models.heads.pooled import CLASS_ARRAYS
+from trainers.models.heads.relations import PAIR_ARRAYS
 from trainers.utils.arrays import Array, Arrays
 
-_BY_LABEL = (*CLASS_ARRAYS, "unmarked")  # their second axis is not the tokens
+_NOT_BY_TOKEN = (*CLASS_ARRAYS, *PAIR_ARRAYS, "unmarked")  # their second axis is not the tokens
 _SMALLEST, _MOST_TEXTS = 32, 32
 # Tokens in a piece. The CPU pays for every filler row, and an NPU needs much at once to be busy.
 _TOKENS = {"cpu": 512, "ascend": 4096}
@@ -23,7 +24,7 @@ class Piece:
 
 def in_one_piece(batch: Arrays) -> Piece:
     rows = np.arange(len(next(iter(batch.values()))))
-    return Piece(rows, _filled(batch, rows, _bucket(len(rows))))
+    return Piece(rows, _filled(batch, rows, bucket(len(rows))))
 
 
 def cut_by_length(batch: Arrays, device: str) -> Iterator[Piece]:
@@ -32,11 +33,11 @@ def cut_by_length(batch: Arrays, device: str) -> Iterator[Piece]:
     ends = (mask * np.arange(1, mask.shape[1] + 1)).max(axis=1)
     waiting = np.argsort(-ends, kind="stable")
     while len(waiting):
-        length = _bucket(int(ends[waiting[0]]))
+        length = bucket(int(ends[waiting[0]]))
         count = min(_MOST_TEXTS, max(1, _TOKENS[device] // length))
         rows, waiting = waiting[:count], waiting[count:]
         arrays = _filled(batch, rows, count)
-        along_tokens = [name for name in arrays if arrays[name].ndim > 1 and name not in _BY_LABEL]
+        along_tokens = [name for name in arrays if arrays[name].ndim > 1 and name not in _NOT_BY_TOKEN]
         yield Piece(rows, {**arrays, **{name: with_length(arrays[name], length) for name in along_tokens}})
 
 
@@ -47,7 +48,7 @@ def with_length(values: Array, length: int) -> Array:
     return fitted
 
 
-def _bucket(size: int) -> int:
+def bucket(size: int) -> int:
     return max(_SMALLEST, 1 << (size - 1).bit_length())
 
 

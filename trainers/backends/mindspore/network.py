@@ -11,12 +11,14 @@ from trainers.backends.mindspore.encoders.tables import MLPCell, TabMCell
 from trainers.backends.mindspore.heads import SigmoidCell, SoftmaxCell, SpanCell, build_tagging
 from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Parameters
 from trainers.backends.mindspore.parts import EncoderCell
+from trainers.backends.mindspore.relations import RelationCell
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.pooled import SigmoidHead, SoftmaxHead
+from trainers.models.heads.relations import RelationHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.utils.errors import look_up
@@ -30,6 +32,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     SigmoidHead: SigmoidCell,
     TaggingHead: build_tagging,
     SpanHead: SpanCell,
+    RelationHead: RelationCell,
 }
 
 

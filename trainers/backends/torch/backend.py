@@ -151,7 +151,7 @@ class ModuleBackend:
 
 
 class TorchBackend(ModuleBackend):
-    on_host = ("attention_mask", "unit_mask")  # the network reads its sizes from them
+    on_host = ("attention_mask", "unit_mask", "pairs")  # the network reads its sizes from them
     network: Network
 
     def __init__(

@@ -15,6 +15,7 @@ from trainers.backends.torch.encoders.post_norm import build_post_norm
 from trainers.backends.torch.encoders.tables import MLPModule, TabMModule
 from trainers.backends.torch.heads import GlobalPointerModule, SigmoidModule, SoftmaxModule, SpanModule, TaggingModule
 from trainers.backends.torch.parts import Batch, EncoderModule, HeadModule
+from trainers.backends.torch.relations import RelationModule
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder
@@ -24,6 +25,7 @@ from trainers.models.encoders.post_norm import PostNormEncoder
 from trainers.models.encoders.tabm import TabM
 from trainers.models.heads.global_pointer import GlobalPointerHead
 from trainers.models.heads.pooled import CLASS_ARRAYS, SigmoidHead, SoftmaxHead
+from trainers.models.heads.relations import RelationHead
 from trainers.models.heads.span import SpanHead
 from trainers.models.heads.tagging import TaggingHead
 from trainers.utils.errors import look_up
@@ -41,6 +43,7 @@ BUILDERS: dict[type, Callable[..., Any]] = {
     TaggingHead: TaggingModule,
     SpanHead: SpanModule,
     GlobalPointerHead: GlobalPointerModule,
+    RelationHead: RelationModule,
 }
 
 

@@ -40,6 +40,10 @@ class Head(ABC):
     def decode(self, logits: Array, batch: Arrays, weights: Arrays) -> Arrays:
         """Return the outputs by name. The exported graph must give the same."""
 
+    def probabilities_in(self, outputs: Arrays, batch: Arrays) -> Arrays:
+        """Return all outputs, with this head's as the probabilities that a graph must get right."""
+        return outputs
+
     def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
         """Tell whether a graph's `outputs` make the choices that these logits make. A near tie may go either way.
 

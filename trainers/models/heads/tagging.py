@@ -54,6 +54,9 @@ class TaggingHead(Head):
         tags, marginals = self.crf_parameters(weights).decode(logits, batch[self.mask])
         return {"tags": tags, "marginals": marginals}
 
+    def probabilities_in(self, outputs: Arrays, batch: Arrays) -> Arrays:
+        return {name: each for name, each in outputs.items() if name != "tags"}
+
     def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
         return self.crf_parameters(weights).is_best(outputs["tags"], logits, batch[self.mask], tolerance)
 

@@ -7,14 +7,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from trainers.data.examples import NerExample, Note, Span
 from trainers.tasks.featurizers.segmentation import BLANK_LINE
 from trainers.tasks.featurizers.units import EncodedText
-from trainers.tasks.targets.target import Answer, Item, RowLabels, Suspect, Target, per_label, precision_recall_f1
+from trainers.tasks.platt import Platt
+from trainers.tasks.targets.target import (
+    Answer,
+    HeldOutAnswers,
+    Item,
+    RowLabels,
+    Suspect,
+    Target,
+    per_label,
+    precision_recall_f1,
+)
 from trainers.utils.arrays import Array, Arrays
 
 Scored = Sequence[tuple[tuple[int, int, int], float]]  # mentions, each with its score
@@ -39,8 +49,12 @@ class Entities(Target):
 
     metric = "f1"
     item_size = 3
+    surest: ClassVar[float] = 1 - 1e-12  # calibration takes a higher probability for this one
 
     crosses_blank_lines: bool = field(default=False, kw_only=True)  # whether an entity may
+    calibration: Sequence[float] | None = field(default=None, kw_only=True)  # Platt's; None leaves the head's scores
+    min_score: float = field(default=0.0, kw_only=True)  # after calibration
+    metric_prefix: str = field(default="", kw_only=True)  # where another target has metrics of the same names
 
     @property
     def may_overlap(self) -> bool:
@@ -73,6 +87,17 @@ class Entities(Target):
                     lines[message].append(example.origin)
         return [Note(message, where) for message, where in lines.items()]
 
+    def tuned(self, held_out: HeldOutAnswers) -> "Entities":
+        if self.calibration is None:
+            return self
+        answers = list(held_out(replace(self, calibration=Platt(), min_score=0)))
+        found = [
+            (score, span in each.spans)
+            for each, answer in answers
+            for span, score in self.found_in(each, answer).items()
+        ]
+        return replace(self, calibration=Platt.fit(found), min_score=self.best_threshold(answers))
+
     def with_more_types(self, example: NerExample, entities: Array, types: Sequence[str]) -> NerExample:
         """Add a model's `entities` of those `types` that the example does not mark.
 
@@ -97,7 +122,10 @@ class Entities(Target):
             text = encoded.text[start:end]
             if not (text.isprintable() or self.crosses_blank_lines) and BLANK_LINE.search(text):
                 return self.answer_with(encoded, _within_paragraphs(encoded, scored))
-            entities.append({"start": start, "end": end, "label": self.labels[kind], "text": text, "score": score})
+            if self.calibration is not None:
+                score = Platt(*self.calibration).applied(min(score, self.surest))
+            if score >= self.min_score:
+                entities.append({"start": start, "end": end, "label": self.labels[kind], "text": text, "score": score})
         return {"entities": entities}
 
     def without_unsure_items(self, answer: Answer, keeps: Callable[[float], bool]) -> Answer:
@@ -118,7 +146,7 @@ class Entities(Target):
         return found if types is None else {span: score for span, score in found.items() if span[-1] in types}
 
     def scores(self, counts: Array) -> dict[str, float]:
-        return precision_recall_f1(counts.sum(axis=0))
+        return {self.metric_prefix + name: each for name, each in precision_recall_f1(counts.sum(axis=0)).items()}
 
     def details(self, labels: Sequence[str], counts: Array, examples: int) -> dict[str, Any]:
         return {"entities": int(counts[:, 2].sum()), "per_type": per_label(labels, counts, "entities")}

@@ -12,12 +12,11 @@ from trainers.data.examples import NerExample
 from trainers.tasks.featurizers.unit_tokenizer import cut_units
 from trainers.tasks.featurizers.units import EncodedText, UnitFeaturizer
 from trainers.tasks.targets.entities import UNMARKED, Entities, Mention
-from trainers.tasks.targets.target import Answer, HeldOutAnswers, precision_recall_f1
+from trainers.tasks.targets.target import LOWEST_THRESHOLD, Answer, HeldOutAnswers
 from trainers.utils.arrays import Array, Arrays
 
 _SPARE_UNITS = 4  # beyond the longest entity in train
 _THRESHOLD = 0.38  # in training, and without a dev set: as for an F1 of 0.76
-_LOWEST_THRESHOLD = 0.1
 _TOO_WIDE = "Entities that are much longer than any in train, which count as gold but cannot be found"
 _TOO_LONG = "Entities that no one window holds, which count as gold but cannot be found without a higher --max-length"
 
@@ -27,6 +26,7 @@ class Spans(Entities):
     """A row's `gold_spans` are its entities' types, and the places of their first and last units among the tokens."""
 
     kind = "spans"
+    surest = 1 - 1e-3  # beyond it, the runtimes' sigmoids differ too much in their log-odds
 
     # The defaults are GlobalPointer's.
     width: int | None = None  # the most units in an entity
@@ -46,16 +46,10 @@ class Spans(Entities):
         overlaps = have_overlaps(train) or bool(earlier and earlier.may_overlap)
         return replace(self, width=min(width, featurizer.max_length), threshold=_THRESHOLD, overlaps=overlaps)
 
-    def tuned(self, held_out: HeldOutAnswers) -> "Spans":
-        """Set the threshold to half of the held-out F1, the best for F1 (Lipton, Elkan and Narayanaswamy, 2014)."""
-        if self.width is None:  # GlobalPointer's scores are no calibrated probabilities
-            return self
-        counts = np.zeros(3, np.int64)
-        for example, answer in held_out():
-            found, gold = self.found_in(example, answer).keys(), self.gold(example)
-            counts += (len(found & gold), len(found), len(gold))
-        f1 = precision_recall_f1(counts)["f1"]
-        return replace(self, threshold=max(round(f1 / 2, 2), _LOWEST_THRESHOLD))
+    def tuned(self, held_out: HeldOutAnswers) -> Entities:
+        # GlobalPointer's scores are no calibrated probabilities.
+        spans = self if self.width is None else replace(self, threshold=self.best_threshold(held_out()))
+        return Entities.tuned(spans, held_out)
 
     def label_rows(self, encoded: EncodedText, mentions: list[Mention]) -> tuple[list[Arrays], list[str]]:
         windows, places = encoded.windows, [np.flatnonzero(row["unit_mask"]) for row in encoded.rows]
@@ -91,7 +85,7 @@ class Spans(Entities):
 
     def reduce_held_out(self, row: Arrays, outputs: Arrays) -> Arrays:
         """Keep the spans for any threshold that may yet be chosen."""
-        lowest = self.threshold if self.width is None else _LOWEST_THRESHOLD
+        lowest = self.threshold if self.width is None else LOWEST_THRESHOLD
         return {**_spans_above(lowest, row, outputs), "gold_chances": _gold_chances(row, outputs)}
 
     def answer(self, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:

@@ -77,12 +77,14 @@ class Tags(Entities):
         return transform
 
     def reduce_outputs(self, row: Arrays, outputs: Arrays) -> Arrays:
-        """Keep the tag of each unit, and its probability as `chances`."""
+        """Keep the tag of each unit, its probability as `chances`, and the row's own `mentions`."""
         reduced = dict(outputs)
         (places,) = row["unit_mask"].nonzero()
-        tags = outputs["tags"][places]
-        reduced["chances"] = reduced.pop("marginals")[places, tags]
+        tags, marginals = outputs["tags"][places], reduced.pop("marginals")
+        # Near 1, fp32 has lost the digits that calibration needs. The other tags' small probabilities still have them.
+        reduced["chances"] = marginals[places, tags] / marginals[places].sum(axis=1, dtype=np.float64)
         reduced["tags"] = self._other_tags.translate(tags) if self._other_tags else tags
+        reduced["mentions"] = np.array(bio.entities(reduced["tags"]), np.int64).reshape(-1, 3)
         return reduced
 
     def reduce_held_out(self, row: Arrays, outputs: Arrays) -> Arrays:

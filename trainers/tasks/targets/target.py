@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
 
 from trainers.data.examples import Note
 from trainers.utils.arrays import Array, Arrays
@@ -13,8 +15,14 @@ Answer = dict[str, Any]
 # Something to be found in an example, with its label last: `(label,)` for a class, `(start, end, type)` for an entity.
 Item = tuple[Any, ...]
 RowLabels = Callable[[int, int], Arrays]  # from the index of an example, and of one of its rows
-HeldOutAnswers = Callable[[], Sequence[tuple[Any, Answer]]]  # computes each held-out example with its answer
 BatchTransform = Callable[[Arrays], Arrays]
+
+LOWEST_THRESHOLD = 0.1
+
+
+class HeldOutAnswers(Protocol):
+    def __call__(self, variant: "Target | None" = None) -> Sequence[tuple[Any, Answer]]:
+        """Return each held-out example with its answer, or with that which a `variant` of the target would give."""
 
 
 class Suspect(NamedTuple):
@@ -37,6 +45,7 @@ class Target(ABC):
     kind: ClassVar[str]  # its name in saved files
     metric: ClassVar[str]  # the one of its `scores` that picks the best weights; higher must be better
     item_size: ClassVar[int] = 1  # the length of its items, which tells them from those of the task's other targets
+    includes_earlier_items: ClassVar[bool] = False  # whether each item has those of the earlier targets as its parts
 
     labels: Sequence[str]
 
@@ -61,6 +70,14 @@ class Target(ABC):
     def tuned(self, held_out: HeldOutAnswers) -> "Target":
         """Return a copy whose thresholds, if it has any, suit the held-out answers."""
         return self
+
+    def best_threshold(self, answers: Sequence[tuple[Any, Answer]]) -> float:
+        """Return half of the answers' F1, the best threshold for F1 (Lipton, Elkan and Narayanaswamy, 2014)."""
+        counts = np.zeros(3, np.int64)
+        for example, answer in answers:
+            found, gold = self.found_in(example, answer).keys(), self.gold(example)
+            counts += (len(found & gold), len(found), len(gold))
+        return max(round(precision_recall_f1(counts)["f1"] / 2, 2), LOWEST_THRESHOLD)
 
     def tuned_like(self, earlier: Any) -> "Target":
         """Return a copy with the thresholds of an earlier target of the same kind."""
@@ -95,12 +112,16 @@ class Target(ABC):
         """Do the same for a row that has labels, and keep what `tuned` and `suspects` need too."""
         return self.reduce_outputs(row, outputs)
 
-    @abstractmethod
     def answer(self, encoded: Any, outputs: Sequence[Arrays]) -> Answer:
         """Return this target's part of an answer, from the reduced outputs of each of the example's rows.
 
         CSV, the annotation tools and the pages show `label`, `score` and `scores`, or else `entities`.
         """
+        raise NotImplementedError
+
+    def add_answer(self, answer: Answer, encoded: Any, outputs: Sequence[Arrays]) -> Answer:
+        """Return the `answer` of the earlier targets with this one's part. It is for a target that reads theirs."""
+        return {**answer, **self.answer(encoded, outputs)}
 
     def confidence(self, answer: Answer) -> float | None:
         """Return the probability that all of its part is right, or None if each item stands for itself."""

@@ -1,0 +1,88 @@
+"""The choice of a head for entities, and the flags that only some heads can use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar, cast
+
+from trainers.config.settings import setting
+from trainers.data.examples import NerExample
+from trainers.engine import log
+from trainers.models.heads.global_pointer import GlobalPointerHead
+from trainers.models.heads.head import Head
+from trainers.models.heads.span import SpanHead
+from trainers.models.heads.tagging import TaggingHead
+from trainers.tasks.featurizers.segmentation import Segmentation
+from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.spans import Spans, have_overlaps
+from trainers.tasks.targets.tags import Tags
+from trainers.utils.errors import InputError
+from trainers.workflows.entities import KeptTypes, TaggingConfig
+
+C = TypeVar("C", bound="EntityConfig")
+
+_MOST_TAGGED_TYPES = 100  # decoding takes time by their square
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntityConfig(TaggingConfig):
+    """What a recipe takes that offers several heads for entities."""
+
+    head: Literal["crf", "softmax", "span", "global-pointer"] | None = setting(
+        None, "what finds the entities; the last two let them nest and overlap (default: crf, or span if they do)"
+    )
+    decoding: Literal["viterbi", "greedy"] | None = setting(
+        None, "take the likeliest legal tags, or each unit's likeliest (default: viterbi, or greedy for --export hf)"
+    )
+    segmentation: Segmentation | None = setting(
+        None, "split long texts into sentences, or read them whole, with or without line breaks (default: by the data)"
+    )
+
+
+def with_head_for_overlaps(config: C, train: Sequence[NerExample]) -> C:
+    if config.head is None and config.crf_lr == EntityConfig.crf_lr and have_overlaps(train):
+        log.info("Entities nest or overlap in train, so the head is span, which can learn them.")
+        return replace(config, head="span")
+    return config
+
+
+def target_and_head(
+    config: EntityConfig, train: Sequence[NerExample], featurizer: UnitFeaturizer, kept: KeptTypes, middle_size: int
+) -> tuple[Entities, Head]:
+    types, crosses, dropout = kept.with_types_in(train), kept.may_cross_blank_lines(train), config.head_dropout
+    if config.head == "span":
+        spans = Spans(types, crosses_blank_lines=crosses).fitted(train, featurizer, kept.target)
+        return spans, SpanHead(len(types), cast(int, spans.width), dropout=dropout)
+    if config.head == "global-pointer":
+        head = GlobalPointerHead(len(types), featurizer.max_length, dropout=dropout)
+        return Spans(types, crosses_blank_lines=crosses), head
+    if len(types) > _MOST_TAGGED_TYPES:
+        log.warning(f"With {len(types):,} types, scoring and prediction will be slow. --head span is faster.")
+    crf, greedy = config.head == "crf", config.decoding == "greedy"
+    tagging = TaggingHead(len(types), crf, middle_size=middle_size, greedy=greedy, dropout=dropout)
+    return Tags(types, crosses_blank_lines=crosses), tagging
+
+
+def validate_head(config: C) -> C:
+    """Refuse the flags that the head has no use for, and fill in the defaults that depend on it."""
+    if (name := flag_for_unit_loss(config)) and config.head != "softmax":
+        raise InputError(
+            f"{name} acts on each unit's own cross-entropy, and the {config.head} head has none. "
+            "Give --head softmax, or drop it."
+        )
+    if config.crf_lr != EntityConfig.crf_lr and config.head != "crf":
+        raise InputError(f"--crf-lr is the rate of a CRF, and the {config.head} head has none. Drop it.")
+    if config.decoding == "greedy" and config.head != "softmax":
+        raise InputError("--decoding greedy needs --head softmax.")
+    if config.head == "softmax":
+        config = config.with_defaults(spelling="no")
+        if "hf" in config.export:  # as transformers' pipeline reads
+            config = config.with_defaults(decoding="greedy", segmentation="none")
+    return config.with_defaults(decoding="viterbi")
+
+
+def flag_for_unit_loss(config: EntityConfig) -> str | None:
+    """Return a flag that is given and acts on each unit's own loss, if there is one."""
+    if config.label_smoothing:
+        return "--label-smoothing"
+    return "--class-weights" if config.class_weights != "none" else None
