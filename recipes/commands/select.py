@@ -13,7 +13,7 @@ from recipes.commands.flags import Parser, add_reading_flags, take
 from trainers.config.run import SamplingConfig
 from trainers.config.settings import setting
 from trainers.data.provenance import DRAWN_AT_RANDOM
-from trainers.inference.writers import Answered, OutputOptions, scores_labels, write_answers
+from trainers.inference.writers import Answered, OutputOptions, has_only_entities, write_answers
 from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError
 
@@ -64,7 +64,7 @@ def _select(run: Path, pool: Any, config: SelectSettings, reading: dict[str, Any
 
     model = ExportedModel.open(run)
     config.check(model.task, pool, model.folder)
-    if config.format == "csv" and not scores_labels(model.task):
+    if config.format == "csv" and has_only_entities(model.task):
         raise InputError(
             "CSV has a row for each entity, not for each text. Give --output-format label-studio or doccano."
         )

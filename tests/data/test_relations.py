@@ -5,10 +5,10 @@ import json
 import pandas as pd
 import pytest
 
+from recipes import relations as recipe
 from trainers.config.reading import NerOptions, RelationOptions
 from trainers.data import ner, relations
 from trainers.data.examples import Columns
-from trainers.data.splits import Splits
 from trainers.utils.errors import InputError
 from trainers.workflows.summary import summarize
 
@@ -306,6 +306,7 @@ def test_every_layout_can_be_predicted_on(write):
 
 
 def test_the_summary_counts_entities_and_relations_apart():
-    lines = summarize(Splits({"train": read([PLAIN, plain((1, 2, "works_for"), text=TEXT + ".")])})).splitlines()
+    config = recipe.Config(train=[PLAIN, plain((1, 2, "works_for"), text=TEXT + ".")], dev_fraction=0)
+    lines = summarize(recipe.read(config)).splitlines()
     assert lines[0].endswith("2 examples, 6 entities, 3 relations")
     assert lines[1:3] == ["  3 entity types: PER 2, ORG 2, LOC 2", "  2 relation types: works_for 2, based_in 1"]

@@ -71,7 +71,7 @@ class OutputOptions(Settings):
 
     def check(self, task: Task, inputs: Any, model: Path) -> None:
         """Refuse options that do not suit the task, and an output that would replace an input or the run's files."""
-        if self.top_k and (not scores_labels(task) or self.format not in ("jsonl", "csv")):
+        if self.top_k and (not _scores_labels(task) or self.format not in ("jsonl", "csv")):
             raise InputError("--top-k is for the classes of a text or a row, in jsonl or csv. Drop it.")
         if self.format == "doccano" and task.columns.is_table:
             raise InputError("doccano labels texts, not rows. Give --output-format label-studio, csv or jsonl.")
@@ -93,7 +93,12 @@ class OutputOptions(Settings):
                 raise InputError(f"--output {path} would be written over or into {source}. Give another name.")
 
 
-def scores_labels(task: Task) -> bool:
+def has_only_entities(task: Task) -> bool:
+    """Return whether CSV has a row for each entity, and not for each input."""
+    return all(isinstance(target, Entities) for target in task.targets)
+
+
+def _scores_labels(task: Task) -> bool:
     """Return whether the task's answers label the whole input, and so have "scores"."""
     return any(not isinstance(target, Entities | Relations) for target in task.targets)
 

@@ -14,6 +14,8 @@ from trainers.models.familiarity import UNFAMILIAR
 from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.scoring import Outcome
 from trainers.tasks.summary import AnswerSummary, Summary, count_labels_found, label_keys
+from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import say, warn, with_progress
@@ -105,7 +107,7 @@ def _label_checks(task: Task, held_out: AnswerSummary, outcomes: Sequence[Outcom
     for target in task.targets:
         own = [at for at, (item_size, _) in enumerate(keys) if item_size == target.item_size]
         changes = largest_changes([*map(shown, target.labels), "none"], counts[:, own])
-        subject = "labels" if target.item_size == 1 else "entities"
+        subject = {Entities.item_size: "entities", Relations.item_size: "relations"}.get(target.item_size, "labels")
         yield Check("labels", f"The mix of {subject} has changed: {changes}.", counts[:, own])
 
 
