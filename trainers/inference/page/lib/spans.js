@@ -2,6 +2,8 @@
 
 import { entitiesTarget } from "./entities.js";
 
+const SUREST = 1 - 1e-3;
+
 export function spansTarget(saved) {
   const { labels, threshold, overlaps } = saved;
   const types = labels.length;
@@ -17,10 +19,10 @@ export function spansTarget(saved) {
         }
       }
     }
-    return found;
+    return { mentions: found };
   }
 
-  return entitiesTarget(saved, reduceOutputs, overlaps ? mentions : (...both) => withoutOverlaps(mentions(...both)));
+  return entitiesTarget(saved, reduceOutputs, overlaps ? mentions : (...both) => withoutOverlaps(mentions(...both)), SUREST);
 }
 
 /** Keep the likelier of any mentions that overlap, and return those that are left by their start. */
@@ -38,7 +40,7 @@ function withoutOverlaps(found) {
 /** Return the mentions of all windows by their start, the longer first. */
 function mentions(windows, outputs) {
   const decidedBy = (window, at) =>
-    outputs[at]
+    outputs[at].mentions
       .map((each) => ({ ...each, first: window.start + each.first, stop: window.start + each.stop }))
       .filter((mention) => bestWindow(windows, at, mention) === window);
   return windows.flatMap(decidedBy).sort((a, b) => a.first - b.first || b.stop - a.stop || a.kind - b.kind);

@@ -7,24 +7,32 @@ import { chooseSeams } from "./windows.js";
 export function tagsTarget(saved) {
   // A converted model has tags of its own, and `as_bio` and `closing` say what each means.
   const { tags: names, as_bio: asBio, closing = [] } = saved;
-  const reduceOutputs = (row, { tags, marginals }) =>
-    row.places.map((place, unit) => {
+
+  function reduceOutputs({ places }, { tags, marginals }) {
+    const path = places.map((place, unit) => {
       const own = Number(tags[place]);
       const tag = asBio ? asBio[own] : own;
-      const inside = tag % 2 === 0 && !closing[Number(tags[row.places[unit - 1]])];
-      return { kind: Math.floor((tag - 1) / 2), inside, chance: marginals[place * names.length + own] };
+      const inside = tag % 2 === 0 && !closing[Number(tags[places[unit - 1]])];
+      const chances = marginals.slice(place * names.length, (place + 1) * names.length);
+      return { kind: Math.floor((tag - 1) / 2), inside, chance: chances[own] / chances.reduce((sum, each) => sum + each) };
     });
+    return { path, mentions: mentionsOn(path) };
+  }
+
   return entitiesTarget(saved, reduceOutputs, mentions);
 }
 
+function mentions(windows, reduced) {
+  const parts = chooseSeams(windows, reduced.map(({ path }) => path.map((step) => step.kind)));
+  return mentionsOn(reduced.flatMap(({ path }, at) => path.slice(parts[at].start, parts[at].stop)));
+}
+
 /** Return the first unit, the end, the type and the score of each entity. */
-function mentions(windows, paths) {
-  const parts = chooseSeams(windows, paths.map((path) => path.map((step) => step.kind)));
-  const joined = paths.flatMap((path, at) => path.slice(parts[at].start, parts[at].stop));
+function mentionsOn(path) {
   const found = [];
-  joined.forEach(({ kind, inside, chance }, unit) => {
+  path.forEach(({ kind, inside, chance }, unit) => {
     if (kind < 0) return;
-    if (!inside || joined[unit - 1]?.kind !== kind) found.push({ first: unit, kind, score: chance });
+    if (!inside || path[unit - 1]?.kind !== kind) found.push({ first: unit, kind, score: chance });
     const mention = found.at(-1);
     mention.stop = unit + 1;
     mention.score = Math.min(mention.score, chance); // an entity is no likelier than the least likely of its tags

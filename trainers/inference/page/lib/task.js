@@ -19,17 +19,21 @@ export function createTask(bundle, tokenizer) {
 
   /** Return the little that an answer needs of a row's outputs. */
   function reduceOutputs(row, outputs) {
-    return { familiarity: outputs.familiarity?.[0], byTarget: targets.map((target) => target.reduceOutputs(row, outputs)) };
+    const byTarget = [];
+    for (const target of targets) byTarget.push(target.reduceOutputs(row, outputs, byTarget));
+    return { familiarity: outputs.familiarity?.[0], byTarget };
   }
 
   /** Return an input's answer, from the reduced outputs of each of its rows. */
   function answer(encoded, reduced) {
-    const parts = targets.map((target, at) => target.answer(encoded, reduced.map((each) => each.byTarget[at])));
-    const whole = Object.assign({}, featurizer.echo?.(encoded), ...parts);
+    const whole = { ...featurizer.echo?.(encoded) };
+    targets.forEach((target, at) => {
+      Object.assign(whole, target.answer(encoded, reduced.map((each) => each.byTarget[at]), whole));
+    });
     if (reduced[0]?.familiarity !== undefined) {
       whole.familiarity = reduced.reduce((sum, each) => sum + each.familiarity, 0) / reduced.length;
     }
-    if (encoded.notices?.length) whole.notices = encoded.notices;
+    if (encoded.notices?.length) whole.notices = [...encoded.notices, ...(whole.notices ?? [])];
     return abstention ? abstaining(whole, targets, abstention) : whole;
   }
 
