@@ -10,6 +10,7 @@ from trainers.config.reading import NerOptions, RelationOptions
 from trainers.data import ner, relations
 from trainers.data.examples import Columns
 from trainers.utils.errors import InputError
+from trainers.workflows.settings import hold_out
 from trainers.workflows.summary import summarize
 
 TEXT = "Ada Lee joined Acme in Oslo"
@@ -307,6 +308,6 @@ def test_every_layout_can_be_predicted_on(write):
 
 def test_the_summary_counts_entities_and_relations_apart():
     config = recipe.Config(train=[PLAIN, plain((1, 2, "works_for"), text=TEXT + ".")], dev_fraction=0)
-    lines = summarize(recipe.read(config)).splitlines()
+    lines = summarize(hold_out(recipe.read(config), config)).splitlines()
     assert lines[0].endswith("2 examples, 6 entities, 3 relations")
     assert lines[1:3] == ["  3 entity types: PER 2, ORG 2, LOC 2", "  2 relation types: works_for 2, based_in 1"]
