@@ -251,7 +251,9 @@ def test_the_values_of_a_triple_are_found_in_the_text(text, values, spans, ends,
 
 def test_the_parts_of_an_object_are_relations_of_their_own_and_bare_triples_have_one_type():
     parts = triple("张三", "饰演", {"@value": "李四", "inWork": "大河"}, "人物", {"@value": "角色", "inWork": "作品"})
-    dataset = read([{"text": "张三在大河里演李四", "spo_list": [parts]}, {"text": "没有", "spo_list": []}])
+    dataset = read(
+        [{"text": "张三在大河里演李四", "spo_list": [parts]}, {"text": "没有", "label": "x", "spo_list": []}]
+    )
     assert in_words(dataset) == {("张三", "饰演", "李四"), ("张三", "饰演_inWork", "大河")}
     assert [[span.label for span in each.spans] for each in dataset.examples] == [["人物", "作品", "角色"], []]
     dataset = read([{"text": TEXT, "triple_list": sorted(JOBS)}])
@@ -281,6 +283,7 @@ def test_a_record_that_says_nothing_of_relations_has_none_and_a_test_set_needs_n
         (PLAIN | {"spo_list": TRIPLES}, "could hold the relations"),
         (PLAIN | {"entities": [{"start": 0, "label": "PER"}]}, "a span needs a start, an end and one label"),
         ({"tokens": ["Al", "Bo"], "tags": ["B-P", "B-P"], "relations": [[0, 1, "r"]]}, "this record has tags"),
+        ({"text": None, "spo_list": TRIPLES}, "needs a .text. or a list of .tokens.; its keys are 'text', 'spolist'"),
         (plain(), r"no relation to learn from\. List them .* use recipes\.ner"),
         (plain((1, 1, "r")), "no relation to learn from. Relations of an entity to itself"),
         (task([]), "only the full JSON has them"),

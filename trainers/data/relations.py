@@ -18,7 +18,7 @@ from trainers.data.formats.sources import Records
 from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed
 from trainers.data.splits import in_one_spelling
-from trainers.data.tools.agreement import is_given
+from trainers.data.tools import agreement
 from trainers.utils.errors import InputError
 
 stream = ner.stream
@@ -50,7 +50,9 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
     Return None if its annotators disagree with no majority.
     """
     fields = annotations.fields_of(record, line, report)
-    usual = [key for key in annotations.RELATION_KEYS if is_given(fields.get(key))]
+    if annotations.text_of(fields) is None and annotations.tokens_of(fields) is None:
+        return fields  # for the NER reader to refuse
+    usual = [key for key in annotations.RELATION_KEYS if agreement.is_given(fields.get(key))]
     if len(usual) > 1:
         raise report.error(f"any of {listed(usual)} could hold the relations. Keep one of them.", line)
     key = next(iter(usual), None)
@@ -58,7 +60,9 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
     rest = {name: value for name, value in written.items() if fold_name(name) not in (key, links.KEY)}
     if key is None:
         return rest
-    if (found := links.agreed(literals.parsed(fields[key]), line, report)) is None:
+    value = literals.parsed(fields[key])
+    given = value if isinstance(value, agreement.ByAnnotator) else [value]
+    if (found := agreement.relations([links.as_written(own, line, report) for own in given], line, report)) is None:
         return None
     spans_key = _key_of_entities(fields, options)
     entities = literals.parsed(fields.get(spans_key or ""))

@@ -12,7 +12,6 @@ from trainers.data.entities.offsets import Document, Link, Mark
 from trainers.data.entities.tokens import Sentence
 from trainers.data.examples import Position
 from trainers.data.report import Report, counted, listed, shown
-from trainers.data.tools import agreement
 
 KEY = "relations"
 UNLABELLED = "RELATED"  # the name of a relation that has none
@@ -49,14 +48,11 @@ def are_sperts(records: Sequence[Any]) -> bool:
     )
 
 
-def agreed(value: Any, line: Position, report: Report) -> list[Written] | None:
-    """Parse a record's relations. Of several annotators', return those that most have drawn, or None for a tie."""
-    given = value if isinstance(value, agreement.ByAnnotator) else [value]
-    if faulty := [own for own in given if not is_list(own) and annotations.is_filled(own)]:
-        raise report.error(f"relations must be a list, not {shown(faulty[0])}.", line)
-    parsed = [[each for item in own for each in _written(item, line, report)] for own in given]
-    if (found := agreement.relations(parsed, line, report)) is None:
-        return None
+def as_written(value: Any, line: Position, report: Report) -> list[Written]:
+    """Parse a list of relations. One with several labels, or with an object in parts, gives several."""
+    if not is_list(value):
+        raise report.error(f"relations must be a list, not {shown(value)}.", line)
+    found = [each for item in value for each in _written(item, line, report)]
     if not all(each.label for each in found):
         report.note(f"Relations without a label, read as {UNLABELLED!r}", line)
     return [each._replace(label=each.label or UNLABELLED) for each in found]

@@ -26,10 +26,11 @@ def text_to_search(fields: Mapping[str, Any], entities: Any, written: Sequence[W
     """Return the record's text if its entities must be found in it, or None if they have offsets."""
     if _named_entities(entities) is None or any(links.has_offsets(end) for each in written for end in each[:2]):
         return None
-    if not written and not len(entities) and any(key in fields for key in annotations.ANNOTATION_KEYS):
+    is_blank = any(not annotations.is_filled(fields[key]) for key in annotations.ANNOTATION_KEYS if key in fields)
+    if is_blank and not written and not len(entities):
         return None  # whether such a text is unlabelled or has no entity is for the NER reader to say
     text, words = annotations.text_of(fields), annotations.tokens_of(fields)
-    if text is None and words and (written or annotations.is_filled(entities)):
+    if text is None and words:
         return tokens.join(words, tokens.kind_of([words]))[0]
     return text
 
@@ -103,7 +104,7 @@ def _mentions(text: str, values: Sequence[Named], line: Position, report: Report
     for value, places in found.items():
         free: list[Span] = []
         for each in places:
-            is_inside = any(start <= each.start and each.end <= end for start, end in every - {each[:2]})
+            is_inside = any(other != each[:2] and other[0] <= each.start and each.end <= other[1] for other in every)
             if not is_inside and (not free or free[-1].end <= each.start):
                 free.append(each)
         if len(free) > 1:
