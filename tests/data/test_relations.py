@@ -283,7 +283,6 @@ def test_a_record_that_says_nothing_of_relations_has_none_and_a_test_set_needs_n
         (PLAIN | {"spo_list": TRIPLES}, "could hold the relations"),
         (PLAIN | {"entities": [{"start": 0, "label": "PER"}]}, "a span needs a start, an end and one label"),
         ({"tokens": ["Al", "Bo"], "tags": ["B-P", "B-P"], "relations": [[0, 1, "r"]]}, "this record has tags"),
-        ({"text": None, "spo_list": TRIPLES}, "needs a .text. or a list of .tokens.; its keys are 'text', 'spolist'"),
         (plain(), r"no relation to learn from\. List them .* use recipes\.ner"),
         (plain((1, 1, "r")), "no relation to learn from. Relations of an entity to itself"),
         (task([]), "only the full JSON has them"),
@@ -292,6 +291,11 @@ def test_a_record_that_says_nothing_of_relations_has_none_and_a_test_set_needs_n
 def test_a_faulty_file_gets_one_message(record, message, write):
     with pytest.raises(InputError, match=message):
         read(write([record]))
+
+
+def test_triples_without_a_text_are_refused_by_the_keys_that_they_have():
+    with pytest.raises(InputError, match=r"2: a record needs a .* its keys are 'spolist'\."):
+        read([LAYOUTS["DuIE 1"], {"spo_list": TRIPLES}])
 
 
 def test_kept_gold_beside_a_models_answer_is_read_with_its_own_relations():

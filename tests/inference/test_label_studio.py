@@ -66,7 +66,7 @@ def test_each_task_gets_the_answer_of_predict(kind, model_of, capsys):
         version = client.post("setup", json=setup_body(config)).json()["model_version"]
         found = results(client, config, data)
     assert [items_of_result(each["result"]) for each in found] == list(map(items_of_answer, answers))
-    far_out = ["warning: Label Studio: The tasks 21 have a doubtful cell. /predict gives the notices."]
+    far_out = ["warning: Label Studio: The tasks 21 have notices, which /predict gives."]
     assert ({each["model_version"] for each in found}, warnings(capsys)) == ({version}, far_out * (kind == "several"))
     assert found[0]["result"] and (kind != "several" or (found[-1]["result"], found[-1]["score"]) == ([], 0))
 
@@ -81,7 +81,7 @@ def test_a_bad_task_fails_alone_and_the_log_quotes_no_input(model_of, capsys):
     assert SECRET in found[0]["error"] and "'weight_g', 'width_cm', 'skin' are missing" in found[2]["error"]
     assert items_of_result(found[1]["result"]) == items_of_answer(*Predictor(model).predict([good]))
     failed, noticed = warnings(capsys)
-    assert "cannot read the tasks 1, 3." in failed and "tasks 4 have a doubtful cell" in noticed
+    assert "cannot read the tasks 1, 3." in failed and "tasks 4 have notices" in noticed
     assert SECRET not in failed + noticed
 
 

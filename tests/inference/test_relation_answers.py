@@ -55,11 +55,12 @@ def write(answers, path, form):
 
 
 @pytest.mark.parametrize("form", ["jsonl", "csv", "label-studio", "doccano"])
-def test_each_output_reads_back_as_it_was_answered(form, tmp_path):
+def test_each_output_reads_back_as_it_was_answered(form, tmp_path, capsys):
     answers = [ANSWER, EMPTY, ANSWER | {"notices": ["It was read in parts."]}]
     targets, notes = read_back(write(answers, tmp_path / "out", form))
     assert targets == list(map(target_of, answers))
     assert any("a model's" in note.message for note in notes) == (form != "doccano")
+    assert ("1 answer has notices" in capsys.readouterr().err) == (form != "jsonl")
 
 
 def test_doccano_gets_utf16_offsets_and_ids_that_are_unique_in_the_file(tmp_path):

@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple, TextIO
 from trainers.config.settings import Settings, setting
 from trainers.data.cells import Listed, Number, key_of, peek
 from trainers.data.examples import Columns
+from trainers.data.report import counted
 from trainers.data.tables import joined_labels
 from trainers.data.tools.answer_files import (
     BAR,
@@ -127,12 +128,23 @@ def write_answers(answers: Iterable[Answered], options: OutputOptions, columns: 
     write = _WRITERS[options.format]
     if options.top_k:
         answers = (each._replace(answer=_with_top_scores(each.answer, options.top_k)) for each in answers)
+    if options.format != "jsonl":
+        answers = _warning_of_notices(answers)
     marks: dict[str, Any] = {MULTI_LABEL: True} if columns.multi_label else {}
     marks |= {MISSING_LABELS: []} if any(map(may_be_no_label, labels)) else {}
     if options.format == "csv" and not columns.multi_label and look_like_several(labels):
         marks[SINGLE_LABEL] = True
     with _opened(options.path, spreadsheets.ENCODING if options.format == "csv" and options.path else "utf-8") as file:
         write(file, answers, _Context(options, columns, marks))
+
+
+def _warning_of_notices(answers: Iterable[Answered]) -> Iterator[Answered]:
+    noticed = 0
+    for each in answers:
+        noticed += "notices" in each.answer
+        yield each
+    if noticed:
+        warn(f"{counted(noticed, 'answer has', 'answers have')} notices, which only --output-format jsonl holds.")
 
 
 def look_like_several(labels: Sequence[str]) -> bool:

@@ -53,7 +53,7 @@ _ANSWER = {
     "notices": _list_of(
         "string",
         "Only if a row has a doubtful cell, such as an unknown category or a number far out of range. "
-        "Each names the column and the value.",
+        "Each names the column and the value. For relations, only if the text was read in parts.",
     ),
     "explanation": _list_of(
         "object",

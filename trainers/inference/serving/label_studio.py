@@ -148,7 +148,7 @@ def _warn_of_problems(ids: Sequence[Any], answers: Sequence[Answer | str]) -> No
     if failed := [task for task, answer in pairs if isinstance(answer, str)]:
         _warn(f"The model cannot read the tasks {listed(failed)}. Label Studio's log says why.")
     if noticed := [task for task, answer in pairs if not isinstance(answer, str) and "notices" in answer]:
-        _warn(f"The tasks {listed(noticed)} have a doubtful cell. /predict gives the notices.")
+        _warn(f"The tasks {listed(noticed)} have notices, which /predict gives.")
 
 
 def _model_version(model: ExportedModel, variant: str) -> str:

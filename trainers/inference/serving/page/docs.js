@@ -57,7 +57,8 @@ function showModel(info, { requestBody, responses }) {
   // The keys to describe, beside those of the example's answer.
   const { task, explains } = info;
   const mayAbstain = "scores" in response.answers[0]; // entities and relations are left out one by one instead
-  const applies = { inputs: true, explain: explains, explanation: explains, abstain: mayAbstain, notices: task === "tabular" };
+  const notices = ["tabular", "relations"].includes(task);
+  const applies = { inputs: true, explain: explains, explanation: explains, abstain: mayAbstain, notices };
   const keys = (properties) =>
     Object.entries(properties)
       .filter(([key]) => applies[key] || key in response.answers[0])
