@@ -184,6 +184,13 @@ def test_the_first_command_of_the_guide_to_training_can_be_given_again(clone, br
 
 
 @pytest.mark.slow
+def test_the_guide_to_scores_holds_out_what_it_shows(clone):
+    output = cli(*commands(blocks("docs/scores.md", "sh")[0])[0])
+    held_out, scores = blocks("docs/scores.md", "text")[0].splitlines()
+    assert held_out in output.err and scores.partition(",")[0] in output.out
+
+
+@pytest.mark.slow
 def test_the_guide_to_explaining_works(clone, briefly):
     text, table = blocks("docs/explaining.md", "sh")
     for ours, shown in zip([*run(text, briefly), *run(table)], shown_answers("docs/explaining.md"), strict=True):
