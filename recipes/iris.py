@@ -36,6 +36,7 @@ from trainers.workflows.experiments import Plan, encode_splits, gradient_learner
 from trainers.workflows.recipe import run_resolved
 from trainers.workflows.run import Result
 from trainers.workflows.settings import resolve, run_folder
+from trainers.workflows.time_limit import GradientTimer
 
 __all__ = ["Config", "run"]
 
@@ -83,7 +84,7 @@ def build(config: Config, splits: Splits[TableExample]) -> Plan[Config]:
     task = Task("tabular", TableFeaturizer.fit(splits.train), [Classes.from_examples(splits.train.examples)])
     architecture = Architecture(MLP(mean=[0.0] * 4, scale=[1.0] * 4), [SoftmaxHead(len(task.labels))])
     experiment = Experiment(splits, encode_splits(splits, task), task, gradient_learner(config, architecture))
-    return Plan(config, experiment, len(splits.train.examples))
+    return Plan(config, experiment, len(splits.train.examples), GradientTimer)
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

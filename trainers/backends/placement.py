@@ -12,7 +12,6 @@ from trainers.config.run import parse_gpu_ids
 from trainers.config.training import ComputeOptions, DeviceSettings
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import TableEncoder
-from trainers.models.encoders.trees import Trees
 from trainers.utils.errors import InputError
 from trainers.utils.libraries import missing_extra_message
 from trainers.utils.machine import devices_present, is_trial_run, launcher, workers_started
@@ -113,9 +112,9 @@ def open_backend(placement: Placement, architecture: Architecture, options: Comp
 
 def open_for_inference(placement: Placement, architecture: Architecture) -> InferenceBackend:
     """Build any model, trees too, only to answer. Its weights are still to be loaded."""
-    if isinstance(architecture.encoder, Trees):
-        return TreesBackend(architecture, partial(open_backend, Placement(placement.backend, "cpu")))
-    return open_backend(placement, architecture)
+    if architecture.encoder.is_network:
+        return open_backend(placement, architecture)
+    return TreesBackend(architecture, partial(open_backend, Placement(placement.backend, "cpu")))
 
 
 def open_custom(placement: Placement, model: CustomModel, options: ComputeOptions) -> CustomBackend:

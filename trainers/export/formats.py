@@ -13,7 +13,6 @@ from trainers.export.hf.heads import obstacle
 from trainers.export.server import export as server
 from trainers.export.web import export as web
 from trainers.inference.exports import VARIANTS
-from trainers.models.encoders.trees import Trees
 from trainers.runs.folder import RunFolder
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.featurizers.table import TableFeaturizer
@@ -47,7 +46,7 @@ class VariantExporter(Exporter):
         self.name = name
 
     def supports(self, model: ModelDescription) -> None:
-        _refuse_trees(self.name, model)
+        _require_network(self.name, model)
 
     def file_names(self) -> list[str]:
         return _variant_files(self.name)
@@ -95,7 +94,7 @@ class PaddleJsExporter(Exporter):
     def supports(self, model: ModelDescription) -> None:
         if not isinstance(model.task.featurizer, TableFeaturizer):
             raise InputError("Paddle.js cannot run an encoder. For a model in the browser, export to web.")
-        _refuse_trees(self.name, model)
+        _require_network(self.name, model)
 
     def file_names(self) -> list[str]:
         return ["paddlejs/model.json", "paddlejs/table.json", "paddlejs/chunk_1.dat"]
@@ -229,9 +228,11 @@ def with_encoder_for_hf(formats: Sequence[str], model: ModelDescription) -> tupl
     return tuple("hf-encoder" if name == "hf" and _why_hf_lacks_head(model) else name for name in formats)
 
 
-def _refuse_trees(name: str, model: ModelDescription) -> None:
-    if isinstance(model.architecture.encoder, Trees):
-        raise InputError(f"{name} cannot hold trees. Export to onnx, web or server, or train with --learner network.")
+def _require_network(name: str, model: ModelDescription) -> None:
+    if not (encoder := model.architecture.encoder).is_network:
+        raise InputError(
+            f"{name} cannot hold {encoder.name}. Export to onnx, web or server, or train with --learner network."
+        )
 
 
 def _why_hf_lacks_head(model: ModelDescription) -> str | None:

@@ -15,9 +15,8 @@ from trainers.engine.pipeline import cross_validate
 from trainers.engine.self_training import most_pseudo_labels, self_train
 from trainers.models.familiarity import MOST_REFERENCES
 from trainers.tasks.featurizers.featurizer import rows_of
-from trainers.utils.durations import format_duration
 from trainers.utils.sequences import evenly
-from trainers.workflows.experiments import Plan
+from trainers.workflows.plan import Estimate, Plan
 
 _TIMED_TEXTS = 1000
 # The work that is not timed, in seconds on a laptop's processor. benchmarks/time_to_model.py checks the sum.
@@ -29,28 +28,6 @@ _SAVES_IN_CHECKPOINT = 3  # the weights, and the optimizer's two moments
 # For each format: the seconds that any model takes, how many saves its work amounts to, and the passes over dev.
 _EXPORTS = {"onnx": (0.6, 6, 0), "fp16": (0.3, 8, 3), "int8": (0.5, 14, 2), "web": (2.0, 16, 4)}
 _OTHER_EXPORT = (3.0, 4, 2)
-
-
-class Estimate(NamedTuple):
-    """The seconds that each part of a run takes."""
-
-    teacher: float
-    embedding: float  # the pool
-    folds: float  # and any other model that is trained only to be scored
-    training: float
-    finishing: float  # the scores, the export and the report
-
-    def describe(self, elapsed: float) -> str:
-        parts = {
-            "starting": elapsed,
-            "the teacher": self.teacher,
-            "embedding": self.embedding,
-            "folds": self.folds,
-            "training": self.training,
-            "scores, export and report": self.finishing,
-        }
-        listed = ", ".join(f"{name} {format_duration(seconds)}" for name, seconds in parts.items() if seconds)
-        return f"Estimated time: {format_duration(elapsed + sum(self))} ({listed})"
 
 
 class _Trial(NamedTuple):

@@ -1,10 +1,10 @@
 """Turns a recipe's settings into the parts of the pipeline. No later step sees the settings themselves."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar
 
 from trainers.backends.placement import place
 from trainers.config.data import DEV_FRACTION, NEEDS_HELD_OUT, DataConfig, RecipeConfig
@@ -26,33 +26,12 @@ from trainers.tasks.task import Sample, Task
 from trainers.utils.errors import InputError
 from trainers.workflows.costs import resolve_costs
 from trainers.workflows.defaults import choose_copies, choose_schedule, for_fewer_layers, for_student
-from trainers.workflows.encoders import OWN_ENCODER, EncoderOption
+from trainers.workflows.plan import Plan
 from trainers.workflows.settings import run_folder
 from trainers.workflows.start import StartingPoint
+from trainers.workflows.time_limit import GradientTimer
 
-C = TypeVar("C", bound=RecipeConfig)
 D = TypeVar("D", bound=DataConfig)
-
-
-@dataclass(frozen=True)
-class Plan(Generic[C]):
-    """What a recipe's `build` returns: the experiment, and the settings with every choice that was made for it."""
-
-    config: C
-    experiment: Experiment
-    rows: int  # that the model trains on, with those that its supervision adds
-    check_labels: Callable[[], None] = lambda: None  # may refuse the data, once its notes are printed
-    encoders: Sequence[EncoderOption] = (OWN_ENCODER,)  # for a time limit to choose from, the costliest first
-
-    @property
-    def steps(self) -> int:
-        return self.config.training_settings().total_steps(self.rows)
-
-    def with_settings(self, **of_training: Any) -> "Plan[C]":
-        """Return the plan with other values for settings that only the learner reads."""
-        config = replace(self.config, **of_training)
-        learner = replace(cast(GradientLearner, self.experiment.learner), settings=config.training_settings())
-        return replace(self, config=config, experiment=replace(self.experiment, learner=learner))
 
 
 def encode_splits(splits: Splits[Any], task: Task) -> dict[str, Sample]:
@@ -120,7 +99,8 @@ def plan_experiment(
         diagnostics=diagnostics,
         validation=_validation(config, splits, supervision, lacks_calibration),
     )
-    return Plan(config, experiment, rows, partial(check_labels, config, splits, task, start), start.encoders)
+    check = partial(check_labels, config, splits, task, start)
+    return Plan(config, experiment, rows, GradientTimer, check, start.encoders)
 
 
 def _supervision(config: DataConfig, task: Task) -> list[Supervision]:

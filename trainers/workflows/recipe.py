@@ -18,12 +18,10 @@ from trainers.data.loading import load_splits, with_unlabelled
 from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.data.splits import Splits
 from trainers.engine.held_out import HeldOut, ModelSpec
-from trainers.engine.learner import GradientLearner
 from trainers.engine.loop import Callback
 from trainers.engine.model import Model
 from trainers.engine.pipeline import Context, Experiment, run_pipeline, score
 from trainers.engine.training import Monitor
-from trainers.engine.trees.learner import TreesLearner
 from trainers.export.exporter import Request, Source
 from trainers.export.formats import check_abstaining, check_formats, with_encoder_for_hf
 from trainers.report.review import command_to_repeat
@@ -55,15 +53,12 @@ from trainers.workflows.settings import (
     with_earlier_spelling,
 )
 from trainers.workflows.summary import notes_of_task, summarize
-from trainers.workflows.time_limit import GradientTimer, Timer
-from trainers.workflows.trees_timer import TreesTimer
 
 C = TypeVar("C", bound=RecipeConfig)
 D = TypeVar("D", bound=DataConfig)
 
 _MODEL_FINGERPRINT = "model of --model or --init-from"
 _LONGEST_SAMPLE = 300
-_TIMERS: dict[type, Callable[[RecipeConfig, float], Timer]] = {GradientLearner: GradientTimer, TreesLearner: TreesTimer}
 
 
 def read_splits(
@@ -130,7 +125,7 @@ class RecipeJob:
     ) -> None:
         """`started` is when the run began, on the monotonic clock."""
         plan = build(config)
-        self._timer = _TIMERS[type(plan.experiment.learner)](config, started)
+        self._timer = plan.timer(config, started)
         self._plan = self._timer.within_limit(plan, build)
         self.recipe, self.experiment = name, self._plan.experiment
         self.config: RecipeConfig = self._plan.config

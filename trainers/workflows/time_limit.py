@@ -6,17 +6,18 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar, cast
 
 from trainers.config.data import RecipeConfig
 from trainers.engine import log
+from trainers.engine.learner import GradientLearner
 from trainers.engine.loop import Callback, Deadline
 from trainers.utils.durations import format_duration
 from trainers.utils.errors import InputError
 from trainers.utils.machine import is_trial_run
 from trainers.workflows.encoders import EncoderOption, as_flags
-from trainers.workflows.estimate import Estimate, Timing
-from trainers.workflows.experiments import Plan
+from trainers.workflows.estimate import Timing
+from trainers.workflows.plan import Estimate, Plan
 from trainers.workflows.settings import run_folder, saved_settings
 
 C = TypeVar("C", bound=RecipeConfig)
@@ -27,19 +28,6 @@ _WORTHWHILE_STEPS = 0.5
 _FEWEST_STEPS = 0.1  # the same share for the cheapest, below which the limit is refused
 _MOST_RATE_GAIN = 2  # fewer steps must each go further
 _MARGIN = 1.25  # on the least limit that a refusal names, so that it does not fail by a hair
-
-
-class Timer(Protocol):
-    """Fits the plan of one kind of learner into the time limit, and says how long it will take."""
-
-    def within_limit(self, plan: Plan[Any], build: Callable[[Any], Plan[Any]]) -> Plan[Any]:
-        """Return the plan to follow. `build` makes another one from other settings."""
-
-    def estimate(self, plan: Plan[Any]) -> tuple[Estimate, float]:
-        """Return the time that is left, and the seconds that have gone."""
-
-    def callbacks(self, plan: Plan[Any], estimate: Estimate) -> list[Callback]:
-        """Return what keeps the training loop to the limit."""
 
 
 class GradientTimer:
@@ -98,18 +86,25 @@ def plan_within(
 
     steps, fewest = _steps_within(limit, plan, timing), math.ceil(_FEWEST_STEPS * plan.steps)
     if steps < fewest:
-        needed = timing.elapsed + sum(timing.estimate(plan.with_settings(max_steps=fewest or None)))
+        needed = timing.elapsed + sum(timing.estimate(_with_settings(plan, max_steps=fewest or None)))
         raise InputError(
             "--time-limit is too short for any model of this data on this machine. "
             f"Give at least {format_duration(_MARGIN * needed / _PLANNED)}."
         )
     if steps < plan.steps:
         gain = 1 if config.lr is not None else min(math.sqrt(plan.steps / steps), _MOST_RATE_GAIN)
-        plan = plan.with_settings(max_steps=steps, lr=float(f"{gain * plan.config.lr:.3g}"))
+        plan = _with_settings(plan, max_steps=steps, lr=float(f"{gain * plan.config.lr:.3g}"))
     planned = {name: value for name, value in plan.config.to_json().items() if name in ("model", "layers", "lr")}
     work = f"{steps:,} steps with {as_flags(planned)}" if steps else f"--model {planned['model']}, with no steps"
     log.info(f"For the time limit, the plan is {work}.")
     return plan, timing
+
+
+def _with_settings(plan: Plan[C], **of_training: Any) -> Plan[C]:
+    """Return the plan with other values for settings that only the learner reads."""
+    config = replace(plan.config, **of_training)
+    learner = replace(cast(GradientLearner, plan.experiment.learner), settings=config.training_settings())
+    return replace(plan, config=config, experiment=replace(plan.experiment, learner=learner))
 
 
 def _try(option: EncoderOption, config: C, build: Callable[[C], Plan[Any]]) -> Plan[Any] | None:
@@ -133,7 +128,7 @@ def _steps_within(limit: float, plan: Plan[Any], timing: Timing) -> int:
     """
 
     def seconds(steps: int) -> float:
-        return sum(timing.estimate(plan.with_settings(max_steps=steps)))
+        return sum(timing.estimate(_with_settings(plan, max_steps=steps)))
 
     left = _PLANNED * limit - timing.elapsed
     if sum(timing.estimate(plan)) <= left:

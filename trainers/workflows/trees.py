@@ -26,6 +26,7 @@ from trainers.workflows.costs import resolve_costs
 from trainers.workflows.experiments import Plan, check_labels, encode_splits
 from trainers.workflows.settings import saved_settings
 from trainers.workflows.start import StartingPoint
+from trainers.workflows.trees_timer import IMPORTANCE_ANSWERS, TreesTimer
 
 D = TypeVar("D", bound=DataConfig)
 
@@ -33,7 +34,6 @@ FOLDS = 5
 _MOST_IN_FOLDS = 50_000  # more rows would not make the score or the number of rounds any better
 # From here on, more than two folds would learn from nearly the same rows, and extra trees from too small a part.
 _LARGE_TABLE = 250_000
-IMPORTANCE_ANSWERS = 10_000  # of all folds together
 
 
 def with_folds_for_trees(splits: Splits[Any]) -> Splits[Any]:
@@ -69,7 +69,8 @@ def plan_trees(config: D, splits: Splits[Any], task: Task, architecture: Archite
         diagnostics=[partial(column_importance, seed=config.seed, answers=answers)],
         validation=validate_with_own_folds if has_own_folds else cross_validate,
     )
-    return Plan(config, experiment, len(splits.train.examples), partial(check_labels, config, splits, task, start))
+    check = partial(check_labels, config, splits, task, start)
+    return Plan(config, experiment, len(splits.train.examples), TreesTimer, check)
 
 
 def with_network(plan: Plan[D], network: Plan[D]) -> Plan[D]:

@@ -14,10 +14,10 @@ from trainers.models.encoders.trees import NETWORK, Trees
 from trainers.utils.durations import format_duration
 from trainers.utils.errors import InputError
 from trainers.utils.machine import cores_allowed
-from trainers.workflows.estimate import Estimate, Timing
-from trainers.workflows.experiments import Plan
-from trainers.workflows.trees import IMPORTANCE_ANSWERS
+from trainers.workflows.estimate import Timing
+from trainers.workflows.plan import Estimate, Plan
 
+IMPORTANCE_ANSWERS = 10_000  # of all folds together, which bounds the time for the columns' importance
 # Seconds on one core of a laptop. Early stopping makes the number of rounds a guess.
 _IMPORTS, _FINISHING, _FINISHING_A_ROW = 1.2, 1.0, 2e-4
 _ROUNDS_FOR_10_000_ROWS, _TREE, _TREE_A_CELL = 150, 3e-4, 5e-9

@@ -19,6 +19,7 @@ class Encoder(ABC):
     kind: ClassVar[str]  # its name in saved files
     input_name: ClassVar[str]  # its main input in a batch
     is_small: ClassVar[bool] = False  # its operators take less time than handing them to other threads
+    is_network: ClassVar[bool] = True  # a framework runs it, and its weights can be rounded
     word_table: ClassVar[str | None] = None  # the weight that `input_ids` indexes, if the ids have no other use
     members = 1  # the size of its ensemble: in training, it returns this many vectors for each row
 

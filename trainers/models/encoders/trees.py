@@ -43,6 +43,7 @@ class Trees(TableEncoder):
     """
 
     kind = "trees"
+    is_network = False
 
     width: int  # of the features, which start with the numbers
     center: Sequence[float]
