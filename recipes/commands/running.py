@@ -144,7 +144,9 @@ def _from_file(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
             chosen = defaults_that_come_with(saved.get("model"))
             saved = {name: value for name, value in saved.items() if (name, value) not in chosen}
         if "data_url" in flags and (folder := saved.get("data_url")):  # the run made its files' paths absolute
-            files = [split for split in ("train", "dev", "test", "unlabelled", "labels_file") if saved.get(split)]
+            files = [
+                split for split in ("train", "dev", "test", "unlabelled", "labels_file", "rules") if saved.get(split)
+            ]
             prefix = f"{folder.rstrip('/')}/"
             saved |= {split: [path.removeprefix(prefix) for path in paths_of(saved[split])] for split in files}
     return without_overridden(saved, flags, _RIVALS)

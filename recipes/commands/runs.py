@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recipes.commands.flags import Parser, export_parser, take
-from trainers.config.run import AbstentionConfig, CostConfig, ExportFormat, GateConfig
+from trainers.config.run import RULES_HELP, AbstentionConfig, CostConfig, ExportFormat, GateConfig
 from trainers.config.settings import Settings, setting
 from trainers.runs.manifest import MANIFEST, read_json
 from trainers.utils.console import show
@@ -19,6 +19,7 @@ class ExportSettings(CostConfig, AbstentionConfig, GateConfig):
         None, "labelled files to score the variants and choose a threshold on, in place of the run's dev set"
     )
     samples: object | None = setting(None, "example inputs to show on the demo page")
+    rules: object | None = setting(None, RULES_HELP)
 
 
 def export_command(arguments: Sequence[str]) -> None:
@@ -32,7 +33,9 @@ def export_command(arguments: Sequence[str]) -> None:
     from trainers.workflows.export import export_run
 
     costs = None if config.cost is None else config.costs()
-    folder = export_run(run, config.formats, config, config.data, flags, config.target_precision, config.samples, costs)
+    folder = export_run(
+        run, config.formats, config, config.data, flags, config.target_precision, config.samples, costs, config.rules
+    )
     manifest = read_json(folder / MANIFEST)
     for variant in manifest["variants"].values():
         show(f"{folder / variant['file']}: {variant['bytes']:,} bytes")

@@ -58,6 +58,9 @@ def test_the_crf_with_spelling_also_where_scores_are_far_apart(device):
     batch = tagged_batch(LENGTHS)
     assert 25 < np.ptp(backends[1].logits(batch)[0], axis=2).max() < 40
     assert_same_gradients(backends, [batch, tagged_batch([3, 2])])
+    is_gold = batch["gold_tags"][..., None] == np.arange(5)
+    marked_by_rules = np.where(is_gold[..., :1], np.float32([1, 0.9, 0.9, 0, 0]), is_gold)
+    assert_same_gradients(backends, [{**batch, "allowed_tags": marked_by_rules}])
 
     # Hundreds apart, fp32 cannot hold the unlikely paths. The loss may then be too high, but learning goes on.
     results = []

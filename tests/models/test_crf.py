@@ -98,14 +98,16 @@ def test_loss_and_gradients_equal_enumeration_whatever_holes_the_mask_has(tags, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scale", [1.0, 40.0])
-def test_a_partial_loss_and_its_gradients_sum_over_the_allowed_paths(scale):
+def test_a_partial_loss_and_its_gradients_sum_over_the_allowed_paths_by_their_weights(scale):
     crf, mask, random = torch_crf(bio.constraints(2), random_crf(5)), torch.tensor(MASKS).bool(), torch.manual_seed(0)
     emissions = (scale * torch.randn(4, 5, 5, generator=random)).requires_grad_()
     allowed = (torch.rand(4, 5, 5, generator=random) < 0.5) | (torch.arange(5) == 1)
+    allowed = allowed * torch.where(torch.rand(4, 5, 5, generator=random) < 0.5, 0.3, 1.0)
     learnt, expected = [each.double() for each in (crf.start_transitions, crf.transitions, crf.end_transitions)], []
     for row, kept in enumerate(mask):
         scores = all_paths(*learnt, emissions[row, kept].double(), constrained=True)
-        agreeing = [score for path, score in scores.items() if allowed[row, kept][range(len(path)), path].all()]
+        weights = {path: allowed[row, kept][range(len(path)), path].double().prod() for path in scores}
+        agreeing = [score + weights[path].log() for path, score in scores.items() if weights[path]]
         expected.append(torch.stack(list(scores.values())).logsumexp(0) - torch.stack(agreeing).logsumexp(0))
     actual, expected = crf(emissions, torch.zeros(4, 5).long(), mask, allowed), torch.stack(expected).float()
     torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-5)

@@ -37,16 +37,21 @@ def test_the_span_heads_scores_and_loss_are_those_of_the_definition():
     head, logits = SpanHead(2, width=3), np.random.default_rng(0).normal(size=(2, 8, 70)).astype(np.float32)
     units, entities, own = [1, 2, 4, 6], {(0, 1, 2), (0, 2, 2), (1, 2, 6)}, logits[1]
     batch = {"unit_mask": np.zeros((2, 8), int), "gold_spans": np.zeros((2, 8, 3, 2), bool)}
-    batch["unit_mask"][1, units], expected, by_type = 1, np.zeros((2, 2, 8, 8)), [0, 0]
+    batch["unit_mask"][1, units], expected, by_type = 1, np.zeros((2, 2, 8, 8)), [[], []]
     for kind, first, size in itertools.product(range(2), range(4), range(1, 4)):
         if len(span := units[first : first + size]) == size:
             value = own[span[0], 64 + kind] - 3 + sum(own[unit, 66 + kind] - 1 for unit in span[1:])
             value += own[span[-1], 68 + kind] + own[span[0], :32] @ own[span[-1], 32:64] / math.sqrt(32)
             expected[1, kind, span[0], span[-1]] = chance = 1 / (1 + math.exp(-value))
             batch["gold_spans"][1, span[0], size - 1, kind] = is_entity = (kind, span[0], span[-1]) in entities
-            by_type[kind] -= math.log(chance if is_entity else 1 - chance)
+            by_type[kind].append((chance, is_entity))
     np.testing.assert_allclose(head.decode(logits, batch, {})["spans"], expected, atol=1e-6)
-    for unmarked, loss in (([False, False], sum(by_type)), ([True, False], by_type[1])):
+    for unmarked in ([0.0, 0.0], [1.0, 0.0], [0.25, 0.9]):
+        loss = -sum(
+            math.log(chance if is_entity else 1 - chance + chance * missed)
+            for missed, spans in zip(unmarked, by_type, strict=True)
+            for chance, is_entity in spans
+        )
         tensors = {name: torch.tensor(values) for name, values in {**batch, "unmarked": [unmarked] * 2}.items()}
         assert SpanModule(head, 1).losses(torch.tensor(logits), tensors).tolist() == pytest.approx([0, loss])
 

@@ -128,7 +128,7 @@ def test_other_kinds_of_tokenizer_leave_punctuation_out_of_an_entity(kind):
 def test_confidence_is_the_least_marginal_of_an_entitys_tags(tokenizer):
     task = make_task(tokenizer)
     marginals = np.zeros((4, 5))
-    marginals[1, 1], marginals[2, 2] = 0.9, 0.6
+    marginals[1, :2], marginals[2, 1:3] = (0.1, 0.9), (0.4, 0.6)
     outputs = {"tags": np.array([[-1, 1, 2, -1]]), "marginals": marginals[None]}
     (answer,) = predict(task, task.encode([NerExample("Oslo Lima")]), lambda batch: outputs)
     assert answer["entities"][0]["score"] == 0.6

@@ -79,7 +79,8 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
             if isinstance(source, str) and source == _IN_MEMORY:
                 raise InputError(f"That run was given its {flag(name)} data in Python. Give the data again.")
         for name, value in {"data_url": self.data_url, **self.sources()}.items():
-            if self.lacks_data and value is not None and not (isinstance(value, str) and not value):
+            is_data = name != "rules" and value is not None and not (isinstance(value, str) and not value)
+            if self.lacks_data and is_data:
                 sources = " or ".join(flag(each) for each in ("train", "labels_file") if each in self.names())
                 raise InputError(f"{flag(name)} needs {sources}. Only a run with no data at all trains on the sample.")
         has_dev = self.dev is not None or self.wants_dev_split

@@ -19,6 +19,8 @@ from trainers.utils.errors import InputError
 ExportFormat = Literal["onnx", "fp16", "int8", "web", "paddlejs", "hf", "hf-encoder", "server"]
 C = TypeVar("C", bound="RunConfig")
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+NO_RULES = "none"  # as --rules
+RULES_HELP = "a table of names and patterns that are always entities, with the columns label, text and pattern; or none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +120,14 @@ class FolderConfig(GateConfig):
         """Return the cost of missing each class that has one."""
         return {}
 
+    def sources(self) -> dict[str, object]:
+        """Return the data that was given, by the name of its setting."""
+        return {}
+
+    def run_with_rules(self) -> str | None:
+        """Return the earlier run whose rules, if it has any, this one keeps."""
+        return None
+
     def formats(self) -> list[str]:
         return [name for name in self.export if name != "none"]
 
@@ -187,10 +197,6 @@ class RunConfig(FolderConfig):
     def lacks_data(self) -> bool:
         """Whether a bundled sample has to stand in for the user's data."""
         return False
-
-    def sources(self) -> dict[str, object]:
-        """Return the data that was given, by the name of its setting."""
-        return {}
 
     def file_in_data_url(self) -> str | None:
         """Return the name of the file that the recipe reads from --data_url, if no setting names it."""

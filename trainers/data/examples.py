@@ -59,6 +59,7 @@ class NerExample:
     after: Sequence[str] = field(default=(), compare=False)
     label: str | None = None  # the class of the whole text, such as its intent
     relations: tuple[Relation, ...] = ()  # between its spans, sorted
+    missed: float = 0.0  # the chance that an entity of those `types` has no span, as where rules marked them
 
     @property
     def inputs(self) -> tuple[str | None, ...]:

@@ -22,6 +22,7 @@ from trainers.engine.supervision import Supervision, TrainingSet
 from trainers.inference.exports import SHARED, VARIANTS, open_export, part_of
 from trainers.tasks.prediction import outputs_by_example, predict
 from trainers.tasks.registry import load_task
+from trainers.tasks.rules.rules import RULES_FILE
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
@@ -38,7 +39,7 @@ class Teacher:
     """The export that `--teacher` names."""
 
     export: Path
-    task: Task
+    task: Task  # without the export's rules, so that a student learns from the model alone
     variant: str  # the one that answers
     fingerprint: str
 
@@ -51,8 +52,9 @@ class Teacher:
         except InputError as error:
             raise InputError(f"--teacher needs a run with an export. {error}") from None
         checksums = {file: each for file, each in manifest["files"].items() if part_of(file) in (SHARED, "fp32")}
+        checksums.pop(RULES_FILE, None)
         fingerprint = hashlib.sha256(json.dumps(checksums, sort_keys=True).encode()).hexdigest()
-        return cls(export, load_task(manifest, export), variant, fingerprint)
+        return cls(export, load_task(manifest, export).with_rules(None), variant, fingerprint)
 
     def check_suits(self, student: Task) -> None:
         theirs, own = _in_words(self.task), _in_words(student)
@@ -166,7 +168,7 @@ class Distillation(Supervision):
     def _open_teacher(self) -> Any:
         from trainers.inference.exported import ExportedModel  # onnxruntime is slow to import
 
-        return ExportedModel.open(self.teacher.export, self.teacher.variant)
+        return replace(ExportedModel.open(self.teacher.export, self.teacher.variant), task=self.teacher.task)
 
     def _answers(self, examples: Sequence[Any]) -> Iterator[Arrays]:
         model, of_targets = self._open_teacher(), self._soft_labels()

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, cast
 
 from trainers.backends.placement import Placement, reference_framework
 from trainers.backends.protocol import Workers
+from trainers.data.examples import NerExample
 from trainers.engine import log
 from trainers.engine.augmentation import labelled_copies
 from trainers.engine.held_out import Store, pack, unpack
@@ -87,6 +89,25 @@ class ExtraExamples(Supervision):
     @property
     def added_examples(self) -> int:
         return len(self.examples)
+
+
+@dataclass(frozen=True)
+class RuleLabels(Supervision):
+    """Texts with what rules find in them, as partial labels. The gold examples teach what is no entity."""
+
+    examples: Sequence[NerExample]
+
+    def apply(self, data: TrainingSet, store: Store, workers: Workers) -> TrainingSet:
+        # One more gold example goes with each text, or the many would drown the few.
+        return data.with_examples([*self.examples, *islice(cycle(data.gold.examples), len(self.examples))])
+
+    @property
+    def added_examples(self) -> int:
+        return 2 * len(self.examples)
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

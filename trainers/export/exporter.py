@@ -1,7 +1,7 @@
 """The base class of the export formats, and the values that an export is made from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -13,6 +13,7 @@ from trainers.models.architecture import Architecture
 from trainers.runs.examples import Examples
 from trainers.runs.saved_model import SavedModel
 from trainers.tasks.costs import costs_of
+from trainers.tasks.rules.rules import Rules
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Arrays
 from trainers.utils.errors import InputError
@@ -79,7 +80,7 @@ class Exporter(ABC):
 
     name: str  # as in --export
     section: Literal["variants", "bundles"] = "bundles"  # of the manifest
-    # If not, it gives only probabilities. It then keeps no costs, and abstaining needs --allow-no-abstention.
+    # If not, it gives only probabilities. It then keeps no costs or rules, and abstaining needs --allow-no-abstention.
     can_abstain = True
     holds_graph = True  # if so, it is written again whenever the fp32 graph is
 
@@ -118,10 +119,18 @@ class Exporter(ABC):
         """
 
 
-def check_keep_costs(exporters: Iterable[Exporter], task: Task) -> None:
-    """Refuse the formats that would answer without the task's costs."""
-    if costs_of(task) and (unable := [each.name for each in exporters if not each.can_abstain]):
+def check_can_hold(exporters: Iterable[Exporter], costs: Mapping[str, float], rules: Rules | None) -> None:
+    """Refuse the formats that would answer without these costs or rules."""
+    if (costs or rules) and (unable := [each.name for each in exporters if not each.can_abstain]):
+        flag, answers = ("--cost", "labels") if costs else ("--rules", "entities")
         raise InputError(
-            f"{unable[0]} cannot hold --cost, so it would give other labels than onnx, web and server do. "
-            f"Drop {unable[0]} from the formats and delete any export/{unable[0]}/, or give --cost none."
+            f"{unable[0]} cannot hold {flag}, so it would give other {answers} than onnx, web and server do. "
+            f"Drop {unable[0]} from the formats and delete any export/{unable[0]}/, or give {flag} none."
         )
+
+
+def answers_alike(manifest: Manifest, task: Task) -> bool:
+    """Return whether an export has the task's costs and rules."""
+    fitted = manifest["preprocessing"]
+    has_rules = fitted.get("rules") == (task.rules and task.rules.describe())
+    return has_rules and fitted.get("costs", {}) == costs_of(task)

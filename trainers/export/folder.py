@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainers.config.run import GateConfig
 from trainers.export.check import replacing_export
-from trainers.export.exporter import Entry, Export, Exporter, Manifest, Request, Source, check_keep_costs
+from trainers.export.exporter import Entry, Export, Exporter, Manifest, Request, Source, answers_alike, check_can_hold
 from trainers.export.formats import EXPORTERS, check_abstaining, exporters_of
 from trainers.export.variants import Variants
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
@@ -24,15 +24,17 @@ _GRAPH = EXPORTERS["onnx"]
 def write_export(path: Path, source: Source, request: Request) -> None:
     """Write the formats into the export at `path`.
 
-    New costs, a new target precision, or any target under "redo" change the fp32 graph's part. All that holds the
-    graph is then written again.
+    New costs or rules, a new target precision, or any target under "redo" change the fp32 graph's part. All that
+    holds the graph is then written again.
     """
     target, redo = request.target_precision, request.mode == "redo"
     earlier = {} if request.mode == "replace" else _sound_manifest(path)
     earlier_target = earlier.get("abstention", {}).get("target_precision", 0)
-    keeps_costs = bool(earlier) and earlier["preprocessing"].get("costs", {}) == costs_of(source.model.task)
-    keeps_graph = keeps_costs and target in (None, earlier_target) and not (redo and target)
-    check_keep_costs(exporters_of([*request.formats, *earlier.get("bundles", ())]), source.model.task)
+    task = source.model.task
+    keeps_graph = (
+        bool(earlier) and answers_alike(earlier, task) and target in (None, earlier_target) and not (redo and target)
+    )
+    check_can_hold(exporters_of([*request.formats, *earlier.get("bundles", ())]), costs_of(task), task.rules)
     if keeps_graph:
         _check_answers_some(earlier)
     if target or (keeps_graph and earlier_target):

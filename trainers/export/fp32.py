@@ -9,14 +9,13 @@ import onnx
 from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.engine.model import Model
 from trainers.export.check import Reference, check_graph, compare
-from trainers.export.exporter import Entry, Export
+from trainers.export.exporter import Entry, Export, answers_alike
 from trainers.export.summary import summary_entry
 from trainers.inference.exports import VARIANTS
 from trainers.models.familiarity import Familiarity
 from trainers.onnx.architecture import write_onnx
 from trainers.runs.examples import Examples
 from trainers.tasks.abstention import Abstention, confidences_and_hits
-from trainers.tasks.costs import costs_of
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.prediction import mean_outputs
 from trainers.tasks.registry import save_task
@@ -49,12 +48,12 @@ def write_fp32(export: Export, folder: Path) -> Entry:
 
 
 def _summary(export: Export, model: Model) -> Entry:
-    """A new graph keeps the export's summary, which may be of the user's own data. Other costs outdate it."""
+    """A new graph keeps the export's summary, which may be of the user's own data. Other answers outdate it."""
     if SUMMARY not in export.manifest:
         return summary_entry(model, export.source.examples)
-    if export.manifest["preprocessing"].get("costs", {}) == costs_of(model.task):
+    if answers_alike(export.manifest, model.task):
         return {SUMMARY: export.manifest[SUMMARY]}
-    say(f"The costs change the answers, so drift now compares new inputs with {export.source.examples.name}.")
+    say(f"The costs or rules change the answers, so drift now compares new inputs with {export.source.examples.name}.")
     return summary_entry(model, export.source.examples)
 
 

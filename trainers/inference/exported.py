@@ -19,8 +19,9 @@ from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.featurizers.featurizer import Encoded
-from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, predict_in_chunks, run_rows, start_predicting
+from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, run_rows, start_predicting
 from trainers.tasks.registry import load_task
+from trainers.tasks.rule_scores import for_scoring, rule_scores
 from trainers.tasks.scoring import Outcome, agreement, outcomes_of, scores_with_overlap
 from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
@@ -31,6 +32,7 @@ from trainers.utils.machine import threads_allowed
 from trainers.utils.sequences import batched, one_ahead
 
 _CHUNK = 1024  # inputs that are sorted by length together
+_SCORED_AT_ONCE = 4096
 _BATCHES_AT_ONCE = 2  # a small model's operators are too short to keep several cores busy
 NOT_FINITE = "The model's outputs are not finite. Check the scale of the input."
 
@@ -134,9 +136,12 @@ class ExportedModel:
         out_of_scope: Iterable[Any] | None = None,
     ) -> dict[str, Any]:
         """Return the scores as metrics.json has them for a split, and what is kept if the export abstains."""
-        task, outcomes, kept, familiarity = self.task, [], [], []
-        for example, plain in zip(dataset.examples, predict_in_chunks(task, encoded, self.outputs), strict=True):
-            answer = self.with_abstention(plain)
+        task, outcomes, of_model, kept, familiarity = self.task, [], [], [], []
+        examples, without_rules = for_scoring(task, dataset.examples), task.with_rules(None)
+        for example, (each, outputs) in zip(examples, self._reduced_outputs(encoded), strict=True):
+            answer = self.with_abstention(plain := task.answer(each, outputs))
+            if task.rules:
+                of_model += outcomes_of(without_rules, [example], [without_rules.answer(each, outputs)])
             outcomes += outcomes_of(task, [example], [answer])
             if "abstain" in answer:
                 kept.append(not answer["abstain"])
@@ -145,7 +150,7 @@ class ExportedModel:
                 kept += map(self.abstention.keeps, task.found_in(example, plain).values())
         hashes = learnt.hashes_of(dataset)
         scores = scores_with_overlap(task, outcomes, hashes.among(learnt.hashes), hashes.linked_by_group())
-        scores |= agreement(task, scores, dataset.examples)
+        scores |= agreement(task, scores, examples) | rule_scores(task, examples, of_model)
         if not len(learnt.hashes):  # an export alone cannot tell
             del scores["overlap"]
         if self.abstention:
@@ -153,6 +158,12 @@ class ExportedModel:
         if out_of_scope is not None:
             scores["out_of_scope"] = self._out_of_scope(out_of_scope, familiarity)
         return scores
+
+    def _reduced_outputs(self, encoded: Sequence[Encoded]) -> Iterator[tuple[Encoded, list[Arrays]]]:
+        for chunk in batched(encoded, _SCORED_AT_ONCE):
+            yield from zip(
+                chunk, outputs_by_example(self.task, chunk, self.outputs, self.task.reduce_outputs), strict=True
+            )
 
     def _out_of_scope(self, examples: Iterable[Any], in_scope: Sequence[Any]) -> dict[str, float]:
         pairs = [(answer["familiarity"], answer["abstain"]) for _, answer in self.answered(examples)]

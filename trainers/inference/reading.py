@@ -14,6 +14,7 @@ from trainers.data.provenance import without_chosen
 from trainers.data.splits import check_shares_labels, count_labels, unknown_labels
 from trainers.tasks.featurizers.featurizer import check_suits
 from trainers.tasks.registry import reader_of
+from trainers.tasks.rule_scores import for_scoring
 from trainers.tasks.task import Task
 from trainers.utils.addresses import paths_of
 from trainers.utils.console import say
@@ -57,7 +58,7 @@ class InputReader:
         check_suits(self._task.featurizer, dataset)
         for note in (*dataset.notes, *unknown_labels(dataset, self._task.all_labels)):
             say(f"{dataset.name}: {note}")
-        return dataset
+        return replace(dataset, examples=for_scoring(self._task, dataset.examples))
 
     def _checked(self, options: Mapping[str, Any]) -> Any:
         article = "an" if self._task.name[0] in "aeiou" else "a"

@@ -88,6 +88,8 @@ class TargetView:
         kind = TARGETS.get(saved["kind"], Target)
         if issubclass(kind, Entities):
             return cls("entities", "per_type", entities=True)
+        if saved["kind"] == "relations":
+            return cls("relations", "per_relation")
         if issubclass(kind, MultiLabel):
             return cls("labels", "per_class", thresholds=saved["thresholds"])
         return cls("classes", "per_class") if kind is Classes else cls(saved["kind"])
@@ -133,6 +135,7 @@ def write_report(folder: RunFolder) -> None:
         charts=charts.charts(folder.read_history(), reliability),
         abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
         costs=export.get("preprocessing", {}).get("costs", {}) if export else {},
+        has_rules=bool(export and export.get("preprocessing", {}).get("rules")),
         confusion_of=Confusion.of,
         examples_of=Examples.of,
         marked=marked,

@@ -14,6 +14,7 @@ from trainers.runs import saved_folder
 from trainers.runs.checkpoints import Checkpoints
 from trainers.runs.manifest import DamagedError, holds_manifest, read_json
 from trainers.storage import files
+from trainers.tasks.rules.rules import RULES_FILE
 
 IDENTITY = "run.json"
 REPLACEMENT = ".replacement"
@@ -39,6 +40,7 @@ class RunLayout:
         self.held_out = self.path / "held_out.safetensors"
         self.outcomes = self.path / "outcomes.safetensors"
         self.learnt = self.path / "learnt.safetensors"
+        self.rules = self.path / RULES_FILE
         self.suspects = self.path / "suspects.csv"
         self.best = self.path / "best"
         self.export = self.path / "export"
@@ -59,6 +61,7 @@ class RunLayout:
             self.held_out,
             self.outcomes,
             self.learnt,
+            self.rules,
             *[self.suspects] * self.holds_suspects(),
         ]
 
@@ -152,7 +155,7 @@ class RunLayout:
         self.checkpoints.remove_all()
         saved_folder.remove(self.best)
         remove_events(self.tensorboard)
-        for path in (self.review, self.outcomes, self.history, self.held_out, self.learnt, self.config):
+        for path in (self.review, self.outcomes, self.history, self.held_out, self.learnt, self.rules, self.config):
             path.unlink(missing_ok=True)
         self._remove_empty_folders()
 

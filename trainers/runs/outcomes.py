@@ -1,4 +1,4 @@
-"""What the model found in each held-out example, kept so that `export --cost` can score other answers later."""
+"""What the model found in each held-out example, kept so that `export` can score other costs and rules later."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from trainers.data.column import Column
-from trainers.data.examples import Origin
+from trainers.data.examples import NerExample, Origin
 from trainers.runs.manifest import DamagedError
 from trainers.storage import files
 from trainers.tasks.registry import reader_of
@@ -24,7 +24,7 @@ _SUREST, _OF_EACH_LABEL = 200, 4
 
 class SplitOutcomes(NamedTuple):
     outcomes: Sequence[Outcome]
-    examples: Any  # by index; as loaded, only those that a report is likely to quote
+    examples: Sequence[Any]  # as loaded, None for those of a classifier that a report is not likely to quote
     clusters: Array
     overlap: Array
 
@@ -36,7 +36,7 @@ def save_outcomes(path: Path, splits: Mapping[str, SplitOutcomes], labels: Seque
 
 
 def load_outcomes(path: Path, task: Task) -> dict[str, SplitOutcomes]:
-    """The outcomes lack their confidence, and the first target's items have the score 0."""
+    """The outcomes lack their confidence, and their classes have the score 0."""
     try:
         arrays = load_file(path)
     except SafetensorError as error:
@@ -54,9 +54,12 @@ def _arrays(split: SplitOutcomes, labels: Sequence[str]) -> Arrays:
         )
         for each in split.outcomes
     )
-    scores = np.array([each.scores for each in split.outcomes])
-    is_gold = np.array([[(label,) in gold for label in labels] for gold, _ in items.values])[items.codes]
-    quoted = {at: split.examples[at] for at in _likeliest_mistakes(scores, is_gold)}
+    scores = np.array([() if each.scores is None else each.scores for each in split.outcomes])
+    if isinstance(split.examples[0], NerExample):  # rules need every text
+        quoted = dict(enumerate(split.examples))
+    else:
+        is_gold = np.array([[(label,) in gold for label in labels] for gold, _ in items.values])[items.codes]
+        quoted = {at: split.examples[at] for at in _likeliest_mistakes(scores, is_gold)}
     examples = [(at, each.origin.file, each.to_json()) for at, each in quoted.items()]
     text = json.dumps({"items": items.values, "examples": examples})
     arrays = {"scores": scores, "codes": items.codes, "json": np.frombuffer(text.encode(), np.uint8)}
@@ -79,9 +82,8 @@ def _split(arrays: Arrays, name: str, task: Task) -> SplitOutcomes:
         Outcome({tuple(item): score for item, score in found}, set(map(tuple, gold))) for gold, found in saved["items"]
     ]
     rows = zip(arrays[f"{name}.codes"].tolist(), arrays[f"{name}.scores"], strict=True)
-    outcomes = [kinds[code]._replace(scores=scores) for code, scores in rows]
-    examples = {
-        at: replace(example_class.from_json(each), origin=Origin(each["line"], file))
-        for at, file, each in saved["examples"]
-    }
+    outcomes = [kinds[code]._replace(scores=scores if len(scores) else None) for code, scores in rows]
+    examples: list[Any] = [None] * len(outcomes)
+    for at, file, each in saved["examples"]:
+        examples[at] = replace(example_class.from_json(each), origin=Origin(each["line"], file))
     return SplitOutcomes(outcomes, examples, arrays[f"{name}.clusters"], arrays[f"{name}.overlap"])

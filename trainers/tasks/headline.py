@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trainers.data.report import shown
+from trainers.data.report import listed, shown
 
 
 def headline(scores: dict[str, Any]) -> str:
@@ -20,9 +20,18 @@ def headline(scores: dict[str, Any]) -> str:
         line += f"; always answering {shown(baseline['label'])}: {headline(baseline)}"
     if cost := scores.get("cost"):
         line += f"\n  cost {cost['total']:,.10g}, against {cost['plain_total']:,.10g} without --cost"
+    if rules := scores.get("rules"):
+        line += f"\n  {_model_and_rules(rules)}"
     if new := scores.get("without_overlap"):
         line += f"\n  without the {scores['overlap']:,} that the model learnt from: {headline(new)}"
     return line
+
+
+def _model_and_rules(scores: dict[str, Any]) -> str:
+    metric = next(name for name in scores["model"] if name.endswith("f1"))
+    model, rules, together = (scores[each][metric] for each in ("model", "rules", "together"))
+    line = f"{metric} of the model alone {model:.4f}, of the rules alone {rules:.4f}, together {together:.4f}"
+    return line + (f"; not scored, since no example marks it: {listed(scores['unmarked'])}" * bool(scores["unmarked"]))
 
 
 def _as_agreement(scores: dict[str, Any], metric: str) -> str:

@@ -10,6 +10,7 @@ from trainers.data.examples import Dataset, NerExample, TableExample, TextExampl
 from trainers.tasks.featurizers.table import TableFeaturizer
 from trainers.tasks.featurizers.text import TextFeaturizer
 from trainers.tasks.featurizers.units import UnitFeaturizer
+from trainers.tasks.rules.rules import Rules
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.spans import Spans
@@ -50,8 +51,10 @@ def reader_of(task: Task) -> Reader:
 
 
 def save_task(task: Task, folder: Path) -> dict[str, Any]:
-    """Write the featurizer's files, and return the entries for the manifest."""
+    """Write the files of the featurizer and of any rules, and return the entries for the manifest."""
     task.featurizer.save(folder)
+    if task.rules:
+        task.rules.save(folder)
     return manifest_entries(task)
 
 
@@ -72,5 +75,6 @@ def load_task(manifest: dict[str, Any], folder: Path) -> Task:
         )
     fitted = manifest["preprocessing"]
     featurizer = look_up(FEATURIZERS, fitted["featurizer"], "This release").load(fitted, folder)
+    fitted = fitted | {"rules": Rules.load(folder) if fitted.get("rules") else None}
     targets = [look_up(TARGETS, each["kind"], "This release").from_json(fitted | each) for each in fitted["targets"]]
     return Task(manifest["task"], featurizer, targets)

@@ -9,7 +9,6 @@ import numpy as np
 from trainers.data.groups import clusters_or_rows
 from trainers.data.provenance import model_labelled
 from trainers.tasks.costs import cost_scores
-from trainers.tasks.headline import headline as headline
 from trainers.tasks.intervals import bootstrap_intervals
 from trainers.tasks.prediction import Forward, predict_in_chunks
 from trainers.tasks.ranking import Ranking

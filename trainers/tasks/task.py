@@ -10,6 +10,7 @@ import numpy as np
 from trainers.data.examples import Columns, Note
 from trainers.data.provenance import label_weights
 from trainers.tasks.featurizers.featurizer import Encoded, Featurizer, OneRowEach
+from trainers.tasks.rules.rules import Rules
 from trainers.tasks.targets.target import Answer, Item, Suspect, Target
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.sequences import Mapped, joined, take
@@ -72,6 +73,14 @@ class Task:
 
     def with_targets(self, targets: Sequence[Target]) -> "Task":
         return replace(self, targets=targets)
+
+    @property
+    def rules(self) -> Rules | None:
+        return next(filter(None, (target.given_rules() for target in self.targets)), None)
+
+    def with_rules(self, rules: Rules | None) -> "Task":
+        """Return a task that answers with these rules. Training needs one without any."""
+        return self.with_targets([target.with_rules(rules) for target in self.targets])
 
     # Examples to arrays
 

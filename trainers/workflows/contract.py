@@ -21,7 +21,13 @@ def contract_changes(old: tuple[Mapping[str, Any], Path], new: tuple[Mapping[str
     """Compare two exports, each given as its manifest and its folder."""
     before, now = (load_task(dict(manifest), folder) for manifest, folder in (old, new))
     targets = (manifest.get("abstention", {}).get("target_precision") for manifest, _ in (old, new))
-    return [*_answers(before, now), *_inputs(before, now), *_abstention(*targets), *_costs(before, now)]
+    return [
+        *_answers(before, now),
+        *_inputs(before, now),
+        *_abstention(*targets),
+        *_costs(before, now),
+        *_rules(before, now),
+    ]
 
 
 def _answers(old: Task, new: Task) -> Iterator[Change]:
@@ -61,6 +67,13 @@ def _abstention(old: float | None, new: float | None) -> Iterator[Change]:
         yield Change(f"It has started to abstain, for a precision of {new:g}.")
     elif old and new and old != new:
         yield Change(f"It abstains for a precision of {new:g}, not of {old:g}.", breaks=new < old)
+
+
+def _rules(old: Task, new: Task) -> Iterator[Change]:
+    if old.rules and not new.rules:
+        yield Change("It has no rules. The old model has some.", breaks=True)
+    elif old.rules != new.rules:
+        yield Change("It has other rules." if old.rules else "It has rules, and the old model has none.")
 
 
 def _costs(old: Task, new: Task) -> Iterator[Change]:

@@ -9,9 +9,10 @@ from trainers.config.run import GateConfig, RunConfig, cost_words
 from trainers.config.settings import flag
 from trainers.data.overlap import Learnt
 from trainers.data.provenance import model_labelled
+from trainers.data.report import listed
 from trainers.data.splits import count_labels
 from trainers.engine.model import Model
-from trainers.export.exporter import Request, Source
+from trainers.export.exporter import Request, Source, answers_alike
 from trainers.export.folder import write_export
 from trainers.export.formats import check_formats, exported_names, with_added_variants
 from trainers.export.fp32 import check_can_abstain
@@ -27,10 +28,14 @@ from trainers.runs.saved_model import SavedModel
 from trainers.storage.files import check_utf8
 from trainers.tasks.abstention import OutOfReachError
 from trainers.tasks.costs import costs_of, with_costs
-from trainers.tasks.scoring import headline
+from trainers.tasks.headline import headline
+from trainers.tasks.rules.rules import Rules
+from trainers.tasks.task import Task
 from trainers.utils.console import join_command, say, show, warn
 from trainers.utils.errors import InputError, RunError
-from trainers.workflows.costs import deployed_costs, score_as_deployed, source_with_costs
+from trainers.workflows.costs import deployed_costs
+from trainers.workflows.rescoring import describes, score_as_deployed, source_as_deployed
+from trainers.workflows.rules import deployed_rules, given_rules
 
 
 def open_run(run: Path) -> tuple[RunFolder, SavedModel]:
@@ -55,11 +60,12 @@ def export_run(
     target_precision: float | None = None,
     samples: Any = None,
     costs: Mapping[str, float] | None = None,
+    rules_file: Any = None,
 ) -> Path:
     """Export the run, and return the export's folder.
 
     Variants are scored on `data`, or else on the examples that the run kept, or else on generated ones.
-    Without `costs`, the export keeps those that it has.
+    Without `costs` or a `rules_file`, the export keeps those that it has.
     """
     folder, model = open_run(run)
     folder.check_export_names(exported_names(formats, model.task.featurizer.file_names))
@@ -68,14 +74,18 @@ def export_run(
         raise InputError("--samples is for a demo page. Add web or server to --formats.")
     offered = None if samples is None else read_samples(samples, model.task, options if data is None else {})
     kept = load_examples(folder.examples, model.task) if folder.examples.exists() else None
-    earlier_costs = deployed_costs(folder)
-    costs = costs_of(with_costs(model.task, earlier_costs if costs is None else costs))
-    if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model, costs):
+    is_changed = costs is not None or rules_file is not None
+    rules = deployed_rules(folder) if rules_file is None else given_rules(rules_file, options.get("encoding"))
+    task = with_costs(model.task, deployed_costs(folder) if costs is None else costs).with_rules(rules)
+    if rules and not task.rules:
+        raise InputError("--rules is for entities, and this model finds none. Drop it.")
+    costs = costs_of(task)
+    if target_precision is None and folder.target_precision() and not _graph_can_stay(folder, model, task):
         target_precision = folder.target_precision()  # the new graph must abstain as the earlier one did
     learnt = load_learnt(folder.path) if target_precision else Learnt()  # no threshold is chosen on these inputs
     if data is not None:
-        dataset = InputReader(model.task).labelled(data, options, learnt.group_columns)
-        if count_labels(dataset).keys().isdisjoint(model.task.all_labels):
+        dataset = InputReader(task).labelled(data, options, learnt.group_columns)
+        if count_labels(dataset).keys().isdisjoint(task.all_labels):
             raise InputError(f"{dataset.name} has none of the model's labels, so it can test nothing. Give another.")
         references, by_model = kept.references if kept else (), bool(model_labelled(dataset.examples).any())
         examples = Examples(Path(dataset.name).name, dataset.examples, True, references, model_labelled=by_model)
@@ -88,7 +98,7 @@ def export_run(
             warn("This run has no examples, so variants are tried on generated inputs. --data FILE is a surer test.")
     if target_precision:
         examples = held_out_part(examples, model.task, learnt)
-    source = source_with_costs(Source(model, examples, lambda: Model.open(model)), costs, folder)
+    source = source_as_deployed(Source(model, examples, lambda: Model.open(model)), costs, rules, folder)
     if target_precision:
         check_can_abstain(source.examples)
 
@@ -108,8 +118,10 @@ def export_run(
             say(f"The new run has taken the place of the earlier one in {folder}.")
     if costs:
         say(f"The export answers by --cost {' '.join(cost_words(costs))}.")
-    if costs != earlier_costs and folder.metrics.exists():
-        _show_scores(read_json(folder.metrics), bool(costs))
+    if task.rules:
+        say(f"The export answers with rules for {listed(sorted(set(task.rules.labels)))}.")
+    if is_changed and folder.metrics.exists():
+        _show_scores(read_json(folder.metrics), costs, rules)
     return folder.export
 
 
@@ -134,20 +146,20 @@ def naming_export_command(folder: RunFolder, formats: Sequence[str], config: Run
         ) from None
 
 
-def _show_scores(metrics: Mapping[str, Any], has_costs: bool) -> None:
+def _show_scores(metrics: Mapping[str, Any], costs: Mapping[str, float], rules: Rules | None) -> None:
     for split in ("dev", "test"):
-        if split in metrics and ("cost" in metrics[split]) == has_costs:  # or else they could not be scored again
+        if split in metrics and describes(metrics[split], costs, rules):  # or else they could not be scored again
             show(f"{split}: {headline(metrics[split])}")
 
 
-def _graph_can_stay(folder: RunFolder, model: SavedModel, costs: Mapping[str, float]) -> bool:
-    """Return whether the fp32 graph is whole, has these costs, and shows no training rows."""
+def _graph_can_stay(folder: RunFolder, model: SavedModel, task: Task) -> bool:
+    """Return whether the fp32 graph is whole, has the task's costs and rules, and shows no training rows."""
     try:
-        entry = verify_parts(folder.export, SHARED, "fp32")["variants"]["fp32"]
+        manifest = verify_parts(folder.export, SHARED, "fp32")
     except DamagedError:
         return False
-    shows_rows = entry.get("references_are_rows") and model.architecture.encoder.reveals_input
-    return costs == deployed_costs(folder) and not shows_rows
+    shows_rows = manifest["variants"]["fp32"].get("references_are_rows") and model.architecture.encoder.reveals_input
+    return answers_alike(manifest, task) and not shows_rows
 
 
 @contextmanager

@@ -40,8 +40,9 @@ from trainers.utils.errors import InputError
 from trainers.utils.machine import is_trial_run, launcher
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
-from trainers.workflows.costs import source_with_costs
 from trainers.workflows.experiments import Plan
+from trainers.workflows.rescoring import source_as_deployed
+from trainers.workflows.rules import deployed_rules
 from trainers.workflows.run import JobResult, Result, in_place_of_auto, run
 from trainers.workflows.settings import (
     earlier_ids,
@@ -216,7 +217,8 @@ class RecipeJob:
         rows = joined([rows_of(sample.encoded) for sample in experiment.samples.values()])
         if not experiment.splits.has_labels:  # the names alone are too short to check a graph on
             rows = joined([rows, rows_of(model.task.encode(examples.references))])
-        source = source_with_costs(Source(model, examples, lambda: Model(*spec, backend), rows), config.costs(), folder)
+        source = Source(model, examples, lambda: Model(*spec, backend), rows)
+        source = source_as_deployed(source, config.costs(), deployed_rules(folder), folder)
         with naming_export_command(folder, formats, config):
             write_export(folder.export, source, Request(formats, config, "complete", target))
         compare_with_teacher(experiment, folder)

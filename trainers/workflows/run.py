@@ -17,7 +17,8 @@ from trainers.config.training import ComputeOptions
 from trainers.engine.evaluation import Evaluation
 from trainers.engine.loop import Callback, Diverged
 from trainers.engine.training import Monitor
-from trainers.export.formats import check_run_names
+from trainers.export.exporter import check_can_hold
+from trainers.export.formats import check_run_names, exporters_of
 from trainers.report.cautions import cautions
 from trainers.report.charts import plot_losses
 from trainers.report.page import write_report
@@ -28,7 +29,7 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import holds_manifest, read_json
 from trainers.runs.saved_model import load_weights
 from trainers.storage import files
-from trainers.tasks.scoring import headline
+from trainers.tasks.headline import headline
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import on_terminal, say, show, warn
 from trainers.utils.errors import InputError, RecipeError
@@ -46,7 +47,8 @@ from trainers.workflows.callbacks import (
     TensorBoard,
     TimeMonitor,
 )
-from trainers.workflows.costs import keep_outcomes, rescore, score_as_deployed
+from trainers.workflows.rescoring import keep_outcomes, rescore, score_as_deployed
+from trainers.workflows.rules import deployed_rules, rules_of_new_run
 from trainers.workflows.settings import run_folder
 
 
@@ -123,11 +125,14 @@ def run(job: Job, brief: bool = True) -> Result:
     placement = job.placement()
     folder.at_home().check_free(config)
     check_run_names(folder.at_home(), config, job.file_names)
+    rules = rules_of_new_run(config)
+    check_can_hold(exporters_of(config.formats()), {}, rules)
     job.check()
     if config.dry_run:
         return Result.of(config, {})
 
     backend, fingerprints = job.open_backend(_compute_options(config, folder))
+    fingerprints["rules file"] = rules.digest if rules else ""
     check_joined(backend)
     chosen: dict[str, Any] = {"backend": placement.backend, "device": backend.device}
     config = replace(config, **chosen, **in_place_of_auto(config, backend.options))
@@ -137,6 +142,8 @@ def run(job: Job, brief: bool = True) -> Result:
         with folder.keeping_earlier_run(), folder.writing(config):
             if workers.is_main_process:
                 held.enter_context(folder.claim(job.recipe, config, fingerprints))
+                if rules:
+                    rules.save(folder.path)
             try:
                 if workers.all_reduce_number(workers.is_main_process and folder.is_finished()):
                     say(f"The run in {folder} has finished. Only what is missing is written.")
@@ -154,7 +161,7 @@ def run(job: Job, brief: bool = True) -> Result:
                 # All that follows comes from best/, so a resume can write what a finished run lacks.
                 backend.load_weights(load_weights(folder.best))
                 job.show_samples(backend)
-                rescore(folder, config.costs())
+                rescore(folder, config.costs(), deployed_rules(folder))
                 _finish(folder, partial(job.export, backend, folder))
             except RecipeError:
                 folder.publish()  # an export that fails must not cost the trained weights

@@ -50,9 +50,9 @@ def compare_with_teacher(experiment: Experiment, folder: RunFolder) -> None:
 
 
 def _measured(export: Path, variant: str, examples: Any) -> tuple[list[set[Any]], dict[str, float]]:
-    """Return what the export finds, without abstaining or costs, and its figures."""
+    """Return what the export finds, without abstaining, costs or rules, and its figures."""
     model = ExportedModel.open(export, variant)
-    task, started = with_costs(model.task, {}), time.perf_counter()
+    task, started = with_costs(model.task, {}).with_rules(None), time.perf_counter()
     outcomes = predict_outcomes(task, task.sample(examples), model.outputs)
     figures = {
         "per_second": len(examples) / (time.perf_counter() - started),

@@ -168,7 +168,8 @@ def _ruled_out_tags(piece: Piece) -> Arrays:
 
 
 def _ruled_out(allowed: Array) -> Array:
-    return np.where(allowed, 0, RULED_OUT).astype(np.float32)
+    """Return the logarithms of weights from 0 to 1."""
+    return np.log(allowed, out=np.full(allowed.shape, RULED_OUT, np.float32), where=allowed > 0, dtype=np.float32)
 
 
 def _one_hot(labels: Array, classes: int) -> Array:
@@ -188,11 +189,12 @@ class SpanCell(HeadCell):
         """Return the spans and their labels. `lasts` indexes the tokens of all rows, one row after the other."""
         lasts, exists = spans_from(piece.arrays["unit_mask"], self.width)
         rows, length, _ = lasts.shape
-        counted = exists[..., None] & ~piece.arrays["unmarked"][:, None, None]
+        gold = piece.arrays["gold_spans"]
         return {
             "lasts": (lasts + length * np.arange(rows)[:, None, None]).astype(np.int32),
-            "counted": counted.astype(np.float32),
-            "span_targets": piece.arrays["gold_spans"].astype(np.float32),
+            "counted": exists[..., None].astype(np.float32),
+            "span_targets": gold.astype(np.float32),
+            "log_missed": _ruled_out(piece.arrays["unmarked"][:, None, None] * ~gold),
         }
 
     def construct(self, states: Tensor, batch: Batch) -> Tensor:
@@ -213,7 +215,8 @@ class SpanCell(HeadCell):
         scores = ops.reshape(
             ops.cumsum(insides + INSIDE_PRIOR, 1) + from_first + ends + pairs, batch["span_targets"].shape
         )
-        each = (ops.softplus(scores) - batch["span_targets"] * scores) * batch["counted"]
+        missed = ops.softplus(scores + batch["log_missed"])  # a span that is not marked may be an entity all the same
+        each = (ops.softplus(scores) - batch["span_targets"] * scores - missed) * batch["counted"]
         return ops.reshape(each, (rows, -1)).sum(axis=1)
 
     def _part(self, values: Tensor, first: int, size: int, widths: int) -> Tensor:

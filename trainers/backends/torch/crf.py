@@ -25,7 +25,8 @@ class CRF(nn.Module):
     def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor, allowed: Tensor | None = None) -> Tensor:
         """Return each row's negative log-likelihood: of its `tags`, or of all paths through the `allowed` ones.
 
-        Positions outside `mask` are skipped, wherever they are. The mask may be on the host.
+        `allowed` has a weight from 0 to 1 for each tag. Positions outside `mask` are skipped, wherever they are.
+        The mask may be on the host.
         """
         home = emissions.device
         device = torch.device("cpu") if home.type == "mps" else home  # an Apple GPU has no double precision
@@ -42,7 +43,7 @@ class CRF(nn.Module):
 
         if allowed is not None:
             allowed = allowed.to(device).take_along_dim(order.unsqueeze(2), dim=1)
-            gold = log_partition(emissions.masked_fill(~allowed, -torch.inf))
+            gold = log_partition(emissions + allowed.log())
         else:
             tags = tags.to(device).gather(1, order) * mask
             emitted = emissions.gather(2, tags.unsqueeze(2)).squeeze(2)

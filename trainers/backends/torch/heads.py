@@ -112,7 +112,7 @@ class TaggingModule(HeadModule):
 
     def _of_units(self, logits: Tensor, batch: Batch, tagged: Tensor) -> Tensor:
         if "allowed_tags" in batch:
-            each = -logits.log_softmax(dim=2).masked_fill(~batch["allowed_tags"], -torch.inf).logsumexp(dim=2)
+            each = -(logits.log_softmax(dim=2) + batch["allowed_tags"].log()).logsumexp(dim=2)
         else:
             each = _cross_entropy(logits, batch.get("tag_targets"), batch["gold_tags"])
         return (each * to_device(tagged, each.device)).sum(dim=1)
@@ -141,11 +141,10 @@ class SpanModule(HeadModule):
         steps = [at(beginnings, of_first[:, None]) + BEGINNING_PRIOR, at(insides, of_last[:, 1:]) + INSIDE_PRIOR]
         pairs = at(key, of_last) @ at(query, of_first).unsqueeze(2) / KEY_SIZE**0.5
         scores = torch.cat(steps, dim=1).cumsum(dim=1) + at(ends, of_last) + pairs
-        gold, counted = (
-            batch["gold_spans"].flatten(0, 1)[of_first],
-            is_span[..., None] & ~batch["unmarked"][of_row, None],
-        )
-        each = functional.binary_cross_entropy_with_logits(scores, gold.float(), counted.float(), reduction="none")
+        gold = batch["gold_spans"].flatten(0, 1)[of_first]
+        # A span that is not marked is no entity, or else one that was missed.
+        missed = functional.softplus(scores + batch["unmarked"][of_row, None].log())
+        each = (functional.softplus(scores) - torch.where(gold, scores, missed)) * is_span[..., None]
         return logits.new_zeros(count).index_add(0, of_row, each.sum(dim=(1, 2)))
 
 
@@ -177,9 +176,10 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: T
     scores = pairs[:, None] + starts.mT[..., None] + ends.mT[:, :, None]
     units = to_device(unit_mask.bool(), logits.device)
     others = (units[:, :, None] & units[:, None]).triu()[:, None] & ~entities
-    if unmarked is not None:
-        others &= ~unmarked[..., None, None]
-    return (_soft_excess(scores, others) + _soft_excess(-scores, entities)).sum(dim=1)
+    of_others = (
+        scores if unmarked is None else scores + (1 - unmarked.float()).log().clamp(min=RULED_OUT)[..., None, None]
+    )
+    return (_soft_excess(of_others, others) + _soft_excess(-scores, entities)).sum(dim=1)
 
 
 def _soft_excess(scores: Tensor, counted: Tensor) -> Tensor:

@@ -16,7 +16,10 @@ from trainers.utils.libraries import require
 _ROOT = Path(__file__).parents[3]
 # `inference` and all that it may import.
 _LAYERS = ("inference", "runs", "tasks", "models", "data", "storage", "config", "utils")
-_FOR_PREDICTING = ("chardet", "numpy", "onnxruntime", "regex", "safetensors", "tenacity", "tokenizers", "tqdm")
+_FOR_PREDICTING = (
+    *("chardet", "marisa_trie", "numpy", "onnxruntime", "re2"),
+    *("regex", "safetensors", "tenacity", "tokenizers", "tqdm"),
+)
 _FOR_SERVING = ("defusedxml", "fastapi", "httptools", "prometheus_client", "uvicorn")
 _DOCKERFILE = """\
 FROM python:{python}-slim

@@ -68,6 +68,9 @@ def write_web(
     }
     if tokenizer := describe_tokenizer(task.featurizer):
         parts["tokenizer"] = write_chunks(folder, "tokenizer", files.to_json(tokenizer).encode(), compress=True)
+    if task.rules:
+        rules = {**task.rules.to_json(), "names": task.rules.names.items()}
+        parts["rules"] = write_chunks(folder, "rules", files.to_json(rules).encode(), compress=True)
     abstention = {"abstention": manifest["abstention"]} if "abstention" in manifest else {}
     described = {**describe_task(task), "explanation": explanation_in_browser(task, manifest)}
     write_description(folder, {**described, **abstention, "variant": variant, "samples": samples}, parts)
@@ -93,7 +96,7 @@ def write_code(folder: Path) -> None:
 
 def _vendor_files(modules: Path) -> dict[str, Path]:
     """Return other projects' files by their path in a bundle. Scripts end in .js, since some servers lack .mjs."""
-    runtime, hashing = modules / "onnxruntime-web", modules / "js-sha256"
+    runtime, hashing, re2 = (modules / name for name in ("onnxruntime-web", "js-sha256", "re2js"))
     spec = find_spec("onnxruntime")  # the npm package comes without the notices
     assert spec and spec.origin
     notices = Path(spec.origin).parent
@@ -101,6 +104,8 @@ def _vendor_files(modules: Path) -> dict[str, Path]:
         "vendor/onnxruntime.js": runtime / "dist" / "ort.wasm.bundle.min.mjs",
         "vendor/onnxruntime.LICENSE.txt": notices / "LICENSE",
         "vendor/onnxruntime.ThirdPartyNotices.txt": notices / "ThirdPartyNotices.txt",
+        "vendor/re2.js": re2 / "build" / "index.js",
+        "vendor/re2.LICENSE.txt": re2 / "LICENSE",
         "vendor/sha256.js": hashing / "build" / "sha256.min.mjs",
         "vendor/sha256.LICENSE.txt": hashing / "LICENSE.txt",
     }

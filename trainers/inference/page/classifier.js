@@ -2,6 +2,7 @@
 
 import { checkDescription, download, fetchJson } from "./lib/download.js";
 import { explain } from "./lib/explanation.js";
+import { createRules } from "./lib/rules.js";
 import { openSession } from "./lib/session.js";
 import { createTask, predict } from "./lib/task.js";
 import { createTokenizer } from "./lib/tokenizer.js";
@@ -15,8 +16,9 @@ export async function load({ onProgress = () => {} } = {}) {
   const bundle = await fetchJson(address);
   const parts = await download(bundle.parts, address, onProgress);
   checkDescription(bundle, parts.description, address);
-  const tokenizer = parts.tokenizer && createTokenizer(JSON.parse(new TextDecoder().decode(parts.tokenizer)));
-  const task = createTask(bundle, tokenizer);
+  const parsed = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
+  const tokenizer = parts.tokenizer && createTokenizer(parsed(parts.tokenizer));
+  const task = createTask(bundle, tokenizer, parts.rules && (await createRules(parsed(parts.rules))));
   const { featurizer } = task;
   const session = await openSession(parts.runtime, parts.model);
   const said = new Set(); // a note is said once, however many inputs it fits

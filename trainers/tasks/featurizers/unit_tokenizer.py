@@ -17,9 +17,9 @@ from trainers.utils.arrays import Array
 UnitRule = Literal["words", "characters"]
 
 # Scripts that put no space between words.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _CHARACTER = r"[^\s\p{Cc}\p{Cf}\p{Cs}]\p{M}*"
-_LETTERS = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*"
+_LETTERS = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]*"
 # A soft hyphen or a joiner inside a word does not end it.
 _WORD = rf"{_LETTERS}(?:[\xad\u200c\u200d]+{_LETTERS})*"
 PATTERNS = {"words": regex.compile(f"{_WORD}|{_CHARACTER}", regex.V1), "characters": regex.compile(_CHARACTER)}
@@ -28,7 +28,7 @@ _SPLITTERS = {
     rule: regex.compile(rf"((?>{ascii_word}[!-~])(?![^\0-\x7f])|{PATTERNS[rule].pattern})", regex.V1)
     for rule, ascii_word in (("words", "[A-Za-z0-9]+|"), ("characters", ""))
 }
-_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
+_UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 _SPACED_WORD = regex.compile(_WORD, regex.V1)
 
 

@@ -15,6 +15,7 @@ from trainers.data.examples import NerExample, Note, Span
 from trainers.tasks.featurizers.segmentation import BLANK_LINE
 from trainers.tasks.featurizers.units import EncodedText
 from trainers.tasks.platt import Platt
+from trainers.tasks.rules.rules import Rules
 from trainers.tasks.targets.target import (
     Answer,
     HeldOutAnswers,
@@ -28,7 +29,7 @@ from trainers.tasks.targets.target import (
 from trainers.utils.arrays import Array, Arrays
 
 Scored = Sequence[tuple[tuple[int, int, int], float]]  # mentions, each with its score
-UNMARKED = "unmarked"  # in a row: for each entity type, whether the row's labels say nothing of it
+UNMARKED = "unmarked"  # in a row: for each type, the chance that the labels miss an entity; 1 if they never mark it
 
 _ACROSS = "Entities across the end of a line or sentence, which cannot be found without --segmentation documents"
 _CUT = "Entities whose edge is not a unit's edge, which count as gold but cannot be found exactly"
@@ -55,6 +56,11 @@ class Entities(Target):
     calibration: Sequence[float] | None = field(default=None, kw_only=True)  # Platt's; None leaves the head's scores
     min_score: float = field(default=0.0, kw_only=True)  # after calibration
     metric_prefix: str = field(default="", kw_only=True)  # where another target has metrics of the same names
+    rules: Rules | None = field(default=None, kw_only=True)  # the types that they add come last among the `labels`
+
+    @property
+    def model_labels(self) -> Sequence[str]:
+        return self.labels[: len(self.labels) - len(self.rules.added)] if self.rules else self.labels
 
     @property
     def may_overlap(self) -> bool:
@@ -68,13 +74,14 @@ class Entities(Target):
         labels = []
         for example, each in zip(examples, encoded, strict=True):
             rows, _ = self.label_rows(each, self._mentions(example.spans, each.units)[0])
-            unmarked = {} if example.types is None else {UNMARKED: ~np.isin(self.labels, example.types)}
+            missed = np.where(np.isin(self.labels, example.types or ()), example.missed, 1).astype(np.float32)
+            unmarked = {} if example.types is None else {UNMARKED: missed}
             labels.append([{**row, **unmarked} for row in rows])
         return lambda example, row: labels[example][row]
 
     def unmarked_types(self, rows: Sequence[Arrays]) -> Array:
-        """Return `[rows, types]`: whether the row's labels say nothing of the type."""
-        none = np.zeros(len(self.labels), bool)
+        """Return `[rows, types]`: the chance that the row's labels miss an entity of the type."""
+        none = np.zeros(len(self.labels), np.float32)
         return np.array([row.get(UNMARKED, none) for row in rows])
 
     def notes(self, examples: Sequence[NerExample], encoded: Sequence[EncodedText]) -> list[Note]:
@@ -128,6 +135,17 @@ class Entities(Target):
                 entities.append({"start": start, "end": end, "label": self.labels[kind], "text": text, "score": score})
         return {"entities": entities}
 
+    def with_rules(self, rules: Rules | None) -> "Entities":
+        rules = rules and rules.for_model(self.model_labels)
+        return replace(self, labels=[*self.model_labels, *(rules.added if rules else ())], rules=rules)
+
+    def given_rules(self) -> Rules | None:
+        return self.rules
+
+    def add_answer(self, answer: Answer, encoded: EncodedText, outputs: Sequence[Arrays]) -> Answer:
+        entities = self.answer(encoded, outputs)["entities"]
+        return {**answer, "entities": self.rules.applied(encoded.text, entities) if self.rules else entities}
+
     def without_unsure_items(self, answer: Answer, keeps: Callable[[float], bool]) -> Answer:
         return {**answer, "entities": [each for each in answer["entities"] if keeps(each["score"])]}
 
@@ -158,6 +176,9 @@ class Entities(Target):
         for window, output in zip(encoded.windows, outputs, strict=True):
             chances[window] = np.maximum(chances[window], output["gold_chances"])
         return _suspects(example, self.found_in(example, answer), encoded.units, chances)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), "rules": self.rules and self.rules.describe()}
 
     @cached_property
     def _kinds(self) -> dict[str, int]:

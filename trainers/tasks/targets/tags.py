@@ -54,8 +54,8 @@ class Tags(Entities):
             batch["tag_targets"] = np.zeros((*batch["gold_tags"].shape, self.num_tags), np.float32)
             batch["tag_targets"][inputs["unit_mask"] > 0] = np.concatenate([row["tag_targets"] for row in rows])
         if (unmarked := self.unmarked_types(rows)).any():
-            # What is marked as no entity may be part of one whose type is not marked.
-            for_outside = np.hstack([np.ones((len(rows), 1), bool), unmarked.repeat(2, axis=1)])
+            # What is marked as no entity may be part of one that was missed. Each tag has the chance of that.
+            for_outside = np.hstack([np.ones((len(rows), 1), np.float32), unmarked.repeat(2, axis=1)])
             is_outside = batch["gold_tags"][..., None] == bio.OUTSIDE
             batch["allowed_tags"] = np.where(is_outside, for_outside[:, None], self._one_hot(batch["gold_tags"]))
             if "tag_targets" in batch:  # the loss over the allowed tags has no use for soft labels
@@ -109,7 +109,7 @@ class Tags(Entities):
     def to_json(self) -> dict[str, Any]:
         """Add the names of the graph's tags, and for a converted model what they mean, for other programs to read."""
         meanings = {"as_bio": other.ours, "closing": other.closing} if (other := self._other_tags) else {}
-        return {**super().to_json(), "tags": self.converted_tags or bio.names(self.labels), **meanings}
+        return {**super().to_json(), "tags": self.converted_tags or bio.names(self.model_labels), **meanings}
 
     @cached_property
     def _other_tags(self) -> OtherTags | None:

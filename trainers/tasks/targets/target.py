@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from trainers.data.examples import Note
+from trainers.tasks.rules.rules import Rules
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
 
@@ -101,6 +102,15 @@ class Target(ABC):
     def cost(self, found: Set[Item], gold: Set[Item]) -> float:
         """Return the cost of the mistakes in one answer. It is called only if the target has costs."""
         raise NotImplementedError
+
+    # Rules
+
+    def with_rules(self, rules: Rules | None) -> "Target":
+        """Return a copy that answers with these rules in place of any others, if it finds entities."""
+        return self
+
+    def given_rules(self) -> Rules | None:
+        return None
 
     # Answers
 

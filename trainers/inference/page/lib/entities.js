@@ -10,7 +10,7 @@ const SUREST = 1 - 1e-12;
  * Each has its `first` unit, the unit that it `stop`s at, its `kind` and its `score`.
  */
 export function entitiesTarget(saved, reduceOutputs, mentions, surest = SUREST) {
-  const { labels, crosses_blank_lines: crossesBlankLines, calibration, min_score: minScore } = saved;
+  const { labels, crosses_blank_lines: crossesBlankLines, calibration, min_score: minScore, rules } = saved;
   const scaled = (score) => (calibration ? calibrated(Math.min(score, surest), calibration) : score);
 
   function answer({ text, units, windows }, reduced) {
@@ -20,7 +20,8 @@ export function entitiesTarget(saved, reduceOutputs, mentions, surest = SUREST) 
       const [start, end] = [units[first].start, units[stop - 1].end];
       return { start, end, label: labels[kind], text: characters.slice(start, end).join(""), score: scaled(score) };
     });
-    return { entities: entities.filter(({ score }) => score >= minScore) };
+    const kept = entities.filter(({ score }) => score >= minScore);
+    return { entities: rules ? rules.applied(text, kept) : kept };
   }
 
   return {

@@ -12,10 +12,10 @@ const FEATURIZERS = { table: tableFeaturizer, text: textFeaturizer, units: unitF
 const CHUNK = 1024; // inputs that are sorted by length together
 const BATCH_TOKENS = 2048;
 
-export function createTask(bundle, tokenizer) {
+export function createTask(bundle, tokenizer, rules) {
   const { preprocessing, abstention } = bundle;
   const featurizer = lookUp(FEATURIZERS, preprocessing.featurizer)(bundle, tokenizer);
-  const targets = createTargets(preprocessing);
+  const targets = createTargets({ ...preprocessing, rules });
 
   /** Return the little that an answer needs of a row's outputs. */
   function reduceOutputs(row, outputs) {

@@ -9,7 +9,7 @@ import { cutWindows } from "./windows.js";
 
 // Scripts that put no space between words.
 const UNSPACED = ["Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar"];
-const SPACED = `(?![${UNSPACED.map((script) => String.raw`\p{Script=${script}}`).join("")}])`;
+export const SPACED = `(?![${UNSPACED.map((script) => String.raw`\p{Script=${script}}`).join("")}])`;
 const CHARACTER = String.raw`[^\p{White_Space}\p{Cc}\p{Cf}\p{Cs}]\p{M}*`;
 const LETTERS = String.raw`${SPACED}[\p{L}\p{N}](?:${SPACED}[\p{L}\p{N}\p{M}])*`;
 // A soft hyphen or a joiner inside a word does not end it.

@@ -1,0 +1,1 @@
+"""`--rules`: names and patterns that are always entities, whatever the model says."""
