@@ -26,6 +26,7 @@ from trainers.workflows.entity_heads import (
 )
 from trainers.workflows.experiments import Plan, plan_experiment
 from trainers.workflows.recipe import read_splits, run_recipe
+from trainers.workflows.rules import read_marked_pool, rule_supervision, with_epochs_for_rules
 from trainers.workflows.run import Result
 from trainers.workflows.start import StartingPoint, load_encoder
 
@@ -41,11 +42,17 @@ class Config(NerOptions, EntityConfig):
     few_shot: Literal["yes", "no"] | None = setting(None, "x")
     context: int = setting(0, "tokens of the neighbouring sentences that are read on each side", at_least=0)
 
+    @property
+    def rules_teach(self) -> bool:
+        return "rules" in self.sources() and self.unlabelled is not None and not self.teacher
+
 
 def read(config: Config) -> Splits[NerExample]:
     reader = READERS["ner"]
     if not config.context:  # or the run would keep them with its examples
         reader = reader._replace(read=lambda *given, **named: without_neighbours(READERS["ner"].read(*given, **named)))
+    if config.rules_teach and config.train is None:
+        return read_marked_pool(config, reader, config.text_column)
     return read_splits(config, reader, SAMPLE)
 
 
@@ -61,8 +68,11 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     target, head = target_and_head(config, train, featurizer, kept, start.previous_settings().get("middle_size", 0))
     config, architecture = replace(config, segmentation=segmentation), Architecture(encoder, [head])
     task, supervision = Task("ner", featurizer, [target]), kept.supervision(config, train, architecture)
+    supervision += rule_supervision(config, splits, task)
     check_units_have_labels(config, task)
-    return plan_experiment(config, splits, task, architecture, start, supervision=supervision)
+    return plan_experiment(
+        with_epochs_for_rules(config, splits), splits, task, architecture, start, supervision=supervision
+    )
 
 
 def check_units_have_labels(config: Config, task: Task) -> None:
@@ -71,6 +81,8 @@ def check_units_have_labels(config: Config, task: Task) -> None:
         return
     if config.partial:
         raise InputError(f"{name} needs a label for each unit, and under --partial some have none. Drop one.")
+    if config.rules_teach:
+        raise InputError(f"{name} needs a label for each unit, and in --unlabelled the rules give few. Drop one.")
     if config.teacher and config.unlabelled is not None and Teacher.open(config.teacher).unknown_labels(task):
         raise InputError(
             f"{name} needs a label for each unit, and in --unlabelled nobody marks the types that the teacher lacks. "

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from trainers.backends.placement import place
-from trainers.config.data import EncoderConfig
 from trainers.config.settings import setting
 from trainers.config.training import TrainingSettings
 from trainers.data.examples import Dataset, NerExample
@@ -21,6 +20,7 @@ from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.tasks.targets.entities import Entities, types_in
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly
+from trainers.workflows.rules import RulesConfig
 from trainers.workflows.start import StartingPoint
 
 C = TypeVar("C", bound="TaggingConfig")
@@ -29,7 +29,7 @@ _MOST_TEXTS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaggingConfig(EncoderConfig):
+class TaggingConfig(RulesConfig):
     """What a recipe takes that marks parts of a text."""
 
     crf_lr: float = setting(1e-2, "learning rate of the CRF's transitions", at_least=0)
@@ -39,9 +39,10 @@ class TaggingConfig(EncoderConfig):
     )
 
     def __post_init__(self) -> None:
-        if self.unlabelled is not None and not self.teacher:
+        if self.unlabelled is not None and not self.teacher and not self.rules_teach:
             raise InputError(
-                "For entities, --unlabelled gives texts for a teacher to answer. Give --teacher, or drop it."
+                "For entities, --unlabelled gives texts for a teacher to answer, or in recipes.ner for rules to mark. "
+                "Give --teacher or --rules, or drop it."
             )
         super().__post_init__()
 
