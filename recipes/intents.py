@@ -18,7 +18,8 @@ from trainers.tasks.targets.entities import types_in
 from trainers.tasks.targets.tags import Tags
 from trainers.tasks.task import Task
 from trainers.workflows.entities import TaggingConfig, unit_featurizer
-from trainers.workflows.experiments import Plan, plan_experiment
+from trainers.workflows.experiments import plan_experiment
+from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.start import load_encoder

@@ -32,7 +32,8 @@ from trainers.tasks.task import Task
 from trainers.utils import seeds
 from trainers.utils.console import show
 from trainers.utils.errors import InputError
-from trainers.workflows.experiments import Plan, encode_splits, gradient_learner
+from trainers.workflows.experiments import encode_splits, gradient_learner
+from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import run_resolved
 from trainers.workflows.run import Result
 from trainers.workflows.settings import resolve, run_folder

@@ -1,9 +1,10 @@
 """Named entities: a pretrained encoder, a linear layer, and a CRF or a head that scores spans."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from recipes.commands.running import recipe_main
 from trainers.config.reading import NerOptions
@@ -16,19 +17,15 @@ from trainers.models.architecture import Architecture
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
-from trainers.workflows.entities import KeptTypes, unit_featurizer
 from trainers.workflows.entity_heads import (
     EntityConfig,
     flag_for_unit_loss,
-    target_and_head,
-    validate_head,
-    with_head_for_overlaps,
 )
-from trainers.workflows.experiments import Plan, plan_experiment
+from trainers.workflows.entity_plan import entity_parts, is_few_shot, plan_entities
+from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.rules import read_marked_pool, rule_supervision, with_epochs_for_rules
 from trainers.workflows.run import Result
-from trainers.workflows.start import StartingPoint, load_encoder
 
 __all__ = ["Config", "run"]
 
@@ -39,7 +36,6 @@ SAMPLE = Path(__file__).parent / "samples" / "ner.conll"
 class Config(NerOptions, EntityConfig):
     """Fine-tune an encoder to find named entities, and export it to ONNX with its decoder."""
 
-    few_shot: Literal["yes", "no"] | None = setting(None, "x")
     context: int = setting(0, "tokens of the neighbouring sentences that are read on each side", at_least=0)
 
     @property
@@ -53,26 +49,18 @@ def read(config: Config) -> Splits[NerExample]:
         reader = reader._replace(read=lambda *given, **named: without_neighbours(READERS["ner"].read(*given, **named)))
     if config.rules_teach and config.train is None:
         return read_marked_pool(config, reader, config.text_column)
-    return read_splits(config, reader, SAMPLE)
+    return read_splits(config, reader, SAMPLE, partial(is_few_shot, config))
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
-    train = splits.train.examples
-    config, pretrained, start = load_encoder(with_head_for_overlaps(config, train), splits.train, "entities")
-    config = validate_head(config.with_defaults(head="crf"))
-    config, featurizer, encoder = unit_featurizer(config, splits.train, pretrained, start)
-
-    kept = KeptTypes.of(start if config.partial else StartingPoint())
-    segmentation = config.segmentation or kept.default_segmentation(train)
-    featurizer = kept.for_documents(featurizer, train, segmentation, config.context)
-    target, head = target_and_head(config, train, featurizer, kept, start.previous_settings().get("middle_size", 0))
-    config, architecture = replace(config, segmentation=segmentation), Architecture(encoder, [head])
-    task, supervision = Task("ner", featurizer, [target]), kept.supervision(config, train, architecture)
-    supervision += rule_supervision(config, splits, task)
+    config, parts = entity_parts(config, splits, config.partial, config.context)
+    task, architecture = Task("ner", parts.featurizer, [parts.target]), Architecture(parts.encoder, [parts.head])
     check_units_have_labels(config, task)
-    return plan_experiment(
-        with_epochs_for_rules(config, splits), splits, task, architecture, start, supervision=supervision
-    )
+    supervision = [
+        *parts.kept.supervision(config, splits.train.examples, architecture),
+        *rule_supervision(config, splits, task),
+    ]
+    return plan_entities(with_epochs_for_rules(config, splits), splits, task, architecture, parts.start, supervision)
 
 
 def check_units_have_labels(config: Config, task: Task) -> None:

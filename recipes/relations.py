@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,11 @@ from trainers.tasks.platt import Platt
 from trainers.tasks.registry import READERS
 from trainers.tasks.targets.relations import Relations
 from trainers.tasks.task import Task
-from trainers.workflows.entities import KeptTypes, unit_featurizer
-from trainers.workflows.entity_heads import EntityConfig, target_and_head, validate_head, with_head_for_overlaps
-from trainers.workflows.experiments import Plan, plan_experiment
+from trainers.workflows.entity_heads import EntityConfig
+from trainers.workflows.entity_plan import entity_parts, is_few_shot, plan_entities
+from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
-from trainers.workflows.start import load_encoder
 
 __all__ = ["Config", "run"]
 
@@ -33,23 +33,16 @@ class Config(RelationOptions, EntityConfig):
 
 
 def read(config: Config) -> Splits[NerExample]:
-    return read_splits(config, READERS["relations"], SAMPLE)
+    return read_splits(config, READERS["relations"], SAMPLE, partial(is_few_shot, config))
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
-    train, kept = splits.train.examples, KeptTypes()
-    config, pretrained, start = load_encoder(with_head_for_overlaps(config, train), splits.train, "entities")
-    config = validate_head(config.with_defaults(head="crf", segmentation=kept.default_segmentation(train)))
-    config, featurizer, encoder = unit_featurizer(config, splits.train, pretrained, start)
-    assert config.segmentation
-    featurizer = kept.for_documents(featurizer, train, config.segmentation, context=0)
-
-    entities, head = target_and_head(config, train, featurizer, kept, start.previous_settings().get("middle_size", 0))
-    entities = replace(entities, calibration=Platt(), metric_prefix="entity_")
-    relations = Relations.from_examples(train, entities.labels)
-    task = Task("relations", featurizer, [entities, relations])
-    heads = [head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
-    return plan_experiment(config, splits, task, Architecture(encoder, heads), start)
+    config, parts = entity_parts(config, splits)
+    entities = replace(parts.target, calibration=Platt(), metric_prefix="entity_")
+    relations = Relations.from_examples(splits.train.examples, entities.labels)
+    task = Task("relations", parts.featurizer, [entities, relations])
+    heads = [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
+    return plan_entities(config, splits, task, Architecture(parts.encoder, heads), parts.start)
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

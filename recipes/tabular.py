@@ -21,7 +21,8 @@ from trainers.tasks.featurizers.table_privacy import sources_by_column
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
-from trainers.workflows.experiments import Plan, classifier_parts, plan_experiment
+from trainers.workflows.experiments import classifier_parts, plan_experiment
+from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes, with_id_features

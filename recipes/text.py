@@ -24,8 +24,9 @@ from trainers.tasks.featurizers.text import LongText, TextFeaturizer
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
-from trainers.workflows.experiments import Plan, classifier_parts
+from trainers.workflows.experiments import classifier_parts
 from trainers.workflows.few_shot import has_few_examples, plan_few_shot, plan_fine_tuning
+from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
 from trainers.workflows.settings import earlier_manifest, keeping_classes

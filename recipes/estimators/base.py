@@ -23,8 +23,8 @@ from trainers.data.times_and_weights import with_times_and_weights
 from trainers.tasks.costs import costs_of
 from trainers.utils.arrays import Array
 from trainers.utils.console import python_warnings, warn
-from trainers.workflows.experiments import Plan
 from trainers.workflows.in_memory import TrainedModel
+from trainers.workflows.plan import Plan
 from trainers.workflows.settings import earlier_target
 
 E = TypeVar("E", bound="Classifier")

@@ -16,7 +16,7 @@ from trainers.data.examples import Columns, Dataset, TableExample
 from trainers.data.groups import is_source_id
 from trainers.data.loading import keeping_groups
 from trainers.data.splits import Splits
-from trainers.workflows.experiments import Plan
+from trainers.workflows.plan import Plan
 from trainers.workflows.settings import earlier_ids, earlier_manifest, hold_out, with_id_features
 from trainers.workflows.table_learner import NETWORK_SETTINGS, with_dev_folds
 

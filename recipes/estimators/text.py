@@ -13,7 +13,7 @@ from trainers.data import text as texts
 from trainers.data.examples import Columns, Dataset, TextExample
 from trainers.data.splits import Splits
 from trainers.utils.errors import InputError
-from trainers.workflows.experiments import Plan
+from trainers.workflows.plan import Plan
 from trainers.workflows.settings import hold_out
 
 

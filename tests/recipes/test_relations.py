@@ -72,7 +72,7 @@ TEST = with_wrong_labels(sentences(60, 2))
 @pytest.fixture(scope="module")
 def settings(tiny_bert):
     quick = {"model": tiny_bert, "lr": 3e-3, "other_lr": 1e-2, "max_length": 24, "precision": "fp32", "max_steps": 90}
-    return {"train": sentences(150, 0), **quick, "augment": 0, "backend": "torch", "export": "none"}
+    return {"train": sentences(150, 0), **quick, "backend": "torch", "export": "none"}
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +145,7 @@ def test_an_entity_inside_another_has_relations_of_its_own(nested):
 
 
 def test_a_document_has_relations_to_its_end_and_a_notice_of_what_was_not_searched(run):
-    (answer,) = Predictor.load(run.output_dir).predict(["b zorvan visit oslo k\n" * 400])
+    (answer,) = Predictor.load(run.output_dir).predict(["b zorvan visit oslo k\n\n" * 400])
     assert [(each["head"], each["tail"]) for each in answer["relations"]] == [(at, at + 1) for at in range(0, 800, 2)]
     assert "No relation was looked for" in answer["notices"][0]
 

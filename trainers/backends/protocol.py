@@ -61,7 +61,7 @@ class InferenceBackend(Protocol):
         """Return the logits of each head, in fp32 and without dropout."""
 
     def vectors(self, batch: Arrays) -> Array:
-        """Return what the first head's linear layer reads, if that head pools. It is computed as the logits are."""
+        """Return what the first head's linear layer reads, if it pools or tags. It is computed as the logits are."""
 
     def on_cpu(self) -> AbstractContextManager[None]:
         """Within the block, compute logits and vectors on the CPU. Other devices round too much to check an export."""

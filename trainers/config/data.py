@@ -7,7 +7,7 @@ from typing import Any, Literal
 from trainers.config.reading import FileOptions
 from trainers.config.run import AbstentionConfig, CostConfig, Precision, RunConfig, TuningConfig
 from trainers.config.settings import flag, operational, optional, setting, stored
-from trainers.config.training import ComputeOptions, DeviceSettings, TrainingSettings
+from trainers.config.training import ComputeOptions, DeviceSettings, SwapRates, TrainingSettings
 from trainers.utils.addresses import absolute, paths_of
 from trainers.utils.durations import parse_duration
 from trainers.utils.errors import InputError
@@ -69,7 +69,9 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
     drop_labels: bool = operational(False, "let the model lose the labels of --init-from that train lacks")
     teacher: str | None = operational(None, "also learn from the answers of this run's export")
     augment: int | None = setting(
-        None, "also train on this many altered copies of each example (default: 0, or some for a teacher)", at_least=0
+        None,
+        "also train on this many altered copies of each example (default: 0, or some for a teacher or few entities)",
+        at_least=0,
     )
 
     def __post_init__(self) -> None:
@@ -146,6 +148,10 @@ class DataConfig(FileOptions, CostConfig, AbstentionConfig, TuningConfig, Recipe
         for name, source in self.sources().items():
             paths[name] = [path if "://" in path else self.data_file(path) for path in paths_of(source)] or source
         return paths
+
+    def swap_rates(self) -> SwapRates:
+        """Return how --augment alters a text."""
+        return SwapRates()
 
     def training_settings(self) -> TrainingSettings:
         balanced = self.class_weights == "balanced"

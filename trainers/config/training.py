@@ -39,6 +39,15 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True)
+class SwapRates:
+    """The chance of each change, in a copy of a text that keeps its labels."""
+
+    mention: float = 0.7  # an entity gives way to another of its type
+    word: float = 0.15  # any other word gives way to one from a text of the same class
+    dropped: float = 0.05
+
+
+@dataclass(frozen=True)
 class DeviceSettings:
     """Where the user wants a model to run."""
 

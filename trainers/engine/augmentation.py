@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
+from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample, Relation, Span, TableExample
 from trainers.tasks.featurizers.featurizer import Featurizer
 from trainers.tasks.featurizers.table import TableFeaturizer
@@ -24,18 +25,18 @@ from trainers.utils import seeds
 from trainers.utils.errors import look_up
 from trainers.utils.sequences import Mapped, evenly
 
-# The chance of each change.
+# The chance of each change, in a copy for a teacher.
 _SPLICED = 0.5  # a text goes on as another
 _OTHER_MENTION, _NAME_FROM_VOCABULARY = 0.7, 0.5  # of an entity, and of each of its words, up to about one
 _DROPPED, _FROM_DATA, _FROM_VOCABULARY = 0.05, 0.15, 0.15  # of any other word
 _COMPOUND, _LONG_WORD = 0.7, 8  # a word of so many letters is replaced by two in one
-_OTHER_CELL = 0.2
+_OTHER_CELL = 0.2  # in any copy of a row
 _MOST_DONORS = 20_000  # texts that the others take words from
 
 
 def altered_inputs(featurizer: Featurizer, examples: Sequence[Any], copies: int, seed: int) -> list[tuple[Any, ...]]:
     """Return the inputs of so many copies of each example, for a teacher to label."""
-    return _augmenter(featurizer, seed).altered_inputs(examples, copies) if copies and examples else []
+    return _augmenter(featurizer, seed, SwapRates()).altered_inputs(examples, copies) if copies and examples else []
 
 
 def example_with_inputs(like: Any, inputs: Sequence[Any]) -> Any:
@@ -45,17 +46,19 @@ def example_with_inputs(like: Any, inputs: Sequence[Any]) -> Any:
     return type(like)(*inputs)
 
 
-def labelled_copies(featurizer: Featurizer, examples: Sequence[Any], copies: int, seed: int) -> list[Any]:
+def labelled_copies(
+    featurizer: Featurizer, examples: Sequence[Any], copies: int, seed: int, rates: SwapRates
+) -> list[Any]:
     """Return so many copies of each example, which keep its labels."""
-    augmenter, by_class = _augmenter(featurizer, seed), defaultdict(list)
+    augmenter, by_class = _augmenter(featurizer, seed, rates), defaultdict(list)
     for example in examples:
         by_class[augmenter.class_of(example)].append(example)
     return [copy for alike in by_class.values() for copy in augmenter.labelled_copies(alike, copies)]
 
 
 class _Augmenter:
-    def __init__(self, featurizer: Any, random: Random) -> None:
-        self.featurizer, self.random = featurizer, random
+    def __init__(self, featurizer: Any, random: Random, rates: SwapRates) -> None:
+        self.featurizer, self.random, self.rates = featurizer, random, rates
 
     def class_of(self, example: Any) -> object:
         """Return what examples must share to give each other their parts."""
@@ -112,9 +115,9 @@ class _TextAugmenter(_Augmenter):
             for _ in range(copies):
                 text, spans = "", []
                 for gap, piece in pieces:
-                    if not piece.spans and text and self.random.random() < _DROPPED:
+                    if not piece.spans and text and self.random.random() < self.rates.dropped:
                         continue
-                    if self.random.random() < (_OTHER_MENTION if piece.spans else _FROM_DATA):
+                    if self.random.random() < (self.rates.mention if piece.spans else self.rates.word):
                         donor = self.random.choice(donors.get(piece.kind, [piece]))
                         piece = donor if self.may_stand_for(donor, piece, example) else piece
                     start = len(text) + len(gap)
@@ -150,9 +153,9 @@ _AUGMENTERS: dict[type, type[_Augmenter]] = {
 }
 
 
-def _augmenter(featurizer: Featurizer, seed: int) -> _Augmenter:
+def _augmenter(featurizer: Featurizer, seed: int, rates: SwapRates) -> _Augmenter:
     random = Random(int(seeds.generator(seed, "augmentation").integers(2**63)))
-    return look_up(_AUGMENTERS, type(featurizer), "--augment")(featurizer, random)
+    return look_up(_AUGMENTERS, type(featurizer), "--augment")(featurizer, random, rates)
 
 
 class _Piece(NamedTuple):

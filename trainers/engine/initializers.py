@@ -11,16 +11,20 @@ from trainers.engine.model import Model
 from trainers.models.architecture import Architecture
 from trainers.models.heads.head import HEAD_PREFIXES, NEW, Head
 from trainers.models.heads.pooled import PooledHead, SigmoidHead
+from trainers.models.heads.tagging import TaggingHead
 from trainers.models.pretrained.loader import Pretrained
 from trainers.models.weights import fit_weights
 from trainers.runs.saved_model import SavedModel
+from trainers.tasks.prediction import run_rows
 from trainers.tasks.targets.classes import Classes
 from trainers.tasks.targets.target import Target
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array, Arrays
 from trainers.utils.errors import InputError
+from trainers.utils.sequences import evenly
 
 _POOLER = ("pooler.weight", "pooler.bias")  # BERT's, which a model may lack
+_MOST_ROWS = 500
 
 
 class Initializer:
@@ -64,6 +68,23 @@ class ClassMeans(Initializer):
         head, target = cast(PooledHead, model.architecture.head), cast(Classes, model.task.targets[0])
         examples, encoded = train.followed_by(model.task.sample(self.more_examples))
         return head.from_class_means(model.mean_vectors(encoded), target.has_label(examples))
+
+
+class TypeMeans(Initializer):
+    """Starts a tagging head from the mean vector of each entity type, so that early steps do not upset the encoder."""
+
+    def fitted_weights(self, model: Model, train: Sample) -> Arrays:
+        def of_units(row: Arrays, outputs: Arrays) -> Arrays:
+            places = np.flatnonzero(row["unit_mask"])
+            return {"vectors": outputs["vectors"][places], "tags": row["gold_tags"][places]}
+
+        rows = evenly(model.task.labelled_rows(train), _MOST_ROWS)
+        found = [
+            each
+            for _, each in run_rows(model.task, rows, lambda batch: {"vectors": model.backend.vectors(batch)}, of_units)
+        ]
+        vectors, tags = (np.concatenate([each[name] for each in found]) for name in ("vectors", "tags"))
+        return cast(TaggingHead, model.architecture.head).from_type_means(vectors, tags)
 
 
 class KeptHead(NamedTuple):

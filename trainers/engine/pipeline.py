@@ -123,7 +123,7 @@ class Experiment:
         if on_folds is None:
             return examples_of(self.splits, None)
         outcomes = on_folds.outcomes(spec)
-        confidences, right = confidences_and_hits(outcomes)
+        confidences, right = confidences_and_hits(outcomes, spec.task.targets)
         distances = on_folds.means("distance").ravel() if spec.architecture.head.pools else np.zeros(0)
         figures = {"confidence": confidences.tolist(), "right": right.tolist(), "distance": distances.tolist()}
         figures["labels"] = count_labels_found(spec.task, (each.found for each in outcomes))

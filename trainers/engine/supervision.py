@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from trainers.backends.placement import Placement, reference_framework
 from trainers.backends.protocol import Workers
+from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample
 from trainers.engine import log
 from trainers.engine.augmentation import labelled_copies
@@ -116,12 +117,13 @@ class Augmentation(Supervision):
 
     copies: int
     seed: int
+    rates: SwapRates = SwapRates()
     only_with: Collection[str] | None = None  # if given, only examples with one of these labels are copied
 
     def apply(self, data: TrainingSet, store: Store, workers: Workers) -> TrainingSet:
         wanted = self.only_with
         examples = [each for each in data.gold.examples if wanted is None or any(x in wanted for x in each.labels)]
-        return data.with_examples(labelled_copies(data.task.featurizer, examples, self.copies, self.seed))
+        return data.with_examples(labelled_copies(data.task.featurizer, examples, self.copies, self.seed, self.rates))
 
 
 @dataclass(frozen=True)

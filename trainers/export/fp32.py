@@ -74,7 +74,8 @@ def _fit_abstention(model: Model, examples: Examples, target: float) -> tuple[Ab
     check_can_abstain(examples)
     task, saved = model.task, examples.out_of_fold
     if saved is None:
-        confidences, right = confidences_and_hits(predict_outcomes(task, task.sample(examples.examples), model.outputs))
+        outcomes = predict_outcomes(task, task.sample(examples.examples), model.outputs)
+        confidences, right = confidences_and_hits(outcomes, task.targets)
     else:
         confidences, right = np.array(saved["confidence"], np.float64), np.array(saved["right"], bool)
     familiarity, familiar = _fit_familiarity(model, examples) if model.architecture.head.pools else (None, None)

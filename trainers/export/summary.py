@@ -73,7 +73,7 @@ def _answered(model: Model, examples: Sequence[Any]) -> dict[str, Any]:
     """Return the figures that `Examples.out_of_fold` has, for held-out examples."""
     task = model.task
     answers = predict(task, task.encode(examples), model.outputs)
-    confidences, right = confidences_and_hits(outcomes_of(task, examples, answers))
+    confidences, right = confidences_and_hits(outcomes_of(task, examples, answers), task.targets)
     return {"confidence": confidences, "right": right, "labels": count_labels_found(task, map(task.found, answers))}
 
 

@@ -143,18 +143,15 @@ class ExportedModel:
             if task.rules:
                 of_model += outcomes_of(without_rules, [example], [without_rules.answer(each, outputs)])
             outcomes += outcomes_of(task, [example], [answer])
-            if "abstain" in answer:
-                kept.append(not answer["abstain"])
-                familiarity.append(answer["familiarity"])
-            elif self.abstention:
-                kept += map(self.abstention.keeps, task.found_in(example, plain).values())
+            kept += self.abstention.kept(task, example, plain) if self.abstention else []
+            familiarity.append(answer.get("familiarity"))
         hashes = learnt.hashes_of(dataset)
         scores = scores_with_overlap(task, outcomes, hashes.among(learnt.hashes), hashes.linked_by_group())
         scores |= agreement(task, scores, examples) | rule_scores(task, examples, of_model)
         if not len(learnt.hashes):  # an export alone cannot tell
             del scores["overlap"]
         if self.abstention:
-            scores["abstention"] = self.abstention.scores(outcomes, np.array(kept, bool))
+            scores["abstention"] = self.abstention.scores(task, outcomes, np.array(kept, bool))
         if out_of_scope is not None:
             scores["out_of_scope"] = self._out_of_scope(out_of_scope, familiarity)
         return scores

@@ -58,7 +58,7 @@ def review_of_split(evaluation: Evaluation, at_hand: Container[int] | None = Non
     first, *others = (_of_target(each, at_hand) for each in evaluation.by_target())
     if evaluation.targets and (ranking := ranking_of(evaluation.targets[0], outcomes)):
         first["by_threshold"] = ranking.by_threshold()
-    return {**first, "coverage": coverage_table(outcomes), "other_targets": others}
+    return {**first, "coverage": coverage_table(outcomes, evaluation.targets), "other_targets": others}
 
 
 def _of_target(evaluation: Evaluation, at_hand: Container[int]) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def _run_from_2(run: Content) -> Content:
     if "hidden_sizes" in settings:  # a run on a table
         settings["learner"] = "network"
     if recipe == "ner":
-        settings |= {"decoding": "viterbi", "few_shot": "no"}
+        settings |= {"decoding": "viterbi", "few_shot": "no", "swaps_words": True}
     if recipe == "text":
         settings["always_self_trains"] = True
     if "legacy_encoder" in settings:

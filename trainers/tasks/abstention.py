@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from trainers.models.familiarity import UNFAMILIAR
 from trainers.tasks.ranking import hits_by_threshold
 from trainers.tasks.scoring import Outcome
-from trainers.tasks.targets.target import Answer
+from trainers.tasks.targets.target import Answer, Target
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
 from trainers.utils.errors import RunError
@@ -71,12 +72,15 @@ class Abstention:
             return task.without_unsure_items(answer, self.keeps)
         return {**answer, "abstain": not self.keeps(confidence) or answer["familiarity"] < self.min_familiarity}
 
-    def scores(self, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:
-        """Return the coverage and the precision. `kept` has a flag for each answer, or for each entity.
+    def kept(self, task: Task, example: Any, plain: Answer) -> list[bool]:
+        """Return whether an answer is kept, or else whether each of its entities or relations is."""
+        if "abstain" in (answer := self.applied(task, plain)):
+            return [not answer["abstain"]]
+        return list(map(self.keeps, task.targets[-1].found_in(example, plain).values()))
 
-        Entities that were declined are no longer among the `outcomes`.
-        """
-        _, right = confidences_and_hits(outcomes)
+    def scores(self, task: Task, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:
+        """Return the coverage and the precision. Items that were declined are no longer among the `outcomes`."""
+        _, right = confidences_and_hits(outcomes, task.targets)
         right = right if self.min_familiarity is None else right[kept]
         coverage, precision = (float(each.sum() / max(1, len(each))) for each in (kept, right))
         return {"coverage": coverage, "precision": precision}
@@ -95,21 +99,22 @@ class Abstention:
         )
 
 
-def confidences_and_hits(outcomes: Sequence[Outcome]) -> tuple[Array, Array]:
-    """Return the confidence of each answer or entity, and whether it is right."""
+def confidences_and_hits(outcomes: Sequence[Outcome], targets: Sequence[Target]) -> tuple[Array, Array]:
+    """Return the confidence of each answer, or else of each item of the last target, and whether it is right."""
     pairs = []
     for each in outcomes:
         if each.confidence is None:
-            pairs += [(score, item in each.gold) for item, score in each.found.items()]
+            found = each.of_target(targets[-1]).found if targets[1:] else each.found
+            pairs += [(score, item in each.gold) for item, score in found.items()]
         else:
             pairs.append((each.confidence, each.is_right))
     confidences, right = np.array(pairs, np.float64).reshape(-1, 2).T
     return confidences, right.astype(bool)
 
 
-def coverage_table(outcomes: Sequence[Outcome]) -> list[dict[str, float]]:
+def coverage_table(outcomes: Sequence[Outcome], targets: Sequence[Target] = ()) -> list[dict[str, float]]:
     """Return the precision at several coverages, from all answers down to the surest quarter."""
-    thresholds, kept, correct = hits_by_threshold(*confidences_and_hits(outcomes))
+    thresholds, kept, correct = hits_by_threshold(*confidences_and_hits(outcomes, targets))
     places = dict.fromkeys(int(np.searchsorted(kept, each * kept[-1])) for each in _COVERAGES if len(kept))
     columns = {"threshold": thresholds, "coverage": kept / kept.max(initial=1), "precision": correct / kept}
     return [{name: float(values[at]) for name, values in columns.items()} for at in places]

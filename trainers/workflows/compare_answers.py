@@ -135,13 +135,11 @@ def _answered(model: ExportedModel, examples: Sequence[Any]) -> tuple[list[Outco
     for example, plain in replace(model, abstention=None).answered(examples):
         answer = model.with_abstention(plain)
         outcomes += outcomes_of(task, [example], [answer])
-        if rule:
-            scores = task.found_in(example, plain).values()
-            kept += [not answer["abstain"]] if "abstain" in answer else map(rule.keeps, scores)
+        kept += rule.kept(task, example, plain) if rule else []
     speed = {"examples_per_second": len(examples) / (time.perf_counter() - started)}
     if rule:
-        return outcomes, rule.scores(outcomes, np.array(kept, bool)) | speed
-    _, right = confidences_and_hits(outcomes)
+        return outcomes, rule.scores(task, outcomes, np.array(kept, bool)) | speed
+    _, right = confidences_and_hits(outcomes, task.targets)
     return outcomes, {"coverage": 1.0, "precision": float(right.sum() / max(1, len(right)))} | speed
 
 

@@ -82,7 +82,7 @@ def observe(model: ExportedModel, summary: Summary, examples: Iterable[Any]) -> 
 def drift_in(model: ExportedModel, summary: Summary, observations: Sequence[Observation]) -> dict[str, Any]:
     task, held_out, centres = model.task, summary.answers, summary.centres
     examples, outcomes, _, vectors = zip(*observations, strict=True)
-    confidences, _ = confidences_and_hits(outcomes)
+    confidences, _ = confidences_and_hits(outcomes, task.targets)
     is_familiar = centres.are_familiar(np.stack(vectors)) if centres else True
     checks = list(column_checks(task, summary, examples))
     if held_out:

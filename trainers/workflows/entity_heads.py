@@ -1,10 +1,11 @@
-"""The choice of a head for entities, and the flags that only some heads can use."""
+"""The settings of the recipes that offer several heads for entities, and the choice of a head."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar, cast
 
-from trainers.config.settings import setting
+from trainers.config.settings import setting, stored
+from trainers.config.training import SwapRates, TrainingSettings
 from trainers.data.examples import NerExample
 from trainers.engine import log
 from trainers.models.heads.global_pointer import GlobalPointerHead
@@ -22,6 +23,7 @@ from trainers.workflows.entities import KeptTypes, TaggingConfig
 C = TypeVar("C", bound="EntityConfig")
 
 _MOST_TAGGED_TYPES = 100  # decoding takes time by their square
+_ONLY_MENTIONS = SwapRates(mention=0.5, word=0, dropped=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,20 @@ class EntityConfig(TaggingConfig):
     segmentation: Segmentation | None = setting(
         None, "split long texts into sentences, or read them whole, with or without line breaks (default: by the data)"
     )
+    few_shot: Literal["yes", "no"] | None = setting(
+        None, "train as suits few texts (default: yes for up to 500, unless --epochs or --max-steps is given)"
+    )
+    batch_size: int | None = setting(  # type: ignore[assignment]
+        None, "examples in a batch, over all devices together (default: 32, or 8 for few-shot)", at_least=1
+    )
+    swaps_words: bool = stored(False, "let --augment also swap and drop the words between entities")
+
+    def swap_rates(self) -> SwapRates:
+        return SwapRates() if self.swaps_words else _ONLY_MENTIONS
+
+    def training_settings(self) -> TrainingSettings:
+        """With few texts the word embeddings stay as they are, unless FGM is to move them."""
+        return replace(super().training_settings(), freeze_words=self.few_shot == "yes" and not self.fgm)
 
 
 def with_head_for_overlaps(config: C, train: Sequence[NerExample]) -> C:

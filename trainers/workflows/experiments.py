@@ -106,12 +106,12 @@ def plan_experiment(
 def _supervision(config: DataConfig, task: Task) -> list[Supervision]:
     copies = config.augment or 0
     if not config.teacher:
-        return [Augmentation(copies, config.seed)] if copies else []
+        return [Augmentation(copies, config.seed, config.swap_rates())] if copies else []
     teacher = Teacher.open(config.teacher)
     teacher.check_suits(task)
     distillation = Distillation(teacher, task, copies, config.seed)
     if copies and (unknown := teacher.unknown_labels(task)):  # or the teacher's copies would crowd these out
-        return [Augmentation(copies, config.seed, only_with=set(unknown)), distillation]
+        return [Augmentation(copies, config.seed, config.swap_rates(), only_with=set(unknown)), distillation]
     return [distillation]
 
 

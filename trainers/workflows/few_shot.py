@@ -22,7 +22,8 @@ from trainers.tasks.targets.classes import Classes
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import evenly
 from trainers.workflows.encoders import language_of
-from trainers.workflows.experiments import Plan, gradient_learner, plan_experiment
+from trainers.workflows.experiments import gradient_learner, plan_experiment
+from trainers.workflows.plan import Plan
 from trainers.workflows.start import StartingPoint
 
 C = TypeVar("C", bound=EncoderConfig)

@@ -22,7 +22,7 @@ from trainers.tasks.targets.target import Answer
 from trainers.tasks.task import Task
 from trainers.utils.console import warn
 from trainers.utils.errors import InputError
-from trainers.workflows.experiments import Plan
+from trainers.workflows.plan import Plan
 
 
 @dataclass

@@ -40,7 +40,7 @@ from trainers.utils.errors import InputError
 from trainers.utils.machine import is_trial_run, launcher
 from trainers.utils.sequences import joined
 from trainers.workflows.callbacks import ProgressBar
-from trainers.workflows.experiments import Plan
+from trainers.workflows.plan import Plan
 from trainers.workflows.rescoring import source_as_deployed
 from trainers.workflows.rules import deployed_rules
 from trainers.workflows.run import JobResult, Result, in_place_of_auto, run

@@ -42,7 +42,7 @@ def source_as_deployed(source: Source, costs: Mapping[str, float], rules: Rules 
     if source.examples.out_of_fold and folder.outcomes.exists():
         split = load_outcomes(folder.outcomes, task)["dev"]
         scored = _answered_again(task, split.outcomes, for_scoring(task, split.examples))
-        confidences, right = confidences_and_hits(scored)
+        confidences, right = confidences_and_hits(scored, task.targets)
         out_of_fold = {**source.examples.out_of_fold, "confidence": confidences.tolist(), "right": right.tolist()}
         answered = _answered_again(task, split.outcomes, split.examples) if rules else scored
         out_of_fold["labels"] = count_labels_found(task, (each.found for each in answered))

@@ -114,7 +114,7 @@ def _held_out_answers(model: ExportedModel, kept: Examples) -> tuple[int, Array,
     if saved := kept.out_of_fold:
         return len(saved["right"]), np.array(saved["confidence"]), np.array(saved["right"], bool)
     outcomes = predict_outcomes(model.task, model.task.sample(kept.examples), model.outputs)
-    return len(outcomes), *confidences_and_hits(outcomes)
+    return len(outcomes), *confidences_and_hits(outcomes, model.task.targets)
 
 
 def _kept_examples(model: ExportedModel) -> Examples:

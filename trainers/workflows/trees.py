@@ -23,7 +23,8 @@ from trainers.runs.learnt import load_learnt
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
 from trainers.workflows.costs import resolve_costs
-from trainers.workflows.experiments import Plan, check_labels, encode_splits
+from trainers.workflows.experiments import check_labels, encode_splits
+from trainers.workflows.plan import Plan
 from trainers.workflows.settings import saved_settings
 from trainers.workflows.start import StartingPoint
 from trainers.workflows.trees_timer import IMPORTANCE_ANSWERS, TreesTimer

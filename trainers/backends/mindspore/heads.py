@@ -142,10 +142,14 @@ class TaggingCell(HeadCell):
 
     def construct(self, states: Tensor, batch: Batch) -> Tensor:
         rows, length = batch["real"].shape
-        states = self.dropout(states, batch)
-        if self.middle is not None:
-            states = ops.relu(self.middle(states))
-        return ops.reshape(self.head(states), (rows, length, -1))
+        return ops.reshape(self.head(self._features(self.dropout(states, batch))), (rows, length, -1))
+
+    def vectors(self, states: Tensor, batch: Batch) -> Tensor:
+        rows, length = batch["real"].shape
+        return ops.reshape(self._features(states), (rows, length, -1))
+
+    def _features(self, states: Tensor) -> Tensor:
+        return states if self.middle is None else ops.relu(self.middle(states))
 
 
 class CRFCell(TaggingCell):

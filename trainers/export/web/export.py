@@ -24,7 +24,7 @@ from trainers.utils.errors import InputError, RunError
 _PROJECT = Path(__file__).parent  # where package.json is
 CHUNK_BYTES = 4_000_000  # any static host takes files of this size
 # As in lib/task.js and lib/targets.js.
-KINDS_IN_JAVASCRIPT = ("table", "text", "units", "classes", "multi-label", "spans", "tags")
+KINDS_IN_JAVASCRIPT = ("table", "text", "units", "classes", "multi-label", "spans", "tags", "relations")
 
 
 def prepare_runtime(dry_run: bool) -> None:

@@ -12,8 +12,11 @@ from trainers.models.heads import bio
 from trainers.models.heads.crf import CRF_WEIGHTS, CRFParameters
 from trainers.models.heads.head import NEW, Head, places_among
 from trainers.models.weights import linear_shapes
-from trainers.utils.arrays import Array, Arrays, Shapes
+from trainers.utils.arrays import SHORTEST, Array, Arrays, Shapes
 from trainers.utils.errors import InputError
+
+_PRIOR_UNITS = 2  # they pull a rare type's mean towards that of all units
+_DISCRIMINANT_SCALE = 0.05  # unscaled, it is sure of its training data, and leaves the encoder nothing to learn
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,27 @@ class TaggingHead(Head):
 
     def same_answers(self, logits: Array, batch: Arrays, weights: Arrays, outputs: Arrays, tolerance: float) -> bool:
         return self.crf_parameters(weights).is_best(outputs["tags"], logits, batch[self.mask], tolerance)
+
+    def from_type_means(self, vectors: Array, tags: Array) -> Arrays:
+        """Return the weights of a linear discriminant analysis of the units' vectors.
+
+        A tag has few units, so its mean is taken to be that of its type, plus what all Bs or all Is have in common.
+        """
+
+        def means_by(groups: Array, values: Array) -> Array:
+            members = (groups[tags] == np.unique(groups)[:, None]).astype(np.float32)
+            return np.asarray(members @ values / (members.sum(axis=1, keepdims=True) + _PRIOR_UNITS))[groups]
+
+        centre, all_tags = vectors.mean(axis=0), np.arange(self.num_logits)
+        of_type = means_by(bio.kinds(all_tags) + 1, vectors - centre)
+        of_prefix = means_by(np.where(all_tags == bio.OUTSIDE, 0, 1 + all_tags % 2), vectors - centre - of_type[tags])
+        means = of_type + of_prefix
+        rest = vectors - centre - means[tags]
+        covariance = (rest.T @ rest / len(rest) + (rest.var() + SHORTEST) * np.eye(len(centre))) / 2
+        weight = _DISCRIMINANT_SCALE * np.linalg.solve(covariance, means.T).T
+        priors = np.log((np.bincount(tags, minlength=self.num_logits) + 1) / len(tags))
+        bias = priors - (weight * (means / 2 + centre)).sum(axis=1)
+        return {f"{self.name}.weight": weight.astype(np.float32), f"{self.name}.bias": bias.astype(np.float32)}
 
     def weights_to_inherit(self, earlier: Head) -> dict[str, str | None]:
         names = super().weights_to_inherit(earlier)

@@ -72,7 +72,7 @@ class Relations(Target):
 
     def _pairs(self, kinds: Array) -> Array:
         """Return the head's and the tail's index of each pair of entities that some relation may join."""
-        may_join = self._joins.any(axis=2)[np.ix_(kinds, kinds)]
+        may_join = np.asarray(self._joins.any(axis=2))[np.ix_(kinds, kinds)]
         np.fill_diagonal(may_join, False)
         return np.argwhere(may_join)
 
@@ -99,7 +99,7 @@ class Relations(Target):
             for head, tail, label in (each for span in index_of for each in by_head[span] if each.tail in index_of):
                 gold[index_of[head], index_of[tail], self.labels.index(label)] = True
             pairs = self._pairs(kinds[held])
-            chosen, weights = _with_fewer_negatives(gold[pairs[:, 0], pairs[:, 1]].any(axis=1))
+            chosen, weights = _with_fewer_negatives(gold[pairs[:, 0], pairs[:, 1]].sum(axis=1) > 0)
             heads, tails = pairs[chosen].T
             yield {
                 "pairs": _as_tokens(units[held] - window.start, row)[pairs[chosen]].reshape(-1, 4),
@@ -255,7 +255,7 @@ def _units_of(span: Span, encoded: EncodedText) -> tuple[int, int]:
 
 def _as_tokens(runs: Array, row: Arrays) -> Array:
     """Return the first and the last token of each run of a row's units."""
-    return np.flatnonzero(row["unit_mask"]).astype(np.int32)[runs - (0, 1)]
+    return np.flatnonzero(row["unit_mask"]).astype(np.int32).take(runs - np.array([0, 1]))
 
 
 def _one_holds(runs: Sequence[range], first: int, stop: int) -> bool:
