@@ -117,6 +117,7 @@ def test_the_tutorial_leads_from_a_file_to_a_served_model(clone):
     [
         ("text", {"label", "score", "scores"}),
         ("ner", {"text", "entities"}),
+        ("relations", {"text", "entities", "relations"}),
         ("intents", {"text", "label", "score", "scores", "entities"}),
     ],
 )

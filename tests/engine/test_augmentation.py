@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tasks.builders import entity_task, table_task, text_task
+from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample, Origin, Span, TableExample, TextExample
 from trainers.engine.augmentation import altered_inputs, labelled_copies
 from trainers.tasks.targets.classes import Classes
@@ -73,7 +74,7 @@ CHINESE = [
 def test_a_labelled_copy_has_its_class_and_whole_entities_of_that_class(parts, space, data, seed):
     sentences = st.builds(sentence, st.lists(st.sampled_from(parts), max_size=6), st.just(space), st.sampled_from("ab"))
     examples = [replace(each, origin=Origin(at)) for at, each in enumerate(data.draw(st.lists(sentences, max_size=6)))]
-    copies = labelled_copies(UNITS, examples, 3, seed)
+    copies = labelled_copies(UNITS, examples, 3, seed, rates=SwapRates())
     assert sorted(copy.origin.line for copy in copies) == sorted([*range(len(examples))] * 3)
     for copy in copies:
         original = examples[copy.origin.line]
@@ -90,8 +91,12 @@ def test_a_labelled_copy_has_its_class_and_whole_entities_of_that_class(parts, s
 
 def test_labelled_copies_follow_from_the_seed_and_a_nested_entity_moves_with_its_outer_one():
     examples = [sentence([ENGLISH[0], part], " ", None) for part in (ENGLISH[10], ("Acme", [(0, 4, "ORG")]))]
-    copies = labelled_copies(UNITS, examples, 20, seed=0)
-    assert copies == labelled_copies(UNITS, examples, 20, seed=0) != labelled_copies(UNITS, examples, 20, seed=1)
+    copies = labelled_copies(UNITS, examples, 20, seed=0, rates=SwapRates())
+    assert (
+        copies
+        == labelled_copies(UNITS, examples, 20, seed=0, rates=SwapRates())
+        != labelled_copies(UNITS, examples, 20, seed=1, rates=SwapRates())
+    )
     both = {(("Bank of Oslo", "ORG"), ("Oslo", "LOC")), (("Acme", "ORG"),)}
     assert {tuple(mentions(copy)) for copy in copies[:20]} == {tuple(mentions(copy)) for copy in copies[20:]} == both
 
@@ -99,14 +104,14 @@ def test_labelled_copies_follow_from_the_seed_and_a_nested_entity_moves_with_its
 def test_a_labelled_copy_of_a_text_takes_words_from_its_own_labels_and_keeps_its_pair():
     words = {("x",): "a b c d", ("x", "y"): "e f g h"}
     examples = [TextExample(text, "the pair", label) for label, text in words.items()]
-    copies = labelled_copies(TEXTS, examples, 50, seed=0)
+    copies = labelled_copies(TEXTS, examples, 50, seed=0, rates=SwapRates())
     assert len({copy.text for copy in copies}) > 20
     assert all(copy.pair == "the pair" and set(copy.text.split()) <= set(words[copy.label].split()) for copy in copies)
 
 
 def test_each_cell_of_a_labelled_copy_comes_from_its_own_column_and_class():
     rows = [TableExample({name: f"{name}{label}{at}" for name in "xyz"}, label) for label in "ab" for at in range(5)]
-    copies = labelled_copies(table_task(Classes(["a"])).featurizer, rows, 10, seed=0)
+    copies = labelled_copies(table_task(Classes(["a"])).featurizer, rows, 10, seed=0, rates=SwapRates())
     assert Counter(copy.label for copy in copies) == {"a": 50, "b": 50}
     assert all(cell[:2] == name + copy.label for copy in copies for name, cell in copy.cells.items())
     assert 20 < sum(copy not in rows for copy in copies) < 60

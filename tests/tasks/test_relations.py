@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.tasks.builders import answer_from_labels, entity_task, labelled_batch
 from trainers.backends.torch.relations import RelationModule
+from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample, Relation, Span
 from trainers.engine.augmentation import labelled_copies
 from trainers.models.heads.relations import HIDDEN_SIZE, OUTPUT_LAYER, VECTORS, RelationHead, pair_logits
@@ -117,7 +118,7 @@ def test_copies_keep_each_relation_between_the_entities_that_took_its_ends_place
     other = NerExample("a19 visit bank", (Span(0, 3, "name"), Span(10, 14, "city")))
     outer, inner = Span(0, 9, "name"), Span(0, 4, "city")
     nested = NerExample("oslo labs", (inner, outer), relations=(Relation(outer, inner, "in"),))
-    copies = labelled_copies(task_for(VISIT).featurizer, [VISIT, other, nested], 30, seed=0)
+    copies = labelled_copies(task_for(VISIT).featurizer, [VISIT, other, nested], 30, seed=0, rates=SwapRates())
     assert len({each.text for each in copies[:30]}) > 10
     assert all(each.relations == (Relation(*each.spans[:2], "visits"),) for each in copies[:30])
     assert all(replace(each, spans=nested.spans) == nested for each in copies[60:])
