@@ -68,7 +68,7 @@ def test_copies_differ_only_in_their_mentions():
     assert {each.text[start:end] for each in copies for start, end, _ in each.spans} == {"oslo", "a b"}
 
 
-def test_the_first_weights_are_those_of_a_shrunk_discriminant_analysis():
+def test_the_first_weights_are_those_of_a_discriminant_analysis_without_covariances():
     random = np.random.default_rng(0)
     of_type, of_prefix = random.normal(size=(2, 3, 6))
     tags = np.arange(5).repeat(4000)
@@ -76,7 +76,7 @@ def test_the_first_weights_are_those_of_a_shrunk_discriminant_analysis():
     vectors = 3 + of_type[(tags + 1) // 2] + of_prefix[np.array([0, 1, 2, 1, 2])[tags]] + noise
     weights = TaggingHead(2, crf=True).from_type_means(vectors, tags)
     ours = vectors @ weights["head.weight"].T + weights["head.bias"]
-    theirs = LinearDiscriminantAnalysis("lsqr", shrinkage=0.5).fit(vectors, tags).decision_function(vectors)
+    theirs = LinearDiscriminantAnalysis("lsqr", shrinkage=1.0).fit(vectors, tags).decision_function(vectors)
     assert np.corrcoef((ours - ours[:, :1]).ravel(), (theirs - theirs[:, :1]).ravel())[0, 1] > 0.995
 
 

@@ -16,7 +16,7 @@ from trainers.utils.arrays import SHORTEST, Array, Arrays, Shapes
 from trainers.utils.errors import InputError
 
 _PRIOR_UNITS = 2  # they pull a rare type's mean towards that of all units
-_DISCRIMINANT_SCALE = 0.05  # unscaled, it is sure of its training data, and leaves the encoder nothing to learn
+_SCALE_OF_MEANS = 0.05  # unscaled, the head is sure of its training data, and leaves the encoder nothing to learn
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class TaggingHead(Head):
         return self.crf_parameters(weights).is_best(outputs["tags"], logits, batch[self.mask], tolerance)
 
     def from_type_means(self, vectors: Array, tags: Array) -> Arrays:
-        """Return the weights of a linear discriminant analysis of the units' vectors.
+        """Return weights that give a unit the tag whose mean vector is nearest, and favour the common tags.
 
         A tag has few units, so its mean is taken to be that of its type, plus what all Bs or all Is have in common.
         """
@@ -77,9 +77,7 @@ class TaggingHead(Head):
         of_type = means_by(bio.kinds(all_tags) + 1, vectors - centre)
         of_prefix = means_by(np.where(all_tags == bio.OUTSIDE, 0, 1 + all_tags % 2), vectors - centre - of_type[tags])
         means = of_type + of_prefix
-        rest = vectors - centre - means[tags]
-        covariance = (rest.T @ rest / len(rest) + (rest.var() + SHORTEST) * np.eye(len(centre))) / 2
-        weight = _DISCRIMINANT_SCALE * np.linalg.solve(covariance, means.T).T
+        weight = _SCALE_OF_MEANS * means / ((vectors - centre - means[tags]).var() + SHORTEST)
         priors = np.log((np.bincount(tags, minlength=self.num_logits) + 1) / len(tags))
         bias = priors - (weight * (means / 2 + centre)).sum(axis=1)
         return {f"{self.name}.weight": weight.astype(np.float32), f"{self.name}.bias": bias.astype(np.float32)}
