@@ -8,6 +8,8 @@ from typing import Any
 
 from recipes.commands.running import recipe_main
 from trainers.config.reading import RelationOptions
+from trainers.config.settings import setting
+from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample
 from trainers.data.splits import Splits
 from trainers.models.architecture import Architecture
@@ -31,6 +33,11 @@ SAMPLE = Path(__file__).parent / "samples" / "relations.jsonl"
 class Config(RelationOptions, EntityConfig):
     """Fine-tune one encoder to find entities and the relations between them, and export it to ONNX."""
 
+    other_lr: float = setting(3e-3, "learning rate of the new layers", at_least=0)
+
+    def swap_rates(self) -> SwapRates:
+        return SwapRates(mention=0.25, word=0, dropped=0, attached=0.1)
+
 
 def read(config: Config) -> Splits[NerExample]:
     return read_splits(config, READERS["relations"], SAMPLE, partial(is_few_shot, config))
@@ -40,7 +47,7 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     config, parts = entity_parts(config, splits)
     entities = replace(parts.target, calibration=Platt(), metric_prefix="entity_")
     relations = Relations.from_examples(splits.train.examples, entities.labels)
-    task = Task("relations", parts.featurizer, [entities, relations])
+    task = Task("relations", replace(parts.featurizer, marks_stops=True), [entities, relations])
     heads = [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
     return plan_entities(config, splits, task, Architecture(parts.encoder, heads), parts.start)
 

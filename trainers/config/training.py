@@ -45,6 +45,7 @@ class SwapRates:
     mention: float = 0.7  # an entity gives way to another of its type
     word: float = 0.15  # any other word gives way to one from a text of the same class
     dropped: float = 0.05
+    attached: float = 0.0  # a full stop loses the space before it, which a tokenized file has and a raw text has not
 
 
 @dataclass(frozen=True)

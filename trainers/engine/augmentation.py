@@ -120,6 +120,8 @@ class _TextAugmenter(_Augmenter):
                     if self.random.random() < (self.rates.mention if piece.spans else self.rates.word):
                         donor = self.random.choice(donors.get(piece.kind, [piece]))
                         piece = donor if self.may_stand_for(donor, piece, example) else piece
+                    if self.rates.attached and piece.text == "." and self.random.random() < self.rates.attached:
+                        gap = ""
                     start = len(text) + len(gap)
                     spans += [Span(start + each.start, start + each.end, each.label) for each in piece.spans]
                     text += gap + piece.text

@@ -190,7 +190,7 @@ def _with_featurizer_and_target(task: str, labels: list[str], fitted: Content) -
         featurizer, target = "units", "spans"
         fitted = {**_UNITS_OF_VERSION_1, "width": None, "threshold": 0.5, "overlaps": True, **fitted}
     if task == "ner":
-        fitted |= {"calibration": None, "min_score": 0.0, "metric_prefix": ""}
+        fitted |= {"marks_stops": False, "calibration": None, "min_score": 0.0, "metric_prefix": ""}
     return {**fitted, "featurizer": featurizer, "targets": [{"kind": target, "labels": labels}]}
 
 

@@ -131,5 +131,5 @@ class Spelling(IntEnum):
     PLAIN = 0
     CAPITALISED = 1
     UPPER = 2
-    MIXED = 3
+    MIXED = 3  # also a full stop that is attached to a word, where the featurizer marks those
     HANDLE = 4  # part of an @mention or a #tag

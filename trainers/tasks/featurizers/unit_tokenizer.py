@@ -68,6 +68,7 @@ def _pattern(rule: str) -> str:
 
 
 _HANDLE = regex.compile(r"[@#][\p{L}\p{N}_]+")
+_ATTACHED_STOP = regex.compile(r"(?<=[\p{L}\p{N}])\.")
 _CAPITAL, _SMALL = regex.compile(r"[\p{Lu}\p{Lt}]"), regex.compile(r"\p{Ll}")
 
 
@@ -78,6 +79,12 @@ def with_handles(cases: Array, text: str, starts: Array) -> Array:
     """
     edges = np.array([match.span() for match in _HANDLE.finditer(text, concurrent=False)], np.int64).ravel()
     return np.where(edges.searchsorted(starts, "right") % 2, Spelling.HANDLE, cases).astype(np.int8)
+
+
+def with_attached_stops(spellings: Array, text: str, starts: Array) -> Array:
+    """Mark each full stop that follows a word without a space. It may be part of a name, as in "Acme Inc."."""
+    stops = [match.start() for match in _ATTACHED_STOP.finditer(text, concurrent=False)]
+    return np.where(np.isin(starts, stops), Spelling.MIXED, spellings).astype(np.int8)
 
 
 def case_of(unit: str) -> Spelling:
@@ -103,9 +110,17 @@ class Units(NamedTuple):
 class UnitTokenizer:
     """A unit is tokenized alone and after a space, so "Oslo." in a text reads as "Oslo ." in a column file."""
 
-    def __init__(self, tokenizer: Tokenizer, rule: UnitRule, most_tokens: int, line_break: int | None = None) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        rule: UnitRule,
+        most_tokens: int,
+        line_break: int | None = None,
+        marks_stops: bool = False,
+    ) -> None:
         """`line_break` is a token that follows the last unit of a line, and twice that of a paragraph."""
         self._tokenizer, self._rule, self._most_tokens, self._line_break = tokenizer, rule, most_tokens, line_break
+        self._marks_stops = marks_stops
         self._bare_spaces = set(map(tokenizer.token_to_id, _BARE_SPACE))
         self._known: dict[str, bytes] = {}  # a unit's case and then its tokens, as int32, which bytes join quickly
 
@@ -117,6 +132,8 @@ class UnitTokenizer:
         lengths = np.fromiter(map(len, records), np.int64, len(records)) // values.itemsize
         firsts, kept = lengths.cumsum() - lengths, lengths > 1
         offsets, spellings = offsets[kept], with_handles(values[firsts], whole, offsets[:, 0])[kept]
+        if self._marks_stops:
+            spellings = with_attached_stops(spellings, whole, offsets[:, 0])
 
         text_starts = np.cumsum([0, *(len(text) + 1 for text in texts)])
         unit_edges = offsets[:, 0].searchsorted(text_starts)

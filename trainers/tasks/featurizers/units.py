@@ -36,6 +36,7 @@ class UnitFeaturizer(TokenFeaturizer):
 
     units: UnitRule
     spelling: bool = False
+    marks_stops: bool = False  # whether the spelling tells "Inc." from "Inc ."
     longest_sentence: int | None = None  # in characters; with it, a text is cut into lines and sentences
     line_break: int | None = None  # the token that shows the encoder a line break
     context: int = 0  # tokens on each side of a sentence that are read, and not tagged
@@ -52,7 +53,7 @@ class UnitFeaturizer(TokenFeaturizer):
     @cached_property
     def _unit_tokenizer(self) -> UnitTokenizer:
         most = max(1, self._room // 3)  # leaves room for windows to overlap
-        return UnitTokenizer(self.tokenizer, self.units, most, self.line_break)
+        return UnitTokenizer(self.tokenizer, self.units, most, self.line_break, self.marks_stops)
 
     def encode(self, examples: Sequence[NerExample]) -> list[EncodedText]:
         chunks = (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK))

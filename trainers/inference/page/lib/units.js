@@ -80,7 +80,7 @@ export function unitFeaturizer({ frame: parts, preprocessing }, tokenizer) {
       const breaks = gapBefore(text, units, at).match(LINE_BREAKS) ?? [];
       units[at - 1].pieces.push(...breaks.slice(0, 2).map(() => lineBreak));
     }
-    const spelt = spellings(text, units);
+    const spelt = spellings(text, units, preprocessing.marks_stops);
     const windows = sentencesOf(text, units).flatMap((run) => windowsOf(units, run));
     if (readsEmptyText && !units.length) windows.push({ start: 0, stop: 0 }); // a target for the whole text needs a row
     const rows = windows.map((window) => rowOf(units, spelt, window));
