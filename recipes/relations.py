@@ -18,8 +18,9 @@ from trainers.tasks.platt import Platt
 from trainers.tasks.registry import READERS
 from trainers.tasks.targets.relations import Relations
 from trainers.tasks.task import Task
+from trainers.workflows.defaults import choose_copies
 from trainers.workflows.entity_heads import EntityConfig
-from trainers.workflows.entity_plan import entity_parts, is_few_shot, plan_entities
+from trainers.workflows.entity_plan import SMALL_DATA, entity_parts, for_small_batches, is_few_shot, plan_entities
 from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe
 from trainers.workflows.run import Result
@@ -27,6 +28,8 @@ from trainers.workflows.run import Result
 __all__ = ["Config", "run"]
 
 SAMPLE = Path(__file__).parent / "samples" / "relations.jsonl"
+_SMALL = 4000  # texts
+_MORE_STEPS = 2.5  # times those of NER, since relations are learnt only after the entities
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +47,23 @@ def read(config: Config) -> Splits[NerExample]:
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
-    config, parts = entity_parts(config, splits)
+    train = splits.train.examples
+    is_small = len(train) <= _SMALL
+    config, parts = entity_parts(config.with_defaults(**SMALL_DATA) if is_small else config, splits)
+    defaults = parts.featurizer.training_defaults(parts.encoder)
+    if is_small:
+        defaults = for_small_batches(defaults, _MORE_STEPS * defaults.steps)
+        config = config if config.epochs or config.max_steps else choose_copies(config, defaults, len(train))
+
+    # Only the copies show a tokenized file's full stops as a raw text has them.
+    featurizer = replace(parts.featurizer, marks_stops=bool(config.augment))
     entities = replace(parts.target, calibration=Platt(), metric_prefix="entity_")
-    relations = Relations.from_examples(splits.train.examples, entities.labels)
-    task = Task("relations", replace(parts.featurizer, marks_stops=True), [entities, relations])
-    heads = [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
-    return plan_entities(config, splits, task, Architecture(parts.encoder, heads), parts.start)
+    relations = Relations.from_examples(train, entities.labels)
+    task = Task("relations", featurizer, [entities, relations])
+    architecture = Architecture(
+        parts.encoder, [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
+    )
+    return plan_entities(config, splits, task, architecture, parts.start, defaults=defaults)
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:

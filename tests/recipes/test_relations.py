@@ -72,7 +72,15 @@ TEST = with_wrong_labels(sentences(60, 2))
 @pytest.fixture(scope="module")
 def settings(tiny_bert):
     quick = {"model": tiny_bert, "lr": 3e-3, "other_lr": 1e-2, "max_length": 24, "precision": "fp32", "max_steps": 90}
-    return {"train": sentences(150, 0), **quick, "backend": "torch", "export": "none"}
+    return {
+        "train": sentences(150, 0),
+        **quick,
+        "batch_size": 32,
+        "dropout": 0.1,
+        "augment": 1,
+        "backend": "torch",
+        "export": "none",
+    }
 
 
 @pytest.fixture(scope="module")
@@ -209,7 +217,14 @@ def in_browser(page, run, folder, texts):
 
 def test_the_browser_answers_alike(run, nested, page, tmp_path):
     short = texts_of(sentences(30, 4))
-    texts = [*short, *AWKWARD, " ".join(short), "\n".join(short), "zorvan visit oslo " * 30]
+    texts = [
+        *short,
+        *AWKWARD,
+        " ".join(short),
+        "\n".join(short),
+        "zorvan visit oslo " * 30,
+        "b zorvan. wins a19. labs . k.",
+    ]
     for name, folder in {"tags": run.output_dir, "spans": nested.output_dir}.items():
         assert in_browser(page, folder, tmp_path / name, texts) == close_to(Predictor.load(folder).predict(texts), 1e-3)
 

@@ -139,3 +139,12 @@ def test_platt_scaling_is_a_logistic_regression_on_the_log_odds():
 def test_platt_scaling_keeps_the_order_and_never_gives_certainty(items):
     scores = list(map(Platt.fit(items).applied, (0, 0.2, 0.9, 0.999, 1)))
     assert 0 < scores[0] < scores[1] < scores[2] < scores[3] < scores[4] < 1
+
+
+def test_a_full_stop_is_marked_where_it_is_attached_and_some_copies_attach_it():
+    featurizer = task_for(VISIT, spelling=True, marks_stops=True).featurizer
+    (row,) = featurizer.encode([NerExample("oslo. lima . 1.. Oslo")])[0].rows
+    assert row["spelling"][row["unit_mask"]].tolist() == [0, 3, 0, 0, 0, 3, 0, 1]
+    tokenized = NerExample("oslo . lima", (Span(0, 4, "city"), Span(7, 11, "name")))
+    copies = labelled_copies(featurizer, [tokenized], 50, 0, SwapRates(0, 0, 0, attached=0.5))
+    assert {(each.text, each.spans[1].start) for each in copies} == {("oslo . lima", 7), ("oslo. lima", 6)}

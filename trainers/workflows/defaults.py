@@ -46,7 +46,7 @@ def for_student(defaults: TrainingDefaults) -> TrainingDefaults:
 
 
 def choose_copies(config: D, defaults: TrainingDefaults, rows: int) -> D:
-    """Fill in `--augment` for a student, with enough copies to take its steps in few epochs."""
+    """Fill in `--augment`, with enough copies to take the steps in few epochs."""
     if config.augment is not None:
         return config
     wanted = defaults.steps * config.batch_size * config.gradient_accumulation_steps / _FEWEST_EPOCHS

@@ -43,7 +43,7 @@ class EntityConfig(TaggingConfig):
         None, "train as suits few texts (default: yes for up to 500, unless --epochs or --max-steps is given)"
     )
     batch_size: int | None = setting(  # type: ignore[assignment]
-        None, "examples in a batch, over all devices together (default: 32, or 8 for few-shot)", at_least=1
+        None, "examples in a batch, over all devices together (default: 32, or 8 with little data)", at_least=1
     )
     swaps_words: bool = stored(False, "let --augment also swap and drop the words between entities")
 

@@ -13,6 +13,7 @@ from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.head import Head
 from trainers.models.heads.tagging import TaggingHead
+from trainers.tasks.featurizers.featurizer import TrainingDefaults
 from trainers.tasks.featurizers.tokens import HIGHEST_RATE
 from trainers.tasks.featurizers.units import UnitFeaturizer
 from trainers.tasks.platt import Platt
@@ -27,10 +28,11 @@ from trainers.workflows.start import StartingPoint, load_encoder
 C = TypeVar("C", bound=EntityConfig)
 
 _FEW_TEXTS, _FEW_CHARACTERS = 500, 100_000
+# These were chosen on dev files. With more steps, a model only learns its few sentences by heart.
+_FEW_SHOT_STEPS, _COPIES = 180, 4
+SMALL_DATA = {"batch_size": 8, "dropout": 0.15}
+_FEW_SHOT = {"few_shot": "yes", **SMALL_DATA, "augment": _COPIES}
 _USUAL = {"few_shot": "no", "batch_size": 32}
-# These were chosen on dev files. With more steps, a model only learns its sentences by heart.
-_FEW_SHOT = {"few_shot": "yes", "batch_size": 8, "dropout": 0.15, "augment": 4}
-_FEW_SHOT_STEPS, _FEW_SHOT_RATE = 180, 2  # the rate is so many times the usual one
 
 
 class EntityParts(NamedTuple):
@@ -71,6 +73,11 @@ def entity_parts(
     return replace(config, segmentation=segmentation), EntityParts(featurizer, target, encoder, head, start, kept)
 
 
+def for_small_batches(usual: TrainingDefaults, steps: float) -> TrainingDefaults:
+    """Return the defaults that go with `SMALL_DATA`. Copies with other mentions allow a higher rate."""
+    return usual._replace(lr=min(2 * usual.lr, HIGHEST_RATE), steps=steps, max_copies=_COPIES)
+
+
 def plan_entities(
     config: C,
     splits: Splits[NerExample],
@@ -78,12 +85,13 @@ def plan_entities(
     architecture: Architecture,
     start: StartingPoint,
     supervision: Sequence[Supervision] = (),
+    defaults: TrainingDefaults | None = None,
 ) -> Plan[C]:
+    """Return the plan. The `defaults` are for a run that is not few-shot."""
     if config.few_shot == "no":
-        return plan_experiment(config, splits, task, architecture, start, supervision=supervision)
+        return plan_experiment(config, splits, task, architecture, start, defaults=defaults, supervision=supervision)
     log.info("Training few-shot, on copies of each text with other mentions in it. --few-shot no turns that off.")
-    usual = task.featurizer.training_defaults(architecture.encoder)
-    defaults = usual._replace(lr=min(_FEW_SHOT_RATE * usual.lr, HIGHEST_RATE), steps=_FEW_SHOT_STEPS)
+    defaults = for_small_batches(task.featurizer.training_defaults(architecture.encoder), _FEW_SHOT_STEPS)
     initializers = [TypeMeans()] if isinstance(architecture.head, TaggingHead) else []
     return plan_experiment(
         config, splits, task, architecture, start, defaults=defaults, initializers=initializers, supervision=supervision
