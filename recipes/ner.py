@@ -17,10 +17,7 @@ from trainers.models.architecture import Architecture
 from trainers.tasks.registry import READERS
 from trainers.tasks.task import Task
 from trainers.utils.errors import InputError
-from trainers.workflows.entity_heads import (
-    EntityConfig,
-    flag_for_unit_loss,
-)
+from trainers.workflows.entity_heads import EntityConfig, flag_for_unit_loss
 from trainers.workflows.entity_plan import entity_parts, is_few_shot, plan_entities
 from trainers.workflows.plan import Plan
 from trainers.workflows.recipe import read_splits, run_recipe

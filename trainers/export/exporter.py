@@ -80,8 +80,8 @@ class Exporter(ABC):
 
     name: str  # as in --export
     section: Literal["variants", "bundles"] = "bundles"  # of the manifest
-    # If not, it gives only probabilities. It then keeps no costs or rules, and abstaining needs --allow-no-abstention.
-    can_abstain = True
+    # If so, it holds no costs or rules, and abstaining needs --allow-no-abstention.
+    gives_raw_outputs = False
     holds_graph = True  # if so, it is written again whenever the fp32 graph is
 
     def supports(self, model: ModelDescription) -> None:
@@ -121,7 +121,7 @@ class Exporter(ABC):
 
 def check_can_hold(exporters: Iterable[Exporter], costs: Mapping[str, float], rules: Rules | None) -> None:
     """Refuse the formats that would answer without these costs or rules."""
-    if (costs or rules) and (unable := [each.name for each in exporters if not each.can_abstain]):
+    if (costs or rules) and (unable := [each.name for each in exporters if each.gives_raw_outputs]):
         flag, answers = ("--cost", "labels") if costs else ("--rules", "entities")
         raise InputError(
             f"{unable[0]} cannot hold {flag}, so it would give other {answers} than onnx, web and server do. "

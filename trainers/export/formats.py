@@ -89,7 +89,8 @@ class WebExporter(Exporter):
 
 class PaddleJsExporter(Exporter):
     name = "paddlejs"
-    can_abstain = holds_graph = False
+    gives_raw_outputs = True
+    holds_graph = False
 
     def supports(self, model: ModelDescription) -> None:
         if not isinstance(model.task.featurizer, TableFeaturizer):
@@ -133,7 +134,7 @@ class HuggingFaceExporter(HuggingFaceEncoderExporter):
     """The encoder with its head, for transformers' `pipeline`."""
 
     name = "hf"
-    can_abstain = False
+    gives_raw_outputs = True
 
     def supports(self, model: ModelDescription) -> None:
         super().supports(model)
@@ -196,7 +197,7 @@ def check_formats(formats: Sequence[str], model: ModelDescription, *, dry_run: b
 
 def check_abstaining(formats: Iterable[str], gate: GateConfig) -> None:
     """Refuse the formats that cannot abstain, for a model that does."""
-    unable = sorted(exporter.name for exporter in exporters_of(formats) if not exporter.can_abstain)
+    unable = sorted(exporter.name for exporter in exporters_of(formats) if exporter.gives_raw_outputs)
     if unable and not gate.allow_no_abstention:
         raise InputError(
             f"{' and '.join(unable)} cannot abstain, and so would not keep to --target-precision. "

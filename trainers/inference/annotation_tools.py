@@ -9,8 +9,6 @@ from trainers.data.tools.answer_files import PAIR
 from trainers.data.tools.label_studio import LEVELS, MODEL_VERSION
 from trainers.tasks.targets.target import Answer
 
-DOCCANO_KEYS_OF_BOTH = ("cats", "entities")  # in its projects for intents and slots
-
 
 class Controls(NamedTuple):
     """The controls of a Label Studio project that take each part of an answer."""
@@ -117,8 +115,8 @@ def doccano(example: Any, answer: Answer, ids: Iterator[int]) -> dict[str, Any]:
     record: dict[str, Any] = {"text": str(example)}
     if "pair" in inputs:
         record.update(zip(PAIR, inputs.values(), strict=True))
-    has_both = "scores" in answer and "entities" in answer
-    labels_key, entities_key = DOCCANO_KEYS_OF_BOTH if has_both else ("label", "label")
+    has_both = "scores" in answer and "entities" in answer  # as in its projects for intents and slots
+    labels_key, entities_key = ("cats", "entities") if has_both else ("label", "label")
     if "scores" in answer:
         labels, scores = suggested_labels(answer), answer["scores"]
         lowest = min((scores[label] for label in labels), default=1 - max(scores.values()))

@@ -26,9 +26,8 @@ _MOST_SAMPLES = 20
 
 class InputReader:
     def __init__(self, task: Task) -> None:
-        self._task = task
-        self._reader, self._options = reader_of(task), reader_of(task).options
-        self._defaults = self._options.of({"skipped_rules": skipped_for_new_files(task.columns.skipped_rules)})
+        self._task, self._reader = task, reader_of(task)
+        self._defaults = self._reader.options.of({"skipped_rules": skipped_for_new_files(task.columns.skipped_rules)})
 
     def values(self, inputs: Any, options: Mapping[str, Any]) -> Iterator[Any]:
         """Return examples for inputs given in Python. A lone string, mapping or DataFrame's row is one input."""
@@ -63,7 +62,7 @@ class InputReader:
     def _checked(self, options: Mapping[str, Any]) -> Any:
         article = "an" if self._task.name[0] in "aeiou" else "a"
         for name in options:
-            if name not in self._options.names():
+            if name not in self._reader.options.names():
                 raise InputError(f"{flag(name)} does not apply to {article} {self._task.name} model.")
         if options.get("pair_column") is not None and self._task.columns.pair is None:
             raise InputError("--pair-column does not apply to a model of single texts.")

@@ -11,7 +11,7 @@ from trainers.report import charts
 from trainers.report.cautions import cautions
 from trainers.report.explanations import with_explanations
 from trainers.report.opening import opening_lines
-from trainers.report.review import CONTEXT
+from trainers.report.review import CONTEXT, first_error
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
@@ -19,6 +19,7 @@ from trainers.tasks.abstention import Abstention
 from trainers.tasks.registry import CUSTOM_MODEL, TARGETS
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.targets.entities import Entities
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.target import Target
 from trainers.utils.console import join_command, printable, warn
 from trainers.utils.errors import InputError
@@ -88,7 +89,7 @@ class TargetView:
         kind = TARGETS.get(saved["kind"], Target)
         if issubclass(kind, Entities):
             return cls("entities", "per_type", entities=True)
-        if saved["kind"] == "relations":
+        if kind is Relations:
             return cls("relations", "per_relation")
         if issubclass(kind, MultiLabel):
             return cls("labels", "per_class", thresholds=saved["thresholds"])
@@ -101,7 +102,8 @@ def write_report(folder: RunFolder) -> None:
         return
     review, metrics = read_versioned(folder.review), read_json(folder.metrics)
     export = read_json(folder.export / MANIFEST) if (folder.export / MANIFEST).exists() else None
-    targets = _targets(folder, export)
+    deployed = export.get("preprocessing", {}) if export else {}
+    targets = _targets(folder, deployed)
     splits: list[str] = [name for name in ("test", "dev", "cv") if name in metrics]
     if "cv" in splits and review.get("folds_as_dev"):
         splits.remove("dev")
@@ -134,8 +136,8 @@ def write_report(folder: RunFolder) -> None:
         export=export,
         charts=charts.charts(folder.read_history(), reliability),
         abstention=Abstention(**export["abstention"]) if export and "abstention" in export else None,
-        costs=export.get("preprocessing", {}).get("costs", {}) if export else {},
-        has_rules=bool(export and export.get("preprocessing", {}).get("rules")),
+        costs=deployed.get("costs", {}),
+        has_rules=bool(deployed.get("rules")),
         confusion_of=Confusion.of,
         examples_of=Examples.of,
         marked=marked,
@@ -153,13 +155,13 @@ def _explain_mistakes(reviewed: dict[str, Any], folder: RunFolder) -> None:
             warn(f"The report explains no mistake: {error}")
 
 
-def _targets(folder: RunFolder, export: Mapping[str, Any] | None) -> list[TargetView]:
+def _targets(folder: RunFolder, deployed: Mapping[str, Any]) -> list[TargetView]:
     manifest = read_versioned(folder.best / MANIFEST)
     if manifest["task"] == CUSTOM_MODEL:
         return [TargetView("classes")]
     fitted = manifest["preprocessing"]
-    if export and "thresholds" in fitted:  # costs may have moved them
-        fitted = fitted | {"thresholds": export.get("preprocessing", fitted).get("thresholds", fitted["thresholds"])}
+    if "thresholds" in deployed:  # costs may have moved them
+        fitted = fitted | {"thresholds": deployed["thresholds"]}
     return [TargetView.of(fitted | each) for each in fitted["targets"]]
 
 
@@ -179,10 +181,7 @@ def _template() -> Any:
 def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
     """Yield the text around a mistake in pieces, each with the gold or found spans that open, cover and close it."""
     text, other = mistake["text"], mistake["gold" if side == "found" else "found"]
-    errors = (
-        span for span in mistake["found"] + mistake["gold"] if (span in mistake["gold"]) != (span in mistake["found"])
-    )
-    centre = mistake.get("centre") or next(errors)
+    centre = mistake.get("centre") or first_error(mistake)
     first, last = max(0, centre[0] - CONTEXT), min(len(text), centre[1] + CONTEXT)
     spans = [{"start": span[0], "end": span[1], "label": span[2], "right": span in other} for span in mistake[side]]
     cuts = {first, last, *(span[edge] for span in spans for edge in ("start", "end") if first < span[edge] < last)}

@@ -108,7 +108,7 @@ def most_confident(evaluation: Evaluation, wrong: Iterable[int]) -> list[dict[st
     if evaluation.outcomes[0].scores is not None:
         return [each | {"example": evaluation.examples[index].to_json()} for index, each in mistakes.items()]
     if _are_relations(evaluation):
-        return [_around_relation(each, _first_error(each)) for each in mistakes.values()]
+        return [_around_relation(each, first_error(each)) for each in mistakes.values()]
     return list(mistakes.values())
 
 
@@ -174,7 +174,7 @@ def _are_relations(evaluation: Evaluation) -> bool:
     return any(target.kind == Relations.kind for target in evaluation.targets)
 
 
-def _first_error(mistake: Mapping[str, Any]) -> Item:
+def first_error(mistake: Mapping[str, Any]) -> Item:
     """Return the surest of the wrong items, or else one that was missed."""
     items: list[Item] = mistake["found"] + mistake["gold"]
     return next(item for item in items if (item in mistake["gold"]) != (item in mistake["found"]))

@@ -176,9 +176,9 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: T
     scores = pairs[:, None] + starts.mT[..., None] + ends.mT[:, :, None]
     units = to_device(unit_mask.bool(), logits.device)
     others = (units[:, :, None] & units[:, None]).triu()[:, None] & ~entities
-    of_others = (
-        scores if unmarked is None else scores + (1 - unmarked.float()).log().clamp(min=RULED_OUT)[..., None, None]
-    )
+    of_others = scores
+    if unmarked is not None:
+        of_others = scores + (1 - unmarked.float()).log().clamp(min=RULED_OUT)[..., None, None]
     return (_soft_excess(of_others, others) + _soft_excess(-scores, entities)).sum(dim=1)
 
 
