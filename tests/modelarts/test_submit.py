@@ -221,6 +221,19 @@ def test_the_job_starts_from_the_weights_of_an_earlier_run(modelarts, run_job):
 
 
 @pytest.mark.slow
+def test_the_job_keeps_the_rules_of_an_earlier_run(modelarts, run_job, tiny_bert):
+    brief = ["ner", "--train", NER_SAMPLE, "--backend", "torch", "--max-steps", 1]
+    rules = ["--rules", NER_SAMPLE.with_name("rules.csv")]
+    assert cli(*brief, "--model", tiny_bert, *rules, "--output-dir", "earlier").status == 0
+    assert modelarts("submit", "--engine", TORCH, "--", *brief, "--init-from", "earlier").status == 0
+    shutil.rmtree("earlier")
+    assert json.loads(run_job()["export/manifest.json"])["preprocessing"]["rules"]["added_labels"] == [
+        "ORDER",
+        "PRODUCT",
+    ]
+
+
+@pytest.mark.slow
 def test_a_mindspore_job_gets_sharded_weights_and_a_sentence_encoders_modules(
     modelarts, service, storage, tiny_bert, monkeypatch
 ):

@@ -209,6 +209,20 @@ def test_a_teacher_is_refused_before_training(settings, run, tmp_path):
     assert not (tmp_path / "student").exists()
 
 
+@pytest.mark.parametrize(("label", "keeps"), [("city", True), ("harbour", False)])
+def test_a_rules_match_takes_over_the_relations_that_may_join_its_type(run, label, keeps, tmp_path):
+    copy = shutil.copytree(run.output_dir, tmp_path / "copy")
+    (tmp_path / "rules.csv").write_text(f"label,text\n{label},oslo k\n")
+    succeed("export", copy, "--rules", tmp_path / "rules.csv")
+    (answer,) = Predictor.load(copy).predict(["b zorvan visit oslo k"])
+    assert answer["entities"][1]["text"] == "oslo k" and len(answer["relations"]) == keeps
+    dev, exact = (
+        json.loads((copy / "metrics.json").read_text())["dev"],
+        Predictor.load(copy).evaluate(sentences(120, 1)),
+    )
+    assert dev["f1"] == pytest.approx(exact["f1"], abs=0.05) and dev["f1"] < run.metrics.dev.f1 - 0.08
+
+
 def in_browser(page, run, folder, texts):
     folder.mkdir()
     write_web(run / "export", manifest(run), "fp32", folder)

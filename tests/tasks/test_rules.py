@@ -80,6 +80,13 @@ def test_a_pattern_finds_what_pythons_does_in_a_long_text(pattern):
     assert [span[:2] for span in rules_of(patterns=[pattern]).find(text)] == expected != []
 
 
+def test_groups_may_have_any_names_and_braces_that_hold_no_count_are_text():
+    assert found(rules_of(patterns=[r"(?P<名>\d)(?P<名>a){1,2}(?<b>b)", r"{ }x{2,}"]), "1aab { }xx") == [
+        "1aab",
+        "{ }xx",
+    ]
+
+
 def test_patterns_that_would_take_exponential_or_quadratic_time_end():
     assert found(rules_of(patterns=["(a+)+b"]), "a" * 100_000) == []
     assert len(found(rules_of(patterns=["a.*z|a"]), "a" * 5000 + "z")) > 3000  # no search reads to the end
@@ -92,7 +99,10 @@ def test_patterns_that_would_take_exponential_or_quadratic_time_end():
         (r"(a)\1", "backreference"),
         *[(each, "JavaScript") for each in (r"a\Z", r"\Aa", r"\C", r"\Q.\E", "[[:alpha:]]", "[]a]", "a{,3}")],
         *[(each, "no character") for each in (r"\d*", r"\b", "a|", r"(?m)^a?$")],
-        *[(each, "only ASCII") for each in (r"\bcafé\b", r"\b订单\d+")],
+        *[(each, "only ASCII") for each in (r"\bcafé\b", r"\b订单\d+", r"\b(?:订单|ORD)\d+")],
+        *[(each, "only ASCII") for each in (r"\b[\u4e00-\u9fa5]+", r"\p{Han}{2,3}\b", r"\b\p{Lu}\p{L}+")],
+        *[(each, "no count") for each in (r"\d{4", r"\d{4, 6}")],
+        (r"[^\S\n]", "white space"),
         *[(each, "not a regular expression") for each in ("(a", "[a", "a++", "a\\", "a{1001}")],
     ],
 )

@@ -34,9 +34,11 @@ from trainers.runs.learnt import load_learnt, save_learnt
 from trainers.runs.manifest import MANIFEST, verify_checksums
 from trainers.storage.files import json_file, sha256_of
 from trainers.storage.remote import ObsStore
+from trainers.tasks.rules.rules import RULES_FILE
 from trainers.utils.addresses import Address, paths_of
 from trainers.utils.console import say
 from trainers.utils.errors import InputError
+from trainers.workflows.rules import earlier_rules
 
 BOOT_FILE = Path(__file__).with_name("boot.py")
 _DIGEST_LENGTH = 32
@@ -91,6 +93,9 @@ class Bundle:
             record.parent.mkdir()
             save_learnt(record, load_learnt(settings[name]))
             folders[name][record.name] = record
+        if (earlier := config.run_with_rules()) and (rules := earlier_rules(earlier)):
+            rules.save(scratch / "init_from")
+            folders["init_from"][RULES_FILE] = scratch / "init_from" / RULES_FILE
         self._packages = requirements.job_requirements(config, folders.get("model", ()))
         self._job = {
             "recipe": recipe,

@@ -31,7 +31,7 @@ def outcomes_with_rules(task: Task, examples: Sequence[NerExample], outcomes: Se
         entities = [{"start": a, "end": b, "label": label, "score": score} for (a, b, label), score in own.items()]
         others = {item: score for item, score in outcome.found.items() if item not in own}
         found = target.found_in(example, {"entities": rules.applied(example.text, entities)})
-        changed.append(outcome._replace(found=others | found))
+        changed.append(outcome._replace(found={**task.targets[-1].moved_to(others, found), **found}))
     return changed
 
 

@@ -90,7 +90,7 @@ def rescore(folder: RunFolder, costs: Mapping[str, float], rules: Rules | None) 
         examples = for_scoring(task, split.examples)
         outcomes = _answered_again(task, split.outcomes, examples)
         if rules and name == "test" and any(target.includes_earlier_items for target in task.targets):
-            # Relations move to the rules' entities, and only the model can score them there.
+            # Only the model can tell which relations the rules' sure entities lift above the threshold.
             outcomes = predict_outcomes(task, task.sample(examples), Model.open(SavedModel.load(folder.best)).outputs)
         scores = scores_with_overlap(task, outcomes, split.overlap, split.clusters)
         metrics[name] = _updated(metrics[name], scores | rule_scores(task, examples, split.outcomes), task)

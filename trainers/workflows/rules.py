@@ -72,10 +72,16 @@ def given_rules(source: object, encoding: str | None) -> Rules | None:
 def rules_of_new_run(config: FolderConfig) -> Rules | None:
     """Return the rules of --rules, or else those of `--init-from`, whose place the new model is to take."""
     if earlier := config.run_with_rules():
-        if rules := deployed_rules(RunFolder(best_of(Path(earlier).expanduser()).parent)):
+        if rules := earlier_rules(earlier):
             say(f"The rules of --init-from stay, for {listed(rules.labels)}. --rules none removes them.")
         return rules
     return given_rules(config.sources().get("rules"), config.to_json().get("encoding"))
+
+
+def earlier_rules(run: str) -> Rules | None:
+    """Return the rules of the run that `--init-from` names. A job on ModelArts gets them beside the weights."""
+    best = best_of(Path(run).expanduser())
+    return Rules.load(best) if (best / RULES_FILE).exists() else deployed_rules(RunFolder(best.parent))
 
 
 def deployed_rules(folder: RunFolder) -> Rules | None:

@@ -13,7 +13,8 @@ LONGEST_MATCH = 1000
 _MOST_GROUPS = 250  # RE2JS nests no deeper
 _SPACES = r"\s\v\x{85}\p{Z}"  # RE2's own \s lacks the no-break and the Chinese space
 _ESCAPE = r"\\[pPx]\{[^}]*\}|\\u[0-9A-Fa-f]{4}|\\."
-_PART = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{,\d*\}}|\(\?<?[=!]|.", re.DOTALL)
+_NAMED_GROUP = r"\(\?P?<\w+>"
+_PART = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{[\d, ]+\}}?|\(\?<?[=!]|{_NAMED_GROUP}|.", re.DOTALL)
 # What Python, JavaScript and RE2 do not all read alike. Each is matched against one `_PART`.
 _REFUSED = {
     r"\(\?<?[=!]": "looking ahead or behind cannot run in linear time. Match only the entity, and use \\b for edges",
@@ -23,8 +24,12 @@ _REFUSED = {
     r"\[\^?\]": "JavaScript ends the class there. Write \\] for a bracket",
     r"\[.*\[:\^?[a-z]+:\]": "JavaScript has no such classes. Write a range such as [A-Za-z], or \\p{L}",
     r"\{,\d*\}": "JavaScript reads that as plain text. Write the lower bound too, as in {0,3}",
+    r"\{(?!\d+(,\d*)?\})[\d, ]*\d[\d, ]*\}?": "that is no count. Write it as {4,6}, and in a CSV put quotes round the cell",
+    r"\[(\\.|[^\\])*\\S.*": "in brackets it misses some white space. Write \\s or \\S alone, or list the characters",
 }
-_BOUNDARY_OUTSIDE_ASCII = re.compile(r"\\b[(\[]*(?![\0-\x7f])\w|(?![\0-\x7f])\w[)\]+]*\\b")
+# A letter outside ASCII, or an escape that may stand for one. Between it and \b may be only brackets and counts.
+_NOT_ASCII = r"(?:(?![\0-\x7f])\w|\\u(?!00[0-7])[0-9A-Fa-f]{4}|\\p\{\w+\})"
+_BOUNDARY_OUTSIDE_ASCII = re.compile(rf"\\b(?:\(\?:|[(\[])*{_NOT_ASCII}|{_NOT_ASCII}(?:[)\]+*]|\{{[\d,]+\}})*\\b")
 _NEIGHBOURS = ("", "a", " ", "\n")  # all that ^, $ and \b tell apart
 
 
@@ -44,7 +49,7 @@ class Pattern:
                 raise InputError(f"it has {part}, and {reason}.")
         if _BOUNDARY_OUTSIDE_ASCII.search(written):
             raise InputError("\\b knows only ASCII letters, so beside any other it marks no edge of a word. Drop it.")
-        if parts.count("(") > _MOST_GROUPS:
+        if sum(part.startswith("(") for part in parts) > _MOST_GROUPS:
             raise InputError(f"it has over {_MOST_GROUPS} groups. Split it into several rows.")
         try:
             pattern = cls("".join(map(_in_re2, parts)))
@@ -74,6 +79,8 @@ def _in_re2(part: str, in_class: bool = False) -> str:
     """Return a part of a pattern so that RE2 reads it as Python and JavaScript do."""
     if part.startswith("["):
         return re.sub(_ESCAPE, lambda escape: _in_re2(escape[0], in_class=True), part)
+    if re.fullmatch(_NAMED_GROUP, part):  # RE2JS takes fewer names, and none is used
+        return "(?:"
     if part == r"\s":
         return _SPACES if in_class else f"[{_SPACES}]"
     if part == r"\S" and not in_class:

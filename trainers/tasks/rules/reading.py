@@ -35,8 +35,13 @@ class _Row(NamedTuple):
 def read_rules(source: Any, encoding: str | None = None) -> tuple[Rules, str]:
     """Return the rules, and a summary of how they were read."""
     options = FileOptions(encoding=encoding, header="yes")
-    with open_source(source, options, "rules") as (parts, report):
-        rows = [row for content, part in parts for row in _rows(content, options, part)]
+    try:
+        with open_source(source, options, "rules") as (parts, report):
+            rows = [row for content, part in parts for row in _rows(content, options, part)]
+    except InputError as error:
+        if "--sheet" in str(error) or "--encoding" in str(error):  # they are meant for the data's files
+            raise InputError(f"{error} For the rules, it is best to save them in Excel's format CSV UTF-8.") from None
+        raise
     if not rows:
         raise report.error(f"there is no rule. {_FORMAT}")
     labels, kind_of = _labels(rows, report)
@@ -51,7 +56,8 @@ def read_rules(source: Any, encoding: str | None = None) -> tuple[Rules, str]:
     rules = Rules(hashlib.sha256(json.dumps(content).encode()).hexdigest(), labels, Names.of(names), patterns)
     sizes = f"{counted(len(names), 'name', 'names')} and {counted(len(patterns), 'pattern', 'patterns')}"
     title = f"rules: {report.name} ({report.describe()}): {sizes}, for {listed(labels)}"
-    return rules, "\n  ".join([title, *map(str, report.notes())])
+    samples = [f"names: {listed(names, 3)}"] if names else []  # a wrong encoding shows here
+    return rules, "\n  ".join([title, *samples, *map(str, report.notes())])
 
 
 def _rows(content: Content, options: FileOptions, report: Report) -> Iterator[_Row]:

@@ -217,6 +217,23 @@ class Relations(Target):
             (*spans[each["head"]], *spans[each["tail"]], each["label"]): each["score"] for each in answer["relations"]
         }
 
+    def moved_to(self, found: Mapping[Item, float], earlier: Mapping[Item, float]) -> Mapping[Item, float]:
+        """An end that is gone gives way to an entity that overlaps it. The scores stay."""
+
+        def successor(end: Item) -> Item | None:
+            return (
+                end
+                if end in earlier
+                else next((each for each in earlier if each[0] < end[1] and end[0] < each[1]), None)
+            )
+
+        moved = ((successor(item[:3]), item[6], successor(item[3:6]), score) for item, score in found.items())
+        return {
+            (*head, *tail, label): score
+            for head, label, tail, score in moved
+            if head and tail and head != tail and (head[2], label, tail[2]) in self._signatures
+        }
+
     def scores(self, counts: Array) -> dict[str, float]:
         return precision_recall_f1(counts.sum(axis=0))
 

@@ -155,6 +155,10 @@ class Target(ABC):
     def found(self, answer: Answer) -> dict[Item, float]:
         """Return the items of an answer, each with its score."""
 
+    def moved_to(self, found: Mapping[Item, float], earlier: Mapping[Item, float]) -> Mapping[Item, float]:
+        """Return its found items, after rules have changed the entities to `earlier`."""
+        return found
+
     def label_scores(self, answer: Answer) -> Array | None:
         """Return the score of each of the labels, or None if an answer has no such scores."""
         return None
