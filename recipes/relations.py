@@ -18,6 +18,7 @@ from trainers.tasks.platt import Platt
 from trainers.tasks.registry import READERS
 from trainers.tasks.targets.relations import Relations
 from trainers.tasks.task import Task
+from trainers.utils.errors import InputError
 from trainers.workflows.defaults import choose_copies
 from trainers.workflows.entity_heads import EntityConfig
 from trainers.workflows.entity_plan import SMALL_DATA, entity_parts, for_small_batches, is_few_shot, plan_entities
@@ -56,9 +57,15 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
         config = config if config.epochs or config.max_steps else choose_copies(config, defaults, len(train))
 
     # Only the copies show a tokenized file's full stops as a raw text has them.
-    featurizer = replace(parts.featurizer, marks_stops=bool(config.augment))
+    featurizer = replace(parts.featurizer, marks_stops=parts.featurizer.marks_stops or bool(config.augment))
     entities = replace(parts.target, calibration=Platt(), metric_prefix="entity_")
     relations = Relations.from_examples(train, entities.labels)
+    if not relations.labels:
+        raise InputError(
+            f"All the relations of {splits.train.name} are in the examples that are held out. Give a --dev."
+        )
+    if config.head == "global-pointer":  # at first it finds thousands of entities in a text, and so millions of pairs
+        raise InputError("The global-pointer head does not work for relations. Give --head span.")
     task = Task("relations", featurizer, [entities, relations])
     architecture = Architecture(
         parts.encoder, [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]

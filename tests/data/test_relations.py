@@ -9,6 +9,7 @@ from recipes import relations as recipe
 from trainers.config.reading import NerOptions, RelationOptions
 from trainers.data import ner, relations
 from trainers.data.examples import Columns
+from trainers.data.splits import in_one_spelling
 from trainers.utils.errors import InputError
 from trainers.workflows.settings import hold_out
 from trainers.workflows.summary import summarize
@@ -318,3 +319,17 @@ def test_the_summary_counts_entities_and_relations_apart():
     lines = summarize(hold_out(recipe.read(config), config)).splitlines()
     assert lines[0].endswith("2 examples, 6 entities, 3 relations")
     assert lines[1:3] == ["  3 entity types: PER 2, ORG 2, LOC 2", "  2 relation types: works_for 2, based_in 1"]
+
+
+@pytest.mark.parametrize("value", ["2", 2])
+@pytest.mark.parametrize("entities", [None, [[0, 3, "PER"], [8, 9, "NUM"], [18, 22, "LOC"]]])
+def test_a_number_beside_words_is_a_value_and_no_index(value, entities):
+    record = {"text": "Ada has 2 cats in Oslo", "relations": [["Ada", "count", value]]}
+    (example,) = relations.read([record | ({"entities": entities} if entities else {})], RelationOptions()).examples
+    assert [(head[:2], tail[:2]) for head, tail, _ in example.relations] == [((0, 3), (8, 9))]
+
+
+def test_a_relation_keeps_its_name_beside_an_earlier_models_type_of_that_name():
+    dataset = relations.read([plain((1, 2, "org"))], RelationOptions())
+    (example,) = in_one_spelling(dataset, ["ORG", "per"]).examples
+    assert example.labels == ["per", "ORG", "LOC", "org"]

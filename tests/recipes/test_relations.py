@@ -196,17 +196,34 @@ def test_an_interrupted_run_ends_with_the_same_weights(whole, run, tmp_path):
 
 def test_a_run_from_an_earlier_one_keeps_its_relations_beside_a_new_one(whole, run, tmp_path):
     extra = {**sentences(1, 0)[0], "relations": [{"head": 1, "tail": 0, "label": "a new one"}]}
-    still = {"lr": 0, "other_lr": 0, "crf_lr": 0, "max_steps": 1, "init_from": run.output_dir, "output_dir": tmp_path}
+    still = {
+        "lr": 0,
+        "other_lr": 0,
+        "crf_lr": 0,
+        "max_steps": 1,
+        "init_from": run.output_dir,
+        "output_dir": tmp_path,
+        "augment": 0,
+    }
     recipes.relations.run({**whole, "train": [*whole["train"], extra], **still})
+    assert json.loads((tmp_path / "best/manifest.json").read_text())["preprocessing"]["marks_stops"]
     before, after = best_weights(run.output_dir), best_weights(tmp_path)
     np.testing.assert_array_equal(after["pair_features.weight"], before["pair_features.weight"])
     np.testing.assert_array_equal(after["head_relations.weight"][1:], before["head_relations.weight"])
 
 
-def test_a_teacher_is_refused_before_training(settings, run, tmp_path):
-    with pytest.raises(InputError, match="--teacher"):
-        recipes.relations.run({**settings, "teacher": run.output_dir, "output_dir": tmp_path / "student"})
-    assert not (tmp_path / "student").exists()
+def test_what_cannot_work_is_refused_before_training(settings, run, tmp_path):
+    only_late = [
+        {**row, "day": at, **({} if at > 140 else {"relations": []})} for at, row in enumerate(settings["train"])
+    ]
+    for message, flags in {
+        "--teacher": {"teacher": run.output_dir},
+        "Give --head span": {"head": "global-pointer"},
+        "are held out": {"train": only_late, "time_column": "day", "dev_fraction": 0.2},
+    }.items():
+        with pytest.raises(InputError, match=message):
+            recipes.relations.run({**settings, **flags, "output_dir": tmp_path / "run"})
+        assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(("label", "keeps"), [("city", True), ("harbour", False)])

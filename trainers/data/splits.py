@@ -191,12 +191,24 @@ def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset
     spellings = {label: spelt(label) if spelt(label) in known else each for label, each in commonest.items()}
     if len(set(spellings.values())) < len(set(commonest.values())):  # classes that this file tells apart stay apart
         spellings = commonest
-    if not (changed := {label: each for label, each in spellings.items() if label != each}):
+    changed = {label: each for label, each in spellings.items() if label != each}
+    if not (changed := changed and _without_changes_of_kind(changed, dataset.examples)):
         return dataset
     lines = lines_of(dataset.examples).of_value(labels, lambda each: not changed.keys().isdisjoint(each))
     columns = replace(dataset.columns, labels=sorted({changed.get(label, label) for label in dataset.columns.labels}))
     notes = (*dataset.notes, Note(in_other_spelling("Labels", changed), lines))
     return replace(dataset, examples=_relabelled(dataset, changed), columns=columns, notes=notes)
+
+
+def _without_changes_of_kind(changed: Mapping[str, str], examples: Sequence[Any]) -> dict[str, str]:
+    """The relation `founder` must not become the entity type `Founder`."""
+    marked = examples if isinstance(examples[0], NerExample) else ()
+    relations = {relation.label for each in marked for relation in each.relations}
+    types = {span.label for each in marked for span in each.spans}
+    crossing = {
+        label for label, new in changed.items() if {label, new} & relations and {label, new} & (types - relations)
+    }
+    return {label: new for label, new in changed.items() if label not in crossing}
 
 
 def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:

@@ -63,9 +63,9 @@ def unit_featurizer(
     units = config.units or choose_rule(example.text for example in train.examples)
     config = config.with_defaults(units=units, spelling="yes" if encoder.takes_spelling else "no")
     assert config.max_length
-    spelling = config.spelling == "yes"
+    spelling, marks_stops = config.spelling == "yes", start.previous_settings().get("marks_stops", False)
     featurizer = UnitFeaturizer(
-        start.with_project(train.columns), pretrained.tokenizer, config.max_length, units, spelling
+        start.with_project(train.columns), pretrained.tokenizer, config.max_length, units, spelling, marks_stops
     )
     return config, featurizer, replace(encoder, spelling=spelling)
 

@@ -98,7 +98,7 @@ class StartingPoint:
             return
         lost, finds_entities = self.earlier.task.labels_lacking_in(task), isinstance(task.targets[0], Entities)
         if lost and (finds_entities or len(lost) < len(self.earlier.task.all_labels)):
-            keep = "Give --partial" if finds_entities else "Add examples of them to --train"
+            keep = "Give --partial" if task.name == "ner" else "Add examples of them to --train"
             raise InputError(
                 f"Train lacks labels of --init-from, so the model would lose them: {listed(lost, _MOST_NAMED)}. "
                 f"{keep} to keep them, or give --drop-labels."

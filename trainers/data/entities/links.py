@@ -69,12 +69,21 @@ def _written(item: Any, line: Position, report: Report) -> Iterator[Written]:
     if ends is None or any(isinstance(each, Nested) for each in labels):
         raise report.error(f'a relation needs a "head", a "tail" and a "label", unlike {shown(item)}.', line)
     (head, head_type), (tail, tail_type) = ((keys[key], keys.get(f"{key}type")) for key in ends)
+    if ends == ("subject", "object") and _is_number(head) != _is_number(tail):  # a value such as a year, and no index
+        head, tail = (
+            {"text": cell(end), "label": kind} if _is_number(end) else end
+            for end, kind in ((head, head_type), (tail, tail_type))
+        )
     parts = tail if isinstance(tail, Mapping) and _MAIN_OBJECT in tail else {_MAIN_OBJECT: tail}
     for name, (part, value) in product(map(str.strip, labels), parts.items()):
         if value is not None:  # Parquet fills in the other records' parts with None
             own_type = tail_type.get(part) if isinstance(tail_type, Mapping) else tail_type
             own_name = name if part == _MAIN_OBJECT else f"{name}_{part}"
             yield Written(_typed(head, head_type), _typed(value, own_type), own_name)
+
+
+def _is_number(end: Any) -> bool:
+    return isinstance(end, int | float) or (isinstance(end, str) and end.strip().isdecimal())
 
 
 def _typed(end: Any, entity_type: Any) -> Any:

@@ -24,7 +24,7 @@ _REFUSED = {
     r"\[\^?\]": "JavaScript ends the class there. Write \\] for a bracket",
     r"\[.*\[:\^?[a-z]+:\]": "JavaScript has no such classes. Write a range such as [A-Za-z], or \\p{L}",
     r"\{,\d*\}": "JavaScript reads that as plain text. Write the lower bound too, as in {0,3}",
-    r"\{(?!\d+(,\d*)?\})[\d, ]*\d[\d, ]*\}?": "that is no count. Write it as {4,6}, and in a CSV put quotes round the cell",
+    r"\{(?!\d+(,\d*)?\})[\d, ]*\d[\d, ]*\}?": "that is no count. Write {4,6}, and in a CSV put quotes round it",
     r"\[(\\.|[^\\])*\\S.*": "in brackets it misses some white space. Write \\s or \\S alone, or list the characters",
 }
 # A letter outside ASCII, or an escape that may stand for one. Between it and \b may be only brackets and counts.
