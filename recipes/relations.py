@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from optim.groups import count_layers
 from recipes.commands.running import recipe_main
 from trainers.config.reading import RelationOptions
 from trainers.config.settings import setting
@@ -13,7 +14,9 @@ from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample
 from trainers.data.splits import Splits
 from trainers.models.architecture import Architecture
+from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.relations import RelationHead
+from trainers.tasks.featurizers.tokens import HIGHEST_RATE
 from trainers.tasks.platt import Platt
 from trainers.tasks.registry import READERS
 from trainers.tasks.targets.relations import Relations
@@ -48,29 +51,40 @@ def read(config: Config) -> Splits[NerExample]:
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
-    train = splits.train.examples
+    train, asked = splits.train.examples, config
     is_small = len(train) <= _SMALL
     config, parts = entity_parts(config.with_defaults(**SMALL_DATA) if is_small else config, splits)
     defaults = parts.featurizer.training_defaults(parts.encoder)
-    if is_small:
+    if is_small and config.few_shot == "no":
         defaults = for_small_batches(defaults, _MORE_STEPS * defaults.steps)
         config = config if config.epochs or config.max_steps else choose_copies(config, defaults, len(train))
+        if asked.layer_decay is None and suits_layer_decay(config, parts.encoder):
+            config, defaults = (
+                replace(config, layer_decay=0.8),
+                defaults._replace(lr=min(2 * defaults.lr, HIGHEST_RATE)),
+            )
 
     # Only the copies show a tokenized file's full stops as a raw text has them.
     featurizer = replace(parts.featurizer, marks_stops=parts.featurizer.marks_stops or bool(config.augment))
     entities = replace(parts.target, calibration=Platt(), metric_prefix="entity_")
     relations = Relations.from_examples(train, entities.labels)
+    check_can_learn(config, relations)
+    task = Task("relations", featurizer, [entities, relations])
+    heads = [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
+    return plan_entities(config, splits, task, Architecture(parts.encoder, heads), parts.start, defaults=defaults)
+
+
+def suits_layer_decay(config: Config, encoder: Transformer) -> bool:
+    """A higher rate that falls by layer does better. It was measured for a plain run of a whole encoder."""
+    is_plain = config.lr is None and config.layers is None and not config.freeze_layers and config.optimizer == "adamw"
+    return is_plain and count_layers(encoder.pretrained_shapes()) > 1
+
+
+def check_can_learn(config: Config, relations: Relations) -> None:
     if not relations.labels:
-        raise InputError(
-            f"All the relations of {splits.train.name} are in the examples that are held out. Give a --dev."
-        )
+        raise InputError("All the relations of --train are in the examples that are held out. Give a --dev.")
     if config.head == "global-pointer":  # at first it finds thousands of entities in a text, and so millions of pairs
         raise InputError("The global-pointer head does not work for relations. Give --head span.")
-    task = Task("relations", featurizer, [entities, relations])
-    architecture = Architecture(
-        parts.encoder, [parts.head, RelationHead(len(relations.labels), dropout=config.head_dropout)]
-    )
-    return plan_entities(config, splits, task, architecture, parts.start, defaults=defaults)
 
 
 def run(config: Config | Mapping[str, Any] | None = None) -> Result:
