@@ -16,6 +16,7 @@ from trainers.data.splits import Splits
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.relations import RelationHead
+from trainers.tasks.featurizers.featurizer import TrainingDefaults
 from trainers.tasks.featurizers.tokens import HIGHEST_RATE
 from trainers.tasks.platt import Platt
 from trainers.tasks.registry import READERS
@@ -51,18 +52,14 @@ def read(config: Config) -> Splits[NerExample]:
 
 
 def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
-    train, asked = splits.train.examples, config
+    train, given = splits.train.examples, config
     is_small = len(train) <= _SMALL
     config, parts = entity_parts(config.with_defaults(**SMALL_DATA) if is_small else config, splits)
     defaults = parts.featurizer.training_defaults(parts.encoder)
     if is_small and config.few_shot == "no":
-        defaults = for_small_batches(defaults, _MORE_STEPS * defaults.steps)
-        config = config if config.epochs or config.max_steps else choose_copies(config, defaults, len(train))
-        if asked.layer_decay is None and suits_layer_decay(config, parts.encoder):
-            config, defaults = (
-                replace(config, layer_decay=0.8),
-                defaults._replace(lr=min(2 * defaults.lr, HIGHEST_RATE)),
-            )
+        config, defaults = for_small_data(config, defaults, len(train))
+        if given.layer_decay is None:
+            config, defaults = with_layer_decay(config, defaults, parts.encoder)
 
     # Only the copies show a tokenized file's full stops as a raw text has them.
     featurizer = replace(parts.featurizer, marks_stops=parts.featurizer.marks_stops or bool(config.augment))
@@ -74,10 +71,20 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
     return plan_entities(config, splits, task, Architecture(parts.encoder, heads), parts.start, defaults=defaults)
 
 
-def suits_layer_decay(config: Config, encoder: Transformer) -> bool:
-    """A higher rate that falls by layer does better. It was measured for a plain run of a whole encoder."""
+def for_small_data(config: Config, usual: TrainingDefaults, texts: int) -> tuple[Config, TrainingDefaults]:
+    """Take more steps, on copies of the texts unless the user has said how long to train."""
+    defaults = for_small_batches(usual, _MORE_STEPS * usual.steps)
+    return config if config.epochs or config.max_steps else choose_copies(config, defaults, texts), defaults
+
+
+def with_layer_decay(
+    config: Config, defaults: TrainingDefaults, encoder: Transformer
+) -> tuple[Config, TrainingDefaults]:
+    """Take twice the rate, falling by layer. That was measured to do better for a plain run of a whole encoder."""
     is_plain = config.lr is None and config.layers is None and not config.freeze_layers and config.optimizer == "adamw"
-    return is_plain and count_layers(encoder.pretrained_shapes()) > 1
+    if not is_plain or count_layers(encoder.pretrained_shapes()) < 2:
+        return config, defaults
+    return replace(config, layer_decay=0.8), defaults._replace(lr=min(2 * defaults.lr, HIGHEST_RATE))
 
 
 def check_can_learn(config: Config, relations: Relations) -> None:

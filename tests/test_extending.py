@@ -59,5 +59,5 @@ def test_the_web_export_knows_which_kinds_the_page_has():
     source = "".join(
         (ROOT / f"trainers/inference/page/lib/{name}.js").read_text("utf-8") for name in ("task", "targets")
     )
-    tables = " ".join(re.findall(r"const (?:FEATURIZERS|TARGETS) = \{(.*)\}", source))
+    tables = " ".join(re.findall(r"const (?:FEATURIZERS|TARGETS) = \{([^}]*)\}", source))
     assert set(re.findall(r'([\w-]+)"?:', tables)) == set(KINDS_IN_JAVASCRIPT)

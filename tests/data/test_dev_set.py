@@ -187,7 +187,9 @@ DOCUMENTS = {
 @pytest.mark.parametrize("name", DOCUMENTS)
 def test_a_document_stays_on_one_side(name, tmp_path):
     (tmp_path / name).write_text(DOCUMENTS[name])
-    train, dev = ({each.text.split()[0] for each in side} for side in sides(split(ner, train=tmp_path / name)))
+    train, dev = (
+        {each.text.split()[0] for each in side} for side in sides(split(ner, train=tmp_path / name, few_shot="no"))
+    )
     assert len(dev) == 2 and not train & dev
     train, dev = sides(split(ner, train=tmp_path / name, group_column="none"))
     assert {each.text.split()[0] for each in dev} & {each.text.split()[0] for each in train}
@@ -195,7 +197,7 @@ def test_a_document_stays_on_one_side(name, tmp_path):
 
 def test_one_document_mark_at_the_top_of_a_file_does_not_stop_the_split(tmp_path):
     (tmp_path / "a.conll").write_text("-DOCSTART- O\n\n" + conll(""))
-    assert len(split(ner, train=tmp_path / "a.conll").by_name["dev"].examples) == 10
+    assert len(split(ner, train=tmp_path / "a.conll", few_shot="no").by_name["dev"].examples) == 10
 
 
 def test_a_file_that_has_grown_keeps_its_dev_set_and_adds_a_tenth_of_what_is_new():

@@ -62,7 +62,7 @@ def creations(service):
     ("arguments", "message"),
     [
         (["tabular"], "after two hyphens"),
-        (["--", "command_line"], "The recipes are iris, tabular, text, ner, intents."),
+        (["--", "command_line"], "The recipes are iris, tabular, text, ner, intents, relations."),
         (["--", "tabulra"], "Did you mean tabular?"),
         (["--flavour", "x", *TABULAR], "Did you mean --flavor?"),
         ([*TABULAR, "--epoch", 3], "Did you mean --epochs?"),

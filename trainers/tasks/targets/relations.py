@@ -86,14 +86,12 @@ class Relations(Target):
         spans = [span for span in example.spans if span.label in self.entity_types]
         units = np.array([_units_of(span, encoded) for span in spans], np.int64).reshape(-1, 2)
         kinds = np.array([self.entity_types.index(span.label) for span in spans], np.int64)
-        by_head = defaultdict(list)
+        (firsts, stops), by_head = units.T, defaultdict(list)
         for relation in example.relations:
             if _signature(relation) in self._signatures:
                 by_head[relation.head].append(relation)
         for row, window in zip(encoded.rows, encoded.windows, strict=True):
-            (held,) = (
-                (window.start <= units[:, 0]) & (units[:, 0] < units[:, 1]) & (units[:, 1] <= window.stop)
-            ).nonzero()
+            (held,) = ((window.start <= firsts) & (firsts < stops) & (stops <= window.stop)).nonzero()
             index_of = {spans[at]: index for index, at in enumerate(held.tolist())}
             gold = np.zeros((len(held), len(held), len(self.labels)), bool)
             for head, tail, label in (each for span in index_of for each in by_head[span] if each.tail in index_of):
@@ -221,11 +219,8 @@ class Relations(Target):
         """An end that is gone gives way to an entity that overlaps it. The scores stay."""
 
         def successor(end: Item) -> Item | None:
-            return (
-                end
-                if end in earlier
-                else next((each for each in earlier if each[0] < end[1] and end[0] < each[1]), None)
-            )
+            overlapping = (each for each in earlier if each[0] < end[1] and end[0] < each[1])
+            return end if end in earlier else next(overlapping, None)
 
         moved = ((successor(item[:3]), item[6], successor(item[3:6]), score) for item, score in found.items())
         return {
