@@ -191,7 +191,7 @@ def test_a_document_stays_on_one_side(name, tmp_path):
         {each.text.split()[0] for each in side} for side in sides(split(ner, train=tmp_path / name, few_shot="no"))
     )
     assert len(dev) == 2 and not train & dev
-    train, dev = sides(split(ner, train=tmp_path / name, group_column="none"))
+    train, dev = sides(split(ner, train=tmp_path / name, group_column="none", few_shot="no"))
     assert {each.text.split()[0] for each in dev} & {each.text.split()[0] for each in train}
 
 

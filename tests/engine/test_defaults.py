@@ -81,7 +81,7 @@ def test_rate_and_epochs_follow_the_model_and_the_data(tokenizer, task, width, e
 
 @pytest.mark.slow
 def test_a_run_says_what_it_chose_and_chooses_nothing_that_was_given(tiny_bert):
-    command = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--dry-run"]
+    command = ["ner", "--train", NER_SAMPLE, "--model", tiny_bert, "--few-shot", "no", "--dry-run"]
     assert "Chose --lr 0.001 --epochs 20" in cli(*command).err
     assert "Chose" not in cli(*command, "--lr", 0, "--max-steps", 1).err
 
