@@ -13,6 +13,7 @@ from trainers.data.report import shown
 
 T = TypeVar("T")
 SAMPLE_ROWS = 1000
+HEADER_ROWS = 30  # a header is among the first so many, below any titles
 UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Chinese characters
 
 
@@ -131,6 +132,16 @@ def key_of(choice: str | None, keys: Iterable[Any]) -> Any:
     keys = list(keys)
     index = None if choice is None else pick(choice, [str(key) for key in keys])
     return None if index is None else keys[index]
+
+
+def without_keys(record: Any, *keys: Any) -> Any:
+    """Return a mapping without these keys. Anything else stays as it is."""
+    return {key: value for key, value in record.items() if key not in keys} if isinstance(record, Mapping) else record
+
+
+def without_names(record: Mapping[Any, Any], *folded: str | None) -> dict[Any, Any]:
+    """Return the record without any spelling of these names, which are given as `fold_name` returns them."""
+    return {key: value for key, value in record.items() if fold_name(key) not in folded}
 
 
 def peek(items: Iterable[T], count: int | None = SAMPLE_ROWS) -> tuple[list[T], Iterator[T]]:

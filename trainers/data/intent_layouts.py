@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trainers.config.reading import FileOptions
-from trainers.data.cells import cell, is_list, key_of, peek
+from trainers.data.cells import cell, is_list, key_of, peek, without_keys
 from trainers.data.entities import tokens
 from trainers.data.entities.spans import places_of, with_quote
 from trainers.data.examples import Position, Span
@@ -94,8 +94,7 @@ def _labelled(texts: File, tags: File | None, intents: File | None, options: Fil
         raise part.error("there is no seq.out beside it, with the tags of each line. Add it, and name the folder.")
     if intents is None:
         raise part.error("there is no file 'label' beside it, with the intent of each line. Add it.")
-    if not (encoding := part.format[-1]).startswith(("utf", "ascii")):  # a few names are too little to guess from
-        options = options.with_defaults(encoding=encoding)
+    options = charsets.with_encoding_of(options, part)
     for file in (tags, intents):
         lines = _lines(file, options, report.part(file.name))
         if len(lines) != len(columns[0]):
@@ -166,7 +165,7 @@ def with_labels(slots: Any) -> Any:
     spans = []
     for span in slots:
         key = _first_key(span, ("slot", "slot_name")) if isinstance(span, Mapping) else None
-        spans.append(span if key is None else {**_without(span, key), "label": span[key]})
+        spans.append(span if key is None else {**without_keys(span, key), "label": span[key]})
     return spans
 
 
@@ -178,16 +177,12 @@ def _is_value(slot: Any) -> bool:
 
 def _name_and_value(slot: Mapping[Any, Any]) -> tuple[Any, Any]:
     value_key = _first_key(slot, _VALUE_KEYS)
-    return slot.get(_first_key(_without(slot, value_key), _NAME_KEYS)), slot[value_key]
+    return slot.get(_first_key(without_keys(slot, value_key), _NAME_KEYS)), slot[value_key]
 
 
 def _first_key(record: Mapping[Any, Any], names: Sequence[str]) -> Any:
     keys = (key_of(name, record) for name in names)
     return next((key for key in keys if key is not None and record[key] is not None), None)
-
-
-def _without(record: Mapping[Any, Any], key: Any) -> dict[Any, Any]:
-    return {name: value for name, value in record.items() if name != key}
 
 
 def _is_free(place: Span, taken: Sequence[Span]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from trainers.config.reading import FileOptions, IntentOptions, TextOptions
 from trainers.config.settings import flag
 from trainers.data import intent_layouts, limits, names, ner
-from trainers.data.cells import SAMPLE_ROWS, Nested, cell, fold_name, is_list, key_of, peek
+from trainers.data.cells import SAMPLE_ROWS, Nested, cell, fold_name, is_list, key_of, peek, without_keys, without_names
 from trainers.data.entities import annotations, tokens
 from trainers.data.entities import records as entity_records
 from trainers.data.examples import Columns, Dataset, NerExample, Origin, Position, Project
@@ -25,7 +25,6 @@ from trainers.data.report import Report, listed, shown
 from trainers.data.splits import in_one_spelling
 from trainers.data.tables.table import first_rows, open_table, records_of
 from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, rasa
-from trainers.data.tools.label_studio import project_of
 from trainers.data.values import may_be_no_label
 
 _INTENT_KEYS = ("intent", "intents", "intentname", "intentlabel", "意图", *names.LABEL, "category")
@@ -173,7 +172,7 @@ def _from_label_studio(
     records: Numbered = [
         (line, record | {"intent": chosen[line].get(key)}) for line, record in marked if line in chosen
     ]
-    return records, project_of(tasks, [name for name in (key, *(of_spans or ())) if name]), text
+    return records, label_studio.project_of(tasks, [name for name in (key, *(of_spans or ())) if name]), text
 
 
 def _from_answers(found: Numbered, options: IntentOptions, report: Report) -> tuple[Numbered, IntentOptions]:
@@ -184,7 +183,7 @@ def _from_answers(found: Numbered, options: IntentOptions, report: Report) -> tu
         records = [(line, entity_answers.with_quotes(record, "entities")) for line, record in found]
         return records, replace(options, label_column=label_key or "cats", tag_column=slots_key or "entities")
     has_our_slots = entity_answers.have_scores(sample, "entities")
-    layout = answer_files.layout_of([{key: each[key] for key in each if key != "entities"} for each in sample])
+    layout = answer_files.layout_of([without_keys(each, "entities") for each in sample])
     if layout is None or not (layout.is_certain or has_our_slots):
         return found, options
     report.format.append(answer_files.NAME)
@@ -267,13 +266,13 @@ def _intent(value: Any, line: Position, report: Report) -> str | None:
 
 def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report: Report) -> dict[Any, Any]:
     """Return the record without its intent, and with its input and slots under the keys that the NER reader knows."""
-    fields = {key: value for key, value in record.items() if key != columns.label}
+    fields = without_keys(record, columns.label)
     key = _key_of_slots(fields) if columns.tags is None else columns.tags
     written = literals.parsed(fields.pop(key, None))
     for usual, own in (("text", columns.text), ("tokens", columns.tokens)):
         if own in fields:
             value = fields.pop(own)
-            fields = {name: each for name, each in fields.items() if fold_name(name) != usual} | {usual: value}
+            fields = without_names(fields, usual) | {usual: value}
     if fold_name(key) == "annotutt" and cell(written).strip():
         fields["text"], written = intent_layouts.from_massive(cell(written))
     if (text := _text(fields, line, report)) is None:
@@ -285,8 +284,7 @@ def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report
         written = []
     elif (values := intent_layouts.values_of(written)) is not None:
         fields["text"], written = text, intent_layouts.find_values(text, values, line, report)
-    fields = {name: value for name, value in fields.items() if fold_name(name) != "spans"}
-    return fields | {"spans": intent_layouts.with_labels(written)}
+    return without_names(fields, "spans") | {"spans": intent_layouts.with_labels(written)}
 
 
 def _key_of_slots(record: Mapping[Any, Any]) -> Any:

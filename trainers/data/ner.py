@@ -10,7 +10,7 @@ from typing import Any
 from trainers.config.reading import FileOptions, NerOptions
 from trainers.config.settings import flag
 from trainers.data import limits, text
-from trainers.data.cells import by_name, fold_name, key_of, peek, value_of
+from trainers.data.cells import by_name, key_of, peek, value_of, without_names
 from trainers.data.entities import conll, conll_layout, list_cells, tokens
 from trainers.data.entities import records as entity_records
 from trainers.data.entities.neighbours import Documents
@@ -160,8 +160,7 @@ def _with_usual_keys(records: Records, options: NerOptions, like: Columns, repor
             choice = getattr(options, setting)
             key = _key(record, choice or (None if (trained or "").isdigit() else trained))
             if key is not None:
-                others = {name: value for name, value in record.items() if fold_name(name) != usual}
-                record = others | {usual: value_of(record, key)}
+                record = without_names(record, usual) | {usual: value_of(record, key)}
             elif choice is not None:
                 raise report.error(
                     f"{flag(setting)} must be one of {listed(map(str, record))}, not {shown(choice)}.", line

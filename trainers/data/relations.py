@@ -9,7 +9,7 @@ from typing import Any
 
 from trainers.config.reading import NerOptions
 from trainers.data import limits, ner
-from trainers.data.cells import fold_name, is_list, key_of
+from trainers.data.cells import is_list, key_of, without_names
 from trainers.data.entities import annotations, links, triples
 from trainers.data.entities import records as entity_records
 from trainers.data.examples import Columns, Dataset, NerExample, Note, Position, Relation, Span, TextExample
@@ -57,7 +57,7 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
         raise report.error(f"any of {listed(usual)} could hold the relations. Keep one of them.", line)
     key = next(iter(usual), None)
     written = record if isinstance(record, Mapping) else fields
-    rest = {name: value for name, value in written.items() if fold_name(name) not in (key, links.KEY)}
+    rest = without_names(written, key, links.KEY)
     if key is None:
         return rest
     value = literals.parsed(fields[key])
@@ -69,11 +69,10 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
     entities = entities if annotations.is_filled(entities) else []
     if (text := triples.text_to_search(fields, entities, found)) is not None:
         entities, found = triples.place(text, entities, found, line, report)
-        rest = {name: value for name, value in rest.items() if fold_name(name) != "text"} | {"text": text}
+        rest = without_names(rest, "text") | {"text": text}
     elif annotations.is_filled(entities) or not found:
         return rest | {links.KEY: found}
-    rest = {name: value for name, value in rest.items() if fold_name(name) != spans_key}
-    return rest | {spans_key or options.tag_column or "spans": entities, links.KEY: found}
+    return without_names(rest, spans_key) | {spans_key or options.tag_column or "spans": entities, links.KEY: found}
 
 
 def _key_of_entities(fields: Mapping[str, Any], options: NerOptions) -> str | None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from trainers.config.reading import NerOptions, TextOptions
-from trainers.data.cells import ABSENT, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
+from trainers.data.cells import ABSENT, HEADER_ROWS, SAMPLE_ROWS, Nested, Row, by_name, find, is_list, value_of
 from trainers.data.examples import Columns, Dataset, Label, Origin, TextExample
 from trainers.data.formats import delimited, documents, fasttext
 from trainers.data.formats.files import TextFile
@@ -14,7 +14,7 @@ from trainers.data.formats.sources import Content, open_source, stream_inputs
 from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, shown
 from trainers.data.tables import columns, multi_file, targets, text_columns
-from trainers.data.tables.table import HEADER_ROWS, Table, open_table
+from trainers.data.tables.table import Table, open_table
 from trainers.data.tools import exports
 from trainers.utils.errors import InputError
 

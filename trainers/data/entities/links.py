@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from trainers.data.cells import SAMPLE_ROWS, Nested, cell, is_list
+from trainers.data.cells import SAMPLE_ROWS, Nested, cell, is_list, without_keys
 from trainers.data.entities import annotations, schemes
 from trainers.data.entities.offsets import Document, Link, Mark
 from trainers.data.entities.tokens import Sentence
@@ -180,7 +180,7 @@ class _Ends:
     def _of_span(self, span: Mapping[str, Any]) -> Sequence[Mark]:
         """Return the marks at a span's offsets. Where the record lists no entities, the span is added."""
         label = next((span[key] for key in _LABEL_KEYS if annotations.is_filled(span.get(key))), None)
-        bare = {key: value for key, value in span.items() if key not in _LABEL_KEYS}
+        bare = without_keys(span, *_LABEL_KEYS)
         own = annotations.marks_of(
             [bare | {"label": label or schemes.UNTYPED}], self._fields, self._document.line, self._report
         )

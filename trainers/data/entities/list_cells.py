@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import fold_name
+from trainers.data.cells import HEADER_ROWS, fold_name
 from trainers.data.entities import annotations, schemes
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Content, Records
 from trainers.data.report import Report
-from trainers.data.tables.table import HEADER_ROWS, open_table, records_of
+from trainers.data.tables.table import open_table, records_of
 
 _LIST = re.compile(r"""\s*(\[\s*([]['"({\d]|(np\.\w+|array|list)\()|[{(]\s*['"(]\S|array\()""")
 _TEXT_NAMES = ("text", "sentence", "content")

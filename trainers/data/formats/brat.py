@@ -7,6 +7,7 @@ from typing import Any
 
 from trainers.config.reading import FileOptions
 from trainers.data.examples import Origin
+from trainers.data.formats import charsets
 from trainers.data.formats.documents import read_text
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Documents
@@ -62,8 +63,7 @@ def _record(file: File, options: FileOptions, report: Report) -> tuple[Origin, d
     text_file, annotation_file = _beside(file, ".txt"), _beside(file, ".ann")
     text_part, part = report.part(text_file.name), report.part(annotation_file.name)
     text = read_text(text_file, options, text_part)
-    if not (encoding := text_part.format[-1]).startswith(("utf", "ascii")):  # a few quotes are too little to guess from
-        options = options.with_defaults(encoding=encoding)
+    options = charsets.with_encoding_of(options, text_part)
     spans: list[list[Any]] = []
     relations = []
     for number, line in enumerate(re.split(r"\r\n?|\n", read_text(annotation_file, options, part)), 1):

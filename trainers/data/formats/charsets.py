@@ -36,6 +36,12 @@ def choose(file: IO[bytes], options: FileOptions, report: Report) -> str:
     return encoding
 
 
+def with_encoding_of(options: FileOptions, report: Report) -> FileOptions:
+    """Return the options for a file beside the one that was just read. Its few words are too little to guess from."""
+    encoding = report.format[-1]
+    return options if encoding.startswith(("utf", "ascii")) else options.with_defaults(encoding=encoding)
+
+
 def _likeliest(sample: bytes, report: Report) -> str:
     guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, compat_names=False)
     if not (encoding := guess["encoding"]):

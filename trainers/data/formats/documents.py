@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from trainers.config.reading import FileOptions
-from trainers.data import limits
 from trainers.data.examples import Origin
 from trainers.data.formats import charsets, rasa_files
-from trainers.data.formats.files import TOO_LONG, TextFile, open_bytes
+from trainers.data.formats.files import TextFile, open_bytes
 from trainers.data.formats.folders import File, note_unread_subfolders
 from trainers.data.formats.sources import Documents, check_readable
 from trainers.data.report import Report, listed
@@ -18,11 +17,7 @@ def read_text(file: File, options: FileOptions, report: Report) -> str:
     """Return the whole text of a file. `report` is the file's own."""
     with open_bytes(file.path, report) as content:
         check_readable(content, report)
-        text = TextFile(content, charsets.choose(content, options, report), report)
-        whole = text.rewound().read(limits.RECORD_CHARACTERS + 1)
-    if len(whole) > limits.RECORD_CHARACTERS:
-        raise report.error(TOO_LONG)
-    return whole
+        return TextFile(content, charsets.choose(content, options, report), report).whole()
 
 
 def by_class(

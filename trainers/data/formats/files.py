@@ -16,6 +16,7 @@ from trainers.utils.errors import RunError
 
 HEAD_CHARACTERS = 1 << 18
 _PIECE_CHARACTERS = 1 << 20
+TOO_LONG = f"a record is over the limit of {limits.RECORD_CHARACTERS:,} characters. Split it into shorter ones."
 
 
 @contextmanager
@@ -96,6 +97,12 @@ class TextFile:
             self._text.seek(0)
         return self._text
 
+    def whole(self) -> str:
+        text = self.rewound().read(limits.RECORD_CHARACTERS + 1)
+        if len(text) > limits.RECORD_CHARACTERS:
+            raise self.report.error(TOO_LONG)
+        return text
+
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield each line's number, and the line with its ending."""
         text = self.rewound()
@@ -127,6 +134,3 @@ class TextFile:
         if len(self.head) < HEAD_CHARACTERS:
             return lines
         return lines[:-1] or [next(self.lines())[1]]
-
-
-TOO_LONG = f"a record is over the limit of {limits.RECORD_CHARACTERS:,} characters. Split it into shorter ones."

@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
-from trainers.data.cells import Number
+from trainers.data.cells import HEADER_ROWS, Number
 
 Cells = dict[int, Any]  # those that hold something, by their column from 1
 Rows = Iterator[tuple[int, Cells]]
 
-HEADER_ROWS = 30  # a header is among the first so many
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3}\d+:[A-Z]{1,3}\d+)["']\s*/?>""")
 
 

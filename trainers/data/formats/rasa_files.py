@@ -10,7 +10,7 @@ import yaml
 
 from trainers.config.reading import FileOptions
 from trainers.data import limits
-from trainers.data.formats.files import TOO_LONG, TextFile
+from trainers.data.formats.files import TextFile
 from trainers.data.formats.folders import File
 from trainers.data.report import Report, shown
 
@@ -35,10 +35,7 @@ def is_nlu(head: str) -> bool:
 def read(file: TextFile) -> Iterator[tuple[int, Any]]:
     report, is_yaml = file.report, _YAML.search(file.head)
     report.format.insert(1, "YAML" if is_yaml else "Markdown")
-    whole = file.rewound().read(limits.RECORD_CHARACTERS + 1)
-    if len(whole) > limits.RECORD_CHARACTERS:
-        raise report.error(TOO_LONG)
-    text = re.sub(r"\r\n?", "\n", whole)
+    text = re.sub(r"\r\n?", "\n", file.whole())
     for line, intent, example in (_from_yaml if is_yaml else _from_markdown)(text, report):
         yield line, {"intent": intent, **_with_entities(example, line, report)}
 

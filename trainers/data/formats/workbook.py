@@ -15,9 +15,9 @@ from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import Element, fromstring, iterparse
 
 from trainers.config.reading import FileOptions
-from trainers.data.cells import SAMPLE_ROWS, pick
+from trainers.data.cells import HEADER_ROWS, SAMPLE_ROWS, pick
 from trainers.data.formats.files import check_unpacked, size
-from trainers.data.formats.merged_cells import HEADER_ROWS, Cells, Rows, merged_ranges, unmerged
+from trainers.data.formats.merged_cells import Cells, Rows, merged_ranges, unmerged
 from trainers.data.formats.number_formats import NumberFormat
 from trainers.data.report import Report, listed, shown
 from trainers.utils.errors import InputError

@@ -186,16 +186,21 @@ def forms_of_column(column: Column[str], is_missing: Callable[[str], bool]) -> s
     return forms_of(filterfalse(is_missing, days.values))
 
 
+def needing_an_order(fits: Collection[Forms]) -> list[Forms]:
+    """Return the forms of those dates that, like 03/04/05, are read by an order of day, month and year."""
+    return [each for each in fits if each and each.isdisjoint((AUTO, CLOCK))]
+
+
 def share_an_order(fits: Collection[Forms]) -> bool:
     """Return whether one order fits them all."""
-    return bool(orders_of([each for each in fits if each.isdisjoint((AUTO, CLOCK))]))
+    return bool(orders_of(needing_an_order(fits)))
 
 
 def choose_form(fits: Collection[Forms], order: str = AUTO) -> str:
     """Return the form to pass to `read`. It is AUTO if no date shows whether the day or the month comes first."""
     if set(fits) <= {frozenset({CLOCK}), frozenset()}:
         return CLOCK if any(fits) else AUTO
-    open_to_doubt = [each for each in fits if each and each.isdisjoint((AUTO, CLOCK))]
+    open_to_doubt = needing_an_order(fits)
     orders = orders_of(open_to_doubt)
     if not open_to_doubt or (order != AUTO and (len(orders) != 1 or all(order in each for each in open_to_doubt))):
         return order

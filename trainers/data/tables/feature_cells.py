@@ -14,7 +14,6 @@ from trainers.data.column import Column, Lines
 from trainers.data.examples import Columns, Origin, Position, TableExample
 from trainers.data.report import Report, shown
 from trainers.data.tables import categories, columns, dates, numerals, units
-from trainers.data.tables.dates import Forms, forms_of, forms_of_column
 from trainers.data.tables.rows import by_shape, texts_of, with_values
 from trainers.data.values import spelling_of, truth
 
@@ -33,7 +32,7 @@ class FeatureReader:
         self._like, self._options, self._report, self._semicolons = like, options, report, semicolons
         self._spelling, self._names, self._numeric = spelling_of(options), columns.inputs(like), set(like.numeric)
         self._marks: Counter[str | None] = Counter()
-        self._forms: dict[str, set[Forms]] = {name: set() for name in like.dates}
+        self._forms: dict[str, set[dates.Forms]] = {name: set() for name in like.dates}
         self._bare: dict[str, list[float]] = {name: [] for name in like.units}  # a sample of the numbers without it
 
     def look_at_rows(self, rows: Sequence[Row]) -> None:
@@ -46,7 +45,7 @@ class FeatureReader:
 
     def look_at_column(self, name: str, column: Column[str]) -> None:
         if name in self._forms:
-            self._forms[name] |= forms_of_column(column, self._spelling.is_no_number)
+            self._forms[name] |= dates.forms_of_column(column, self._spelling.is_no_number)
         elif name in self._numeric:
             if self._is_settled(name):
                 is_other = ~texts_of(column).matches(numerals.PLAIN["point"])
@@ -91,7 +90,7 @@ class FeatureReader:
 
     def _look_at(self, name: str, values: Iterable[str]) -> None:
         if name in self._forms:
-            self._forms[name] |= forms_of(values)
+            self._forms[name] |= dates.forms_of(values)
         for value in values if name in self._numeric else ():
             number = units.bare(value, self._like.units.get(name))
             self._marks[numerals.mark_of(number)] += 1
@@ -157,7 +156,7 @@ class FeatureReader:
         """Return the order that these dates show, or else the flag's, or else the training file's."""
         trained, asked = self._like.dates[name], self._options.date_order
         usual = trained if trained == dates.CLOCK or asked == dates.AUTO else asked
-        fits = [each for each in self._forms[name] if each and each.isdisjoint((dates.AUTO, dates.CLOCK))]
+        fits = dates.needing_an_order(self._forms[name])
         if (
             usual == dates.CLOCK
             or all(usual in each for each in fits)

@@ -8,15 +8,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from trainers.data import limits, names
-from trainers.data.cells import SAMPLE_ROWS, Row, count_words, fold_name
+from trainers.data.cells import HEADER_ROWS, SAMPLE_ROWS, Row, count_words, fold_name
 from trainers.data.examples import Position
 from trainers.data.formats import fasttext
 from trainers.data.report import Report, listed
 from trainers.data.tables import numerals, units
 
 _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 100_000, 50
-
-_MOST_TITLES = 30
 _BODY_ROWS = 200
 
 
@@ -144,7 +142,7 @@ def _first_row(rows: Sequence[Row], known: Collection[str]) -> int:
     usual = statistics.median_high(map(_filled, rows[-_BODY_ROWS:]))
     candidates = [
         index
-        for index, row in enumerate(rows[:_MOST_TITLES])
+        for index, row in enumerate(rows[:HEADER_ROWS])
         if _filled(row) >= max(min(usual, 2), usual - 1) and _is_set_apart(rows, index)
     ]
     hits = {index: _known_names(rows[index], _below(rows, index), known) for index in candidates}

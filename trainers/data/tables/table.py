@@ -25,8 +25,6 @@ from trainers.utils.sequences import Mapped, batched
 
 Keyed = Iterator[tuple[Position, Sequence[Any], list[str]]]  # each record's line, keys and cells
 
-HEADER_ROWS = 30  # a header is among the first so many, below any titles
-
 
 @dataclass
 class Table:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from trainers.config.reading import FileOptions, LabelOptions, TextOptions
 from trainers.data import names as column_names
-from trainers.data.cells import cell, find, fold_name, is_list, key_of
+from trainers.data.cells import cell, find, fold_name, is_list, key_of, without_keys
 from trainers.data.examples import Columns
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
@@ -301,7 +301,7 @@ def _with_pair(record: Record) -> Record:
     first, second = (record.get(key) for key in PAIR)
     if record.get("text") != f"{first}\n{second}":
         return record
-    return {key: value for key, value in record.items() if key not in PAIR} | {"text": first, "pair": second}
+    return without_keys(record, *PAIR) | {"text": first, "pair": second}
 
 
 def _flags(options: FileOptions) -> dict[str, list[str]]:

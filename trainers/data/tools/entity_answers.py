@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trainers.config.reading import NerOptions
-from trainers.data.cells import cell, fold_name, is_list, key_of, peek
+from trainers.data.cells import cell, fold_name, is_list, key_of, peek, without_keys, without_names
 from trainers.data.entities.annotations import KEYS
 from trainers.data.examples import Position
 from trainers.data.formats import literals
@@ -44,7 +44,7 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
         )
     if ours == "entities":  # doccano's own exports look as ours for it do
         report.note(_UNCHECKED)
-    records = ((line, with_quotes(_without(record, others), "label")) for line, record in records)
+    records = ((line, with_quotes(without_keys(record, *others), "label")) for line, record in records)
     return records if chosen else _under(records, ours, options.tag_column)
 
 
@@ -52,7 +52,7 @@ def _with_kept_relations(record: Any) -> Any:
     """Put the input's own relations in place of the model's, which point at the model's entities."""
     if not isinstance(record, Mapping) or "relations" not in record:
         return record
-    return {**_without(record, ["input_relations"]), "relations": record.get("input_relations")}
+    return {**without_keys(record, "input_relations"), "relations": record.get("input_relations")}
 
 
 def has_relations(sample: Sequence[Mapping[Any, Any]]) -> bool:
@@ -80,11 +80,7 @@ def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
 def by_text(rows: Records, key: Any) -> Records:
     texts: dict[tuple[str, str], tuple[Position, dict[str, Any]]] = {}
     for line, row in rows:
-        kept = {
-            name: value
-            for name, value in _without(row, answer_files.ENTITY_COLUMNS).items()
-            if fold_name(name) not in KEYS
-        }
+        kept = without_names(without_keys(row, *answer_files.ENTITY_COLUMNS), *KEYS)
         whole = cell(row.get(key))
         _, record = texts.setdefault((cell(row.get("line")), whole), (line, {**kept, "text": whole, "spans": []}))
         if cell(row.get("label")).strip():
@@ -94,7 +90,7 @@ def by_text(rows: Records, key: Any) -> Records:
 
 def _key_of_spans(sample: Sequence[Mapping[Any, Any]]) -> str | None:
     """Return the key of our spans, or None. In JSON Lines and for doccano, the answer ends each record."""
-    endings = {tuple(_without(record, ["quotes", "relations", "notices"]))[-3:] for record in sample}
+    endings = {tuple(without_keys(record, "quotes", "relations", "notices"))[-3:] for record in sample}
     if endings == {("text", "label", "Comments")}:
         return "label"
     if {ending[-2:] for ending in endings} != {("text", "entities")}:
@@ -112,12 +108,9 @@ def have_scores(sample: Sequence[Mapping[Any, Any]], key: str) -> bool:
 def _under(records: Records, key: str, trained: str | None) -> Records:
     """Move the spans to the key that they had in the training file, where they will be looked for."""
     for line, record in records:
-        yield (
-            line,
-            {**_without(record, [key]), trained: record.get(key)}
-            if trained and isinstance(record, Mapping)
-            else record,
-        )
+        if trained and isinstance(record, Mapping):
+            record = {**without_keys(record, key), trained: record.get(key)}
+        yield line, record
 
 
 def with_quotes(record: Any, key: str) -> Any:
@@ -127,13 +120,9 @@ def with_quotes(record: Any, key: str) -> Any:
         return record
     keys = ("text", "start_offset", "end_offset", "label")
     quoted = [dict(zip(keys, [quote, *span], strict=False)) for quote, span in zip(quotes, spans, strict=True)]
-    return {**_without(record, ["quotes"]), key: quoted}
+    return {**without_keys(record, "quotes"), key: quoted}
 
 
 def _holds_spans(value: Any) -> bool:
     items = literals.parsed(value)
     return is_list(items) and any(is_list(item) or isinstance(item, Mapping) or item == "O" for item in items)
-
-
-def _without(record: Any, keys: Sequence[Any]) -> Any:
-    return {key: value for key, value in record.items() if key not in keys} if isinstance(record, Mapping) else record

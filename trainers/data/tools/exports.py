@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions, TextOptions
-from trainers.data.cells import find, key_of, peek
+from trainers.data.cells import HEADER_ROWS, find, key_of, peek, without_keys
 from trainers.data.examples import Columns, Position, Project
 from trainers.data.formats import delimited
 from trainers.data.formats.files import TextFile
@@ -16,9 +16,8 @@ from trainers.data.formats.sources import Content, Part, Records
 from trainers.data.report import Report, listed
 from trainers.data.tables import columns, label_checks, multi_file, text_columns
 from trainers.data.tables.rows import Rows
-from trainers.data.tables.table import HEADER_ROWS, Table, first_rows, open_table, records_of
+from trainers.data.tables.table import Table, first_rows, open_table, records_of
 from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, prodigy, tool_records
-from trainers.data.tools.label_studio import project_of
 
 L = TypeVar("L", bound=LabelOptions)
 
@@ -140,7 +139,7 @@ class _Files:
         earlier = self._first.names if self._first and not self._like else ()
         if like and like.text and text and (like.text in earlier or text not in earlier):
             content, renamed = _renamed(content, text, like.text), {text: like.text}
-        project = project_of(tasks, [key] if key else [], renamed)
+        project = label_studio.project_of(tasks, [key] if key else [], renamed)
         if not layout and key and self._is_chosen and find(choice or "", [key]) is None:
             key = None  # a number, or a name for the table to refuse
         return _Labelled(content, key, project, layout)
@@ -208,7 +207,9 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
         controls = label_studio_labels.controls_of_spans(tasks, options.tag_column, label_studio.is_ours(first), report)
         text = label_studio_labels.text_of_spans(tasks, options.text_column, like.text, report)
         content = label_studio_labels.with_spans(tasks, text, controls, report)
-        return content, None if controls is None else replace(like, text=text, label_studio=project_of(tasks, controls))
+        if controls is None:
+            return content, None
+        return content, replace(like, text=text, label_studio=label_studio.project_of(tasks, controls))
     if prodigy.is_export(first) and options.follows("annotation exports"):
         report.format.append(prodigy.NAME)
         return prodigy.with_spans(content, options, report), None
@@ -269,5 +270,5 @@ def _stand_in(data: Sequence[Any], options: FileOptions, like: Columns) -> str |
 def _renamed(content: Records, old: str | None, new: str | None) -> Records:
     for line, record in content:
         if old and new and old != new and isinstance(record, Mapping) and old in record:
-            record = {key: value for key, value in record.items() if key != old} | {new: record[old]}
+            record = without_keys(record, old) | {new: record[old]}
         yield line, record

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions, NerOptions
 from trainers.data import names
-from trainers.data.cells import cell, count_words, find, fold_name, peek
+from trainers.data.cells import cell, count_words, find, fold_name, peek, without_keys
 from trainers.data.entities.annotations import are_tags_or_spans
 from trainers.data.examples import Columns, Position
 from trainers.data.formats import rasa_files
@@ -84,7 +84,7 @@ def with_spans(content: Content, options: NerOptions, like: Columns, report: Rep
         if options.text_column is None and not isinstance(each.data.get(text), str):
             raise report.error(f"the record has no text under {shown(text)}. Add it.", each.line)
         if (spans := agreement.spans(values, each.line, report)) is not None:
-            data = {key: value for key, value in each.data.items() if key != "tokens"}  # the spans count characters
+            data = without_keys(each.data, "tokens")  # the spans count characters
             marked.append((each.line, data | {"spans": spans}))
     return _checked(marked, report), text
 
