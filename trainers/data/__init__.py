@@ -1,1 +1,1 @@
-"""Files to examples. The entry points are the modules `ner`, `text` and `tabular`."""
+"""Files to examples. The entry points are `text`, `tabular`, `ner`, `intents` and `relations`."""

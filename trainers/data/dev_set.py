@@ -38,7 +38,7 @@ def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = 
     splits = replace(splits, time_column=config.kept_columns().get(TIME, splits.time_column))
     splits = _without_train_in_pool(_with_hashes(splits, config.group_column))
     earlier = [model for model in earlier if not model.shares_only_by_chance(splits.hashes["train"])]
-    splits = _without_overlap_of_dev(_with_record(splits, earlier))
+    splits = _without_overlap_of_dev(_with_learnt(splits, earlier))
     splits = _with_examples_to_hold_out(splits, earlier)
     if _wants_dev(splits, config):
         split = _with_dev_or_folds(splits, config, earlier)
@@ -53,7 +53,7 @@ def with_dev(splits: Splits[E], config: DataConfig, earlier: Sequence[Learnt] = 
     if config.patience and not splits.has_held_out_dev:
         raise InputError("--patience watches a dev set that the model does not learn from. Give such a --dev.")
     picks_weights = splits.has_held_out_dev and (bool(config.patience) or _can_pick_weights(splits))
-    return replace(_with_record(splits, earlier), dev_picks_weights=picks_weights)
+    return replace(_with_learnt(splits, earlier), dev_picks_weights=picks_weights)
 
 
 def with_folds(splits: Splits[E], folds: int, seed: int, most: int | None = None) -> Splits[E]:
@@ -92,7 +92,7 @@ def with_dev_by_row(splits: Splits[E], config: DataConfig, has_dev: bool) -> Spl
             splits, linked = _split(splits, "dev", ~taken, taken), linked[~taken]
     if folds:
         splits = replace(splits, folds=folds, fold_of=assign_folds(splits.train.examples, linked, folds, config.seed))
-    return replace(_with_record(splits, ()), dev_picks_weights="dev" in splits.by_name, by_row=True)
+    return replace(_with_learnt(splits, ()), dev_picks_weights="dev" in splits.by_name, by_row=True)
 
 
 def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = False) -> Splits[E]:
@@ -100,7 +100,7 @@ def with_test(splits: Splits[E], fraction: float, seed: int, by_row: bool = Fals
     splits = _with_hashes(splits, None)
     hashes = splits.hashes["train"]
     taken = held_out(splits.train.examples, hashes.linked_by_group() if by_row else hashes.linked(), fraction, seed)
-    return replace(_with_record(_split(splits, "test", ~taken, taken), ()), by_row=by_row)
+    return replace(_with_learnt(_split(splits, "test", ~taken, taken), ()), by_row=by_row)
 
 
 def _wants_dev(splits: Splits[Any], config: DataConfig) -> bool:
@@ -126,13 +126,14 @@ def _without_train_in_pool(splits: Splits[E]) -> Splits[E]:
     return replace(splits, unlabelled=sequences.take(splits.unlabelled, np.flatnonzero(~is_copy)))
 
 
-def _with_record(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
+def _with_learnt(splits: Splits[E], earlier: Sequence[Learnt]) -> Splits[E]:
     own: list[Array] = [splits.hashes["train"].distinct(), input_hashes(splits.unlabelled, splits.train.columns)]
     hashes = distinct_hashes([*own, *(model.hashes for model in earlier)])
     dev = splits.hashes["dev"].distinct() if splits.has_held_out_dev else NO_HASHES
     is_complete = all(model.is_complete for model in earlier)
-    learnt = replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete, earlier=earlier)
-    return replace(splits, learnt=replace(learnt, examples=len(splits.train.examples)))
+    count = len(splits.train.examples)
+    learnt = replace(splits.learnt, hashes=hashes, dev=dev, is_complete=is_complete, examples=count, earlier=earlier)
+    return replace(splits, learnt=learnt)
 
 
 def _without_overlap_of_dev(splits: Splits[E]) -> Splits[E]:
@@ -164,6 +165,7 @@ def _with_examples_to_hold_out(splits: Splits[E], earlier: Sequence[Learnt]) -> 
 
 
 def _wanted(splits: Splits[Any]) -> str:
+    """Say what an example must be to be held out, such as "is drawn at random"."""
     return "is " + " and ".join(_OPPOSITES[reason] for reason in splits.why_not_held_out)
 
 
@@ -178,7 +180,7 @@ def _with_dev_or_folds(splits: Splits[E], config: DataConfig, earlier: Sequence[
             count = min(LATEST_FRACTION * len(train.examples), splits.most_in_folds or len(train.examples))
             return with_forward_folds(splits, [1 - count / len(train.examples)])
         return _with_latest_as_dev(splits, config.dev_fraction or DEV_FRACTION)
-    # Labels for `select`'s random share are few and dear, and folds score them all.
+    # Labels for `select`'s random share are few and costly, and folds score them all.
     has_few_selected = has_selection(train.examples) and splits.may_hold_out.sum() <= _MOST_SELECTED_FOR_FOLDS
     prefers_folds = may_use_folds and (splits.use_folds == "always" or has_few_selected)
     if prefers_folds and (folded := _with_folds_as_dev(splits, config.seed)):

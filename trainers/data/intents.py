@@ -30,6 +30,7 @@ from trainers.data.values import may_be_no_label
 _INTENT_KEYS = ("intent", "intents", "intentname", "intentlabel", "意图", *names.LABEL, "category")
 _SLOT_KEYS = ("slots", "slot", "slottags", "slotlabels", "槽位", "spans", "entities", "annotutt")
 _TEXT_KEYS = (*names.TEXT, "utt", "request")
+# The flags that name a key, each unset.
 _NO_FLAGS: dict[str, Any] = dict.fromkeys(("label_column", "tag_column", "text_column", "token_column"))
 
 Numbered = list[tuple[Position, Mapping[Any, Any]]]
@@ -164,7 +165,8 @@ def _from_label_studio(
         spans = [{name: each[name] for name in each if name in (of_spans or ())} for each in task.annotations]
         others = [{name: each[name] for name in each if name not in (of_spans or ())} for each in task.annotations]
         with_spans.append(task._replace(annotations=spans))
-        with_choices += [task._replace(annotations=others)] if others else []
+        if others:
+            with_choices.append(task._replace(annotations=others))
     marked = list(label_studio_labels.with_spans(with_spans, text, of_spans, report))
     control = label_studio_labels.control_of_labels(tasks, options.label_column, report)
     chosen = dict(label_studio_labels.with_labels(with_choices, control, options.label_column, False, report))

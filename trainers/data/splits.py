@@ -15,11 +15,7 @@ from trainers.data.examples import Dataset, E, NerExample, Note, Relation, Span
 from trainers.data.folds import groups_with_label
 from trainers.data.groups import groups_of
 from trainers.data.overlap import Hashes, Learnt
-from trainers.data.provenance import (
-    TIME,
-    WEIGHT,
-    model_labelled,
-)
+from trainers.data.provenance import TIME, WEIGHT, model_labelled
 from trainers.data.report import listed
 from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
 from trainers.data.values import spelling_of
@@ -184,15 +180,15 @@ def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset
     if not dataset.columns.follows("normalised values"):
         return dataset
     labels, spelling = labels_of(dataset.examples), spelling_of(dataset.columns)
-    commonest, spelt = (
-        commonest_spellings(count_items(labels.values, labels.sizes()), spelling),
-        matcher(known, spelling),
-    )
+    commonest = commonest_spellings(count_items(labels.values, labels.sizes()), spelling)
+    spelt = matcher(known, spelling)
     spellings = {label: spelt(label) if spelt(label) in known else each for label, each in commonest.items()}
     if len(set(spellings.values())) < len(set(commonest.values())):  # classes that this file tells apart stay apart
         spellings = commonest
     changed = {label: each for label, each in spellings.items() if label != each}
-    if not (changed := changed and _without_changes_of_kind(changed, dataset.examples)):
+    if changed:
+        changed = _without_changes_of_kind(changed, dataset.examples)
+    if not changed:
         return dataset
     lines = lines_of(dataset.examples).of_value(labels, lambda each: not changed.keys().isdisjoint(each))
     columns = replace(dataset.columns, labels=sorted({changed.get(label, label) for label in dataset.columns.labels}))
@@ -201,7 +197,7 @@ def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset
 
 
 def _without_changes_of_kind(changed: Mapping[str, str], examples: Sequence[Any]) -> dict[str, str]:
-    """The relation `founder` must not become the entity type `Founder`."""
+    """Drop the changes that would make a relation, such as `founder`, into an entity type, such as `Founder`."""
     marked = examples if isinstance(examples[0], NerExample) else ()
     relations = {relation.label for each in marked for relation in each.relations}
     types = {span.label for each in marked for span in each.spans}

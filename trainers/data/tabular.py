@@ -136,7 +136,8 @@ def _inputs(
 
 def _read_training(table: Table, rows: Rows, options: TableOptions, keep: Keep) -> tuple[targets.Labelled, Columns]:
     dropped = columns.all_chosen(table, "drop_columns", options.drop_columns or ())
-    no_labels, dropped = [*dropped, *keep.places(table)], [*dropped, *keep.places(table, but=TIME)]
+    no_labels = [*dropped, *keep.places(table)]
+    dropped += keep.places(table, but=TIME)  # the time may be a feature too
     forced = feature_kinds.forced_kinds(table, options)
     label = targets.chosen(table, options)
     if options.label_columns and (both := [name for name, index in label.items() if index in (*dropped, *forced)]):

@@ -30,9 +30,9 @@ def read(
         table, rows, options, project = exports.load(parts, report, opener, expected, options, like)
     may_be_fasttext = options.follows("fasttext labels") and (like is None or like.fasttext)
     if may_be_fasttext and (index := fasttext.label_column(rows.columns)) is not None:
-        rows = replace(
-            rows, columns=[*rows.columns[:index], fasttext.as_lists(rows.columns[index]), *rows.columns[index + 1 :]]
-        )
+        cells = list(rows.columns)
+        cells[index] = fasttext.as_lists(cells[index])
+        rows = replace(rows, columns=cells)
         report.format.append(fasttext.NAME)
         options = options if like or options.label_columns else options.with_defaults(label_column=table.names[index])
     rows = keep.on_rows(rows, table)

@@ -1,6 +1,5 @@
 """Writes files safely: under a temporary name that is renamed once it is complete, and by one process at a time."""
 
-import contextlib
 import glob
 import hashlib
 import itertools
@@ -10,7 +9,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +37,7 @@ def replace_file(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-@contextlib.contextmanager
+@contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which replaces `path` if the block succeeds."""
     partial = _new_partial(path)
@@ -51,7 +50,7 @@ def replacing_file(path: Path) -> Iterator[Path]:
     sync(path.parent)
 
 
-@contextlib.contextmanager
+@contextmanager
 def creating_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder, which becomes `path` if the block succeeds and `path` is still absent or empty."""
     partial = _new_partial(path)
@@ -100,7 +99,7 @@ def discard_partials(path: Path) -> None:
 
 def discard(path: Path) -> None:
     """Remove a temporary file or folder. A failure is ignored, since it only costs space."""
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         elif os.path.lexists(path):

@@ -18,7 +18,7 @@ ID_KEYS = ("document_id", "doc_id", "docid")
 
 
 class Documents:
-    """Learns at which lines they start, as the file is read."""
+    """Records at which lines a file's documents start, as the file is read."""
 
     def __init__(self) -> None:
         self.starts: list[int] = []
@@ -45,7 +45,10 @@ class Documents:
 
     def with_neighbours(self, examples: Iterable[NerExample]) -> Iterator[NerExample]:
         for document, own in groupby(examples, self._number):
-            yield from (_with_neighbours if document else iter)(own)
+            if document:
+                yield from _with_neighbours(own)
+            else:  # before the first mark, or in a file without any
+                yield from own
 
     def as_groups(self, examples: list[NerExample]) -> list[NerExample]:
         """Return the examples with their document as their group. A document without an id is named by its hash."""

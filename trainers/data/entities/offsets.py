@@ -138,9 +138,9 @@ def to_examples(documents: Sequence[Document], options: NerOptions, report: Repo
     report.format.append("text with spans" + ("" if tool in ("plain", "objects") else f" in {tool}'s layout"))
     usual = _file_convention(marked, tool, options, report)
     # Tools changed their conventions between versions, so a quoted text has the last word, unless a flag was given.
-    units = [usual.unit, *(*_USUAL_UNITS, "utf-8") * (options.offset_unit == "auto")]
-    ends = [usual.inclusive, *(False, True) * (options.offset_end == "auto")]
-    newlines = [usual.newline, *("as-written", "lf", "crlf") * (options.offset_newline == "auto")]
+    units = [usual.unit, *_UNITS] if options.offset_unit == "auto" else [usual.unit]
+    ends = [usual.inclusive, False, True] if options.offset_end == "auto" else [usual.inclusive]
+    newlines = [usual.newline, *_NEWLINES] if options.offset_newline == "auto" else [usual.newline]
     conventions = [Convention(unit, end, newline) for newline, end, unit in itertools.product(newlines, ends, units)]
     conventions = list(dict.fromkeys(conventions))
     return [to_example(document, conventions, report) for document in documents]

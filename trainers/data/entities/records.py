@@ -65,9 +65,9 @@ def to_examples(
         report.note(f"Keys of spans that are not read: {listed(unread_in_spans)}")
 
     examples = tokens.to_examples(sentences, options, report) if sentences else []
-    if sentences and not any(each.marks for each in documents):
-        for untagged in (each for each in documents if each.tokens and not each.text):
-            raise report.error("the tokens have no tags, unlike other records' tokens. Give each one.", untagged.line)
+    untagged = [each.line for each in documents if each.tokens and not each.text]
+    if sentences and untagged and not any(each.marks for each in documents):
+        raise report.error("the tokens have no tags, unlike other records' tokens. Give each one.", untagged[0])
     examples += spans.to_examples(documents, options, report) if documents else []
     return list(marked.with_neighbours(sorted(examples, key=lambda each: each.origin.line)))
 

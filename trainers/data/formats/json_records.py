@@ -64,9 +64,8 @@ def _unwrap(document: Any, report: Report) -> list[Any] | None:
         return None
     lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(lists) == 1 and "annotations" not in document:
-        if others := [
-            key for key, part in document.items() if isinstance(part, list | dict) and part and part is not lists[0]
-        ]:
+        nested = [key for key, part in document.items() if isinstance(part, list | dict) and part]
+        if others := [key for key in nested if document[key] is not lists[0]]:
             report.note(f"Keys beside the records that are not read: {listed(others)}")
         return lists[0]
     if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):

@@ -163,10 +163,8 @@ class _Feature:
     def _date_form(self, forced: bool) -> str | None:
         """Return the form to pass to `dates.read`, or None if the column holds no dates."""
         values = partial(filterfalse, self._is_no_date, self._values)
-        fits, in_digits = (
-            forms_of_column(self.column, self._is_no_date),
-            all(map(numerals.is_number, values())),
-        )
+        fits = forms_of_column(self.column, self._is_no_date)
+        in_digits = all(map(numerals.is_number, values()))
         form = choose_form(fits, self.options.date_order)
         if self.lines.files and self.options.follows("normalised values") and all(fits) and not share_an_order(fits):
             form, fits = dates.AUTO, set()  # each file has to settle its own order

@@ -193,17 +193,17 @@ def _is_wordy_header(row: Row, body: Sequence[Row], known: Collection[str]) -> b
 
     Surveys name columns by whole questions. Unlike an example, such a row fits no column of classes.
     """
-    strangers = []
+    misfits = []
     for index, cell in enumerate(map(str.strip, row.cells)):
         counts = Counter(value for value in _column(body, index) if not numerals.is_missing(value))
         if cell in counts:
             return False
         settled = bool(counts) and list(counts.values()).count(1) <= counts.total() / 20
         if settled and not numerals.is_missing(cell) and not numerals.is_number(cell):
-            strangers.append(cell)
-    if len(row.cells) == 1 or not strangers:
+            misfits.append(cell)
+    if len(row.cells) == 1 or not misfits:
         return False
-    return True if len(strangers) > 2 or any(fold_name(cell) in known for cell in strangers) else None
+    return True if len(misfits) > 2 or any(fold_name(cell) in known for cell in misfits) else None
 
 
 def _is_header(row: Row, body: Sequence[Row], known: Collection[str]) -> bool | None:

@@ -52,9 +52,8 @@ def are_multi_hot(cells: Collection[str]) -> bool:
     [0, 1] alone may be two ids of labels.
     """
     rows = [_ITEM.findall(cell.lower()) for cell in cells]
-    if not all(len(row) > 1 and all(map(_FROM_0_TO_1.fullmatch, row)) for row in rows) or all(
-        map(_PAIR.fullmatch, cells)
-    ):
+    are_probabilities = all(len(row) > 1 and all(map(_FROM_0_TO_1.fullmatch, row)) for row in rows)
+    if not are_probabilities or all(map(_PAIR.fullmatch, cells)):
         return False
     widths = set(map(len, rows))
     return len(widths) == 1 and (widths != {2} or all(len(set(place)) > 1 for place in zip(*rows, strict=True)))

@@ -9,7 +9,6 @@ from trainers.data.column import Column
 from trainers.data.report import listed, shown
 from trainers.data.tables import label_checks, multi_label, numerals
 from trainers.data.tables.dates import could_be_dates
-from trainers.data.tables.multi_label import is_indicator
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table
 from trainers.utils.sequences import evenly
@@ -22,9 +21,7 @@ def named(table: Table, rows: Rows, options: LabelOptions, taken: Collection[int
     must_be_sure, free = options.follows("certain label column"), _free(table, taken)
     free = [index for index in free if not (must_be_sure and _is_prediction(table, index))]
     if options.multi_label and (found := with_usual_name(table, free)):
-        rivals = found = [
-            each for each in found if multi_label.has_lists_or_joins(rows.columns[each], options)
-        ] or found
+        rivals = found = _preferring_lists(rows, found, options)
     else:
         found = _with_label_name(table, rows, free, options)
         rivals = _rivals_by_name(table, rows, found, free, options) if found and must_be_sure else []
@@ -45,9 +42,7 @@ def guessed(table: Table, rows: Rows, options: LabelOptions, taken: Collection[i
         return likeliest
     candidates = _candidates(table, rows, free, likeliest)
     if options.multi_label:
-        candidates = [
-            each for each in candidates if multi_label.has_lists_or_joins(rows.columns[each], options)
-        ] or candidates
+        candidates = _preferring_lists(rows, candidates, options)
     _check_alone(table, rows, candidates, options)
     index = candidates[0] if candidates else likeliest
     name, column = table.names[index], rows.columns[index]
@@ -81,6 +76,11 @@ def copies(table: Table, rows: Rows, label: int) -> list[int]:
         return bool(is_named) and column.groups_rows_like(rows.columns[label])
 
     return [index for index in _free(table, [label]) if is_copy(index)]
+
+
+def _preferring_lists(rows: Rows, found: list[int], options: LabelOptions) -> list[int]:
+    """Return the columns that hold lists or joined labels, or all of them if none does."""
+    return [index for index in found if multi_label.has_lists_or_joins(rows.columns[index], options)] or found
 
 
 def _free(table: Table, taken: Collection[int]) -> list[int]:
@@ -140,15 +140,13 @@ def _likeliest(table: Table, rows: Rows, free: Sequence[int], options: LabelOpti
         lists = [index for index in free if multi_label.has_lists_or_joins(rows.columns[index], options)]
     if lists and (options.multi_label or not any(label_checks.holds_classes(rows, index) for index in free)):
         return (with_usual_name(table, lists) or lists)[0]
-    filled = (index for index in free if label_checks.count_filled(rows.columns[index]) > len(rows) / 2)
-    fallback = None
+    filled = [index for index in free if label_checks.count_filled(rows.columns[index]) > len(rows) / 2]
     for index in filled:
-        column, fallback = rows.columns[index], index if fallback is None else fallback
-        if not label_checks.fault(column) and (
-            not options.follows("checked columns") or not label_checks.are_amounts(column)
-        ):
+        if label_checks.fault(rows.columns[index]):
+            continue
+        if not options.follows("checked columns") or not label_checks.are_amounts(rows.columns[index]):
             return index
-    return free[0] if fallback is None else fallback
+    return (filled or free)[0]
 
 
 def _candidates(table: Table, rows: Rows, free: Sequence[int], likeliest: int) -> list[int]:
@@ -188,7 +186,7 @@ def _check_alone(table: Table, rows: Rows, rivals: Sequence[int], options: Label
     columns = (rows.columns[index].map(str.strip) for index in rivals)
     if len(rivals) < 2 or all(map(next(columns).groups_rows_like, columns)):
         return
-    marks = [table.names[index] for index in sorted(rivals) if is_indicator(rows.columns[index])]
+    marks = [table.names[index] for index in sorted(rivals) if multi_label.is_indicator(rows.columns[index])]
     several = " Or name columns of 0 and 1, one for each label, with --label-columns." * (len(marks) > 1)
     raise table.report.error(
         f"any of the columns {listed(table.names[index] for index in rivals)} could be the label. "

@@ -126,10 +126,8 @@ def find_separator(
     if options.follows("joined labels"):
         joins = joined_labels.find(list(dict.fromkeys(map(str.strip, joined))))
         by_structure = [join.separator for join in joins if not (join.is_in_names and candidates)]
-        is_settled = len(candidates) == 1 and candidates[0] in by_structure
-        candidates = (
-            candidates if is_settled else [each for each in by_structure if each not in in_labels] or candidates
-        )
+        if len(candidates) != 1 or candidates[0] not in by_structure:
+            candidates = [each for each in by_structure if each not in in_labels] or candidates
     for value in joined:
         if len(candidates) > 1 and candidates[1] in value:
             fault = f"any of {listed(candidates)} could separate the labels, as in {shown(value)}. Name one"
@@ -170,9 +168,8 @@ def read(table: Table, column: Column[str], lines: Lines, separator: str | None,
 def check_not_multi_hot(table: Table, column: Column[str], lines: Lines, name: str, options: LabelOptions) -> None:
     cells = {", ".join(items(value) or ()) or value.strip() for value in column.values if not may_be_no_label(value)}
     are_written = options.follows("joined labels") and not options.single_label
-    if (are_written or any(isinstance(value, Listed) for value in column.values)) and joined_labels.are_multi_hot(
-        cells
-    ):
+    are_stored = any(isinstance(value, Listed) for value in column.values)
+    if (are_written or are_stored) and joined_labels.are_multi_hot(cells):
         raise table.report.error(
             f"the column {shown(name)} holds lists of 0 and 1 or of probabilities, which name no labels. "
             "List the labels that apply, or give each label a column of its own.",

@@ -199,9 +199,7 @@ def _distinct_names(heading: Sequence[str], report: Report) -> list[str]:
 
 def _ends_in_total(rows: Rows) -> bool:
     word, *rest = rows[-1].cells or [""]
-    if fold_name(word).rstrip(":") not in names.TOTAL or any(
-        character.isalpha() for value in rest for character in value
-    ):
+    if fold_name(word).rstrip(":") not in names.TOTAL or any(map(str.isalpha, "".join(rest))):
         return False
     return len(rows) > 1 and rows.columns[0].counts()[word] == 1
 

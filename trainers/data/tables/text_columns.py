@@ -61,9 +61,8 @@ def choose(table: Table, rows: Rows, options: TextOptions, kept: Sequence[int]) 
     unused = [index for index in range(len(table.names)) if index not in (*label.values(), text, pair, *kept)]
     if guessed and pair is None and not table.named:  # two sentences and a label, as pair corpora are shared
         sentences = [index for index in unused if _wordiness(rows, index) >= _FEWEST_WORDS]
-        sentences = [
-            index for index in sentences if not options.follows("checked columns") or not _not_text(table, rows, index)
-        ]
+        if options.follows("checked columns"):
+            sentences = [index for index in sentences if not _not_text(table, rows, index)]
         if len(sentences) == 1:
             unused.remove(sentences[0])
             text, pair = sorted([text, sentences[0]])

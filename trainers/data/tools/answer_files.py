@@ -81,9 +81,8 @@ def layout_of(records: Sequence[Any]) -> Layout | None:
     if "explanation" in after and _are_explanations(records):
         added = [key for key in keys if key in added or (key in after and key in ("explanation", "nearest"))]
     classes = _scored_classes(records, label) if "scores" in added else set()
-    is_certain = bool(classes) or any(
-        set(own) <= set(added) for own in (*zip(_MARKS), ("abstain", "familiarity"), ("label_2", "score_2"))
-    )
+    has_our_pair = {"abstain", "familiarity"} <= set(added) or {"label_2", "score_2"} <= set(added)
+    is_certain = bool(classes) or has_our_pair or any(mark in added for mark in _MARKS)
     places = _places(records) if "line" in keys else []
     scores = [cell(record.get("score")).strip() for record in records]
     if not classes:

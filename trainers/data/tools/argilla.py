@@ -97,9 +97,8 @@ def _take_nested(data: Record, line: Position, report: Report) -> tuple[list[Res
         ]
     if not isinstance(suggested, Mapping):
         suggested = {cell(each.get("question_name")): each for each in _objects(suggested, line, report)}
-    return responses, {
-        f"{name}.suggestion": _object(each, line, report).get("value") for name, each in suggested.items()
-    }
+    suggestions = {f"{name}.suggestion": _object(each, line, report).get("value") for name, each in suggested.items()}
+    return responses, suggestions
 
 
 def _take_flat(data: Record, line: Position, report: Report) -> tuple[list[Response], Record]:

@@ -51,7 +51,7 @@ class Votes:
             return _chosen(_folded(group, opinion_of, corrects=False))
         opinions = self._opinions(group, opinion_of, apart=False)
 
-        def had_one_job(one: Hashable, other: Hashable) -> bool:
+        def had_same_task(one: Hashable, other: Hashable) -> bool:
             """Return whether two annotators answered the same question.
 
             Sessions that each had labels of their own say nothing about each other's, unless their spans meet.
@@ -63,7 +63,9 @@ class Votes:
 
         votes = []
         for annotator, (items, is_whole) in opinions.items():
-            others = [other for other in opinions if is_whole and other != annotator and had_one_job(annotator, other)]
+            others = [
+                other for other in opinions if is_whole and other != annotator and had_same_task(annotator, other)
+            ]
             votes.append({item: False for other in others for item in _chosen(opinions[other])} | items)
         return agreement.majority_of_each(votes, line, report, overlap or (lambda *_: True))
 
