@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 OptimizerName = Literal["none", "sgd", "momentum", "adam", "adamw"]
+ScheduleName = Literal["constant", "linear", "cosine"]
 
 AVERAGE = "average"
 # In fp16 the loss is scaled. The scale halves after an overflow, and doubles after so many steps without one.
 FIRST_LOSS_SCALE, LOWEST_LOSS_SCALE, LOSS_SCALE_PATIENCE = 2.0**12, 2.0**-8, 2000
 _MOMENTS = ("first_moment", "second_moment")
 _SLOTS: dict[str, tuple[str, ...]] = {"momentum": ("velocity",), "adam": _MOMENTS, "adamw": _MOMENTS}
-ScheduleName = Literal["constant", "linear", "cosine"]
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,6 @@ class LossScale:
     It halves after an overflow, and doubles after a long time without one.
     """
 
-    PATIENCE = LOSS_SCALE_PATIENCE
-
     def __init__(self, device: torch.device) -> None:
         self.value, self.clean_steps, self.skipped_steps = (
             torch.tensor([at], device=device) for at in (FIRST_LOSS_SCALE, 0.0, 0.0)
@@ -73,7 +71,7 @@ class LossScale:
     def update(self, overflowed: Tensor) -> None:
         self.skipped_steps += overflowed
         self.clean_steps.add_(1).mul_(~overflowed)
-        grows = self.clean_steps >= self.PATIENCE
+        grows = self.clean_steps >= LOSS_SCALE_PATIENCE
         self.value *= torch.where(overflowed, 0.5, torch.where(grows, 2.0, 1.0))
         self.clean_steps *= ~grows
 

@@ -6,7 +6,7 @@ import torch
 
 from optim.groups import Rates, group_parameters
 from optim.settings import OptimizerSettings
-from optim.torch_adapter import LossScale, TorchOptimizer
+from optim.torch_adapter import TorchOptimizer
 from tests.support import best_bytes, cli, losses, padded_batch, python
 from trainers.backends.placement import Placement, open_backend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
@@ -127,7 +127,7 @@ def test_a_step_never_waits_for_the_device(tiny_bert, monkeypatch):
 
 @pytest.mark.parametrize("name", ["adamw", "momentum"])
 def test_loss_scaling_skips_overflows_as_torchs_own_scaler_does_and_resumes(monkeypatch, name):
-    monkeypatch.setattr(LossScale, "PATIENCE", 3)
+    monkeypatch.setattr("optim.torch_adapter.LOSS_SCALE_PATIENCE", 3)
     ours, theirs = (torch.ones(3, requires_grad=True) for _ in range(2))
     reference = (
         torch.optim.AdamW([theirs], 0.1, weight_decay=0) if name == "adamw" else torch.optim.SGD([theirs], 0.1, 0.9)
