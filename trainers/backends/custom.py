@@ -17,7 +17,7 @@ LABELS = "labels"
 IGNORED = -100  # the label that both frameworks' cross-entropy ignores
 Axes = Mapping[str, Mapping[int, str]]  # for each input, the names of the axes whose size varies
 # From a batch of inputs to a graph with those inputs, and with the one output `logits`.
-Exporter = Callable[[Arrays, Axes], "ir.Model"]
+GraphExporter = Callable[[Arrays, Axes], "ir.Model"]
 
 _BASES = {"torch": ("Module", "forward"), "mindspore": ("Cell", "construct")}
 
@@ -51,8 +51,9 @@ class CustomModel:
 
     def check(self, batch: Arrays, crf_mask: str | None) -> None:
         inputs = [name for name in batch if name != LABELS]
+        arguments = [*inputs, LABELS] if self.takes_labels else inputs
         try:
-            self.signature.bind(**dict.fromkeys([*inputs, *[LABELS] * self.takes_labels]))
+            self.signature.bind(**dict.fromkeys(arguments))
         except TypeError as error:
             raise InputError(f"The model cannot be called with an example's {', '.join(inputs)}: {error}.") from None
         if crf_mask is not None and crf_mask not in inputs:
@@ -76,7 +77,7 @@ class CustomModel:
 class CustomBackend(Backend, Protocol):
     def set_eval_mode(self) -> None: ...
 
-    def exporters(self) -> Mapping[str, Exporter]:
+    def exporters(self) -> Mapping[str, GraphExporter]:
         """Return the exporters by name, in the order in which to try them. They are called within `on_cpu`."""
 
 

@@ -43,24 +43,21 @@ def _place(
     wanted: DeviceSettings, needs_torch: Mapping[str, bool], needs_mindspore: Mapping[str, bool], prefer_mindspore: bool
 ) -> Placement:
     device, gpu_ids = _device_and_gpu_ids(wanted)
-    reasons = {
-        "torch": {
-            "--backend torch": wanted.backend == "torch",
-            f"--device {wanted.device}": wanted.device in ("cuda", "mps"),
-            f"--gpu-ids {wanted.gpu_ids}": bool(gpu_ids),
-            "torchrun": launcher() == "torchrun",
-            **needs_torch,
-        },
-        "mindspore": {
-            "--backend mindspore": wanted.backend == "mindspore",
-            "--device ascend": wanted.device == "ascend",
-            "msrun": launcher() == "msrun",
-            **needs_mindspore,
-        },
+    torch_reasons = {
+        "--backend torch": wanted.backend == "torch",
+        f"--device {wanted.device}": wanted.device in ("cuda", "mps"),
+        f"--gpu-ids {wanted.gpu_ids}": bool(gpu_ids),
+        "torchrun": launcher() == "torchrun",
+        **needs_torch,
     }
-    for_torch, for_mindspore = (
-        next((reason for reason, holds in each.items() if holds), None) for each in reasons.values()
-    )
+    mindspore_reasons = {
+        "--backend mindspore": wanted.backend == "mindspore",
+        "--device ascend": wanted.device == "ascend",
+        "msrun": launcher() == "msrun",
+        **needs_mindspore,
+    }
+    for_torch = next((reason for reason, holds in torch_reasons.items() if holds), None)
+    for_mindspore = next((reason for reason, holds in mindspore_reasons.items() if holds), None)
     if for_torch and for_mindspore:
         raise InputError(f"{for_mindspore} means MindSpore, but {for_torch} needs torch. Leave out one of them.")
     if for_mindspore and not _installed("mindspore"):

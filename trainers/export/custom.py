@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from trainers.backends.custom import Axes, CustomBackend, Exporter, inputs_of
+from trainers.backends.custom import Axes, CustomBackend, GraphExporter, inputs_of
 from trainers.engine.custom.evaluator import Evaluator
 from trainers.export.check import ATOL, Expected, check_batches, check_graph, compare_outputs, replacing_export
 from trainers.inference.exports import VARIANTS
@@ -33,7 +33,7 @@ def export_custom(path: Path, backend: CustomBackend, evaluator: Evaluator, exam
     sample.sort(key=lambda example: sum(each.size for each in evaluator.collator.batch([example]).values()))
     batches = [inputs_of(evaluator.collator.batch(each)) for each in check_batches(sample)]
 
-    def write(name: str, exporter: Exporter) -> None:
+    def write(name: str, exporter: GraphExporter) -> None:
         def check(session: Session) -> dict[str, Any]:
             return compare_outputs(session, partial(_expect, backend, evaluator), batches, _ATOL) | {"exporter": name}
 
@@ -49,7 +49,8 @@ def export_custom(path: Path, backend: CustomBackend, evaluator: Evaluator, exam
             return write(name, exporter)
         except RunError as error:
             cause = error.__cause__ or error
-            failures.append(f"{name}: {str(cause.__cause__ or cause).strip().partition(chr(10))[0]}")
+            first_line = str(cause.__cause__ or cause).strip().partition("\n")[0]
+            failures.append(f"{name}: {first_line}")
     raise RunError(
         f"No ONNX export was written. {' '.join(each.rstrip('.') + '.' for each in failures)} "
         f'The weights are kept in {path.with_name("best")}. To go without an export, set export to "none".'

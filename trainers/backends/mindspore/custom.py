@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 from mindspore import Tensor, ops
 
-from trainers.backends.custom import LABELS, Axes, CustomModel, Exporter, inputs_of
+from trainers.backends.custom import LABELS, Axes, CustomModel, GraphExporter, inputs_of
 from trainers.backends.mindspore.backend import ParameterBackend
 from trainers.backends.protocol import SAMPLE_WEIGHTS
 from trainers.config.training import ComputeOptions
@@ -64,7 +64,7 @@ class CustomMindSporeBackend(ParameterBackend):
     def set_eval_mode(self) -> None:
         self._model.network.set_train(False)
 
-    def exporters(self) -> Mapping[str, Exporter]:
+    def exporters(self) -> Mapping[str, GraphExporter]:
         return {"MindSpore's exporter": self._exported}
 
     def _exported(self, batch: Arrays, axes: Axes) -> ir.Model:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from trainers.backends.custom import LABELS, Axes, CustomModel, Exporter, inputs_of
+from trainers.backends.custom import LABELS, Axes, CustomModel, GraphExporter, inputs_of
 from trainers.backends.torch.backend import ModuleBackend
 from trainers.backends.torch.network import LOW_PRECISION
 from trainers.config.training import ComputeOptions
@@ -33,7 +33,7 @@ class CustomTorchBackend(ModuleBackend):
     def set_eval_mode(self) -> None:
         self._model.network.eval()
 
-    def exporters(self) -> Mapping[str, Exporter]:
+    def exporters(self) -> Mapping[str, GraphExporter]:
         # The older one takes recurrent layers and much old code that the newer refuses.
         return {"torch's exporter": self._exported, "torch's tracer": self._traced}
 

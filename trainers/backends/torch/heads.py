@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from trainers.backends.torch.crf import CRF
 from trainers.backends.torch.devices import to_device
-from trainers.backends.torch.encoders.transformer import ACTIVATIONS
+from trainers.backends.torch.encoders.transformer import ACTIVATIONS, rotate
 from trainers.backends.torch.parts import Batch, HeadModule
 from trainers.models.heads import global_pointer
 from trainers.models.heads.pooled import NORM_EPSILON, RULED_OUT, Layer, PooledHead
@@ -28,14 +28,13 @@ class PooledModule(HeadModule):
         self.add_linear(size, spec.num_logits)
 
     def features(self, states: Tensor, batch: Batch) -> Tensor:
-        return super().features(self.vectors(states, batch), batch)
-
-    def vectors(self, states: Tensor, batch: Batch) -> Tensor:
         vectors = states
         if self.poolings:
             real = to_device(batch["attention_mask"].bool(), states.device).unsqueeze(2)
             vectors = self.pooler(torch.cat([_pool(pooling, states, real) for pooling in self.poolings], dim=1))
-        return functional.normalize(vectors.float(), eps=SHORTEST) if self.cosine else vectors
+        if self.cosine:
+            vectors = functional.normalize(vectors.float(), eps=SHORTEST)
+        return super().features(vectors, batch)
 
 
 class SoftmaxModule(PooledModule):
@@ -106,11 +105,11 @@ class TaggingModule(HeadModule):
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         tagged = batch["unit_mask"].bool()
         if self.crf is None:
-            return self._of_units(logits, batch, tagged)
-        of_path = self.crf(logits, batch["gold_tags"], tagged, batch.get("allowed_tags"))
-        return of_path + self._of_units(logits, batch, tagged) if "tag_targets" in batch else of_path
+            return self._unit_losses(logits, batch, tagged)
+        path_losses = self.crf(logits, batch["gold_tags"], tagged, batch.get("allowed_tags"))
+        return path_losses + self._unit_losses(logits, batch, tagged) if "tag_targets" in batch else path_losses
 
-    def _of_units(self, logits: Tensor, batch: Batch, tagged: Tensor) -> Tensor:
+    def _unit_losses(self, logits: Tensor, batch: Batch, tagged: Tensor) -> Tensor:
         if "allowed_tags" in batch:
             each = -(logits.log_softmax(dim=2) + batch["allowed_tags"].log()).logsumexp(dim=2)
         else:
@@ -167,12 +166,7 @@ def span_losses(logits: Tensor, entities: Tensor, unit_mask: Tensor, unmarked: T
     cosines, sines = (
         to_device(torch.from_numpy(each), logits.device) for each in rotations(logits.shape[1], global_pointer.KEY_SIZE)
     )
-
-    def turned(vectors: Tensor) -> Tensor:
-        real, imaginary = vectors.chunk(2, dim=2)
-        return torch.cat([real * cosines - imaginary * sines, real * sines + imaginary * cosines], dim=2)
-
-    pairs = turned(query) @ turned(key).mT / global_pointer.KEY_SIZE**0.5
+    pairs = rotate(query, cosines, sines) @ rotate(key, cosines, sines).mT / global_pointer.KEY_SIZE**0.5
     scores = pairs[:, None] + starts.mT[..., None] + ends.mT[:, :, None]
     units = to_device(unit_mask.bool(), logits.device)
     others = (units[:, :, None] & units[:, None]).triu()[:, None] & ~entities

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from trainers.backends.torch.devices import to_device
 from trainers.backends.torch.dropout import add_with_dropout, dropout
 from trainers.backends.torch.encoders.attention import Attention, Packing, choose_attention
-from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, run_layer
+from trainers.backends.torch.encoders.transformer import ACTIVATIONS, TransformerModule, linear_for, rotate, run_layer
 from trainers.config.training import ComputeOptions
 from trainers.models.encoders.modern_bert import ModernBert
 from trainers.models.rotary import rotations
@@ -48,9 +48,8 @@ class ModernBertEncoder(nn.Module):
 
         def with_rotation(query_key_value: Tensor) -> Tensor:
             query_key, value = query_key_value.split([2 * spec.hidden_size, spec.hidden_size], dim=1)
-            real, imaginary = query_key.unflatten(1, (2 * spec.heads, -1)).chunk(2, dim=2)
-            turned = torch.cat([real * cosines - imaginary * sines, real * sines + imaginary * cosines], dim=2)
-            return attend(torch.cat([turned.flatten(1).to(value.dtype), value], dim=1))
+            rotated = rotate(query_key.unflatten(1, (2 * spec.heads, -1)), cosines, sines)
+            return attend(torch.cat([rotated.flatten(1).to(value.dtype), value], dim=1))
 
         return with_rotation
 

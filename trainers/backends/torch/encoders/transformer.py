@@ -44,6 +44,12 @@ def run_layer(layer: nn.Module, options: ComputeOptions, *inputs: Any) -> Tensor
     return checkpoint(layer, *inputs, use_reentrant=False) if recomputed else layer(*inputs)
 
 
+def rotate(vectors: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    """Apply rotary positions along the last axis."""
+    real, imaginary = vectors.chunk(2, dim=-1)
+    return torch.cat([real * cosines - imaginary * sines, real * sines + imaginary * cosines], dim=-1)
+
+
 def linear_for(options: ComputeOptions) -> type[nn.Linear]:
     return _OneDnnLinear if options.kernels == "onednn" else _Linear
 
