@@ -132,5 +132,5 @@ def check_can_hold(exporters: Iterable[Exporter], costs: Mapping[str, float], ru
 def answers_alike(manifest: Manifest, task: Task) -> bool:
     """Return whether an export has the task's costs and rules."""
     fitted = manifest["preprocessing"]
-    has_rules = fitted.get("rules") == (task.rules and task.rules.describe())
-    return has_rules and fitted.get("costs", {}) == costs_of(task)
+    same_rules = fitted.get("rules") == (task.rules and task.rules.describe())
+    return same_rules and fitted.get("costs", {}) == costs_of(task)

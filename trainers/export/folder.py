@@ -31,9 +31,8 @@ def write_export(path: Path, source: Source, request: Request) -> None:
     earlier = {} if request.mode == "replace" else _sound_manifest(path)
     earlier_target = earlier.get("abstention", {}).get("target_precision", 0)
     task = source.model.task
-    keeps_graph = (
-        bool(earlier) and answers_alike(earlier, task) and target in (None, earlier_target) and not (redo and target)
-    )
+    has_new_target = target not in (None, earlier_target) or (redo and bool(target))
+    keeps_graph = bool(earlier) and answers_alike(earlier, task) and not has_new_target
     check_can_hold(exporters_of([*request.formats, *earlier.get("bundles", ())]), costs_of(task), task.rules)
     if keeps_graph:
         _check_answers_some(earlier)

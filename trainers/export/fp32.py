@@ -48,7 +48,7 @@ def write_fp32(export: Export, folder: Path) -> Entry:
 
 
 def _summary(export: Export, model: Model) -> Entry:
-    """A new graph keeps the export's summary, which may be of the user's own data. Other answers outdate it."""
+    """Return the export's summary, which may be of the user's own data, or a new one if the answers have changed."""
     if SUMMARY not in export.manifest:
         return summary_entry(model, export.source.examples)
     if answers_alike(export.manifest, model.task):

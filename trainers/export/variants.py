@@ -29,7 +29,7 @@ from trainers.utils.errors import RunError
 from trainers.utils.sequences import evenly
 
 # The fractions of the layers that stay in fp32 in the attempts after the first.
-_FALL_BACKS = (0.05, 0.2, 0.5)
+_FP32_FRACTIONS = (0.05, 0.2, 0.5)
 _PROBED_TOKENS = 512
 _MOST_IN_TRAIN = 1000
 _CALIBRATED_EXAMPLES, _MADE_UP_EXAMPLES, _CALIBRATED_TOKENS = 500, 60, 8192
@@ -56,10 +56,10 @@ class _Gate:
         agreement = f1_of_sets([set(each.found) for each in outcomes], [set(each.found) for each in self._in_fp32])
         entry = {"gate": "agreement", "data": data, "examples": len(outcomes), "agreement": agreement}
         scores, fp32_scores = self._scores(outcomes), self._scores(self._in_fp32)
-        at_stake = [name for name in scores if fp32_scores[name]]  # a score of 0 cannot show a loss
-        drops = [fp32_scores[name] - scores[name] for name in at_stake]
-        words = [f"{name} {scores[name]:.4f} against fp32's {fp32_scores[name]:.4f}" for name in at_stake]
-        if metric in at_stake:
+        above_zero = [name for name in scores if fp32_scores[name]]  # a score of 0 cannot show a loss
+        drops = [fp32_scores[name] - scores[name] for name in above_zero]
+        words = [f"{name} {scores[name]:.4f} against fp32's {fp32_scores[name]:.4f}" for name in above_zero]
+        if metric in above_zero:
             entry |= {"gate": metric, "score": scores[metric], "fp32_score": fp32_scores[metric]}
         else:
             drops.append(1 - agreement)
@@ -126,7 +126,7 @@ class Variants:
         """Yield the weights to leave in fp32: none at first, and then more and more of the most sensitive."""
         yield []
         ranked = self._most_sensitive_first(variant)
-        for count in sorted({min(math.ceil(fraction * len(ranked)), len(ranked) - 1) for fraction in _FALL_BACKS}):
+        for count in sorted({min(math.ceil(fraction * len(ranked)), len(ranked) - 1) for fraction in _FP32_FRACTIONS}):
             if count > 0:
                 yield ranked[:count]
 

@@ -43,14 +43,15 @@ def to_int8(model: ir.Model, keep: Collection[str] = (), *, activations: bool = 
     graph = Graph({}, model.graph, prefix="int8.")
     for node in list(model.graph):
         weight = weight_of(node)
-        if activations and weight is not None and node.op_type == "Gather" and len(array_of(weight)) < _FEWEST_ROWS:
+        if weight is None or weight.name in keep:
             continue
-        if weight is not None and weight.name not in keep:
-            if node.op_type == "MatMul" and activations:
-                _replace_product(graph, node, array_of(weight))
-            else:
-                rewrite = _look_up if node.op_type == "Gather" else _float_product
-                graph.replace(node.outputs[0], partial(rewrite, graph, node, array_of(weight)))
+        matrix = array_of(weight)
+        if node.op_type == "MatMul" and activations:
+            _replace_product(graph, node, matrix)
+        elif node.op_type == "MatMul":
+            graph.replace(node.outputs[0], partial(_float_product, graph, node, matrix))
+        elif not activations or len(matrix) >= _FEWEST_ROWS:
+            graph.replace(node.outputs[0], partial(_look_up, graph, node, matrix))
     files.tidy(model)
     DeduplicateHashedInitializersPass()(model)  # layers may share a matrix, as ALBERT's do
 

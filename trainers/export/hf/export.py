@@ -8,7 +8,7 @@ from typing import Any, cast
 from tokenizers import Tokenizer
 
 from trainers.export.hf.check import check_folder
-from trainers.export.hf.heads import TheirHead, their_head
+from trainers.export.hf.heads import HuggingFaceHead, convert_head
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder
 from trainers.models.encoders.modern_bert import ModernBert
@@ -43,7 +43,7 @@ def write_hf(
 ) -> dict[str, Any]:
     """Fill `folder`, check it against the `fp32` ONNX file, and return its entry for the manifest."""
     tokenizer, preprocessing = _featurizer(model).tokenizer, manifest_entries(model.task)["preprocessing"]
-    head = their_head(model, tokenizer)
+    head = convert_head(model, tokenizer)
     config, weights = _with_head(cast(PostNormEncoder, model.architecture.encoder), model, head)
     if "units" in preprocessing:
         tokenizer = cutting_units(tokenizer, preprocessing["units"])
@@ -105,7 +105,7 @@ _ENCODER_ALONE: dict[type, Callable[..., Folder]] = {
 }
 
 
-def _with_head(encoder: PostNormEncoder, model: SavedModel, head: TheirHead) -> Folder:
+def _with_head(encoder: PostNormEncoder, model: SavedModel, head: HuggingFaceHead) -> Folder:
     config = post_norm.configuration(encoder, head.family, model.architecture.head.dropout) | {
         "architectures": [head.class_name],
         "id2label": dict(enumerate(head.labels)),
@@ -118,10 +118,11 @@ def _with_head(encoder: PostNormEncoder, model: SavedModel, head: TheirHead) -> 
 def _write_tokenizer(folder: Path, tokenizer: Tokenizer, encoder: Transformer, max_length: int) -> None:
     """Write the files with which transformers cuts a text into the same tokens as the featurizer."""
     special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
+    segment_input = ["token_type_ids"] if encoder.segments > 1 else []
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # a model's own class would rebuild the steps from its defaults
         "model_max_length": max_length,
-        "model_input_names": ["input_ids", *["token_type_ids"] * (encoder.segments > 1), "attention_mask"],
+        "model_input_names": ["input_ids", *segment_input, "attention_mask"],
         "split_special_tokens": True,
         **{role: token for role, spellings in _ROLES.items() for token in spellings if token in special},
     }

@@ -23,7 +23,7 @@ Linear = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
-class TheirHead:
+class HuggingFaceHead:
     family: Family
     pipeline: str
     class_name: str
@@ -52,7 +52,7 @@ def obstacle(architecture: Architecture, tokenizer: Tokenizer) -> str | None:
     return _OBSTACLES[type(head)](encoder, head, tokenizer)
 
 
-def their_head(model: SavedModel, tokenizer: Tokenizer) -> TheirHead:
+def convert_head(model: SavedModel, tokenizer: Tokenizer) -> HuggingFaceHead:
     """Convert the head of a model that has no `obstacle`."""
     encoder, head = model.architecture.encoder, model.architecture.head
     return _CONVERTERS[type(head)](encoder, head, tokenizer, model.weights, model.task.labels)
@@ -85,13 +85,13 @@ def _sigmoid_obstacle(encoder: PostNormEncoder, head: SigmoidHead, tokenizer: To
 
 def _classifier(
     encoder: PostNormEncoder, head: SoftmaxHead, tokenizer: Tokenizer, weights: Arrays, labels: Sequence[str]
-) -> TheirHead:
+) -> HuggingFaceHead:
     family, weights = _classifier_family(encoder, head, tokenizer), head.with_temperature_folded(weights)
     first_name, _, last_name = SEQUENCE_HEADS[model_type(family)]
     ours = _layer(weights, "head")
     first, last = (_layer(weights, "pooler"), ours) if head.pool == "pooler" else _in_two(ours)
     named = _named(first_name, first) | _named(last_name, last)
-    return TheirHead(family, "text-classification", f"{family}ForSequenceClassification", labels, named)
+    return HuggingFaceHead(family, "text-classification", f"{family}ForSequenceClassification", labels, named)
 
 
 def _classifier_family(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer: Tokenizer) -> Family:
@@ -110,7 +110,7 @@ def _span_obstacle(encoder: PostNormEncoder, head: Head, tokenizer: Tokenizer) -
 
 
 def _entities_obstacle(lacking: Sequence[str], encoder: PostNormEncoder, tokenizer: Tokenizer) -> str | None:
-    flags = "--head softmax" + " --spelling no" * encoder.spelling
+    flags = "--head softmax --spelling no" if encoder.spelling else "--head softmax"
     if not isinstance(tokenizer.model, models.WordPiece):
         return (
             "the pipeline finds the edges of words only with a WordPiece tokenizer. "
@@ -121,13 +121,13 @@ def _entities_obstacle(lacking: Sequence[str], encoder: PostNormEncoder, tokeniz
 
 def _tagger(
     encoder: PostNormEncoder, head: TaggingHead, tokenizer: Tokenizer, weights: Arrays, labels: Sequence[str]
-) -> TheirHead:
+) -> HuggingFaceHead:
     family, tags = family_of(encoder, tokenizer), head.tags or bio.names(labels)
     named = _named("classifier", _layer(weights, "head"))
-    return TheirHead(family, "token-classification", f"{family}ForTokenClassification", tags, named)
+    return HuggingFaceHead(family, "token-classification", f"{family}ForTokenClassification", tags, named)
 
 
-_CONVERTERS: dict[type, Callable[..., TheirHead]] = {SoftmaxHead: _classifier, TaggingHead: _tagger}
+_CONVERTERS: dict[type, Callable[..., HuggingFaceHead]] = {SoftmaxHead: _classifier, TaggingHead: _tagger}
 _OBSTACLES: dict[type, Callable[..., str | None]] = {
     SoftmaxHead: _classifier_obstacle,
     SigmoidHead: _sigmoid_obstacle,

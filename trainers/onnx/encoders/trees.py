@@ -67,7 +67,8 @@ def _logits_of_votes(graph: Graph, spec: Trees, votes: ir.Value) -> ir.Value:
 
 
 def _sums(graph: Graph, forest: Forest, features: ir.Value, outputs: int) -> ir.Value:
-    """Equal leaves are written once. Those of the extra trees are mostly one vote for one class."""
+    """Add a forest's sums. Equal leaves are written once: those of the extra trees are mostly a vote for one class."""
+    # One complex number holds a leaf's output and its value, so that np.unique compares both.
     leaves, place_of = np.unique(forest.leaf_outputs + 1j * forest.leaf_values.astype(float), return_inverse=True)
     is_leaf = forest.children < 0
     children = forest.children.copy()
