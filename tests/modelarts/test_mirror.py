@@ -4,12 +4,16 @@ import json
 import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import recipes
 from tests.support import TABLE_SAMPLE, best_bytes, cli, dying_after, losses, snapshot
 from trainers import RunError
+from trainers.runs.migrations import FORMAT_VERSION
+from trainers.runs.mirror import MirroredFolder
+from trainers.utils.addresses import Address
 
 TABULAR = ["tabular", "--backend", "torch", "--max-steps", 9, "--save-steps", 3, "--keep-checkpoints", 1]
 BRIEF = [*TABULAR, "--export", "none"]
@@ -22,6 +26,18 @@ def kept(storage):
 
 def own_files(folder):
     return {name: content for name, content in snapshot(folder).items() if not name.startswith(".")}
+
+
+@pytest.mark.parametrize(("settings", "is_own"), [({"folds": 3}, True), ({"lists_suspects": True}, True), ({}, False)])
+def test_a_new_machine_restores_the_suspects_only_if_the_run_wrote_them(settings, is_own, tmp_path):
+    objects = {"run.json": json.dumps({"format_version": FORMAT_VERSION, "settings": settings}), "suspects.csv": "file"}
+    store = SimpleNamespace(
+        names=lambda folder: list(objects),
+        get=lambda source, target: target.write_text(objects[str(source).rpartition("/")[2]]),
+    )
+    folder = MirroredFolder(tmp_path / "run", Address("bucket", "run"), store)
+    folder.restore()
+    assert folder.identity.exists() and folder.suspects.exists() == is_own
 
 
 @pytest.mark.slow

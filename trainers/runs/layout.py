@@ -9,6 +9,7 @@ import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import Checkpoints
@@ -72,8 +73,7 @@ class RunLayout:
     def holds_suspects(self) -> bool:
         """Return whether suspects.csv belongs to the run. Otherwise a file of that name is the user's."""
         try:
-            settings = read_json(self.identity).get("settings", {})
-            return bool(settings.get("folds") or settings.get("lists_suspects"))
+            return lists_suspects(read_json(self.identity))
         except (DamagedError, OSError):
             return False
 
@@ -173,6 +173,12 @@ class RunLayout:
             linked.remove_all()
             with suppress(OSError):  # it holds other files
                 linked.folder.rmdir()
+
+
+def lists_suspects(identity: dict[str, Any]) -> bool:
+    """Return whether the run with this run.json writes suspects.csv."""
+    settings = identity.get("settings", {})
+    return bool(settings.get("folds") or settings.get("lists_suspects"))
 
 
 def is_own_event_file(path: Path) -> bool:

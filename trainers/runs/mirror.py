@@ -19,7 +19,7 @@ from trainers.config.run import FolderConfig
 from trainers.runs import saved_folder
 from trainers.runs.checkpoints import CHECKPOINT_FILES
 from trainers.runs.folder import RunFolder, check_unclaimed, refuse_in_the_way
-from trainers.runs.layout import EVENT_FILE, IDENTITY, REPLACEMENT, is_own_event_file, own_event_files
+from trainers.runs.layout import EVENT_FILE, IDENTITY, REPLACEMENT, is_own_event_file, lists_suspects, own_event_files
 from trainers.runs.manifest import MANIFEST, holds_manifest, listed_files, read_json, read_versioned
 from trainers.runs.saved_model import WEIGHTS
 from trainers.storage.remote import Store, download
@@ -181,7 +181,7 @@ class MirroredFolder(RunFolder):
         """Return the run's own files in storage. best/ and checkpoints go by name, as an upload may lack a manifest."""
         names = self._store.names(self._remote)
         fixed = {*(path.name for path in self.plain_files()), *(f"best/{name}" for name in _BEST_FILES)}
-        if self.suspects.name in names and (self.kept_identity() or {}).get("settings", {}).get("folds"):
+        if self.suspects.name in names and lists_suspects(self.kept_identity() or {}):
             fixed.add(self.suspects.name)
         with tempfile.TemporaryDirectory() as scratch:
             for name in set(names) - self._own:
