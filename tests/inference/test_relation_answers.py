@@ -5,16 +5,19 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from tests.label_studio import BODY, control
 from tests.support import serving, succeed
+from tests.tasks.builders import entity_task
 from trainers import Predictor
 from trainers.config.reading import RelationOptions
 from trainers.data import relations
-from trainers.data.examples import Columns, NerExample, Origin
+from trainers.data.examples import Columns, NerExample, Origin, Relation, Span
 from trainers.engine.evaluation import Evaluation
 from trainers.inference import page as demo
+from trainers.inference.exported import ExportedModel
 from trainers.inference.label_config import LabelConfig
 from trainers.inference.writers import Answered, OutputOptions, write_answers
 from trainers.report.review import review_of_split
@@ -105,6 +108,25 @@ def test_the_review_quotes_a_wrong_relation_with_those_that_share_an_end():
     assert re.fullmatch("Al met Bo .* … .* Cy saw Di", mistake["text"]) and len(mistake["text"]) < 500
     found = [(each["head"][0], each["label"], each["tail"][0], each["right"]) for each in mistake["found"]]
     assert found == [("Al", "met", "Bo", True), ("Al", "met", "Di", False)]
+
+
+def test_gold_labels_get_a_note_where_they_are_scored_and_none_where_vectors_are_read(monkeypatch, capsys):
+    first, last = Span(0, 1, "PER"), Span(198, 199, "PER")
+    example = NerExample("a " * 100, (first, last), relations=(Relation(first, last, "knows"),))
+    task = entity_task(Tags(["PER"]), Relations.from_examples([example], ["PER"]))
+
+    def session(batch):
+        rows, length = batch["input_ids"].shape
+        return {"vectors": np.zeros((rows, length, 4))}
+
+    monkeypatch.setattr(ExportedModel, "_with_vectors", staticmethod(session))
+    for name in ("reduce_outputs", "answer", "uncertainty"):
+        monkeypatch.setattr(Task, name, lambda *_: {})
+    model = ExportedModel(Path(), {}, task, None, None, 1)
+    assert len(list(model.with_vectors([example]))) == 1
+    assert "count as gold" not in capsys.readouterr().err
+    model.encode([example])
+    assert "count as gold" in capsys.readouterr().err
 
 
 @pytest.mark.slow

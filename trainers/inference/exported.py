@@ -61,10 +61,13 @@ class ExportedModel:
         most_padding = MOST_PADDING if session.device == "cpu" and variant != "int8" else math.inf
         return cls(export, manifest, task, session, abstention, most_padding)
 
-    def encode(self, examples: Sequence[Any]) -> Sequence[Encoded]:
-        encoded = self.task.encode(examples)
-        # A notice quotes a cell, which a server must not log.
-        for note in () if self.task.featurizer.has_notices else self.task.notes(examples, encoded):
+    def encode(self, examples: Sequence[Any], checks_labels: bool = True) -> Sequence[Encoded]:
+        """Print notes on the inputs and, with `checks_labels`, on any gold labels that the model cannot find."""
+        encoded, featurizer = self.task.encode(examples), self.task.featurizer
+        if featurizer.has_notices:  # its notes quote cells, which a server must not log
+            return encoded
+        notes = self.task.notes(examples, encoded) if checks_labels else featurizer.notes(examples, encoded)
+        for note in notes:
             if note.message not in self._said:
                 self._said.add(note.message)
                 say(f"note: {note.message}.")
@@ -74,8 +77,8 @@ class ExportedModel:
         """Yield each example with its answer, as they are read. The next chunk is encoded while the model works."""
         pool = None if threads_allowed() == 1 else ThreadPoolExecutor(_BATCHES_AT_ONCE)
         started = (
-            (chunk, start_predicting(self.task, encoded, self.outputs, pool, self.most_padding))
-            for chunk, encoded in self._chunks(examples)
+            (chunk, start_predicting(self.task, self.encode(chunk), self.outputs, pool, self.most_padding))
+            for chunk in batched(examples, _CHUNK)
         )
         try:
             for chunk, answers in one_ahead(started):
@@ -112,10 +115,10 @@ class ExportedModel:
             return {**self.task.reduce_outputs(row, outputs), "vectors": vector}
 
         task, session = self.task, self._with_vectors
-        for chunk, encoded in self._chunks(examples):
-            for example, each, rows in zip(
-                chunk, encoded, outputs_by_example(task, encoded, session, reduce_outputs), strict=True
-            ):
+        for chunk in batched(examples, _CHUNK):
+            encoded = self.encode(chunk, checks_labels=False)  # these may be a run's own training examples
+            outputs = outputs_by_example(task, encoded, session, reduce_outputs)
+            for example, each, rows in zip(chunk, encoded, outputs, strict=True):
                 answer = task.answer(each, rows)
                 vector = np.mean([row["vectors"] for row in rows] or np.zeros((1, self.vector_size)), axis=0)
                 yield example, self.with_abstention(answer), task.uncertainty(answer, rows), vector.astype(np.float32)
@@ -158,9 +161,8 @@ class ExportedModel:
 
     def _reduced_outputs(self, encoded: Sequence[Encoded]) -> Iterator[tuple[Encoded, list[Arrays]]]:
         for chunk in batched(encoded, _SCORED_AT_ONCE):
-            yield from zip(
-                chunk, outputs_by_example(self.task, chunk, self.outputs, self.task.reduce_outputs), strict=True
-            )
+            outputs = outputs_by_example(self.task, chunk, self.outputs, self.task.reduce_outputs)
+            yield from zip(chunk, outputs, strict=True)
 
     def _out_of_scope(self, examples: Iterable[Any], in_scope: Sequence[Any]) -> dict[str, float]:
         pairs = [(answer["familiarity"], answer["abstain"]) for _, answer in self.answered(examples)]
@@ -179,10 +181,6 @@ class ExportedModel:
     def _run_rows(self, rows: Sequence[Arrays]) -> list[Arrays]:
         outputs = dict(run_rows(self.task, rows, self.outputs, most_padding=self.most_padding))
         return [outputs[index] for index in range(len(rows))]
-
-    def _chunks(self, examples: Iterable[Any]) -> Iterator[tuple[list[Any], Sequence[Encoded]]]:
-        for chunk in batched(examples, _CHUNK):
-            yield chunk, self.encode(chunk)
 
     def outputs(self, batch: Arrays) -> Arrays:
         outputs = self.session(batch)
