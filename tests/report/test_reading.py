@@ -166,7 +166,7 @@ def test_a_plain_miss_is_quoted_before_one_with_other_edges_and_cut_from_its_doc
     texts = ["Ada Lovelace"] * 5 + ["x " * 500 + "Alan" + " y" * 500]
     outcomes = [Outcome({(0, 3, "PER"): 0.9}, {(0, 12, "PER")})] * 5 + [Outcome({}, {(1000, 1004, "PER")})]
     evaluation = Evaluation({}, outcomes, lambda index: (Origin(index + 1), texts[index]))
-    missed, made_up = json.loads(json.dumps(by_confusion(evaluation, wrong_examples(outcomes))))
+    missed, made_up = json.loads(json.dumps(by_confusion(evaluation, wrong_examples(outcomes), range(len(outcomes)))))
     assert [(each["gold"], each["found"], each["count"]) for each in (missed, made_up)] == [
         ("PER", None, 6),
         (None, "PER", 5),
@@ -178,5 +178,5 @@ def test_a_plain_miss_is_quoted_before_one_with_other_edges_and_cut_from_its_doc
 
 def test_among_several_labels_a_missed_one_is_not_paired_with_a_wrong_one():
     outcomes = [Outcome({("a",): 0.9, ("b",): 0.8}, {("a",), ("c",)})]
-    confusions = by_confusion(Evaluation({"micro_f1": 0.5}, outcomes, lambda index: (Origin(1), "text")), [0])
+    confusions = by_confusion(Evaluation({"micro_f1": 0.5}, outcomes, lambda index: (Origin(1), "text")), [0], [0])
     assert [(each["gold"], each["found"]) for each in confusions] == [("c", None), (None, "b")]

@@ -126,10 +126,7 @@ def doccano(example: Any, answer: Answer, ids: Iterator[int]) -> dict[str, Any]:
         record |= _doccano_relations(answer, ids)
     elif "entities" in answer:
         text, entities = answer["text"], suggested_entities(answer)
-        record[entities_key] = [
-            [_utf16_length(text[: each["start"]]), _utf16_length(text[: each["end"]]), each["label"]]
-            for each in entities
-        ]
+        record[entities_key] = [[*_utf16_offsets(text, each), each["label"]] for each in entities]
         record["Comments"] = []  # as in doccano's exports, so that a reader knows that offsets count UTF-16 units
         if "\r\n" in text:  # the quotes show a reader how CRLF was counted
             record["quotes"] = [each["text"] for each in entities]
@@ -137,16 +134,11 @@ def doccano(example: Any, answer: Answer, ids: Iterator[int]) -> dict[str, Any]:
 
 
 def _doccano_relations(answer: Answer, ids: Iterator[int]) -> dict[str, Any]:
-    entities = [
-        {
-            "id": next(ids),
-            "start_offset": _utf16_length(answer["text"][: each["start"]]),
-            "end_offset": _utf16_length(answer["text"][: each["end"]]),
-            "label": each["label"],
-            "text": each["text"],
-        }
-        for each in suggested_entities(answer)
-    ]
+    entities = []
+    for each in suggested_entities(answer):
+        start, end = _utf16_offsets(answer["text"], each)
+        place = {"id": next(ids), "start_offset": start, "end_offset": end}
+        entities.append({**place, "label": each["label"], "text": each["text"]})
     relations = [
         {"from_id": entities[each["head"]]["id"], "to_id": entities[each["tail"]]["id"], "type": each["label"]}
         for each in suggested_relations(answer)
@@ -177,5 +169,6 @@ def _value(control: Control, labels: Sequence[str]) -> dict[str, Any]:
     return {kind: [control["values"].get(each, each.split(LEVELS) if kind == "taxonomy" else each) for each in labels]}
 
 
-def _utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+def _utf16_offsets(text: str, entity: Mapping[str, Any]) -> list[int]:
+    """Return the entity's start and end, counted in UTF-16 units."""
+    return [len(text[: entity[edge]].encode("utf-16-le", "surrogatepass")) // 2 for edge in ("start", "end")]

@@ -22,9 +22,8 @@ def open_export(folder: Path, variant: str) -> tuple[Path, dict[str, Any]]:
     if not (export / VARIANTS[variant]).exists():
         runs = ", ".join(sorted(path.parent.parent.name for path in folder.glob(f"*/export/{MANIFEST}")))
         way_out = f"`python -m recipes export RUN --formats {variant.replace('fp32', 'onnx')}` writes it."
-        raise InputError(
-            f"{folder} has no export/{VARIANTS[variant]}. {f'Give one of the runs in it: {runs}.' if runs else way_out}"
-        )
+        advice = f"Give one of the runs in it: {runs}." if runs else way_out
+        raise InputError(f"{folder} has no export/{VARIANTS[variant]}. {advice}")
     manifest = verify_parts(export, SHARED, variant)
     if VARIANTS[variant] not in manifest["files"]:
         raise InputError(f"{export / VARIANTS[variant]} is not in the manifest, so it has passed no check.")

@@ -76,12 +76,13 @@ class LabelConfig(NamedTuple):
         """Return the prediction for an answer, without the labels that the project lacks."""
         classes, types = _offered(self.controls.of_labels), _offered(self.controls.of_entities)
         entities = annotation_tools.suggested_entities(answer)
-        kept = {old: new for new, old in enumerate(at for at, each in enumerate(entities) if each["label"] in types)}
-        relations = [
-            each | {"head": kept[each["head"]], "tail": kept[each["tail"]], "label": self.relations[each["label"]]}
-            for each in annotation_tools.suggested_relations(answer)
-            if each["label"] in self.relations and each["head"] in kept and each["tail"] in kept
-        ]
+        kept = [at for at, each in enumerate(entities) if each["label"] in types]
+        new_index = {old: new for new, old in enumerate(kept)}
+        relations = []
+        for each in annotation_tools.suggested_relations(answer):
+            head, tail = new_index.get(each["head"]), new_index.get(each["tail"])
+            if each["label"] in self.relations and head is not None and tail is not None:
+                relations.append(each | {"head": head, "tail": tail, "label": self.relations[each["label"]]})
         offered = {
             "labels": [label for label in annotation_tools.suggested_labels(answer) if label in classes],
             "entities": [entities[at] for at in kept],

@@ -114,7 +114,7 @@ class Answered(NamedTuple):
 class _Context(NamedTuple):
     options: OutputOptions
     columns: Columns
-    marks: Mapping[str, Any]  # what a reader could not tell from the labels alone
+    marks: Mapping[str, Any]  # extra columns that tell training how to read the labels, such as MULTI_LABEL
 
 
 def kept_cells(example: Any) -> dict[str, Any]:

@@ -48,20 +48,20 @@ def command_to_repeat(recipe: str, config: RunConfig) -> str:
     return join_command(words)
 
 
-def review_of_split(evaluation: Evaluation, at_hand: Container[int] | None = None) -> dict[str, Any]:
+def review_of_split(evaluation: Evaluation, quotable: Container[int] | None = None) -> dict[str, Any]:
     """Return the first target's review, with those of the others under "other_targets".
 
-    `at_hand` has the indices of the examples that can be quoted, if not all can.
+    `quotable` has the indices of the examples that can be quoted, if not all can.
     """
     outcomes = evaluation.outcomes
-    at_hand = range(len(outcomes)) if at_hand is None else at_hand
-    first, *others = (_of_target(each, at_hand) for each in evaluation.by_target())
+    quotable = range(len(outcomes)) if quotable is None else quotable
+    first, *others = (_of_target(each, quotable) for each in evaluation.by_target())
     if evaluation.targets and (ranking := ranking_of(evaluation.targets[0], outcomes)):
         first["by_threshold"] = ranking.by_threshold()
     return {**first, "coverage": coverage_table(outcomes, evaluation.targets), "other_targets": others}
 
 
-def _of_target(evaluation: Evaluation, at_hand: Container[int]) -> dict[str, Any]:
+def _of_target(evaluation: Evaluation, quotable: Container[int]) -> dict[str, Any]:
     outcomes, wrong = evaluation.outcomes, wrong_examples(evaluation.outcomes)
     confusion = Counter((gold, found) for index in wrong for gold, found, _ in matches(outcomes[index]))
     confusion.update((item[-1], item[-1]) for each in outcomes if each.is_right for item in each.gold)
@@ -69,8 +69,8 @@ def _of_target(evaluation: Evaluation, at_hand: Container[int]) -> dict[str, Any
         "confusion": [[*pair, count] for pair, count in sorted(confusion.items(), key=repr)],
         "reliability": reliability(outcomes),
         "wrong_examples": len(wrong),
-        "mistakes": most_confident(evaluation, (index for index in wrong if index in at_hand)),
-        "by_confusion": by_confusion(evaluation, wrong, at_hand),
+        "mistakes": most_confident(evaluation, (index for index in wrong if index in quotable)),
+        "by_confusion": by_confusion(evaluation, wrong, quotable),
     }
 
 
@@ -89,11 +89,12 @@ def matches(outcome: Outcome, multi_label: bool = False) -> Iterator[Match]:
     """Pair the gold with the found labels. With `multi_label`, a missed label is never paired with a wrong one."""
     for span in sorted({item[:-1] for item in (*outcome.found, *outcome.gold)}):
         gold, found = ({item[-1] for item in items if item[:-1] == span} for items in (outcome.gold, outcome.found))
-        edges = span if len(span) + 1 in (Entities.item_size, Relations.item_size) else ()  # these begin with offsets
+        has_offsets = len(span) + 1 in (Entities.item_size, Relations.item_size)
+        edges = span if has_offsets else ()
         yield from (Match(label, label, edges) for label in gold & found)
         missed, wrong = sorted(gold - found), sorted(found - gold)
-        pairs = zip_longest(missed, [None] * len(missed) * multi_label + wrong)
-        yield from (Match(*pair, edges) for pair in pairs)
+        unpaired = [None] * len(missed) if multi_label else []
+        yield from (Match(*pair, edges) for pair in zip_longest(missed, [*unpaired, *wrong]))
 
 
 def wrong_examples(outcomes: Sequence[Outcome]) -> list[int]:
@@ -112,9 +113,7 @@ def most_confident(evaluation: Evaluation, wrong: Iterable[int]) -> list[dict[st
     return list(mistakes.values())
 
 
-def by_confusion(
-    evaluation: Evaluation, wrong: Sequence[int], at_hand: Container[int] | None = None
-) -> list[dict[str, Any]]:
+def by_confusion(evaluation: Evaluation, wrong: Sequence[int], quotable: Container[int]) -> list[dict[str, Any]]:
     """Return the confusions with examples, the commonest first. Entities with only wrong edges are quoted last."""
     cases: dict[tuple[str | None, str | None], list[tuple[int, Match]]] = defaultdict(list)
     for index in wrong:
@@ -126,7 +125,7 @@ def by_confusion(
         own.sort(key=lambda case: _has_other_edges(evaluation.outcomes[case[0]], case[1]))
         first_of_each: dict[int, Match] = {}
         for index, match in own:
-            if at_hand is None or index in at_hand:
+            if index in quotable:
                 first_of_each.setdefault(index, match)
         examples = [_excerpt(evaluation, *case) for case in islice(first_of_each.items(), _EXAMPLES_OF_EACH)]
         confusions.append({"gold": gold, "found": found, "count": len(own), "examples": examples})
