@@ -17,7 +17,7 @@ from trainers.data.loading import with_descriptions
 from trainers.data.splits import Splits
 from trainers.engine import log
 from trainers.engine.held_out import ModelSpec
-from trainers.export.hf.heads import their_pooling
+from trainers.export.hf.heads import hugging_face_pooling
 from trainers.models.architecture import Architecture
 from trainers.models.heads.pooled import PoolingOrModules
 from trainers.tasks.featurizers.text import LongText, TextFeaturizer
@@ -110,7 +110,7 @@ def build(config: Config, splits: Splits[TextExample]) -> Plan[Config]:
     if start.earlier and start.earlier.task.name == "text" and (start.earlier.task.columns.pair is not None) != is_pair:
         log.warning("Of this run and that of --init-from, only one reads pairs of texts. Check --pair-column.")
     if "hf" in config.export and not pretrained.encoder.is_static:
-        config = config.with_defaults(pool=their_pooling(pretrained.encoder, pretrained.tokenizer))
+        config = config.with_defaults(pool=hugging_face_pooling(pretrained.encoder, pretrained.tokenizer))
     pool, modules = choose_pooling(config.pool, pretrained, start)
     config = config.with_defaults(pool=pool, long_text="windows", few_shot="yes" if few_shot else "no")
     assert config.max_length and config.long_text

@@ -93,7 +93,9 @@ def test_a_classifier_gives_what_transformers_gives_for_each_row_without_its_pad
     ("head", "tokens"),
     [(TaggingHead(2, True), [18, 18]), (SoftmaxHead(3, "mean"), [18, 18]), (SoftmaxHead(3, "cls"), [18, 4])],
 )
-def test_a_packed_graph_answers_alike_and_computes_only_on_the_tokens_that_count(tiny_bert, tmp_path, head, tokens):
+def test_a_packed_graph_has_same_costs_and_rules_and_computes_only_on_the_tokens_that_count(
+    tiny_bert, tmp_path, head, tokens
+):
     _, _, padded = exported(tiny_bert, lambda encoder: Architecture(encoder, [head]), tmp_path / "padded.onnx")
     model = files.load(tmp_path / "padded.onnx")
     skip_padding(model, layers=2, size=32)

@@ -246,7 +246,7 @@ def in_browser(page, run, folder, texts):
     return WebModel(page, folder).predict(texts)
 
 
-def test_the_browser_answers_alike(run, nested, page, tmp_path):
+def test_the_browser_has_same_costs_and_rules(run, nested, page, tmp_path):
     short = texts_of(sentences(30, 4))
     texts = [
         *short,

@@ -129,7 +129,7 @@ def check_can_hold(exporters: Iterable[Exporter], costs: Mapping[str, float], ru
         )
 
 
-def answers_alike(manifest: Manifest, task: Task) -> bool:
+def has_same_costs_and_rules(manifest: Manifest, task: Task) -> bool:
     """Return whether an export has the task's costs and rules."""
     fitted = manifest["preprocessing"]
     same_rules = fitted.get("rules") == (task.rules and task.rules.describe())

@@ -6,7 +6,16 @@ from pathlib import Path
 
 from trainers.config.run import GateConfig
 from trainers.export.check import replacing_export
-from trainers.export.exporter import Entry, Export, Exporter, Manifest, Request, Source, answers_alike, check_can_hold
+from trainers.export.exporter import (
+    Entry,
+    Export,
+    Exporter,
+    Manifest,
+    Request,
+    Source,
+    check_can_hold,
+    has_same_costs_and_rules,
+)
 from trainers.export.formats import EXPORTERS, check_abstaining, exporters_of
 from trainers.export.variants import Variants
 from trainers.inference.exports import SHARED, VARIANTS, part_of, verify_parts
@@ -32,7 +41,7 @@ def write_export(path: Path, source: Source, request: Request) -> None:
     earlier_target = earlier.get("abstention", {}).get("target_precision", 0)
     task = source.model.task
     has_new_target = target not in (None, earlier_target) or (redo and bool(target))
-    keeps_graph = bool(earlier) and answers_alike(earlier, task) and not has_new_target
+    keeps_graph = bool(earlier) and has_same_costs_and_rules(earlier, task) and not has_new_target
     check_can_hold(exporters_of([*request.formats, *earlier.get("bundles", ())]), costs_of(task), task.rules)
     if keeps_graph:
         _check_answers_some(earlier)

@@ -9,7 +9,7 @@ import onnx
 from trainers.data.provenance import NEEDS_PEOPLES_LABELS
 from trainers.engine.model import Model
 from trainers.export.check import Reference, check_graph, compare
-from trainers.export.exporter import Entry, Export, answers_alike
+from trainers.export.exporter import Entry, Export, has_same_costs_and_rules
 from trainers.export.summary import summary_entry
 from trainers.inference.exports import VARIANTS
 from trainers.models.familiarity import Familiarity
@@ -51,7 +51,7 @@ def _summary(export: Export, model: Model) -> Entry:
     """Return the export's summary, which may be of the user's own data, or a new one if the answers have changed."""
     if SUMMARY not in export.manifest:
         return summary_entry(model, export.source.examples)
-    if answers_alike(export.manifest, model.task):
+    if has_same_costs_and_rules(export.manifest, model.task):
         return {SUMMARY: export.manifest[SUMMARY]}
     say(f"The costs or rules change the answers, so drift now compares new inputs with {export.source.examples.name}.")
     return summary_entry(model, export.source.examples)

@@ -12,7 +12,7 @@ from trainers.data.provenance import model_labelled
 from trainers.data.report import listed
 from trainers.data.splits import count_labels
 from trainers.engine.model import Model
-from trainers.export.exporter import Request, Source, answers_alike
+from trainers.export.exporter import Request, Source, has_same_costs_and_rules
 from trainers.export.folder import write_export
 from trainers.export.formats import check_formats, exported_names, with_added_variants
 from trainers.export.fp32 import check_can_abstain
@@ -159,7 +159,7 @@ def _graph_can_stay(folder: RunFolder, model: SavedModel, task: Task) -> bool:
     except DamagedError:
         return False
     shows_rows = manifest["variants"]["fp32"].get("references_are_rows") and model.architecture.encoder.reveals_input
-    return answers_alike(manifest, task) and not shows_rows
+    return has_same_costs_and_rules(manifest, task) and not shows_rows
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class HuggingFaceHead:
     weights: Arrays
 
 
-def their_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
+def hugging_face_pooling(encoder: Encoder, tokenizer: Tokenizer) -> Pooling:
     """Return a pooling that transformers' classifier for this encoder can compute."""
     if (known := as_post_norm(encoder)) is None:
         return "mean"
@@ -65,7 +65,7 @@ def _classifier_obstacle(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer:
     if (head.pool, head.pooler_activation) == ("pooler", activation):
         return None
     if head.pool != "cls" or activation == "tanh":
-        pool = their_pooling(encoder, tokenizer)
+        pool = hugging_face_pooling(encoder, tokenizer)
         return f"transformers has no --pool {head.pool} for this encoder. Train with --pool {pool}"
     if 2 * head.classes > encoder.hidden_size:
         return f"transformers' head for this encoder has room for {encoder.hidden_size // 2} classes"
@@ -75,7 +75,7 @@ def _classifier_obstacle(encoder: PostNormEncoder, head: SoftmaxHead, tokenizer:
 def _cosine_obstacle(encoder: PostNormEncoder, tokenizer: Tokenizer) -> str:
     return (
         "transformers has no cosine head. "
-        f"Train with --few-shot no --pool {their_pooling(encoder, tokenizer)}, and not from a few-shot run"
+        f"Train with --few-shot no --pool {hugging_face_pooling(encoder, tokenizer)}, and not from a few-shot run"
     )
 
 
