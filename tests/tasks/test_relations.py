@@ -9,7 +9,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from tests.tasks.builders import answer_from_labels, entity_task, labelled_batch
-from trainers.backends.torch.relations import RelationModule
+from trainers.backends.torch.heads import RelationModule
 from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample, Relation, Span
 from trainers.engine.augmentation import labelled_copies

@@ -19,7 +19,7 @@ from trainers.inference.session import Session, open_session
 from trainers.runs.manifest import MANIFEST, DamagedError
 from trainers.tasks.abstention import Abstention
 from trainers.tasks.featurizers.featurizer import Encoded
-from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, run_rows, start_predicting
+from trainers.tasks.prediction import MOST_PADDING, outputs_by_example, outputs_in_chunks, run_rows, start_predicting
 from trainers.tasks.registry import load_task
 from trainers.tasks.rule_scores import for_scoring, rule_scores
 from trainers.tasks.scoring import Outcome, agreement, outcomes_of, scores_with_overlap
@@ -32,7 +32,6 @@ from trainers.utils.machine import threads_allowed
 from trainers.utils.sequences import batched, one_ahead
 
 _CHUNK = 1024  # inputs that are sorted by length together
-_SCORED_AT_ONCE = 4096
 _BATCHES_AT_ONCE = 2  # a small model's operators are too short to keep several cores busy
 NOT_FINITE = "The model's outputs are not finite. Check the scale of the input."
 
@@ -141,7 +140,7 @@ class ExportedModel:
         """Return the scores as metrics.json has them for a split, and what is kept if the export abstains."""
         task, outcomes, of_model, kept, familiarity = self.task, [], [], [], []
         examples, without_rules = for_scoring(task, dataset.examples), task.with_rules(None)
-        for example, (each, outputs) in zip(examples, self._reduced_outputs(encoded), strict=True):
+        for example, (each, outputs) in zip(examples, outputs_in_chunks(task, encoded, self.outputs), strict=True):
             answer = self.with_abstention(plain := task.answer(each, outputs))
             if task.rules:
                 of_model += outcomes_of(without_rules, [example], [without_rules.answer(each, outputs)])
@@ -158,11 +157,6 @@ class ExportedModel:
         if out_of_scope is not None:
             scores["out_of_scope"] = self._out_of_scope(out_of_scope, familiarity)
         return scores
-
-    def _reduced_outputs(self, encoded: Sequence[Encoded]) -> Iterator[tuple[Encoded, list[Arrays]]]:
-        for chunk in batched(encoded, _SCORED_AT_ONCE):
-            outputs = outputs_by_example(self.task, chunk, self.outputs, self.task.reduce_outputs)
-            yield from zip(chunk, outputs, strict=True)
 
     def _out_of_scope(self, examples: Iterable[Any], in_scope: Sequence[Any]) -> dict[str, float]:
         pairs = [(answer["familiarity"], answer["abstain"]) for _, answer in self.answered(examples)]

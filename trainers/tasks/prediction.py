@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 
 import numpy as np
 
@@ -34,8 +34,16 @@ def predict(task: Task, encoded: Sequence[Encoded], forward: Forward) -> list[An
 
 def predict_in_chunks(task: Task, encoded: Sequence[Encoded], forward: Forward) -> Iterator[Answer]:
     """Yield the same answers as `predict`, in little memory. Each is made when it is read, since it may be large."""
+    return starmap(task.answer, outputs_in_chunks(task, encoded, forward))
+
+
+def outputs_in_chunks(
+    task: Task, encoded: Sequence[Encoded], forward: Forward
+) -> Iterator[tuple[Encoded, list[Arrays]]]:
+    """Yield each example with the reduced outputs of its rows."""
     for start in range(0, len(encoded), _CHUNK):
-        yield from start_predicting(task, encoded[start : start + _CHUNK], forward, None)
+        chunk = list(encoded[start : start + _CHUNK])  # or a table's rows are made anew for each use
+        yield from zip(chunk, outputs_by_example(task, chunk, forward, task.reduce_outputs), strict=True)
 
 
 def start_predicting(

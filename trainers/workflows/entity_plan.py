@@ -12,7 +12,6 @@ from trainers.engine.supervision import Supervision
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.head import Head
-from trainers.models.heads.tagging import TaggingHead
 from trainers.tasks.featurizers.featurizer import TrainingDefaults
 from trainers.tasks.featurizers.tokens import HIGHEST_RATE
 from trainers.tasks.featurizers.units import UnitFeaturizer
@@ -92,7 +91,7 @@ def plan_entities(
         return plan_experiment(config, splits, task, architecture, start, defaults=defaults, supervision=supervision)
     log.info("Training few-shot, on copies of each text with other mentions in it. --few-shot no turns that off.")
     defaults = for_small_batches(task.featurizer.training_defaults(architecture.encoder), _FEW_SHOT_STEPS)
-    initializers = [TypeMeans()] if isinstance(architecture.head, TaggingHead) else []
+    initializers = [TypeMeans()] if architecture.head.starts_from_type_means else []
     return plan_experiment(
         config, splits, task, architecture, start, defaults=defaults, initializers=initializers, supervision=supervision
     )

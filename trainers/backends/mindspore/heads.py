@@ -3,7 +3,7 @@
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from trainers.backends.mindspore.buckets import Piece
+from trainers.backends.mindspore.buckets import Piece, bucket, with_length
 from trainers.backends.mindspore.crf import CRF, crf_inputs
 from trainers.backends.mindspore.layers import (
     SLICE,
@@ -19,9 +19,12 @@ from trainers.backends.mindspore.layers import (
 )
 from trainers.backends.mindspore.parts import HeadCell
 from trainers.models.heads.pooled import NORM_EPSILON, RULED_OUT, Layer, PooledHead
+from trainers.models.heads.relations import HIDDEN_SIZE, OUTPUT_LAYER, PAIR_ARRAYS, RelationHead, pair_pooling
 from trainers.models.heads.span import BEGINNING_PRIOR, INSIDE_PRIOR, KEY_SIZE, SpanHead, spans_from
 from trainers.models.heads.tagging import TaggingHead
 from trainers.utils.arrays import Array, Arrays
+
+_PAIR_POOLINGS = ("of_head", "of_tail", "forward", "backward")
 
 
 class PooledCell(HeadCell):
@@ -184,7 +187,15 @@ def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     return -(targets * log_softmax(logits)).reshape(logits.shape[0], -1).sum(axis=1)
 
 
-class SpanCell(HeadCell):
+class TokenCell(HeadCell):
+    """Gives logits for each token."""
+
+    def construct(self, states: Tensor, batch: Batch) -> Tensor:
+        rows, length = batch["real"].shape
+        return ops.reshape(self.head(self.dropout(states, batch)), (rows, length, -1))
+
+
+class SpanCell(TokenCell):
     def __init__(self, spec: SpanHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
         super().__init__(spec, parameters, sites, hardware)
         self.types, self.width = spec.types, spec.width
@@ -200,10 +211,6 @@ class SpanCell(HeadCell):
             "span_targets": gold.astype(np.float32),
             "log_missed": _ruled_out(piece.arrays["unmarked"][:, None, None] * ~gold),
         }
-
-    def construct(self, states: Tensor, batch: Batch) -> Tensor:
-        rows, length = batch["real"].shape
-        return ops.reshape(self.head(self.dropout(states, batch)), (rows, length, -1))
 
     def losses(self, logits: Tensor, batch: Batch) -> Tensor:
         """Return each row's loss. A token's first span ends where it begins, so one gather gives both edges."""
@@ -225,3 +232,31 @@ class SpanCell(HeadCell):
 
     def _part(self, values: Tensor, first: int, size: int, widths: int) -> Tensor:
         return SLICE(values, (0, 0, first), (values.shape[0], widths, size))
+
+
+class RelationCell(TokenCell):
+    def __init__(self, spec: RelationHead, parameters: Parameters, sites: DropoutSites, hardware: Hardware) -> None:
+        super().__init__(spec, parameters, sites, hardware)
+        self.output_layer, self.multiply = Linear(parameters, OUTPUT_LAYER), ops.BatchMatMul()
+
+    def loss_inputs(self, piece: Piece) -> Arrays:
+        """Return the pairs' poolings and labels, padded to one of a few counts of pairs."""
+        count = bucket(int(np.count_nonzero(piece.arrays["pair_weights"].any(axis=(0, 2)))))
+        pairs, targets, weights = (with_length(piece.arrays[name], count) for name in PAIR_ARRAYS)
+        poolings = zip(_PAIR_POOLINGS, pair_pooling(pairs, piece.arrays["unit_mask"]), strict=True)
+        return {**dict(poolings), "pair_targets": targets, "pair_weights": weights}
+
+    def losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        head = self.multiply(batch["of_head"], self._vectors(logits, 0))
+        head_factor = self.multiply(batch["of_head"], self._vectors(logits, 1))
+        tail = self.multiply(batch["of_tail"], self._vectors(logits, 2))
+        tail_factor = self.multiply(batch["of_tail"], self._vectors(logits, 3))
+        after = self.multiply(batch["forward"], ops.relu(self._vectors(logits, 4)))
+        before = self.multiply(batch["backward"], ops.relu(self._vectors(logits, 5)))
+        hidden = ops.relu(head + tail + head_factor * tail_factor + ops.log(after + before + 1))
+        scores = ops.reshape(self.output_layer(ops.reshape(hidden, (-1, HIDDEN_SIZE))), batch["pair_targets"].shape)
+        each = (ops.softplus(scores) - batch["pair_targets"] * scores) * batch["pair_weights"]
+        return ops.reshape(each, (logits.shape[0], -1)).sum(axis=1)
+
+    def _vectors(self, logits: Tensor, index: int) -> Tensor:
+        return SLICE(logits, (0, 0, index * HIDDEN_SIZE), (logits.shape[0], logits.shape[1], HIDDEN_SIZE))

@@ -8,10 +8,9 @@ from mindspore import Tensor, nn, ops
 from trainers.backends.mindspore.encoders.modern_bert import ModernBertCell
 from trainers.backends.mindspore.encoders.post_norm import PostNormCell
 from trainers.backends.mindspore.encoders.tables import MLPCell, TabMCell
-from trainers.backends.mindspore.heads import SigmoidCell, SoftmaxCell, SpanCell, build_tagging
+from trainers.backends.mindspore.heads import RelationCell, SigmoidCell, SoftmaxCell, SpanCell, build_tagging
 from trainers.backends.mindspore.layers import Batch, DropoutSites, Hardware, Parameters
 from trainers.backends.mindspore.parts import EncoderCell
-from trainers.backends.mindspore.relations import RelationCell
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.mlp import MLP
 from trainers.models.encoders.modern_bert import ModernBert

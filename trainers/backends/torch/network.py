@@ -13,9 +13,15 @@ from trainers.backends.torch.encoders.hugging_face import HuggingFaceModule
 from trainers.backends.torch.encoders.modern_bert import build_modern_bert
 from trainers.backends.torch.encoders.post_norm import build_post_norm
 from trainers.backends.torch.encoders.tables import MLPModule, TabMModule
-from trainers.backends.torch.heads import GlobalPointerModule, SigmoidModule, SoftmaxModule, SpanModule, TaggingModule
+from trainers.backends.torch.heads import (
+    GlobalPointerModule,
+    RelationModule,
+    SigmoidModule,
+    SoftmaxModule,
+    SpanModule,
+    TaggingModule,
+)
 from trainers.backends.torch.parts import Batch, EncoderModule, HeadModule
-from trainers.backends.torch.relations import RelationModule
 from trainers.config.training import ComputeOptions
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.hugging_face import HuggingFaceEncoder

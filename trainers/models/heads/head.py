@@ -20,6 +20,7 @@ class Head(ABC):
     torch_only: ClassVar[str | None] = None  # how the user asks for it, if MindSpore lacks it
     reads_pairs: ClassVar[bool] = False  # whether a transformer under it has the input `token_type_ids`
     pools: ClassVar[bool] = False  # whether its linear layer reads one vector for a whole row
+    starts_from_type_means: ClassVar[bool] = False  # whether it has `from_type_means`, for few-shot training
 
     dropout: float = field(default=0.0, kw_only=True)
     # The name of the linear layer. A model's first head keeps the default, and others take `head_` and a word.

@@ -24,6 +24,7 @@ class TaggingHead(Head):
     """Gives each unit a tag. Unless it is `greedy`, it decodes only legal paths of tags."""
 
     kind = "tagging"
+    starts_from_type_means = True
 
     types: int
     crf: bool

@@ -50,7 +50,7 @@ class Entities(Target):
 
     metric = "f1"
     item_size = 3
-    surest: ClassVar[float] = 1 - 1e-12  # calibration takes a higher probability for this one
+    surest: ClassVar[float] = 1  # calibration takes a higher probability for this one
 
     crosses_blank_lines: bool = field(default=False, kw_only=True)  # whether an entity may
     calibration: Sequence[float] | None = field(default=None, kw_only=True)  # Platt's; None leaves the head's scores
