@@ -24,6 +24,8 @@ OTHER = "neither English nor Chinese"
     ("sentence", "language"),
     [
         ("What is the fee for my card? 😀 https://example.org/的", "English"),
+        ("Acme is based in Oslo. Ada works for Acme.", "English"),
+        ("Mijn kaart is gisteren niet aangekomen, en ik weet niet waar hij nu ligt", OTHER),
         ("我在北京用iPhone工作了三年", "Chinese"),
         ("我在臺北工作", "Chinese"),
         ("東京で働いています", OTHER),

@@ -16,8 +16,11 @@ _FEWEST_LAYERS_FOR_TEXTS = 4  # with fewer, a static model scores more in the sa
 _MOST_TEXTS = 5000
 _NOT_PROSE = regex.compile(r"https?://\S+|@[A-Za-z0-9_]+")
 _WORDS = regex.compile(r"(\p{Han})|(\p{Latin}+)|[\p{L}--\p{Han}--\p{Latin}--\p{Common}]+", regex.V1)
-# A tenth of English words or more, even in tweets, and rare in other languages.
-_ENGLISH = regex.compile("the|and|your?|my|it|that|this|with|have|has|are|what|how|why|not|from|they|be|can|were|but")
+# About a fifth of English words, even in tweets, and under a twentieth of Dutch or Danish ones.
+_ENGLISH = regex.compile(
+    "the|an|and|but|not|of|to|for|at|by|with|from|about|is|are|was|were|be|have|has|can|"
+    "your?|my|its?|she|his|they|their|that|this|there|who|what|which|when|where|how|why"
+)
 
 
 class Candidate(NamedTuple):
@@ -127,6 +130,6 @@ def language_of(texts: list[str]) -> Language:
     if len(words) - han - len(latin) <= 0.03 * len(words):  # kana, above all, mark Han characters as Japanese
         if han > 2 * len(latin):
             return "Chinese"
-        if han <= 0.03 * len(words) and sum(bool(_ENGLISH.fullmatch(word)) for word in latin) > 0.06 * len(latin):
+        if han <= 0.03 * len(words) and sum(bool(_ENGLISH.fullmatch(word)) for word in latin) > 0.1 * len(latin):
             return "English"
     return "neither English nor Chinese"
