@@ -14,7 +14,7 @@ SAVED = [
     (
         NerExample("Ada", (Span(0, 3, "PER"),), ORIGIN, before=("Hi",), label="greet"),
         {"text": "Ada", "spans": [[0, 3, "PER"]], "line": 7, "types": None}
-        | {"before": ["Hi"], "after": [], "label": "greet", "relations": []},
+        | {"before": ["Hi"], "after": [], "label": "greet", "relations": [], "unplaced": []},
     ),
 ]
 

@@ -9,7 +9,7 @@ from recipes import relations as recipe
 from trainers.config.reading import NerOptions, RelationOptions
 from trainers.data import ner, relations
 from trainers.data.examples import Columns
-from trainers.data.splits import in_one_spelling
+from trainers.data.spelling import in_one_spelling
 from trainers.utils.errors import InputError
 from trainers.workflows.settings import hold_out
 from trainers.workflows.summary import summarize
@@ -156,12 +156,13 @@ def test_brat_relations_are_read_and_its_other_lines_are_named(write, tmp_path):
     write("\r\n".join(lines), "a.ann")
     dataset = read(tmp_path)
     assert in_words(dataset) == {("Ada Lee", "works_for", "Acme"), ("Acme", "based_in", "North")}
+    assert dataset.examples[0].unplaced == (("Ada Lee", "T9", "knows"),)
     assert list(map(str, dataset.notes)) == [
         "Discontinuous entities, read as one for each part: 1 (a.ann:4)",
         "Events, not read: 1 (a.ann:6)",
         "Relations that do not join two entities, not read: 1 (a.ann:7)",
         "Equivalences, not read: 1 (a.ann:9)",
-        "Relations with an end that is not among the entities, left out: 1 (a.ann)",
+        "Relations with an end that is not among the entities, which count as gold but cannot be found: 1 (a.ann)",
     ]
 
 
@@ -212,7 +213,7 @@ def test_relations_follow_their_entities_through_each_repair():
     assert [message for message in said(dataset) if message.startswith("Relations")] == [
         "Relations that appear twice, kept once",
         "Relations of a span that holds no text, left out",
-        "Relations of an entity to itself, left out",
+        "Relations of an entity to itself, which count as gold but cannot be found",
     ]
 
 
@@ -247,6 +248,7 @@ def test_the_values_of_a_triple_are_found_in_the_text(text, values, spans, ends,
     (example,) = dataset.examples
     assert [span.start for span in example.spans] == spans
     assert [(head.start, tail.start) for head, tail, _ in example.relations] == ([ends] if ends else [])
+    assert example.unplaced == (() if ends else ((*values, "r"),))
     assert [note in message for message in said(dataset)] == ([True] if note else [])
 
 

@@ -175,6 +175,22 @@ def test_relations_that_no_window_holds_are_reported_and_count_as_missed(setting
     assert (scores["relations"], scores["recall"]) == (3, 0)
 
 
+def test_a_triple_whose_value_is_not_in_its_text_counts_as_missed_and_is_quoted(settings, tmp_path):
+    def visits(city):
+        return {
+            "subject": "zorvan",
+            "subject_type": "name",
+            "predicate": "visits",
+            "object": city,
+            "object_type": "city",
+        }
+
+    test = [{"text": "b zorvan visit oslo k", "spo_list": [visits("oslo"), visits("quito"), visits("bern")]}]
+    scores = recipes.relations.run({**settings, "test": test, "output_dir": tmp_path}).metrics["test"]
+    assert (scores["relations"], scores["precision"], scores["recall"]) == (3, 1, 1 / 3)
+    assert "<bdi>bern</bdi><sub>unplaced</sub>" in (tmp_path / "report.html").read_text()
+
+
 def test_mindspore_takes_the_same_steps(settings, tmp_path):
     short = {**settings, "train": sentences(30, 0), "layers": 1, "max_steps": 4, "dropout": 0, "dev": sentences(9, 1)}
     torch, mindspore = (

@@ -12,7 +12,8 @@ from trainers.data.examples import Columns, Dataset, Note
 from trainers.data.kept_columns import Keep
 from trainers.data.labels_file import read_labels_file
 from trainers.data.report import counted, listed
-from trainers.data.splits import count_labels, in_one_spelling
+from trainers.data.spelling import in_one_spelling
+from trainers.data.splits import count_labels
 from trainers.data.values import may_be_no_label
 from trainers.tasks.registry import READERS
 from trainers.utils.addresses import paths_of

@@ -48,6 +48,14 @@ class Relation(NamedTuple):
     label: str
 
 
+class UnplacedRelation(NamedTuple):
+    """A relation whose ends are not two entities of its text. It has their words instead, and no model can find it."""
+
+    head: str
+    tail: str
+    label: str
+
+
 @dataclass(frozen=True, slots=True)
 class NerExample:
     text: str
@@ -59,6 +67,7 @@ class NerExample:
     after: Sequence[str] = field(default=(), compare=False)
     label: str | None = None  # the class of the whole text, such as its intent
     relations: tuple[Relation, ...] = ()  # between its spans, sorted
+    unplaced: tuple[UnplacedRelation, ...] = ()  # sorted
     missed: float = 0.0  # the chance that an entity of those `types` has no span, as where rules marked them
 
     @property
@@ -98,13 +107,15 @@ class NerExample:
             "after": self.after,
             "label": self.label,
             "relations": self.relations,
+            "unplaced": self.unplaced,
         }
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "NerExample":
         spans = tuple(Span(*span) for span in saved["spans"])
         relations = tuple(Relation(Span(*head), Span(*tail), label) for head, tail, label in saved.get("relations", ()))
-        return cls(**{**_fields_from_json(saved), "spans": spans, "relations": relations})
+        unplaced = tuple(UnplacedRelation(*each) for each in saved.get("unplaced", ()))
+        return cls(**{**_fields_from_json(saved), "spans": spans, "relations": relations, "unplaced": unplaced})
 
     def __str__(self) -> str:
         return self.text

@@ -22,7 +22,7 @@ from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Content, Documents, Records, open_source, stream_inputs
 from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
-from trainers.data.splits import in_one_spelling
+from trainers.data.spelling import in_one_spelling
 from trainers.data.tables.table import first_rows, open_table, records_of
 from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, rasa
 from trainers.data.values import may_be_no_label
@@ -53,7 +53,8 @@ def read(
     if not examples:
         reasons = [note.message for note in report.notes() if "left out" in note.message]
         raise report.error(f"there are no labels. {reasons[0]}." if reasons else "it is empty.")
-    dataset = _in_one_spelling(Dataset(report.name, report.describe(), examples, columns, report.notes()))
+    dataset = Dataset(report.name, report.describe(), examples, columns, report.notes())
+    dataset = in_one_spelling(dataset, columns.labels)
     if like is None:
         _check_training(dataset.examples, report)
     return dataset
@@ -307,19 +308,6 @@ def _text(record: Mapping[Any, Any], line: Position, report: Report) -> str | No
     if text is None and words is not None:
         return tokens.join(words, tokens.kind_of([words]))[0]
     return text
-
-
-def _in_one_spelling(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
-    """Respell the slots and the intents apart, so that the intent Weather does not become the slot weather."""
-    known = dataset.columns.labels
-    of_slots = in_one_spelling(
-        replace(dataset, examples=[replace(each, label=None) for each in dataset.examples]), known
-    )
-    of_intents = in_one_spelling(
-        replace(of_slots, examples=[replace(each, spans=()) for each in dataset.examples]), known
-    )
-    pairs = zip(of_slots.examples, of_intents.examples, strict=True)
-    return replace(of_intents, examples=[replace(each, label=other.label) for each, other in pairs])
 
 
 def _check_training(examples: Sequence[NerExample], report: Report) -> None:

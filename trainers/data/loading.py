@@ -19,7 +19,8 @@ from trainers.data.provenance import (
     without_zero_weights,
 )
 from trainers.data.report import listed
-from trainers.data.splits import Splits, count_labels, in_one_spelling
+from trainers.data.spelling import in_one_spelling
+from trainers.data.splits import Splits, count_labels
 from trainers.data.times_and_weights import with_times_and_weights
 from trainers.utils.console import say, warn
 from trainers.utils.errors import InputError

@@ -23,7 +23,7 @@ from trainers.data.formats.sources import Content, Records, open_source, stream_
 from trainers.data.groups import DOCUMENT
 from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
-from trainers.data.splits import in_one_spelling
+from trainers.data.spelling import in_one_spelling
 from trainers.data.tables.table import first_rows
 from trainers.data.tools import exports, prodigy
 from trainers.utils.errors import InputError
@@ -36,14 +36,13 @@ def read(
     source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[NerExample]:
     """Read a labelled source. Without `like`, the training file's columns, it is the training set."""
-    dataset = read_with(entity_records.to_examples, source, options, like, split, keep)
-    return in_one_spelling(dataset, dataset.columns.labels)
+    return read_with(entity_records.to_examples, source, options, like, split, keep)
 
 
 def read_with(
     to_examples: ToExamples, source: Any, options: NerOptions, like: Columns | None, split: str, keep: Keep
 ) -> Dataset[NerExample]:
-    """Return a labelled source's examples, with their labels as it spells them."""
+    """Read a labelled source, with `to_examples` as the last step."""
     columns = like or Columns(
         label=options.tag_column, tokens=options.token_column, skipped_rules=options.skipped_rules
     )
@@ -63,7 +62,7 @@ def read_with(
         )
     if like is None:
         _check_types(examples, report)
-    return Dataset(report.name, report.describe(), examples, columns, report.notes())
+    return in_one_spelling(Dataset(report.name, report.describe(), examples, columns, report.notes()), columns.labels)
 
 
 def stream(path: Any, options: NerOptions, like: Columns, keep: Keep = NOTHING) -> Iterator[NerExample]:

@@ -3,7 +3,7 @@
 The NER reader opens the files and reads the entities. This module gives it the step that also reads relations.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +12,11 @@ from trainers.data import limits, ner
 from trainers.data.cells import is_list, key_of, without_names
 from trainers.data.entities import annotations, links, triples
 from trainers.data.entities import records as entity_records
-from trainers.data.examples import Columns, Dataset, NerExample, Note, Position, Relation, Span, TextExample
+from trainers.data.examples import Columns, Dataset, NerExample, Note, Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed
-from trainers.data.splits import in_one_spelling
 from trainers.data.tools import agreement
 from trainers.utils.errors import InputError
 
@@ -29,7 +28,7 @@ def read(
     source: Any, options: NerOptions, like: Columns | None = None, split: str = "train", keep: Keep = NOTHING
 ) -> Dataset[NerExample]:
     """Read a labelled source. Without `like` it is the training set, which must have relations."""
-    dataset = _in_one_spelling(ner.read_with(_to_examples, source, options, like, split, keep))
+    dataset = ner.read_with(_to_examples, source, options, like, split, keep)
     return _checked_for_training(dataset) if like is None else dataset
 
 
@@ -82,34 +81,6 @@ def _key_of_entities(fields: Mapping[str, Any], options: NerOptions) -> str | No
     values = {key: literals.parsed(fields[key]) for key in annotations.ANNOTATION_KEYS if key in fields}
     keys = [key for key, value in values.items() if is_list(value) or annotations.are_tags_or_spans(value)]
     return annotations.key_to_read(fields, keys)
-
-
-def _in_one_spelling(dataset: Dataset[NerExample]) -> Dataset[NerExample]:
-    """Respell the types and the relations apart, so that the relation founder does not become the type Founder."""
-    types, type_notes = _spellings(dataset, [each.spans for each in dataset.examples])
-    names, name_notes = _spellings(dataset, [each.relations for each in dataset.examples])
-
-    def spelt(span: Span) -> Span:
-        return span._replace(label=types[span.label])
-
-    examples = []
-    for each in dataset.examples:
-        relations = {Relation(spelt(head), spelt(tail), names[label]) for head, tail, label in each.relations}
-        spans = set(map(spelt, each.spans))
-        examples.append(replace(each, spans=tuple(sorted(spans)), relations=tuple(sorted(relations))))
-    return replace(dataset, examples=examples, notes=(*dataset.notes, *type_notes, *name_notes))
-
-
-def _spellings(
-    dataset: Dataset[NerExample], marked: Sequence[Sequence[Span | Relation]]
-) -> tuple[dict[Any, Any], Sequence[Note]]:
-    """Return the spelling of each label among `marked`, which has each example's items, and the notes on it."""
-    pairs = zip(dataset.examples, marked, strict=True)
-    written = [TextExample("", label=item.label, origin=each.origin) for each, items in pairs for item in items]
-    if not written:
-        return {}, ()
-    spelt = in_one_spelling(Dataset(dataset.name, dataset.format, written, dataset.columns), dataset.columns.labels)
-    return {old.label: new.label for old, new in zip(written, spelt.examples, strict=True)}, spelt.notes
 
 
 def _checked_for_training(dataset: Dataset[NerExample]) -> Dataset[NerExample]:

@@ -3,22 +3,21 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal
 
 import numpy as np
 
-from trainers.data.by_column import concatenated, in_order, labels_of, lines_of, targets_of, with_labels
+from trainers.data.by_column import concatenated, in_order, labels_of, lines_of, targets_of
 from trainers.data.column import count_items
-from trainers.data.examples import Dataset, E, NerExample, Note, Relation, Span
+from trainers.data.examples import Dataset, E, Note
 from trainers.data.folds import groups_with_label
 from trainers.data.groups import groups_of
 from trainers.data.overlap import Hashes, Learnt
 from trainers.data.provenance import TIME, WEIGHT, model_labelled
 from trainers.data.report import listed
-from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
-from trainers.data.values import spelling_of
+from trainers.data.spelling import in_one_spelling
 from trainers.utils.arrays import Array
 from trainers.utils.errors import InputError
 from trainers.utils.sequences import take
@@ -173,62 +172,6 @@ def with_labels_of(splits: Splits[E], known: Sequence[str]) -> Splits[E]:
         name: train if name == "train" else in_one_spelling(each, spelt) for name, each in splits.by_name.items()
     }
     return replace(splits, by_name=by_name)
-
-
-def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset[E]:
-    """Spell each label like a `known` one, or else in its commonest spelling. The dataset must be a whole file."""
-    if not dataset.columns.follows("normalised values"):
-        return dataset
-    labels, spelling = labels_of(dataset.examples), spelling_of(dataset.columns)
-    commonest = commonest_spellings(count_items(labels.values, labels.sizes()), spelling)
-    spelt = matcher(known, spelling)
-    spellings = {label: spelt(label) if spelt(label) in known else each for label, each in commonest.items()}
-    if len(set(spellings.values())) < len(set(commonest.values())):  # classes that this file tells apart stay apart
-        spellings = commonest
-    changed = {label: each for label, each in spellings.items() if label != each}
-    if changed:
-        changed = _without_changes_of_kind(changed, dataset.examples)
-    if not changed:
-        return dataset
-    lines = lines_of(dataset.examples).of_value(labels, lambda each: not changed.keys().isdisjoint(each))
-    columns = replace(dataset.columns, labels=sorted({changed.get(label, label) for label in dataset.columns.labels}))
-    notes = (*dataset.notes, Note(in_other_spelling("Labels", changed), lines))
-    return replace(dataset, examples=_relabelled(dataset, changed), columns=columns, notes=notes)
-
-
-def _without_changes_of_kind(changed: Mapping[str, str], examples: Sequence[Any]) -> dict[str, str]:
-    """Drop the changes that would make a relation, such as `founder`, into an entity type, such as `Founder`."""
-    marked = examples if isinstance(examples[0], NerExample) else ()
-    relations = {relation.label for each in marked for relation in each.relations}
-    types = {span.label for each in marked for span in each.spans}
-    crossing = {
-        label for label, new in changed.items() if {label, new} & relations and {label, new} & (types - relations)
-    }
-    return {label: new for label, new in changed.items() if label not in crossing}
-
-
-def _relabelled(dataset: Dataset[Any], changed: Mapping[str, str]) -> Any:
-    def spelt(label: Any) -> Any:
-        return changed.get(label, label) if isinstance(label, str) else tuple(map(spelt, label))
-
-    def spelt_span(span: Span) -> Span:
-        return span._replace(label=spelt(span.label))
-
-    def spelt_relation(relation: Relation) -> Relation:
-        return Relation(spelt_span(relation.head), spelt_span(relation.tail), spelt(relation.label))
-
-    if not isinstance(dataset.examples[0], NerExample):
-        return with_labels(dataset.examples, targets_of(dataset.examples).map(spelt))
-    return [
-        replace(
-            each,
-            spans=tuple(sorted(set(map(spelt_span, each.spans)))),
-            relations=tuple(sorted(set(map(spelt_relation, each.relations)))),
-            types=each.types and spelt(each.types),
-            label=each.label and spelt(each.label),
-        )
-        for each in dataset.examples
-    ]
 
 
 def check_shares_labels(dataset: Dataset[Any], labels: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from trainers.runs.migrations import FORMAT_VERSION
 from trainers.tasks.abstention import coverage_table
 from trainers.tasks.scoring import Outcome, ranking_of, reliability
 from trainers.tasks.targets.entities import Entities
-from trainers.tasks.targets.relations import Relations
+from trainers.tasks.targets.relations import Relations, words_and_type
 from trainers.tasks.targets.target import Item
 from trainers.utils.console import join_command
 
@@ -186,16 +186,18 @@ def _around_relation(mistake: dict[str, Any], pair: Item) -> dict[str, Any]:
     gap = (ends[0][1] + CONTEXT, ends[1][0] - CONTEXT)
     cut = f"{text[first : gap[0]]} … {text[gap[1] : last]}" if gap[0] < gap[1] else text[first:last]
 
+    def is_near(item: Item) -> bool:
+        return item[:6] == pair[:6] or any(_overlaps(own, *end) for own in (item, item[3:]) for end in ends)
+
     def in_words(side: str, other: str) -> list[dict[str, Any]]:
-        near = (item for item in mistake[side] if any(_overlaps(own, *end) for own in (item, item[3:]) for end in ends))
         return [
             {
-                "head": (text[item[0] : item[1]], item[2]),
-                "tail": (text[item[3] : item[4]], item[5]),
+                "head": words_and_type(text, item[:3]),
+                "tail": words_and_type(text, item[3:6]),
                 "label": item[6],
                 "right": item in mistake[other],
             }
-            for item in near
+            for item in filter(is_near, mistake[side])
         ]
 
     sides = {"gold": in_words("gold", "found"), "found": in_words("found", "gold")}

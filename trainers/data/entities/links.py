@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from trainers.data.cells import SAMPLE_ROWS, Nested, cell, is_list, without_keys
 from trainers.data.entities import annotations, schemes
-from trainers.data.entities.offsets import Document, Link, Mark
+from trainers.data.entities.offsets import UNFINDABLE, Document, Link, Mark
 from trainers.data.entities.tokens import Sentence
-from trainers.data.examples import Position
+from trainers.data.examples import Position, UnplacedRelation
 from trainers.data.report import Report, counted, listed, shown
 
 KEY = "relations"
@@ -112,17 +112,23 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     if isinstance(parsed, Sentence):
         raise report.error("relations need a list of entities to point at, and this record has tags. Add it.", line)
     ends = _Ends(parsed, annotations.spans_under(fields, key), fields, report)
-    links = []
-    for head, tail, label in fields[KEY]:
+    links, unplaced = [], [each for each in fields[KEY] if isinstance(each, UnplacedRelation)]
+    for head, tail, label in (each for each in fields[KEY] if isinstance(each, Written)):
         heads, tails = ends.marks_of(head), ends.marks_of(tail)
         if not heads or not tails:
-            report.note("Relations with an end that is not among the entities, left out", line)
+            report.note(f"Relations with an end that is not among the entities, {UNFINDABLE}", line)
+            unplaced.append(UnplacedRelation(_quoted(head, heads), _quoted(tail, tails), label))
             continue
         first, second = closest(heads, tails)
         # A span with several labels is several entities.
         pairs = product(_at_place(first, heads), _at_place(second, tails))
         links += [Link(ends.index[one], ends.index[other], label) for one, other in pairs]
-    return parsed._replace(marks=ends.marks, links=links)
+    return parsed._replace(marks=ends.marks, links=links, unplaced=unplaced)
+
+
+def _quoted(end: Any, marks: Sequence[Mark]) -> str:
+    """Return an end's words if the record has them, and else the end as it was written."""
+    return (marks and marks[0].quote) or words_and_type(end)[0] or cell(end)
 
 
 def closest(heads: Sequence[Any], tails: Sequence[Any]) -> tuple[Any, Any]:

@@ -5,12 +5,13 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from trainers.config.reading import NerOptions
 from trainers.data.cells import UNSPACED
 from trainers.data.entities.tokens import trimmed
-from trainers.data.examples import NerExample, Origin, Position, Relation, Span
+from trainers.data.examples import NerExample, Origin, Position, Relation, Span, UnplacedRelation
 from trainers.data.report import Report, shown
 
 # What an offset may count otherwise than Python does.
@@ -18,6 +19,7 @@ _UNITS = {"code-points": None, "utf-16": "[\U00010000-\U0010ffff]", "utf-8": "[^
 _NEWLINES = {"as-written": None, "lf": "\r\n", "crlf": "(?<!\r)\n"}
 
 _USUAL_UNITS = ("code-points", "utf-16")
+UNFINDABLE = "which count as gold but cannot be found"
 
 
 class Mark(NamedTuple):
@@ -44,6 +46,7 @@ class Document(NamedTuple):
     line: Position
     tokens: Sequence[str] | None = None  # which the marks may count, in place of characters
     links: Sequence[Link] = ()
+    unplaced: Sequence[UnplacedRelation] = ()
 
 
 class Convention(NamedTuple):
@@ -257,22 +260,24 @@ def to_example(document: Document, conventions: Sequence[Convention], report: Re
             report.note("Spans that appear twice, kept once", line)
         spans.add(tight)
         of_marks[index] = tight
-    return NerExample(text, tuple(sorted(spans)), Origin.of(line), relations=_relations(document, of_marks, report))
+    return _with_relations(NerExample(text, tuple(sorted(spans)), Origin.of(line)), document, of_marks, report)
 
 
-def _relations(document: Document, spans: Mapping[int, Span], report: Report) -> tuple[Relation, ...]:
-    """Return the links as relations between `spans`, which has what became of each mark."""
-    relations = set()
+def _with_relations(example: NerExample, document: Document, spans: Mapping[int, Span], report: Report) -> NerExample:
+    """Add the links as relations between `spans`, which has what became of each mark."""
+    relations, unplaced = set(), set(document.unplaced)
     for head, tail, label in document.links:
         if head not in spans or tail not in spans:
             report.note("Relations of a span that holds no text, left out", document.line)
         elif spans[head] == spans[tail]:
-            report.note("Relations of an entity to itself, left out", document.line)
+            report.note(f"Relations of an entity to itself, {UNFINDABLE}", document.line)
+            words = example.text[spans[head].start : spans[head].end]
+            unplaced.add(UnplacedRelation(words, words, label))
         elif (relation := Relation(spans[head], spans[tail], label)) in relations:
             report.note("Relations that appear twice, kept once", document.line)
         else:
             relations.add(relation)
-    return tuple(sorted(relations))
+    return replace(example, relations=tuple(sorted(relations)), unplaced=tuple(sorted(unplaced)))
 
 
 def _check(text: str, mark: Mark, span: Span, line: Position) -> None:

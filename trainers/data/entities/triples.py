@@ -7,8 +7,9 @@ from typing import Any
 from trainers.data.cells import is_list
 from trainers.data.entities import annotations, links, schemes, tokens
 from trainers.data.entities.links import Written
+from trainers.data.entities.offsets import UNFINDABLE
 from trainers.data.entities.spans import places_of, with_quote
-from trainers.data.examples import Position, Span
+from trainers.data.examples import Position, Span, UnplacedRelation
 from trainers.data.report import Report, counted, shown
 
 Named = tuple[str, str]  # an entity's words and its type
@@ -37,7 +38,7 @@ def text_to_search(fields: Mapping[str, Any], entities: Any, written: Sequence[W
 
 def place(
     text: str, entities: Any, written: Sequence[Written], line: Position, report: Report
-) -> tuple[list[dict[str, Any]], list[Written]]:
+) -> tuple[list[dict[str, Any]], list[Written | UnplacedRelation]]:
     """Return the spans, and the relations with ends that index them.
 
     Each mention of a value is an entity, and a triple joins the two mentions that are closest.
@@ -52,14 +53,16 @@ def place(
     places = _mentions(text, list(values), line, report)
     if not all(places[_typed(each)] for each in listed):
         report.note("Texts with an entity that is not in them as whole words, which is left out", line)
-    relations = []
+    relations, unplaced = [], []
     for head, tail, label in triples:
         if places[head] and places[tail]:
             relations.append((*links.closest(places[head], places[tail]), label))
-        elif all(words and words.casefold() in text.casefold() for words, _ in (head, tail)):
-            report.note("Triples with a value that is only part of a word of the text, left out", line)
+            continue
+        unplaced.append(UnplacedRelation(head[0], tail[0], label))
+        if all(words and words.casefold() in text.casefold() for words, _ in (head, tail)):
+            report.note(f"Triples with a value that is only part of a word of the text, {UNFINDABLE}", line)
         else:
-            report.note("Triples with a value that is not in the text, left out", line)
+            report.note(f"Triples with a value that is not in the text, {UNFINDABLE}", line)
     # Words that have two types, as a song and its album may, have each only where a triple puts it.
     types = Counter(words for words, _ in values)
     joined = {span for each in relations for span in each[:2]}
@@ -68,7 +71,7 @@ def place(
         spans.update(own if types[words] == 1 or joined.isdisjoint(own) else ())
     index = {span: at for at, span in enumerate(sorted(spans))}
     linked = [Written(index[head], index[tail], label) for head, tail, label in relations]
-    return [with_quote(text, span) for span in index], linked
+    return [with_quote(text, span) for span in index], [*linked, *unplaced]
 
 
 def _named(end: Any, listed: Sequence[Named], line: Position, report: Report) -> Named:

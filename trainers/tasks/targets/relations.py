@@ -207,7 +207,9 @@ class Relations(Target):
     # Scores
 
     def gold(self, example: NerExample) -> set[Item]:
-        return {(*head, *tail, label) for head, tail, label in example.relations}
+        """An end without a place is an empty span, with its words in place of a type."""
+        unplaced = {(0, 0, head, 0, 0, tail, label) for head, tail, label in example.unplaced}
+        return {(*head, *tail, label) for head, tail, label in example.relations} | unplaced
 
     def found(self, answer: Answer) -> dict[Item, float]:
         spans = list(_entities_of(answer))
@@ -244,6 +246,12 @@ class Relations(Target):
             for relation, score in self._between_gold_entities(example, answer)
             if relation not in example.relations
         ]
+
+
+def words_and_type(text: str, entity: Item) -> tuple[str, str]:
+    """Describe an entity, or the end of an unplaced relation."""
+    start, end, label = entity
+    return (text[start:end], label) if start < end else (label, "unplaced")
 
 
 def _quoted(text: str, relation: Relation) -> str:
