@@ -10,7 +10,7 @@ from trainers.annotate.prompts import Prompt
 from trainers.data.examples import Columns
 from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.report import counted, listed
-from trainers.data.tools.answer_files import MISSING_LABELS, MULTI_LABEL, SINGLE_LABEL
+from trainers.data.tools.answer_columns import MISSING_LABELS, MULTI_LABEL, SINGLE_LABEL
 from trainers.data.values import may_be_no_label
 from trainers.inference.writers import Answered, OutputOptions, kept_cells, look_like_several, write_answers
 from trainers.tasks.targets.classes import Classes, MultiLabel

@@ -24,7 +24,7 @@ from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.spelling import in_one_spelling
 from trainers.data.tables.table import first_rows, open_table, records_of
-from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, rasa
+from trainers.data.tools import answer_files, answer_layouts, entity_answers, label_studio, label_studio_labels, rasa
 from trainers.data.values import may_be_no_label
 
 _INTENT_KEYS = ("intent", "intents", "intentname", "intentlabel", "意图", *names.LABEL, "category")
@@ -186,10 +186,10 @@ def _from_answers(found: Numbered, options: IntentOptions, report: Report) -> tu
         records = [(line, entity_answers.with_quotes(record, "entities")) for line, record in found]
         return records, replace(options, label_column=label_key or "cats", tag_column=slots_key or "entities")
     has_our_slots = entity_answers.have_scores(sample, "entities")
-    layout = answer_files.layout_of([without_keys(each, "entities") for each in sample])
+    layout = answer_layouts.layout_of([without_keys(each, "entities") for each in sample])
     if layout is None or not (layout.is_certain or has_our_slots):
         return found, options
-    report.format.append(answer_files.NAME)
+    report.format.append(answer_layouts.NAME)
     if "entities" in sample[0] and slots_key is None:
         _refuse_rival_slots(sample, report)
         slots_key = "entities"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from trainers.data.entities.links import UNLABELLED
 from trainers.data.examples import Columns, Control
-from trainers.data.tools.answer_files import PAIR
+from trainers.data.tools.answer_columns import PAIR
 from trainers.data.tools.label_studio import LEVELS, MODEL_VERSION
 from trainers.tasks.targets.target import Answer
 

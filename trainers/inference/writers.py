@@ -19,7 +19,7 @@ from trainers.data.cells import Listed, Number, key_of, peek
 from trainers.data.examples import Columns
 from trainers.data.report import counted
 from trainers.data.tables import joined_labels
-from trainers.data.tools.answer_files import (
+from trainers.data.tools.answer_columns import (
     BAR,
     DROP_COLUMNS,
     ENTITY_COLUMNS,

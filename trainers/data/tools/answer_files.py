@@ -1,109 +1,64 @@
-"""The files of `predict`, `select` and `annotate`, read back: without the columns they add, and with the right label.
+"""Reads a file of `predict`, `select` or `annotate` back: without the columns they add, and with the right label.
 
-The writers take the names of those columns from here.
+`answer_layouts` recognises such a file. Here, `like` has the names that the model or other files give the columns.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from trainers.config.reading import FileOptions, LabelOptions, TextOptions
 from trainers.data import names as column_names
 from trainers.data.cells import cell, find, fold_name, is_list, key_of, without_keys
-from trainers.data.examples import Columns
+from trainers.data.examples import Columns, Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
-from trainers.data.provenance import LABELLED_BY_MODEL, PROVENANCE
+from trainers.data.provenance import PROVENANCE
 from trainers.data.report import Report, listed, shown
-from trainers.data.tables import columns, numerals, text_columns
+from trainers.data.tables import columns, text_columns
 from trainers.data.tables.table import Table
 from trainers.data.tools import label_studio
-from trainers.data.values import may_be_no_label
+from trainers.data.tools.answer_columns import BAR, DROP_COLUMNS, PAIR, original_name
+from trainers.data.tools.answer_layouts import Layout, Record, keys_of, values_under
+from trainers.utils.errors import InputError
 
-NAME = "answers of predict or select"
-BAR = "|"  # joins several labels in CSV
-PAIR = ("text_a", "text_b")  # for doccano, which shows the two as one text
-# Written where the other columns would not tell, and named as the flags that they stand for.
-MULTI_LABEL, SINGLE_LABEL = "multi_label", "single_label"
-MISSING_LABELS, DROP_COLUMNS = "missing_labels", "drop_columns"
-_MARKS = (MULTI_LABEL, SINGLE_LABEL, MISSING_LABELS, DROP_COLUMNS)
-ENTITY_COLUMNS = ["label", "score", "start", "end", "text", "line"]
-_PREFIX = "input_"
-_ADDED = re.compile("|".join([r"scores?|(label|score)_\d+|abstain|familiarity|notices", *_MARKS]))
-_SCORE = re.compile(r"(0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?[eE]-\d+)?")  # as a spreadsheet may save it too
 _WORD = re.compile(r"""[^\s\[\]"',;|]+""")
 
-Record = Mapping[Any, Any]
+_Names = Mapping[Any, Any]  # from a column's key in the file to the name that it is read under
 
 
-class Layout(NamedTuple):
-    label: str  # the key of the model's answer
-    added: Sequence[str]  # the keys of its scores, and of the input's place
-    inputs: Sequence[str]  # the keys that are known to be the model's inputs
-    multi_label: bool
-    all_classes: bool  # whether a class is spelt as a placeholder, such as NA
-    is_certain: bool = True  # or else a table of the user's own could look the same
+def labelled(
+    records: Records, layout: Layout, options: LabelOptions, like: Columns | None, report: Report
+) -> tuple[Records, str | None]:
+    """Return the records to classify, and the key of their labels."""
+    numbered = [(line, _with_pair(record)) for line, record in records]
+    rows = [record for _, record in numbered]
+    keys = keys_of(rows)
+    _require_inputs(keys, layout, report)
 
-    @property
-    def is_selection(self) -> bool:
-        """Whether `select` wrote the file, in which case a person is meant to have corrected the answers."""
-        return "line" in self.added
+    names = _names(keys, layout, like)
+    label_key = _source_of_labels(rows, names, layout, options, like, report)
+    label_name = _label_name(label_key, options, like)
+    unread = _unread_keys(names, label_key, label_name, layout, options, like)
+    _note_columns(label_key, unread, layout, report)
 
+    if label_key == layout.label:
+        records = _with_label_lists(_without_declined(numbered, layout, report), layout, options, like)
+    else:
+        records = iter(numbered)
 
-def beside(kept: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
-    """Prefix the kept columns whose names the answer has `taken`. `input_label` gets another, so this can be undone."""
-    return {_PREFIX + name if _bare(name) in taken else name: value for name, value in kept.items()}
-
-
-def has_renamed(header: Collection[str], names: Iterable[str]) -> bool:
-    """Return whether `beside` gave one of these columns another name."""
-    return any(_PREFIX + name in header for name in names)
-
-
-def are_read(options: FileOptions) -> bool:
-    """Return whether files of answers are recognised. Otherwise they are read like any other table."""
-    return options.follows("certain label column")
+    if any(name.isdigit() for name in _named_by_flags(options)):  # a flag counts columns, so none may move
+        return _emptied(records, unread), label_key
+    return _renamed(records, _final_names(names, unread, label_key, label_name)), label_name
 
 
-def layout_of(records: Sequence[Any]) -> Layout | None:
-    """Return the layout if the first `records` of a file may be answers, or else None."""
-    if not records or not all(isinstance(record, Mapping) for record in records):
-        return None
-    keys = [key for key in _keys(records) if isinstance(key, str)]
-    has_lists = "labels" in keys and "scores" in keys and "score" not in keys[keys.index("labels") :]
-    if (label := "labels" if has_lists else "label") not in keys:
-        return None
-    after = keys[keys.index(label) + 1 :]
-    if after == [LABELLED_BY_MODEL] and "text" in keys:  # as `annotate` writes it
-        labels = [record.get(label) for record in records]
-        return Layout(label, (), ["text"], any(is_list(each) or cell(each).startswith("[") for each in labels), False)
-    added = [key for key in keys if key == DROP_COLUMNS or (key in after and _ADDED.fullmatch(key))]
-    if "explanation" in after and _are_explanations(records):
-        added = [key for key in keys if key in added or (key in after and key in ("explanation", "nearest"))]
-    classes = _scored_classes(records, label) if "scores" in added else set()
-    has_our_pair = {"abstain", "familiarity"} <= set(added) or {"label_2", "score_2"} <= set(added)
-    is_certain = bool(classes) or has_our_pair or any(mark in added for mark in _MARKS)
-    places = _places(records) if "line" in keys else []
-    scores = [cell(record.get("score")).strip() for record in records]
-    if not classes:
-        ends_in_answer = after[:1] == ["score"] and after == added
-        if "score" not in keys or not _are_scores(scores) or not (is_certain or ends_in_answer or places):
-            return None
-        # `select` lists each input once, and not in the order of the pool, as a column of row numbers would.
-        is_selection = len(set(places)) == len(places) and places != sorted(places)
-        is_certain |= after[:1] == ["score"] and is_selection and keys.index("line") < keys.index(label)
-        is_certain |= any(_PREFIX + name in keys for name in ("label", "score"))
-        added = list(dict.fromkeys(["score", *added])) if is_certain else ["score"]
-    if "familiarity" not in added:
-        added = [key for key in added if key != "abstain"]
-    inputs = []
-    if places:
-        at = keys.index("line")
-        inputs = keys[at + 1 : keys.index(label)]
-        added = [*(["file"] if keys[at - 1 : at] == ["file"] else []), "line", *added]
-    multi_label = has_lists or MULTI_LABEL in added or any(BAR in each for each in scores)
-    all_classes = MISSING_LABELS in added or any(map(may_be_no_label, classes))
-    return Layout(label, added, inputs, multi_label, all_classes, is_certain)
+def inputs(records: Records, keys: Sequence[str], layout: Layout, like: Columns) -> Records:
+    """Yield the records with their inputs under the model's names. Every column stays, for --keep-columns."""
+    names = _names([*keys, *(["pair"] if PAIR[1] in keys else [])], layout, like)
+    moved = {key: name for key, name in names.items() if key != name and name in columns.inputs(like)}
+    for line, record in records:
+        record = _with_pair(record)
+        yield line, {**record, **{name: record[key] for key, name in moved.items() if key in record}}
 
 
 def settled(
@@ -129,29 +84,13 @@ def settled(
     return layout
 
 
-def layout_of_tasks(tasks: Sequence[Record], keys: Iterable[str]) -> Layout:
-    """Return the layout of pre-annotations whose data has these `keys`. The rest is in each task's `meta`."""
-    meta = {key: value for task in tasks for key, value in label_studio.meta_of(task).items()}
-    kept = meta["kept"] if is_list(meta.get("kept")) else ()
-    inputs = [key for key in keys if key not in kept]
-    return Layout(label_studio.control_of_ours(tasks), (), inputs, MULTI_LABEL in meta, MISSING_LABELS in meta)
-
-
 def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | None) -> Columns:
     """Return what an earlier file calls the columns that our answers call label, text and pair.
 
     A wrong guess does no harm: the answers then lack a column that is read from that file, and are refused.
     """
-    free = [name for name in table.names if name not in layout.inputs or name == layout.label]
-    usual = (
-        name
-        for each in (*column_names.LABEL, *column_names.LIKELY_LABEL, *column_names.LABEL_LIST)
-        for name in free
-        if fold_name(name) == each
-    )
     rows = [dict(zip(table.names, row.cells, strict=True)) for row in table.first_rows]
-    last = (name for name in reversed(free) if 1 < len({row[name] for row in rows}) < len(rows))
-    label = key_of(options.label_column, table.names) or label or next(usual, None) or next(last, None)
+    label = key_of(options.label_column, table.names) or label or _guess_label(table.names, rows, layout)
     if not isinstance(options, TextOptions):
         added = layout.added if layout.is_certain else ()
         return Columns(label=label, categorical=[name for name in table.names if name != label and name not in added])
@@ -162,126 +101,199 @@ def roles_in(table: Table, layout: Layout, options: LabelOptions, label: str | N
     return Columns(label=label, text=text, pair=key_of(options.pair_column, table.names) or pair)
 
 
-def labelled(
-    records: Records, layout: Layout, options: LabelOptions, like: Columns | None, report: Report
-) -> tuple[Records, str | None]:
-    """Return the records to classify, and the key of their labels.
-
-    `like` has the names that other files give the columns.
-    """
-    found = [(line, _with_pair(record)) for line, record in records]
-    keys = _keys(record for _, record in found)
-    if all(key in (layout.label, "file", *layout.added) for key in keys):
-        raise report.error(
-            "these answers are without their inputs. Predict again with --output-format label-studio, "
-            "or with the input's columns in --keep-columns."
-        )
-    flags, names = [each for own in _flags(options).values() for each in own], _names(keys, layout, like)
-    source = _source_of_labels([record for _, record in found], names, layout, options, like, report)
-    target = source and (like.label if like and like.label and not is_chosen(options, like) else source)
-    # A flag or the model may ask for a column that looks like ours, unless another one is waiting for that name.
-    asked_for = {*map(fold_name, flags), *map(fold_name, columns.inputs(like) if like else ())}
-    waiting = {target, *(names[key] for key in keys if key not in (source, names[key]))}
-    unread = [key for key in (layout.label, *layout.added) if key in waiting or fold_name(key) not in asked_for]
-    unread = [key for key in (*unread, *(key for key in keys if like and names[key] == target)) if key != source]
-    if source == layout.label and layout.added:  # pre-annotations have a note of their own
-        are = "are" if layout.is_certain else "have a 'score', so they may be"
-        report.note(f"The labels {are} a model's, unless someone has corrected them")
-    if unread and layout.is_certain:
-        report.note(f"Columns of a model's answers, not read: {listed(dict.fromkeys(unread))}")
-    names = {key: key if name == target else name for key, name in names.items() if key not in unread}
-    names |= {source: target} if source else {}
-    if any(map(str.isdigit, flags)):  # each column must stay in its place
-        names = {key: key for key in keys}
-        target = source
-    split = options.multi_label or (like is not None and like.multi_label)
-
-    def read(record: Record) -> dict[str, Any]:
-        if source == layout.label:
-            record = {**record, source: _labels(record, layout, split)}
-        return {names[key]: None if key in unread else value for key, value in record.items() if key in names}
-
-    def is_declined(record: Record) -> bool:
-        is_unchecked = not layout.is_selection or record.get(layout.label) == []
-        return source == layout.label and "abstain" in layout.added and is_unchecked and _is_true(record.get("abstain"))
-
-    if declined := [line for line, record in found if is_declined(record)]:
-        report.note("Answers that the model declined, left out unless their 'abstain' is set to false", *declined)
-    return ((line, read(record)) for line, record in found if not is_declined(record)), target
-
-
-def inputs(records: Records, keys: Sequence[str], layout: Layout, like: Columns) -> Records:
-    """Yield the records with their inputs under the model's names. Every column stays, for --keep-columns."""
-    names = _names([*keys, *(["pair"] if PAIR[1] in keys else [])], layout, like)
-    moved = {key: name for key, name in names.items() if key != name and name in columns.inputs(like)}
-    for line, record in records:
-        record = _with_pair(record)
-        yield line, {**record, **{name: record[key] for key, name in moved.items() if key in record}}
-
-
-def _names(keys: Sequence[Any], layout: Layout, like: Columns | None) -> dict[Any, Any]:
-    """Return each column's name before it was written, or the one that other files give it."""
-    taken = {layout.label, *layout.added, "line"}
-    names = {key: key.removeprefix(_PREFIX) if _bare(key) in taken else key for key in keys}
-    for key, name in (("text", like.text), ("pair", like.pair)) if like else ():
-        if key in names and name and find(name, list(map(str, keys))) is None:
-            names[key] = name
-    return names
-
-
-def _source_of_labels(
-    records: Sequence[Record],
-    names: Mapping[Any, Any],
-    layout: Layout,
-    options: LabelOptions,
-    like: Columns | None,
-    report: Report,
-) -> str | None:
-    """Return the model's answer, or a column of true labels that was kept beside it. None for columns of 0 and 1."""
-    kept = [key for key in names if key not in (layout.label, *layout.added, *layout.inputs, *PROVENANCE)]
-    indicators = options.label_columns or (like.label_columns if like else ())
-    if options.label_columns or (indicators and all(key_of(name, kept) for name in indicators)):
-        return None
-    if is_chosen(options, like):
-        if (key := key_of(options.label_column, names)) is None:
-            raise report.error(f"--label-column {shown(options.label_column)} is not among {listed(names)}.")
-        return str(key)
-    known = set(map(fold_name, columns.inputs(like))) if like else set()
-    filled = [
-        key for key in kept if fold_name(names[key]) not in known and any(cell(each.get(key)) for each in records)
-    ]
-    true = [key for key in filled if like and like.label and fold_name(names[key]) == fold_name(like.label)]
-    if true and not layout.is_selection:
-        return str(true[0])
-    is_named = key_of(options.label_column, names) == layout.label
-    if rivals := true or [key for key in filled if not is_named and _is_rival(records, key, layout.label)]:
-        ours, holds = shown(layout.label), "holds" if layout.is_certain else "may hold"
-        if like:
-            advice = f"Put the right labels in {ours}, and delete {listed(rivals)}"
-        else:
-            advice = "Name the one to read with --label-column"
-            advice += ", and leave out what is no feature with --drop-columns" * (DROP_COLUMNS in _flags(options))
-        raise report.error(
-            f"{ours} {holds} a model's answers, and {listed(rivals)} may hold the true labels. {advice}."
-        )
-    return layout.label
-
-
 def is_chosen(options: LabelOptions, like: Columns | None) -> bool:
     """Return whether --label-column speaks of this file. It does not if it only repeats the name in the other files."""
     return options.label_column is not None and not (like and fold_name(options.label_column) == fold_name(like.label))
 
 
-def _is_rival(records: Sequence[Record], key: Any, label: str) -> bool:
-    """Return whether two columns have the same classes, however they join or spell them."""
+# Which column has the labels
 
-    def words(name: Any) -> set[str]:
-        values: list[Any] = [record.get(name) for record in records]
-        written = {cell(item) for value in values for item in (value if is_list(value) else [value])}
-        return {word.removesuffix(".0") for value in written for word in _WORD.findall(value.casefold())}
 
-    own, ours = words(key), words(label)
-    return bool(own & ours) and 2 * len(own & ours) >= max(len(own), len(ours))
+def _guess_label(names: Sequence[str], rows: Sequence[Record], layout: Layout) -> str | None:
+    """Return the column with a usual name for labels, or else the last one whose values vary and repeat."""
+    candidates = [name for name in names if name not in layout.inputs or name == layout.label]
+    for usual in (*column_names.LABEL, *column_names.LIKELY_LABEL, *column_names.LABEL_LIST):
+        for name in candidates:
+            if fold_name(name) == usual:
+                return name
+    for name in reversed(candidates):
+        if 1 < len({row[name] for row in rows}) < len(rows):
+            return name
+    return None
+
+
+def _source_of_labels(
+    rows: Sequence[Record], names: _Names, layout: Layout, options: LabelOptions, like: Columns | None, report: Report
+) -> str | None:
+    """Return the model's answer, or a column of true labels that was kept beside it. None for columns of 0 and 1."""
+    kept = [key for key in names if key not in (layout.label, *layout.added, *layout.inputs, *PROVENANCE)]
+    if options.label_columns or _has_indicator_columns(kept, like):
+        return None
+    chosen = key_of(options.label_column, names)
+    if is_chosen(options, like):
+        if chosen is None:
+            raise report.error(f"--label-column {shown(options.label_column)} is not among {listed(names)}.")
+        return str(chosen)
+
+    model_inputs = _folded_inputs(like)
+    candidates = [key for key in kept if fold_name(names[key]) not in model_inputs and _has_values(rows, key)]
+    if like and like.label:
+        true_labels = [key for key in candidates if fold_name(names[key]) == fold_name(like.label)]
+        if true_labels and layout.is_selection:  # a person may have corrected either column
+            raise _ambiguous_labels(true_labels, layout, options, like, report)
+        if true_labels:
+            return str(true_labels[0])
+    if chosen != layout.label:
+        rivals = [key for key in candidates if _have_same_classes(rows, key, layout.label)]
+        if rivals:
+            raise _ambiguous_labels(rivals, layout, options, like, report)
+    return layout.label
+
+
+def _has_indicator_columns(keys: Sequence[Any], like: Columns | None) -> bool:
+    """Return whether the other files have their labels as columns of 0 and 1, and this one has them all."""
+    if like is None or not like.label_columns:
+        return False
+    return all(key_of(name, keys) for name in like.label_columns)
+
+
+def _has_values(rows: Sequence[Record], key: Any) -> bool:
+    return any(cell(row.get(key)) for row in rows)
+
+
+def _have_same_classes(rows: Sequence[Record], key: Any, other_key: Any) -> bool:
+    """Return whether two columns share at least half of their classes, however they join or spell them."""
+    words, other_words = _words_under(key, rows), _words_under(other_key, rows)
+    shared = words & other_words
+    return bool(shared) and 2 * len(shared) >= max(len(words), len(other_words))
+
+
+def _words_under(key: Any, rows: Sequence[Record]) -> set[str]:
+    return {word.removesuffix(".0") for value in values_under(key, rows) for word in _WORD.findall(value.casefold())}
+
+
+def _ambiguous_labels(
+    rivals: Sequence[Any], layout: Layout, options: LabelOptions, like: Columns | None, report: Report
+) -> InputError:
+    ours = shown(layout.label)
+    holds = "holds" if layout.is_certain else "may hold"
+    if like:
+        advice = f"Put the right labels in {ours}, and delete {listed(rivals)}"
+    else:
+        advice = "Name the one to read with --label-column"
+        if DROP_COLUMNS in _flags(options):
+            advice += ", and leave out what is no feature with --drop-columns"
+    return report.error(f"{ours} {holds} a model's answers, and {listed(rivals)} may hold the true labels. {advice}.")
+
+
+# Which columns are read, and under what names
+
+
+def _require_inputs(keys: Sequence[Any], layout: Layout, report: Report) -> None:
+    if all(key in (layout.label, "file", *layout.added) for key in keys):
+        raise report.error(
+            "these answers are without their inputs. Predict again with --output-format label-studio, "
+            "or with the input's columns in --keep-columns."
+        )
+
+
+def _names(keys: Sequence[Any], layout: Layout, like: Columns | None) -> _Names:
+    """Return each column's name before it was written, or the one that other files give it."""
+    taken = {layout.label, *layout.added, "line"}
+    names = {key: original_name(key, taken) for key in keys}
+    if like is None:
+        return names
+    for key, name in (("text", like.text), ("pair", like.pair)):
+        if key in names and name and find(name, list(map(str, keys))) is None:
+            names[key] = name
+    return names
+
+
+def _label_name(label_key: str | None, options: LabelOptions, like: Columns | None) -> str | None:
+    """Return the name that the labels are read under: that of the other files, unless --label-column gives another."""
+    if label_key and like and like.label and not is_chosen(options, like):
+        return like.label
+    return label_key
+
+
+def _unread_keys(
+    names: _Names,
+    label_key: str | None,
+    label_name: str | None,
+    layout: Layout,
+    options: LabelOptions,
+    like: Columns | None,
+) -> list[Any]:
+    """Return the columns to leave out: those of the answer, and any that would clash with the labels."""
+    # A flag or the model may ask for a column that looks like ours, unless another one needs that name.
+    asked_for = {fold_name(name) for name in _named_by_flags(options)} | _folded_inputs(like)
+    needed_names = {name for key, name in names.items() if key != name and key != label_key} | {label_name}
+    unread = [key for key in (layout.label, *layout.added) if key in needed_names or fold_name(key) not in asked_for]
+    if like:
+        unread += [key for key, name in names.items() if name == label_name]
+    return [key for key in unread if key != label_key]
+
+
+def _final_names(names: _Names, unread: Collection[Any], label_key: str | None, label_name: str | None) -> _Names:
+    """Return the names of the columns that are read. Only the labels may take `label_name`."""
+    final = {key: key if name == label_name else name for key, name in names.items() if key not in unread}
+    if label_key:
+        final[label_key] = label_name
+    return final
+
+
+def _note_columns(label_key: str | None, unread: Sequence[Any], layout: Layout, report: Report) -> None:
+    if label_key == layout.label and layout.added:  # pre-annotations have a note of their own
+        are = "are" if layout.is_certain else "have a 'score', so they may be"
+        report.note(f"The labels {are} a model's, unless someone has corrected them")
+    if unread and layout.is_certain:
+        report.note(f"Columns of a model's answers, not read: {listed(dict.fromkeys(unread))}")
+
+
+def _folded_inputs(like: Columns | None) -> set[str]:
+    return {fold_name(name) for name in columns.inputs(like)} if like else set()
+
+
+def _named_by_flags(options: FileOptions) -> list[str]:
+    return [name for names in _flags(options).values() for name in names]
+
+
+def _flags(options: FileOptions) -> dict[str, list[str]]:
+    """Return the columns that each of the recipe's flags names."""
+    given = {name: getattr(options, name) or () for name in options.names() if name.endswith(("_column", "_columns"))}
+    return {name: columns.split_choices([own] if isinstance(own, str) else own, ()) for name, own in given.items()}
+
+
+# The records
+
+
+def _with_pair(record: Record) -> Record:
+    """Split the one text that doccano shows into the pair that it was made of."""
+    first, second = (record.get(key) for key in PAIR)
+    if record.get("text") != f"{first}\n{second}":
+        return record
+    return without_keys(record, *PAIR) | {"text": first, "pair": second}
+
+
+def _without_declined(numbered: Sequence[tuple[Position, Record]], layout: Layout, report: Report) -> Records:
+    declined = [line for line, record in numbered if _is_declined(record, layout)]
+    if declined:
+        report.note("Answers that the model declined, left out unless their 'abstain' is set to false", *declined)
+    return ((line, record) for line, record in numbered if not _is_declined(record, layout))
+
+
+def _is_declined(record: Record, layout: Layout) -> bool:
+    """Return whether the model abstained, and no person has checked the answer since."""
+    if "abstain" not in layout.added:
+        return False
+    is_unchecked = not layout.is_selection or record.get(layout.label) == []
+    return is_unchecked and fold_name(cell(record.get("abstain"))) in ("true", "1")
+
+
+def _with_label_lists(records: Records, layout: Layout, options: LabelOptions, like: Columns | None) -> Records:
+    split = options.multi_label or (like is not None and like.multi_label)
+    for line, record in records:
+        yield line, {**record, layout.label: _labels(record, layout, split)}
 
 
 def _labels(record: Record, layout: Layout, split: bool) -> Any:
@@ -296,60 +308,13 @@ def _labels(record: Record, layout: Layout, split: bool) -> Any:
     return [label for label in value.split(BAR) if label.strip()]
 
 
-def _with_pair(record: Record) -> Record:
-    first, second = (record.get(key) for key in PAIR)
-    if record.get("text") != f"{first}\n{second}":
-        return record
-    return without_keys(record, *PAIR) | {"text": first, "pair": second}
+def _renamed(records: Records, names: _Names) -> Records:
+    """Yield the records with only the columns in `names`, each under its new name."""
+    for line, record in records:
+        yield line, {names[key]: value for key, value in record.items() if key in names}
 
 
-def _flags(options: FileOptions) -> dict[str, list[str]]:
-    """Return the columns that each of the recipe's flags names."""
-    given = {name: getattr(options, name) or () for name in options.names() if name.endswith(("_column", "_columns"))}
-    return {name: columns.split_choices([own] if isinstance(own, str) else own, ()) for name, own in given.items()}
-
-
-def _scored_classes(records: Sequence[Record], label: str) -> set[str]:
-    """Return the classes under "scores", if each has a probability there and the labels are among them."""
-    by_class = [record["scores"] for record in records if isinstance(record.get("scores"), Mapping)]
-    if not all(_SCORE.fullmatch(cell(score)) for each in by_class for score in each.values()):
-        return set()
-    classes = {str(name) for each in by_class for name in each}
-    values: list[Any] = [record.get(label) for record in records]
-    labels = {cell(item) for value in values for item in (value if is_list(value) else [value])}
-    return classes if classes & labels or not labels else set()
-
-
-def _places(records: Sequence[Record]) -> list[tuple[str, int]]:
-    """Return each input's file and line. Empty unless "line" has numbers that mostly differ."""
-    written = [(cell(record.get("file")), cell(record.get("line")).strip().removesuffix(".0")) for record in records]
-    if not all(re.fullmatch(r"\d{0,18}", line) for _, line in written):
-        return []
-    places = [(file, int(line)) for file, line in written if line]  # a person may have added rows
-    return places if 2 * len(set(places)) > len(places) else []
-
-
-def _are_scores(cells: Sequence[str]) -> bool:
-    """Return whether the cells are probabilities, except for a few words such as n/a in rows that a person added."""
-    scores = [score for each in cells for score in each.split(BAR)]
-    others = [score for score in scores if not _SCORE.fullmatch(score)]
-    if 5 * len(others) > len(scores) or any(map(numerals.is_number, others)):
-        return False
-    return not {"0"} <= set(scores) <= {"0", "1", ""}
-
-
-def _are_explanations(records: Sequence[Record]) -> bool:
-    """Return whether "explanation" has the weights of `predict --explain`, and not a person's words."""
-    return any(re.search(r"""['"]weight['"]: """, str(record.get("explanation"))) for record in records)
-
-
-def _is_true(value: Any) -> bool:
-    return fold_name(cell(value)) in ("true", "1")
-
-
-def _keys(records: Iterable[Record]) -> list[Any]:
-    return list(dict.fromkeys(key for record in records for key in record))
-
-
-def _bare(name: Any) -> Any:
-    return re.sub(f"^({_PREFIX})+", "", name) if isinstance(name, str) else name
+def _emptied(records: Records, unread: Collection[Any]) -> Records:
+    """Yield the records with every column in its place, and no values in the `unread` ones."""
+    for line, record in records:
+        yield line, {key: None if key in unread else value for key, value in record.items()}

@@ -10,7 +10,7 @@ from trainers.data.examples import Position
 from trainers.data.formats import literals
 from trainers.data.formats.sources import Records
 from trainers.data.report import Report, listed, shown
-from trainers.data.tools import answer_files
+from trainers.data.tools import answer_columns, answer_layouts
 
 _UNCHECKED = "The entities are a model's, unless someone has corrected them"
 
@@ -25,7 +25,7 @@ def labelled(records: Records, options: NerOptions, report: Report) -> Records:
                 "this has a row for each entity, without the texts that they stand in. "
                 "Predict again with --output-format jsonl."
             )
-        report.format.append(answer_files.NAME)
+        report.format.append(answer_layouts.NAME)
         report.note(_UNCHECKED)
         report.note("There is a row for each entity, so any texts without one are missing")
         return _under(by_text(records, key), "spans", options.tag_column)
@@ -62,7 +62,9 @@ def has_relations(sample: Sequence[Mapping[Any, Any]]) -> bool:
 
 def has_entity_rows(sample: Sequence[Mapping[Any, Any]]) -> bool:
     return (
-        bool(sample) and set(answer_files.ENTITY_COLUMNS) <= sample[0].keys() and bool(answer_files.layout_of(sample))
+        bool(sample)
+        and set(answer_columns.ENTITY_COLUMNS) <= sample[0].keys()
+        and bool(answer_layouts.layout_of(sample))
     )
 
 
@@ -73,14 +75,14 @@ def whole_text(sample: Sequence[Mapping[Any, Any]]) -> Any:
         start, end = (cell(row.get(name)).strip() for name in ("start", "end"))
         return start.isdecimal() and end.isdecimal() and cell(row.get(key))[int(start) : int(end)] == row.get("text")
 
-    kept = (key for key in sample[0] if key not in answer_files.ENTITY_COLUMNS)
+    kept = (key for key in sample[0] if key not in answer_columns.ENTITY_COLUMNS)
     return next((key for key in kept if 2 * sum(quotes(row, key) for row in sample) > len(sample)), None)
 
 
 def by_text(rows: Records, key: Any) -> Records:
     texts: dict[tuple[str, str], tuple[Position, dict[str, Any]]] = {}
     for line, row in rows:
-        kept = without_names(without_keys(row, *answer_files.ENTITY_COLUMNS), *KEYS)
+        kept = without_names(without_keys(row, *answer_columns.ENTITY_COLUMNS), *KEYS)
         whole = cell(row.get(key))
         _, record = texts.setdefault((cell(row.get("line")), whole), (line, {**kept, "text": whole, "spans": []}))
         if cell(row.get("label")).strip():

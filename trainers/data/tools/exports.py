@@ -17,7 +17,16 @@ from trainers.data.report import Report, listed
 from trainers.data.tables import columns, label_checks, multi_file, text_columns
 from trainers.data.tables.rows import Rows
 from trainers.data.tables.table import Table, first_rows, open_table, records_of
-from trainers.data.tools import answer_files, entity_answers, label_studio, label_studio_labels, prodigy, tool_records
+from trainers.data.tools import (
+    answer_columns,
+    answer_files,
+    answer_layouts,
+    entity_answers,
+    label_studio,
+    label_studio_labels,
+    prodigy,
+    tool_records,
+)
 
 L = TypeVar("L", bound=LabelOptions)
 
@@ -26,7 +35,7 @@ class _Labelled(NamedTuple):
     content: Content
     key: str | None = None  # of the labels, where the tool tells
     project: Project | None = None
-    layout: answer_files.Layout | None = None  # of a file that `predict` or `select` wrote
+    layout: answer_layouts.Layout | None = None  # of a file that `predict` or `select` wrote
 
 
 def load(
@@ -65,7 +74,7 @@ class _Files:
         self._with_semicolons: set[Report] = set()  # records no longer tell that, and their numbers depend on it
         self.label = like.label if like else None
         self.project: Project | None = None
-        self.layouts: list[answer_files.Layout | None] = []  # one for each file
+        self.layouts: list[answer_layouts.Layout | None] = []  # one for each file
 
     def in_order(self, parts: Iterable[Part]) -> Iterator[Part]:
         """Yield the parts with the files of `predict` and `select` last, so that they take the others' column names."""
@@ -78,8 +87,8 @@ class _Files:
             if isinstance(given, TextFile) and delimited.delimiter_of(given, self._options) == ";":
                 self._with_semicolons.add(report)
             first, content = peek(content)
-            is_ours = answer_files.layout_of([record for _, record in first]) or label_studio.is_ours(first)
-            if is_ours and report.is_part and answer_files.are_read(self._options):
+            is_ours = answer_layouts.layout_of([record for _, record in first]) or label_studio.is_ours(first)
+            if is_ours and report.is_part and answer_layouts.are_read(self._options):
                 answers.append((iter(list(content)), report))  # before its file is closed
             else:
                 yield content, report
@@ -117,7 +126,7 @@ class _Files:
         if label_studio.is_export(first):
             report.format.append(label_studio.NAME)
             return self._of_label_studio(list(content), report)
-        layout = answer_files.layout_of([record for _, record in first]) if answer_files.are_read(options) else None
+        layout = answer_layouts.layout_of([record for _, record in first]) if answer_layouts.are_read(options) else None
         return _Labelled(content, layout=layout)
 
     def _of_label_studio(self, found: Sequence[tuple[Position, Any]], report: Report) -> _Labelled:
@@ -127,8 +136,8 @@ class _Files:
         tasks = label_studio.tasks(iter(found), wanted, options, report)
         indicators: Sequence[str] = options.label_columns or (like.label_columns if like else ())
         choice, layout = choice or next(iter(indicators), None), None
-        if label_studio.is_ours(found) and answer_files.are_read(options):
-            layout = answer_files.layout_of_tasks([record for _, record in found], tasks[0].data)
+        if label_studio.is_ours(found) and answer_layouts.are_read(options):
+            layout = answer_layouts.layout_of_tasks([record for _, record in found], tasks[0].data)
         key = layout.label if layout else label_studio_labels.control_of_labels(tasks, choice, report)
         multi_label = options.multi_label or (like is not None and like.multi_label)
         content = label_studio_labels.with_labels(tasks, key, choice, multi_label, report)
@@ -156,7 +165,7 @@ class _Files:
         if (layout := answer_files.settled(found.layout, list(first[0][1]), self._options, read, report)) is None:
             return _Labelled(content)
         if layout.added and layout.is_certain:  # pre-annotations are named as Label Studio's
-            report.format.append(answer_files.NAME)
+            report.format.append(answer_layouts.NAME)
         content, key = answer_files.labelled(content, layout, self._options, others, report)
         # The label of the other files is chosen as if they were alone.
         return _Labelled(content, key if self._first is None else None, found.project, layout)
@@ -173,10 +182,10 @@ def inputs(content: Content, options: FileOptions, like: Columns, report: Report
         report.format.append(label_studio.NAME)
         data, content = peek(label_studio.inputs(content))
         content = _renamed(content, _stand_in([record for _, record in data], options, like), like.text)
-        if label_studio.is_ours(first) and answer_files.are_read(options):
-            layout = answer_files.layout_of_tasks(sample, ())
+        if label_studio.is_ours(first) and answer_layouts.are_read(options):
+            layout = answer_layouts.layout_of_tasks(sample, ())
             return answer_files.inputs(content, list(data[0][1]), layout, like)
-    elif answer_files.are_read(options) and (found := answer_files.layout_of(sample)):
+    elif answer_layouts.are_read(options) and (found := answer_layouts.layout_of(sample)):
         key = entity_answers.whole_text(sample) if entity_answers.has_entity_rows(sample) else None
         if key is not None and isinstance(options, NerOptions) and options.text_column is None:
             return entity_answers.by_text(content, key)
@@ -190,7 +199,7 @@ def for_entities(content: Content, options: NerOptions, like: Columns, report: R
     if text:
         return content, replace(options, text_column=text, tag_column="spans")
     options = options.with_defaults(tag_column=like.label)
-    if isinstance(content, TextFile) or not answer_files.are_read(options):
+    if isinstance(content, TextFile) or not answer_layouts.are_read(options):
         return content, options
     return entity_answers.labelled(content, options, report), options
 
@@ -229,10 +238,10 @@ def _as_records(content: Content, options: FileOptions, report: Report, to_predi
     for header in _likely_headers(top):
         names = [name.strip() for name in header]
         sample = [dict(zip(names, row, strict=False)) for row in rows[rows.index(header) + 1 :] if row != header]
-        is_ours = answer_files.are_read(options) and (
-            answer_files.layout_of(sample) or entity_answers.has_relations(sample)
+        is_ours = answer_layouts.are_read(options) and (
+            answer_layouts.layout_of(sample) or entity_answers.has_relations(sample)
         )
-        if is_table and to_predict and not answer_files.has_renamed(names, to_predict.names):
+        if is_table and to_predict and not answer_columns.has_renamed(names, to_predict.names):
             is_ours = False
         if is_ours or tool_records.tool_of(sample, options):
             return records_of(open_table(options, content, header, report, streaming), streaming)
