@@ -15,6 +15,7 @@ from trainers import Predictor
 from trainers.config.reading import NerOptions
 from trainers.data import ner
 from trainers.engine.distillation import Teacher
+from trainers.report.cautions import cautions
 
 pytestmark = pytest.mark.slow
 
@@ -115,6 +116,12 @@ def test_the_model_and_the_rules_are_scored_apart_and_together(plain, ruled, fil
         assert metrics[split]["rules"]["model"]["f1"] == without[split]["f1"] != metrics[split]["f1"]
     assert "The model and the rules" in (ruled / "report.html").read_text(encoding="utf-8")
     assert "of the rules alone" in cli("evaluate", ruled, "--data", files / "test.jsonl").out
+
+
+def test_a_type_that_only_they_have_is_no_reason_for_a_warning(with_folds, ruled, files):
+    assert "train lacks ('ORDER')" in cli(*with_folds, "--dry-run").out
+    assert "train lacks" not in cli(*with_folds, "--rules", files / "rules.csv", "--dry-run").out
+    assert not [each for each in cautions(read(ruled / "metrics.json")["test"]) if "DAY" in each]
 
 
 def test_export_adds_keeps_replaces_and_removes_them(plain, ruled, files, tmp_path):

@@ -59,7 +59,8 @@ def _about_labels(scores: Scores) -> Iterator[str]:
     for table, gold in LABEL_TABLES.items():
         if missed := [label for label, each in scores.get(table, {}).items() if each[gold] and not each["recall"]]:
             yield f"The model never finds {listed(missed, _MOST_NAMED)}."
-    if unscored := scores.get("unscored"):
+    of_rules = scores.get("rules", {}).get("unmarked", ())  # the line about the rules names these
+    if unscored := [label for label in scores.get("unscored", ()) if label not in of_rules]:
         yield f"No example has {listed(unscored, _MOST_NAMED)}, so these scores do not show if the model finds that."
 
 

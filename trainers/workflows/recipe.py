@@ -34,6 +34,7 @@ from trainers.runs.saved_model import SavedModel
 from trainers.tasks.featurizers.featurizer import rows_of
 from trainers.tasks.headline import headline
 from trainers.tasks.registry import Reader
+from trainers.tasks.rules.rules import Rules
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import join_command, on_one_line, on_terminal, say, show, showing_log, warn
 from trainers.utils.errors import InputError
@@ -142,10 +143,10 @@ class RecipeJob:
     def placement(self) -> Placement:
         return self.experiment.learner.placement
 
-    def check(self) -> None:
+    def check(self, rules: Rules | None) -> None:
         config, splits, (task, architecture) = self.config, self.experiment.splits, self.experiment.spec
         check_formats(config.formats(), self.experiment.spec, dry_run=config.dry_run)
-        for note in notes_of_task(splits, task, self.experiment.samples):
+        for note in notes_of_task(splits, task, self.experiment.samples, rules):
             (show if config.dry_run else say)(note)
         if not rows_of(self.experiment.samples["train"].encoded):
             raise InputError(f"{splits.train.name} has no text that the tokenizer can read.")

@@ -30,6 +30,7 @@ from trainers.runs.manifest import holds_manifest, read_json
 from trainers.runs.saved_model import load_weights
 from trainers.storage import files
 from trainers.tasks.headline import headline
+from trainers.tasks.rules.rules import Rules
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import on_terminal, say, show, warn
 from trainers.utils.errors import InputError, RecipeError
@@ -97,7 +98,7 @@ class Job(Protocol):
 
     def placement(self) -> Placement: ...
 
-    def check(self) -> None:
+    def check(self, rules: Rules | None) -> None:
         """Refuse what can be known to fail. A dry run does only this."""
 
     def open_backend(self, options: ComputeOptions) -> tuple[InferenceBackend, dict[str, str]]:
@@ -127,7 +128,7 @@ def run(job: Job, brief: bool = True) -> Result:
     check_run_names(folder.at_home(), config, job.file_names)
     rules = rules_of_new_run(config)
     check_can_hold(exporters_of(config.formats()), {}, rules)
-    job.check()
+    job.check(rules)
     if config.dry_run:
         return Result.of(config, {})
 

@@ -15,6 +15,7 @@ from trainers.data.provenance import TIME, WEIGHT, given_weights, model_labelled
 from trainers.data.report import counted, listed, shown
 from trainers.data.splits import Splits, count_labels, unknown_labels
 from trainers.data.times_and_weights import times_of
+from trainers.tasks.rules.rules import Rules
 from trainers.tasks.task import Sample, Task
 from trainers.utils.arrays import Array
 from trainers.utils.console import on_one_line
@@ -50,11 +51,12 @@ def summarize(splits: Splits[Any]) -> str:
     return "\n".join(lines)
 
 
-def notes_of_task(splits: Splits[Any], task: Task, samples: Mapping[str, Sample]) -> Iterator[str]:
+def notes_of_task(splits: Splits[Any], task: Task, samples: Mapping[str, Sample], rules: Rules | None) -> Iterator[str]:
     """Yield a line for what the model must cut or fill in, or cannot learn, in each file."""
+    findable = task.with_rules(rules).all_labels
     for name, parts, whole, order in _files(splits):
         encoded = Mapped(joined([samples[part].encoded for part in parts]).__getitem__, order)
-        for note in (*task.notes(whole.examples, encoded), *unknown_labels(whole, task.all_labels)):
+        for note in (*task.notes(whole.examples, encoded), *unknown_labels(whole, findable)):
             yield on_one_line(f"{name}: {note}")
 
 

@@ -21,6 +21,7 @@ from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import is_sound
 from trainers.runs.saved_model import save_weights
 from trainers.tasks.registry import CUSTOM_MODEL
+from trainers.tasks.rules.rules import Rules
 from trainers.utils.arrays import Arrays
 from trainers.utils.console import showing_log
 from trainers.utils.errors import InputError
@@ -70,7 +71,7 @@ class _CustomJob:
     def placement(self) -> Placement:
         return self._experiment.placement()
 
-    def check(self) -> None:
+    def check(self, rules: Rules | None) -> None:
         if self.config.dry_run:
             check_devices(self.config.device_settings())
         self._experiment.check()
