@@ -74,9 +74,9 @@ class Abstention:
 
     def kept(self, task: Task, example: Any, plain: Answer) -> list[bool]:
         """Return whether an answer is kept, or else whether each of its entities or relations is."""
-        if "abstain" in (answer := self.applied(task, plain)):
-            return [not answer["abstain"]]
-        return list(map(self.keeps, task.targets[-1].found_in(example, plain).values()))
+        if task.confidence(plain) is None:
+            return list(map(self.keeps, task.targets[-1].found_in(example, plain).values()))
+        return [not self.applied(task, plain)["abstain"]]
 
     def scores(self, task: Task, outcomes: Sequence[Outcome], kept: Array) -> dict[str, float]:
         """Return the coverage and the precision. Items that were declined are no longer among the `outcomes`."""

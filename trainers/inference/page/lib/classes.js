@@ -39,7 +39,7 @@ function reduceOutputs(_, { probabilities }) {
 }
 
 function softmaxOfMeanLogits(labels, rows) {
-  const logSum = (index) => rows.reduce((sum, row) => sum + Math.log(Math.max(row[index], LEAST)), 0);
+  const logSum = (index) => rows.reduce((sum, row) => sum + log(row[index]), 0);
   const means = labels.map((_, index) => Math.exp(logSum(index) / rows.length));
   const total = means.reduce((sum, each) => sum + each);
   return means.map((each) => each / total);
@@ -50,7 +50,9 @@ function sigmoidOfMeanLogits(labels, rows) {
   return labels.map((_, index) => 1 / (1 + Math.exp(-meanLogit(index))));
 }
 
-function logit(probability) {
+export const log = (probability) => Math.log(Math.max(probability, LEAST));
+
+export function logit(probability) {
   const clipped = Math.min(Math.max(probability, EPSILON), 1 - EPSILON);
   return Math.log(clipped / (1 - clipped));
 }

@@ -1,11 +1,9 @@
 // Why a model gave an answer. Follows explainer.py and log_odds.py in trainers/inference/explanation/.
 
+import { log, logit } from "./classes.js";
 import { explainRow } from "./explanation-rows.js";
 import { explainText } from "./explanation-texts.js";
 import { batchesByLength } from "./task.js";
-
-const LEAST = 1e-30; // runtimes differ in the probability that they round to 0
-const EPSILON = 1e-7; // keeps the logit of a saturated probability finite
 
 /** Return the explanation of an input's answer. `input` is what the featurizer has read. */
 export function explain(bundle, featurizer, session, input, answer, tokenizer) {
@@ -50,9 +48,3 @@ function logOddsOf({ label, labels: chosen, scores }, allLabels, session) {
 }
 
 const rounded = (weight) => Math.round(weight * 1e4) / 1e4 + 0;
-const log = (probability) => Math.log(Math.max(probability, LEAST));
-
-function logit(probability) {
-  const clipped = Math.min(Math.max(probability, EPSILON), 1 - EPSILON);
-  return Math.log(clipped / (1 - clipped));
-}

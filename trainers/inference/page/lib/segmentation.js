@@ -1,7 +1,8 @@
 // Where a document is cut. Follows trainers/tasks/featurizers/segmentation.py.
 
+import { SPACE } from "./patterns.js";
+
 const BREAKS = String.raw`\n\r\x0b\x0c\x85\u2028\u2029`;
-const SPACE = String.raw`\p{White_Space}`;
 const ONE_BREAK = String.raw`\r\n|(?!\r\n)[${BREAKS}]`;
 export const LINE_BREAKS = new RegExp(ONE_BREAK, "gu");
 export const BLANK_LINE = new RegExp(String.raw`\u2029|(?:${ONE_BREAK})${SPACE}*?[${BREAKS}]`, "u");
