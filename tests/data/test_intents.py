@@ -228,16 +228,18 @@ def test_chinese_seq_files_give_the_text_of_a_column_file(tmp_path, write, texts
         ("to OSLO", {"a": "Oslo"}, [(3, 7, "a")], ""),
         ("😀 for 2 at 12", {"a": 2, "b": None}, [(6, 7, "a")], ""),
         ("Oslo or Bern", {"a": ["Oslo", "Bern"]}, [(0, 4, "a"), (8, 12, "a")], ""),
+        ("to Oslo", {"a": ["Oslo", "Oslo"]}, [(3, 7, "a")], "listed twice"),
         ("Oslo to Oslo", {"from": "Oslo", "to": "Oslo"}, [(0, 4, "from"), (8, 12, "to")], ""),
         ("New York or York", {"a": "York", "b": "New York"}, [(0, 8, "b"), (12, 16, "a")], ""),
-        ("to New York", {"a": "York", "b": "New York"}, [(3, 11, "b")], "overlap another slot's, left out: 1 (line 1)"),
-        ("to Yorkshire", {"a": "York"}, [], "not in their text, left out: 1 (line 1)"),
+        ("to New York", {"a": "York", "b": "New York"}, [(3, 11, "b")], "overlap another slot's, which count as gold"),
+        ("to Yorkshire", {"a": "York"}, [], "not in their text, which count as gold but cannot be found: 1 (line 1)"),
         ("看CCTV74月的节目", {"a": "CCTV7", "b": "4月"}, [(1, 6, "a"), (6, 8, "b")], ""),
     ],
 )
 def test_values_are_found_in_the_text(write, text, slots, spans, note):
     dataset = read(write([{"text": text, "intent": "go", "slots": slots}]), Columns())
     assert list(dataset.examples[0].spans) == spans
+    assert dataset.examples[0].unplaced == (((("York",), "a"),) if "count as gold" in note else ())
     assert note in notes(dataset) if note else not dataset.notes
 
 
@@ -331,4 +333,5 @@ def test_each_value_of_smp2019_is_a_span_or_in_a_note(real_data):
         assert (text, intent) == (record["text"], record["intent"])
         assert set(slots) <= record["slots"].items()
         missing += len(record["slots"]) - len(slots)
-    assert missing == sum(len(note.lines) for note in dataset.notes if "left out" in note.message) == 2
+    assert missing == sum(len(note.lines) for note in dataset.notes if "count as gold" in note.message) == 2
+    assert missing == sum(len(each.unplaced) for each in dataset.examples)

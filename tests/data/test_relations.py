@@ -156,7 +156,7 @@ def test_brat_relations_are_read_and_its_other_lines_are_named(write, tmp_path):
     write("\r\n".join(lines), "a.ann")
     dataset = read(tmp_path)
     assert in_words(dataset) == {("Ada Lee", "works_for", "Acme"), ("Acme", "based_in", "North")}
-    assert dataset.examples[0].unplaced == (("Ada Lee", "T9", "knows"),)
+    assert dataset.examples[0].unplaced == ((("Ada Lee", "T9"), "knows"),)
     assert list(map(str, dataset.notes)) == [
         "Discontinuous entities, read as one for each part: 1 (a.ann:4)",
         "Events, not read: 1 (a.ann:6)",
@@ -248,7 +248,8 @@ def test_the_values_of_a_triple_are_found_in_the_text(text, values, spans, ends,
     (example,) = dataset.examples
     assert [span.start for span in example.spans] == spans
     assert [(head.start, tail.start) for head, tail, _ in example.relations] == ([ends] if ends else [])
-    assert example.unplaced == (() if ends else ((*values, "r"),))
+    unplaced_ends = {((values[0],), "S")} if values[0] else set()
+    assert set(example.unplaced) == (set() if ends else {(values, "r"), *unplaced_ends})
     assert [note in message for message in said(dataset)] == ([True] if note else [])
 
 

@@ -188,7 +188,10 @@ def test_a_triple_whose_value_is_not_in_its_text_counts_as_missed_and_is_quoted(
     test = [{"text": "b zorvan visit oslo k", "spo_list": [visits("oslo"), visits("quito"), visits("bern")]}]
     scores = recipes.relations.run({**settings, "test": test, "output_dir": tmp_path}).metrics["test"]
     assert (scores["relations"], scores["precision"], scores["recall"]) == (3, 1, 1 / 3)
-    assert "<bdi>bern</bdi><sub>unplaced</sub>" in (tmp_path / "report.html").read_text()
+    assert (scores["entities"], scores["entity_precision"], scores["entity_recall"]) == (4, 1, 2 / 4)
+    report = (tmp_path / "report.html").read_text()
+    assert "<bdi>bern</bdi><sub>unplaced</sub>" in report
+    assert "[unplaced]<sub>city</sub>" in report
 
 
 def test_mindspore_takes_the_same_steps(settings, tmp_path):

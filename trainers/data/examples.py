@@ -48,12 +48,15 @@ class Relation(NamedTuple):
     label: str
 
 
-class UnplacedRelation(NamedTuple):
-    """A relation whose ends are not two entities of its text. It has their words instead, and no model can find it."""
+class Unplaced(NamedTuple):
+    """An entity or a relation that a record names, but that has no place in its text. No model can find it."""
 
-    head: str
-    tail: str
+    words: tuple[str, ...]  # those of the entity, or of the relation's head and tail
     label: str
+
+    @property
+    def is_relation(self) -> bool:
+        return len(self.words) == 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +70,7 @@ class NerExample:
     after: Sequence[str] = field(default=(), compare=False)
     label: str | None = None  # the class of the whole text, such as its intent
     relations: tuple[Relation, ...] = ()  # between its spans, sorted
-    unplaced: tuple[UnplacedRelation, ...] = ()  # sorted
+    unplaced: tuple[Unplaced, ...] = ()  # sorted
     missed: float = 0.0  # the chance that an entity of those `types` has no span, as where rules marked them
 
     @property
@@ -114,7 +117,7 @@ class NerExample:
     def from_json(cls, saved: Mapping[str, Any]) -> "NerExample":
         spans = tuple(Span(*span) for span in saved["spans"])
         relations = tuple(Relation(Span(*head), Span(*tail), label) for head, tail, label in saved.get("relations", ()))
-        unplaced = tuple(UnplacedRelation(*each) for each in saved.get("unplaced", ()))
+        unplaced = tuple(Unplaced(tuple(words), label) for words, label in saved.get("unplaced", ()))
         return cls(**{**_fields_from_json(saved), "spans": spans, "relations": relations, "unplaced": unplaced})
 
     def __str__(self) -> str:

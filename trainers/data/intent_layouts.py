@@ -8,8 +8,9 @@ from typing import Any
 from trainers.config.reading import FileOptions
 from trainers.data.cells import cell, is_list, key_of, peek, without_keys
 from trainers.data.entities import tokens
+from trainers.data.entities.offsets import UNFINDABLE
 from trainers.data.entities.spans import places_of, with_quote
-from trainers.data.examples import Position, Span
+from trainers.data.examples import Position, Span, Unplaced
 from trainers.data.formats import charsets
 from trainers.data.formats.files import TextFile, open_bytes
 from trainers.data.formats.folders import File
@@ -139,23 +140,31 @@ def values_of(slots: Any) -> list[tuple[str, str]] | None:
     return [(name, cell(value).strip()) for name, value in pairs if cell(value).strip()]
 
 
-def find_values(text: str, values: Sequence[tuple[str, str]], line: Position, report: Report) -> list[dict[str, Any]]:
-    """Return a span for each value. The longest goes first, and each takes the first place that is still free."""
+def find_values(
+    text: str, values: Sequence[tuple[str, str]], line: Position, report: Report
+) -> tuple[list[dict[str, Any]], list[Unplaced]]:
+    """Return the values' spans, and those values that have none.
+
+    The longest goes first, and each takes the first place that is still free.
+    """
     spans: list[Span] = []
     rivals: list[Span] = []
+    unplaced = []
     for name, value in sorted(values, key=lambda pair: -len(pair[1])):
         places = places_of(text, name, value)
         free = [place for place in places if _is_free(place, spans)]
         if free:
             spans.append(free[0])
             rivals += free[1:]
-        elif places:
-            report.note("Slot values that overlap another slot's, left out", line)
+        elif any(place in spans for place in places):
+            report.note("Slot values that are listed twice, kept once", line)
         else:
-            report.note("Slot values that are not in their text, left out", line)
+            fault = "overlap another slot's" if places else "are not in their text"
+            report.note(f"Slot values that {fault}, {UNFINDABLE}", line)
+            unplaced.append(Unplaced((value,), name))
     if any(_is_free(place, spans) for place in rivals):
         report.note("Texts that have a slot's value more than once, of which the first was marked", line)
-    return [with_quote(text, span) for span in sorted(spans)]
+    return [with_quote(text, span) for span in sorted(spans)], sorted(set(unplaced))
 
 
 def with_labels(slots: Any) -> Any:

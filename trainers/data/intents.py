@@ -15,7 +15,7 @@ from trainers.data import intent_layouts, limits, names, ner
 from trainers.data.cells import SAMPLE_ROWS, Nested, cell, fold_name, is_list, key_of, peek, without_keys, without_names
 from trainers.data.entities import annotations, tokens
 from trainers.data.entities import records as entity_records
-from trainers.data.examples import Columns, Dataset, NerExample, Origin, Position, Project
+from trainers.data.examples import Columns, Dataset, NerExample, Origin, Position, Project, Unplaced
 from trainers.data.formats import documents, literals, rasa_files
 from trainers.data.formats.files import TextFile
 from trainers.data.formats.folders import File
@@ -107,15 +107,19 @@ def _read_part(
         found, options = _from_answers(found, options, report)
     columns = _choose_keys(found, options, like, report)
 
-    intents, records = {}, []
+    intents, unplaced, records = {}, {}, []
     for line, record in found:
         if (intent := _intent(record.get(columns.label), line, report)) is not None:
             intents[Origin.of(line)] = intent
-            records.append((line, _for_ner(record, columns, line, report)))
+            fields, unplaced[Origin.of(line)] = _for_ner(record, columns, line, report)
+            records.append((line, fields))
     examples = entity_records.to_examples(iter(records), replace(options, tag_column="spans"), (), report)
     if project:
         columns = Columns(text=text, label_studio=project)
-    return [replace(each, label=intents[each.origin], before=(), after=()) for each in examples], columns
+    return [
+        replace(each, label=intents[each.origin], unplaced=tuple(unplaced[each.origin]), before=(), after=())
+        for each in examples
+    ], columns
 
 
 def _records(content: Content, options: IntentOptions, report: Report) -> Records:
@@ -267,8 +271,11 @@ def _intent(value: Any, line: Position, report: Report) -> str | None:
     return intent
 
 
-def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report: Report) -> dict[Any, Any]:
-    """Return the record without its intent, and with its input and slots under the keys that the NER reader knows."""
+def _for_ner(
+    record: Mapping[Any, Any], columns: Columns, line: Position, report: Report
+) -> tuple[dict[Any, Any], Sequence[Unplaced]]:
+    """Return the record as the NER reader knows it, without its intent, and the slots that have no place."""
+    unplaced: Sequence[Unplaced] = ()
     fields = without_keys(record, columns.label)
     key = _key_of_slots(fields) if columns.tags is None else columns.tags
     written = literals.parsed(fields.pop(key, None))
@@ -286,8 +293,9 @@ def _for_ner(record: Mapping[Any, Any], columns: Columns, line: Position, report
         report.note("Records that say nothing of slots, read as having none", line)
         written = []
     elif (values := intent_layouts.values_of(written)) is not None:
-        fields["text"], written = text, intent_layouts.find_values(text, values, line, report)
-    return without_names(fields, "spans") | {"spans": intent_layouts.with_labels(written)}
+        fields["text"] = text
+        written, unplaced = intent_layouts.find_values(text, values, line, report)
+    return without_names(fields, "spans") | {"spans": intent_layouts.with_labels(written)}, unplaced
 
 
 def _key_of_slots(record: Mapping[Any, Any]) -> Any:

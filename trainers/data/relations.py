@@ -67,11 +67,13 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
     entities = literals.parsed(fields.get(spans_key or ""))
     entities = entities if annotations.is_filled(entities) else []
     if (text := triples.text_to_search(fields, entities, found)) is not None:
-        entities, found = triples.place(text, entities, found, line, report)
-        rest = without_names(rest, "text") | {"text": text}
+        entities, linked = triples.place(text, entities, found, line, report)
+        rest = without_names(rest, "text") | {"text": text, links.KEY: linked}
     elif annotations.is_filled(entities) or not found:
         return rest | {links.KEY: found}
-    return without_names(rest, spans_key) | {spans_key or options.tag_column or "spans": entities, links.KEY: found}
+    else:
+        rest |= {links.KEY: found}
+    return without_names(rest, spans_key) | {spans_key or options.tag_column or "spans": entities}
 
 
 def _key_of_entities(fields: Mapping[str, Any], options: NerOptions) -> str | None:

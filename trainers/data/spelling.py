@@ -1,13 +1,13 @@
 """One spelling for each label, in a file and across the files of a run."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from trainers.data.by_column import labels_of, lines_of, targets_of, with_labels
 from trainers.data.column import Column, count_items
-from trainers.data.examples import Columns, Dataset, E, NerExample, Note, Relation, Span
+from trainers.data.examples import Columns, Dataset, E, NerExample, Note, Relation, Span, Unplaced
 from trainers.data.tables.label_values import commonest_spellings, in_other_spelling, matcher
 from trainers.data.values import spelling_of
 
@@ -66,14 +66,32 @@ def _with_types(example: NerExample, spelt: _Spelt) -> NerExample:
     new = {span: Span(span.start, span.end, spelt(span.label)) for span in example.spans}
     relations = {Relation(new[head], new[tail], label) for head, tail, label in example.relations}
     types = example.types and spelt(example.types)
-    return replace(example, spans=tuple(sorted(set(new.values()))), relations=tuple(sorted(relations)), types=types)
+    unplaced = {each if each.is_relation else Unplaced(each.words, spelt(each.label)) for each in example.unplaced}
+    return replace(
+        example,
+        spans=_in_order(new.values()),
+        relations=_in_order(relations),
+        unplaced=_in_order(unplaced),
+        types=types,
+    )
 
 
 def _with_relations(example: NerExample, spelt: _Spelt) -> NerExample:
-    def renamed(relations: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(sorted({each._replace(label=spelt(each.label)) for each in relations}))
+    relations = {Relation(head, tail, spelt(label)) for head, tail, label in example.relations}
+    unplaced = {Unplaced(each.words, spelt(each.label)) if each.is_relation else each for each in example.unplaced}
+    return replace(example, relations=_in_order(relations), unplaced=_in_order(unplaced))
 
-    return replace(example, relations=renamed(example.relations), unplaced=renamed(example.unplaced))
+
+def _in_order(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(set(items)))
+
+
+def _types_of(example: NerExample) -> list[str]:
+    return [span.label for span in example.spans] + [each.label for each in example.unplaced if not each.is_relation]
+
+
+def _relations_of(example: NerExample) -> list[str]:
+    return [each.label for each in example.relations] + [each.label for each in example.unplaced if each.is_relation]
 
 
 def _of_each_example(
@@ -87,7 +105,7 @@ def _of_each_example(
 
 _CLASSES = _Kind(labels_of, lambda examples, spelt: with_labels(examples, targets_of(examples).map(spelt)))
 _KINDS_WITH_ENTITIES = [
-    _of_each_example(lambda example: [span.label for span in example.spans], _with_types),
+    _of_each_example(_types_of, _with_types),
     _of_each_example(lambda example: [] if example.label is None else [example.label], _with_class),
-    _of_each_example(lambda example: [each.label for each in (*example.relations, *example.unplaced)], _with_relations),
+    _of_each_example(_relations_of, _with_relations),
 ]

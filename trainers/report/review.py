@@ -163,7 +163,11 @@ def _excerpt(evaluation: Evaluation, index: int, match: Match) -> dict[str, Any]
         return _around_relation(mistake, match.span)
     first, last = max(0, match.span[0] - CONTEXT - 1), match.span[1] + CONTEXT + 1
     sides = {
-        side: [(item[0] - first, item[1] - first, item[2]) for item in mistake[side] if _overlaps(item, first, last)]
+        side: [
+            (item[0] - first, item[1] - first, item[2])
+            for item in mistake[side]
+            if item[:2] == match.span or _overlaps(item, first, last)
+        ]
         for side in ("gold", "found")
     }
     return mistake | sides | {"text": mistake["text"][first:last], "centre": [edge - first for edge in match.span]}

@@ -10,7 +10,7 @@ from trainers.data.cells import SAMPLE_ROWS, Nested, cell, is_list, without_keys
 from trainers.data.entities import annotations, schemes
 from trainers.data.entities.offsets import UNFINDABLE, Document, Link, Mark
 from trainers.data.entities.tokens import Sentence
-from trainers.data.examples import Position, UnplacedRelation
+from trainers.data.examples import Position, Unplaced
 from trainers.data.report import Report, counted, listed, shown
 
 KEY = "relations"
@@ -112,12 +112,12 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     if isinstance(parsed, Sentence):
         raise report.error("relations need a list of entities to point at, and this record has tags. Add it.", line)
     ends = _Ends(parsed, annotations.spans_under(fields, key), fields, report)
-    links, unplaced = [], [each for each in fields[KEY] if isinstance(each, UnplacedRelation)]
+    links, unplaced = [], [each for each in fields[KEY] if isinstance(each, Unplaced)]
     for head, tail, label in (each for each in fields[KEY] if isinstance(each, Written)):
         heads, tails = ends.marks_of(head), ends.marks_of(tail)
         if not heads or not tails:
             report.note(f"Relations with an end that is not among the entities, {UNFINDABLE}", line)
-            unplaced.append(UnplacedRelation(_quoted(head, heads), _quoted(tail, tails), label))
+            unplaced.append(Unplaced((_quoted(head, heads), _quoted(tail, tails)), label))
             continue
         first, second = closest(heads, tails)
         # A span with several labels is several entities.

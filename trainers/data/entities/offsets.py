@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trainers.config.reading import NerOptions
 from trainers.data.cells import UNSPACED
 from trainers.data.entities.tokens import trimmed
-from trainers.data.examples import NerExample, Origin, Position, Relation, Span, UnplacedRelation
+from trainers.data.examples import NerExample, Origin, Position, Relation, Span, Unplaced
 from trainers.data.report import Report, shown
 
 # What an offset may count otherwise than Python does.
@@ -46,7 +46,7 @@ class Document(NamedTuple):
     line: Position
     tokens: Sequence[str] | None = None  # which the marks may count, in place of characters
     links: Sequence[Link] = ()
-    unplaced: Sequence[UnplacedRelation] = ()
+    unplaced: Sequence[Unplaced] = ()
 
 
 class Convention(NamedTuple):
@@ -272,7 +272,7 @@ def _with_relations(example: NerExample, document: Document, spans: Mapping[int,
         elif spans[head] == spans[tail]:
             report.note(f"Relations of an entity to itself, {UNFINDABLE}", document.line)
             words = example.text[spans[head].start : spans[head].end]
-            unplaced.add(UnplacedRelation(words, words, label))
+            unplaced.add(Unplaced((words, words), label))
         elif (relation := Relation(spans[head], spans[tail], label)) in relations:
             report.note("Relations that appear twice, kept once", document.line)
         else:

@@ -9,7 +9,7 @@ from trainers.data.entities import annotations, links, schemes, tokens
 from trainers.data.entities.links import Written
 from trainers.data.entities.offsets import UNFINDABLE
 from trainers.data.entities.spans import places_of, with_quote
-from trainers.data.examples import Position, Span, UnplacedRelation
+from trainers.data.examples import Position, Span, Unplaced
 from trainers.data.report import Report, counted, shown
 
 Named = tuple[str, str]  # an entity's words and its type
@@ -38,8 +38,8 @@ def text_to_search(fields: Mapping[str, Any], entities: Any, written: Sequence[W
 
 def place(
     text: str, entities: Any, written: Sequence[Written], line: Position, report: Report
-) -> tuple[list[dict[str, Any]], list[Written | UnplacedRelation]]:
-    """Return the spans, and the relations with ends that index them.
+) -> tuple[list[dict[str, Any]], list[Written | Unplaced]]:
+    """Return the spans, and the relations with ends that index them, followed by what has no place.
 
     Each mention of a value is an entity, and a triple joins the two mentions that are closest.
     """
@@ -52,13 +52,14 @@ def place(
         report.note(f"Texts with values that have no entity type, read as {schemes.UNTYPED!r}", line)
     places = _mentions(text, list(values), line, report)
     if not all(places[_typed(each)] for each in listed):
-        report.note("Texts with an entity that is not in them as whole words, which is left out", line)
-    relations, unplaced = [], []
+        report.note(f"Texts with entities that are not in them as whole words, {UNFINDABLE}", line)
+    relations = []
+    unplaced = [Unplaced((words,), entity_type) for (words, entity_type), own in places.items() if words and not own]
     for head, tail, label in triples:
         if places[head] and places[tail]:
             relations.append((*links.closest(places[head], places[tail]), label))
             continue
-        unplaced.append(UnplacedRelation(head[0], tail[0], label))
+        unplaced.append(Unplaced((head[0], tail[0]), label))
         if all(words and words.casefold() in text.casefold() for words, _ in (head, tail)):
             report.note(f"Triples with a value that is only part of a word of the text, {UNFINDABLE}", line)
         else:

@@ -153,7 +153,9 @@ class Entities(Target):
         return 1 - min((float(each["chances"].min(initial=1)) for each in outputs), default=1)
 
     def gold(self, example: NerExample) -> set[Item]:
-        return set(example.spans)
+        """Each entity without a place is an empty span before the text."""
+        unplaced = [each.label for each in example.unplaced if not each.is_relation]
+        return {*example.spans, *((-at, -at, label) for at, label in enumerate(unplaced, 1))}
 
     def found(self, answer: Answer) -> dict[Item, float]:
         return {Span(each["start"], each["end"], each["label"]): each["score"] for each in answer["entities"]}

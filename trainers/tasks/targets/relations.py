@@ -208,7 +208,9 @@ class Relations(Target):
 
     def gold(self, example: NerExample) -> set[Item]:
         """An end without a place is an empty span, with its words in place of a type."""
-        unplaced = {(0, 0, head, 0, 0, tail, label) for head, tail, label in example.unplaced}
+        unplaced = {
+            (0, 0, each.words[0], 0, 0, each.words[1], each.label) for each in example.unplaced if each.is_relation
+        }
         return {(*head, *tail, label) for head, tail, label in example.relations} | unplaced
 
     def found(self, answer: Answer) -> dict[Item, float]:
@@ -249,7 +251,7 @@ class Relations(Target):
 
 
 def words_and_type(text: str, entity: Item) -> tuple[str, str]:
-    """Describe an entity, or the end of an unplaced relation."""
+    """Describe an entity, or the end of a relation."""
     start, end, label = entity
     return (text[start:end], label) if start < end else (label, "unplaced")
 
