@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import requests
@@ -17,6 +17,9 @@ from tests.label_studio import BODY, config_for, control, items_of_answer, items
 from tests.labelled import blob_rows, topic_rows
 from tests.support import running_server, succeed
 from trainers import Predictor
+from trainers.config.reading import RelationOptions
+from trainers.data import relations
+from trainers.data.examples import Columns
 from trainers.inference.exported import ExportedModel
 
 pytestmark = pytest.mark.slow
@@ -60,6 +63,9 @@ class LabelStudio:
         """Do what the Data Manager's action does, and return the tasks with their predictions."""
         everything = {"selectedItems": {"all": True, "excluded": []}}
         self.ask(f"dm/actions?id=retrieve_tasks_predictions&project={project}", everything)
+        return self.tasks(project)
+
+    def tasks(self, project):
         tasks = self.ask(f"tasks?project={project}&fields=all&page_size=1000").json()["tasks"]
         return sorted(tasks, key=lambda task: task["id"])
 
@@ -110,8 +116,8 @@ def runs(run_of, tiny_bert, tmp_path_factory):
 
 
 def texts_of(kind):
-    if kind == "intents":
-        lines = recipes.intents.SAMPLE.read_text(encoding="utf-8").splitlines()
+    if kind in ("intents", "relations"):
+        lines = getattr(recipes, kind).SAMPLE.read_text(encoding="utf-8").splitlines()
         return [BEFORE_OFFSETS + json.loads(line)["text"] for line in lines[:30]]
     if kind == "ner":
         return [f"{BEFORE_OFFSETS}{INPUTS['ner'][0]} It was day {day}." for day in range(30)]
@@ -200,6 +206,49 @@ def test_an_annotator_sees_the_suggestions_on_the_right_words(studio, run_of, si
         expect(page.locator(f"input[name={answer['label']}]")).to_be_checked()
         (tmp_path / "export.json").write_bytes(submit_suggestions(page, studio, project).content)
     assert Predictor.load(run).evaluate(tmp_path / "export.json")["sentence_accuracy"] == 1
+
+
+def spans_and_relations(answer):
+    spans = [(each["start"], each["end"], each["label"]) for each in answer["entities"]]
+    return set(spans), {(spans[each["head"]], spans[each["tail"]], each["label"]) for each in answer["relations"]}
+
+
+@pytest.mark.parametrize("source", ["predict", "serve"])
+def test_relations_are_drawn_and_come_back_in_their_direction(source, studio, run_of, signed_in, tmp_path):
+    run, page = run_of("relations"), signed_in
+    answers = Predictor.load(run).predict(texts_of("relations"))
+    answers.sort(key=lambda answer: -len(answer["relations"]))  # the first task is the one that the browser opens
+    assert {each["head"] < each["tail"] for answer in answers for each in answer["relations"]} == {True, False}
+    data = [{"text": answer["text"]} for answer in answers]
+    types, names = (target.labels for target in ExportedModel.open(run).task.targets)
+    labels = control("Labels", "label", *types, to="text")
+    offered = "".join(f'<Relation value="{name}"/>' for name in names)
+    config = f'<View><Text name="text" value="$text"/>{labels}<Relations>{offered}</Relations></View>'
+    project = studio.ask("projects/", {"title": "Inbox", "label_config": config}).json()["id"]
+    with serving(run) if source == "serve" else nullcontext() as server:
+        if server:
+            studio.ask(f"projects/{project}/import", data)
+            studio.connect(project, server)
+            tasks = studio.retrieve_predictions(project)
+        else:
+            (tmp_path / "texts.jsonl").write_text("\n".join(map(json.dumps, data)))
+            succeed("predict", run, "--input", tmp_path / "texts.jsonl", "--output", tmp_path / "tasks.json")
+            studio.ask(f"projects/{project}/import", files={"tasks.json": (tmp_path / "tasks.json").read_bytes()})
+            tasks = studio.tasks(project)
+        page.goto(f"{studio.address}/projects/{project}/data?labeling=1")  # a link to one task may open it empty
+        arrows = page.locator(".relations-overlay path[marker-end]")
+        expect(arrows).to_have_count(len(answers[0]["relations"]), timeout=120_000)
+        page.screenshot(path=tmp_path / "task.png")
+        captions = page.locator(".relations-overlay text").all_text_contents()
+        assert sorted(captions) == sorted(each["label"] for each in answers[0]["relations"])
+        submit_suggestions(page, studio, project)
+    for task in tasks[1:]:
+        studio.ask(f"tasks/{task['id']}/annotations/", {"result": task["predictions"][0]["result"]})
+
+    (tmp_path / "export.json").write_bytes(studio.ask(f"projects/{project}/export?exportType=JSON").content)
+    read = relations.read(tmp_path / "export.json", RelationOptions(), Columns()).examples
+    found = {each.text: (set(each.spans), set(each.relations)) for each in read}
+    assert found == {answer["text"]: spans_and_relations(answer) for answer in answers}
 
 
 @pytest.mark.parametrize("tag", ["Choices", "Taxonomy"])
