@@ -92,7 +92,6 @@ def test_encoders_run_on_torch_unless_mindspore_is_asked_for():
         ),
         ("--gradient-checkpointing", {"gradient_checkpointing": True}, TAGGER),
         ("--kernels onednn", {"kernels": "onednn"}, TAGGER),
-        ("--fgm", {"fgm": 1.0}, TAGGER),
     ],
 )
 def test_what_mindspore_lacks_is_refused_by_name_and_listed_in_the_docs(name, settings, model):

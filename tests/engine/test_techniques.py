@@ -83,14 +83,15 @@ def test_a_frozen_layer_of_any_encoder_escapes_weight_decay_too(tmp_path):
 
 
 @pytest.mark.slow
-def test_fgm_adds_the_gradient_at_embeddings_moved_uphill(tiny_bert, tmp_path):
+@pytest.mark.parametrize("backend", ["torch", "mindspore"])
+def test_fgm_adds_the_gradient_at_embeddings_moved_uphill(backend, tiny_bert, tmp_path):
     reference = Reference(tiny_bert)
     loss, words = reference.backward(), reference.encoder.get_input_embeddings().weight
     original = words.data.clone()
     words.data += 0.5 * words.grad / words.grad.norm()
     assert reference.backward() > loss
     words.data = original
-    reference.assert_stepped(train(tiny_bert, tmp_path, fgm=0.5))
+    reference.assert_stepped(train(tiny_bert, tmp_path, fgm=0.5, backend=backend))
     assert losses(tmp_path) == pytest.approx([loss])
 
 
@@ -122,9 +123,12 @@ def test_under_fgm_frozen_weights_stay_exactly_as_they_were(tiny_bert, tmp_path)
 
 
 @pytest.mark.slow
-def test_the_gradient_of_frozen_embeddings_does_not_count_in_the_clipping_under_fgm(tiny_bert, tmp_path):
+@pytest.mark.parametrize("backend", ["torch", "mindspore"])
+def test_the_gradient_of_frozen_embeddings_does_not_count_in_the_clipping_under_fgm(backend, tiny_bert, tmp_path):
     before = best_weights(train(tiny_bert, tmp_path / "before", optimizer="none"))
-    after = best_weights(train(tiny_bert, tmp_path / "after", fgm=0.5, freeze_layers=1, max_grad_norm=0.01))
+    after = best_weights(
+        train(tiny_bert, tmp_path / "after", fgm=0.5, freeze_layers=1, max_grad_norm=0.01, backend=backend)
+    )
     step = np.concatenate([(after[name] - before[name]).ravel() for name in before])
     assert np.linalg.norm(step) == pytest.approx(RATE * 0.01, rel=1e-3)
 

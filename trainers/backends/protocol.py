@@ -101,3 +101,13 @@ class Backend(InferenceBackend, Protocol):
         """Return a copy of the optimizer's state, with names of the form `SLOT.PARAMETER`."""
 
     def load_optimizer_state(self, state: Arrays, steps_done: int) -> None: ...
+
+
+class EncoderBackend(Backend, Protocol):
+    """Trains a model that has word embeddings."""
+
+    def adversarial_embeddings(self, radius: float, are_frozen: bool) -> AbstractContextManager[None]:
+        """Within the block, the word embeddings lie `radius` further along their gradient, and gradients add up.
+
+        If they `are_frozen`, their gradient is then zeroed, so that it does not count in the clipping of the others.
+        """

@@ -179,7 +179,9 @@ class EncoderConfig(DataConfig):
         None, "multiply the rate by this for each layer further down (default: mostly 1)", above=0, at_most=1
     )
     freeze_layers: int = setting(0, "leave the embeddings and this many of the lowest layers as they are", at_least=0)
-    fgm: float = setting(0.0, "adversarial training: how far to move the word embeddings", at_least=0, alone=1.0)
+    fgm: float | None = setting(
+        None, "adversarial training: how far to move the word embeddings (default: mostly 0)", at_least=0, alone=1.0
+    )
     precision: Precision = setting(
         "auto", "the number type in training; auto takes bf16 where it is native, and fp16 on older GPUs and NPUs"
     )
@@ -190,7 +192,7 @@ class EncoderConfig(DataConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_learns(fgm=self.fgm > 0, layer_decay=self.decays_by_layer, freeze_layers=self.freeze_layers > 0)
+        self._check_learns(fgm=bool(self.fgm), layer_decay=self.decays_by_layer, freeze_layers=self.freeze_layers > 0)
 
     @property
     def decays_by_layer(self) -> bool:
@@ -214,7 +216,7 @@ class EncoderConfig(DataConfig):
             rates=replace(settings.rates, other=self.other_lr),
             layer_decay=self.layer_decay or 1.0,
             freeze_layers=self.freeze_layers,
-            fgm=self.fgm,
+            fgm=self.fgm or 0.0,
         )
 
     def device_settings(self) -> DeviceSettings:
@@ -222,7 +224,6 @@ class EncoderConfig(DataConfig):
         is_given = {
             "--gradient-checkpointing": self.gradient_checkpointing,
             f"--kernels {self.kernels}": self.kernels in ("onednn", "varlen"),
-            "--fgm": self.fgm > 0,
         }
         return replace(super().device_settings(), torch_only=tuple(name for name in is_given if is_given[name]))
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from optim.groups import (
     word_embeddings,
 )
 from trainers.backends.placement import Placement, open_backend
-from trainers.backends.protocol import Backend, InferenceBackend, Workers
+from trainers.backends.protocol import Backend, EncoderBackend, InferenceBackend, Workers
 from trainers.config.training import ComputeOptions, TrainingSettings
 from trainers.engine.evaluation import DevSet
 from trainers.engine.initializers import Initializer
@@ -212,6 +212,6 @@ class FastGradientMethod(Callback):
         self._radius, self._words_are_frozen = radius, words_are_frozen
 
     def on_gradients(self, loop: Loop, batches: Sequence[Arrays], random: np.random.Generator) -> None:
-        backend: Any = loop.backend  # torch's, since placement sends --fgm there
+        backend = cast(EncoderBackend, loop.backend)
         with backend.adversarial_embeddings(self._radius, self._words_are_frozen):
             backend.compute_gradients(batches, random)

@@ -46,7 +46,7 @@ class ParameterBackend:
         return _shapes({name: value for name, value in self._parameters.items() if value.requires_grad})
 
     def prepare(self, optimizer: OptimizerSettings, groups: Sequence[ParameterGroup]) -> None:
-        self._learns = optimizer.name != "none"
+        self._learns, self._gradients = optimizer.name != "none", []
         self._optimizer = MindSporeOptimizer(
             optimizer, groups, self._parameters, scale_loss=self.options.precision == "fp16"
         )
@@ -80,9 +80,10 @@ class ParameterBackend:
         self._optimizer.set_steps_done(steps_done)
 
     def _accumulate(self, passes: Iterable[Sequence[Tensor]]) -> float:
-        """Keep the sum of the passes' gradients, and return the sum of their losses. A pass has its loss first."""
+        """Add the passes' gradients to the step's, and return the sum of their losses. A pass has its loss first."""
         loss, *gradients = reduce(lambda totals, parts: list(map(add, totals, parts)), passes)
-        self._gradients = [devices.all_reduce(each) if self.workers.count > 1 else each for each in gradients]
+        gradients = [devices.all_reduce(each) if self.workers.count > 1 else each for each in gradients]
+        self._gradients = list(map(add, self._gradients, gradients)) if self._gradients else gradients
         return float(loss.asnumpy())
 
 
@@ -121,6 +122,19 @@ class MindSporeBackend(ParameterBackend):
         scale, members = self._optimizer.loss_scale, self._architecture.encoder.members
         pieces = (piece for batch in batches for piece in self._encoder.cut(batch, self.device))
         return self._accumulate(map(one_pass, pieces)) / scale
+
+    @contextmanager
+    def adversarial_embeddings(self, radius: float, are_frozen: bool) -> Iterator[None]:
+        name = self._architecture.encoder.word_table
+        assert name is not None
+        words, at = self._parameters[name], list(self._optimizer.trained).index(name)
+        original, gradient = words.asnumpy().copy(), self._gradients[at].asnumpy()
+        with np.errstate(all="ignore"):  # after an overflow in fp16, the optimizer skips the step
+            _ASSIGN(words, Tensor(original + radius * gradient / max(np.linalg.norm(gradient), 1e-30), words.dtype))
+        yield
+        _ASSIGN(words, Tensor(original))
+        if are_frozen:
+            self._gradients[at] = ops.zeros_like(words)
 
     @contextmanager
     def on_cpu(self) -> Iterator[None]:

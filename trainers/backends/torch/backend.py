@@ -178,11 +178,7 @@ class TorchBackend(ModuleBackend):
             return network.heads[0].features(network.encoder(tensors), tensors).cpu().numpy()
 
     @contextmanager
-    def adversarial_embeddings(self, radius: float, are_frozen: bool = False) -> Iterator[None]:
-        """Within the block, the table of word embeddings lies `radius` further along its gradient.
-
-        If they `are_frozen`, their gradient is then zeroed, so that it does not count in the clipping of the others.
-        """
+    def adversarial_embeddings(self, radius: float, are_frozen: bool) -> Iterator[None]:
         encoder: Any = self.network.encoder
         words = encoder.word_embeddings()
         with torch.no_grad():
