@@ -13,6 +13,7 @@ from trainers.config.settings import setting
 from trainers.config.training import SwapRates
 from trainers.data.examples import NerExample
 from trainers.data.splits import Splits
+from trainers.engine import log
 from trainers.models.architecture import Architecture
 from trainers.models.encoders.encoder import Transformer
 from trainers.models.heads.relations import RelationHead
@@ -34,7 +35,7 @@ __all__ = ["Config", "run"]
 
 SAMPLE = Path(__file__).parent / "samples" / "relations.jsonl"
 _SMALL = 4000  # texts
-_MORE_STEPS = 2.5  # times those of NER, since relations are learnt only after the entities
+_MORE_STEPS = 1.5  # times those of NER, since relations are learnt only after the entities
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +73,10 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
 
 
 def for_small_data(config: Config, usual: TrainingDefaults, texts: int) -> tuple[Config, TrainingDefaults]:
-    """Take more steps, on copies of the texts unless the user has said how long to train."""
+    """Take more steps, with FGM, on copies of the texts unless the user has said how long to train."""
+    if config.fgm is None and config.optimizer != "none":
+        log.info("Chose --fgm 1, which finds more relations. With --fgm 0, a step takes half the time.")
+        config = replace(config, fgm=1.0)
     defaults = for_small_batches(usual, _MORE_STEPS * usual.steps)
     return config if config.epochs or config.max_steps else choose_copies(config, defaults, texts), defaults
 

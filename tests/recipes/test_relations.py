@@ -11,6 +11,7 @@ from tests.export.web.support import AWKWARD, WebModel
 from tests.support import best_bytes, best_weights, cli, close_to, dying_after, losses, manifest, succeed
 from trainers import InputError, Predictor
 from trainers.export.web.export import write_web
+from trainers.workflows.settings import hold_out, resolve
 
 pytestmark = pytest.mark.slow
 
@@ -78,6 +79,7 @@ def settings(tiny_bert):
         "batch_size": 32,
         "dropout": 0.1,
         "augment": 1,
+        "fgm": 0,
         "backend": "torch",
         "export": "none",
     }
@@ -192,6 +194,14 @@ def test_a_triple_whose_value_is_not_in_its_text_counts_as_missed_and_is_quoted(
     report = (tmp_path / "report.html").read_text()
     assert "<bdi>bern</bdi><sub>unplaced</sub>" in report
     assert "[unplaced]<sub>city</sub>" in report
+
+
+@pytest.mark.parametrize(("given", "radius"), [({}, 1), ({"fgm": 0}, 0), ({"optimizer": "none"}, 0)])
+def test_small_data_is_trained_with_fgm_unless_that_is_turned_off(given, radius, tiny_bert, tmp_path):
+    settings = {"train": sentences(30, 0), "model": tiny_bert, "few_shot": "no", "output_dir": tmp_path, **given}
+    config = resolve(recipes.relations.Config.of(settings), "relations")
+    plan = recipes.relations.build(config, hold_out(recipes.relations.read(config), config))
+    assert plan.experiment.learner.settings.fgm == radius
 
 
 def test_mindspore_takes_the_same_steps(settings, tmp_path):
