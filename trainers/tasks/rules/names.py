@@ -32,9 +32,8 @@ class Names:
     @classmethod
     def of(cls, kinds: Mapping[str, int]) -> "Names":
         """Each name must be `plain`. An accent may be a character of its own, so both forms are stored."""
-        forms = {unicodedata.normalize(form, name): kinds[name] for form in ("NFC", "NFD") for name in kinds} | {
-            **kinds
-        }
+        forms = {unicodedata.normalize(form, name): kinds[name] for form in ("NFC", "NFD") for name in kinds}
+        forms.update(kinds)
         trie, by_id = Trie(forms, num_tries=1), np.zeros(len(forms), np.int32)
         by_id[list(map(trie.key_id, forms))] = list(forms.values())
         return cls(trie, by_id, max(map(len, forms), default=0))
