@@ -61,6 +61,9 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
         config, defaults = for_small_data(config, defaults, len(train))
         if given.layer_decay is None:
             config, defaults = with_layer_decay(config, defaults, parts.encoder)
+        if given.fgm is None and config.optimizer != "none":
+            log.info("Chose --fgm 1, which finds more relations. With --fgm 0, a step takes half the time.")
+            config = replace(config, fgm=1.0)
 
     # Only the copies show a tokenized file's full stops as a raw text has them.
     featurizer = replace(parts.featurizer, marks_stops=parts.featurizer.marks_stops or bool(config.augment))
@@ -73,10 +76,7 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
 
 
 def for_small_data(config: Config, usual: TrainingDefaults, texts: int) -> tuple[Config, TrainingDefaults]:
-    """Take more steps, with FGM, on copies of the texts unless the user has said how long to train."""
-    if config.fgm is None and config.optimizer != "none":
-        log.info("Chose --fgm 1, which finds more relations. With --fgm 0, a step takes half the time.")
-        config = replace(config, fgm=1.0)
+    """Take more steps, on copies of the texts unless the user has said how long to train."""
     defaults = for_small_batches(usual, _MORE_STEPS * usual.steps)
     return config if config.epochs or config.max_steps else choose_copies(config, defaults, texts), defaults
 

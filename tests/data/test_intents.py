@@ -229,6 +229,7 @@ def test_chinese_seq_files_give_the_text_of_a_column_file(tmp_path, write, texts
         ("😀 for 2 at 12", {"a": 2, "b": None}, [(6, 7, "a")], ""),
         ("Oslo or Bern", {"a": ["Oslo", "Bern"]}, [(0, 4, "a"), (8, 12, "a")], ""),
         ("to Oslo", {"a": ["Oslo", "Oslo"]}, [(3, 7, "a")], "listed twice"),
+        ("to Oslo", {"a": "Oslo", "b": "none", "c": "N/A", "d": False}, [(3, 7, "a")], "read as no slot: 3"),
         ("Oslo to Oslo", {"from": "Oslo", "to": "Oslo"}, [(0, 4, "from"), (8, 12, "to")], ""),
         ("New York or York", {"a": "York", "b": "New York"}, [(0, 8, "b"), (12, 16, "a")], ""),
         ("to New York", {"a": "York", "b": "New York"}, [(3, 11, "b")], "overlap another slot's, which count as gold"),
@@ -301,6 +302,7 @@ def test_intents_and_slots_are_respelt_apart(write):
     dataset = read(path)
     assert [each.labels for each in dataset.examples] == [["Weather", "weather"]] * 3 + [["play", "weather"]]
     assert read(path, replace(dataset.columns, labels=["Play"])).examples[3].label == "Play"
+    assert read(path, replace(dataset.columns, labels=["weather"])).examples[0].labels == ["weather", "weather"]
 
 
 def test_a_group_column_is_kept(write, tmp_path):

@@ -240,7 +240,8 @@ def test_a_type_and_a_relation_may_have_one_name_or_nearly():
         ("《后来》收录于《后来》", ("后来", "后来"), [1, 8], (1, 8), "more than once"),
         ("Alice met Bo", ("Al", "Bo"), [10], None, "only part of a word"),
         ("She met Bo", ("Al", "Bo"), [8], None, "not in the text"),
-        ("She met Bo", ("", "Bo"), [8], None, "not in the text"),
+        ("She met Bo", ("", "Bo"), [8], None, "left out"),
+        ("She met Bo", ("N/A", "Bo"), [8], None, "left out"),
     ],
 )
 def test_the_values_of_a_triple_are_found_in_the_text(text, values, spans, ends, note):
@@ -248,9 +249,15 @@ def test_the_values_of_a_triple_are_found_in_the_text(text, values, spans, ends,
     (example,) = dataset.examples
     assert [span.start for span in example.spans] == spans
     assert [(head.start, tail.start) for head, tail, _ in example.relations] == ([ends] if ends else [])
-    unplaced_ends = {((values[0],), "S")} if values[0] else set()
-    assert set(example.unplaced) == (set() if ends else {(values, "r"), *unplaced_ends})
+    is_missed = not ends and note != "left out"
+    assert set(example.unplaced) == ({(values, "r"), ((values[0],), "S")} if is_missed else set())
     assert [note in message for message in said(dataset)] == ([True] if note else [])
+
+
+def test_entities_without_offsets_are_found_in_a_record_that_says_nothing_of_relations():
+    dataset = read([{"text": "Al met Bo", "entities": [{"value": "Bo", "type": "PER"}]}], Columns())
+    assert dataset.examples[0].spans == ((7, 9, "PER"),)
+    assert said(dataset) == ["Records that say nothing of relations, read as having none"]
 
 
 def test_the_parts_of_an_object_are_relations_of_their_own_and_bare_triples_have_one_type():

@@ -1,5 +1,6 @@
 """Entities and their relations, from the file to the answers."""
 
+import html
 import json
 import shutil
 
@@ -191,9 +192,8 @@ def test_a_triple_whose_value_is_not_in_its_text_counts_as_missed_and_is_quoted(
     scores = recipes.relations.run({**settings, "test": test, "output_dir": tmp_path}).metrics["test"]
     assert (scores["relations"], scores["precision"], scores["recall"]) == (3, 1, 1 / 3)
     assert (scores["entities"], scores["entity_precision"], scores["entity_recall"]) == (4, 1, 2 / 4)
-    report = (tmp_path / "report.html").read_text()
-    assert "<bdi>bern</bdi><sub>unplaced</sub>" in report
-    assert "[unplaced]<sub>city</sub>" in report
+    report = html.unescape((tmp_path / "report.html").read_text())
+    assert "no place in the text: <bdi>city 'bern'; city 'quito'; visits 'zorvan' -> 'bern';" in report
 
 
 @pytest.mark.parametrize(("given", "radius"), [({}, 1), ({"fgm": 0}, 0), ({"optimizer": "none"}, 0)])

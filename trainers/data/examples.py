@@ -58,6 +58,9 @@ class Unplaced(NamedTuple):
     def is_relation(self) -> bool:
         return len(self.words) == 2
 
+    def __str__(self) -> str:
+        return f"{self.label} {' -> '.join(map(repr, self.words))}"
+
 
 @dataclass(frozen=True, slots=True)
 class NerExample:

@@ -16,6 +16,7 @@ from trainers.data.formats.files import TextFile, open_bytes
 from trainers.data.formats.folders import File
 from trainers.data.formats.sources import Documents, Records, check_readable
 from trainers.data.report import Report, shown
+from trainers.data.values import is_placeholder
 
 SEQ_LAYOUT = "seq.in layout"
 _SEQ_IN = re.compile(r"(?P<prefix>.*)seq\.in(\.txt)?(\.gz)?", re.IGNORECASE)  # as in train.seq.in
@@ -158,6 +159,8 @@ def find_values(
             rivals += free[1:]
         elif any(place in spans for place in places):
             report.note("Slot values that are listed twice, kept once", line)
+        elif not places and is_placeholder(value):
+            report.note("Slot values such as none or false, read as no slot", line)
         else:
             fault = "overlap another slot's" if places else "are not in their text"
             report.note(f"Slot values that {fault}, {UNFINDABLE}", line)

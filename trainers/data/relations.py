@@ -57,15 +57,17 @@ def _with_links(record: Any, options: NerOptions, line: Position, report: Report
     key = next(iter(usual), None)
     written = record if isinstance(record, Mapping) else fields
     rest = without_names(written, key, links.KEY)
-    if key is None:
-        return rest
-    value = literals.parsed(fields[key])
-    given = value if isinstance(value, agreement.ByAnnotator) else [value]
-    if (found := agreement.relations([links.as_written(own, line, report) for own in given], line, report)) is None:
-        return None
     spans_key = _key_of_entities(fields, options)
     entities = literals.parsed(fields.get(spans_key or ""))
     entities = entities if annotations.is_filled(entities) else []
+    if key is None:
+        if not triples.named_entities(entities):
+            return rest
+        report.note(links.NONE_GIVEN, line)
+    value = [] if key is None else literals.parsed(fields[key])
+    given = value if isinstance(value, agreement.ByAnnotator) else [value]
+    if (found := agreement.relations([links.as_written(own, line, report) for own in given], line, report)) is None:
+        return None
     if (text := triples.text_to_search(fields, entities, found)) is not None:
         entities, linked = triples.place(text, entities, found, line, report)
         rest = without_names(rest, "text") | {"text": text, links.KEY: linked}

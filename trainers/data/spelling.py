@@ -33,8 +33,8 @@ def in_one_spelling(dataset: Dataset[E], known: Collection[str] = ()) -> Dataset
     counts = [count_items(labels.values, labels.sizes()) for labels in by_kind]
     in_file = set().union(*counts)
     for kind, labels, own in zip(kinds, by_kind, counts, strict=True):
-        of_this_kind = [label for label in known if label in own or label not in in_file]
-        if changes := _changes(own, of_this_kind, dataset.columns):
+        taken = in_file - own.keys() if kind is _RELATIONS else ()  # `known` may be of a model without relations
+        if changes := _changes(own, [label for label in known if label not in taken], dataset.columns):
             dataset = _changed(dataset, kind, labels, changes)
     return dataset
 
@@ -104,8 +104,9 @@ def _of_each_example(
 
 
 _CLASSES = _Kind(labels_of, lambda examples, spelt: with_labels(examples, targets_of(examples).map(spelt)))
+_RELATIONS = _of_each_example(_relations_of, _with_relations)
 _KINDS_WITH_ENTITIES = [
     _of_each_example(_types_of, _with_types),
     _of_each_example(lambda example: [] if example.label is None else [example.label], _with_class),
-    _of_each_example(_relations_of, _with_relations),
+    _RELATIONS,
 ]

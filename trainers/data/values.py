@@ -62,6 +62,11 @@ def may_be_no_label(cell: str) -> bool:
     return _word(cell) in _NO_LABEL
 
 
+def is_placeholder(value: str) -> bool:
+    """Return whether a slot's or a triple's value, which its text lacks, only says that there is none."""
+    return may_be_no_label(value) or _word(value) in ("", "false")
+
+
 def _word(cell: str) -> str:
     return (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_VISIBLE)).strip().lower()
 

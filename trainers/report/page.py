@@ -195,5 +195,3 @@ def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
             "opening": [span for span in covering if span["start"] == start],
             "closing": [span for span in covering if span["end"] == end],
         }
-    for span in (span for span in spans if span["start"] == span["end"]):
-        yield {"text": "unplaced", "covering": [span], "opening": [span], "closing": [span]}

@@ -9,12 +9,13 @@ import numpy as np
 
 from trainers.config.run import RunConfig
 from trainers.config.settings import flag
+from trainers.data.examples import NerExample
 from trainers.engine.evaluation import Evaluation
 from trainers.runs.migrations import FORMAT_VERSION
 from trainers.tasks.abstention import coverage_table
 from trainers.tasks.scoring import Outcome, ranking_of, reliability
 from trainers.tasks.targets.entities import Entities
-from trainers.tasks.targets.relations import Relations, words_and_type
+from trainers.tasks.targets.relations import Relations
 from trainers.tasks.targets.target import Item
 from trainers.utils.console import join_command
 
@@ -150,7 +151,10 @@ def _mistake(evaluation: Evaluation, index: int) -> dict[str, Any]:
     (origin, text), outcome = evaluation.describe(index), evaluation.outcomes[index]
     found = sorted(outcome.found, key=outcome.found.__getitem__, reverse=True)
     place = {"line": origin.line, **({"place": str(origin)} if origin.file else {})}
-    return {**place, "text": text, "score": _surest_error(outcome), "gold": sorted(outcome.gold), "found": found}
+    mistake = {**place, "text": text, "score": _surest_error(outcome), "gold": sorted(outcome.gold), "found": found}
+    if evaluation.examples and isinstance(example := evaluation.examples[index], NerExample) and example.unplaced:
+        mistake["unplaced"] = list(map(str, example.unplaced))
+    return mistake
 
 
 def _excerpt(evaluation: Evaluation, index: int, match: Match) -> dict[str, Any]:
@@ -163,11 +167,7 @@ def _excerpt(evaluation: Evaluation, index: int, match: Match) -> dict[str, Any]
         return _around_relation(mistake, match.span)
     first, last = max(0, match.span[0] - CONTEXT - 1), match.span[1] + CONTEXT + 1
     sides = {
-        side: [
-            (item[0] - first, item[1] - first, item[2])
-            for item in mistake[side]
-            if item[:2] == match.span or _overlaps(item, first, last)
-        ]
+        side: [(item[0] - first, item[1] - first, item[2]) for item in mistake[side] if _overlaps(item, first, last)]
         for side in ("gold", "found")
     }
     return mistake | sides | {"text": mistake["text"][first:last], "centre": [edge - first for edge in match.span]}
@@ -190,18 +190,16 @@ def _around_relation(mistake: dict[str, Any], pair: Item) -> dict[str, Any]:
     gap = (ends[0][1] + CONTEXT, ends[1][0] - CONTEXT)
     cut = f"{text[first : gap[0]]} … {text[gap[1] : last]}" if gap[0] < gap[1] else text[first:last]
 
-    def is_near(item: Item) -> bool:
-        return item[:6] == pair[:6] or any(_overlaps(own, *end) for own in (item, item[3:]) for end in ends)
-
     def in_words(side: str, other: str) -> list[dict[str, Any]]:
+        near = (item for item in mistake[side] if any(_overlaps(own, *end) for own in (item, item[3:]) for end in ends))
         return [
             {
-                "head": words_and_type(text, item[:3]),
-                "tail": words_and_type(text, item[3:6]),
+                "head": (text[item[0] : item[1]], item[2]),
+                "tail": (text[item[3] : item[4]], item[5]),
                 "label": item[6],
                 "right": item in mistake[other],
             }
-            for item in filter(is_near, mistake[side])
+            for item in near
         ]
 
     sides = {"gold": in_words("gold", "found"), "found": in_words("found", "gold")}

@@ -19,7 +19,6 @@ from trainers.runs.learnt import load_learnt
 from trainers.tasks.abstention import confidences_and_hits
 from trainers.tasks.costs import costs_of
 from trainers.tasks.scoring import Outcome, outcomes_by_target, outcomes_of, score_of
-from trainers.tasks.targets.relations import words_and_type
 from trainers.tasks.targets.target import Item
 from trainers.tasks.task import Task
 from trainers.utils.arrays import Array
@@ -202,5 +201,5 @@ def _described(text: str, items: Sequence[Item]) -> Iterator[str]:
     """Yield each item as its label, an entity as `PER [Ada]`, and a relation as `PER [Ada] works_for ORG [Acme]`."""
     for item in items:
         spans = [item[at : at + 3] for at in range(0, len(item) - 2, 3)]
-        quoted = [f"{label} [{words}]" for words, label in (words_and_type(text, span) for span in spans)]
-        yield f" {item[-1]} ".join(quoted) or item[-1]
+        quoted = [f"{label} [{text[start:end]}]" for start, end, label in spans if start >= 0]
+        yield f" {item[-1]} ".join(quoted) or item[-1] + " (unplaced)" * bool(spans)

@@ -140,7 +140,8 @@ def load_encoder(config: C, train: Dataset[Any], job: Job = "texts") -> tuple[C,
         kept_layers = config.layers / max(1, count_layers(pretrained.encoder.pretrained_shapes()))
         pretrained = pretrained.with_layers(config.layers)
         earlier = earlier and replace(earlier, weights=up_to_layer(earlier.weights, config.layers))
-    config = config.with_defaults(max_length=min(_DEFAULT_LENGTH, pretrained.window(config.max_length)), layer_decay=1)
+    length = min(_DEFAULT_LENGTH, pretrained.window(config.max_length))
+    config = config.with_defaults(max_length=length, layer_decay=1, fgm=0.0)
     if (config.freeze_layers or config.decays_by_layer) and (shapes := pretrained.encoder.pretrained_shapes()):
         check_layers(config.training_settings(), count_layers(shapes))
     if config.teacher and config.augment != 0:  # on so many texts, a student underfits

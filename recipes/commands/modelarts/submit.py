@@ -33,7 +33,7 @@ _NOT_FOR_A_JOB = {
     "overwrite": "a restart would throw its progress away. Leave it out, and the job gets a new folder",
     "dry_run": "it would be paid for and train nothing. Put it before the --",
 } | dict.fromkeys(Cluster.names(), "the platform sets it. Give --nodes and --flavor before the --")
-_PLANNED_BY_JOB = ("lr", "epochs", "layer_decay", "pool", "augment")
+_PLANNED_BY_JOB = ("lr", "epochs", "layer_decay", "fgm", "pool", "augment")
 _RECENT_JOBS = 200  # how many are searched for one that still writes to the same address
 
 

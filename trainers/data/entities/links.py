@@ -15,6 +15,7 @@ from trainers.data.report import Report, counted, listed, shown
 
 KEY = "relations"
 UNLABELLED = "RELATED"  # the name of a relation that has none
+NONE_GIVEN = "Records that say nothing of relations, read as having none"
 # Prodigy has "head" too, but for a token's number, so its spans come first.
 _END_KEYS = (
     ("headspan", "childspan"),
@@ -106,7 +107,7 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     """Parse a record's spans as the NER reader does, and link those that its relations join."""
     parsed = annotations.parse(fields, key, line, report)
     if parsed is not None and KEY not in fields:
-        report.note("Records that say nothing of relations, read as having none", line)
+        report.note(NONE_GIVEN, line)
     if parsed is None or not fields.get(KEY):
         return parsed
     if isinstance(parsed, Sentence):
@@ -117,7 +118,7 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
         heads, tails = ends.marks_of(head), ends.marks_of(tail)
         if not heads or not tails:
             report.note(f"Relations with an end that is not among the entities, {UNFINDABLE}", line)
-            unplaced.append(Unplaced((_quoted(head, heads), _quoted(tail, tails)), label))
+            unplaced.append(Unplaced((_quoted(head, heads, parsed), _quoted(tail, tails, parsed)), label))
             continue
         first, second = closest(heads, tails)
         # A span with several labels is several entities.
@@ -126,9 +127,10 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     return parsed._replace(marks=ends.marks, links=links, unplaced=unplaced)
 
 
-def _quoted(end: Any, marks: Sequence[Mark]) -> str:
+def _quoted(end: Any, marks: Sequence[Mark], document: Document) -> str:
     """Return an end's words if the record has them, and else the end as it was written."""
-    return (marks and marks[0].quote) or words_and_type(end)[0] or cell(end)
+    of_mark = marks and (marks[0].quote or document.text[marks[0].start : marks[0].end])
+    return of_mark or words_and_type(end)[0] or cell(end)
 
 
 def closest(heads: Sequence[Any], tails: Sequence[Any]) -> tuple[Any, Any]:

@@ -11,11 +11,12 @@ from trainers.data.entities.offsets import UNFINDABLE
 from trainers.data.entities.spans import places_of, with_quote
 from trainers.data.examples import Position, Span, Unplaced
 from trainers.data.report import Report, counted, shown
+from trainers.data.values import is_placeholder
 
 Named = tuple[str, str]  # an entity's words and its type
 
 
-def _named_entities(entities: Any) -> list[Named] | None:
+def named_entities(entities: Any) -> list[Named] | None:
     """Return the words and type of each entity in a list that has no offsets, or None for any other value."""
     if not is_list(entities) or not all(isinstance(each, Mapping) and not links.has_offsets(each) for each in entities):
         return None
@@ -25,7 +26,7 @@ def _named_entities(entities: Any) -> list[Named] | None:
 
 def text_to_search(fields: Mapping[str, Any], entities: Any, written: Sequence[Written]) -> str | None:
     """Return the record's text if its entities must be found in it, or None if they have offsets."""
-    if _named_entities(entities) is None or any(links.has_offsets(end) for each in written for end in each[:2]):
+    if named_entities(entities) is None or any(links.has_offsets(end) for each in written for end in each[:2]):
         return None
     is_blank = any(not annotations.is_filled(fields[key]) for key in annotations.ANNOTATION_KEYS if key in fields)
     if is_blank and not written and not len(entities):
@@ -43,7 +44,7 @@ def place(
 
     Each mention of a value is an entity, and a triple joins the two mentions that are closest.
     """
-    listed = _named_entities(entities) or []
+    listed = named_entities(entities) or []
     triples = [
         (_named(head, listed, line, report), _named(tail, listed, line, report), label) for head, tail, label in written
     ]
@@ -54,16 +55,18 @@ def place(
     if not all(places[_typed(each)] for each in listed):
         report.note(f"Texts with entities that are not in them as whole words, {UNFINDABLE}", line)
     relations = []
-    unplaced = [Unplaced((words,), entity_type) for (words, entity_type), own in places.items() if words and not own]
+    absent = [value for value, own in places.items() if not own]
+    unplaced = [Unplaced((words,), entity_type) for words, entity_type in absent if not is_placeholder(words)]
     for head, tail, label in triples:
         if places[head] and places[tail]:
             relations.append((*links.closest(places[head], places[tail]), label))
-            continue
-        unplaced.append(Unplaced((head[0], tail[0]), label))
-        if all(words and words.casefold() in text.casefold() for words, _ in (head, tail)):
-            report.note(f"Triples with a value that is only part of a word of the text, {UNFINDABLE}", line)
+        elif any(end in absent and is_placeholder(end[0]) for end in (head, tail)):
+            report.note("Triples with a value that is empty or such as none, left out", line)
         else:
-            report.note(f"Triples with a value that is not in the text, {UNFINDABLE}", line)
+            is_in_word = all(words.casefold() in text.casefold() for words, _ in (head, tail))
+            fault = "only part of a word of the text" if is_in_word else "not in the text"
+            report.note(f"Triples with a value that is {fault}, {UNFINDABLE}", line)
+            unplaced.append(Unplaced((head[0], tail[0]), label))
     # Words that have two types, as a song and its album may, have each only where a triple puts it.
     types = Counter(words for words, _ in values)
     joined = {span for each in relations for span in each[:2]}

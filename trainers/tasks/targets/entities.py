@@ -153,9 +153,7 @@ class Entities(Target):
         return 1 - min((float(each["chances"].min(initial=1)) for each in outputs), default=1)
 
     def gold(self, example: NerExample) -> set[Item]:
-        """Each entity without a place is an empty span before the text."""
-        unplaced = [each.label for each in example.unplaced if not each.is_relation]
-        return {*example.spans, *((-at, -at, label) for at, label in enumerate(unplaced, 1))}
+        return {*example.spans, *spans_before_text([each.label for each in example.unplaced if not each.is_relation])}
 
     def found(self, answer: Answer) -> dict[Item, float]:
         return {Span(each["start"], each["end"], each["label"]): each["score"] for each in answer["entities"]}
@@ -196,6 +194,11 @@ class Entities(Target):
             if first < stop and span.label in self._kinds:
                 mentions.append(Mention(first, stop, self._kinds[span.label]))
         return mentions, cut_short
+
+
+def spans_before_text(labels: Sequence[str]) -> list[Span]:
+    """Return the gold of what has no place in its text: spans with negative offsets, which no answer has."""
+    return [Span(-at, -at, label) for at, label in enumerate(labels, 1)]
 
 
 def types_in(examples: Sequence[NerExample]) -> list[str]:

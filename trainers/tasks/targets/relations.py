@@ -13,6 +13,7 @@ from trainers.data.examples import NerExample, Note, Relation, Span
 from trainers.models.heads.relations import PAIR_ARRAYS, pair_logits
 from trainers.tasks.featurizers.units import EncodedText
 from trainers.tasks.platt import Platt
+from trainers.tasks.targets.entities import spans_before_text
 from trainers.tasks.targets.target import (
     Answer,
     HeldOutAnswers,
@@ -207,11 +208,9 @@ class Relations(Target):
     # Scores
 
     def gold(self, example: NerExample) -> set[Item]:
-        """An end without a place is an empty span, with its words in place of a type."""
-        unplaced = {
-            (0, 0, each.words[0], 0, 0, each.words[1], each.label) for each in example.unplaced if each.is_relation
-        }
-        return {(*head, *tail, label) for head, tail, label in example.relations} | unplaced
+        labels = [each.label for each in example.unplaced if each.is_relation]
+        unplaced = [Relation(end, end, end.label) for end in spans_before_text(labels)]
+        return {(*head, *tail, label) for head, tail, label in (*example.relations, *unplaced)}
 
     def found(self, answer: Answer) -> dict[Item, float]:
         spans = list(_entities_of(answer))
@@ -248,12 +247,6 @@ class Relations(Target):
             for relation, score in self._between_gold_entities(example, answer)
             if relation not in example.relations
         ]
-
-
-def words_and_type(text: str, entity: Item) -> tuple[str, str]:
-    """Describe an entity, or the end of a relation."""
-    start, end, label = entity
-    return (text[start:end], label) if start < end else (label, "unplaced")
 
 
 def _quoted(text: str, relation: Relation) -> str:
