@@ -206,6 +206,7 @@ def test_small_data_is_trained_with_fgm_unless_that_is_turned_off(given, radius,
 
 def test_mindspore_takes_the_same_steps(settings, tmp_path):
     short = {**settings, "train": sentences(30, 0), "layers": 1, "max_steps": 4, "dropout": 0, "dev": sentences(9, 1)}
+    short |= {"fgm": 1}
     torch, mindspore = (
         recipes.relations.run({**short, "backend": backend, "output_dir": tmp_path / backend})
         for backend in ("torch", "mindspore")
