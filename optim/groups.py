@@ -11,7 +11,7 @@ W = TypeVar("W")
 _LAYER_OF_PREFIX = {"encoder": "encoder", "pooler": "encoder", "crf": "crf"}
 _REST = "the rest"
 _NUMBERED_LAYER = re.compile(r"encoder\.(?:.*\.)?(?:layers?|h|blocks?)\.([0-9]+)\.")
-_WORD_EMBEDDINGS = re.compile(r"encoder\..*\b(?:words|word_embeddings?|tok_embeddings|embed_tokens|wte)\.")
+_WORD_EMBEDDINGS = re.compile(r"encoder\..*\b(?:words|word_embeddings|tok_embeddings|embed_tokens|wte)\.")
 _EMBEDDING = re.compile(r"encoder\..*(?:embed|\bwte\b|\bwpe\b)")
 
 

@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 import recipes
 from tests.support import best_bytes, best_weights, cli, dying_after, history, losses, save_tiny_model, snapshot
 from trainers import InputError, Predictor
+from trainers.engine.learner import parameter_groups
 from trainers.models.pretrained.loader import load_pretrained
 from trainers.models.pretrained.post_norm import rename
 from trainers.models.weights import initial_weights
@@ -111,6 +112,12 @@ def test_fgm_moves_frozen_embeddings_only_for_its_gradient(tiny_bert, tmp_path):
     doubled = best_weights(train(tiny_bert, tmp_path / "doubled", freeze_layers=1, lr=2 * RATE))
     learning = [name for name in doubled if name.startswith("encoder.layers.1.")]
     assert max(np.abs(best_weights(run)[name] - doubled[name]).max() for name in learning) > 1e-4
+
+
+def test_fgm_is_refused_where_the_frozen_word_embeddings_have_an_unknown_name():
+    shapes = {"encoder.model.embeddings.weight": (9, 4), "encoder.model.layer.0.weight": (4, 4), "head.weight": (2, 4)}
+    with pytest.raises(InputError, match="--fgm 0"):
+        parameter_groups(recipes.text.Config(fgm=1, freeze_layers=1, lr=1e-3).training_settings(), shapes)
 
 
 @pytest.mark.slow
