@@ -35,7 +35,7 @@ __all__ = ["Config", "run"]
 
 SAMPLE = Path(__file__).parent / "samples" / "relations.jsonl"
 _SMALL = 4000  # texts
-_MORE_STEPS = 1.5  # times those of NER, since relations are learnt only after the entities
+_FEWEST_STEPS = 1050  # relations are learnt only after the entities, however wide the encoder is
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ def build(config: Config, splits: Splits[NerExample]) -> Plan[Config]:
 
 def for_small_data(config: Config, usual: TrainingDefaults, texts: int) -> tuple[Config, TrainingDefaults]:
     """Take more steps, on copies of the texts unless the user has said how long to train."""
-    defaults = for_small_batches(usual, _MORE_STEPS * usual.steps)
+    defaults = for_small_batches(usual, max(usual.steps, _FEWEST_STEPS))
     return config if config.epochs or config.max_steps else choose_copies(config, defaults, texts), defaults
 
 
