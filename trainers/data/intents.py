@@ -116,10 +116,8 @@ def _read_part(
     examples = entity_records.to_examples(iter(records), replace(options, tag_column="spans"), (), report)
     if project:
         columns = Columns(text=text, label_studio=project)
-    return [
-        replace(each, label=intents[each.origin], unplaced=tuple(unplaced[each.origin]), before=(), after=())
-        for each in examples
-    ], columns
+    examples = [replace(each, label=intents[each.origin], unplaced=tuple(unplaced[each.origin])) for each in examples]
+    return [replace(each, before=(), after=()) for each in examples], columns
 
 
 def _records(content: Content, options: IntentOptions, report: Report) -> Records:
