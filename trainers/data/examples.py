@@ -90,6 +90,14 @@ class NerExample:
         marked = [span.label for span in self.spans] + [relation.label for relation in self.relations]
         return marked if self.label is None else [self.label, *marked]
 
+    @property
+    def unplaced_types(self) -> list[str]:
+        return [each.label for each in self.unplaced if not each.is_relation]
+
+    @property
+    def unplaced_relation_labels(self) -> list[str]:
+        return [each.label for each in self.unplaced if each.is_relation]
+
     def describe_target(self) -> str:
         def quoted(span: Span) -> str:
             return repr(self.text[span.start : span.end])

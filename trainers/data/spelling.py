@@ -87,11 +87,11 @@ def _in_order(items: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def _types_of(example: NerExample) -> list[str]:
-    return [span.label for span in example.spans] + [each.label for each in example.unplaced if not each.is_relation]
+    return [span.label for span in example.spans] + example.unplaced_types
 
 
 def _relations_of(example: NerExample) -> list[str]:
-    return [each.label for each in example.relations] + [each.label for each in example.unplaced if each.is_relation]
+    return [each.label for each in example.relations] + example.unplaced_relation_labels
 
 
 def _of_each_example(

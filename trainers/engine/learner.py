@@ -185,9 +185,10 @@ def parameter_groups(settings: TrainingSettings, shapes: Shapes) -> list[Paramet
     groups = group_parameters(trained, settings.rates, settings.weight_decay)
     if settings.layer_decay < 1:
         groups = decay_by_depth(groups, shapes, settings.layer_decay)
-    if settings.fgm and settings.freeze_layers and not word_embeddings(shapes):
+    words = word_embeddings(shapes)
+    if settings.fgm and settings.freeze_layers and not words:
         raise InputError("FGM cannot find this model's word embeddings if they are frozen. Give --fgm 0.")
-    frozen_words = {name: shape for name, shape in word_embeddings(shapes).items() if name not in trained}
+    frozen_words = {name: shape for name, shape in words.items() if name not in trained}
     if settings.fgm and frozen_words:  # FGM needs their gradient, and at a rate of 0 they stay as they are
         size = sum(map(math.prod, frozen_words.values()))
         groups.append(ParameterGroup("frozen words", tuple(frozen_words), size, rate=0.0, weight_decay=0.0))

@@ -153,7 +153,7 @@ class Entities(Target):
         return 1 - min((float(each["chances"].min(initial=1)) for each in outputs), default=1)
 
     def gold(self, example: NerExample) -> set[Item]:
-        return {*example.spans, *spans_before_text([each.label for each in example.unplaced if not each.is_relation])}
+        return {*example.spans, *spans_before_text(example.unplaced_types)}
 
     def found(self, answer: Answer) -> dict[Item, float]:
         return {Span(each["start"], each["end"], each["label"]): each["score"] for each in answer["entities"]}

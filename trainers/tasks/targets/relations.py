@@ -208,8 +208,7 @@ class Relations(Target):
     # Scores
 
     def gold(self, example: NerExample) -> set[Item]:
-        labels = [each.label for each in example.unplaced if each.is_relation]
-        unplaced = [Relation(end, end, end.label) for end in spans_before_text(labels)]
+        unplaced = [Relation(end, end, end.label) for end in spans_before_text(example.unplaced_relation_labels)]
         return {(*head, *tail, label) for head, tail, label in (*example.relations, *unplaced)}
 
     def found(self, answer: Answer) -> dict[Item, float]:
