@@ -12,7 +12,7 @@ from tests.support import python
 from trainers.data.examples import Origin
 from trainers.engine.evaluation import Evaluation
 from trainers.report.cautions import cautions
-from trainers.report.review import by_confusion, wrong_examples
+from trainers.report.mistakes import by_confusion, wrong_examples
 from trainers.tasks.scoring import Outcome
 
 NAMES = [f"balance_not_updated_after_transfer_{number}" for number in range(40)]

@@ -9,9 +9,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 import recipes
-from tests.support import best_bytes, cli, dying_after, history, manifest
+from tests.support import ROOT, best_bytes, cli, dying_after, history, manifest
 from trainers import Predictor, RunError
 from trainers.export.variants import Variants
+from trainers.report.page import write_report
+from trainers.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 MARKUP = '<img src=x onerror="document.title=1">$\\frac{$'
@@ -121,3 +123,12 @@ def test_without_tensorboard_the_install_command_is_named(tmp_path, monkeypatch)
         True,
         [],
     )
+
+
+def test_a_released_run_quotes_its_wrong_entity_again(page, tmp_path):
+    run = shutil.copytree(ROOT / "tests/released/format-2/modern", tmp_path / "modern")
+    released = opened(page, run).locator(".mistakes .text").all_text_contents()
+    (run / "report.html").unlink()
+    write_report(RunFolder(run))
+    assert opened(page, run).locator(".mistakes .text").all_text_contents() == released
+    assert released == ["[Ada]PER 2\nin Oslo", "[Ada]PER [2]PER\nin Oslo"]

@@ -9,9 +9,9 @@ from typing import Any
 
 from trainers.report import charts
 from trainers.report.cautions import cautions
+from trainers.report.excerpts import CONTEXT
 from trainers.report.explanations import with_explanations
 from trainers.report.opening import opening_lines
-from trainers.report.review import CONTEXT, first_error
 from trainers.runs.folder import RunFolder
 from trainers.runs.manifest import MANIFEST, read_json, read_versioned
 from trainers.storage import files
@@ -181,7 +181,7 @@ def _template() -> Any:
 def marked(mistake: dict[str, Any], side: str) -> Iterator[dict[str, Any]]:
     """Yield the text around a mistake in pieces, each with the gold or found spans that open, cover and close it."""
     text, other = mistake["text"], mistake["gold" if side == "found" else "found"]
-    centre = mistake.get("centre") or first_error(mistake)
+    centre = mistake["centre"]
     first, last = max(0, centre[0] - CONTEXT), min(len(text), centre[1] + CONTEXT)
     spans = [{"start": span[0], "end": span[1], "label": span[2], "right": span in other} for span in mistake[side]]
     cuts = {first, last, *(span[edge] for span in spans for edge in ("start", "end") if first < span[edge] < last)}

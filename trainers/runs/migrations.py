@@ -126,10 +126,25 @@ def _from_version_2(content: Content) -> Content:
     if "examples" in content:
         return {**content, "model_labelled": False}
     if "splits" in content:
-        return _review_with(content, other_targets=[])
+        return _review_from_2(content)
     if content.get("task") in _DATA_RECIPES:
         return _manifest_from_2(content)
     return content
+
+
+def _review_from_2(review: Content) -> Content:
+    splits = {
+        name: {**split, "mistakes": [_with_centre(each) for each in split["mistakes"]]}
+        for name, split in review["splits"].items()
+    }
+    return _review_with({**review, "splits": splits}, other_targets=[])
+
+
+def _with_centre(mistake: Content) -> Content:
+    """Version 2 kept the whole text of a mistake about entities, and did not say which part to show."""
+    found, gold = mistake["found"], mistake["gold"]
+    *offsets, _ = next(item for item in found + gold if (item in found) != (item in gold))
+    return {**mistake, "centre": offsets} if offsets else mistake
 
 
 def _run_from_2(run: Content) -> Content:
