@@ -337,3 +337,9 @@ def test_each_value_of_smp2019_is_a_span_or_in_a_note(real_data):
         missing += len(record["slots"]) - len(slots)
     assert missing == sum(len(note.lines) for note in dataset.notes if "count as gold" in note.message) == 2
     assert missing == sum(len(each.unplaced) for each in dataset.examples)
+
+
+def test_a_slot_that_is_only_implied_counts_as_gold_beside_slots_with_offsets(write):
+    slots = [{"slot": "city", "start": 3, "end": 7}, {"slot": "class", "value": "economy"}]
+    (example,) = read(write([{"text": "to Oslo", "intent": "go", "slots": slots}]), Columns()).examples
+    assert (example.spans, example.unplaced) == (((3, 7, "city"),), ((("economy",), "class"),))

@@ -254,6 +254,22 @@ def test_the_values_of_a_triple_are_found_in_the_text(text, values, spans, ends,
     assert [note in message for message in said(dataset)] == ([True] if note else [])
 
 
+@pytest.mark.parametrize(("value", "unplaced"), [("Al", ((("Al",), "PER"),)), ("N/A", ())])
+@pytest.mark.parametrize("bo", [{"value": "Bo"}, {"start": 8, "end": 10}])
+def test_a_listed_entity_without_a_place_counts_as_gold_unless_it_is_a_placeholder(bo, value, unplaced):
+    entities = [bo | {"type": "PER"}, {"value": value, "type": "PER"}]
+    dataset = read([{"text": "She met Bo", "entities": entities, "relations": []}], Columns())
+    assert (dataset.examples[0].spans, dataset.examples[0].unplaced) == (((8, 10, "PER"),), unplaced)
+    assert any("count as gold" in message for message in said(dataset)) == bool(unplaced)
+
+
+def test_a_relation_to_an_entity_without_offsets_counts_as_gold_with_that_entity():
+    record = plain((1, 0, "met"), spans=[(8, 10, "PER")], text="She met Bo")
+    record["entities"].append({"value": "Al", "label": "PER"})
+    assert read([record], Columns()).examples[0].unplaced_types == ["PER"]
+    assert read([record], Columns()).examples[0].unplaced_relation_labels == ["met"]
+
+
 def test_entities_without_offsets_are_found_in_a_record_that_says_nothing_of_relations():
     dataset = read([{"text": "Al met Bo", "entities": [{"value": "Bo", "type": "PER"}]}], Columns())
     assert dataset.examples[0].spans == ((7, 9, "PER"),)

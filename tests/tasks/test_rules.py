@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.tasks.builders import entity_task, labelled_batch
 from trainers import InputError
-from trainers.data.examples import NerExample, Span
+from trainers.data.examples import NerExample, Span, Unplaced
 from trainers.tasks.rules.reading import read_rules
 from trainers.tasks.rules.rules import Rules
 from trainers.tasks.targets.tags import Tags
@@ -182,3 +182,9 @@ def test_what_no_rule_matches_may_be_an_entity_at_a_price_or_for_free_if_its_typ
     example = NerExample("visit oslo", (Span(6, 10, "NAME"),), types=["NAME"], missed=0.75)
     allowed = labelled_batch(entity_task(Tags(["NAME", "OTHER"])), example)["allowed_tags"]
     assert allowed[0, 1:3].tolist() == [[1, 0.75, 0.75, 1, 1], [0, 1, 0, 0, 0]]
+
+
+def test_an_entity_without_a_place_marks_its_type_but_a_relation_of_that_name_does_not():
+    rules = rules_of(["Oslo"]).for_model(["PER"])
+    assert rules.unmarked_in([NerExample("a", unplaced=(Unplaced(("Oslo",), "NAME"),))]) == []
+    assert rules.unmarked_in([NerExample("a", unplaced=(Unplaced(("Al", "Bo"), "NAME"),))]) == ["NAME"]

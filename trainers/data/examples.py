@@ -91,6 +91,11 @@ class NerExample:
         return marked if self.label is None else [self.label, *marked]
 
     @property
+    def entity_types(self) -> list[str]:
+        """The type of each entity, with or without a place in the text."""
+        return [span.label for span in self.spans] + self.unplaced_types
+
+    @property
     def unplaced_types(self) -> list[str]:
         return [each.label for each in self.unplaced if not each.is_relation]
 

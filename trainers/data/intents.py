@@ -116,7 +116,10 @@ def _read_part(
     examples = entity_records.to_examples(iter(records), replace(options, tag_column="spans"), (), report)
     if project:
         columns = Columns(text=text, label_studio=project)
-    examples = [replace(each, label=intents[each.origin], unplaced=tuple(unplaced[each.origin])) for each in examples]
+    examples = [
+        replace(each, label=intents[each.origin], unplaced=(*each.unplaced, *unplaced[each.origin]))
+        for each in examples
+    ]
     return [replace(each, before=(), after=()) for each in examples], columns
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from trainers.data.by_column import labels_of, lines_of, targets_of, with_labels
@@ -86,10 +87,6 @@ def _in_order(items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(set(items)))
 
 
-def _types_of(example: NerExample) -> list[str]:
-    return [span.label for span in example.spans] + example.unplaced_types
-
-
 def _relations_of(example: NerExample) -> list[str]:
     return [each.label for each in example.relations] + example.unplaced_relation_labels
 
@@ -106,7 +103,7 @@ def _of_each_example(
 _CLASSES = _Kind(labels_of, lambda examples, spelt: with_labels(examples, targets_of(examples).map(spelt)))
 _RELATIONS = _of_each_example(_relations_of, _with_relations)
 _KINDS_WITH_ENTITIES = [
-    _of_each_example(_types_of, _with_types),
+    _of_each_example(attrgetter("entity_types"), _with_types),
     _of_each_example(lambda example: [] if example.label is None else [example.label], _with_class),
     _RELATIONS,
 ]

@@ -169,3 +169,14 @@ def test_no_flag_is_named_where_none_helps(write, content):
 def test_a_text_in_a_table_stays_a_text_though_it_is_json(written, write):
     table = write("text,id\n" + '"{}",1\n'.format(written.replace('"', '""')) * 3 + ",2\n", "texts.csv")
     assert [each.text for each in ner.stream(table, NerOptions(), Columns())] == [written] * 3 + [""]
+
+
+def test_a_value_beside_offsets_changes_nothing_and_one_without_them_counts_as_gold():
+    oslo = {"start_offset": 3, "end_offset": 7, "label": "LOC", "value": "Oslo, Norway"}
+    bare = [{"label": "DAY", "value": "today", "start": None}, {"label": "LOC", "value": "N/A"}]
+    dataset = ner.read([{"text": "in Oslo", "entities": [oslo, *bare]}], NerOptions())
+    assert entities(dataset) == RIGHT[:1] and dataset.examples[0].unplaced == ((("today",), "DAY"),)
+    assert notes(dataset)[:2] == [
+        "Entities with a value but no offsets, which count as gold but cannot be found: 1 (line 1)",
+        "Entities whose value is such as none or N/A, read as no entity: 1 (line 1)",
+    ]

@@ -8,12 +8,13 @@ from typing import Any
 from trainers.data.cells import Nested, cell, count_words, fold_name, is_list
 from trainers.data.entities import schemes
 from trainers.data.entities.conll_layout import TAG_NAMES
-from trainers.data.entities.offsets import Document, Mark
+from trainers.data.entities.offsets import UNFINDABLE, Document, Mark
 from trainers.data.entities.tokens import Sentence
-from trainers.data.examples import Position
+from trainers.data.examples import Position, Unplaced
 from trainers.data.formats import literals
 from trainers.data.report import Report, listed, shown
 from trainers.data.tables import numerals
+from trainers.data.values import is_placeholder
 from trainers.utils.errors import InputError
 
 _TEXT_KEYS = ("text", "sentence", "content", "data")
@@ -29,6 +30,7 @@ ANNOTATION_KEYS = tuple(dict.fromkeys((*TAG_NAMES, *_SPAN_KEYS)))
 KEYS = frozenset((*INPUT_KEYS, *ANNOTATION_KEYS))
 _KEYS_IN_SPANS = frozenset((*sum(_OFFSET_KEYS, ()), *_LABEL_KEYS, "text", "id", "tokenstart", "tokenend", "answer"))
 _LIST_KEYS = KEYS.difference(_TEXT_KEYS)
+NO_ENTITY = "Entities whose value is such as none or N/A, read as no entity"
 _FOR_CLASSES = " For the classes of whole texts, use the text recipe."
 _OPENS_LIST = re.compile(r"^\[|\[['\"]")
 _fold_key = functools.lru_cache(fold_name)  # every record repeats the same few keys
@@ -176,7 +178,32 @@ def _is_known(value: Any) -> bool:
 def _document(
     text: str, tokens: list[str] | None, spans: Any, fields: Mapping[str, Any], line: Position, report: Report
 ) -> Document:
-    return Document(text, marks_of(_unwrapped(spans), fields, line, report), line, tokens)
+    spans = _unwrapped(spans)
+    marks = marks_of(spans, fields, line, report)
+    unplaced = []
+    for words, label in filter(None, map(_bare_value, spans if is_list(spans) else ())):
+        if is_placeholder(words):
+            report.note(NO_ENTITY, line)
+        else:
+            report.note(f"Entities with a value but no offsets, {UNFINDABLE}", line)
+            unplaced.append(Unplaced((words,), label))
+    return Document(text, marks, line, tokens, unplaced=unplaced)
+
+
+def _bare_value(span: Any) -> tuple[str, str] | None:
+    """Return the value and the label of an entity that has no offsets, such as a slot that the text only implies."""
+    if not isinstance(span, Mapping) or "value" not in span or _is_other_annotation(span):
+        return None
+    keys = folded(span)
+    label = next((keys[key] for key in _LABEL_KEYS if is_filled(keys.get(key))), None)
+    if label is None or any(is_filled(keys.get(start)) for start, _ in _OFFSET_KEYS):
+        return None
+    return cell(span["value"]).strip(), cell(label).strip()
+
+
+def _is_other_annotation(span: Mapping[str, Any]) -> bool:
+    """Return whether it is a tool's result with no offsets of its own, such as a choice or a relation."""
+    return "start" not in span and ("from_name" in span or "from_id" in span or isinstance(span.get("value"), Mapping))
 
 
 def spans_under(fields: Mapping[str, Any], key: str | None) -> Sequence[Any]:
@@ -223,14 +250,12 @@ def _marks(spans: Any, fields: Mapping[str, Any], line: Position, report: Report
             yield from _labelled(span, list_tool, span[0], span[1], span[2])
         elif not isinstance(span, Mapping):
             raise _MalformedError(span)
-        elif "from_name" not in span and "from_id" not in span and "value" not in span:
-            yield from _keyed(span, span)
         elif isinstance(span.get("value"), Mapping) and "labels" in span["value"]:
             yield from _keyed(span["value"], span)
-        elif "start" in span:
-            yield from _keyed(span, span)
-        else:
+        elif _is_other_annotation(span):
             report.note("Annotations that are not labelled spans, left out", line)
+        elif _bare_value(span) is None:
+            yield from _keyed(span, span)
 
 
 def _keyed(span: Mapping[str, Any], whole: Any) -> list[Mark]:

@@ -113,7 +113,8 @@ def parse(fields: Mapping[str, Any], key: str | None, line: Position, report: Re
     if isinstance(parsed, Sentence):
         raise report.error("relations need a list of entities to point at, and this record has tags. Add it.", line)
     ends = _Ends(parsed, annotations.spans_under(fields, key), fields, report)
-    links, unplaced = [], [each for each in fields[KEY] if isinstance(each, Unplaced)]
+    links = []
+    unplaced = [*parsed.unplaced, *(each for each in fields[KEY] if isinstance(each, Unplaced))]
     for head, tail, label in (each for each in fields[KEY] if isinstance(each, Written)):
         heads, tails = ends.marks_of(head), ends.marks_of(tail)
         if not heads or not tails:

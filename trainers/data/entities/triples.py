@@ -52,10 +52,13 @@ def place(
     if any(entity_type == schemes.UNTYPED for _, entity_type in values):
         report.note(f"Texts with values that have no entity type, read as {schemes.UNTYPED!r}", line)
     places = _mentions(text, list(values), line, report)
-    if not all(places[_typed(each)] for each in listed):
-        report.note(f"Texts with entities that are not in them as whole words, {UNFINDABLE}", line)
-    relations = []
     absent = [value for value, own in places.items() if not own]
+    for words, _ in (value for value in map(_typed, listed) if value in absent):
+        if is_placeholder(words):
+            report.note(annotations.NO_ENTITY, line)
+        else:
+            report.note(f"Entities that are not in their text as whole words, {UNFINDABLE}", line)
+    relations = []
     unplaced = [Unplaced((words,), entity_type) for words, entity_type in absent if not is_placeholder(words)]
     for head, tail, label in triples:
         if places[head] and places[tail]:

@@ -64,7 +64,7 @@ class Rules:
 
     def unmarked_in(self, examples: Iterable[NerExample]) -> list[str]:
         """Return the added labels that no example has. Most likely nobody was asked to mark them."""
-        return sorted(set(self.added) - {label for each in examples for *_, label in (*each.spans, *each.unplaced)})
+        return sorted(set(self.added) - {label for each in examples for label in each.entity_types})
 
     def describe(self) -> dict[str, Any]:
         """Return the entry for a manifest. A server shows that, so it quotes no rule."""
