@@ -7,7 +7,9 @@ from typing import Any
 
 import trainers
 from recipes.commands.flags import Parser, export_parser, take
-from trainers.inference.writers import Answered, OutputOptions, kept_cells, write_answers
+from trainers.inference.output.cells import Answered, kept_cells
+from trainers.inference.output.options import OutputOptions
+from trainers.inference.output.writers import write_answers
 from trainers.storage.files import json_lines
 from trainers.utils.console import on_one_line, say, show, warn, with_progress
 from trainers.utils.errors import InputError

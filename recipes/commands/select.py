@@ -13,7 +13,9 @@ from recipes.commands.flags import Parser, add_reading_flags, take
 from trainers.config.run import SamplingConfig
 from trainers.config.settings import setting
 from trainers.data.provenance import DRAWN_AT_RANDOM
-from trainers.inference.writers import Answered, OutputOptions, has_only_entities, write_answers
+from trainers.inference.output.cells import Answered
+from trainers.inference.output.options import OutputOptions, has_only_entities
+from trainers.inference.output.writers import write_answers
 from trainers.utils.addresses import paths_of
 from trainers.utils.errors import InputError
 

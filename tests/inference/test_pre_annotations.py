@@ -9,7 +9,9 @@ from tests.labelled import write_csv
 from tests.support import succeed
 from trainers.config.reading import IntentOptions, NerOptions, TableOptions, TextOptions
 from trainers.data import intents, ner, tabular, text
-from trainers.inference.writers import Answered, OutputOptions, write_answers
+from trainers.inference.output.cells import Answered
+from trainers.inference.output.options import OutputOptions
+from trainers.inference.output.writers import write_answers
 
 sdk = pytest.importorskip("label_studio_sdk.label_interface", reason="it needs Python 3.11")
 converter = pytest.importorskip("label_studio_sdk.converter")

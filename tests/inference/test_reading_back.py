@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 from trainers.config.reading import IntentOptions, NerOptions, TableOptions, TextOptions
 from trainers.data import intents, ner, tabular, text
 from trainers.data.kept_columns import Keep
-from trainers.inference.writers import Answered, OutputOptions, write_answers
+from trainers.inference.output.cells import Answered
+from trainers.inference.output.options import OutputOptions
+from trainers.inference.output.writers import write_answers
 from trainers.storage import spreadsheets
 from trainers.utils.errors import InputError
 

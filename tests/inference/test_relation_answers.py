@@ -19,7 +19,9 @@ from trainers.engine.evaluation import Evaluation
 from trainers.inference import page as demo
 from trainers.inference.exported import ExportedModel
 from trainers.inference.label_config import LabelConfig
-from trainers.inference.writers import Answered, OutputOptions, write_answers
+from trainers.inference.output.cells import Answered
+from trainers.inference.output.options import OutputOptions
+from trainers.inference.output.writers import write_answers
 from trainers.report.review import review_of_split
 from trainers.tasks.scoring import Outcome
 from trainers.tasks.targets.relations import Relations

@@ -12,7 +12,9 @@ from trainers.data.provenance import LABELLED_BY_MODEL
 from trainers.data.report import counted, listed
 from trainers.data.tools.answer_columns import MISSING_LABELS, MULTI_LABEL, SINGLE_LABEL
 from trainers.data.values import may_be_no_label
-from trainers.inference.writers import Answered, OutputOptions, kept_cells, look_like_several, write_answers
+from trainers.inference.output.cells import Answered, kept_cells
+from trainers.inference.output.options import OutputOptions
+from trainers.inference.output.writers import look_like_several, write_answers
 from trainers.tasks.targets.classes import Classes, MultiLabel
 from trainers.tasks.targets.target import Item
 from trainers.utils.console import on_one_line, say

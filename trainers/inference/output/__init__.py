@@ -1,0 +1,1 @@
+"""Writes answers to a file, or to standard output."""
