@@ -24,7 +24,15 @@ from trainers.data.kept_columns import NOTHING, Keep
 from trainers.data.report import Report, listed, shown
 from trainers.data.spelling import in_one_spelling
 from trainers.data.tables.table import first_rows, open_table, records_of
-from trainers.data.tools import answer_files, answer_layouts, entity_answers, label_studio, label_studio_labels, rasa
+from trainers.data.tools import (
+    answer_files,
+    answer_layouts,
+    entity_answers,
+    label_studio,
+    label_studio_labels,
+    label_studio_project,
+    rasa,
+)
 from trainers.data.values import may_be_no_label
 
 _INTENT_KEYS = ("intent", "intents", "intentname", "intentlabel", "意图", *names.LABEL, "category")
@@ -180,7 +188,7 @@ def _from_label_studio(
     records: Numbered = [
         (line, record | {"intent": chosen[line].get(key)}) for line, record in marked if line in chosen
     ]
-    return records, label_studio.project_of(tasks, [name for name in (key, *(of_spans or ())) if name]), text
+    return records, label_studio_project.project_of(tasks, [name for name in (key, *(of_spans or ())) if name]), text
 
 
 def _from_answers(found: Numbered, options: IntentOptions, report: Report) -> tuple[Numbered, IntentOptions]:

@@ -11,7 +11,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from trainers.data.entities.links import UNLABELLED
 from trainers.data.examples import Columns, Control
 from trainers.data.report import listed, shown
-from trainers.data.tools import label_studio
+from trainers.data.tools import label_studio, label_studio_project
 from trainers.data.tools.label_studio import LEVELS
 from trainers.data.values import normalise
 from trainers.inference import annotation_tools
@@ -198,7 +198,7 @@ def _label_controls(tags: Mapping[str, Element], target: Target, columns: Column
     if not by_name:
         return []
     counts = {name: len(control["values"]) for name, control in by_name.items()}
-    name = _best(counts, label_studio.controls_of(columns, "choices")[0]["from_name"], "controls")
+    name = _best(counts, label_studio_project.controls_of(columns, "choices")[0]["from_name"], "controls")
     if several and tags[name].tag == "choices" and tags[name].get("choice") != "multiple":
         raise InputError(f'The model gives several labels, and {shown(name)} takes one. Give it choice="multiple".')
     return [by_name[name]]
@@ -214,7 +214,7 @@ def _entity_controls(tags: Mapping[str, Element], target: Target, columns: Colum
     if not by_text:
         return []
     counts = {name: len(_offered(own)) for name, own in by_text.items()}
-    trained = label_studio.controls_of(columns, "labels")[-1]["to_name"] or columns.text or "text"
+    trained = label_studio_project.controls_of(columns, "labels")[-1]["to_name"] or columns.text or "text"
     return by_text[_best(counts, trained, "texts")]
 
 

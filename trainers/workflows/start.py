@@ -13,7 +13,7 @@ from trainers.backends.placement import has_accelerator
 from trainers.config.data import DataConfig, EncoderConfig
 from trainers.data.examples import Columns, Dataset
 from trainers.data.report import listed
-from trainers.data.tools.label_studio import inherited
+from trainers.data.tools.label_studio_project import inherited
 from trainers.engine import log
 from trainers.engine.held_out import ModelSpec
 from trainers.engine.initializers import EarlierRun, Initializer, KeptHead, PretrainedWeights

@@ -24,6 +24,7 @@ from trainers.data.tools import (
     entity_answers,
     label_studio,
     label_studio_labels,
+    label_studio_project,
     prodigy,
     tool_records,
 )
@@ -148,7 +149,7 @@ class _Files:
         earlier = self._first.names if self._first and not self._like else ()
         if like and like.text and text and (like.text in earlier or text not in earlier):
             content, renamed = _renamed(content, text, like.text), {text: like.text}
-        project = label_studio.project_of(tasks, [key] if key else [], renamed)
+        project = label_studio_project.project_of(tasks, [key] if key else [], renamed)
         if not layout and key and self._is_chosen and find(choice or "", [key]) is None:
             key = None  # a number, or a name for the table to refuse
         return _Labelled(content, key, project, layout)
@@ -218,7 +219,7 @@ def with_spans(content: Records, options: NerOptions, like: Columns, report: Rep
         content = label_studio_labels.with_spans(tasks, text, controls, report)
         if controls is None:
             return content, None
-        return content, replace(like, text=text, label_studio=label_studio.project_of(tasks, controls))
+        return content, replace(like, text=text, label_studio=label_studio_project.project_of(tasks, controls))
     if prodigy.is_export(first) and options.follows("annotation exports"):
         report.format.append(prodigy.NAME)
         return prodigy.with_spans(content, options, report), None

@@ -16,7 +16,7 @@ from trainers.data.column import Column, paired
 from trainers.data.examples import Dataset, Note, TableExample
 from trainers.data.tables import units
 from trainers.data.tables.columns import inputs
-from trainers.data.tools.label_studio import inherited
+from trainers.data.tools.label_studio_project import inherited
 from trainers.data.values import Spelling, spelling_of
 from trainers.models.encoders.bins import without_rare_values
 from trainers.models.encoders.encoder import TableEncoder
