@@ -4,8 +4,9 @@ import math
 
 import lightgbm
 import numpy as np
+import onnx
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.linear_model import LogisticRegression
 
 from trainers.engine.trees import boosting, extra_trees
@@ -56,6 +57,24 @@ def test_boosted_trees_answer_as_lightgbm_does_also_between_neighbouring_floats(
     np.testing.assert_allclose(
         probabilities[:, -trees.output_size :], booster.predict(features).reshape(logits.shape), atol=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("children", "logits"),
+    [([[~1, 1], [~0, ~2]], [0, -1, 2]), ([[1, ~1], [~0, ~2]], [-1, 0, 0]), ([[~2, ~2], [~0, ~1]], [2, 2, 2])],
+)
+def test_the_children_of_a_root_never_have_one_index_which_onnxruntime_1_22_misreads(children, logits, tmp_path):
+    features = np.array([[-1], [0.5], [5]], np.float32)
+    tree = Forest.of_tree(np.zeros(2), np.arange(2), np.array(children), np.zeros(3), np.array([-1, 0, 2]))
+    trees = table_of(features, np.array([0, 1, 1])).encoder
+    weights = trees.weights_of([Member(BOOSTING, 0, Forest.join([tree])._asdict())])
+    write_onnx(Architecture(trees, [SoftmaxHead(2)]), weights, tmp_path / "model.onnx")
+
+    probabilities = Session(tmp_path / "model.onnx")({"features": features})["probabilities"]
+    np.testing.assert_allclose(probabilities[:, 1], special.expit(logits), atol=1e-6)
+    (node,) = (each for each in onnx.load(tmp_path / "model.onnx").graph.node if each.op_type == "TreeEnsemble")
+    first, second = (onnx.helper.get_node_attr_value(node, f"nodes_{side}nodeids")[0] for side in ("true", "false"))
+    assert first != second
 
 
 @pytest.mark.parametrize("count", [2, 3])

@@ -20,7 +20,7 @@ from trainers.models.encoders.trees import (
 from trainers.models.forest import Forest
 from trainers.onnx.encoders import mlp, tabm
 from trainers.onnx.graph import FLOAT, Graph
-from trainers.utils.arrays import Arrays
+from trainers.utils.arrays import Array, Arrays
 
 _AT_MOST = 0  # TreeEnsemble's mode BRANCH_LEQ
 
@@ -66,13 +66,27 @@ def _logits_of_votes(graph: Graph, spec: Trees, votes: ir.Value) -> ir.Value:
     return graph.op("Sub", logits, graph.op("Log", graph.op("Sub", 1 + spec.smoothing, votes)))
 
 
-def _sums(graph: Graph, forest: Forest, features: ir.Value, outputs: int) -> ir.Value:
-    """Add a forest's sums. Equal leaves are written once: those of the extra trees are mostly a vote for one class."""
-    # One complex number holds a leaf's output and its value, so that np.unique compares both.
+def _shared_leaves(forest: Forest) -> tuple[Array, Array]:
+    """Return the leaves, each as `output + value * 1j`, and the index of each child among the splits or those leaves.
+
+    Equal leaves are listed once: those of the extra trees are mostly a vote for one class.
+    """
     leaves, place_of = np.unique(forest.leaf_outputs + 1j * forest.leaf_values.astype(float), return_inverse=True)
     is_leaf = forest.children < 0
     children = forest.children.copy()
     children[is_leaf] = place_of[~children[is_leaf]]
+
+    # onnxruntime 1.22 takes a root for a leaf if its two children have the same index. So one gets a leaf of its own.
+    roots = forest.roots[children[forest.roots, 0] == children[forest.roots, 1]]
+    sides = is_leaf[roots].argmax(axis=1)
+    copies = leaves[children[roots, sides]]
+    children[roots, sides] = len(leaves) + np.arange(len(copies))
+    return np.concatenate([leaves, copies]), children
+
+
+def _sums(graph: Graph, forest: Forest, features: ir.Value, outputs: int) -> ir.Value:
+    leaves, children = _shared_leaves(forest)
+    is_leaf = forest.children < 0
     whole_numbers = {
         "tree_roots": forest.roots,
         "nodes_featureids": forest.features,
