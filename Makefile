@@ -6,7 +6,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 endif
 OLDEST_PYTHON ?= python3.10
-OLDEST_TESTS ?= tests/backends tests/onnx tests/export tests/modelarts tests/workflows/test_trainer.py
+OLDEST_TESTS ?= tests/models tests/backends tests/onnx tests/export tests/modelarts tests/workflows/test_trainer.py
 LABEL_STUDIO_VERSION ?= 1.23.2
 EXTRAS := mindspore,datasets,modelarts,server,annotate,tensorboard,bert4torch,dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
