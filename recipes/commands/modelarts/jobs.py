@@ -8,19 +8,18 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from recipes.commands.flags import Parser, read_settings, without_overridden
+from recipes.commands.flags import Parser
+from recipes.commands.modelarts.site_flags import site_parser, take_site
 from trainers.config.settings import Settings, setting
 from trainers.modelarts.engines import most_nodes, why_unsuitable
 from trainers.modelarts.service import Job, LogPrinter, Service, follow
-from trainers.modelarts.settings import JobSettings, Site
+from trainers.modelarts.settings import Site
 from trainers.storage import files
 from trainers.storage.access import ServiceError
 from trainers.storage.remote import ObsStore, download
 from trainers.utils.addresses import Address, absolute, is_remote
 from trainers.utils.console import say, show, warn
 from trainers.utils.errors import InputError, RunError
-
-_RIVALS = {"engine": "image", "image": "engine"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,29 +176,6 @@ def _devices(flavor: Mapping[str, Any]) -> str:
     parts = flavor.get("flavor_info") or {}
     devices = parts.get("npu") or parts.get("gpu")
     return f"{devices.get('unit_num')} x {devices.get('product_name')}" if devices else ""
-
-
-def site_parser(words: str, description: str | None, settings: type[Site] = Site) -> Parser:
-    parser = Parser(f"modelarts {words}", description)
-    parser.add_flag("config", metavar="FILE", help="job settings in YAML or JSON; flags override them")
-    parser.add_settings(settings)
-    return parser
-
-
-def with_file(flags: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings of the --config file, overridden by the flags."""
-    saved = read_settings(Path(flags.pop("config")).expanduser()) if "config" in flags else {}
-    return without_overridden(saved, flags, _RIVALS) | flags
-
-
-def take_site(flags: dict[str, Any]) -> Site:
-    """Build the `Site` from its flags and the --config file, and remove those from `flags`.
-
-    The file may also hold settings for `submit`, which are ignored here.
-    """
-    given = with_file({name: flags.pop(name) for name in ("config", *Site.names()) if name in flags})
-    for_submit = set(JobSettings.names()) - set(Site.names())
-    return Site.of({name: value for name, value in given.items() if name not in for_submit})
 
 
 def show_table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

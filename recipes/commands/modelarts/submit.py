@@ -10,7 +10,8 @@ from pathlib import Path
 
 import recipes
 from recipes.commands.flags import RECIPES
-from recipes.commands.modelarts.jobs import site_parser, wait_for, with_file
+from recipes.commands.modelarts.jobs import wait_for
+from recipes.commands.modelarts.site_flags import site_parser, with_file
 from recipes.commands.running import read_recipe_flags
 from trainers.config.run import RunConfig, with_output_dir
 from trainers.config.settings import flag, suggestion
