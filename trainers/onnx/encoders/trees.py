@@ -71,6 +71,7 @@ def _shared_leaves(forest: Forest) -> tuple[Array, Array]:
 
     Equal leaves are listed once: those of the extra trees are mostly a vote for one class.
     """
+    # As complex numbers, np.unique compares both the output and the value.
     leaves, place_of = np.unique(forest.leaf_outputs + 1j * forest.leaf_values.astype(float), return_inverse=True)
     is_leaf = forest.children < 0
     children = forest.children.copy()
