@@ -35,7 +35,11 @@ def test_requests_run_at_once_up_to_the_concurrency(annotate, server):
 @pytest.mark.slow
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_pauses_all_requests(annotate, server, as_date):
+    first_two = threading.Barrier(2, timeout=20)
+
     def answer(text):
+        if len(server.requests) < 3:
+            first_two.wait()  # so that both threads have sent before the pause begins
         if text == FIRST and server.texts.count(FIRST) == 1:
             return error(429, retry_after=email.utils.formatdate(time.time() + 2, usegmt=True) if as_date else "1")
         time.sleep(0.3 * (len(server.requests) < 3))  # so that the other thread comes back during the pause
